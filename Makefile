@@ -1,0 +1,56 @@
+# Builds the provider and the commands into $(BUILD). `make check` also builds and runs the tests.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+FABRIC_CFLAGS := $(shell $(PKG_CONFIG) --cflags libfabric)
+FABRIC_LIBS := $(shell $(PKG_CONFIG) --libs libfabric)
+MACHINE := $(shell $(CC) -dumpmachine)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(WERROR)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. $(FABRIC_CFLAGS) $(WARNINGS)
+COMPILE = $(CC) $(LANGUAGE) -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
+
+# Integers wrap, and no instruction set may round a product differently from the others.
+KERNEL_FLAGS := -O3 -fwrapv -ffp-contract=off -fno-trapping-math
+KERNEL_SETS := portable
+ifneq ($(filter x86_64-%,$(MACHINE)),)
+LANGUAGE += -mcx16
+KERNEL_SETS += avx2 avx512
+endif
+KERNEL_FLAGS_avx2 := -mavx2
+KERNEL_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+KERNEL_OBJECTS := $(KERNEL_SETS:%=$(BUILD)/obj/atomics/kernels-%.o)
+PROVIDER_SOURCES := $(filter-out atomics/kernels.c,$(wildcard atomics/*.c prov/*/*.c))
+PROVIDER_OBJECTS := $(call objects,$(PROVIDER_SOURCES)) $(KERNEL_OBJECTS)
+PROVIDER := $(BUILD)/lib/libratchet-fi.so
+
+.PHONY: all clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(PROVIDER)
+
+# nodelete: libfabric unloads providers at exit, when an unclosed endpoint's thread may still run.
+$(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete -o $@ \
+		$(PROVIDER_OBJECTS) $(FABRIC_LIBS) -ldl
+
+$(KERNEL_OBJECTS): $(BUILD)/obj/atomics/kernels-%.o: atomics/kernels.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) $(KERNEL_FLAGS) $(KERNEL_FLAGS_$*) -DRT_KERNEL_SET=$* -c -o $@ $<
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,45 @@
+/* The CPU actor: applies operations to host memory, each element atomically. */
+#ifndef RT_ATOMICS_CPU_H
+#define RT_ATOMICS_CPU_H
+
+#include "atomics/kernels.h"
+#include "atomics/locks.h"
+
+/* One valid operation on `count` elements. Nothing needs alignment. */
+struct rt_update {
+	void *target;
+	const void *operand;
+	const void *compare;
+	/* Receives the old values, unless NULL. */
+	void *result;
+	size_t count;
+	unsigned int datatype;
+	unsigned int op;
+	/* No other mapping shows this memory. False is always safe, but slower. */
+	bool is_private;
+};
+
+/* Used by one thread at a time. All instances on a node are atomic against each other. */
+struct rt_cpu {
+	const struct rt_kernel_set *set;
+	struct rt_locks locks;
+};
+
+int rt_cpu_open(struct rt_cpu *cpu);
+void rt_cpu_close(struct rt_cpu *cpu);
+
+/* True if the processor can update an element of this size at this address in one step. */
+static inline bool rt_cpu_is_word(const void *target, size_t size)
+{
+	return size <= sizeof(uint64_t) && !((uintptr_t)target & (size - 1));
+}
+
+/* Keeps a lock for the next update: end every batch with rt_cpu_release. */
+int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update);
+
+static inline void rt_cpu_release(struct rt_cpu *cpu)
+{
+	rt_locks_release_stripe(&cpu->locks);
+}
+
+#endif

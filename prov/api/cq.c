@@ -1,0 +1,175 @@
+/* Completion queues. Reading one drives the endpoints that are bound to it. */
+#include <stdio.h>
+
+#include "prov/api/objects.h"
+#include "prov/api/unsupported.h"
+#include "prov/api/wait_object.h"
+#include "prov/base/clock.h"
+
+/* From API 1.20, the source's address follows err_data_size in an error entry. */
+#define ERROR_SOURCE_OFFSET (offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t))
+
+static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)
+{
+	struct rt_cq *cq = rt_object(cq, fid);
+
+	rt_watch_progress(&cq->queue.watch);
+	return rt_queue_pop(&cq->queue, entries, cq->entry_size, count, sources);
+}
+
+static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
+{
+	return cq_readfrom(fid, entries, count, NULL);
+}
+
+static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)
+{
+	struct rt_cq *cq = rt_object(cq, fid);
+	uint32_t version = cq->domain->fabric->fid.api_version;
+	struct rt_completion completion;
+
+	if (!rt_queue_pop_error(&cq->queue, &completion))
+		return -FI_EAGAIN;
+	memcpy(error, &completion.entry, sizeof(completion.entry));
+	error->olen = completion.overflow;
+	error->err = completion.error;
+	error->prov_errno = completion.refusal ? completion.refusal : -completion.error;
+
+	/* The caller's structure ends where its API version says. */
+	if (version < FI_VERSION(1, 5) || !error->err_data_size)
+		error->err_data = NULL;
+	if (version >= FI_VERSION(1, 5))
+		error->err_data_size = 0;
+	if (version >= FI_VERSION(1, 20))
+		memcpy((char *)error + ERROR_SOURCE_OFFSET, &completion.source,
+		       sizeof(completion.source));
+	return 1;
+}
+
+static bool is_ready(void *argument)
+{
+	struct rt_cq *cq = argument;
+
+	return atomic_load(&cq->signalled) || rt_queue_has_entries(&cq->queue);
+}
+
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources,
+			    const void *condition, int timeout)
+{
+	struct rt_cq *cq = rt_object(cq, fid);
+	uint64_t deadline = rt_deadline(timeout);
+
+	while (rt_watch_wait(&cq->queue.watch, is_ready, cq, deadline)) {
+		ssize_t ret = rt_queue_pop(&cq->queue, entries, cq->entry_size, count, sources);
+
+		if (ret != -FI_EAGAIN || atomic_exchange(&cq->signalled, false))
+			return ret;
+	}
+	return -FI_EAGAIN;
+}
+
+static ssize_t cq_sread(struct fid_cq *fid, void *entries, size_t count, const void *condition,
+			int timeout)
+{
+	return cq_sreadfrom(fid, entries, count, NULL, condition, timeout);
+}
+
+static int cq_signal(struct fid_cq *fid)
+{
+	struct rt_cq *cq = rt_object(cq, fid);
+
+	atomic_store(&cq->signalled, true);
+	rt_watch_wake(&cq->queue.watch);
+	return 0;
+}
+
+bool rt_cq_arm(struct rt_cq *cq)
+{
+	if (rt_watch_arm(&cq->queue.watch, is_ready, cq))
+		return true;
+	atomic_store(&cq->signalled, false);
+	return false;
+}
+
+static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *data, char *buffer,
+			       size_t size)
+{
+	const char *text = prov_errno > RT_REFUSAL_NONE && prov_errno < RT_REFUSAL_END
+				   ? rt_refusal_text((enum rt_refusal)prov_errno)
+				   : fi_strerror(abs(prov_errno));
+
+	if (buffer)
+		snprintf(buffer, size, "%s", text);
+	return text;
+}
+
+static int cq_close(struct fid *fid)
+{
+	struct rt_cq *cq = rt_object(cq, fid);
+
+	if (atomic_load(&cq->users))
+		return -FI_EBUSY;
+	rt_queue_close(&cq->queue);
+	rt_unuse(&cq->domain->users);
+	free(cq);
+	return 0;
+}
+
+static int cq_control(struct fid *fid, int command, void *argument)
+{
+	return rt_wait_object_control(&rt_object(cq, fid)->queue.watch, command, argument);
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = cq_close,
+	.bind = rt_no_bind,
+	.control = cq_control,
+	.ops_open = rt_no_ops_open,
+};
+
+static struct fi_ops_cq cq_ops = {
+	.size = sizeof(struct fi_ops_cq),
+	.read = cq_read,
+	.readfrom = cq_readfrom,
+	.readerr = cq_readerr,
+	.sread = cq_sread,
+	.sreadfrom = cq_sreadfrom,
+	.signal = cq_signal,
+	.strerror = cq_strerror,
+};
+
+int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **result,
+	       void *context)
+{
+	static const size_t entry_sizes[] = {
+		[FI_CQ_FORMAT_CONTEXT] = sizeof(struct fi_cq_entry),
+		[FI_CQ_FORMAT_MSG] = sizeof(struct fi_cq_msg_entry),
+		[FI_CQ_FORMAT_DATA] = sizeof(struct fi_cq_data_entry),
+		[FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
+	};
+	struct rt_cq *cq;
+	int ret;
+
+	if (!attr || attr->format > FI_CQ_FORMAT_TAGGED)
+		return -FI_EINVAL;
+	if (!rt_wait_object_supported(attr->wait_obj))
+		return -FI_ENOSYS;
+	if (attr->flags & ~FI_AFFINITY)
+		return -FI_EBADFLAGS;
+	cq = calloc(1, sizeof(*cq));
+	ret = cq ? rt_queue_open(&cq->queue, rt_wait_object_has_fd(attr->wait_obj)) : -FI_ENOMEM;
+	if (ret) {
+		free(cq);
+		return ret;
+	}
+
+	if (attr->format == FI_CQ_FORMAT_UNSPEC)
+		attr->format = FI_CQ_FORMAT_CONTEXT;
+	cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &fid_ops}, &cq_ops};
+	cq->domain = rt_object(domain, domain);
+	cq->entry_size = entry_sizes[attr->format];
+	rt_use(&cq->domain->users);
+	*result = &cq->fid;
+	return 0;
+}

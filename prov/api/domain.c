@@ -1,0 +1,107 @@
+/* The domain. */
+#include <strings.h>
+
+#include "prov/api/info.h"
+#include "prov/api/limits.h"
+#include "prov/api/pairs.h"
+#include "prov/api/unsupported.h"
+#include "prov/base/log.h"
+
+static int domain_close(struct fid *fid)
+{
+	struct rt_domain *domain = rt_object(domain, fid);
+
+	if (atomic_load(&domain->users))
+		return -FI_EBUSY;
+	if (domain->eq)
+		rt_unuse(&domain->eq->users);
+	rt_unuse(&domain->fabric->users);
+	rt_regions_close(&domain->regions);
+	free(domain);
+	return 0;
+}
+
+static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct rt_domain *domain = rt_object(domain, fid);
+
+	if (other->fclass != FI_CLASS_EQ || domain->eq)
+		return -FI_EINVAL;
+	if (flags & ~FI_REG_MR)
+		return -FI_EBADFLAGS;
+	domain->eq = rt_object(eq, other);
+	domain->reports_registrations = flags & FI_REG_MR;
+	rt_use(&domain->eq->users);
+	return 0;
+}
+
+static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype, enum fi_op op,
+			       struct fi_atomic_attr *attr, uint64_t flags)
+{
+	enum rt_call call = RT_CALL_PLAIN;
+
+	if (flags & FI_TAGGED)
+		return -FI_EOPNOTSUPP;
+	if (flags == FI_FETCH_ATOMIC)
+		call = RT_CALL_FETCH;
+	else if (flags == FI_COMPARE_ATOMIC)
+		call = RT_CALL_COMPARE;
+	else if (flags)
+		return -FI_EBADFLAGS;
+	return rt_pair_query(rt_object(domain, fid), call, datatype, op, attr);
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = domain_close,
+	.bind = domain_bind,
+	.control = rt_no_control,
+	.ops_open = rt_no_ops_open,
+};
+
+static struct fi_ops_domain domain_ops = {
+	.size = sizeof(struct fi_ops_domain),
+	.av_open = rt_av_open,
+	.cq_open = rt_cq_open,
+	.endpoint = rt_endpoint_open,
+	.scalable_ep = rt_no_scalable_ep,
+	.cntr_open = rt_cntr_open,
+	.poll_open = rt_no_poll_open,
+	.stx_ctx = rt_no_stx_context,
+	.srx_ctx = rt_no_srx_context,
+	.query_atomic = domain_query_atomic,
+};
+
+int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
+		   void *context)
+{
+	const struct fi_domain_attr *attr = info ? info->domain_attr : NULL;
+	struct rt_settings settings;
+	struct rt_domain *domain;
+
+	if (!attr || rt_settings_read(&settings))
+		return -FI_EINVAL;
+	if (attr->name && strcasecmp(attr->name, RT_DOMAIN_NAME) != 0) {
+		rt_warn("there is no domain named %s\n", attr->name);
+		return -FI_ENODEV;
+	}
+	if (attr->auth_key_size)
+		return -FI_EOPNOTSUPP;
+	domain = calloc(1, sizeof(*domain));
+	if (!domain)
+		return -FI_ENOMEM;
+
+	domain->fid.fid = (struct fid){FI_CLASS_DOMAIN, context, &fid_ops};
+	domain->fid.ops = &domain_ops;
+	domain->fid.mr = &rt_mr_ops;
+	domain->fabric = rt_object(fabric, fabric);
+	domain->settings = settings;
+	domain->automatic_progress = rt_progress_is_automatic(&settings, attr->data_progress);
+	domain->virtual_addresses = attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
+	domain->provider_keys = attr->mr_mode & (FI_MR_BASIC | FI_MR_PROV_KEY);
+	rt_pairs_choose(domain);
+	rt_regions_open(&domain->regions);
+	rt_use(&domain->fabric->users);
+	*result = &domain->fid;
+	return 0;
+}

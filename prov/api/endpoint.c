@@ -1,0 +1,241 @@
+/* Endpoints: their life, name and options. */
+#include "prov/api/bind.h"
+#include "prov/api/limits.h"
+#include "prov/api/unsupported.h"
+#include "prov/base/log.h"
+#include "prov/proto/match.h"
+#include "prov/proto/transmit.h"
+
+/* Options from libfabric 1.21 on, whose names older headers lack. */
+enum {
+	OPTION_MAX_MSG_SIZE = 12,
+	OPTION_MAX_ATOMIC_SIZE = 15,
+	OPTION_INJECT_MSG_SIZE = 16,
+	OPTION_INJECT_ATOMIC_SIZE = 19,
+};
+
+static int endpoint_close(struct fid *fid)
+{
+	struct rt_endpoint *endpoint = rt_object(endpoint, fid);
+
+	rt_endpoint_withdraw(endpoint);
+	rt_engine_close(&endpoint->engine);
+	rt_endpoint_unbind(endpoint);
+	rt_unuse(&endpoint->domain->users);
+	free(endpoint);
+	return 0;
+}
+
+static int enable(struct rt_endpoint *endpoint)
+{
+	struct rt_watch *watches[RT_WATCHES_MAX];
+
+	if (endpoint->engine.started)
+		return 0;
+	if (!endpoint->av)
+		return -FI_ENOAV;
+	if (!rt_reports_watches(&endpoint->engine.reports, watches))
+		return -FI_ENOCQ;
+	return rt_engine_start(&endpoint->engine);
+}
+
+static int access_default_flags(struct rt_endpoint *endpoint, int command, uint64_t *flags)
+{
+	uint64_t direction = *flags & (FI_TRANSMIT | FI_RECV);
+	bool transmit = direction == FI_TRANSMIT;
+	struct rt_side *side = transmit ? &endpoint->transmit : &endpoint->receive;
+
+	if (!transmit && direction != FI_RECV)
+		return -FI_EINVAL;
+	if (command == FI_GETOPSFLAG) {
+		*flags = side->default_flags;
+		return 0;
+	}
+	if (*flags & ~(direction | (transmit ? RT_TRANSMIT_DEFAULTS : RT_RECEIVE_DEFAULTS)))
+		return -FI_EBADFLAGS;
+	side->default_flags = *flags & ~direction;
+	return 0;
+}
+
+static int endpoint_control(struct fid *fid, int command, void *argument)
+{
+	if (command == FI_ENABLE)
+		return enable(rt_object(endpoint, fid));
+	if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
+		return access_default_flags(rt_object(endpoint, fid), command, argument);
+	return -FI_ENOSYS;
+}
+
+static ssize_t endpoint_cancel(fid_t fid, void *context)
+{
+	rt_match_cancel(&rt_object(endpoint, fid)->engine, context);
+	return 0;
+}
+
+/* Returns 0 if the option is not a size limit. */
+static size_t limit_of(int option)
+{
+	if (option >= OPTION_MAX_MSG_SIZE && option <= OPTION_MAX_ATOMIC_SIZE)
+		return RT_MESSAGE_MAX;
+	if (option >= OPTION_INJECT_MSG_SIZE && option <= OPTION_INJECT_ATOMIC_SIZE)
+		return RT_INJECT_SIZE;
+	return 0;
+}
+
+static bool is_known(int level, int option)
+{
+	return level == FI_OPT_ENDPOINT && (option == FI_OPT_MIN_MULTI_RECV || limit_of(option));
+}
+
+static int endpoint_getopt(fid_t fid, int level, int option, void *value, size_t *size)
+{
+	struct rt_engine *engine = &rt_object(endpoint, fid)->engine;
+	size_t room = *size;
+
+	if (!is_known(level, option))
+		return -FI_ENOPROTOOPT;
+	*size = sizeof(size_t);
+	if (room < sizeof(size_t))
+		return -FI_ETOOSMALL;
+	pthread_mutex_lock(&engine->lock);
+	*(size_t *)value = limit_of(option) ? limit_of(option) : engine->min_multi_receive;
+	pthread_mutex_unlock(&engine->lock);
+	return 0;
+}
+
+static int endpoint_setopt(fid_t fid, int level, int option, const void *value, size_t size)
+{
+	struct rt_engine *engine = &rt_object(endpoint, fid)->engine;
+
+	if (!is_known(level, option))
+		return -FI_ENOPROTOOPT;
+	if (size != sizeof(size_t))
+		return -FI_EINVAL;
+	/* A lower limit is a promise from the application, and nothing here gains from it. */
+	if (limit_of(option))
+		return *(const size_t *)value <= limit_of(option) ? 0 : -FI_EINVAL;
+	pthread_mutex_lock(&engine->lock);
+	engine->min_multi_receive = *(const size_t *)value;
+	pthread_mutex_unlock(&engine->lock);
+	return 0;
+}
+
+static int endpoint_getname(fid_t fid, void *buffer, size_t *size)
+{
+	const struct rt_address *address = &rt_object(endpoint, fid)->engine.address;
+	size_t room = *size;
+
+	*size = sizeof(*address);
+	if (room)
+		memcpy(buffer, address, rt_min(room, sizeof(*address)));
+	return room < sizeof(*address) ? -FI_ETOOSMALL : 0;
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = endpoint_close,
+	.bind = rt_endpoint_bind,
+	.control = endpoint_control,
+	.ops_open = rt_no_ops_open,
+};
+
+static struct fi_ops_ep endpoint_ops = {
+	.size = sizeof(struct fi_ops_ep),
+	.cancel = endpoint_cancel,
+	.getopt = endpoint_getopt,
+	.setopt = endpoint_setopt,
+	.tx_ctx = rt_no_tx_context,
+	.rx_ctx = rt_no_rx_context,
+	.rx_size_left = rt_no_size_left,
+	.tx_size_left = rt_no_size_left,
+};
+
+static struct fi_ops_cm cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = rt_no_setname,
+	.getname = endpoint_getname,
+	.getpeer = rt_no_getpeer,
+	.connect = rt_no_connect,
+	.listen = rt_no_listen,
+	.accept = rt_no_accept,
+	.reject = rt_no_reject,
+	.shutdown = rt_no_shutdown,
+	.join = rt_no_join,
+};
+
+static const char *objection_to(const struct fi_info *info)
+{
+	if (!info || !info->tx_attr || !info->rx_attr || !info->ep_attr)
+		return "attributes are missing";
+	if (info->ep_attr->type != FI_EP_RDM)
+		return "the type is not FI_EP_RDM";
+	if (info->ep_attr->tx_ctx_cnt > 1 || info->ep_attr->rx_ctx_cnt > 1)
+		return "shared and multiple contexts are not supported";
+	if (info->ep_attr->auth_key_size)
+		return "authorization keys are not supported";
+	if (info->tx_attr->size > RT_DEPTH_MAX || info->tx_attr->inject_size > RT_INJECT_SIZE)
+		return "the transmit size or the inject size is past its limit";
+	if ((info->tx_attr->op_flags & ~RT_TRANSMIT_DEFAULTS) ||
+	    (info->rx_attr->op_flags & ~RT_RECEIVE_DEFAULTS))
+		return "op_flags has an unsupported flag";
+	if (info->src_addr &&
+	    (info->src_addrlen != sizeof(struct rt_address) || !rt_address_valid(info->src_addr)))
+		return "the source is not a Ratchet address";
+	return NULL;
+}
+
+static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info)
+{
+	struct rt_domain *domain = endpoint->domain;
+	struct rt_engine_options options = {
+		.rails = domain->settings.rails,
+		.regions = &domain->regions,
+		.transmit_depth = info->tx_attr->size ? info->tx_attr->size : RT_DEFAULT_DEPTH,
+		.automatic_progress = domain->automatic_progress,
+		.one_lane = info->tx_attr->msg_order & RT_ORDERS_ON_REQUEST,
+		.report_sources = (info->caps | info->rx_attr->caps) & FI_SOURCE,
+		.print_stats = domain->settings.stats,
+	};
+
+	if (info->src_addr)
+		memcpy(&options.source, info->src_addr, sizeof(options.source));
+	return rt_engine_open(&endpoint->engine, &options);
+}
+
+int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
+		     void *context)
+{
+	const char *objection = objection_to(info);
+	struct rt_endpoint *endpoint;
+	int ret;
+
+	if (objection) {
+		rt_warn("cannot open an endpoint: %s\n", objection);
+		return -FI_EINVAL;
+	}
+	endpoint = calloc(1, sizeof(*endpoint));
+	if (!endpoint)
+		return -FI_ENOMEM;
+	endpoint->domain = rt_object(domain, domain);
+	ret = open_engine(endpoint, info);
+	if (ret) {
+		free(endpoint);
+		return ret;
+	}
+
+	endpoint->fid = (struct fid_ep){
+		.fid = {FI_CLASS_EP, context, &fid_ops},
+		.ops = &endpoint_ops,
+		.cm = &cm_ops,
+		.msg = &rt_msg_ops,
+		.rma = &rt_rma_ops,
+		.tagged = &rt_tagged_ops,
+		.atomic = &rt_atomic_ops,
+	};
+	endpoint->transmit.default_flags = info->tx_attr->op_flags;
+	endpoint->receive.default_flags = info->rx_attr->op_flags;
+	endpoint->directed_receives = (info->caps | info->rx_attr->caps) & FI_DIRECTED_RECV;
+	rt_use(&endpoint->domain->users);
+	*result = &endpoint->fid;
+	return 0;
+}

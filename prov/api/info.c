@@ -1,0 +1,258 @@
+/* Describes the most that the provider offers, checks the hints, and narrows the offer to them. */
+#include "prov/api/info.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/api/hints.h"
+#include "prov/api/limits.h"
+#include "prov/base/log.h"
+#include "prov/proto/transmit.h"
+#include "prov/rail/discovery.h"
+
+#define MESSAGE_KINDS (FI_MSG | FI_TAGGED)
+#define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
+#define ONE_SIDED_KINDS (FI_RMA | FI_ATOMIC)
+#define ONE_SIDED_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define KINDS (MESSAGE_KINDS | ONE_SIDED_KINDS)
+#define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define TRANSMIT_CAPS (KINDS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
+#define RECEIVE_CAPS \
+	(KINDS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | \
+	 FI_SOURCE)
+
+#define ORDERS_ALWAYS \
+	(FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | \
+	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | \
+	 FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+
+/* Alternating bits mean that all 64 are usable, in any fields. */
+#define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
+
+/* What libfabric 2.x appends to fi_domain_attr. */
+struct domain_attr_tail {
+	size_t max_ep_auth_key;
+	uint32_t max_group_id;
+	uint64_t max_cntr_value;
+	uint64_t max_err_cntr_value;
+};
+
+#define DOMAIN_ATTR_TAIL_OFFSET (offsetof(struct fi_domain_attr, tclass) + sizeof(uint64_t))
+#define COUNTER_LIMITS_VERSION FI_VERSION(2, 5)
+
+bool rt_progress_is_automatic(const struct rt_settings *settings, enum fi_progress asked)
+{
+	if (settings->progress == RT_PROGRESS_UNSET)
+		return asked == FI_PROGRESS_AUTO;
+	if (settings->progress == RT_PROGRESS_AUTO && asked == FI_PROGRESS_MANUAL)
+		rt_tell_user("FI_RATCHET_PROGRESS=auto overrides the application's FI_PROGRESS_MANUAL: "
+			     "a thread now updates registered memory, and races with the plain "
+			     "loads and stores of an MPI library's own accumulates");
+	return settings->progress == RT_PROGRESS_AUTO;
+}
+
+static int describe(struct fi_info *info, uint64_t reach)
+{
+	info->caps = TRANSMIT_CAPS | RECEIVE_CAPS | FI_REMOTE_CQ_DATA | reach;
+	*info->tx_attr = (struct fi_tx_attr){
+		.op_flags = RT_TRANSMIT_DEFAULTS,
+		.msg_order = ORDERS_ALWAYS | RT_ORDERS_ON_REQUEST,
+		.inject_size = RT_INJECT_SIZE,
+		.size = RT_DEPTH_MAX,
+		.iov_limit = RT_IOV_LIMIT,
+		.rma_iov_limit = RT_IOV_LIMIT,
+	};
+	*info->rx_attr = (struct fi_rx_attr){
+		.op_flags = RT_RECEIVE_DEFAULTS,
+		.msg_order = ORDERS_ALWAYS | RT_ORDERS_ON_REQUEST,
+		.size = RT_DEPTH_MAX,
+		.iov_limit = RT_IOV_LIMIT,
+	};
+	*info->ep_attr = (struct fi_ep_attr){
+		.type = FI_EP_RDM,
+		.protocol_version = RT_WIRE_VERSION,
+		.max_msg_size = RT_MESSAGE_MAX,
+		.max_order_raw_size = RT_MESSAGE_MAX,
+		.max_order_war_size = RT_MESSAGE_MAX,
+		.max_order_waw_size = RT_MESSAGE_MAX,
+		.tx_ctx_cnt = 1,
+		.rx_ctx_cnt = 1,
+	};
+	*info->domain_attr = (struct fi_domain_attr){
+		.name = strdup(RT_DOMAIN_NAME),
+		.mr_key_size = sizeof(uint64_t),
+		.cq_data_size = sizeof(uint64_t),
+		.cq_cnt = RT_OBJECTS_ADVERTISED,
+		.ep_cnt = RT_OBJECTS_ADVERTISED,
+		.tx_ctx_cnt = RT_OBJECTS_ADVERTISED,
+		.rx_ctx_cnt = RT_OBJECTS_ADVERTISED,
+		.max_ep_tx_ctx = 1,
+		.max_ep_rx_ctx = 1,
+		.cntr_cnt = RT_OBJECTS_ADVERTISED,
+		.mr_iov_limit = 1,
+		.caps = reach,
+		.mr_cnt = RT_REGIONS_ADVERTISED,
+	};
+	info->fabric_attr->name = strdup(RT_FABRIC_NAME);
+	return info->domain_attr->name && info->fabric_attr->name ? 0 : -FI_ENOMEM;
+}
+
+static void describe_counters(struct fi_info *info)
+{
+	struct domain_attr_tail tail = {.max_cntr_value = UINT64_MAX,
+					.max_err_cntr_value = UINT64_MAX};
+
+	/* libfabric allocated the structure, so its version says whether the tail is there. */
+	if (fi_version() >= COUNTER_LIMITS_VERSION)
+		memcpy((char *)info->domain_attr + DOMAIN_ATTR_TAIL_OFFSET, &tail, sizeof(tail));
+}
+
+/* Primary capabilities are granted only on request, and directions default to all of them. */
+static uint64_t granted_caps(uint64_t asked, uint64_t offered)
+{
+	uint64_t caps = asked | (offered & REACH) | FI_FENCE;
+
+	if (!asked)
+		return offered & ~FI_REMOTE_CQ_DATA;
+	if (!(caps & KINDS))
+		caps |= KINDS;
+	if ((caps & MESSAGE_KINDS) && !(caps & MESSAGE_DIRECTIONS))
+		caps |= MESSAGE_DIRECTIONS;
+	if ((caps & ONE_SIDED_KINDS) && !(caps & ONE_SIDED_DIRECTIONS))
+		caps |= ONE_SIDED_DIRECTIONS;
+	if ((caps & FI_MSG) && (caps & FI_RECV))
+		caps |= FI_MULTI_RECV;
+	return caps;
+}
+
+/* No mode bit is needed. The two older modes are wholes, and are kept if asked for. */
+static int granted_mr_mode(uint32_t version, int asked)
+{
+	if (asked == FI_MR_BASIC || asked == FI_MR_SCALABLE)
+		return asked;
+	return version < FI_VERSION(1, 5) ? FI_MR_SCALABLE : 0;
+}
+
+#define HINT(attr, field) (hints && hints->attr ? hints->attr->field : 0)
+#define HINT_OR(attr, field, otherwise) (HINT(attr, field) ? hints->attr->field : (otherwise))
+
+static void narrow_endpoint(struct fi_info *info, const struct fi_info *hints)
+{
+	uint64_t orders = ORDERS_ALWAYS | HINT(tx_attr, msg_order) | HINT(rx_attr, msg_order);
+	uint64_t asked = (hints ? hints->caps : 0) | HINT(tx_attr, caps) | HINT(rx_attr, caps);
+
+	info->caps = granted_caps(asked, info->caps);
+	info->tx_attr->caps = info->caps & TRANSMIT_CAPS;
+	info->tx_attr->op_flags = HINT(tx_attr, op_flags);
+	info->tx_attr->msg_order = orders;
+	info->tx_attr->size = HINT_OR(tx_attr, size, RT_DEFAULT_DEPTH);
+	info->rx_attr->caps = info->caps & RECEIVE_CAPS;
+	info->rx_attr->op_flags = HINT(rx_attr, op_flags);
+	info->rx_attr->msg_order = orders;
+	info->rx_attr->size = HINT_OR(rx_attr, size, RT_DEFAULT_DEPTH);
+	info->ep_attr->mem_tag_format = HINT_OR(ep_attr, mem_tag_format, ANY_TAG_FORMAT);
+}
+
+static void narrow_domain(struct fi_info *info, uint32_t version, const struct fi_info *hints,
+			  const struct rt_settings *settings)
+{
+	struct fi_domain_attr *attr = info->domain_attr;
+
+	info->fabric_attr->fabric = HINT(fabric_attr, fabric);
+	attr->domain = HINT(domain_attr, domain);
+	attr->threading = HINT_OR(domain_attr, threading, FI_THREAD_SAFE);
+	attr->control_progress = HINT_OR(domain_attr, control_progress, FI_PROGRESS_AUTO);
+	attr->data_progress = rt_progress_is_automatic(settings, HINT(domain_attr, data_progress))
+				      ? FI_PROGRESS_AUTO
+				      : FI_PROGRESS_MANUAL;
+	attr->resource_mgmt = HINT_OR(domain_attr, resource_mgmt, FI_RM_ENABLED);
+	attr->av_type = HINT_OR(domain_attr, av_type, FI_AV_TABLE);
+	attr->mr_mode = granted_mr_mode(version, HINT(domain_attr, mr_mode));
+}
+
+static int set_address(void **to, size_t *to_size, const void *address, size_t size)
+{
+	if (!address)
+		return 0;
+	if (size != sizeof(struct rt_address))
+		return -FI_ENODATA;
+	*to = malloc(size);
+	if (!*to)
+		return -FI_ENOMEM;
+	memcpy(*to, address, size);
+	*to_size = size;
+	return rt_address_valid(*to) ? 0 : -FI_ENODATA;
+}
+
+static int add_addresses(struct fi_info *info, const char *node, const char *service,
+			 uint64_t flags, const struct fi_info *hints)
+{
+	struct fi_info given = hints ? *hints : (struct fi_info){0};
+	struct rt_address named;
+	int ret;
+
+	if (node || service) {
+		if (rt_address_resolve(node, service, flags, &named))
+			return -FI_ENODATA;
+		*(flags & FI_SOURCE ? &given.src_addr : &given.dest_addr) = &named;
+		*(flags & FI_SOURCE ? &given.src_addrlen : &given.dest_addrlen) = sizeof(named);
+	}
+	ret = set_address(&info->src_addr, &info->src_addrlen, given.src_addr, given.src_addrlen);
+	return ret ? ret
+		   : set_address(&info->dest_addr, &info->dest_addrlen, given.dest_addr,
+				 given.dest_addrlen);
+}
+
+static int find_reach(const struct rt_rail_choice *rails, uint64_t *reach)
+{
+	const struct rt_rail_name *name = &rails->network;
+	struct fi_info *network;
+
+	*reach = FI_LOCAL_COMM;
+	if (!name->provider[0])
+		return 0;
+	if (!rt_discover(name, &(struct rt_address){0}, &network)) {
+		fi_freeinfo(network);
+		*reach |= FI_REMOTE_COMM;
+		return 0;
+	}
+	if (rails->automatic)
+		return 0;
+	rt_tell_user("FI_RATCHET_RAILS names %s%s%s, which has no usable connected endpoint here; "
+		     "use local, or a provider and domain that `fi_info -t FI_EP_MSG` lists",
+		     name->provider, name->domain[0] ? ":" : "", name->domain);
+	return -FI_ENODATA;
+}
+
+int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+	       const struct fi_info *hints, struct fi_info **result)
+{
+	struct rt_settings settings;
+	struct fi_info *info;
+	uint64_t reach;
+	int ret;
+
+	/* Otherwise ofi_rxm and ofi_rxd would offer themselves on top. */
+	if (flags & RT_GETINFO_FOR_LAYERING)
+		return -FI_ENODATA;
+	ret = rt_settings_read(&settings);
+	if (!ret)
+		ret = find_reach(&settings.rails, &reach);
+	if (ret)
+		return ret;
+
+	info = fi_allocinfo();
+	ret = info ? describe(info, reach) : -FI_ENOMEM;
+	if (!ret && hints && !rt_hints_met(hints, info))
+		ret = -FI_ENODATA;
+	if (!ret)
+		ret = add_addresses(info, node, service, flags, hints);
+	if (ret) {
+		fi_freeinfo(info);
+		return ret;
+	}
+	describe_counters(info);
+	narrow_endpoint(info, hints);
+	narrow_domain(info, version, hints, &settings);
+	*result = info;
+	return 0;
+}

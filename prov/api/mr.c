@@ -1,0 +1,134 @@
+/* Memory regions. Only those open to peers have a key; local buffers need no registration. */
+#include "prov/api/objects.h"
+#include "prov/api/unsupported.h"
+
+#define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+struct rt_mr {
+	struct fid_mr fid;
+	struct rt_domain *domain;
+	struct rt_region region;
+};
+
+static int mr_close(struct fid *fid)
+{
+	struct rt_mr *mr = rt_object(mr, fid);
+
+	if (mr->region.rights)
+		rt_regions_remove(&mr->domain->regions, &mr->region);
+	rt_unuse(&mr->domain->users);
+	free(mr);
+	return 0;
+}
+
+/* A region serves every endpoint of its domain from the start, so binding one changes nothing. */
+static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	return other->fclass == FI_CLASS_EP ? 0 : -FI_ENOSYS;
+}
+
+static int mr_control(struct fid *fid, int command, void *argument)
+{
+	return command == FI_ENABLE || command == FI_REFRESH ? 0 : -FI_ENOSYS;
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = mr_close,
+	.bind = mr_bind,
+	.control = mr_control,
+	.ops_open = rt_no_ops_open,
+};
+
+static int check(const struct fi_mr_attr *attr, uint64_t flags)
+{
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (attr->iov_count != 1 || attr->offset || attr->access & ~ACCESS)
+		return -FI_EINVAL;
+	return attr->mr_iov->iov_len > UINTPTR_MAX - (uintptr_t)attr->mr_iov->iov_base ? -FI_EINVAL
+										       : 0;
+}
+
+static void describe(struct rt_region *region, struct rt_domain *domain,
+		     const struct fi_mr_attr *attr)
+{
+	region->key = domain->provider_keys ? atomic_fetch_add(&domain->next_key, 1) + 1
+					    : attr->requested_key;
+	region->start = (uintptr_t)attr->mr_iov->iov_base;
+	region->length = attr->mr_iov->iov_len;
+	region->base = domain->virtual_addresses ? region->start : 0;
+	region->rights = (attr->access & FI_REMOTE_READ ? RT_RECORD_READS : 0) |
+			 (attr->access & FI_REMOTE_WRITE ? RT_RECORD_WRITES : 0);
+}
+
+static int open_to_peers(struct rt_mr *mr)
+{
+	if (!mr->region.rights)
+		return 0;
+	if (mr->region.key == FI_KEY_NOTAVAIL)
+		return -FI_EKEYREJECTED;
+	return rt_regions_add(&mr->domain->regions, &mr->region);
+}
+
+static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+		      struct fid_mr **result)
+{
+	struct rt_domain *domain = rt_object(domain, fid);
+	int ret = check(attr, flags);
+	struct rt_mr *mr;
+
+	if (ret)
+		return ret;
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return -FI_ENOMEM;
+	mr->domain = domain;
+	describe(&mr->region, domain, attr);
+	mr->fid = (struct fid_mr){{FI_CLASS_MR, attr->context, &fid_ops}, mr, mr->region.key};
+	ret = open_to_peers(mr);
+	if (ret) {
+		free(mr);
+		return ret;
+	}
+
+	rt_use(&domain->users);
+	if (domain->reports_registrations)
+		ret = rt_eq_report(domain->eq, FI_MR_COMPLETE, &mr->fid.fid, attr->context, 0, 0);
+	if (ret) {
+		mr_close(&mr->fid.fid);
+		return ret;
+	}
+	*result = &mr->fid;
+	return 0;
+}
+
+static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+		   uint64_t offset, uint64_t requested_key, uint64_t flags, struct fid_mr **mr,
+		   void *context)
+{
+	struct fi_mr_attr attr = {.mr_iov = iov,
+				  .iov_count = count,
+				  .access = access,
+				  .offset = offset,
+				  .requested_key = requested_key,
+				  .context = context};
+
+	return mr_regattr(fid, &attr, flags, mr);
+}
+
+static int mr_reg(struct fid *fid, const void *buffer, size_t length, uint64_t access,
+		  uint64_t offset, uint64_t requested_key, uint64_t flags, struct fid_mr **mr,
+		  void *context)
+{
+	struct iovec iov = {(void *)buffer, length};
+
+	return mr_regv(fid, &iov, 1, access, offset, requested_key, flags, mr, context);
+}
+
+struct fi_ops_mr rt_mr_ops = {
+	.size = sizeof(struct fi_ops_mr),
+	.reg = mr_reg,
+	.regv = mr_regv,
+	.regattr = mr_regattr,
+};

@@ -1,0 +1,155 @@
+/* The libfabric objects. Each wraps the part of the protocol that does its work. */
+#ifndef RT_API_OBJECTS_H
+#define RT_API_OBJECTS_H
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_collective.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "prov/proto/engine.h"
+
+/* libfabric fixes every entry point's signature, and few need all of theirs. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+/* An object cannot close while `users` counts others that depend on it. */
+
+struct rt_fabric {
+	struct fid_fabric fid;
+	atomic_size_t users;
+};
+
+struct rt_eq {
+	struct fid_eq fid;
+	atomic_size_t users;
+	struct rt_fabric *fabric;
+	struct rt_watch watch;
+	bool writable;
+	/* Guards `events`. */
+	pthread_mutex_t lock;
+	struct rt_list events;
+};
+
+struct rt_domain {
+	struct fid_domain fid;
+	atomic_size_t users;
+	struct rt_fabric *fabric;
+	struct rt_settings settings;
+	bool automatic_progress;
+	bool virtual_addresses;
+	bool provider_keys;
+	/* One bit for each datatype and each operation that the application is offered. */
+	uint32_t datatypes;
+	uint32_t ops;
+	struct rt_eq *eq;
+	bool reports_registrations;
+	_Atomic uint64_t next_key;
+	struct rt_regions regions;
+};
+
+struct rt_av {
+	struct fid_av fid;
+	atomic_size_t users;
+	struct rt_domain *domain;
+	bool reports_insertions;
+	struct rt_eq *eq;
+	struct rt_directory directory;
+};
+
+struct rt_cq {
+	struct fid_cq fid;
+	atomic_size_t users;
+	struct rt_domain *domain;
+	size_t entry_size;
+	atomic_bool signalled;
+	struct rt_queue queue;
+};
+
+struct rt_cntr {
+	struct fid_cntr fid;
+	atomic_size_t users;
+	struct rt_domain *domain;
+	/* What the application last read, which fi_trywait compares with. */
+	_Atomic uint64_t successes_read;
+	_Atomic uint64_t errors_read;
+	struct rt_counter counter;
+};
+
+/* One direction of an endpoint. */
+struct rt_side {
+	struct rt_cq *cq;
+	/* For calls that take no flags. */
+	uint64_t default_flags;
+	/* FI_COMPLETION, unless the CQ was bound with FI_SELECTIVE_COMPLETION. */
+	uint64_t forced_flags;
+};
+
+struct rt_endpoint {
+	struct fid_ep fid;
+	struct rt_domain *domain;
+	struct rt_av *av;
+	struct rt_eq *eq;
+	struct rt_cntr *counters[RT_COUNTED_END];
+	struct rt_side transmit;
+	struct rt_side receive;
+	bool directed_receives;
+	struct rt_engine engine;
+};
+
+/* Every object starts with its fid, so any pointer to that is a pointer to the object. */
+#define rt_object(type, pointer) ((struct rt_##type *)(pointer))
+
+static inline void rt_use(atomic_size_t *users)
+{
+	atomic_fetch_add(users, 1);
+}
+
+static inline void rt_unuse(atomic_size_t *users)
+{
+	atomic_fetch_sub(users, 1);
+}
+
+/* The flags of an operation whose call takes none, and of one whose call does. */
+static inline uint64_t rt_default_flags(const struct rt_side *side)
+{
+	return side->default_flags | side->forced_flags;
+}
+
+static inline uint64_t rt_given_flags(const struct rt_side *side, uint64_t flags)
+{
+	return flags | side->forced_flags;
+}
+
+int rt_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
+int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+		   void *context);
+int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
+	       void *context);
+int rt_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
+	       void *context);
+int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
+	       void *context);
+int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
+		 void *context);
+int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		     void *context);
+
+/* Reports an asynchronous call on `fid`. `error` is a positive FI_E* number, or 0. */
+int rt_eq_report(struct rt_eq *eq, uint32_t event, struct fid *fid, void *context, uint64_t data,
+		 int error);
+
+/* These return true if the application may sleep on the object's descriptor. */
+bool rt_eq_arm(struct rt_eq *eq);
+bool rt_cq_arm(struct rt_cq *cq);
+bool rt_cntr_arm(struct rt_cntr *cntr);
+
+extern struct fi_ops_mr rt_mr_ops;
+extern struct fi_ops_msg rt_msg_ops;
+extern struct fi_ops_tagged rt_tagged_ops;
+extern struct fi_ops_rma rt_rma_ops;
+extern struct fi_ops_atomic rt_atomic_ops;
+
+#endif

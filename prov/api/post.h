@@ -1,0 +1,35 @@
+/* The checks that every outgoing operation passes on its way to the engine. */
+#ifndef RT_API_POST_H
+#define RT_API_POST_H
+
+#include "prov/api/limits.h"
+#include "prov/api/objects.h"
+#include "prov/proto/transmit.h"
+
+#define RT_TRANSMIT_FLAGS (RT_TRANSMIT_DEFAULTS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA)
+
+/* Some applications repeat a call's own kind in its flags, which says nothing. */
+#define RT_REDUNDANT_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
+
+static inline uint64_t rt_transmit_defaults(struct fid_ep *ep)
+{
+	return rt_default_flags(&rt_object(endpoint, ep)->transmit);
+}
+
+static inline uint64_t rt_transmit_flags(struct fid_ep *ep, uint64_t flags)
+{
+	return rt_given_flags(&rt_object(endpoint, ep)->transmit, flags & ~RT_REDUNDANT_FLAGS);
+}
+
+/* `post->flags` holds the call's flags, and `kind` those of its completion. */
+static inline ssize_t rt_post(struct fid_ep *ep, struct rt_post *post, uint64_t kind)
+{
+	if (post->flags & ~RT_TRANSMIT_FLAGS)
+		return -FI_EBADFLAGS;
+	if (post->length > (post->flags & FI_INJECT ? RT_INJECT_SIZE : RT_MESSAGE_MAX))
+		return -FI_EMSGSIZE;
+	post->flags |= kind;
+	return rt_transmit_post(&rt_object(endpoint, ep)->engine, post);
+}
+
+#endif

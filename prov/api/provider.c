@@ -1,0 +1,19 @@
+/* The library's one entry point. */
+#include "prov/api/info.h"
+#include "prov/api/limits.h"
+#include "prov/api/objects.h"
+#include "prov/base/log.h"
+
+FI_EXT_INI;
+
+FI_EXT_INI
+{
+	rt_provider.version = RT_PROVIDER_VERSION;
+	/* libfabric skips a provider that is older than the caller's API, and this one serves all. */
+	rt_provider.fi_version = fi_version();
+	rt_provider.getinfo = rt_getinfo;
+	rt_provider.fabric = rt_fabric_open;
+	rt_provider.cleanup = rt_keeper_halt_all;
+	rt_settings_define();
+	return &rt_provider;
+}

@@ -1,0 +1,111 @@
+/* Each of these fails with -FI_ENOSYS. */
+#include "prov/api/unsupported.h"
+
+#include "prov/api/objects.h"
+
+int rt_no_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_control(struct fid *fid, int command, void *argument)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_passive_ep(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
+		     void *context)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_wait_open(struct fid_fabric *fabric, struct fi_wait_attr *attr, struct fid_wait **wait)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		      void *context)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **poll)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_stx_context(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx,
+		      void *context)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_srx_context(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
+		      void *context)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_tx_context(struct fid_ep *ep, int index, struct fi_tx_attr *attr, struct fid_ep **tx,
+		     void *context)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_rx_context(struct fid_ep *ep, int index, struct fi_rx_attr *attr, struct fid_ep **rx,
+		     void *context)
+{
+	return -FI_ENOSYS;
+}
+
+ssize_t rt_no_size_left(struct fid_ep *ep)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_setname(fid_t fid, void *address, size_t size)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_getpeer(struct fid_ep *ep, void *address, size_t *size)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_connect(struct fid_ep *ep, const void *address, const void *data, size_t size)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_listen(struct fid_pep *pep)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_accept(struct fid_ep *ep, const void *data, size_t size)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_reject(struct fid_pep *pep, fid_t handle, const void *data, size_t size)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_shutdown(struct fid_ep *ep, uint64_t flags)
+{
+	return -FI_ENOSYS;
+}
+
+int rt_no_join(struct fid_ep *ep, const void *address, uint64_t flags, struct fid_mc **mc,
+	       void *context)
+{
+	return -FI_ENOSYS;
+}

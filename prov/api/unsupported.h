@@ -1,0 +1,39 @@
+/* Entry points for what the provider lacks. libfabric calls through its tables without looking. */
+#ifndef RT_API_UNSUPPORTED_H
+#define RT_API_UNSUPPORTED_H
+
+#include <rdma/fi_collective.h>
+
+int rt_no_bind(struct fid *fid, struct fid *other, uint64_t flags);
+int rt_no_control(struct fid *fid, int command, void *argument);
+int rt_no_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
+
+int rt_no_passive_ep(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
+		     void *context);
+int rt_no_wait_open(struct fid_fabric *fabric, struct fi_wait_attr *attr, struct fid_wait **wait);
+
+int rt_no_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		      void *context);
+int rt_no_poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **poll);
+int rt_no_stx_context(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx,
+		      void *context);
+int rt_no_srx_context(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
+		      void *context);
+
+int rt_no_tx_context(struct fid_ep *ep, int index, struct fi_tx_attr *attr, struct fid_ep **tx,
+		     void *context);
+int rt_no_rx_context(struct fid_ep *ep, int index, struct fi_rx_attr *attr, struct fid_ep **rx,
+		     void *context);
+ssize_t rt_no_size_left(struct fid_ep *ep);
+
+int rt_no_setname(fid_t fid, void *address, size_t size);
+int rt_no_getpeer(struct fid_ep *ep, void *address, size_t *size);
+int rt_no_connect(struct fid_ep *ep, const void *address, const void *data, size_t size);
+int rt_no_listen(struct fid_pep *pep);
+int rt_no_accept(struct fid_ep *ep, const void *data, size_t size);
+int rt_no_reject(struct fid_pep *pep, fid_t handle, const void *data, size_t size);
+int rt_no_shutdown(struct fid_ep *ep, uint64_t flags);
+int rt_no_join(struct fid_ep *ep, const void *address, uint64_t flags, struct fid_mc **mc,
+	       void *context);
+
+#endif

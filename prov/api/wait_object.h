@@ -1,0 +1,15 @@
+/* The wait objects of completion queues, counters and event queues. */
+#ifndef RT_API_WAIT_OBJECT_H
+#define RT_API_WAIT_OBJECT_H
+
+#include <rdma/fi_eq.h>
+
+#include "prov/proto/watch.h"
+
+bool rt_wait_object_supported(enum fi_wait_obj kind);
+bool rt_wait_object_has_fd(enum fi_wait_obj kind);
+
+/* Answers FI_GETWAIT and FI_GETWAITOBJ. */
+int rt_wait_object_control(const struct rt_watch *watch, int command, void *argument);
+
+#endif

@@ -1,0 +1,76 @@
+/* A position in a caller's scattered buffers. */
+#ifndef RT_BASE_CURSOR_H
+#define RT_BASE_CURSOR_H
+
+#include <string.h>
+#include <sys/uio.h>
+
+#include "prov/base/number.h"
+
+enum { RT_IOV_LIMIT = 4 };
+
+/* The segments shrink from the front as bytes pass. Callers never go past the total. */
+struct rt_cursor {
+	size_t index;
+	struct iovec segments[RT_IOV_LIMIT];
+};
+
+static inline void rt_cursor_set(struct rt_cursor *cursor, const struct iovec *iov, size_t count)
+{
+	cursor->index = 0;
+	for (size_t i = 0; i < count; i++)
+		cursor->segments[i] = iov[i];
+}
+
+static inline void rt_cursor_set_one(struct rt_cursor *cursor, void *base, size_t length)
+{
+	cursor->index = 0;
+	cursor->segments[0] = (struct iovec){base, length};
+}
+
+/* Passes over the next contiguous run of 1 to `limit` bytes, and returns it. */
+static inline struct iovec rt_cursor_next(struct rt_cursor *cursor, size_t limit)
+{
+	struct iovec *segment = &cursor->segments[cursor->index];
+	struct iovec run;
+
+	while (!segment->iov_len)
+		segment = &cursor->segments[++cursor->index];
+	run = (struct iovec){segment->iov_base, rt_min(segment->iov_len, limit)};
+	segment->iov_base = (char *)segment->iov_base + run.iov_len;
+	segment->iov_len -= run.iov_len;
+	return run;
+}
+
+static inline void rt_cursor_gather(struct rt_cursor *cursor, void *to, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		struct iovec run = rt_cursor_next(cursor, length - done);
+
+		memcpy((char *)to + done, run.iov_base, run.iov_len);
+		done += run.iov_len;
+	}
+}
+
+static inline void rt_cursor_scatter(struct rt_cursor *cursor, const void *from, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		struct iovec run = rt_cursor_next(cursor, length - done);
+
+		memcpy(run.iov_base, (const char *)from + done, run.iov_len);
+		done += run.iov_len;
+	}
+}
+
+/* Saturates at SIZE_MAX, which every limit refuses. */
+static inline size_t rt_iov_length(const struct iovec *iov, size_t count)
+{
+	size_t total = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (__builtin_add_overflow(total, iov[i].iov_len, &total))
+			return SIZE_MAX;
+	return total;
+}
+
+#endif

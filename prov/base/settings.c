@@ -1,0 +1,213 @@
+/* Parses the settings. Case, and spaces around values and list items, do not matter. */
+#include "prov/base/settings.h"
+
+#include <ctype.h>
+#include <rdma/fi_errno.h>
+#include <string.h>
+#include <strings.h>
+
+#include "prov/base/log.h"
+
+/* Part of a setting's value; not terminated. */
+struct text {
+	const char *start;
+	size_t length;
+};
+
+struct choice {
+	const char *word;
+	int value;
+};
+
+struct setting {
+	const char *name;
+	const char *variable;
+	const char *choices;
+	const char *help;
+	/* Ends with a null word, whose value is the default. */
+	const struct choice *words;
+};
+
+static const struct setting rails_setting = {
+	"rails",
+	"FI_RATCHET_RAILS",
+	"auto, or a list of local and one PROVIDER[:DOMAIN], such as local,tcp:eth0",
+	"The transports to use. Without local, peers on one node use the network (default: auto)",
+	NULL,
+};
+
+static const struct setting progress_setting = {
+	"progress",
+	"FI_RATCHET_PROGRESS",
+	"auto or manual",
+	"Whether a thread serves requests (default: as the hints ask, else manual)",
+	(const struct choice[]){{"auto", RT_PROGRESS_AUTO},
+				{"manual", RT_PROGRESS_MANUAL},
+				{NULL, RT_PROGRESS_UNSET}},
+};
+
+static const struct setting profile_setting = {
+	"profile",
+	"FI_RATCHET_PROFILE",
+	"mpich or none",
+	"With mpich, the default windows of MPICH use the provider's atomics (default: none)",
+	(const struct choice[]){
+		{"mpich", RT_PROFILE_MPICH}, {"none", RT_PROFILE_NONE}, {NULL, RT_PROFILE_NONE}},
+};
+
+static const struct setting stats_setting = {
+	"stats",
+	"FI_RATCHET_STATS",
+	"1 or 0 (also yes, no, on, off, true, false)",
+	"Print a line of statistics to stderr when an endpoint closes (default: 0)",
+	(const struct choice[]){{"1", true},
+				{"yes", true},
+				{"on", true},
+				{"true", true},
+				{"0", false},
+				{"no", false},
+				{"off", false},
+				{"false", false},
+				{NULL, false}},
+};
+
+static void define(const struct setting *setting)
+{
+	fi_param_define(&rt_provider, setting->name, FI_PARAM_STRING, "%s. Values: %s.",
+			setting->help, setting->choices);
+}
+
+void rt_settings_define(void)
+{
+	define(&rails_setting);
+	define(&progress_setting);
+	define(&profile_setting);
+	define(&stats_setting);
+}
+
+static struct text trim(struct text text)
+{
+	while (text.length && isspace((unsigned char)text.start[0])) {
+		text.start++;
+		text.length--;
+	}
+	while (text.length && isspace((unsigned char)text.start[text.length - 1]))
+		text.length--;
+	return text;
+}
+
+/* Returns what precedes the first separator, and leaves what follows it in `rest`. */
+static struct text split(struct text *rest, char separator)
+{
+	const char *found = memchr(rest->start, separator, rest->length);
+	struct text first = {rest->start, found ? (size_t)(found - rest->start) : rest->length};
+	size_t used = first.length + (found ? 1 : 0);
+
+	*rest = trim((struct text){rest->start + used, rest->length - used});
+	return trim(first);
+}
+
+static bool is_word(struct text text, const char *word)
+{
+	return text.length == strlen(word) && strncasecmp(text.start, word, text.length) == 0;
+}
+
+static struct text value_of(const struct setting *setting)
+{
+	char *value = NULL;
+
+	if (fi_param_get_str(&rt_provider, setting->name, &value) || !value)
+		return (struct text){"", 0};
+	return trim((struct text){value, strlen(value)});
+}
+
+static int refuse(const struct setting *setting, const char *problem)
+{
+	enum { SHOWN = 100 };
+	struct text value = value_of(setting);
+
+	rt_tell_user("%s=\"%.*s\" %s; use %s", setting->variable,
+		     value.length < SHOWN ? (int)value.length : SHOWN, value.start, problem,
+		     setting->choices);
+	return -FI_EINVAL;
+}
+
+/* Returns the chosen word's value, or a negative error. */
+static int read_word(const struct setting *setting)
+{
+	struct text value = value_of(setting);
+	const struct choice *choice = setting->words;
+
+	while (choice->word && !is_word(value, choice->word))
+		choice++;
+	if (!choice->word && value.length)
+		return refuse(setting, "is not a known value");
+	return choice->value;
+}
+
+static bool copy_name(char name[RT_RAIL_NAME_SIZE], struct text text)
+{
+	if (text.length >= RT_RAIL_NAME_SIZE)
+		return false;
+	for (size_t i = 0; i < text.length; i++) {
+		if (!isgraph((unsigned char)text.start[i]) || text.start[i] == ';')
+			return false;
+		name[i] = (char)tolower((unsigned char)text.start[i]);
+	}
+	name[text.length] = '\0';
+	return true;
+}
+
+static int add_rail(struct rt_rail_choice *rails, struct text item)
+{
+	struct text provider = split(&item, ':');
+
+	if (is_word(provider, "local")) {
+		rails->local = true;
+		return item.length ? refuse(&rails_setting, "gives the local rail a domain") : 0;
+	}
+	if (is_word(provider, "auto"))
+		return refuse(&rails_setting, "has auto inside a list");
+	if (rails->network.provider[0])
+		return refuse(&rails_setting, "names more than one network rail");
+	if (!provider.length || is_word(provider, rt_provider.name) ||
+	    !copy_name(rails->network.provider, provider) ||
+	    !copy_name(rails->network.domain, item))
+		return refuse(&rails_setting, "has an item that is not a rail's name");
+	return 0;
+}
+
+static int read_rails(struct rt_rail_choice *rails)
+{
+	struct text rest = value_of(&rails_setting);
+
+	if (!rest.length || is_word(rest, "auto")) {
+		*rails = (struct rt_rail_choice){true, {"tcp", ""}, true};
+		return 0;
+	}
+
+	*rails = (struct rt_rail_choice){0};
+	while (rest.length) {
+		struct text item = split(&rest, ',');
+
+		if (item.length && add_rail(rails, item))
+			return -FI_EINVAL;
+	}
+	if (!rails->local && !rails->network.provider[0])
+		return refuse(&rails_setting, "names no rail");
+	return 0;
+}
+
+int rt_settings_read(struct rt_settings *settings)
+{
+	int progress = read_word(&progress_setting);
+	int profile = read_word(&profile_setting);
+	int stats = read_word(&stats_setting);
+
+	if (read_rails(&settings->rails) || progress < 0 || profile < 0 || stats < 0)
+		return -FI_EINVAL;
+	settings->progress = (enum rt_progress_setting)progress;
+	settings->profile = (enum rt_profile)profile;
+	settings->stats = stats;
+	return 0;
+}

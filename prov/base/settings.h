@@ -1,0 +1,48 @@
+/* The FI_RATCHET_* settings. */
+#ifndef RT_BASE_SETTINGS_H
+#define RT_BASE_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { RT_RAIL_NAME_SIZE = 64 };
+
+struct rt_rail_name {
+	char provider[RT_RAIL_NAME_SIZE];
+	/* Empty for the provider's best domain. */
+	char domain[RT_RAIL_NAME_SIZE];
+};
+
+struct rt_rail_choice {
+	bool local;
+	/* The provider is empty when there is no network rail. */
+	struct rt_rail_name network;
+	/* Nobody named the network rail, so a machine that lacks it still works. */
+	bool automatic;
+};
+
+enum rt_progress_setting {
+	RT_PROGRESS_UNSET,
+	RT_PROGRESS_AUTO,
+	RT_PROGRESS_MANUAL,
+};
+
+enum rt_profile {
+	RT_PROFILE_NONE,
+	RT_PROFILE_MPICH,
+};
+
+struct rt_settings {
+	struct rt_rail_choice rails;
+	enum rt_progress_setting progress;
+	enum rt_profile profile;
+	bool stats;
+};
+
+/* Declares the settings to libfabric, for `fi_info -e`. */
+void rt_settings_define(void);
+
+/* A wrong value gives -FI_EINVAL, and a line on stderr with the setting's choices. */
+int rt_settings_read(struct rt_settings *settings);
+
+#endif

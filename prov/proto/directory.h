@@ -1,0 +1,42 @@
+/* The addresses of an address vector, by index and by identity. Thread-safe. */
+#ifndef RT_PROTO_DIRECTORY_H
+#define RT_PROTO_DIRECTORY_H
+
+#include <pthread.h>
+#include <rdma/fabric.h>
+#include <stdatomic.h>
+
+#include "prov/base/table.h"
+#include "prov/rail/address.h"
+
+struct rt_directory {
+	/* Guards all but `removals`. Taken after an engine's lock. */
+	pthread_mutex_t lock;
+	/* A free entry has identity 0. */
+	struct rt_address *entries;
+	size_t count;
+	size_t capacity;
+	/* No entry below this one is free. */
+	size_t first_free;
+	/* Each identity's index, plus one. */
+	struct rt_table by_identity;
+	bool has_duplicates;
+	/* A change tells engines that what they remember by index is stale. */
+	_Atomic uint64_t removals;
+};
+
+void rt_directory_open(struct rt_directory *directory);
+void rt_directory_close(struct rt_directory *directory);
+
+/* Uses the lowest free index. */
+int rt_directory_insert(struct rt_directory *directory, const struct rt_address *address,
+			fi_addr_t *index);
+
+/* These fail with -FI_EADDRNOTAVAIL if the index is not in use. */
+int rt_directory_remove(struct rt_directory *directory, fi_addr_t index);
+int rt_directory_get(struct rt_directory *directory, fi_addr_t index, struct rt_address *address);
+
+/* Returns FI_ADDR_NOTAVAIL for a stranger. */
+fi_addr_t rt_directory_find(struct rt_directory *directory, uint64_t identity);
+
+#endif

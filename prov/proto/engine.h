@@ -1,0 +1,119 @@
+/* An engine is the protocol behind one endpoint: its rails, its peers and its operations. */
+#ifndef RT_PROTO_ENGINE_H
+#define RT_PROTO_ENGINE_H
+
+#include "atomics/cpu.h"
+#include "prov/base/pool.h"
+#include "prov/proto/counter.h"
+#include "prov/proto/directory.h"
+#include "prov/proto/keeper.h"
+#include "prov/proto/queue.h"
+#include "prov/proto/region.h"
+
+enum { RT_RAILS_MAX = 8 };
+
+enum rt_counted {
+	RT_COUNTED_SEND,
+	RT_COUNTED_RECEIVE,
+	RT_COUNTED_READ,
+	RT_COUNTED_WRITE,
+	RT_COUNTED_END,
+};
+
+/* Where operations are reported. Any may be NULL. Set before the engine starts. */
+struct rt_reports {
+	struct rt_queue *transmit;
+	struct rt_queue *receive;
+	struct rt_counter *counters[RT_COUNTED_END];
+};
+
+enum { RT_WATCHES_MAX = 2 + RT_COUNTED_END };
+
+/* Lists the watches of the queues and counters, and returns how many. */
+size_t rt_reports_watches(const struct rt_reports *reports,
+			  struct rt_watch *watches[RT_WATCHES_MAX]);
+
+struct rt_engine_options {
+	struct rt_rail_choice rails;
+	/* Where to listen. All zeros leaves it to the engine. */
+	struct rt_address source;
+	struct rt_regions *regions;
+	size_t transmit_depth;
+	/* The keeper may change the application's memory. */
+	bool automatic_progress;
+	/* Messages keep their order with one-sided operations. */
+	bool one_lane;
+	bool report_sources;
+	bool print_stats;
+};
+
+struct rt_stats {
+	uint64_t atomics_issued;
+	uint64_t atomics_by_datatype[RT_DATATYPE_COUNT];
+	uint64_t frames_reordered;
+};
+
+/* Posted receives and unmatched messages of one kind, tagged or not, oldest first. */
+struct rt_match_lists {
+	struct rt_list receives;
+	struct rt_list messages;
+};
+
+struct rt_engine {
+	/* Guards everything below but the keeper, along with the rails and the peers. */
+	pthread_mutex_t lock;
+	struct rt_engine_options options;
+	struct rt_address address;
+	struct rt_directory *directory;
+	struct rt_reports reports;
+	struct rt_rail *rails[RT_RAILS_MAX];
+	size_t rail_count;
+
+	struct rt_list peers;
+	struct rt_table peers_by_identity;
+	/* A cache, good while the directory's `removals` equals `removals_seen`. */
+	struct rt_peer **peers_by_index;
+	size_t peers_by_index_count;
+	uint64_t removals_seen;
+	size_t connecting_count;
+	/* Peers with something to send; with frames held back; and with a link that has ended. */
+	struct rt_list unflushed;
+	struct rt_list holding;
+	struct rt_list failing;
+
+	struct rt_pool operations;
+	/* Operations that count against the transmit depth. */
+	size_t operation_count;
+	/* Sends whose envelope has left, by id. They do not count, or they could block the rest. */
+	struct rt_table offers;
+	uint64_t next_offer;
+	/* The last operation had FI_MORE. */
+	bool more_promised;
+
+	struct rt_pool receives;
+	struct rt_match_lists untagged;
+	struct rt_match_lists tagged;
+	struct rt_list claimed;
+	size_t min_multi_receive;
+
+	struct rt_cpu cpu;
+	/* This pass of progress may change the application's memory. */
+	bool may_apply;
+	uint64_t passes;
+	uint64_t next_tend;
+	struct rt_stats stats;
+
+	bool started;
+	struct rt_keeper keeper;
+};
+
+/* Opens the rails, so the address is known. Nothing moves until the engine starts. */
+int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options);
+
+/* The directory and the reports must be set. */
+int rt_engine_start(struct rt_engine *engine);
+
+/* Lets what was sent reach its peers, then discards every operation without a report. */
+void rt_engine_close(struct rt_engine *engine);
+
+#endif

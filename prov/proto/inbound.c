@@ -1,0 +1,257 @@
+/* Sequencing and dispatch. Applying a frame never blocks, so no kind of traffic stops another. */
+#include "prov/proto/inbound.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/proto/origin.h"
+#include "prov/proto/receive.h"
+#include "prov/proto/send.h"
+#include "prov/proto/target.h"
+
+enum {
+	/* A sender that the window stops has always sent enough to be owed an ack. */
+	ACK_EVERY = RT_WINDOW / 4,
+};
+
+struct held_frame {
+	struct rt_list node;
+	struct rt_frame_header header;
+	size_t size;
+	uint64_t records[];
+};
+
+enum selection {
+	/* Pulls and credits: they need no order and leave the application's memory alone. */
+	SELECT_PROMPT = 1 << 0,
+	SELECT_ORDERED = 1 << 1,
+	SELECT_ALL = SELECT_PROMPT | SELECT_ORDERED,
+};
+
+static enum selection selection_of(const struct rt_record *record)
+{
+	return record->head.type == RT_RECORD_PULL || record->head.type == RT_RECORD_CREDIT
+		       ? SELECT_PROMPT
+		       : SELECT_ORDERED;
+}
+
+/* Returns false if the record breaks the protocol. */
+static bool dispatch(struct rt_target *target, const struct rt_record *record)
+{
+	switch (record->head.type) {
+	case RT_RECORD_RESULT:
+		return rt_origin_result(target->peer, record);
+	case RT_RECORD_REFUSAL:
+		return rt_origin_refusal(target->peer, record);
+	case RT_RECORD_EAGER:
+	case RT_RECORD_ENVELOPE:
+		return rt_receive_message(target->peer, record);
+	case RT_RECORD_PAYLOAD:
+		return rt_receive_payload(target->peer, record);
+	case RT_RECORD_PULL:
+		return rt_send_pulled(target->peer, record);
+	case RT_RECORD_CREDIT:
+		return rt_send_credited(target->peer, record);
+	default:
+		rt_target_serve(target, record);
+		return true;
+	}
+}
+
+static void run_records(struct rt_peer *peer, const void *records, size_t size,
+			enum selection selection)
+{
+	struct rt_target target = {.peer = peer};
+	size_t offset = 0;
+
+	while (offset < size && peer->state < RT_PEER_BROKEN) {
+		struct rt_record record;
+		size_t used = rt_record_parse((const char *)records + offset, size - offset, &record);
+
+		if (!used || ((selection_of(&record) & selection) && !dispatch(&target, &record)))
+			rt_peer_break(peer, -FI_EIO, "it sent a malformed or unexpected record");
+		offset += used;
+	}
+	rt_target_release(&target);
+}
+
+static void take_served(struct rt_peer *peer, uint32_t served)
+{
+	if (peer->state < RT_PEER_BROKEN && !rt_origin_served(peer, served))
+		rt_peer_break(peer, -FI_EIO, "it reported a request that it cannot have served");
+}
+
+static void take_late_served(struct rt_peer *peer)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+
+	if (inbound->has_late && !rt_before(inbound->sequence, inbound->late_sequence)) {
+		inbound->has_late = false;
+		take_served(peer, inbound->late_served);
+	}
+}
+
+static void apply(struct rt_peer *peer, const struct rt_frame_header *header, const void *records,
+		  size_t size, enum selection selection)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+
+	run_records(peer, records, size, selection);
+	peer->inbound.sequence += (uint32_t)size;
+	take_served(peer, header->served);
+	take_late_served(peer);
+
+	if ((header->flags & RT_FRAME_ACK_NOW) ||
+	    peer->inbound.sequence - outbound->ack_sent >= ACK_EVERY) {
+		outbound->ack_due = true;
+		rt_peer_needs_flush(peer);
+	}
+}
+
+static size_t apply_held(struct rt_peer *peer)
+{
+	struct rt_list *held = &peer->inbound.held;
+	size_t count = 0;
+
+	while (!rt_list_empty(held)) {
+		struct held_frame *frame = rt_list_first(held, struct held_frame, node);
+
+		if (frame->header.sequence != peer->inbound.sequence)
+			break;
+		apply(peer, &frame->header, frame->records, frame->size, SELECT_ORDERED);
+		free(rt_list_pop(held));
+		count++;
+	}
+	rt_list_remove(&peer->holding_node);
+	return count;
+}
+
+size_t rt_inbound_apply_held(struct rt_engine *engine)
+{
+	size_t count = 0;
+
+	rt_list_each(node, &engine->holding)
+		count += apply_held(rt_container(node, struct rt_peer, holding_node));
+	return count;
+}
+
+static uint32_t end_of(const struct held_frame *frame)
+{
+	return frame->header.sequence + (uint32_t)frame->size;
+}
+
+/* Returns the node that the frame goes before, or NULL if it overlaps one that is held. */
+static struct rt_list *place_for(struct rt_peer *peer, uint32_t sequence, size_t size)
+{
+	struct rt_list *held = &peer->inbound.held, *after = held;
+	uint32_t previous_end = peer->inbound.sequence;
+
+	while (after->prev != held) {
+		struct held_frame *frame = rt_container(after->prev, struct held_frame, node);
+
+		if (!rt_before(sequence, end_of(frame))) {
+			previous_end = end_of(frame);
+			break;
+		}
+		if (rt_before(frame->header.sequence, sequence + (uint32_t)size))
+			return NULL;
+		after = after->prev;
+	}
+	if (previous_end != sequence)
+		peer->engine->stats.frames_reordered++;
+	return after;
+}
+
+static void hold(struct rt_peer *peer, const struct rt_frame_header *header, const void *records,
+		 size_t size)
+{
+	size_t ahead = header->sequence - peer->inbound.sequence;
+	struct rt_list *place =
+		ahead + size <= RT_WINDOW ? place_for(peer, header->sequence, size) : NULL;
+	struct held_frame *frame;
+
+	if (!place) {
+		rt_peer_break(peer, -FI_EIO, "it sent a frame twice, or outside the window");
+		return;
+	}
+	frame = malloc(sizeof(*frame) + size);
+	if (!frame) {
+		rt_peer_break(peer, -FI_ENOMEM, "no memory to hold a frame");
+		return;
+	}
+	frame->header = *header;
+	frame->size = size;
+	memcpy(frame->records, records, size);
+	rt_list_append(place, &frame->node);
+	if (!ahead)
+		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
+
+	run_records(peer, frame->records, size, SELECT_PROMPT);
+}
+
+static void take_header(struct rt_peer *peer, const struct rt_frame_header *header)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+
+	if (rt_before(outbound->acked, header->ack)) {
+		if (header->ack - outbound->acked > outbound->sequence - outbound->acked) {
+			rt_peer_break(peer, -FI_EIO, "it acknowledged more than was sent");
+			return;
+		}
+		if (outbound->sequence - outbound->acked > RT_WINDOW - RT_FRAME_MAX)
+			rt_peer_needs_flush(peer);
+		outbound->acked = header->ack;
+		rt_send_acked(peer);
+	}
+	if (header->flags & RT_FRAME_PROBE) {
+		outbound->flags |= RT_FRAME_ECHO;
+		rt_peer_needs_flush(peer);
+	}
+	if ((header->flags & RT_FRAME_ECHO) && peer->leave == RT_LEAVE_ASKED)
+		peer->leave = RT_LEAVE_GIVEN;
+}
+
+static void take_empty_frame(struct rt_peer *peer, const struct rt_frame_header *header)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+
+	if (!inbound->has_late || rt_before(inbound->late_served, header->served)) {
+		inbound->has_late = true;
+		inbound->late_sequence = header->sequence;
+		inbound->late_served = header->served;
+	}
+	take_late_served(peer);
+}
+
+void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size)
+{
+	const void *records = (const char *)frame + sizeof(struct rt_frame_header);
+	struct rt_frame_header header;
+
+	if (peer->state >= RT_PEER_BROKEN)
+		return;
+	if (size < sizeof(header) || size % sizeof(uint64_t)) {
+		rt_peer_break(peer, -FI_EIO, "it sent a truncated frame");
+		return;
+	}
+	memcpy(&header, frame, sizeof(header));
+	size -= sizeof(header);
+	peer->inbound.last_pass = peer->engine->passes;
+	take_header(peer, &header);
+
+	if (!size) {
+		take_empty_frame(peer, &header);
+	} else if (peer->engine->may_apply && header.sequence == peer->inbound.sequence) {
+		apply(peer, &header, records, size, SELECT_ALL);
+		if (!rt_list_empty(&peer->inbound.held))
+			apply_held(peer);
+	} else {
+		hold(peer, &header, records, size);
+	}
+}
+
+void rt_inbound_discard(struct rt_peer *peer)
+{
+	while (!rt_list_empty(&peer->inbound.held))
+		free(rt_list_pop(&peer->inbound.held));
+	rt_list_remove(&peer->holding_node);
+}

@@ -1,0 +1,15 @@
+/* Puts a peer's frames in sequence, and hands their records to those that act on them. */
+#ifndef RT_PROTO_INBOUND_H
+#define RT_PROTO_INBOUND_H
+
+#include "prov/proto/peer.h"
+
+/* Applies the frame, or holds a copy until its turn comes in a pass that may apply it. */
+void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size);
+
+/* Applies the held frames whose turn has come, and returns how many. */
+size_t rt_inbound_apply_held(struct rt_engine *engine);
+
+void rt_inbound_discard(struct rt_peer *peer);
+
+#endif

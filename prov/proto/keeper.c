@@ -1,0 +1,155 @@
+/* The keeper thread. */
+#include "prov/proto/keeper.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "prov/base/clock.h"
+#include "prov/proto/engine.h"
+#include "prov/proto/progress.h"
+
+/* It takes up to two ticks to see that the application has gone. */
+#define ALERT_TICK (400 * RT_MICROSECOND)
+#define DOZING_TICK (2 * RT_MILLISECOND)
+/* Staying alert for a while saves a busy application a system call for each alert. */
+#define ALERT_TIME (10 * RT_MILLISECOND)
+
+static atomic_bool halted;
+
+void rt_keeper_halt_all(void)
+{
+	atomic_store(&halted, true);
+}
+
+void rt_keeper_rouse(struct rt_keeper *keeper)
+{
+	atomic_store(&keeper->state, RT_KEEPER_DOZING);
+	eventfd_write(keeper->wake_fd, 1);
+}
+
+void rt_keeper_alert(struct rt_keeper *keeper)
+{
+	if (atomic_load_explicit(&keeper->alerted, memory_order_relaxed))
+		return;
+	atomic_store(&keeper->alerted, true);
+	if (atomic_load(&keeper->state) != RT_KEEPER_ALERT)
+		rt_keeper_rouse(keeper);
+}
+
+void rt_keeper_invite(struct rt_keeper *keeper)
+{
+	atomic_store(&keeper->application_polled, false);
+	if (atomic_load(&keeper->state) != RT_KEEPER_WATCHING)
+		rt_keeper_rouse(keeper);
+}
+
+static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t duration)
+{
+	struct pollfd fds[1 + RT_RAILS_MAX * RT_RAIL_FDS_MAX] = {{engine->keeper.wake_fd, POLLIN, 0}};
+	struct timespec timeout = rt_timespec(duration);
+	nfds_t count = 1;
+	eventfd_t ignored;
+
+	for (size_t i = 0; i < rail_count; i++)
+		for (size_t j = 0; j < engine->rails[i]->fd_count; j++)
+			fds[count++] = (struct pollfd){engine->rails[i]->fds[j], POLLIN, 0};
+	ppoll(fds, count, duration == RT_NEVER ? NULL : &timeout, NULL);
+	if (fds[0].revents)
+		eventfd_read(engine->keeper.wake_fd, &ignored);
+}
+
+static void stand_by(struct rt_engine *engine, uint64_t *alert_until)
+{
+	struct rt_keeper *keeper = &engine->keeper;
+	uint64_t now = rt_now();
+
+	/* The state comes first: an alert that this misses then sees it, and wakes the thread. */
+	atomic_store(&keeper->state, now < *alert_until ? RT_KEEPER_ALERT : RT_KEEPER_DOZING);
+	if (atomic_exchange(&keeper->alerted, false)) {
+		*alert_until = now + ALERT_TIME;
+		atomic_store(&keeper->state, RT_KEEPER_ALERT);
+	}
+	atomic_store_explicit(&keeper->tend_due, true, memory_order_relaxed);
+	sleep_on(engine, 0, now < *alert_until ? ALERT_TICK : DOZING_TICK);
+}
+
+static bool arm_rails(struct rt_engine *engine)
+{
+	for (size_t i = 0; i < engine->rail_count; i++)
+		if (!engine->rails[i]->ops->arm(engine->rails[i]))
+			return false;
+	return true;
+}
+
+/* Returns true if a rail would not arm although it had nothing to deliver. */
+static bool take_over(struct rt_engine *engine, bool was_refused)
+{
+	struct rt_keeper *keeper = &engine->keeper;
+	bool worked, armed, must_retry;
+
+	pthread_mutex_lock(&engine->lock);
+	atomic_store(&keeper->state, RT_KEEPER_ALERT);
+	worked = rt_progress_in_background(engine);
+	armed = !worked && arm_rails(engine);
+	must_retry = rt_progress_must_retry(engine);
+	atomic_store(&keeper->alerted, false);
+	atomic_store(&keeper->state, armed ? RT_KEEPER_WATCHING : RT_KEEPER_ALERT);
+	pthread_mutex_unlock(&engine->lock);
+
+	if (armed)
+		sleep_on(engine, engine->rail_count, must_retry ? ALERT_TICK : RT_NEVER);
+	else if (!worked && was_refused)
+		sleep_on(engine, 0, ALERT_TICK);
+	return !worked && !armed;
+}
+
+static void *keep(void *argument)
+{
+	struct rt_engine *engine = argument;
+	struct rt_keeper *keeper = &engine->keeper;
+	uint64_t alert_until = 0;
+	bool refused = false;
+
+	pthread_setname_np(pthread_self(), "ratchet");
+	while (!atomic_load(&keeper->stopping) && !atomic_load(&halted)) {
+		if (atomic_exchange(&keeper->application_polled, false))
+			stand_by(engine, &alert_until);
+		else
+			refused = take_over(engine, refused);
+	}
+	return NULL;
+}
+
+int rt_keeper_start(struct rt_engine *engine)
+{
+	struct rt_keeper *keeper = &engine->keeper;
+	sigset_t all, previous;
+	int ret;
+
+	keeper->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (keeper->wake_fd < 0)
+		return -errno;
+
+	/* The thread inherits this mask, and so takes none of the application's signals. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	ret = pthread_create(&keeper->thread, NULL, keep, engine);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	if (ret) {
+		close(keeper->wake_fd);
+		keeper->wake_fd = -1;
+	}
+	return -ret;
+}
+
+void rt_keeper_stop(struct rt_keeper *keeper)
+{
+	atomic_store(&keeper->stopping, true);
+	eventfd_write(keeper->wake_fd, 1);
+	pthread_join(keeper->thread, NULL);
+	close(keeper->wake_fd);
+	keeper->wake_fd = -1;
+}

@@ -1,0 +1,202 @@
+/* Matches the application's receives against the messages that came first. */
+#include "prov/proto/match.h"
+
+#include <rdma/fi_errno.h>
+#include <rdma/fi_tagged.h>
+
+#include "prov/proto/progress.h"
+#include "prov/proto/receive.h"
+#include "prov/proto/transmit.h"
+
+static int read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
+			struct rt_pattern *pattern)
+{
+	struct rt_address address = {0};
+	int ret = 0;
+
+	if (post->source != FI_ADDR_UNSPEC)
+		ret = rt_directory_get(engine->directory, post->source, &address);
+	*pattern = (struct rt_pattern){address.identity, post->tag, post->ignore};
+	return ret;
+}
+
+static struct rt_receive *receive_new(struct rt_engine *engine, const struct rt_receive_post *post)
+{
+	struct rt_receive *receive = rt_pool_get(&engine->receives);
+
+	if (!receive)
+		return NULL;
+	rt_list_init(&receive->node);
+	receive->context = post->context;
+	receive->flags = post->flags;
+	rt_cursor_set(&receive->buffer, post->iov, post->iov_count);
+	receive->capacity = rt_iov_length(post->iov, post->iov_count);
+	receive->received = 0;
+	receive->whole = NULL;
+	receive->part_start = NULL;
+	receive->open_parts = 0;
+	receive->has_been_cut = false;
+	receive->multi_state = RT_MULTI_POSTED;
+	return receive;
+}
+
+static void message_free(struct rt_message *message)
+{
+	rt_list_remove(&message->node);
+	free(message);
+}
+
+static int post_receive(struct rt_engine *engine, const struct rt_receive_post *post,
+			const struct rt_pattern *pattern)
+{
+	struct rt_match_lists *lists = rt_match_lists_for(engine, post->flags);
+	struct rt_receive *receive = receive_new(engine, post);
+
+	if (!receive)
+		return -FI_ENOMEM;
+	receive->pattern = *pattern;
+	rt_list_append(&lists->receives, &receive->node);
+
+	rt_list_each(node, &lists->messages) {
+		struct rt_message *message = rt_container(node, struct rt_message, node);
+		enum rt_match match;
+
+		if (!rt_pattern_matches(pattern, &message->envelope))
+			continue;
+		match = rt_receive_match(engine, receive, &message->envelope, message->payload);
+		if (match != RT_MATCH_NO_ROOM)
+			message_free(message);
+		if (match != RT_MATCH_TAKEN_AND_OPEN)
+			break;
+	}
+	return 0;
+}
+
+static void report_found(struct rt_engine *engine, void *context, const struct rt_message *message)
+{
+	struct rt_completion completion = rt_receive_completion(engine, context, &message->envelope);
+
+	rt_queue_push(engine->reports.receive, &completion);
+}
+
+static void report_not_found(struct rt_engine *engine, const struct rt_receive_post *post)
+{
+	struct rt_completion completion = {
+		.entry = {.op_context = post->context,
+			  .flags = FI_RECV | FI_TAGGED,
+			  .tag = post->tag},
+		.source = FI_ADDR_NOTAVAIL,
+		.error = FI_ENOMSG,
+	};
+
+	rt_queue_push(engine->reports.receive, &completion);
+}
+
+static void discard(struct rt_engine *engine, struct rt_message *message)
+{
+	rt_receive_drop(engine, &message->envelope);
+	message_free(message);
+}
+
+static void peek(struct rt_engine *engine, const struct rt_receive_post *post,
+		 const struct rt_pattern *pattern)
+{
+	rt_progress_locked(engine);
+	rt_list_each(node, &engine->tagged.messages) {
+		struct rt_message *message = rt_container(node, struct rt_message, node);
+
+		if (!rt_pattern_matches(pattern, &message->envelope))
+			continue;
+		report_found(engine, post->context, message);
+		if (post->flags & FI_DISCARD) {
+			discard(engine, message);
+		} else if (post->flags & FI_CLAIM) {
+			message->claim = post->context;
+			rt_list_move(&engine->claimed, node);
+		}
+		return;
+	}
+	report_not_found(engine, post);
+}
+
+static int take_claimed(struct rt_engine *engine, const struct rt_receive_post *post,
+			struct rt_message *message)
+{
+	struct rt_receive *receive;
+
+	if (post->flags & FI_DISCARD) {
+		report_found(engine, post->context, message);
+		discard(engine, message);
+		return 0;
+	}
+	receive = receive_new(engine, post);
+	if (!receive)
+		return -FI_ENOMEM;
+	rt_receive_match(engine, receive, &message->envelope, message->payload);
+	message_free(message);
+	return 0;
+}
+
+static int claim(struct rt_engine *engine, const struct rt_receive_post *post)
+{
+	rt_list_each(node, &engine->claimed) {
+		struct rt_message *message = rt_container(node, struct rt_message, node);
+
+		if (message->claim == post->context)
+			return take_claimed(engine, post, message);
+	}
+	return -FI_ENOMSG;
+}
+
+static int post_locked(struct rt_engine *engine, const struct rt_receive_post *post)
+{
+	struct rt_pattern pattern;
+	int ret;
+
+	if (!engine->started)
+		return -FI_EOPBADSTATE;
+	if ((post->flags & (FI_PEEK | FI_DISCARD)) && !engine->reports.receive)
+		return -FI_ENOCQ;
+	if ((post->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
+		return claim(engine, post);
+
+	ret = read_pattern(engine, post, &pattern);
+	if (ret)
+		return ret;
+	if (!(post->flags & FI_PEEK))
+		return post_receive(engine, post, &pattern);
+	peek(engine, post, &pattern);
+	return 0;
+}
+
+ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *post)
+{
+	int ret;
+
+	pthread_mutex_lock(&engine->lock);
+	ret = post_locked(engine, post);
+	rt_transmit_flush_all(engine);
+	pthread_mutex_unlock(&engine->lock);
+	return ret;
+}
+
+static bool cancel_in(struct rt_engine *engine, struct rt_match_lists *lists, void *context)
+{
+	rt_list_each(node, &lists->receives) {
+		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
+
+		if (receive->context == context) {
+			rt_receive_cancel(engine, receive);
+			return true;
+		}
+	}
+	return false;
+}
+
+void rt_match_cancel(struct rt_engine *engine, void *context)
+{
+	pthread_mutex_lock(&engine->lock);
+	if (!cancel_in(engine, &engine->tagged, context))
+		cancel_in(engine, &engine->untagged, context);
+	pthread_mutex_unlock(&engine->lock);
+}

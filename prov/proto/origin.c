@@ -1,0 +1,188 @@
+/* Requests are numbered in the order they leave, and the target serves and answers in that order. */
+#include "prov/proto/origin.h"
+
+#include "prov/proto/outbound.h"
+
+static uint8_t rights_of(const struct rt_operation *operation)
+{
+	bool reads = operation->flags & FI_READ;
+	bool writes = operation->flags & FI_ATOMIC ? operation->op != FI_ATOMIC_READ : !reads;
+
+	return (reads ? RT_RECORD_READS : 0) | (writes ? RT_RECORD_WRITES : 0);
+}
+
+static size_t piece_limit(const struct rt_operation *operation)
+{
+	return operation->flags & FI_ATOMIC && rt_op_compares(operation->op) ? RT_PIECE_MAX / 2
+									     : RT_PIECE_MAX;
+}
+
+static void note_emitted(struct rt_operation *operation, bool last)
+{
+	struct rt_outgoing *outgoing = &operation->peer->outgoing;
+
+	if (!outgoing->issuing)
+		rt_list_move(&outgoing->requested, &operation->node);
+	outgoing->issuing = last ? NULL : operation;
+}
+
+/* A request of several pieces names its whole ranges first, so a bad one changes nothing. */
+static bool needs_check(const struct rt_operation *operation)
+{
+	return operation->remote_checked < operation->remote_count &&
+	       (operation->remote_count > 1 || operation->length > piece_limit(operation));
+}
+
+static bool emit_check(struct rt_operation *operation)
+{
+	const struct fi_rma_iov *range = &operation->remote[operation->remote_checked];
+	struct rt_record record = {
+		.head = {.type = RT_RECORD_CHECK, .flags = rights_of(operation)},
+		.remote = {range->key, range->addr, range->len},
+	};
+
+	if (!rt_outbound_add(operation->peer, &record))
+		return false;
+	operation->remote_checked++;
+	note_emitted(operation, false);
+	return true;
+}
+
+static bool emit_abort(struct rt_operation *operation)
+{
+	struct rt_record record = {.head = {.type = RT_RECORD_ABORT, .flags = RT_RECORD_LAST}};
+
+	if (!rt_outbound_add(operation->peer, &record))
+		return false;
+	note_emitted(operation, true);
+	return true;
+}
+
+static struct rt_record_head piece_head(const struct rt_operation *operation, size_t length)
+{
+	struct rt_record_head head = {
+		.type = operation->flags & FI_READ ? RT_RECORD_READ : RT_RECORD_WRITE,
+		.flags = rights_of(operation),
+		.datatype = operation->datatype,
+		.op = operation->op,
+		.length = (uint32_t)length,
+	};
+
+	if (operation->flags & FI_ATOMIC)
+		head.type = RT_RECORD_ATOMIC;
+	if (operation->issued + length == operation->length)
+		head.flags |= RT_RECORD_LAST |
+			      (operation->flags & FI_REMOTE_CQ_DATA ? RT_RECORD_CQ_DATA : 0);
+	return head;
+}
+
+static bool emit_piece(struct rt_operation *operation)
+{
+	struct rt_outgoing *outgoing = &operation->peer->outgoing;
+	struct fi_rma_iov *range = &operation->remote[operation->remote_index];
+	size_t length = rt_min(range->len, piece_limit(operation));
+	size_t results = operation->flags & FI_READ ? length : 0;
+	struct rt_record record = {
+		.head = piece_head(operation, length),
+		.remote = {range->key, range->addr, 0},
+		.cq_data = operation->cq_data,
+	};
+	size_t buffers = rt_record_buffers(&record.head);
+	uint8_t *payload;
+
+	if (outgoing->results_due + results > RT_RESULT_CREDIT)
+		return false;
+	payload = rt_outbound_add(operation->peer, &record);
+	if (!payload)
+		return false;
+	if (buffers >= 1)
+		rt_cursor_gather(&operation->source, payload, length);
+	if (buffers == 2)
+		rt_cursor_gather(&operation->compare, payload + rt_padded(length), length);
+
+	outgoing->results_due += results;
+	operation->issued += length;
+	range->addr += length;
+	range->len -= length;
+	if (!range->len)
+		operation->remote_index++;
+	note_emitted(operation, record.head.flags & RT_RECORD_LAST);
+	return true;
+}
+
+bool rt_origin_emit(struct rt_operation *operation)
+{
+	if (operation->refusal)
+		return emit_abort(operation);
+	return needs_check(operation) ? emit_check(operation) : emit_piece(operation);
+}
+
+static struct rt_operation *oldest_request(struct rt_peer *peer)
+{
+	struct rt_list *requested = &peer->outgoing.requested;
+
+	return rt_list_empty(requested) ? NULL : rt_list_first(requested, struct rt_operation, node);
+}
+
+static size_t results_missing(const struct rt_operation *operation)
+{
+	return operation->flags & FI_READ ? operation->issued - operation->received : 0;
+}
+
+bool rt_origin_served(struct rt_peer *peer, uint32_t served)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	while (rt_before(outgoing->requests_completed, served)) {
+		struct rt_operation *operation = oldest_request(peer);
+
+		if (!operation || operation == outgoing->issuing || results_missing(operation))
+			return false;
+		outgoing->requests_completed++;
+		rt_transmit_complete(operation,
+				     operation->refusal ? rt_refusal_errno(operation->refusal) : 0);
+	}
+	return true;
+}
+
+/* A reply shows that every earlier request has been served. */
+static struct rt_operation *request_of(struct rt_peer *peer, const struct rt_record *reply)
+{
+	if (!rt_origin_served(peer, (uint32_t)reply->request) ||
+	    reply->request != peer->outgoing.requests_completed)
+		return NULL;
+	return oldest_request(peer);
+}
+
+static void restore_credit(struct rt_operation *operation, size_t length)
+{
+	struct rt_outgoing *outgoing = &operation->peer->outgoing;
+
+	if (outgoing->results_due > RT_RESULT_CREDIT - RT_PIECE_MAX)
+		rt_peer_needs_flush(operation->peer);
+	outgoing->results_due -= length;
+	operation->received += length;
+}
+
+bool rt_origin_result(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_operation *operation = request_of(peer, record);
+
+	if (!operation || record->head.length > results_missing(operation))
+		return false;
+	rt_cursor_scatter(&operation->result, record->payload, record->head.length);
+	restore_credit(operation, record->head.length);
+	return true;
+}
+
+bool rt_origin_refusal(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_operation *operation = request_of(peer, record);
+
+	if (!operation || record->head.op == RT_REFUSAL_NONE || record->head.op >= RT_REFUSAL_END)
+		return false;
+	operation->refusal = record->head.op;
+	restore_credit(operation, results_missing(operation));
+	rt_peer_needs_flush(peer);
+	return true;
+}

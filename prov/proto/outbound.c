@@ -1,0 +1,155 @@
+/* Opening and sending frames, and the backlog of replies. */
+#include "prov/proto/outbound.h"
+
+#include <rdma/fi_errno.h>
+
+struct waiting_reply {
+	struct rt_list node;
+	size_t size;
+	size_t results;
+	uint64_t bytes[];
+};
+
+static size_t record_bytes(const struct rt_outbound *outbound)
+{
+	return outbound->link ? outbound->used - sizeof(struct rt_frame_header) : 0;
+}
+
+uint32_t rt_outbound_position(const struct rt_peer *peer)
+{
+	return peer->outbound.sequence + (uint32_t)record_bytes(&peer->outbound);
+}
+
+/* A request is not reported as served ahead of its reply. */
+static uint32_t reportable_served(const struct rt_peer *peer)
+{
+	return rt_list_empty(&peer->outbound.backlog) ? peer->incoming.served
+						      : peer->outbound.served_sent;
+}
+
+static void send_frame(struct rt_peer *peer)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+	struct rt_link *link = outbound->link;
+	size_t size = outbound->used;
+	struct rt_frame_header header = {
+		.sequence = outbound->sequence,
+		.ack = peer->inbound.sequence,
+		.served = reportable_served(peer),
+		.flags = outbound->flags,
+	};
+
+	memcpy(outbound->frame, &header, sizeof(header));
+	outbound->sequence = rt_outbound_position(peer);
+	outbound->ack_sent = header.ack;
+	outbound->served_sent = header.served;
+	outbound->ack_due = false;
+	outbound->flags = 0;
+	outbound->link = NULL;
+	outbound->used = 0;
+	outbound->room = 0;
+
+	link->rail->stats.frames_sent++;
+	link->rail->stats.bytes_sent += size;
+	link->rail->empty_polls = 0;
+	link->rail->ops->commit(link, size);
+}
+
+bool rt_outbound_open(struct rt_peer *peer, size_t size)
+{
+	const size_t header = sizeof(struct rt_frame_header);
+	struct rt_outbound *outbound = &peer->outbound;
+	size_t window, room;
+
+	if (outbound->link)
+		send_frame(peer);
+	window = RT_WINDOW - (outbound->sequence - outbound->acked);
+	if (peer->state != RT_PEER_UP || window < size)
+		return false;
+
+	outbound->frame = peer->link->rail->ops->reserve(peer->link, header + size, &room);
+	if (!outbound->frame) {
+		outbound->rail_full = true;
+		return false;
+	}
+	outbound->link = peer->link;
+	outbound->used = header;
+	outbound->room = rt_min(room, header + window);
+	return true;
+}
+
+static uint8_t *add_to_backlog(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+	size_t results = record->head.type == RT_RECORD_RESULT ? record->head.length : 0;
+	size_t size = rt_record_size(&record->head);
+	struct waiting_reply *reply;
+
+	if (outbound->backlog_results + results > RT_RESULT_CREDIT) {
+		rt_peer_break(peer, -FI_EIO, "it asked for more results than its credit");
+		return NULL;
+	}
+	reply = malloc(sizeof(*reply) + size);
+	if (!reply) {
+		rt_peer_break(peer, -FI_ENOMEM, "no memory for a reply");
+		return NULL;
+	}
+	reply->size = size;
+	reply->results = results;
+	outbound->backlog_results += results;
+	rt_list_append(&outbound->backlog, &reply->node);
+	return rt_record_write(record, reply->bytes);
+}
+
+uint8_t *rt_outbound_reply(struct rt_peer *peer, const struct rt_record *record)
+{
+	uint8_t *payload = NULL;
+
+	rt_peer_needs_flush(peer);
+	if (rt_list_empty(&peer->outbound.backlog))
+		payload = rt_outbound_add(peer, record);
+	return payload ? payload : add_to_backlog(peer, record);
+}
+
+static void drop_first_reply(struct rt_outbound *outbound)
+{
+	struct waiting_reply *reply =
+		rt_container(rt_list_pop(&outbound->backlog), struct waiting_reply, node);
+
+	outbound->backlog_results -= reply->results;
+	free(reply);
+}
+
+bool rt_outbound_send_backlog(struct rt_peer *peer)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+
+	while (!rt_list_empty(&outbound->backlog)) {
+		struct waiting_reply *reply =
+			rt_list_first(&outbound->backlog, struct waiting_reply, node);
+		void *space = rt_outbound_claim(peer, reply->size);
+
+		if (!space)
+			return false;
+		memcpy(space, reply->bytes, reply->size);
+		drop_first_reply(outbound);
+	}
+	return true;
+}
+
+void rt_outbound_finish(struct rt_peer *peer)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+
+	if (!outbound->link && (outbound->ack_due || outbound->flags ||
+				outbound->served_sent != reportable_served(peer)))
+		rt_outbound_open(peer, 0);
+	if (outbound->link)
+		send_frame(peer);
+}
+
+void rt_outbound_discard(struct rt_peer *peer)
+{
+	while (!rt_list_empty(&peer->outbound.backlog))
+		drop_first_reply(&peer->outbound);
+}

@@ -1,0 +1,225 @@
+/* A peer's life: finding it, and losing it. */
+#include "prov/proto/peer.h"
+
+#include <inttypes.h>
+#include <rdma/fi_errno.h>
+#include <sys/random.h>
+
+#include "prov/base/log.h"
+#include "prov/proto/handshake.h"
+#include "prov/proto/inbound.h"
+#include "prov/proto/outbound.h"
+#include "prov/proto/receive.h"
+#include "prov/proto/transmit.h"
+
+/* A draining peer is given up after this many passes that bring no frame from it. */
+enum { QUIET_PASSES = 2 };
+
+static void init_lists(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+	struct rt_list *lists[] = {
+		&peer->links,
+		&peer->outbound.backlog,
+		&peer->inbound.held,
+		&outgoing->fenced,
+		&outgoing->lanes[RT_LANE_REQUESTS],
+		&outgoing->lanes[RT_LANE_MESSAGES],
+		&outgoing->requested,
+		&outgoing->offered,
+		&outgoing->streaming,
+		&outgoing->unconfirmed,
+		&peer->incoming.pulling,
+		&peer->unflushed_node,
+		&peer->holding_node,
+		&peer->failing_node,
+	};
+
+	for (size_t i = 0; i < RT_COUNT(lists); i++)
+		rt_list_init(lists[i]);
+}
+
+struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
+{
+	struct rt_peer *peer = calloc(1, sizeof(*peer));
+
+	if (!peer || getentropy(&peer->pairing, sizeof(peer->pairing)) ||
+	    rt_table_put(&engine->peers_by_identity, identity, peer)) {
+		free(peer);
+		return NULL;
+	}
+	peer->pairing |= 1;
+	peer->engine = engine;
+	peer->identity = identity;
+	peer->state = RT_PEER_CONNECTING;
+	peer->outgoing.eager_credit = RT_EAGER_CREDIT;
+	init_lists(peer);
+	rt_list_append(&engine->peers, &peer->node);
+	engine->connecting_count++;
+	return peer;
+}
+
+void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state)
+{
+	if (peer->state == RT_PEER_CONNECTING)
+		peer->engine->connecting_count--;
+	peer->state = state;
+}
+
+void rt_peer_add_link(struct rt_peer *peer, struct rt_link *link)
+{
+	link->peer = peer;
+	rt_list_append(&peer->links, &link->peer_node);
+}
+
+static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int error)
+{
+	if (peer->state >= state)
+		return;
+	rt_peer_set_state(peer, state);
+	peer->error = error;
+	peer->inbound.last_pass = peer->engine->passes;
+	rt_list_append_once(&peer->engine->failing, &peer->failing_node);
+	rt_keeper_alert(&peer->engine->keeper);
+}
+
+void rt_peer_drain(struct rt_peer *peer, int error)
+{
+	rt_info("peer %016" PRIx64 ": link ended: %s\n", peer->identity, fi_strerror(-error));
+	start_failing(peer, RT_PEER_DRAINING, error);
+}
+
+void rt_peer_break(struct rt_peer *peer, int error, const char *reason)
+{
+	rt_warn("peer %016" PRIx64 " is dropped: %s\n", peer->identity, reason);
+	start_failing(peer, RT_PEER_BROKEN, error);
+}
+
+static void lose(struct rt_peer *peer)
+{
+	rt_peer_set_state(peer, RT_PEER_LOST);
+	while (!rt_list_empty(&peer->links)) {
+		struct rt_link *link =
+			rt_container(rt_list_pop(&peer->links), struct rt_link, peer_node);
+
+		link->rail->ops->disconnect(link);
+	}
+	peer->link = NULL;
+
+	rt_transmit_fail_all(peer);
+	rt_receive_fail_pulls(peer);
+	rt_outbound_discard(peer);
+	rt_inbound_discard(peer);
+	rt_list_remove(&peer->unflushed_node);
+	rt_list_remove(&peer->failing_node);
+}
+
+size_t rt_peer_reap(struct rt_engine *engine)
+{
+	size_t count = 0;
+
+	rt_list_each(node, &engine->failing) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, failing_node);
+		bool drained = engine->passes - peer->inbound.last_pass >= QUIET_PASSES &&
+			       !rt_list_linked(&peer->holding_node);
+
+		if (drained || peer->state == RT_PEER_BROKEN) {
+			lose(peer);
+			count++;
+		}
+	}
+	return count;
+}
+
+static void forget_indices(struct rt_engine *engine)
+{
+	free(engine->peers_by_index);
+	engine->peers_by_index = NULL;
+	engine->peers_by_index_count = 0;
+}
+
+void rt_peer_free(struct rt_peer *peer)
+{
+	if (!peer->error)
+		peer->error = -FI_ECANCELED;
+	lose(peer);
+	forget_indices(peer->engine);
+	rt_table_remove(&peer->engine->peers_by_identity, peer->identity);
+	rt_list_remove(&peer->node);
+	free(peer);
+}
+
+/* Removing an address and inserting it again is how an application retries a lost peer. */
+static void note_removals(struct rt_engine *engine, uint64_t removals)
+{
+	engine->removals_seen = removals;
+	forget_indices(engine);
+	rt_list_each(node, &engine->peers) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
+
+		if (peer->state == RT_PEER_LOST)
+			rt_peer_free(peer);
+	}
+}
+
+/* Only a cache, so failing to grow it is harmless. */
+static void remember_index(struct rt_engine *engine, fi_addr_t index, struct rt_peer *peer)
+{
+	size_t count = engine->peers_by_index_count;
+
+	if (index >= count) {
+		size_t larger = rt_max(index + 1, 2 * count);
+		struct rt_peer **peers =
+			reallocarray(engine->peers_by_index, larger, sizeof(struct rt_peer *));
+
+		if (!peers)
+			return;
+		memset(peers + count, 0, (larger - count) * sizeof(struct rt_peer *));
+		engine->peers_by_index = peers;
+		engine->peers_by_index_count = larger;
+	}
+	engine->peers_by_index[index] = peer;
+}
+
+static int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
+{
+	struct rt_address address;
+	struct rt_peer *peer;
+	int ret = rt_directory_get(engine->directory, index, &address);
+
+	if (ret)
+		return ret;
+	peer = rt_table_get(&engine->peers_by_identity, address.identity);
+	if (!peer)
+		ret = rt_handshake_connect(engine, &address, &peer);
+	if (ret)
+		return ret;
+	remember_index(engine, index, peer);
+	*result = peer;
+	return 0;
+}
+
+int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
+{
+	uint64_t removals =
+		atomic_load_explicit(&engine->directory->removals, memory_order_relaxed);
+
+	if (removals != engine->removals_seen)
+		note_removals(engine, removals);
+	if (index >= engine->peers_by_index_count || !engine->peers_by_index[index])
+		return look_up(engine, index, peer);
+	*peer = engine->peers_by_index[index];
+	return 0;
+}
+
+bool rt_peer_take_leave(struct rt_peer *peer)
+{
+	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)
+		return true;
+	if (peer->leave == RT_LEAVE_NOT_ASKED && !rt_transmit_has_unsent(peer)) {
+		peer->leave = RT_LEAVE_ASKED;
+		peer->outbound.flags |= RT_FRAME_PROBE;
+		rt_peer_needs_flush(peer);
+	}
+	return false;
+}

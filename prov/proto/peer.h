@@ -1,0 +1,150 @@
+/* What an engine knows about one other endpoint. The engine's lock guards all of it. */
+#ifndef RT_PROTO_PEER_H
+#define RT_PROTO_PEER_H
+
+#include "prov/proto/engine.h"
+
+enum rt_peer_state {
+	RT_PEER_CONNECTING,
+	RT_PEER_UP,
+	/* A link has ended. Frames that had arrived are still applied. */
+	RT_PEER_DRAINING,
+	/* The protocol cannot go on, so frames are ignored. */
+	RT_PEER_BROKEN,
+	/* Its links are closed and its operations have failed. */
+	RT_PEER_LOST,
+};
+
+enum rt_lane {
+	RT_LANE_REQUESTS,
+	RT_LANE_MESSAGES,
+	RT_LANE_END,
+};
+
+enum rt_leave {
+	RT_LEAVE_NOT_ASKED,
+	RT_LEAVE_ASKED,
+	RT_LEAVE_GIVEN,
+};
+
+/* Frames to the peer (outbound.c). */
+struct rt_outbound {
+	/* The open frame, if `link` is set. None stays open once the engine is unlocked. */
+	struct rt_link *link;
+	uint8_t *frame;
+	size_t used;
+	size_t room;
+
+	uint32_t sequence;
+	uint32_t acked;
+	/* For the next frame's header. */
+	uint32_t flags;
+	uint32_t ack_sent;
+	uint32_t served_sent;
+	bool ack_due;
+	bool rail_full;
+	/* Replies that found no room, and how many result bytes they hold. */
+	struct rt_list backlog;
+	size_t backlog_results;
+};
+
+/* Frames from the peer (inbound.c). */
+struct rt_inbound {
+	uint32_t sequence;
+	/* Copies of frames that came early or while the application was away, in sequence. */
+	struct rt_list held;
+	/* A served count, from a frame without records, that waits for `late_sequence`. */
+	bool has_late;
+	uint32_t late_sequence;
+	uint32_t late_served;
+	uint64_t last_pass;
+};
+
+/* Operations to the peer (transmit.c, origin.c, send.c). Each is on one list. */
+struct rt_outgoing {
+	struct rt_list fenced;
+	struct rt_list lanes[RT_LANE_END];
+	/* Requests that have begun to leave, oldest first. The last may be `issuing`. */
+	struct rt_list requested;
+	struct rt_operation *issuing;
+	/* Sends that wait for a pull; that are sending their payload; that wait for an ack. */
+	struct rt_list offered;
+	struct rt_list streaming;
+	struct rt_list unconfirmed;
+
+	/* Operations past the fence and not yet complete. */
+	size_t active;
+	size_t batched_bytes;
+	uint32_t requests_completed;
+	size_t results_due;
+	size_t eager_credit;
+};
+
+/* Operations from the peer (target.c, receive.c). */
+struct rt_incoming {
+	uint32_t served;
+	/* Of the request being served. */
+	bool refused;
+	size_t request_bytes;
+
+	/* Receives that wait for a payload. */
+	struct rt_list pulling;
+	/* Eager bytes whose credit the peer has not got back, and how many of them are consumed. */
+	size_t eager_bytes;
+	size_t eager_consumed;
+};
+
+struct rt_peer {
+	struct rt_engine *engine;
+	enum rt_peer_state state;
+	/* Why it failed, as a negative FI_E* number. */
+	int error;
+	uint64_t identity;
+	/* The identity under which the peer knows this engine, if it has connected. */
+	uint64_t known_as;
+	uint64_t pairing;
+	uint64_t peer_pairing;
+	bool foreign_long_double;
+	enum rt_leave leave;
+
+	struct rt_list links;
+	/* The link to send on. */
+	struct rt_link *link;
+
+	struct rt_outbound outbound;
+	struct rt_inbound inbound;
+	struct rt_outgoing outgoing;
+	struct rt_incoming incoming;
+
+	struct rt_list node;
+	struct rt_list unflushed_node;
+	struct rt_list holding_node;
+	struct rt_list failing_node;
+};
+
+/* Returns a peer that is connecting and has no link yet, or NULL. */
+struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity);
+
+/* Fails its operations, closes its links and forgets it. */
+void rt_peer_free(struct rt_peer *peer);
+
+/* Finds the peer at an address vector's index, and connects to it on first use. */
+int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer);
+
+void rt_peer_add_link(struct rt_peer *peer, struct rt_link *link);
+void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
+
+/* These only mark the peer, so they are safe anywhere. rt_peer_reap does the rest. */
+void rt_peer_drain(struct rt_peer *peer, int error);
+void rt_peer_break(struct rt_peer *peer, int error, const char *reason);
+size_t rt_peer_reap(struct rt_engine *engine);
+
+/* Called until it returns true, which means that the peer has all that was sent, or is gone. */
+bool rt_peer_take_leave(struct rt_peer *peer);
+
+static inline void rt_peer_needs_flush(struct rt_peer *peer)
+{
+	rt_list_append_once(&peer->engine->unflushed, &peer->unflushed_node);
+}
+
+#endif

@@ -1,0 +1,142 @@
+/* The progress loop. */
+#include "prov/proto/progress.h"
+
+#include "prov/base/clock.h"
+#include "prov/proto/inbound.h"
+#include "prov/proto/peer.h"
+#include "prov/proto/transmit.h"
+
+enum {
+	PASSES_BETWEEN_CLOCK_READS = 64,
+	/* A rail whose poll is a system call is polled less once it has been empty this often. */
+	EMPTY_POLLS_BEFORE_BACKOFF = 1024,
+	BACKOFF_PASSES = 32,
+};
+
+#define TEND_INTERVAL (500 * RT_MICROSECOND)
+
+static bool is_tend_due(struct rt_engine *engine)
+{
+	atomic_bool *asked = &engine->keeper.tend_due;
+	uint64_t now;
+
+	if (engine->connecting_count || !rt_list_empty(&engine->failing))
+		return true;
+	if (engine->passes % PASSES_BETWEEN_CLOCK_READS &&
+	    !atomic_load_explicit(asked, memory_order_relaxed))
+		return false;
+
+	atomic_store_explicit(asked, false, memory_order_relaxed);
+	now = rt_now();
+	if (now < engine->next_tend)
+		return false;
+	engine->next_tend = now + TEND_INTERVAL;
+	return true;
+}
+
+static bool is_worth_polling(const struct rt_engine *engine, const struct rt_rail *rail)
+{
+	const struct rt_rail *first = engine->rails[0];
+
+	if (!rail->slow_poll)
+		return true;
+	if (!rail->link_count)
+		return false;
+	return rail->empty_polls < EMPTY_POLLS_BEFORE_BACKOFF || first->slow_poll ||
+	       !first->link_count || engine->passes % BACKOFF_PASSES == 0;
+}
+
+static size_t poll_rails(struct rt_engine *engine, bool tend)
+{
+	size_t total = 0;
+
+	for (size_t i = 0; i < engine->rail_count; i++) {
+		struct rt_rail *rail = engine->rails[i];
+		size_t events = tend ? rail->ops->tend(rail) : 0;
+
+		if (tend || is_worth_polling(engine, rail)) {
+			events += rail->ops->poll(rail);
+			rail->empty_polls = events ? 0 : rail->empty_polls + 1;
+		}
+		total += events;
+		rt_transmit_flush_all(engine);
+	}
+	return total;
+}
+
+static size_t run_pass(struct rt_engine *engine, bool may_apply, bool tend)
+{
+	size_t events = 0;
+
+	engine->may_apply = may_apply;
+	engine->passes++;
+	if (may_apply && !rt_list_empty(&engine->holding))
+		events = rt_inbound_apply_held(engine);
+	rt_transmit_flush_all(engine);
+	events += poll_rails(engine, tend);
+	if (!rt_list_empty(&engine->failing))
+		events += rt_peer_reap(engine);
+	return events;
+}
+
+size_t rt_progress_locked(struct rt_engine *engine)
+{
+	if (!engine->started)
+		return 0;
+	rt_keeper_relieve(&engine->keeper);
+	return run_pass(engine, true, is_tend_due(engine));
+}
+
+size_t rt_progress(struct rt_engine *engine)
+{
+	size_t events;
+
+	if (pthread_mutex_trylock(&engine->lock)) {
+		/* If the holder is the keeper, this tells it to step aside. */
+		atomic_store_explicit(&engine->keeper.application_polled, true,
+				      memory_order_relaxed);
+		return 0;
+	}
+	events = rt_progress_locked(engine);
+	pthread_mutex_unlock(&engine->lock);
+	return events;
+}
+
+bool rt_progress_hand_over(struct rt_engine *engine)
+{
+	bool idle = true;
+
+	pthread_mutex_lock(&engine->lock);
+	if (engine->started) {
+		idle = !rt_progress_locked(engine);
+		rt_keeper_invite(&engine->keeper);
+	}
+	pthread_mutex_unlock(&engine->lock);
+	return idle;
+}
+
+static void wake_waiters(const struct rt_reports *reports)
+{
+	struct rt_watch *watches[RT_WATCHES_MAX];
+	size_t count = rt_reports_watches(reports, watches);
+
+	for (size_t i = 0; i < count; i++)
+		rt_watch_notify(watches[i]);
+}
+
+size_t rt_progress_in_background(struct rt_engine *engine)
+{
+	size_t events = run_pass(engine, engine->options.automatic_progress, true);
+
+	if (!rt_list_empty(&engine->holding))
+		wake_waiters(&engine->reports);
+	return events;
+}
+
+bool rt_progress_must_retry(struct rt_engine *engine)
+{
+	rt_list_each(node, &engine->failing)
+		if (!rt_list_linked(&rt_container(node, struct rt_peer, failing_node)->holding_node))
+			return true;
+	return !rt_list_empty(&engine->unflushed);
+}

@@ -1,0 +1,142 @@
+/* A ring of completions that doubles when it is full. */
+#include "prov/proto/queue.h"
+
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FIRST_CAPACITY = 256 };
+
+int rt_queue_open(struct rt_queue *queue, bool with_fd)
+{
+	int ret;
+
+	*queue = (struct rt_queue){.lock = PTHREAD_MUTEX_INITIALIZER, .capacity = FIRST_CAPACITY};
+	queue->ring = calloc(queue->capacity, sizeof(*queue->ring));
+	if (!queue->ring)
+		return -FI_ENOMEM;
+	ret = rt_watch_open(&queue->watch, with_fd);
+	if (ret)
+		free(queue->ring);
+	return ret;
+}
+
+void rt_queue_close(struct rt_queue *queue)
+{
+	rt_watch_close(&queue->watch);
+	free(queue->ring);
+}
+
+static size_t count_of_entries(struct rt_queue *queue)
+{
+	return atomic_load_explicit(&queue->count, memory_order_relaxed);
+}
+
+static struct rt_completion *at(const struct rt_queue *queue, size_t index)
+{
+	return &queue->ring[(queue->head + index) & (queue->capacity - 1)];
+}
+
+static bool grow(struct rt_queue *queue)
+{
+	struct rt_completion *ring = reallocarray(queue->ring, queue->capacity * 2, sizeof(*ring));
+
+	if (!ring)
+		return false;
+	memcpy(ring + queue->capacity, ring, queue->head * sizeof(*ring));
+	queue->ring = ring;
+	queue->capacity *= 2;
+	return true;
+}
+
+void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion)
+{
+	size_t count;
+
+	pthread_mutex_lock(&queue->lock);
+	count = count_of_entries(queue);
+	if (count < queue->capacity || grow(queue)) {
+		*at(queue, count) = *completion;
+		atomic_store_explicit(&queue->count, count + 1, memory_order_relaxed);
+	} else {
+		queue->overrun = true;
+	}
+	pthread_mutex_unlock(&queue->lock);
+	rt_watch_notify(&queue->watch);
+}
+
+static void drop(struct rt_queue *queue, size_t count)
+{
+	size_t left = count_of_entries(queue) - count;
+
+	queue->head = (queue->head + count) & (queue->capacity - 1);
+	if (count && queue->overrun) {
+		*at(queue, left++) = (struct rt_completion){.error = FI_EOVERRUN};
+		queue->overrun = false;
+	}
+	atomic_store_explicit(&queue->count, left, memory_order_relaxed);
+}
+
+static void copy_entry(void *to, const struct fi_cq_tagged_entry *entry, size_t size)
+{
+	/* Constant sizes compile to a few moves. */
+	if (size == sizeof(struct fi_cq_entry))
+		memcpy(to, entry, sizeof(struct fi_cq_entry));
+	else if (size == sizeof(struct fi_cq_msg_entry))
+		memcpy(to, entry, sizeof(struct fi_cq_msg_entry));
+	else if (size == sizeof(struct fi_cq_data_entry))
+		memcpy(to, entry, sizeof(struct fi_cq_data_entry));
+	else
+		memcpy(to, entry, sizeof(*entry));
+}
+
+ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, size_t limit,
+		     fi_addr_t *sources)
+{
+	size_t count, taken;
+	ssize_t ret;
+
+	if (!count_of_entries(queue))
+		return -FI_EAGAIN;
+
+	pthread_mutex_lock(&queue->lock);
+	count = count_of_entries(queue);
+	for (taken = 0; taken < count && taken < limit && !at(queue, taken)->error; taken++) {
+		copy_entry((char *)entries + taken * entry_size, &at(queue, taken)->entry,
+			   entry_size);
+		if (sources)
+			sources[taken] = at(queue, taken)->source;
+	}
+	if (!count)
+		ret = -FI_EAGAIN;
+	else
+		ret = at(queue, 0)->error ? -FI_EAVAIL : (ssize_t)taken;
+	drop(queue, taken);
+	pthread_mutex_unlock(&queue->lock);
+	return ret;
+}
+
+bool rt_queue_pop_error(struct rt_queue *queue, struct rt_completion *completion)
+{
+	bool found;
+
+	pthread_mutex_lock(&queue->lock);
+	found = count_of_entries(queue) && at(queue, 0)->error;
+	if (found) {
+		*completion = *at(queue, 0);
+		drop(queue, 1);
+	}
+	pthread_mutex_unlock(&queue->lock);
+	return found;
+}
+
+bool rt_queue_has_entries(struct rt_queue *queue)
+{
+	size_t count;
+
+	/* The lock orders this look with a push and its check for sleepers. */
+	pthread_mutex_lock(&queue->lock);
+	count = count_of_entries(queue);
+	pthread_mutex_unlock(&queue->lock);
+	return count;
+}

@@ -1,0 +1,47 @@
+/* Completions, in the order they happened, errors included. The queue grows as needed. */
+#ifndef RT_PROTO_QUEUE_H
+#define RT_PROTO_QUEUE_H
+
+#include <rdma/fi_eq.h>
+#include <sys/types.h>
+
+#include "prov/proto/watch.h"
+
+struct rt_completion {
+	/* Every other CQ format is a prefix of this one. */
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
+	/* Bytes that did not fit the receive buffer. */
+	size_t overflow;
+	/* A positive FI_E* number, or 0. */
+	int error;
+	int refusal;
+};
+
+struct rt_queue {
+	struct rt_watch watch;
+	/* Guards the rest. Taken after an engine's lock. */
+	pthread_mutex_t lock;
+	struct rt_completion *ring;
+	size_t capacity;
+	size_t head;
+	/* Written under the lock, and read without it to skip an empty queue. */
+	atomic_size_t count;
+	/* A completion was lost for lack of memory, and the reader has not been told. */
+	bool overrun;
+};
+
+int rt_queue_open(struct rt_queue *queue, bool with_fd);
+void rt_queue_close(struct rt_queue *queue);
+void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion);
+
+/* Copies out successes up to the first error. Returns their number, -FI_EAVAIL or -FI_EAGAIN. */
+ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, size_t limit,
+		     fi_addr_t *sources);
+
+/* Returns false unless an error is next. */
+bool rt_queue_pop_error(struct rt_queue *queue, struct rt_completion *completion);
+
+bool rt_queue_has_entries(struct rt_queue *queue);
+
+#endif

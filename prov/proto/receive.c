@@ -1,0 +1,320 @@
+/* Delivers messages into receives, pulls the payloads that wait at senders, and returns credit. */
+#include "prov/proto/receive.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/proto/outbound.h"
+
+enum { CREDIT_EVERY = RT_EAGER_CREDIT / 4 };
+
+fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity)
+{
+	return engine->options.report_sources ? rt_directory_find(engine->directory, identity)
+					      : FI_ADDR_NOTAVAIL;
+}
+
+struct rt_completion rt_receive_completion(struct rt_engine *engine, void *context,
+					   const struct rt_envelope *envelope)
+{
+	return (struct rt_completion){
+		.entry = {.op_context = context,
+			  .flags = FI_RECV | envelope->flags,
+			  .len = envelope->length,
+			  .data = envelope->cq_data,
+			  .tag = envelope->tag},
+		.source = rt_receive_source(engine, envelope->identity),
+	};
+}
+
+static void push(struct rt_engine *engine, const struct rt_completion *completion)
+{
+	if (engine->reports.receive)
+		rt_queue_push(engine->reports.receive, completion);
+}
+
+static bool is_spent(const struct rt_receive *whole)
+{
+	return whole->multi_state != RT_MULTI_POSTED && !whole->open_parts;
+}
+
+/* Hands a multi-receive buffer back with an entry of its own. */
+static void release_whole(struct rt_engine *engine, struct rt_receive *whole)
+{
+	struct rt_completion completion = {
+		.entry = {.op_context = whole->context, .flags = FI_MULTI_RECV},
+		.source = FI_ADDR_NOTAVAIL,
+	};
+
+	if (whole->multi_state == RT_MULTI_CANCELLED) {
+		completion.entry.flags |= FI_RECV | FI_MSG;
+		completion.error = FI_ECANCELED;
+	}
+	push(engine, &completion);
+	rt_pool_put(&engine->receives, whole);
+}
+
+static void complete(struct rt_engine *engine, struct rt_receive *receive, int error)
+{
+	struct rt_completion completion =
+		rt_receive_completion(engine, receive->context, &receive->envelope);
+	struct rt_receive *whole = receive->whole;
+	bool reported;
+
+	completion.entry.len = receive->received;
+	completion.entry.buf = receive->part_start;
+	completion.error = error;
+	if (!error && receive->received < receive->envelope.length) {
+		completion.error = FI_ETRUNC;
+		completion.overflow = receive->envelope.length - receive->received;
+	}
+	reported = completion.error || (receive->flags & FI_COMPLETION);
+	rt_list_remove(&receive->node);
+	rt_pool_put(&engine->receives, receive);
+
+	if (whole) {
+		whole->open_parts--;
+		if (reported && is_spent(whole) && whole->multi_state == RT_MULTI_FULL) {
+			completion.entry.flags |= FI_MULTI_RECV;
+			rt_pool_put(&engine->receives, whole);
+			whole = NULL;
+		}
+	}
+	rt_counter_count(engine->reports.counters[RT_COUNTED_RECEIVE], completion.error);
+	if (reported)
+		push(engine, &completion);
+	if (whole && is_spent(whole))
+		release_whole(engine, whole);
+}
+
+static void close_whole(struct rt_engine *engine, struct rt_receive *whole,
+			enum rt_multi_state state)
+{
+	rt_list_remove(&whole->node);
+	whole->multi_state = state;
+	if (is_spent(whole))
+		release_whole(engine, whole);
+}
+
+void rt_receive_cancel(struct rt_engine *engine, struct rt_receive *receive)
+{
+	if (receive->flags & FI_MULTI_RECV) {
+		close_whole(engine, receive, RT_MULTI_CANCELLED);
+		return;
+	}
+	receive->envelope = (struct rt_envelope){.flags = receive->flags & (FI_MSG | FI_TAGGED),
+						 .tag = receive->pattern.tag};
+	complete(engine, receive, FI_ECANCELED);
+}
+
+/* Returns NULL if the sender can no longer be answered. */
+static struct rt_peer *sender_of(struct rt_engine *engine, const struct rt_envelope *envelope)
+{
+	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, envelope->identity);
+
+	return peer && peer->pairing == envelope->pairing && peer->state <= RT_PEER_UP ? peer : NULL;
+}
+
+static void return_credit(struct rt_peer *peer, size_t length)
+{
+	struct rt_incoming *incoming = &peer->incoming;
+	struct rt_record credit = {.head.type = RT_RECORD_CREDIT};
+
+	incoming->eager_consumed += length;
+	if (incoming->eager_consumed < CREDIT_EVERY)
+		return;
+	credit.head.length = (uint32_t)incoming->eager_consumed;
+	incoming->eager_bytes -= incoming->eager_consumed;
+	incoming->eager_consumed = 0;
+	rt_outbound_reply(peer, &credit);
+}
+
+/* Tells the sender that its message is matched, and that `wanted` bytes of it are needed. */
+static void answer(struct rt_peer *peer, const struct rt_envelope *envelope, size_t wanted)
+{
+	struct rt_record pull = {.head.type = RT_RECORD_PULL, .pull = {envelope->offer, wanted}};
+
+	if (envelope->offer)
+		rt_outbound_reply(peer, &pull);
+	else
+		return_credit(peer, envelope->length);
+}
+
+void rt_receive_drop(struct rt_engine *engine, const struct rt_envelope *envelope)
+{
+	struct rt_peer *peer = sender_of(engine, envelope);
+
+	if (peer)
+		answer(peer, envelope, 0);
+}
+
+static size_t wanted_by(const struct rt_receive *receive)
+{
+	return rt_min(receive->capacity, receive->envelope.length);
+}
+
+static void deliver(struct rt_engine *engine, struct rt_receive *receive,
+		    const struct rt_envelope *envelope, const void *payload)
+{
+	struct rt_peer *peer = sender_of(engine, envelope);
+
+	receive->envelope = *envelope;
+	if (peer)
+		answer(peer, envelope, wanted_by(receive));
+
+	if (!envelope->offer || !wanted_by(receive)) {
+		receive->received = wanted_by(receive);
+		rt_cursor_scatter(&receive->buffer, payload, receive->received);
+		complete(engine, receive, 0);
+	} else if (peer) {
+		rt_list_move(&peer->incoming.pulling, &receive->node);
+	} else {
+		complete(engine, receive, FI_ECONNRESET);
+	}
+}
+
+static struct rt_receive *cut_part(struct rt_engine *engine, struct rt_receive *whole,
+				   size_t length)
+{
+	struct rt_receive *part = rt_pool_get(&engine->receives);
+	struct iovec *rest = &whole->buffer.segments[0];
+
+	if (!part)
+		return NULL;
+	*part = (struct rt_receive){
+		.context = whole->context,
+		.flags = whole->flags & ~FI_MULTI_RECV,
+		.capacity = rt_min(length, whole->capacity),
+		.whole = whole,
+		.part_start = rest->iov_base,
+	};
+	rt_list_init(&part->node);
+	rt_cursor_set_one(&part->buffer, part->part_start, part->capacity);
+
+	rest->iov_base = (char *)rest->iov_base + part->capacity;
+	whole->capacity -= part->capacity;
+	whole->open_parts++;
+	whole->has_been_cut = true;
+	return part;
+}
+
+static enum rt_match match_multi(struct rt_engine *engine, struct rt_receive *whole,
+				 const struct rt_envelope *envelope, const void *payload)
+{
+	/* Only a message too large for an unused buffer is truncated. */
+	bool fits = envelope->length <= whole->capacity || !whole->has_been_cut;
+	struct rt_receive *part = fits ? cut_part(engine, whole, envelope->length) : NULL;
+	bool full = !part || whole->capacity < rt_max(engine->min_multi_receive, 1);
+
+	if (full)
+		close_whole(engine, whole, RT_MULTI_FULL);
+	if (!part)
+		return RT_MATCH_NO_ROOM;
+	deliver(engine, part, envelope, payload);
+	return full ? RT_MATCH_TAKEN : RT_MATCH_TAKEN_AND_OPEN;
+}
+
+enum rt_match rt_receive_match(struct rt_engine *engine, struct rt_receive *receive,
+			       const struct rt_envelope *envelope, const void *payload)
+{
+	if (receive->flags & FI_MULTI_RECV)
+		return match_multi(engine, receive, envelope, payload);
+	deliver(engine, receive, envelope, payload);
+	return RT_MATCH_TAKEN;
+}
+
+static void keep_unmatched(struct rt_peer *peer, const struct rt_envelope *envelope,
+			   const void *payload)
+{
+	size_t length = envelope->offer ? 0 : envelope->length;
+	struct rt_message *message = malloc(sizeof(*message) + length);
+
+	if (!message) {
+		rt_peer_break(peer, -FI_ENOMEM, "no memory for an unexpected message");
+		return;
+	}
+	message->envelope = *envelope;
+	memcpy(message->payload, payload, length);
+	rt_list_append(&rt_match_lists_for(peer->engine, envelope->flags)->messages,
+		       &message->node);
+}
+
+static bool read_envelope(struct rt_peer *peer, const struct rt_record *record,
+			  struct rt_envelope *envelope)
+{
+	const struct rt_record_head *head = &record->head;
+	bool tagged = head->flags & RT_RECORD_TAGGED;
+
+	*envelope = (struct rt_envelope){
+		.identity = peer->identity,
+		.pairing = peer->pairing,
+		.flags = (tagged ? FI_TAGGED : FI_MSG) |
+			 (head->flags & RT_RECORD_CQ_DATA ? FI_REMOTE_CQ_DATA : 0),
+		.tag = tagged ? record->message.tag : 0,
+		.cq_data = record->cq_data,
+		.length = head->type == RT_RECORD_EAGER ? head->length : record->message.size,
+		.offer = record->message.id,
+	};
+	if (head->type == RT_RECORD_ENVELOPE)
+		return envelope->offer;
+
+	peer->incoming.eager_bytes += envelope->length;
+	return peer->incoming.eager_bytes <= RT_EAGER_CREDIT;
+}
+
+bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_engine *engine = peer->engine;
+	struct rt_envelope envelope;
+
+	if (!read_envelope(peer, record, &envelope))
+		return false;
+	rt_list_each(node, &rt_match_lists_for(engine, envelope.flags)->receives) {
+		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
+
+		if (rt_pattern_matches(&receive->pattern, &envelope) &&
+		    rt_receive_match(engine, receive, &envelope, record->payload) != RT_MATCH_NO_ROOM)
+			return true;
+	}
+	keep_unmatched(peer, &envelope, record->payload);
+	return true;
+}
+
+bool rt_receive_payload(struct rt_peer *peer, const struct rt_record *record)
+{
+	/* Payloads almost always come in the order of their pulls, so this stops at the first. */
+	rt_list_each(node, &peer->incoming.pulling) {
+		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
+
+		if (receive->envelope.offer != record->pull.id)
+			continue;
+		if (record->head.length > wanted_by(receive) - receive->received)
+			return false;
+		rt_cursor_scatter(&receive->buffer, record->payload, record->head.length);
+		receive->received += record->head.length;
+		if (receive->received == wanted_by(receive))
+			complete(peer->engine, receive, 0);
+		return true;
+	}
+	return false;
+}
+
+void rt_receive_fail_pulls(struct rt_peer *peer)
+{
+	rt_list_each(node, &peer->incoming.pulling)
+		complete(peer->engine, rt_container(node, struct rt_receive, node), -peer->error);
+}
+
+static void free_all(struct rt_list *list)
+{
+	while (!rt_list_empty(list))
+		free(rt_list_pop(list));
+}
+
+void rt_receive_discard_all(struct rt_engine *engine)
+{
+	free_all(&engine->untagged.receives);
+	free_all(&engine->untagged.messages);
+	free_all(&engine->tagged.receives);
+	free_all(&engine->tagged.messages);
+	free_all(&engine->claimed);
+}

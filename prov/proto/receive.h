@@ -1,0 +1,110 @@
+/* The receiver's side of messages, from their arrival to the receive's completion. */
+#ifndef RT_PROTO_RECEIVE_H
+#define RT_PROTO_RECEIVE_H
+
+#include "prov/base/cursor.h"
+#include "prov/proto/peer.h"
+
+/* What a message says about itself. */
+struct rt_envelope {
+	/* The sender may be lost before the match, so it is named and not pointed to. */
+	uint64_t identity;
+	uint64_t pairing;
+	/* FI_MSG or FI_TAGGED, and FI_REMOTE_CQ_DATA. */
+	uint64_t flags;
+	uint64_t tag;
+	uint64_t cq_data;
+	size_t length;
+	/* The sender's id for a payload that it still has, or 0 if the payload came along. */
+	uint64_t offer;
+};
+
+/* A message that no receive has matched. */
+struct rt_message {
+	struct rt_list node;
+	struct rt_envelope envelope;
+	/* The context of the peek that claimed it. */
+	void *claim;
+	uint8_t payload[];
+};
+
+/* Which messages a receive takes. */
+struct rt_pattern {
+	/* 0 for any sender. */
+	uint64_t identity;
+	uint64_t tag;
+	uint64_t ignore;
+};
+
+enum rt_multi_state {
+	RT_MULTI_POSTED,
+	/* It takes no more messages, and is released with the last that it has. */
+	RT_MULTI_FULL,
+	RT_MULTI_CANCELLED,
+};
+
+struct rt_receive {
+	struct rt_list node;
+	struct rt_pattern pattern;
+	void *context;
+	/* FI_COMPLETION and FI_MULTI_RECV. */
+	uint64_t flags;
+	struct rt_cursor buffer;
+	size_t capacity;
+
+	/* Once matched. */
+	struct rt_envelope envelope;
+	size_t received;
+
+	/* A multi-receive buffer is cut into parts, one receive for each message. */
+	struct rt_receive *whole;
+	void *part_start;
+	size_t open_parts;
+	bool has_been_cut;
+	enum rt_multi_state multi_state;
+};
+
+static inline bool rt_pattern_matches(const struct rt_pattern *pattern,
+				      const struct rt_envelope *envelope)
+{
+	return !((pattern->tag ^ envelope->tag) & ~pattern->ignore) &&
+	       (!pattern->identity || pattern->identity == envelope->identity);
+}
+
+static inline struct rt_match_lists *rt_match_lists_for(struct rt_engine *engine, uint64_t flags)
+{
+	return flags & FI_TAGGED ? &engine->tagged : &engine->untagged;
+}
+
+/* These return false if the peer broke the protocol. */
+bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record);
+bool rt_receive_payload(struct rt_peer *peer, const struct rt_record *record);
+
+enum rt_match {
+	/* The message is taken, and the receive stays posted for more. */
+	RT_MATCH_TAKEN_AND_OPEN,
+	RT_MATCH_TAKEN,
+	/* The message is not taken, and the multi-receive buffer is no longer posted. */
+	RT_MATCH_NO_ROOM,
+};
+
+/* Gives a message to a posted receive whose pattern it matches. */
+enum rt_match rt_receive_match(struct rt_engine *engine, struct rt_receive *receive,
+			       const struct rt_envelope *envelope, const void *payload);
+
+/* Tells the sender that its message will never be received. */
+void rt_receive_drop(struct rt_engine *engine, const struct rt_envelope *envelope);
+
+void rt_receive_cancel(struct rt_engine *engine, struct rt_receive *receive);
+
+/* The completion of a receive or a peek that found this message. */
+struct rt_completion rt_receive_completion(struct rt_engine *engine, void *context,
+					   const struct rt_envelope *envelope);
+
+/* The sender's place in the address vector, if the endpoint reports sources. */
+fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity);
+
+void rt_receive_fail_pulls(struct rt_peer *peer);
+void rt_receive_discard_all(struct rt_engine *engine);
+
+#endif

@@ -1,0 +1,63 @@
+/* The memory that a domain has opened to its peers. */
+#ifndef RT_PROTO_REGION_H
+#define RT_PROTO_REGION_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "prov/base/table.h"
+#include "prov/proto/wire.h"
+
+enum rt_sharing {
+	RT_SHARING_UNKNOWN,
+	RT_SHARING_PRIVATE,
+	RT_SHARING_SHARED,
+};
+
+/* Constant once added, but for `sharing`. */
+struct rt_region {
+	uint64_t key;
+	uintptr_t start;
+	size_t length;
+	/* The address by which peers name the first byte. */
+	uint64_t base;
+	/* RT_RECORD_READS and RT_RECORD_WRITES. */
+	unsigned int rights;
+	_Atomic enum rt_sharing sharing;
+};
+
+struct rt_regions {
+	/* Held for reading while a region's memory is in use, so removal waits for that. */
+	pthread_rwlock_t lock;
+	struct rt_table by_key;
+};
+
+void rt_regions_open(struct rt_regions *regions);
+void rt_regions_close(struct rt_regions *regions);
+
+/* Fails with -FI_ENOKEY if the key is in use. */
+int rt_regions_add(struct rt_regions *regions, struct rt_region *region);
+
+/* After this returns, the provider does not touch the region's memory. */
+void rt_regions_remove(struct rt_regions *regions, const struct rt_region *region);
+
+static inline enum rt_refusal rt_region_check(const struct rt_region *region, uint64_t address,
+					      uint64_t length, unsigned int rights)
+{
+	uint64_t offset = address - region->base;
+
+	if (address < region->base || offset > region->length || length > region->length - offset)
+		return RT_REFUSAL_RANGE;
+	return rights & ~region->rights ? RT_REFUSAL_RIGHTS : RT_REFUSAL_NONE;
+}
+
+static inline void *rt_region_at(const struct rt_region *region, uint64_t address)
+{
+	/* A region may start at address 0, so this cannot be pointer arithmetic. */
+	return (void *)(region->start + (address - region->base));
+}
+
+/* Looks the memory up at the first call, which most regions never get. */
+bool rt_region_is_private(struct rt_region *region);
+
+#endif

@@ -1,0 +1,139 @@
+/*
+ * A small message travels whole while the peer has credit for it. Otherwise only its envelope
+ * does, and the payload waits here until the receiver has matched it and pulls.
+ */
+#include "prov/proto/send.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/proto/outbound.h"
+
+#define CONFIRMED_COMPLETION (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
+
+static struct rt_record message_record(const struct rt_operation *operation,
+				       enum rt_record_type type)
+{
+	return (struct rt_record){
+		.head = {.type = (uint8_t)type,
+			 .flags = (operation->flags & FI_TAGGED ? RT_RECORD_TAGGED : 0) |
+				  (operation->flags & FI_REMOTE_CQ_DATA ? RT_RECORD_CQ_DATA : 0)},
+		.message = {operation->tag, operation->length, 0},
+		.cq_data = operation->cq_data,
+	};
+}
+
+/* The last byte is in the open frame. */
+static void finish_sending(struct rt_operation *operation)
+{
+	struct rt_peer *peer = operation->peer;
+
+	if (!(operation->flags & CONFIRMED_COMPLETION)) {
+		rt_transmit_complete(operation, 0);
+		return;
+	}
+	operation->end = rt_outbound_position(peer);
+	peer->outbound.flags |= RT_FRAME_ACK_NOW;
+	rt_list_move(&peer->outgoing.unconfirmed, &operation->node);
+}
+
+static bool emit_eager(struct rt_operation *operation)
+{
+	struct rt_record record = message_record(operation, RT_RECORD_EAGER);
+	uint8_t *payload;
+
+	record.head.length = (uint32_t)operation->length;
+	payload = rt_outbound_add(operation->peer, &record);
+	if (!payload)
+		return false;
+	rt_cursor_gather(&operation->source, payload, operation->length);
+	operation->peer->outgoing.eager_credit -= operation->length;
+	finish_sending(operation);
+	return true;
+}
+
+static bool emit_envelope(struct rt_operation *operation)
+{
+	struct rt_record record = message_record(operation, RT_RECORD_ENVELOPE);
+	struct rt_peer *peer = operation->peer;
+	struct rt_engine *engine = peer->engine;
+
+	record.message.id = ++engine->next_offer;
+	if (rt_table_put(&engine->offers, record.message.id, operation)) {
+		rt_transmit_complete(operation, FI_ENOMEM);
+		return true;
+	}
+	if (!rt_outbound_add(peer, &record)) {
+		rt_table_remove(&engine->offers, record.message.id);
+		return false;
+	}
+
+	operation->offer = record.message.id;
+	engine->operation_count--;
+	rt_list_move(&peer->outgoing.offered, &operation->node);
+	rt_keeper_alert(&engine->keeper);
+	return true;
+}
+
+bool rt_send_emit(struct rt_operation *operation)
+{
+	size_t limit = rt_min(RT_PIECE_MAX, operation->peer->outgoing.eager_credit);
+
+	if (operation->length > limit || (operation->flags & FI_MATCH_COMPLETE))
+		return emit_envelope(operation);
+	return emit_eager(operation);
+}
+
+bool rt_send_emit_payload(struct rt_peer *peer)
+{
+	struct rt_operation *operation =
+		rt_list_first(&peer->outgoing.streaming, struct rt_operation, node);
+	size_t length = rt_min(RT_PIECE_MAX, operation->length - operation->issued);
+	struct rt_record record = {.head = {.type = RT_RECORD_PAYLOAD, .length = (uint32_t)length},
+				   .pull.id = operation->offer};
+	uint8_t *payload = rt_outbound_add(peer, &record);
+
+	if (!payload)
+		return false;
+	rt_cursor_gather(&operation->source, payload, length);
+	operation->issued += length;
+	if (operation->issued == operation->length)
+		finish_sending(operation);
+	return true;
+}
+
+void rt_send_acked(struct rt_peer *peer)
+{
+	rt_list_each(node, &peer->outgoing.unconfirmed) {
+		struct rt_operation *operation = rt_container(node, struct rt_operation, node);
+
+		if (rt_before(peer->outbound.acked, operation->end))
+			return;
+		rt_transmit_complete(operation, 0);
+	}
+}
+
+bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_operation *operation = rt_table_get(&peer->engine->offers, record->pull.id);
+
+	if (!operation || operation->peer != peer || operation->pulled ||
+	    record->pull.size > operation->length)
+		return false;
+
+	/* The receiver asks for less when its buffer is short, and for nothing when it discards. */
+	operation->pulled = true;
+	operation->length = record->pull.size;
+	if (!operation->length) {
+		rt_transmit_complete(operation, 0);
+		return true;
+	}
+	rt_list_move(&peer->outgoing.streaming, &operation->node);
+	rt_peer_needs_flush(peer);
+	return true;
+}
+
+bool rt_send_credited(struct rt_peer *peer, const struct rt_record *record)
+{
+	peer->outgoing.eager_credit += record->head.length;
+	return peer->outgoing.eager_credit <= RT_EAGER_CREDIT;
+}

@@ -1,0 +1,20 @@
+/* The sender's side of messages. */
+#ifndef RT_PROTO_SEND_H
+#define RT_PROTO_SEND_H
+
+#include "prov/proto/transmit.h"
+
+/* Adds the whole message, or only its envelope. Returns false if there is no room. */
+bool rt_send_emit(struct rt_operation *operation);
+
+/* Adds the next piece of the oldest pulled message. Returns false if there is no room. */
+bool rt_send_emit_payload(struct rt_peer *peer);
+
+/* Completes the sends that the peer's acknowledgement now covers. */
+void rt_send_acked(struct rt_peer *peer);
+
+/* These return false if the peer broke the protocol. */
+bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record);
+bool rt_send_credited(struct rt_peer *peer, const struct rt_record *record);
+
+#endif

@@ -1,0 +1,50 @@
+/* Formats an engine's statistics. docs/settings.md lists the keys. */
+#include "prov/proto/stats.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "prov/proto/engine.h"
+
+static void print_atomics(FILE *line, const struct rt_stats *stats)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < RT_DATATYPE_COUNT; i++)
+		total += stats->atomics_by_datatype[i];
+	fprintf(line, " atomics_issued=%" PRIu64 " atomics_cpu=%" PRIu64, stats->atomics_issued,
+		total);
+	for (size_t i = 0; i < RT_DATATYPE_COUNT; i++)
+		if (stats->atomics_by_datatype[i])
+			fprintf(line, " atomics_%s=%" PRIu64, rt_datatypes[i].name,
+				stats->atomics_by_datatype[i]);
+}
+
+static void print_rail(FILE *line, const struct rt_rail *rail)
+{
+	fprintf(line, " %s_frames_sent=%" PRIu64, rail->name, rail->stats.frames_sent);
+	fprintf(line, " %s_bytes_sent=%" PRIu64, rail->name, rail->stats.bytes_sent);
+	fprintf(line, " %s_frames_received=%" PRIu64, rail->name, rail->stats.frames_received);
+	fprintf(line, " %s_bytes_received=%" PRIu64, rail->name, rail->stats.bytes_received);
+}
+
+void rt_stats_print(const struct rt_engine *engine)
+{
+	char *text = NULL;
+	size_t size = 0;
+	FILE *line = open_memstream(&text, &size);
+
+	if (!line)
+		return;
+	fprintf(line, "ratchet: pid=%ld kernels=%s", (long)getpid(), engine->cpu.set->name);
+	print_atomics(line, &engine->stats);
+	for (size_t i = 0; i < engine->rail_count; i++)
+		print_rail(line, engine->rails[i]);
+	fprintf(line, " frames_reordered=%" PRIu64 "\n", engine->stats.frames_reordered);
+
+	/* One write, so that the lines of a job's ranks do not mix. */
+	if (!fclose(line))
+		fwrite(text, 1, size, stderr);
+	free(text);
+}

@@ -1,0 +1,197 @@
+/* Serves requests. Nothing in a record is trusted. */
+#include "prov/proto/target.h"
+
+#include "prov/proto/outbound.h"
+#include "prov/proto/receive.h"
+
+#define RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
+
+static enum rt_refusal resolve(struct rt_target *target, const struct rt_record *record,
+			       uint64_t length, unsigned int rights)
+{
+	struct rt_regions *regions = target->peer->engine->options.regions;
+
+	if (!target->locked) {
+		pthread_rwlock_rdlock(&regions->lock);
+		target->locked = true;
+	}
+	if (!target->region || target->region->key != record->remote.key)
+		target->region = rt_table_get(&regions->by_key, record->remote.key);
+	if (!target->region)
+		return RT_REFUSAL_KEY;
+	return rt_region_check(target->region, record->remote.address, length, rights);
+}
+
+void rt_target_release(struct rt_target *target)
+{
+	struct rt_engine *engine = target->peer->engine;
+
+	if (!target->locked)
+		return;
+	rt_cpu_release(&engine->cpu);
+	pthread_rwlock_unlock(&engine->options.regions->lock);
+}
+
+static uint8_t *add_result(struct rt_peer *peer, uint32_t length)
+{
+	struct rt_record reply = {.head = {.type = RT_RECORD_RESULT, .length = length},
+				  .request = peer->incoming.served};
+
+	return rt_outbound_reply(peer, &reply);
+}
+
+static enum rt_refusal serve_write(struct rt_target *target, const struct rt_record *record)
+{
+	size_t length = record->head.length;
+	enum rt_refusal refusal = resolve(target, record, length, RT_RECORD_WRITES);
+
+	if (!refusal && length)
+		memcpy(rt_region_at(target->region, record->remote.address), record->payload,
+		       length);
+	return refusal;
+}
+
+static enum rt_refusal serve_read(struct rt_target *target, const struct rt_record *record)
+{
+	uint32_t length = record->head.length;
+	enum rt_refusal refusal = resolve(target, record, length, RT_RECORD_READS);
+	uint8_t *result;
+
+	if (refusal || !length)
+		return refusal;
+	result = add_result(target->peer, length);
+	if (result)
+		memcpy(result, rt_region_at(target->region, record->remote.address), length);
+	return RT_REFUSAL_NONE;
+}
+
+static enum rt_refusal check_atomic(struct rt_target *target, const struct rt_record *record)
+{
+	const struct rt_record_head *head = &record->head;
+	bool fetches = head->flags & RT_RECORD_READS;
+	enum rt_call call = RT_CALL_PLAIN;
+
+	if (fetches)
+		call = rt_op_compares(head->op) ? RT_CALL_COMPARE : RT_CALL_FETCH;
+	if (!rt_pair_valid(call, head->datatype, head->op))
+		return RT_REFUSAL_PAIR;
+	if (target->peer->foreign_long_double && rt_datatype_is_long_double(head->datatype))
+		return RT_REFUSAL_LONG_DOUBLE;
+	if (!head->length || head->length & (rt_datatypes[head->datatype].size - 1U))
+		return RT_REFUSAL_LENGTH;
+	return resolve(target, record, head->length,
+		       (fetches ? RT_RECORD_READS : 0) |
+			       (head->op == FI_ATOMIC_READ ? 0 : RT_RECORD_WRITES));
+}
+
+/* Every element in host memory has the processor as its actor. */
+static enum rt_refusal run_atomic(struct rt_target *target, const struct rt_record *record,
+				  void *result)
+{
+	const struct rt_record_head *head = &record->head;
+	struct rt_engine *engine = target->peer->engine;
+	unsigned int size = rt_datatypes[head->datatype].size;
+	struct rt_update update = {
+		.target = rt_region_at(target->region, record->remote.address),
+		.operand = head->op == FI_ATOMIC_READ ? NULL : record->payload,
+		.compare = rt_op_compares(head->op) ? record->payload + rt_padded(head->length) : NULL,
+		.result = result,
+		.count = head->length >> __builtin_ctz(size),
+		.datatype = head->datatype,
+		.op = head->op,
+	};
+
+	if (update.count > 1 || !rt_cpu_is_word(update.target, size))
+		update.is_private = rt_region_is_private(target->region);
+	if (rt_cpu_apply(&engine->cpu, &update)) {
+		if (result)
+			memset(result, 0, head->length);
+		return RT_REFUSAL_LOCK;
+	}
+	engine->stats.atomics_by_datatype[head->datatype] += update.count;
+	return RT_REFUSAL_NONE;
+}
+
+static enum rt_refusal serve_atomic(struct rt_target *target, const struct rt_record *record)
+{
+	enum rt_refusal refusal = check_atomic(target, record);
+	uint8_t *result;
+
+	if (refusal)
+		return refusal;
+	if (!(record->head.flags & RT_RECORD_READS))
+		return run_atomic(target, record, NULL);
+	result = add_result(target->peer, record->head.length);
+	return result ? run_atomic(target, record, result) : RT_REFUSAL_NONE;
+}
+
+static enum rt_refusal serve_piece(struct rt_target *target, const struct rt_record *record)
+{
+	if (record->head.length > RT_PIECE_MAX)
+		return RT_REFUSAL_LENGTH;
+
+	switch (record->head.type) {
+	case RT_RECORD_ATOMIC:
+		return serve_atomic(target, record);
+	case RT_RECORD_WRITE:
+		return serve_write(target, record);
+	case RT_RECORD_READ:
+		return serve_read(target, record);
+	case RT_RECORD_CHECK:
+		return resolve(target, record, record->remote.extent, record->head.flags & RIGHTS);
+	default:
+		/* An abort follows only a refusal, and then is not served. */
+		return RT_REFUSAL_LENGTH;
+	}
+}
+
+static void refuse(struct rt_peer *peer, enum rt_refusal refusal)
+{
+	struct rt_record reply = {.head = {.type = RT_RECORD_REFUSAL, .op = (uint8_t)refusal},
+				  .request = peer->incoming.served};
+
+	rt_outbound_reply(peer, &reply);
+	peer->incoming.refused = true;
+}
+
+static void report_cq_data(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_queue *queue = peer->engine->reports.receive;
+	struct rt_completion completion = {
+		.entry = {.flags = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA |
+				   (record->head.type == RT_RECORD_ATOMIC ? FI_ATOMIC : FI_RMA),
+			  .len = peer->incoming.request_bytes,
+			  .data = record->cq_data},
+		.source = rt_receive_source(peer->engine, peer->identity),
+	};
+
+	if (queue)
+		rt_queue_push(queue, &completion);
+}
+
+static void finish_request(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_incoming *incoming = &peer->incoming;
+
+	if ((record->head.flags & RT_RECORD_CQ_DATA) && !incoming->refused)
+		report_cq_data(peer, record);
+	incoming->served++;
+	incoming->refused = false;
+	incoming->request_bytes = 0;
+	rt_peer_needs_flush(peer);
+}
+
+void rt_target_serve(struct rt_target *target, const struct rt_record *record)
+{
+	struct rt_peer *peer = target->peer;
+
+	if (!peer->incoming.refused) {
+		enum rt_refusal refusal = serve_piece(target, record);
+
+		if (refusal)
+			refuse(peer, refusal);
+		peer->incoming.request_bytes += record->head.length;
+	}
+	if ((record->head.flags & RT_RECORD_LAST) && peer->state < RT_PEER_BROKEN)
+		finish_request(peer, record);
+}

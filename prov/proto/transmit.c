@@ -1,0 +1,288 @@
+/* Queues operations for their peer, and decides when they leave. */
+#include "prov/proto/transmit.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/proto/origin.h"
+#include "prov/proto/outbound.h"
+#include "prov/proto/progress.h"
+#include "prov/proto/send.h"
+
+enum {
+	/* Sends that may wait to be matched, outside the transmit depth. */
+	OFFERS_MAX = 1 << 20,
+	/* About what a small operation's record takes, beyond its payload. */
+	RECORD_OVERHEAD = 24,
+	/* Records that one lane may add before the next has its turn. */
+	LANE_TURN = 4,
+};
+
+#define COMPLETION_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_READ | FI_WRITE)
+
+static struct rt_counter *counter_for(const struct rt_engine *engine, uint64_t flags)
+{
+	if (flags & FI_SEND)
+		return engine->reports.counters[RT_COUNTED_SEND];
+	return engine->reports.counters[flags & FI_READ ? RT_COUNTED_READ : RT_COUNTED_WRITE];
+}
+
+static void enter_lane(struct rt_peer *peer, struct rt_operation *operation)
+{
+	bool apart = (operation->flags & FI_SEND) && !peer->engine->options.one_lane;
+
+	rt_list_append(&peer->outgoing.lanes[apart ? RT_LANE_MESSAGES : RT_LANE_REQUESTS],
+		       &operation->node);
+	peer->outgoing.active++;
+	rt_peer_needs_flush(peer);
+}
+
+static bool must_wait_at_fence(const struct rt_peer *peer, const struct rt_operation *operation)
+{
+	return (operation->flags & FI_FENCE) && peer->outgoing.active;
+}
+
+static void open_fence(struct rt_peer *peer)
+{
+	rt_list_each(node, &peer->outgoing.fenced) {
+		struct rt_operation *operation = rt_container(node, struct rt_operation, node);
+
+		if (must_wait_at_fence(peer, operation))
+			return;
+		rt_list_remove(node);
+		enter_lane(peer, operation);
+	}
+}
+
+static void report(struct rt_engine *engine, const struct rt_operation *operation, int error)
+{
+	/* The count comes first, so whoever has read the completion sees it counted. */
+	rt_counter_count(counter_for(engine, operation->flags), error);
+	if (engine->reports.transmit && (error || (operation->flags & FI_COMPLETION))) {
+		struct rt_completion completion = {
+			.entry = {.op_context = operation->context,
+				  .flags = operation->flags & COMPLETION_FLAGS},
+			.source = FI_ADDR_NOTAVAIL,
+			.error = error,
+			.refusal = operation->refusal,
+		};
+
+		rt_queue_push(engine->reports.transmit, &completion);
+	}
+}
+
+void rt_transmit_complete(struct rt_operation *operation, int error)
+{
+	struct rt_peer *peer = operation->peer;
+	struct rt_engine *engine = peer->engine;
+
+	report(engine, operation, error);
+	if (operation->offer)
+		rt_table_remove(&engine->offers, operation->offer);
+	else
+		engine->operation_count--;
+	rt_list_remove(&operation->node);
+	rt_pool_put(&engine->operations, operation);
+
+	if (!--peer->outgoing.active)
+		open_fence(peer);
+}
+
+static void fail_list(struct rt_list *list, int error)
+{
+	while (!rt_list_empty(list))
+		rt_transmit_complete(rt_list_first(list, struct rt_operation, node), error);
+}
+
+void rt_transmit_fail_all(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	outgoing->issuing = NULL;
+	fail_list(&outgoing->requested, -peer->error);
+	fail_list(&outgoing->unconfirmed, -peer->error);
+	fail_list(&outgoing->streaming, -peer->error);
+	fail_list(&outgoing->offered, -peer->error);
+
+	/* Each fence opens into the lanes as those before it fail. */
+	while (outgoing->active) {
+		fail_list(&outgoing->lanes[RT_LANE_REQUESTS], -peer->error);
+		fail_list(&outgoing->lanes[RT_LANE_MESSAGES], -peer->error);
+	}
+}
+
+bool rt_transmit_has_unsent(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+
+	return outgoing->issuing || !rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) ||
+	       !rt_list_empty(&outgoing->lanes[RT_LANE_MESSAGES]) ||
+	       !rt_list_empty(&outgoing->streaming) || !rt_list_empty(&outgoing->fenced) ||
+	       !rt_list_empty(&peer->outbound.backlog);
+}
+
+static bool emit_from_lane(struct rt_peer *peer, enum rt_lane lane)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+	struct rt_operation *operation;
+
+	if (lane == RT_LANE_REQUESTS && outgoing->issuing)
+		return rt_origin_emit(outgoing->issuing);
+	if (rt_list_empty(&outgoing->lanes[lane]))
+		return false;
+	operation = rt_list_first(&outgoing->lanes[lane], struct rt_operation, node);
+	return operation->flags & FI_SEND ? rt_send_emit(operation) : rt_origin_emit(operation);
+}
+
+/* The lanes take turns, so that a long transfer in one does not stop the others. */
+static void emit_all(struct rt_peer *peer)
+{
+	size_t emitted;
+
+	do {
+		emitted = 0;
+		for (enum rt_lane lane = 0; lane < RT_LANE_END; lane++)
+			for (size_t i = 0; i < LANE_TURN && emit_from_lane(peer, lane); i++)
+				emitted++;
+		if (!rt_list_empty(&peer->outgoing.streaming))
+			emitted += rt_send_emit_payload(peer);
+	} while (emitted);
+}
+
+static void flush(struct rt_peer *peer)
+{
+	peer->outbound.rail_full = false;
+	peer->outgoing.batched_bytes = 0;
+	if (rt_outbound_send_backlog(peer))
+		emit_all(peer);
+	rt_outbound_finish(peer);
+
+	/* A full rail must be retried. Whatever else stops a peer ends with news from it. */
+	if (!peer->outbound.rail_full)
+		rt_list_remove(&peer->unflushed_node);
+	if (peer->outbound.rail_full || rt_transmit_has_unsent(peer))
+		rt_keeper_alert(&peer->engine->keeper);
+}
+
+void rt_transmit_flush_peers(struct rt_engine *engine)
+{
+	rt_list_each(node, &engine->unflushed)
+		flush(rt_container(node, struct rt_peer, unflushed_node));
+}
+
+static void take_buffers(struct rt_cursor *cursor, struct rt_buffers buffers, uint8_t *copy,
+			 size_t length)
+{
+	if (!buffers.count)
+		return;
+	rt_cursor_set(cursor, buffers.iov, buffers.count);
+	if (copy) {
+		rt_cursor_gather(cursor, copy, length);
+		rt_cursor_set_one(cursor, copy, length);
+	}
+}
+
+static void fill(struct rt_operation *operation, struct rt_peer *peer, const struct rt_post *post)
+{
+	bool inject = post->flags & FI_INJECT;
+
+	operation->peer = peer;
+	operation->context = post->context;
+	operation->flags = post->flags;
+	operation->tag = post->tag;
+	operation->cq_data = post->cq_data;
+	operation->length = post->length;
+	operation->issued = 0;
+	operation->received = 0;
+	operation->offer = 0;
+	operation->pulled = false;
+	operation->datatype = post->datatype;
+	operation->op = post->op;
+	operation->refusal = RT_REFUSAL_NONE;
+	operation->remote_count = (uint8_t)post->remote_count;
+	operation->remote_checked = 0;
+	operation->remote_index = 0;
+	for (size_t i = 0; i < post->remote_count; i++)
+		operation->remote[i] = post->remote[i];
+
+	take_buffers(&operation->source, post->source, inject ? operation->copies : NULL,
+		     post->length);
+	take_buffers(&operation->compare, post->compare,
+		     inject ? operation->copies + RT_INJECT_SIZE : NULL, post->length);
+	take_buffers(&operation->result, post->result, NULL, post->length);
+}
+
+/*
+ * An operation may wait for company only if the caller has promised more, or must come back to
+ * collect it. Even then it leaves at once if nothing is in flight, to keep latency low.
+ */
+static bool may_batch(const struct rt_peer *peer, uint64_t flags)
+{
+	if (peer->state != RT_PEER_UP ||
+	    peer->outgoing.batched_bytes >= peer->link->rail->batch_size)
+		return false;
+	if (flags & FI_MORE)
+		return true;
+	return !(flags & FI_SEND) && !rt_list_empty(&peer->outgoing.requested) &&
+	       ((flags & FI_COMPLETION) || counter_for(peer->engine, flags));
+}
+
+static void launch(struct rt_peer *peer, struct rt_operation *operation)
+{
+	struct rt_engine *engine = peer->engine;
+	uint64_t flags = operation->flags;
+
+	peer->outgoing.batched_bytes += RECORD_OVERHEAD + operation->length;
+	if (must_wait_at_fence(peer, operation) || !rt_list_empty(&peer->outgoing.fenced))
+		rt_list_append(&peer->outgoing.fenced, &operation->node);
+	else
+		enter_lane(peer, operation);
+
+	if (!may_batch(peer, flags))
+		flush(peer);
+	if (engine->more_promised && !(flags & FI_MORE))
+		rt_transmit_flush_all(engine);
+	engine->more_promised = flags & FI_MORE;
+}
+
+static int post_locked(struct rt_engine *engine, const struct rt_post *post)
+{
+	struct rt_operation *operation;
+	struct rt_peer *peer;
+	int ret;
+
+	if (!engine->started)
+		return -FI_EOPBADSTATE;
+	if (engine->operation_count >= engine->options.transmit_depth ||
+	    ((post->flags & FI_SEND) && engine->offers.count >= OFFERS_MAX))
+		return -FI_EAGAIN;
+	ret = rt_peer_at(engine, post->destination, &peer);
+	if (ret)
+		return ret;
+	if (peer->state > RT_PEER_UP)
+		return peer->error;
+	operation = rt_pool_get(&engine->operations);
+	if (!operation)
+		return -FI_ENOMEM;
+
+	engine->operation_count++;
+	if (post->flags & FI_ATOMIC)
+		engine->stats.atomics_issued +=
+			post->length >> __builtin_ctz(rt_datatypes[post->datatype].size);
+	fill(operation, peer, post);
+	launch(peer, operation);
+	return 0;
+}
+
+ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
+{
+	int ret;
+
+	pthread_mutex_lock(&engine->lock);
+	ret = post_locked(engine, post);
+
+	/* Progress makes room for a caller that only retries, and ends a run of FI_MORE. */
+	if (ret)
+		rt_progress_locked(engine);
+	pthread_mutex_unlock(&engine->lock);
+	return ret;
+}

@@ -1,0 +1,88 @@
+/* The path of every outgoing operation: posting, fences, batching, flushing and completion. */
+#ifndef RT_PROTO_TRANSMIT_H
+#define RT_PROTO_TRANSMIT_H
+
+#include <rdma/fi_rma.h>
+
+#include "prov/base/cursor.h"
+#include "prov/proto/peer.h"
+
+enum { RT_INJECT_SIZE = 256 };
+
+/* Local buffers that hold exactly the operation's length, or none. */
+struct rt_buffers {
+	const struct iovec *iov;
+	size_t count;
+};
+
+/* An operation as its caller gave it, checked and within the limits. */
+struct rt_post {
+	/*
+	 * The flags of its completion (FI_MSG, FI_TAGGED, FI_RMA or FI_ATOMIC, with FI_SEND, FI_READ
+	 * or FI_WRITE) and of the call. FI_COMPLETION means that success is reported.
+	 */
+	uint64_t flags;
+	fi_addr_t destination;
+	void *context;
+	uint64_t tag;
+	uint64_t cq_data;
+	size_t length;
+	uint8_t datatype;
+	uint8_t op;
+	struct rt_buffers source;
+	struct rt_buffers compare;
+	struct rt_buffers result;
+	const struct fi_rma_iov *remote;
+	size_t remote_count;
+};
+
+struct rt_operation {
+	struct rt_list node;
+	struct rt_peer *peer;
+	void *context;
+	uint64_t flags;
+	uint64_t tag;
+	uint64_t cq_data;
+	size_t length;
+	/* Bytes sent or asked for, and result bytes received. */
+	size_t issued;
+	size_t received;
+	/* A send's key among the engine's offers, or 0. */
+	uint64_t offer;
+	/* A send is confirmed when this sequence number is acknowledged. */
+	uint32_t end;
+	bool pulled;
+	uint8_t datatype;
+	uint8_t op;
+	uint8_t refusal;
+	uint8_t remote_count;
+	uint8_t remote_checked;
+	uint8_t remote_index;
+	struct fi_rma_iov remote[RT_IOV_LIMIT];
+	struct rt_cursor source;
+	struct rt_cursor result;
+	struct rt_cursor compare;
+	/* Injected operands, then compare values. */
+	uint8_t copies[2 * RT_INJECT_SIZE];
+};
+
+/* Takes the engine's lock. */
+ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post);
+
+/* The rest are called under that lock. */
+
+void rt_transmit_flush_peers(struct rt_engine *engine);
+
+static inline void rt_transmit_flush_all(struct rt_engine *engine)
+{
+	if (!rt_list_empty(&engine->unflushed))
+		rt_transmit_flush_peers(engine);
+}
+
+/* Reports and frees the operation. `error` is a positive FI_E* number, or 0. */
+void rt_transmit_complete(struct rt_operation *operation, int error);
+
+bool rt_transmit_has_unsent(const struct rt_peer *peer);
+void rt_transmit_fail_all(struct rt_peer *peer);
+
+#endif

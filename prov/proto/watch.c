@@ -1,0 +1,194 @@
+/* A waiter spins briefly, then leaves the rails to the keepers, which wake it when there is work. */
+#include "prov/proto/watch.h"
+
+#include <errno.h>
+#include <rdma/fi_errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "prov/base/clock.h"
+#include "prov/proto/progress.h"
+
+enum {
+	EMPTY_POLLS_ALONE = 256,
+	EMPTY_POLLS_CROWDED = 2,
+};
+
+#define SPIN_TIME (100 * RT_MICROSECOND)
+/* A yield that takes this long let another thread run. */
+#define CROWDED_YIELD (2 * RT_MICROSECOND)
+
+int rt_watch_open(struct rt_watch *watch, bool with_fd)
+{
+	*watch = (struct rt_watch){
+		.engines_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.changed = PTHREAD_COND_INITIALIZER,
+		.fd = with_fd ? eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) : -1,
+	};
+	return with_fd && watch->fd < 0 ? -errno : 0;
+}
+
+void rt_watch_close(struct rt_watch *watch)
+{
+	if (watch->fd >= 0)
+		close(watch->fd);
+	free(watch->engines);
+}
+
+static size_t index_of(const struct rt_watch *watch, const struct rt_engine *engine)
+{
+	size_t index = 0;
+
+	while (index < watch->engine_count && watch->engines[index] != engine)
+		index++;
+	return index;
+}
+
+static int append(struct rt_watch *watch, struct rt_engine *engine)
+{
+	struct rt_engine **engines =
+		reallocarray(watch->engines, watch->engine_count + 1, sizeof(struct rt_engine *));
+
+	if (!engines)
+		return -FI_ENOMEM;
+	engines[watch->engine_count++] = engine;
+	watch->engines = engines;
+	return 0;
+}
+
+int rt_watch_add(struct rt_watch *watch, struct rt_engine *engine)
+{
+	int ret = 0;
+
+	pthread_rwlock_wrlock(&watch->engines_lock);
+	if (index_of(watch, engine) == watch->engine_count)
+		ret = append(watch, engine);
+	pthread_rwlock_unlock(&watch->engines_lock);
+	return ret;
+}
+
+void rt_watch_remove(struct rt_watch *watch, struct rt_engine *engine)
+{
+	size_t index;
+
+	pthread_rwlock_wrlock(&watch->engines_lock);
+	index = index_of(watch, engine);
+	if (index < watch->engine_count)
+		watch->engines[index] = watch->engines[--watch->engine_count];
+	pthread_rwlock_unlock(&watch->engines_lock);
+}
+
+/*
+ * With more busy processes than processors, the peer that would answer may be waiting for this
+ * one. Counted by thread, so that an idle endpoint does not slow a busy one polled in turn.
+ */
+static void pace(bool found_work)
+{
+	static _Thread_local struct {
+		unsigned int empty_polls;
+		bool crowded;
+	} thread;
+	uint64_t start;
+
+	if (found_work) {
+		thread.empty_polls = 0;
+		return;
+	}
+	if (++thread.empty_polls < (thread.crowded ? EMPTY_POLLS_CROWDED : EMPTY_POLLS_ALONE))
+		return;
+	start = rt_now();
+	sched_yield();
+	thread.crowded = rt_now() - start > CROWDED_YIELD;
+	thread.empty_polls = 0;
+}
+
+static bool drive(struct rt_watch *watch)
+{
+	size_t events = 0;
+
+	pthread_rwlock_rdlock(&watch->engines_lock);
+	for (size_t i = 0; i < watch->engine_count; i++)
+		events += rt_progress(watch->engines[i]);
+	pthread_rwlock_unlock(&watch->engines_lock);
+	pace(events);
+	return events;
+}
+
+void rt_watch_progress(struct rt_watch *watch)
+{
+	drive(watch);
+}
+
+static bool hand_over(struct rt_watch *watch)
+{
+	bool idle = true;
+
+	pthread_rwlock_rdlock(&watch->engines_lock);
+	for (size_t i = 0; i < watch->engine_count && idle; i++)
+		idle = rt_progress_hand_over(watch->engines[i]);
+	pthread_rwlock_unlock(&watch->engines_lock);
+	return idle;
+}
+
+static void sleep_once(struct rt_watch *watch, rt_ready *ready, void *argument, uint64_t deadline)
+{
+	struct timespec until = rt_timespec(deadline);
+	uint64_t generation;
+
+	/* Announced before the checks, so that whatever they miss is notified. */
+	pthread_mutex_lock(&watch->lock);
+	generation = watch->generation;
+	atomic_fetch_add(&watch->sleepers, 1);
+	pthread_mutex_unlock(&watch->lock);
+
+	if (hand_over(watch) && !ready(argument)) {
+		pthread_mutex_lock(&watch->lock);
+		if (generation == watch->generation)
+			pthread_cond_clockwait(&watch->changed, &watch->lock, CLOCK_MONOTONIC,
+					       &until);
+		pthread_mutex_unlock(&watch->lock);
+	}
+	atomic_fetch_sub(&watch->sleepers, 1);
+}
+
+bool rt_watch_wait(struct rt_watch *watch, rt_ready *ready, void *argument, uint64_t deadline)
+{
+	uint64_t last_work = rt_now();
+
+	for (;;) {
+		bool worked = drive(watch);
+		uint64_t now;
+
+		if (ready(argument))
+			return true;
+		now = rt_now();
+		if (now >= deadline)
+			return false;
+		if (worked)
+			last_work = now;
+		else if (now - last_work > SPIN_TIME)
+			sleep_once(watch, ready, argument, deadline);
+	}
+}
+
+bool rt_watch_arm(struct rt_watch *watch, rt_ready *ready, void *argument)
+{
+	eventfd_t ignored;
+
+	eventfd_read(watch->fd, &ignored);
+	atomic_store(&watch->fd_armed, true);
+	return hand_over(watch) && !ready(argument);
+}
+
+void rt_watch_wake(struct rt_watch *watch)
+{
+	if (atomic_exchange(&watch->fd_armed, false))
+		eventfd_write(watch->fd, 1);
+	pthread_mutex_lock(&watch->lock);
+	watch->generation++;
+	pthread_cond_broadcast(&watch->changed);
+	pthread_mutex_unlock(&watch->lock);
+}

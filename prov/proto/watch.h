@@ -1,0 +1,57 @@
+/* What completion queues, counters and event queues share: driving progress, and waiting. */
+#ifndef RT_PROTO_WATCH_H
+#define RT_PROTO_WATCH_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct rt_engine;
+
+/* Says whether a wait is over. It must be ordered with the change that precedes a notification. */
+typedef bool rt_ready(void *argument);
+
+struct rt_watch {
+	/* Guards `engines`. Taken before an engine's lock. */
+	pthread_rwlock_t engines_lock;
+	struct rt_engine **engines;
+	size_t engine_count;
+
+	/* Guards `generation`. Taken last. */
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	uint64_t generation;
+	atomic_uint sleepers;
+
+	/* The application's wait object, or -1. */
+	int fd;
+	atomic_bool fd_armed;
+};
+
+int rt_watch_open(struct rt_watch *watch, bool with_fd);
+void rt_watch_close(struct rt_watch *watch);
+
+/* Adding an engine twice adds it once. */
+int rt_watch_add(struct rt_watch *watch, struct rt_engine *engine);
+void rt_watch_remove(struct rt_watch *watch, struct rt_engine *engine);
+
+/* Drives the engines once. Gives up the processor when this thread keeps finding nothing. */
+void rt_watch_progress(struct rt_watch *watch);
+
+/* Drives the engines, and sleeps when they are idle, until `ready` or the deadline. */
+bool rt_watch_wait(struct rt_watch *watch, rt_ready *ready, void *argument, uint64_t deadline);
+
+/* Returns true if the caller may sleep until `fd` is readable. */
+bool rt_watch_arm(struct rt_watch *watch, rt_ready *ready, void *argument);
+
+void rt_watch_wake(struct rt_watch *watch);
+
+static inline void rt_watch_notify(struct rt_watch *watch)
+{
+	if (atomic_load(&watch->sleepers) || atomic_load(&watch->fd_armed))
+		rt_watch_wake(watch);
+}
+
+#endif

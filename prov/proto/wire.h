@@ -1,0 +1,227 @@
+/* The wire format: the hello, frames and their records. docs/protocol.md is its manual. */
+#ifndef RT_PROTO_WIRE_H
+#define RT_PROTO_WIRE_H
+
+#include <string.h>
+
+#include "atomics/types.h"
+#include "prov/base/number.h"
+#include "prov/rail/rail.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
+
+enum {
+	RT_WIRE_MAGIC = 0x48435452,
+	RT_WIRE_VERSION = 1,
+	/* The most payload in one record. */
+	RT_PIECE_MAX = 64 * 1024,
+	/* Record bytes that may be sent and not yet acknowledged. */
+	RT_WINDOW = 2 * 1024 * 1024,
+	/* Result bytes that may be requested and not yet received. */
+	RT_RESULT_CREDIT = 512 * 1024,
+	/* Message bytes that may be sent before they are matched. */
+	RT_EAGER_CREDIT = 1024 * 1024,
+};
+
+struct rt_hello {
+	uint32_t magic;
+	uint16_t version;
+	/* Significand bits of the sender's long double. */
+	uint16_t long_double_digits;
+	/* Optional extensions. One is in use when both sides set its bit. */
+	uint64_t features;
+	uint64_t from;
+	uint64_t to;
+	/* Random. It tells another link of one pairing from a fresh start by the same identity. */
+	uint64_t pairing;
+	struct rt_secret secret;
+	uint64_t reserved[5];
+};
+
+_Static_assert(sizeof(struct rt_hello) == sizeof(struct rt_greeting), "a hello is a greeting");
+
+enum rt_frame_flags {
+	RT_FRAME_ACK_NOW = 1 << 0,
+	RT_FRAME_PROBE = 1 << 1,
+	RT_FRAME_ECHO = 1 << 2,
+};
+
+struct rt_frame_header {
+	/* Record bytes sent before this frame. */
+	uint32_t sequence;
+	/* Record bytes applied from the other direction. */
+	uint32_t ack;
+	/* Requests served. It counts once every record up to this frame's end is applied. */
+	uint32_t served;
+	uint32_t flags;
+};
+
+_Static_assert(sizeof(struct rt_frame_header) == 16, "the frame header has no padding");
+
+enum rt_record_type {
+	RT_RECORD_CHECK = 1,
+	RT_RECORD_WRITE,
+	RT_RECORD_READ,
+	RT_RECORD_ATOMIC,
+	RT_RECORD_ABORT,
+	RT_RECORD_RESULT,
+	RT_RECORD_REFUSAL,
+	RT_RECORD_EAGER,
+	RT_RECORD_ENVELOPE,
+	RT_RECORD_PULL,
+	RT_RECORD_PAYLOAD,
+	RT_RECORD_CREDIT,
+	RT_RECORD_TYPE_END,
+};
+
+enum rt_record_flags {
+	/* The last record of its request. */
+	RT_RECORD_LAST = 1 << 0,
+	RT_RECORD_READS = 1 << 1,
+	RT_RECORD_WRITES = 1 << 2,
+	RT_RECORD_TAGGED = 1 << 3,
+	/* A word of remote CQ data follows the type's own words. */
+	RT_RECORD_CQ_DATA = 1 << 4,
+};
+
+/* Why a target refused a request. Error completions carry it as prov_errno. */
+enum rt_refusal {
+	RT_REFUSAL_NONE,
+	RT_REFUSAL_KEY,
+	RT_REFUSAL_RANGE,
+	RT_REFUSAL_RIGHTS,
+	RT_REFUSAL_PAIR,
+	RT_REFUSAL_LENGTH,
+	RT_REFUSAL_LONG_DOUBLE,
+	RT_REFUSAL_LOCK,
+	RT_REFUSAL_END,
+};
+
+struct rt_record_head {
+	uint8_t type;
+	uint8_t flags;
+	uint8_t datatype;
+	/* The atomic operation, or the rt_refusal. */
+	uint8_t op;
+	uint32_t length;
+};
+
+/* On the wire: the head, as many words as the type has, any CQ data, and the padded payload. */
+struct rt_record {
+	struct rt_record_head head;
+	union {
+		uint64_t words[3];
+		/* CHECK; WRITE, READ and ATOMIC have no extent. */
+		struct {
+			uint64_t key, address, extent;
+		} remote;
+		/* RESULT and REFUSAL. */
+		uint64_t request;
+		/* ENVELOPE; EAGER has only the tag. */
+		struct {
+			uint64_t tag, size, id;
+		} message;
+		/* PULL; PAYLOAD has only the id. */
+		struct {
+			uint64_t id, size;
+		} pull;
+	};
+	uint64_t cq_data;
+	/* Set by rt_record_parse. */
+	const uint8_t *payload;
+};
+
+static inline size_t rt_padded(size_t length)
+{
+	return (length + 7) & ~(size_t)7;
+}
+
+static inline size_t rt_record_words(unsigned int type)
+{
+	static const uint8_t words[RT_RECORD_TYPE_END] = {
+		[RT_RECORD_CHECK] = 3,	[RT_RECORD_WRITE] = 2,	  [RT_RECORD_READ] = 2,
+		[RT_RECORD_ATOMIC] = 2, [RT_RECORD_RESULT] = 1,	  [RT_RECORD_REFUSAL] = 1,
+		[RT_RECORD_EAGER] = 1,	[RT_RECORD_ENVELOPE] = 3, [RT_RECORD_PULL] = 2,
+		[RT_RECORD_PAYLOAD] = 1,
+	};
+
+	return words[type];
+}
+
+/* How many padded buffers of `length` bytes make up the payload. */
+static inline size_t rt_record_buffers(const struct rt_record_head *head)
+{
+	switch (head->type) {
+	case RT_RECORD_ATOMIC:
+		return rt_op_compares(head->op) ? 2 : head->op != FI_ATOMIC_READ;
+	case RT_RECORD_WRITE:
+	case RT_RECORD_RESULT:
+	case RT_RECORD_EAGER:
+	case RT_RECORD_PAYLOAD:
+		return 1;
+	default:
+		return 0;
+	}
+}
+
+static inline size_t rt_record_size(const struct rt_record_head *head)
+{
+	size_t words = rt_record_words(head->type) + !!(head->flags & RT_RECORD_CQ_DATA);
+
+	return sizeof(*head) + words * sizeof(uint64_t) +
+	       rt_record_buffers(head) * rt_padded(head->length);
+}
+
+/* Writes all but the payload's own bytes, and returns where those go. */
+static inline uint8_t *rt_record_write(const struct rt_record *record, void *to)
+{
+	const struct rt_record_head *head = &record->head;
+	uint64_t *word = to;
+
+	memcpy(word++, head, sizeof(*head));
+	for (size_t i = 0; i < RT_COUNT(record->words); i++)
+		if (i < rt_record_words(head->type))
+			*word++ = record->words[i];
+	if (head->flags & RT_RECORD_CQ_DATA)
+		*word++ = record->cq_data;
+
+	/* Padding must not leak what the buffer held before. */
+	if (head->length % sizeof(*word))
+		for (size_t i = 1; i <= rt_record_buffers(head); i++)
+			word[i * rt_padded(head->length) / sizeof(*word) - 1] = 0;
+	return (uint8_t *)word;
+}
+
+/*
+ * Returns the record's size, or 0 if the bytes do not hold a whole one. The fields are copied
+ * before they are checked, since a local peer could still change the frame.
+ */
+static inline size_t rt_record_parse(const void *from, size_t available, struct rt_record *record)
+{
+	struct rt_record_head *head = &record->head;
+	const volatile uint64_t *word = from;
+	uint64_t first;
+	size_t size;
+
+	if (available < sizeof(*head))
+		return 0;
+	first = *word++;
+	memcpy(head, &first, sizeof(*head));
+	if (!head->type || head->type >= RT_RECORD_TYPE_END)
+		return 0;
+	size = rt_record_size(head);
+	if (size > available)
+		return 0;
+
+	for (size_t i = 0; i < RT_COUNT(record->words); i++)
+		record->words[i] = i < rt_record_words(head->type) ? *word++ : 0;
+	record->cq_data = head->flags & RT_RECORD_CQ_DATA ? *word++ : 0;
+	record->payload = (const uint8_t *)word;
+	return size;
+}
+
+/* The positive FI_E* number, and a sentence, for a refusal. */
+int rt_refusal_errno(enum rt_refusal refusal);
+const char *rt_refusal_text(enum rt_refusal refusal);
+
+#endif

@@ -1,0 +1,71 @@
+/* An endpoint's address: what fi_getname returns, and all that first contact needs. */
+#ifndef RT_RAIL_ADDRESS_H
+#define RT_RAIL_ADDRESS_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { RT_ADDRESS_VERSION = 1 };
+
+enum rt_contact {
+	RT_CONTACT_NONE = 0,
+	RT_CONTACT_IPV4 = 4,
+	RT_CONTACT_IPV6 = 6,
+};
+
+struct rt_secret {
+	uint64_t words[2];
+};
+
+struct rt_address {
+	uint8_t version;
+	/* An rt_contact: what `ip` holds. */
+	uint8_t contact;
+	uint16_t port;
+	uint32_t scope;
+	/* Zero only in a source address that leaves the port to the endpoint. */
+	uint64_t identity;
+	/* A peer must present this. Zero for an open endpoint. Never log it. */
+	struct rt_secret secret;
+	uint8_t ip[16];
+};
+
+_Static_assert(sizeof(struct rt_address) == 48, "addresses have one length");
+
+union rt_sockaddr {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+bool rt_address_valid(const struct rt_address *address);
+
+static inline bool rt_address_is_open(const struct rt_address *address)
+{
+	return !(address->secret.words[0] | address->secret.words[1]);
+}
+
+/* Draws a random identity and secret. */
+int rt_address_generate(struct rt_address *address);
+
+/*
+ * Builds the address of the open endpoint at a node and service, whose identity follows from them.
+ * `flags` are those of fi_getinfo.
+ */
+int rt_address_resolve(const char *node, const char *service, uint64_t flags,
+		       struct rt_address *address);
+
+/* Derives an open endpoint's identity from its contact. */
+void rt_address_identify(struct rt_address *address);
+
+bool rt_address_is_wildcard(const struct rt_address *address);
+void rt_address_set_contact(struct rt_address *address, const union rt_sockaddr *contact);
+
+/* Returns the contact's length, or 0 if the address has none. */
+socklen_t rt_address_contact(const struct rt_address *address, union rt_sockaddr *contact);
+
+/* Writes "fi_addr_ratchet://HOST:PORT/IDENTITY", without the secret, and returns as snprintf. */
+int rt_address_format(const struct rt_address *address, char *text, size_t size);
+
+#endif

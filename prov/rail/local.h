@@ -1,0 +1,97 @@
+/* The local rail's state, shared by its data path (local.c) and its set-up (local_link.c). */
+#ifndef RT_RAIL_LOCAL_H
+#define RT_RAIL_LOCAL_H
+
+#include "prov/rail/rail.h"
+#include "prov/rail/ring.h"
+
+enum {
+	RT_LOCAL_SLOTS = 64,
+	/* One slow reader may hold this many of a sender's slots. */
+	RT_LOCAL_LINK_SLOTS = 8,
+};
+
+/* Each endpoint has one, which all its peers map. */
+struct rt_local_commons {
+	/* A peer changes this after it writes to a socket, so that polling needs no system call. */
+	_Alignas(RT_RING_APART) _Atomic uint32_t bell;
+	/* Outgoing frames that are too large for a ring. */
+	struct {
+		_Alignas(RT_RING_APART) uint8_t bytes[RT_FRAME_MAX];
+	} slots[RT_LOCAL_SLOTS];
+};
+
+/* Each link has one, made by the side that connects. */
+struct rt_local_rings {
+	struct rt_ring from_connector;
+	struct rt_ring to_connector;
+};
+
+enum rt_local_state {
+	/* Accepted, and unknown to the owner until its greeting arrives. */
+	RT_LOCAL_ACCEPTED,
+	RT_LOCAL_CONNECTING,
+	RT_LOCAL_UP,
+	RT_LOCAL_DOWN,
+	/* Given up by the owner, but the peer may still be reading the slots lent to it. */
+	RT_LOCAL_LEAVING,
+};
+
+/* A slot is the peer's until it has consumed the ring up to `end`. */
+struct rt_local_loan {
+	uint32_t slot;
+	uint32_t end;
+};
+
+struct rt_local_link {
+	struct rt_link link;
+	enum rt_local_state state;
+	int socket;
+	struct rt_local_rings *rings;
+	struct rt_local_commons *peer_commons;
+	struct rt_ring_writer writer;
+	struct rt_ring_reader reader;
+	/* The reserved frame is in the slot of the next loan. */
+	bool reserved_slot;
+	bool heard_lately;
+	struct rt_local_loan loans[RT_LOCAL_LINK_SLOTS];
+	uint32_t loans_made;
+	uint32_t loans_returned;
+	struct rt_list node;
+	struct rt_list polled_node;
+};
+
+struct rt_local {
+	struct rt_rail rail;
+	int listener;
+	int epoll;
+	int commons_fd;
+	struct rt_local_commons *commons;
+	uint32_t bell_heard;
+	uint32_t polls;
+	struct rt_list links;
+	/* The links whose rings are not parked. */
+	struct rt_list polled;
+	/* A stack, so that the slots in use are few and warm. */
+	uint32_t free_slots[RT_LOCAL_SLOTS];
+	size_t free_slot_count;
+};
+
+static inline struct rt_local *rt_local_of(struct rt_rail *rail)
+{
+	return rt_container(rail, struct rt_local, rail);
+}
+
+static inline struct rt_local_link *rt_local_link_of(struct rt_link *link)
+{
+	return rt_container(link, struct rt_local_link, link);
+}
+
+int rt_local_connect(struct rt_rail *rail, const struct rt_address *address,
+		     const struct rt_greeting *greeting, struct rt_link **link);
+void rt_local_disconnect(struct rt_link *link);
+size_t rt_local_tend(struct rt_rail *rail);
+void rt_local_link_fail(struct rt_local_link *link, int error);
+void rt_local_link_free(struct rt_local_link *link);
+
+#endif
