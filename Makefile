@@ -30,17 +30,26 @@ PROVIDER_SOURCES := $(filter-out atomics/kernels.c,$(wildcard atomics/*.c prov/*
 PROVIDER_OBJECTS := $(call objects,$(PROVIDER_SOURCES)) $(KERNEL_OBJECTS)
 PROVIDER := $(BUILD)/lib/libratchet-fi.so
 
+UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c))
+COMMANDS := $(BUILD)/bin/fi_ratchet_bench
+
 .PHONY: all clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(PROVIDER)
+all: $(PROVIDER) $(COMMANDS)
 
 # nodelete: libfabric unloads providers at exit, when an unclosed endpoint's thread may still run.
 $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete -o $@ \
 		$(PROVIDER_OBJECTS) $(FABRIC_LIBS) -ldl
+
+$(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
+
+$(COMMANDS): $(UTIL_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm
 
 $(KERNEL_OBJECTS): $(BUILD)/obj/atomics/kernels-%.o: atomics/kernels.c Makefile
 	@mkdir -p $(@D)

@@ -1,0 +1,84 @@
+/* fi_ratchet_bench: what its parts share. */
+#ifndef UTIL_BENCH_BENCH_H
+#define UTIL_BENCH_BENCH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	CONTENDERS_MAX = 8,
+	ROUNDS_MAX = 1000,
+	PROBLEM_SIZE = 160,
+};
+
+enum action {
+	ACTION_FETCH_ADD,
+	ACTION_SUM,
+	ACTION_SUM_DOUBLES,
+	ACTION_WRITE,
+	ACTION_READ,
+	ACTION_PING_PONG,
+	ACTION_SEND,
+};
+
+enum metric {
+	/* Microseconds for each operation; lower is better. */
+	METRIC_LATENCY,
+	/* Millions of operations a second. */
+	METRIC_RATE,
+	/* 10^9 bytes a second. */
+	METRIC_BANDWIDTH,
+};
+
+struct bench_case {
+	const char *name;
+	const char *description;
+	enum action action;
+	enum metric metric;
+	size_t size;
+	/* Calls in flight. */
+	size_t window;
+};
+
+struct contender {
+	/* As the user wrote it: PROVIDER[@RAILS]. */
+	const char *label;
+	const char *provider;
+	/* For FI_RATCHET_RAILS, or NULL. */
+	const char *rails;
+};
+
+struct options {
+	struct contender contenders[CONTENDERS_MAX];
+	size_t contender_count;
+	const char *source;
+	size_t rounds;
+	int64_t round_time;
+	bool shared_memory;
+	bool automatic_progress;
+	bool json;
+};
+
+enum outcome {
+	OUTCOME_MEASURED,
+	OUTCOME_UNSUPPORTED,
+	OUTCOME_FAILED,
+};
+
+struct result {
+	enum outcome outcome;
+	char problem[PROBLEM_SIZE];
+	double rounds[ROUNDS_MAX];
+};
+
+/* Measures the contenders in turn, round after round, so that they share the machine's moods. */
+void contest_run(const struct options *options, const struct bench_case *bench_case,
+		 struct result results[]);
+
+void report_begin(const struct options *options);
+void report_case(const struct options *options, const struct bench_case *bench_case,
+		 const struct result results[], bool first);
+void report_end(const struct options *options);
+
+#endif

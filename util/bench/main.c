@@ -1,0 +1,165 @@
+/* fi_ratchet_bench: the cases and the command line. */
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "util/bench/bench.h"
+#include "util/common/clock.h"
+#include "util/common/fatal.h"
+#include "util/common/text.h"
+
+#define MIB ((size_t)1 << 20)
+
+static const struct bench_case cases[] = {
+	{"fetch-add", "8-byte fetch-add, one at a time", ACTION_FETCH_ADD, METRIC_LATENCY, 8, 1},
+	{"fetch-add-64", "8-byte fetch-adds, 64 in flight", ACTION_FETCH_ADD, METRIC_RATE, 8, 64},
+	{"sum-64", "8-byte sums, 64 in flight", ACTION_SUM, METRIC_RATE, 8, 64},
+	{"sum-1024", "8-byte sums, 1,024 in flight", ACTION_SUM, METRIC_RATE, 8, 1024},
+	{"sum-1m", "sums of 1 MiB of doubles, 64 calls in flight", ACTION_SUM_DOUBLES,
+	 METRIC_BANDWIDTH, MIB, 64},
+	{"write", "8-byte write, one at a time", ACTION_WRITE, METRIC_LATENCY, 8, 1},
+	{"write-1m", "1 MiB writes, 4 in flight", ACTION_WRITE, METRIC_BANDWIDTH, MIB, 4},
+	{"read", "8-byte read, one at a time", ACTION_READ, METRIC_LATENCY, 8, 1},
+	{"read-1m", "1 MiB reads, 4 in flight", ACTION_READ, METRIC_BANDWIDTH, MIB, 4},
+	{"tagged", "8-byte tagged message, half a round trip", ACTION_PING_PONG, METRIC_LATENCY, 8,
+	 1},
+	{"tagged-64", "8-byte tagged messages, 64 in flight", ACTION_SEND, METRIC_RATE, 8, 64},
+	{"tagged-1m", "1 MiB tagged messages, 4 in flight", ACTION_SEND, METRIC_BANDWIDTH, MIB, 4},
+};
+
+enum { CASE_COUNT = sizeof(cases) / sizeof(cases[0]) };
+
+static void print_usage(void)
+{
+	puts("Usage: fi_ratchet_bench -p PROVIDER [-p PROVIDER]... [OPTION]...\n"
+	     "Measures providers in turn between two processes on this machine, checks the\n"
+	     "results, and gives the ratio of the first provider to the best of the others.\n\n"
+	     "  -p, --provider NAME  a provider; ratchet@RAILS also sets FI_RATCHET_RAILS\n"
+	     "  -t, --cases LIST     cases to run, separated by commas (default: all)\n"
+	     "  -r, --rounds N       rounds for each case (default: 11)\n"
+	     "  -T, --time MS        length of a round (default: 50)\n"
+	     "  -s, --source NODE    the local address to use\n"
+	     "      --shared         put the buffers in a shared mapping\n"
+	     "      --auto-progress  ask for FI_PROGRESS_AUTO\n"
+	     "      --json           print JSON in place of the table\n"
+	     "  -h, --help\n\n"
+	     "Exit status: 0 measured, 1 a provider failed, 2 misuse, 77 nothing could run.\n\n"
+	     "Cases:");
+	for (size_t i = 0; i < CASE_COUNT; i++)
+		printf("  %-14s %s\n", cases[i].name, cases[i].description);
+}
+
+static void add_contender(struct options *options, char *argument)
+{
+	struct contender *contender = &options->contenders[options->contender_count];
+	char *rest;
+
+	if (options->contender_count == CONTENDERS_MAX)
+		fatal(EXIT_MISUSE, "at most %d providers can be compared", CONTENDERS_MAX);
+	contender->label = text_trim(argument);
+	rest = strcpy(allocate(strlen(contender->label) + 1, 1), contender->label);
+	contender->provider = text_trim(strsep(&rest, "@"));
+	contender->rails = rest;
+	if (!*contender->provider)
+		fatal(EXIT_MISUSE, "-p needs a provider's name");
+	options->contender_count++;
+}
+
+static void choose_cases(char *list, bool chosen[CASE_COUNT])
+{
+	char *name = text_next_item(&list);
+
+	if (!name)
+		fatal(EXIT_MISUSE, "-t needs a case's name; --help lists them");
+	for (; name; name = text_next_item(&list)) {
+		size_t i = 0;
+
+		while (i < CASE_COUNT && strcasecmp(cases[i].name, name) != 0)
+			i++;
+		if (i == CASE_COUNT)
+			fatal(EXIT_MISUSE, "there is no case \"%.40s\"; --help lists them", name);
+		chosen[i] = true;
+	}
+}
+
+static void parse(int argc, char **argv, struct options *options, bool chosen[CASE_COUNT])
+{
+	static const struct option names[] = {
+		{"provider", required_argument, NULL, 'p'}, {"cases", required_argument, NULL, 't'},
+		{"rounds", required_argument, NULL, 'r'},   {"time", required_argument, NULL, 'T'},
+		{"source", required_argument, NULL, 's'},   {"shared", no_argument, NULL, 'S'},
+		{"auto-progress", no_argument, NULL, 'A'},  {"json", no_argument, NULL, 'J'},
+		{"help", no_argument, NULL, 'h'},	    {0},
+	};
+	int letter;
+
+	while ((letter = getopt_long(argc, argv, "p:t:r:T:s:h", names, NULL)) != -1) {
+		switch (letter) {
+		case 'p':
+			add_contender(options, optarg);
+			break;
+		case 't':
+			choose_cases(optarg, chosen);
+			break;
+		case 'r':
+			options->rounds = parse_number("--rounds", optarg, 1, ROUNDS_MAX);
+			break;
+		case 'T':
+			options->round_time =
+				(int64_t)parse_number("--time", optarg, 1, 60000) * MILLISECOND;
+			break;
+		case 's':
+			options->source = text_trim(optarg);
+			break;
+		case 'S':
+			options->shared_memory = true;
+			break;
+		case 'A':
+			options->automatic_progress = true;
+			break;
+		case 'J':
+			options->json = true;
+			break;
+		case 'h':
+			print_usage();
+			exit(0);
+		default:
+			fatal(EXIT_MISUSE, "--help lists the options");
+		}
+	}
+	if (optind < argc)
+		fatal(EXIT_MISUSE, "unexpected argument \"%.40s\"", argv[optind]);
+	if (!options->contender_count)
+		fatal(EXIT_MISUSE, "name a provider with -p; --help says more");
+}
+
+int main(int argc, char **argv)
+{
+	static struct options options = {.rounds = 11, .round_time = 50 * MILLISECOND};
+	static struct result results[CONTENDERS_MAX];
+	bool chosen[CASE_COUNT] = {false}, seen[OUTCOME_FAILED + 1] = {false};
+	bool all, first = true;
+
+	parse(argc, argv, &options, chosen);
+	all = !memchr(chosen, true, sizeof(chosen));
+
+	report_begin(&options);
+	for (size_t i = 0; i < CASE_COUNT; i++) {
+		if (!all && !chosen[i])
+			continue;
+		contest_run(&options, &cases[i], results);
+		report_case(&options, &cases[i], results, first);
+		first = false;
+		for (size_t j = 0; j < options.contender_count; j++)
+			seen[results[j].outcome] = true;
+	}
+	report_end(&options);
+
+	if (seen[OUTCOME_FAILED])
+		return 1;
+	if (!seen[OUTCOME_MEASURED])
+		fatal(EXIT_NOTHING_RAN, "no provider could run these cases; see fi_info -l");
+	return 0;
+}

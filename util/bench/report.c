@@ -1,0 +1,156 @@
+/* Prints the results, as a table or as JSON. */
+#include <rdma/fabric.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "util/bench/bench.h"
+#include "util/common/clock.h"
+#include "util/common/median.h"
+#include "util/common/text.h"
+
+enum { JSON_FORMAT_VERSION = 1 };
+
+static const char *const units[] = {
+	[METRIC_LATENCY] = "us",
+	[METRIC_RATE] = "M/s",
+	[METRIC_BANDWIDTH] = "GB/s",
+};
+
+static const char *const outcomes[] = {
+	[OUTCOME_MEASURED] = "measured",
+	[OUTCOME_UNSUPPORTED] = "unsupported",
+	[OUTCOME_FAILED] = "failed",
+};
+
+/* The median over the rounds of `result`, divided by the same round of `base` if there is one. */
+static double summarise(const struct options *options, const struct result *result,
+			const struct result *base)
+{
+	double values[ROUNDS_MAX];
+
+	for (size_t i = 0; i < options->rounds; i++)
+		values[i] = result->rounds[i] / (base ? base->rounds[i] : 1);
+	return median(values, options->rounds);
+}
+
+/* Returns the best contender after the first, or 0 if there is nothing to compare. */
+static size_t best_rival(const struct options *options, const struct bench_case *bench_case,
+			 const struct result results[])
+{
+	double sign = bench_case->metric == METRIC_LATENCY ? -1 : 1;
+	size_t best = 0;
+
+	for (size_t i = 1; i < options->contender_count; i++)
+		if (results[i].outcome == OUTCOME_MEASURED &&
+		    (!best || sign * summarise(options, &results[i], NULL) >
+				      sign * summarise(options, &results[best], NULL)))
+			best = i;
+	return results[0].outcome == OUTCOME_MEASURED ? best : 0;
+}
+
+static int width_of(const struct contender *contender)
+{
+	int length = (int)strlen(contender->label), least = (int)strlen("unsupported");
+
+	return length > least ? length : least;
+}
+
+void report_begin(const struct options *options)
+{
+	if (options->json) {
+		printf("{\"format\": %d, \"libfabric\": \"%u.%u\", \"rounds\": %zu, "
+		       "\"round_ms\": %lld, \"cases\": [",
+		       JSON_FORMAT_VERSION, FI_MAJOR(fi_version()), FI_MINOR(fi_version()),
+		       options->rounds, (long long)(options->round_time / MILLISECOND));
+		return;
+	}
+	printf("libfabric %u.%u, %s progress, delivery completion, medians of %zu rounds of %lld ms\n\n",
+	       FI_MAJOR(fi_version()), FI_MINOR(fi_version()),
+	       options->automatic_progress ? "automatic" : "manual", options->rounds,
+	       (long long)(options->round_time / MILLISECOND));
+	printf("%-14s %-5s", "case", "unit");
+	for (size_t i = 0; i < options->contender_count; i++)
+		printf(" %*s", width_of(&options->contenders[i]), options->contenders[i].label);
+	puts(options->contender_count > 1 ? "  first / best other" : "");
+}
+
+static void print_row(const struct options *options, const struct bench_case *bench_case,
+		      const struct result results[])
+{
+	size_t rival = best_rival(options, bench_case, results);
+
+	printf("%-14s %-5s", bench_case->name, units[bench_case->metric]);
+	for (size_t i = 0; i < options->contender_count; i++) {
+		int width = width_of(&options->contenders[i]);
+
+		if (results[i].outcome == OUTCOME_MEASURED)
+			printf(" %*.3f", width, summarise(options, &results[i], NULL));
+		else
+			printf(" %*s", width, outcomes[results[i].outcome]);
+	}
+	if (rival)
+		printf("  %.2fx %s", summarise(options, &results[0], &results[rival]),
+		       options->contenders[rival].label);
+	putchar('\n');
+
+	for (size_t i = 0; i < options->contender_count; i++)
+		if (results[i].outcome == OUTCOME_FAILED)
+			printf("  %s: %s\n", options->contenders[i].label, results[i].problem);
+}
+
+static void print_json_result(const struct options *options, const struct contender *contender,
+			      const struct result *result)
+{
+	printf("{\"provider\": ");
+	text_write_json(stdout, contender->label);
+	printf(", \"outcome\": \"%s\", ", outcomes[result->outcome]);
+	if (result->outcome != OUTCOME_MEASURED) {
+		printf("\"problem\": ");
+		text_write_json(stdout, result->problem);
+		putchar('}');
+		return;
+	}
+	printf("\"median\": %.6g, \"rounds\": [", summarise(options, result, NULL));
+	for (size_t i = 0; i < options->rounds; i++)
+		printf("%s%.6g", i ? ", " : "", result->rounds[i]);
+	printf("]}");
+}
+
+static void print_json_case(const struct options *options, const struct bench_case *bench_case,
+			    const struct result results[])
+{
+	size_t rival = best_rival(options, bench_case, results);
+
+	printf("\n {\"case\": \"%s\", \"unit\": \"%s\", ", bench_case->name,
+	       units[bench_case->metric]);
+	if (rival) {
+		printf("\"ratio\": %.6g, \"against\": ",
+		       summarise(options, &results[0], &results[rival]));
+		text_write_json(stdout, options->contenders[rival].label);
+		printf(", ");
+	}
+	printf("\"results\": [");
+	for (size_t i = 0; i < options->contender_count; i++) {
+		printf("%s\n  ", i ? "," : "");
+		print_json_result(options, &options->contenders[i], &results[i]);
+	}
+	printf("]}");
+}
+
+void report_case(const struct options *options, const struct bench_case *bench_case,
+		 const struct result results[], bool first)
+{
+	if (options->json && !first)
+		putchar(',');
+	if (options->json)
+		print_json_case(options, bench_case, results);
+	else
+		print_row(options, bench_case, results);
+	fflush(stdout);
+}
+
+void report_end(const struct options *options)
+{
+	if (options->json)
+		puts("\n]}");
+}

@@ -1,0 +1,291 @@
+/* The timed loops, and the checks that the operations really happened. */
+#include <inttypes.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+#include <string.h>
+
+#include "util/bench/worker.h"
+#include "util/common/clock.h"
+
+enum {
+	TAG_DATA = 1,
+	TAG_END = 2,
+	COMPLETIONS_PER_POLL = 64,
+	/* Small operations between looks at the clock. */
+	CLOCK_STRIDE = 64,
+};
+
+static bool is_message(const struct worker *worker)
+{
+	return worker->bench_case->action == ACTION_PING_PONG ||
+	       worker->bench_case->action == ACTION_SEND;
+}
+
+static size_t word_count(const struct worker *worker)
+{
+	return worker->bench_case->size / sizeof(uint64_t);
+}
+
+static uint64_t pattern(size_t index)
+{
+	return (index + 1) * UINT64_C(0x0102030405060709);
+}
+
+static double addend(size_t index)
+{
+	return (double)(index % 7 + 1);
+}
+
+static size_t atomic_call_size(struct worker *worker)
+{
+	enum action action = worker->bench_case->action;
+	struct fid_ep *ep = worker->station.ep;
+	size_t count;
+	int ret = action == ACTION_FETCH_ADD
+			  ? fi_fetch_atomicvalid(ep, FI_UINT64, FI_SUM, &count)
+			  : fi_atomicvalid(ep, action == ACTION_SUM ? FI_UINT64 : FI_DOUBLE, FI_SUM,
+					   &count);
+
+	if (ret || !count)
+		worker_give_up(worker, OUTCOME_UNSUPPORTED, "the atomic is not offered");
+	return (count < word_count(worker) ? count : word_count(worker)) * sizeof(uint64_t);
+}
+
+void traffic_prepare(struct worker *worker, enum role role)
+{
+	enum action action = worker->bench_case->action;
+	bool is_atomic = action <= ACTION_SUM_DOUBLES;
+	uint64_t *words = (uint64_t *)worker->data;
+
+	worker->call_size = is_atomic ? atomic_call_size(worker) : worker->bench_case->size;
+	if (role != (action == ACTION_READ ? ROLE_TARGET : ROLE_ORIGIN))
+		return;
+	for (size_t i = 0; i < word_count(worker); i++) {
+		if (action == ACTION_SUM_DOUBLES)
+			((double *)worker->data)[i] = addend(i);
+		else
+			words[i] = is_atomic ? 1 : pattern(i);
+	}
+}
+
+void traffic_poll(struct worker *worker)
+{
+	struct fi_cq_entry entries[COMPLETIONS_PER_POLL];
+	ssize_t count = fi_cq_read(worker->station.cq, entries, COMPLETIONS_PER_POLL);
+
+	if (count == -FI_EAVAIL) {
+		struct fi_cq_err_entry error = {0};
+
+		fi_cq_readerr(worker->station.cq, &error, 0);
+		count = -error.err;
+	}
+	if (count < 0 && count != -FI_EAGAIN)
+		worker_give_up(worker, OUTCOME_FAILED, "completion: %s", fi_strerror((int)-count));
+
+	for (ssize_t i = 0; i < count; i++) {
+		struct slot *slot = entries[i].op_context;
+
+		if (!slot || worker->free_count == worker->slot_count)
+			worker_give_up(worker, OUTCOME_FAILED, "a completion that nothing caused");
+		if (slot == worker->end)
+			worker->end = NULL;
+		worker->fetched_total += slot->fetched;
+		slot->fetched = 0;
+		worker->free_slots[worker->free_count++] = slot;
+	}
+}
+
+static void wait_for_room(struct worker *worker, size_t window)
+{
+	while (worker->slot_count - worker->free_count >= window)
+		traffic_poll(worker);
+}
+
+static void drain(struct worker *worker)
+{
+	wait_for_room(worker, 1);
+}
+
+/* Repeats a call until it is accepted. The call names its context `slot`. */
+#define POST(worker, call) \
+	do { \
+		struct slot *slot = (worker)->free_slots[--(worker)->free_count]; \
+		ssize_t ret; \
+\
+		while ((ret = (call)) == -FI_EAGAIN) \
+			traffic_poll(worker); \
+		if (ret) \
+			worker_give_up(worker, OUTCOME_FAILED, "post: %s", \
+				       fi_strerror((int)-ret)); \
+	} while (0)
+
+static void send_tagged(struct worker *worker, const void *buffer, size_t size, uint64_t tag)
+{
+	POST(worker, fi_tsend(worker->station.ep, buffer, size, worker->registration.descriptor,
+			      worker->peer, tag, slot));
+}
+
+static void receive_tagged(struct worker *worker, void *buffer, size_t size, uint64_t tag)
+{
+	POST(worker, fi_trecv(worker->station.ep, buffer, size, worker->registration.descriptor,
+			      FI_ADDR_UNSPEC, tag, 0, slot));
+}
+
+static ssize_t call_one_sided(struct worker *worker, size_t offset, size_t size, struct slot *slot)
+{
+	struct fid_ep *ep = worker->station.ep;
+	void *local = worker->data + offset, *descriptor = worker->registration.descriptor;
+	uint64_t address = worker->peer_memory.address + offset, key = worker->peer_memory.key;
+	enum action action = worker->bench_case->action;
+
+	if (action == ACTION_FETCH_ADD)
+		return fi_fetch_atomic(ep, local, 1, descriptor, &slot->fetched, descriptor,
+				       worker->peer, address, key, FI_UINT64, FI_SUM, slot);
+	if (action == ACTION_WRITE)
+		return fi_write(ep, local, size, descriptor, worker->peer, address, key, slot);
+	if (action == ACTION_READ)
+		return fi_read(ep, local, size, descriptor, worker->peer, address, key, slot);
+	return fi_atomic(ep, local, size / sizeof(uint64_t), descriptor, worker->peer, address, key,
+			 action == ACTION_SUM ? FI_UINT64 : FI_DOUBLE, FI_SUM, slot);
+}
+
+/* An operation past the provider's count is split into calls, as an application would have to. */
+static void one_sided(struct worker *worker)
+{
+	size_t size = worker->bench_case->size;
+
+	for (size_t offset = 0; offset < size; offset += worker->call_size) {
+		size_t part = size - offset < worker->call_size ? size - offset : worker->call_size;
+
+		wait_for_room(worker, worker->bench_case->window);
+		POST(worker, call_one_sided(worker, offset, part, slot));
+	}
+}
+
+/* Messages leave from the first half of the data and arrive in the second. */
+static uint64_t *inbox(const struct worker *worker)
+{
+	return (uint64_t *)(worker->data + worker->bench_case->size);
+}
+
+static void operate(struct worker *worker)
+{
+	const struct bench_case *bench_case = worker->bench_case;
+
+	if (bench_case->action == ACTION_PING_PONG) {
+		receive_tagged(worker, inbox(worker), bench_case->size, TAG_DATA);
+		send_tagged(worker, worker->data, bench_case->size, TAG_DATA);
+		drain(worker);
+	} else if (bench_case->action == ACTION_SEND) {
+		wait_for_room(worker, bench_case->window);
+		send_tagged(worker, worker->data, bench_case->size, TAG_DATA);
+	} else {
+		one_sided(worker);
+	}
+}
+
+static void expect(struct worker *worker, const char *what, uint64_t found, uint64_t expected)
+{
+	if (found != expected)
+		worker_give_up(worker, OUTCOME_FAILED, "wrong result: %s is %" PRIu64 ", not %" PRIu64,
+			       what, found, expected);
+}
+
+/* Clears the words, so that the next round must write them again. */
+static void expect_pattern(struct worker *worker, uint64_t *words)
+{
+	for (size_t i = 0; i < word_count(worker); i++) {
+		expect(worker, "a copied word", words[i], pattern(i));
+		words[i] = 0;
+	}
+}
+
+static void verify_at_origin(struct worker *worker)
+{
+	enum action action = worker->bench_case->action;
+	uint64_t count = worker->operations;
+
+	if (action == ACTION_FETCH_ADD)
+		expect(worker, "the sum of fetched values", worker->fetched_total,
+		       count * (count - 1) / 2);
+	else if (action == ACTION_READ)
+		expect_pattern(worker, (uint64_t *)worker->data);
+	else if (action == ACTION_PING_PONG)
+		expect_pattern(worker, inbox(worker));
+}
+
+static void verify_at_target(struct worker *worker)
+{
+	enum action action = worker->bench_case->action;
+	uint64_t count = *worker->control;
+
+	if (action == ACTION_FETCH_ADD || action == ACTION_SUM)
+		expect(worker, "the counter", *(uint64_t *)worker->data, count);
+	else if (action == ACTION_WRITE)
+		expect_pattern(worker, (uint64_t *)worker->data);
+	else if (is_message(worker))
+		expect(worker, "the number of messages", worker->operations, count);
+	if (action == ACTION_SEND)
+		expect_pattern(worker, inbox(worker));
+	for (size_t i = 0; action == ACTION_SUM_DOUBLES && i < word_count(worker); i++)
+		expect(worker, "a sum", (uint64_t)((double *)worker->data)[i],
+		       count * (uint64_t)addend(i));
+}
+
+void traffic_originate(struct worker *worker, struct note *note)
+{
+	size_t stride = worker->bench_case->metric == METRIC_BANDWIDTH ? 1 : CLOCK_STRIDE;
+	int64_t start;
+
+	/* Untimed: the target may still be waking up. */
+	operate(worker);
+	drain(worker);
+
+	start = clock_now();
+	do {
+		for (size_t i = 0; i < stride; i++)
+			operate(worker);
+		note->operations += stride;
+	} while (clock_now() - start < worker->options->round_time);
+	drain(worker);
+	note->elapsed = clock_now() - start;
+
+	worker->operations += note->operations + 1;
+	verify_at_origin(worker);
+	*worker->control = worker->operations;
+	send_tagged(worker, worker->control, sizeof(*worker->control), TAG_END);
+	drain(worker);
+}
+
+/* Keeps a window of receives posted from round to round. Each one that completes counts 1. */
+static void keep_receiving(struct worker *worker)
+{
+	const struct bench_case *bench_case = worker->bench_case;
+
+	while (worker->receives_posted - worker->fetched_total < bench_case->window &&
+	       worker->free_count) {
+		worker->free_slots[worker->free_count - 1]->fetched = 1;
+		receive_tagged(worker, inbox(worker), bench_case->size, TAG_DATA);
+		worker->receives_posted++;
+	}
+	if (bench_case->action != ACTION_PING_PONG) {
+		worker->operations = worker->fetched_total;
+	} else if (worker->operations < worker->fetched_total && worker->free_count) {
+		memcpy(worker->data, inbox(worker), bench_case->size);
+		send_tagged(worker, worker->data, bench_case->size, TAG_DATA);
+		worker->operations++;
+	}
+}
+
+void traffic_serve(struct worker *worker)
+{
+	wait_for_room(worker, worker->slot_count);
+	worker->end = worker->free_slots[worker->free_count - 1];
+	receive_tagged(worker, worker->control, sizeof(*worker->control), TAG_END);
+	while (worker->end || (is_message(worker) && worker->operations < *worker->control)) {
+		traffic_poll(worker);
+		if (is_message(worker))
+			keep_receiving(worker);
+	}
+	verify_at_target(worker);
+}

@@ -1,0 +1,128 @@
+/* A worker's set-up, and its side of the talk with the parent. */
+#include "util/bench/worker.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "util/common/child.h"
+#include "util/common/fatal.h"
+
+void worker_give_up(struct worker *worker, enum outcome outcome, const char *format, ...)
+{
+	struct note note = {.outcome = outcome};
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(note.problem, sizeof(note.problem), format, arguments);
+	va_end(arguments);
+	socket_send(worker->parent, &note, sizeof(note));
+	exit(1);
+}
+
+static void require(struct worker *worker, int ret)
+{
+	if (ret)
+		worker_give_up(worker, ret == -FI_ENODATA ? OUTCOME_UNSUPPORTED : OUTCOME_FAILED,
+			       "%s: %s", worker->station.failed_call, fi_strerror(-ret));
+}
+
+static uint64_t caps_for(enum action action)
+{
+	if (action == ACTION_PING_PONG || action == ACTION_SEND)
+		return FI_TAGGED;
+	return FI_TAGGED | (action == ACTION_WRITE || action == ACTION_READ ? FI_RMA : FI_ATOMIC);
+}
+
+static void open_station(struct worker *worker, const struct contender *contender)
+{
+	struct fi_info *hints =
+		station_hints(contender->provider, caps_for(worker->bench_case->action));
+
+	/* The contenders are named one by one, so a filter could only hide them. */
+	unsetenv("FI_PROVIDER");
+	if (contender->rails)
+		setenv("FI_RATCHET_RAILS", contender->rails, 1);
+	hints->domain_attr->data_progress =
+		worker->options->automatic_progress ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
+	require(worker, station_find(&worker->station, hints, worker->options->source));
+	fi_freeinfo(hints);
+	require(worker, station_open(&worker->station));
+}
+
+static void register_memory(struct worker *worker)
+{
+	const struct bench_case *bench_case = worker->bench_case;
+	/* Room for a send and a receive beside the window, and for the word that ends a round. */
+	size_t slots = bench_case->window + 2;
+	size_t data_size = (2 * bench_case->size + 63) / 64 * 64;
+	size_t size = data_size + slots * sizeof(struct slot) + sizeof(*worker->control);
+	int sharing = worker->options->shared_memory ? MAP_SHARED : MAP_PRIVATE;
+
+	worker->data = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+	if (worker->data == MAP_FAILED)
+		worker_give_up(worker, OUTCOME_FAILED, "no memory for %zu bytes", size);
+	worker->slots = (struct slot *)(worker->data + data_size);
+	worker->control = (uint64_t *)(worker->slots + slots);
+	worker->slot_count = slots;
+	worker->free_slots = allocate(slots, sizeof(struct slot *));
+	while (worker->free_count < slots) {
+		worker->free_slots[worker->free_count] = &worker->slots[worker->free_count];
+		worker->free_count++;
+	}
+	require(worker, station_register(&worker->station, worker->data, size,
+					 FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
+						 FI_REMOTE_WRITE,
+					 &worker->registration));
+}
+
+static bool meet_peer(struct worker *worker)
+{
+	struct note note = {.memory = worker->registration.remote};
+
+	require(worker, station_name(&worker->station, &note.name));
+	if (!socket_send(worker->parent, &note, sizeof(note)) ||
+	    !socket_receive(worker->parent, &note, sizeof(note), NO_DEADLINE))
+		return false;
+	require(worker, station_add_peer(&worker->station, &note.name, &worker->peer));
+	worker->peer_memory = note.memory;
+	return true;
+}
+
+static bool run_round(struct worker *worker, enum role role)
+{
+	struct note note = {0};
+	char order;
+
+	if (!socket_receive(worker->parent, &order, 1, NO_DEADLINE))
+		return false;
+	if (role == ROLE_ORIGIN)
+		traffic_originate(worker, &note);
+	else
+		traffic_serve(worker);
+	socket_send(worker->parent, &note, sizeof(note));
+
+	/* The other side may still need an acknowledgement from this one. */
+	while (!socket_is_readable(worker->parent, 0))
+		traffic_poll(worker);
+	return socket_receive(worker->parent, &order, 1, NO_DEADLINE);
+}
+
+void worker_main(const struct options *options, const struct contender *contender,
+		 const struct bench_case *bench_case, enum role role, int parent)
+{
+	static struct worker worker;
+
+	worker = (struct worker){.bench_case = bench_case, .options = options, .parent = parent};
+	child_bind_processor(role);
+	open_station(&worker, contender);
+	register_memory(&worker);
+	traffic_prepare(&worker, role);
+
+	for (bool going = meet_peer(&worker); going;)
+		going = run_round(&worker, role);
+	fi_close(&worker.registration.mr->fid);
+	station_close(&worker.station);
+	exit(0);
+}

@@ -1,0 +1,73 @@
+/* The two processes that run one case on one provider, and what they tell their parent. */
+#ifndef UTIL_BENCH_WORKER_H
+#define UTIL_BENCH_WORKER_H
+
+#include "util/bench/bench.h"
+#include "util/common/station.h"
+
+enum role {
+	ROLE_ORIGIN,
+	ROLE_TARGET,
+	ROLE_COUNT,
+};
+
+/* A worker's first note introduces it, and each later one ends a round. */
+struct note {
+	enum outcome outcome;
+	char problem[PROBLEM_SIZE];
+	struct station_name name;
+	struct remote_memory memory;
+	uint64_t operations;
+	int64_t elapsed;
+};
+
+/* A call in flight. */
+struct slot {
+	struct fi_context2 context;
+	uint64_t fetched;
+};
+
+struct worker {
+	const struct bench_case *bench_case;
+	const struct options *options;
+	int parent;
+	struct station station;
+	fi_addr_t peer;
+	struct remote_memory peer_memory;
+
+	/* One registration covers these three. */
+	uint8_t *data;
+	struct slot *slots;
+	uint64_t *control;
+	struct registration registration;
+
+	struct slot **free_slots;
+	size_t free_count;
+	size_t slot_count;
+	/* The most bytes in one call. */
+	size_t call_size;
+	/* Operations of all rounds so far, and what their fetches add up to. */
+	uint64_t operations;
+	uint64_t fetched_total;
+	uint64_t receives_posted;
+	/* The target's receive for the message that ends a round, until it completes. */
+	struct slot *end;
+};
+
+/*
+ * The parent passes each worker the other's introduction. For each round it sends a byte to
+ * start, takes both notes, and sends a byte to stop polling.
+ */
+_Noreturn void worker_main(const struct options *options, const struct contender *contender,
+			   const struct bench_case *bench_case, enum role role, int parent);
+
+_Noreturn void worker_give_up(struct worker *worker, enum outcome outcome, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* traffic.c */
+void traffic_prepare(struct worker *worker, enum role role);
+void traffic_originate(struct worker *worker, struct note *note);
+void traffic_serve(struct worker *worker);
+void traffic_poll(struct worker *worker);
+
+#endif

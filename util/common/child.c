@@ -1,0 +1,105 @@
+/* Starting, talking to and ending workers. */
+#include "util/common/child.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "util/common/clock.h"
+#include "util/common/fatal.h"
+
+struct child child_start(void)
+{
+	pid_t parent = getpid(), pid;
+	int sockets[2];
+
+	fflush(NULL);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))
+		fatal(EXIT_MISUSE, "cannot make a socket: %s", strerror(errno));
+	pid = fork();
+	if (pid < 0)
+		fatal(EXIT_MISUSE, "cannot start a process: %s", strerror(errno));
+
+	if (!pid && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
+		_exit(1);
+	close(sockets[pid ? 1 : 0]);
+	return (struct child){pid, sockets[pid ? 0 : 1]};
+}
+
+int child_finish(struct child *child, int64_t grace)
+{
+	int64_t deadline = clock_now() + grace;
+	int status = 0;
+
+	/* Later children hold this socket too, so closing it alone would not be seen. */
+	shutdown(child->socket, SHUT_RDWR);
+	close(child->socket);
+	while (!waitpid(child->pid, &status, WNOHANG)) {
+		if (clock_now() >= deadline)
+			kill(child->pid, SIGKILL);
+		usleep(1000);
+	}
+	return status;
+}
+
+void child_bind_processor(unsigned int place)
+{
+	cpu_set_t allowed, chosen;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+		return;
+	place %= (unsigned int)CPU_COUNT(&allowed);
+	CPU_ZERO(&chosen);
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &allowed) && !place--)
+			CPU_SET(cpu, &chosen);
+	sched_setaffinity(0, sizeof(chosen), &chosen);
+}
+
+bool socket_send(int socket, const void *bytes, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t sent = send(socket, (const char *)bytes + done, size - done, MSG_NOSIGNAL);
+
+		if (sent < 0 && errno != EINTR)
+			return false;
+		done += sent > 0 ? (size_t)sent : 0;
+	}
+	return true;
+}
+
+bool socket_is_readable(int socket, int64_t deadline)
+{
+	struct pollfd wanted = {socket, POLLIN, 0};
+	int ready;
+
+	do {
+		int64_t now = clock_now(), left = deadline > now ? deadline - now : 0;
+		struct timespec timeout = {left / SECOND, left % SECOND};
+
+		ready = ppoll(&wanted, 1, &timeout, NULL);
+	} while (ready < 0 && errno == EINTR);
+	return ready > 0;
+}
+
+bool socket_receive(int socket, void *bytes, size_t size, int64_t deadline)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t received;
+
+		if (!socket_is_readable(socket, deadline))
+			return false;
+		received = recv(socket, (char *)bytes + done, size - done, 0);
+		if (received <= 0)
+			return false;
+		done += (size_t)received;
+	}
+	return true;
+}

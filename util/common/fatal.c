@@ -1,0 +1,52 @@
+/* Errors that a command cannot go on from. */
+#include "util/common/fatal.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ALIGNMENT = 4096 };
+
+void fatal(int status, const char *format, ...)
+{
+	va_list arguments;
+
+	fprintf(stderr, "%s: ", program_invocation_short_name);
+	va_start(arguments, format);
+	vfprintf(stderr, format, arguments);
+	va_end(arguments);
+	fputc('\n', stderr);
+	exit(status);
+}
+
+void *allocate(size_t count, size_t size)
+{
+	size_t bytes;
+	void *memory;
+
+	if (__builtin_mul_overflow(count, size, &bytes) ||
+	    posix_memalign(&memory, ALIGNMENT, bytes ? bytes : 1))
+		fatal(EXIT_MISUSE, "no memory for %zu items of %zu bytes", count, size);
+	return memset(memory, 0, bytes);
+}
+
+unsigned long long parse_number(const char *option, const char *text, unsigned long long least,
+				unsigned long long most)
+{
+	unsigned long long value;
+	char *end;
+	int valid;
+
+	errno = 0;
+	value = strtoull(text, &end, 10);
+	valid = !errno && end != text && !strchr(text, '-') && value >= least && value <= most;
+	while (isspace((unsigned char)*end))
+		end++;
+	if (!valid || *end)
+		fatal(EXIT_MISUSE, "%s needs a whole number from %llu to %llu, not \"%.40s\"",
+		      option, least, most, text);
+	return value;
+}

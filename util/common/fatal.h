@@ -1,0 +1,21 @@
+/* Ending a command's process with a message. */
+#ifndef UTIL_COMMON_FATAL_H
+#define UTIL_COMMON_FATAL_H
+
+#include <stddef.h>
+
+enum {
+	EXIT_MISUSE = 2,
+	EXIT_NOTHING_RAN = 77,
+};
+
+_Noreturn void fatal(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Zeroed and page-aligned memory for free(). Ends the process if there is none. */
+void *allocate(size_t count, size_t size);
+
+/* Returns an option's whole number, or ends the process with EXIT_MISUSE. */
+unsigned long long parse_number(const char *option, const char *text, unsigned long long least,
+				unsigned long long most);
+
+#endif

@@ -1,0 +1,58 @@
+/* One endpoint of any provider, with all that it needs, through the public API alone. */
+#ifndef UTIL_COMMON_STATION_H
+#define UTIL_COMMON_STATION_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <stdbool.h>
+
+enum { STATION_NAME_MAX = 256 };
+
+struct station_name {
+	uint8_t bytes[STATION_NAME_MAX];
+};
+
+struct station {
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+	uint64_t next_key;
+	/* The call that made a function below fail. */
+	const char *failed_call;
+};
+
+/* How a peer names registered memory. */
+struct remote_memory {
+	uint64_t address;
+	uint64_t key;
+};
+
+struct registration {
+	struct fid_mr *mr;
+	void *descriptor;
+	struct remote_memory remote;
+};
+
+/* Hints for an RDM endpoint with delivery completion. They accept every mode handled here. */
+struct fi_info *station_hints(const char *provider, uint64_t caps);
+
+/* Takes the first entry that fi_getinfo gives. `source` is a local node's name, or NULL. */
+int station_find(struct station *station, const struct fi_info *hints, const char *source);
+
+/* Opens everything for the entry found, with a CQ of FI_CQ_FORMAT_CONTEXT. */
+int station_open(struct station *station);
+void station_close(struct station *station);
+
+int station_name(struct station *station, struct station_name *name);
+int station_add_peer(struct station *station, const struct station_name *name, fi_addr_t *peer);
+int station_register(struct station *station, void *memory, size_t size, uint64_t access,
+		     struct registration *registration);
+
+#endif

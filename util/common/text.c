@@ -1,0 +1,69 @@
+/* Trimming, splitting and escaping. */
+#include "util/common/text.h"
+
+#include <ctype.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { REPLACEMENT = 0xfffd };
+
+char *text_trim(char *text)
+{
+	size_t length;
+
+	while (isspace((unsigned char)*text))
+		text++;
+	for (length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
+		text[--length] = '\0';
+	return text;
+}
+
+char *text_next_item(char **list)
+{
+	while (*list) {
+		char *item = text_trim(strsep(list, ","));
+
+		if (*item)
+			return item;
+	}
+	return NULL;
+}
+
+/* Decodes one UTF-8 character and steps past it. */
+static uint32_t next_character(const char **text)
+{
+	static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
+	unsigned char lead = (unsigned char)*(*text)++;
+	unsigned int following = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
+	uint32_t code = lead & (0x3fU >> following);
+
+	if (lead < 0x80)
+		return lead;
+	if (lead < 0xc0 || lead >= 0xf8)
+		return REPLACEMENT;
+	for (unsigned int i = 0; i < following; i++) {
+		if ((**text & 0xc0) != 0x80)
+			return REPLACEMENT;
+		code = code << 6 | (*(*text)++ & 0x3f);
+	}
+	if (code < least[following] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+		return REPLACEMENT;
+	return code;
+}
+
+void text_write_json(FILE *file, const char *text)
+{
+	fputc('"', file);
+	while (*text) {
+		const char *start = text;
+		uint32_t code = next_character(&text);
+
+		if (code == '"' || code == '\\')
+			fprintf(file, "\\%c", (char)code);
+		else if (code < ' ' || code == REPLACEMENT)
+			fprintf(file, "\\u%04x", code);
+		else
+			fwrite(start, 1, (size_t)(text - start), file);
+	}
+	fputc('"', file);
+}

@@ -1,0 +1,16 @@
+/* Reading lists that people type, and writing text into other formats. */
+#ifndef UTIL_COMMON_TEXT_H
+#define UTIL_COMMON_TEXT_H
+
+#include <stdio.h>
+
+/* Cuts the spaces off both ends, in place. */
+char *text_trim(char *text);
+
+/* Returns the next non-empty item of a comma-separated list, trimmed, or NULL. Changes the list. */
+char *text_next_item(char **list);
+
+/* Writes a quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */
+void text_write_json(FILE *file, const char *text);
+
+#endif
