@@ -23,6 +23,10 @@ endif
 KERNEL_FLAGS_avx2 := -mavx2
 KERNEL_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl
 
+# The data path is many small functions in many files, which pass structures field by field.
+# Pairing those fields into vector loads would stall on the stores just made.
+PROVIDER_FLAGS ?= -O3 -flto=auto -fno-tree-vectorize
+
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 KERNEL_OBJECTS := $(KERNEL_SETS:%=$(BUILD)/obj/atomics/kernels-%.o)
@@ -42,7 +46,7 @@ all: $(PROVIDER) $(COMMANDS)
 # nodelete: libfabric unloads providers at exit, when an unclosed endpoint's thread may still run.
 $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete -o $@ \
+	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete -o $@ \
 		$(PROVIDER_OBJECTS) $(FABRIC_LIBS) -ldl
 
 $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
@@ -54,6 +58,10 @@ $(COMMANDS): $(UTIL_OBJECTS)
 $(KERNEL_OBJECTS): $(BUILD)/obj/atomics/kernels-%.o: atomics/kernels.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) $(KERNEL_FLAGS) $(KERNEL_FLAGS_$*) -DRT_KERNEL_SET=$* -c -o $@ $<
+
+$(call objects,$(PROVIDER_SOURCES)): $(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) $(PROVIDER_FLAGS) -c -o $@ $<
 
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)

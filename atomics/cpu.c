@@ -179,15 +179,23 @@ static int apply_by_stripes(struct rt_cpu *cpu, rt_kernel *kernel, struct rt_upd
 	return ret;
 }
 
+static rt_kernel *kernel_for(const struct rt_cpu *cpu, const struct rt_update *update)
+{
+	return cpu->set->kernels[update->datatype][update->op];
+}
+
+void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update)
+{
+	rt_locks_hold_stripe(&cpu->locks, update->target);
+	apply_word(kernel_for(cpu, update), update, rt_datatypes[update->datatype].size);
+}
+
 int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update)
 {
-	rt_kernel *kernel = cpu->set->kernels[update->datatype][update->op];
 	size_t size = rt_datatypes[update->datatype].size;
 
 	if (update->count != 1 || !rt_cpu_is_word(update->target, size))
-		return apply_by_stripes(cpu, kernel, *update, size);
-
-	rt_locks_hold_stripe(&cpu->locks, update->target);
-	apply_word(kernel, update, size);
+		return apply_by_stripes(cpu, kernel_for(cpu, update), *update, size);
+	rt_cpu_apply_word(cpu, update);
 	return 0;
 }

@@ -37,6 +37,9 @@ static inline bool rt_cpu_is_word(const void *target, size_t size)
 /* Keeps a lock for the next update: end every batch with rt_cpu_release. */
 int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update);
 
+/* The same, for one element of which rt_cpu_is_word is true. */
+void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update);
+
 static inline void rt_cpu_release(struct rt_cpu *cpu)
 {
 	rt_locks_release_stripe(&cpu->locks);

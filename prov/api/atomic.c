@@ -31,7 +31,7 @@ static size_t bytes_of(size_t count, size_t size)
 }
 
 /* Returns false unless the elements fit the limit and hold exactly `length` bytes. */
-static bool convert(struct elements elements, size_t size, size_t length,
+static RT_INLINE bool convert(struct elements elements, size_t size, size_t length,
 		    struct iovec iov[RT_IOV_LIMIT], struct rt_buffers *buffers)
 {
 	if (elements.count > RT_IOV_LIMIT)
@@ -45,7 +45,7 @@ static bool convert(struct elements elements, size_t size, size_t length,
 }
 
 /* Returns the length in bytes, or 0 if there are too many ranges. */
-static size_t convert_remote(const struct fi_msg_atomic *message, size_t size,
+static RT_INLINE size_t convert_remote(const struct fi_msg_atomic *message, size_t size,
 			     struct fi_rma_iov remote[RT_IOV_LIMIT], size_t *count)
 {
 	size_t length = 0;
@@ -64,26 +64,22 @@ static size_t convert_remote(const struct fi_msg_atomic *message, size_t size,
 	return length;
 }
 
-static ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,
+static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,
 			   const struct extras *extras, uint64_t flags)
 {
 	struct iovec source[RT_IOV_LIMIT], compare[RT_IOV_LIMIT], result[RT_IOV_LIMIT];
 	struct elements operands = {message->msg_iov, message->iov_count};
 	struct fi_rma_iov remote[RT_IOV_LIMIT];
-	struct rt_post post = {
-		.flags = flags,
-		.destination = message->addr,
-		.context = message->context,
-		.cq_data = message->data,
-		.datatype = (uint8_t)message->datatype,
-		.op = (uint8_t)message->op,
-		.remote = remote,
-	};
+	struct rt_post post;
 	size_t size;
 
 	if (!rt_pair_offered(rt_object(endpoint, ep)->domain, extras->call, message->datatype,
 			     message->op))
 		return -FI_EOPNOTSUPP;
+	rt_post_init(&post, flags, message->addr, message->context, message->data);
+	post.datatype = (uint8_t)message->datatype;
+	post.op = (uint8_t)message->op;
+	post.remote = remote;
 	size = rt_datatypes[message->datatype].size;
 	post.length = convert_remote(message, size, remote, &post.remote_count);
 	if (!post.length)
@@ -104,7 +100,7 @@ static ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *messag
 }
 
 /* The remote range is as long as the operands or, for a read, the results. */
-static ssize_t post_contiguous(struct fid_ep *ep, struct elements operands, const struct aim *aim,
+static RT_INLINE ssize_t post_contiguous(struct fid_ep *ep, struct elements operands, const struct aim *aim,
 			       const struct extras *extras, uint64_t flags)
 {
 	struct elements measure = aim->op == FI_ATOMIC_READ ? extras->result : operands;
@@ -132,7 +128,7 @@ static ssize_t plain_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
 	return post_atomic(ep, message, &no_extras, rt_transmit_flags(ep, flags));
 }
 
-static ssize_t plain_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
+static RT_INLINE ssize_t plain_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
 			    fi_addr_t destination, uint64_t address, uint64_t key,
 			    enum fi_datatype datatype, enum fi_op op, void *context)
 {
@@ -170,7 +166,7 @@ static ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
 	return post_atomic(ep, message, &extras, rt_transmit_flags(ep, flags));
 }
 
-static ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
+static RT_INLINE ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
 			    struct fi_ioc *results, void **result_desc, size_t result_count,
 			    fi_addr_t destination, uint64_t address, uint64_t key,
 			    enum fi_datatype datatype, enum fi_op op, void *context)
@@ -202,7 +198,7 @@ static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *messag
 	return post_atomic(ep, message, &extras, rt_transmit_flags(ep, flags));
 }
 
-static ssize_t compare_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
+static RT_INLINE ssize_t compare_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
 			      size_t count, const struct fi_ioc *compares, void **compare_desc,
 			      size_t compare_count, struct fi_ioc *results, void **result_desc,
 			      size_t result_count, fi_addr_t destination, uint64_t address,

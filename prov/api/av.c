@@ -218,7 +218,6 @@ int rt_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av
 	av->fid = (struct fid_av){{FI_CLASS_AV, context, &fid_ops}, &av_ops};
 	av->domain = rt_object(domain, domain);
 	av->reports_insertions = attr->flags & FI_EVENT;
-	rt_directory_open(&av->directory);
 	rt_use(&av->domain->users);
 	*result = &av->fid;
 	return 0;

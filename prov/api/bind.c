@@ -28,7 +28,7 @@ static int bind_cq(struct rt_endpoint *endpoint, struct rt_cq *cq, uint64_t flag
 	if (((flags & FI_TRANSMIT) && endpoint->transmit.cq) ||
 	    ((flags & FI_RECV) && endpoint->receive.cq))
 		return -FI_EINVAL;
-	if (rt_watch_add(&cq->queue.watch, &endpoint->engine))
+	if (rt_roster_add(&cq->queue.watch.roster, &endpoint->engine))
 		return -FI_ENOMEM;
 
 	if (flags & FI_TRANSMIT)
@@ -47,7 +47,7 @@ static int bind_cntr(struct rt_endpoint *endpoint, struct rt_cntr *cntr, uint64_
 	for (size_t i = 0; i < RT_COUNTED_END; i++)
 		if ((flags & counted_flags[i]) && endpoint->counters[i])
 			return -FI_EINVAL;
-	if (rt_watch_add(&cntr->counter.watch, &endpoint->engine))
+	if (rt_roster_add(&cntr->counter.watch.roster, &endpoint->engine))
 		return -FI_ENOMEM;
 
 	for (size_t i = 0; i < RT_COUNTED_END; i++) {
@@ -107,7 +107,7 @@ void rt_endpoint_withdraw(struct rt_endpoint *endpoint)
 	size_t count = rt_reports_watches(&endpoint->engine.reports, watches);
 
 	for (size_t i = 0; i < count; i++)
-		rt_watch_remove(watches[i], &endpoint->engine);
+		rt_roster_remove(&watches[i]->roster, &endpoint->engine);
 }
 
 void rt_endpoint_unbind(struct rt_endpoint *endpoint)

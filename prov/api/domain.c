@@ -100,7 +100,6 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	domain->virtual_addresses = attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
 	domain->provider_keys = attr->mr_mode & (FI_MR_BASIC | FI_MR_PROV_KEY);
 	rt_pairs_choose(domain);
-	rt_regions_open(&domain->regions);
 	rt_use(&domain->fabric->users);
 	*result = &domain->fid;
 	return 0;

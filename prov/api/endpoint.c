@@ -97,9 +97,9 @@ static int endpoint_getopt(fid_t fid, int level, int option, void *value, size_t
 	*size = sizeof(size_t);
 	if (room < sizeof(size_t))
 		return -FI_ETOOSMALL;
-	pthread_mutex_lock(&engine->lock);
+	rt_lock(&engine->lock);
 	*(size_t *)value = limit_of(option) ? limit_of(option) : engine->min_multi_receive;
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 	return 0;
 }
 
@@ -114,9 +114,9 @@ static int endpoint_setopt(fid_t fid, int level, int option, const void *value, 
 	/* A lower limit is a promise from the application, and nothing here gains from it. */
 	if (limit_of(option))
 		return *(const size_t *)value <= limit_of(option) ? 0 : -FI_EINVAL;
-	pthread_mutex_lock(&engine->lock);
+	rt_lock(&engine->lock);
 	engine->min_multi_receive = *(const size_t *)value;
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 	return 0;
 }
 

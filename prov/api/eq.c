@@ -26,9 +26,9 @@ static int add(struct rt_eq *eq, uint32_t kind, const void *bytes, size_t size, 
 	event->size = size;
 	memcpy(event->bytes, bytes, size);
 
-	pthread_mutex_lock(&eq->lock);
+	rt_lock(&eq->lock);
 	rt_list_append(&eq->events, &event->node);
-	pthread_mutex_unlock(&eq->lock);
+	rt_unlock(&eq->lock);
 	rt_watch_notify(&eq->watch);
 	return 0;
 }
@@ -62,7 +62,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buffer, size_t 
 	struct event *event;
 	ssize_t ret;
 
-	pthread_mutex_lock(&eq->lock);
+	rt_lock(&eq->lock);
 	event = oldest(eq);
 	if (!event) {
 		ret = -FI_EAGAIN;
@@ -77,7 +77,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buffer, size_t 
 		if (!(flags & FI_PEEK))
 			free(rt_list_pop(&eq->events));
 	}
-	pthread_mutex_unlock(&eq->lock);
+	rt_unlock(&eq->lock);
 	return ret;
 }
 
@@ -87,7 +87,7 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *error, uin
 	ssize_t ret = -FI_EAGAIN;
 	struct event *event;
 
-	pthread_mutex_lock(&eq->lock);
+	rt_lock(&eq->lock);
 	event = oldest(eq);
 	if (event && event->error) {
 		memcpy(error, event->bytes, sizeof(struct fi_eq_entry));
@@ -99,7 +99,7 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *error, uin
 		if (!(flags & FI_PEEK))
 			free(rt_list_pop(&eq->events));
 	}
-	pthread_mutex_unlock(&eq->lock);
+	rt_unlock(&eq->lock);
 	return ret;
 }
 
@@ -108,9 +108,9 @@ static bool has_events(void *argument)
 	struct rt_eq *eq = argument;
 	bool found;
 
-	pthread_mutex_lock(&eq->lock);
+	rt_lock(&eq->lock);
 	found = oldest(eq);
-	pthread_mutex_unlock(&eq->lock);
+	rt_unlock(&eq->lock);
 	return found;
 }
 
@@ -197,7 +197,6 @@ int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq
 	eq->fid = (struct fid_eq){{FI_CLASS_EQ, context, &fid_ops}, &eq_ops};
 	eq->fabric = rt_object(fabric, fabric);
 	eq->writable = attr->flags & FI_WRITE;
-	pthread_mutex_init(&eq->lock, NULL);
 	rt_list_init(&eq->events);
 	rt_use(&eq->fabric->users);
 	*result = &eq->fid;

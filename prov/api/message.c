@@ -37,17 +37,13 @@ static ssize_t post_receive(struct fid_ep *ep, uint64_t kind, const struct fi_ms
 static ssize_t post_send(struct fid_ep *ep, uint64_t kind, const struct fi_msg_tagged *message,
 			 uint64_t flags)
 {
-	struct rt_post post = {
-		.flags = flags,
-		.destination = message->addr,
-		.context = message->context,
-		.tag = message->tag,
-		.cq_data = message->data,
-		.source = {message->msg_iov, message->iov_count},
-	};
+	struct rt_post post;
 
 	if (message->iov_count > RT_IOV_LIMIT)
 		return -FI_EMSGSIZE;
+	rt_post_init(&post, flags, message->addr, message->context, message->data);
+	post.tag = message->tag;
+	post.source = (struct rt_buffers){message->msg_iov, message->iov_count};
 	post.length = rt_iov_length(message->msg_iov, message->iov_count);
 	return rt_post(ep, &post, kind | FI_SEND);
 }

@@ -29,7 +29,7 @@ struct rt_eq {
 	struct rt_watch watch;
 	bool writable;
 	/* Guards `events`. */
-	pthread_mutex_t lock;
+	struct rt_lock lock;
 	struct rt_list events;
 };
 

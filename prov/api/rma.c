@@ -14,16 +14,12 @@ static size_t remote_length(const struct fi_msg_rma *message)
 static ssize_t post_rma(struct fid_ep *ep, uint64_t direction, const struct fi_msg_rma *message,
 			uint64_t flags)
 {
-	struct rt_post post = {
-		.flags = flags,
-		.destination = message->addr,
-		.context = message->context,
-		.cq_data = message->data,
-		.remote = message->rma_iov,
-		.remote_count = message->rma_iov_count,
-	};
 	struct rt_buffers local = {message->msg_iov, message->iov_count};
+	struct rt_post post;
 
+	rt_post_init(&post, flags, message->addr, message->context, message->data);
+	post.remote = message->rma_iov;
+	post.remote_count = message->rma_iov_count;
 	if (local.count > RT_IOV_LIMIT || !post.remote_count || post.remote_count > RT_IOV_LIMIT)
 		return -FI_EMSGSIZE;
 	post.length = rt_iov_length(local.iov, local.count);

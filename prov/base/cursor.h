@@ -18,8 +18,10 @@ struct rt_cursor {
 static inline void rt_cursor_set(struct rt_cursor *cursor, const struct iovec *iov, size_t count)
 {
 	cursor->index = 0;
-	for (size_t i = 0; i < count; i++)
-		cursor->segments[i] = iov[i];
+	for (size_t i = 0; i < count; i++) {
+		cursor->segments[i].iov_base = iov[i].iov_base;
+		cursor->segments[i].iov_len = iov[i].iov_len;
+	}
 }
 
 static inline void rt_cursor_set_one(struct rt_cursor *cursor, void *base, size_t length)
@@ -42,12 +44,21 @@ static inline struct iovec rt_cursor_next(struct rt_cursor *cursor, size_t limit
 	return run;
 }
 
+/* Most operands are one word, and a call to memcpy costs more than moving it. */
+static inline void rt_copy(void *to, const void *from, size_t length)
+{
+	if (length == sizeof(uint64_t))
+		memcpy(to, from, sizeof(uint64_t));
+	else
+		memcpy(to, from, length);
+}
+
 static inline void rt_cursor_gather(struct rt_cursor *cursor, void *to, size_t length)
 {
 	for (size_t done = 0; done < length;) {
 		struct iovec run = rt_cursor_next(cursor, length - done);
 
-		memcpy((char *)to + done, run.iov_base, run.iov_len);
+		rt_copy((char *)to + done, run.iov_base, run.iov_len);
 		done += run.iov_len;
 	}
 }
@@ -57,7 +68,7 @@ static inline void rt_cursor_scatter(struct rt_cursor *cursor, const void *from,
 	for (size_t done = 0; done < length;) {
 		struct iovec run = rt_cursor_next(cursor, length - done);
 
-		memcpy(run.iov_base, (const char *)from + done, run.iov_len);
+		rt_copy(run.iov_base, (const char *)from + done, run.iov_len);
 		done += run.iov_len;
 	}
 }

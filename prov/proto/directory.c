@@ -8,11 +8,6 @@
 
 enum { FIRST_CAPACITY = 64 };
 
-void rt_directory_open(struct rt_directory *directory)
-{
-	*directory = (struct rt_directory){.lock = PTHREAD_MUTEX_INITIALIZER};
-}
-
 void rt_directory_close(struct rt_directory *directory)
 {
 	rt_table_clear(&directory->by_identity);
@@ -71,9 +66,9 @@ int rt_directory_insert(struct rt_directory *directory, const struct rt_address 
 {
 	int ret;
 
-	pthread_mutex_lock(&directory->lock);
+	rt_lock(&directory->lock);
 	ret = insert(directory, address, index);
-	pthread_mutex_unlock(&directory->lock);
+	rt_unlock(&directory->lock);
 	return ret;
 }
 
@@ -98,11 +93,11 @@ int rt_directory_remove(struct rt_directory *directory, fi_addr_t index)
 {
 	bool found;
 
-	pthread_mutex_lock(&directory->lock);
+	rt_lock(&directory->lock);
 	found = in_use(directory, index);
 	if (found)
 		forget(directory, index);
-	pthread_mutex_unlock(&directory->lock);
+	rt_unlock(&directory->lock);
 	return found ? 0 : -FI_EADDRNOTAVAIL;
 }
 
@@ -110,11 +105,11 @@ int rt_directory_get(struct rt_directory *directory, fi_addr_t index, struct rt_
 {
 	bool found;
 
-	pthread_mutex_lock(&directory->lock);
+	rt_lock(&directory->lock);
 	found = in_use(directory, index);
 	if (found)
 		*address = directory->entries[index];
-	pthread_mutex_unlock(&directory->lock);
+	rt_unlock(&directory->lock);
 	return found ? 0 : -FI_EADDRNOTAVAIL;
 }
 
@@ -122,8 +117,8 @@ fi_addr_t rt_directory_find(struct rt_directory *directory, uint64_t identity)
 {
 	fi_addr_t index;
 
-	pthread_mutex_lock(&directory->lock);
+	rt_lock(&directory->lock);
 	index = find(directory, identity);
-	pthread_mutex_unlock(&directory->lock);
+	rt_unlock(&directory->lock);
 	return index;
 }

@@ -2,16 +2,17 @@
 #ifndef RT_PROTO_DIRECTORY_H
 #define RT_PROTO_DIRECTORY_H
 
-#include <pthread.h>
 #include <rdma/fabric.h>
 #include <stdatomic.h>
 
+#include "prov/base/lock.h"
 #include "prov/base/table.h"
 #include "prov/rail/address.h"
 
+/* All zeros is empty. */
 struct rt_directory {
 	/* Guards all but `removals`. Taken after an engine's lock. */
-	pthread_mutex_t lock;
+	struct rt_lock lock;
 	/* A free entry has identity 0. */
 	struct rt_address *entries;
 	size_t count;
@@ -25,7 +26,6 @@ struct rt_directory {
 	_Atomic uint64_t removals;
 };
 
-void rt_directory_open(struct rt_directory *directory);
 void rt_directory_close(struct rt_directory *directory);
 
 /* Uses the lowest free index. */

@@ -114,7 +114,6 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 	int ret;
 
 	*engine = (struct rt_engine){
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.options = *options,
 		.address = options->source,
 		.min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE,
@@ -131,6 +130,8 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		return ret;
 	}
 	ret = open_rails(engine);
+	if (!ret)
+		ret = rt_roster_add(&options->regions->roster, engine);
 	if (ret)
 		close_resources(engine);
 	return ret;
@@ -140,10 +141,10 @@ int rt_engine_start(struct rt_engine *engine)
 {
 	int ret;
 
-	pthread_mutex_lock(&engine->lock);
+	rt_lock(&engine->lock);
 	ret = rt_keeper_start(engine);
 	engine->started = !ret;
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 	return ret;
 }
 
@@ -164,8 +165,10 @@ static void linger(struct rt_engine *engine)
 
 void rt_engine_close(struct rt_engine *engine)
 {
-	if (engine->started) {
+	if (engine->started)
 		rt_keeper_stop(&engine->keeper);
+	rt_roster_remove(&engine->options.regions->roster, engine);
+	if (engine->started) {
 		engine->reports = (struct rt_reports){0};
 		engine->options.automatic_progress = false;
 		linger(engine);

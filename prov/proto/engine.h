@@ -61,7 +61,7 @@ struct rt_match_lists {
 
 struct rt_engine {
 	/* Guards everything below but the keeper, along with the rails and the peers. */
-	pthread_mutex_t lock;
+	struct rt_lock lock;
 	struct rt_engine_options options;
 	struct rt_address address;
 	struct rt_directory *directory;
@@ -97,6 +97,8 @@ struct rt_engine {
 	size_t min_multi_receive;
 
 	struct rt_cpu cpu;
+	/* The region of the last request, or NULL. */
+	struct rt_region *recent_region;
 	/* This pass of progress may change the application's memory. */
 	bool may_apply;
 	uint64_t passes;

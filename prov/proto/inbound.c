@@ -35,43 +35,65 @@ static enum selection selection_of(const struct rt_record *record)
 }
 
 /* Returns false if the record breaks the protocol. */
-static bool dispatch(struct rt_target *target, const struct rt_record *record)
+static bool dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
 	switch (record->head.type) {
 	case RT_RECORD_RESULT:
-		return rt_origin_result(target->peer, record);
+		/* Only one that rt_origin_take_results would not take comes this far. */
+		return false;
 	case RT_RECORD_REFUSAL:
-		return rt_origin_refusal(target->peer, record);
+		return rt_origin_refusal(peer, record);
 	case RT_RECORD_EAGER:
 	case RT_RECORD_ENVELOPE:
-		return rt_receive_message(target->peer, record);
+		return rt_receive_message(peer, record);
 	case RT_RECORD_PAYLOAD:
-		return rt_receive_payload(target->peer, record);
+		return rt_receive_payload(peer, record);
 	case RT_RECORD_PULL:
-		return rt_send_pulled(target->peer, record);
+		return rt_send_pulled(peer, record);
 	case RT_RECORD_CREDIT:
-		return rt_send_credited(target->peer, record);
+		return rt_send_credited(peer, record);
 	default:
-		rt_target_serve(target, record);
+		rt_target_serve(peer, record);
 		return true;
 	}
 }
 
-static void run_records(struct rt_peer *peer, const void *records, size_t size,
-			enum selection selection)
+/* Returns the record's size, or 0 if it breaks the protocol. */
+static RT_APART size_t run_record(struct rt_peer *peer, const void *bytes, size_t size,
+				  enum selection selection)
 {
-	struct rt_target target = {.peer = peer};
-	size_t offset = 0;
+	struct rt_record record;
+	size_t used = rt_record_parse(bytes, size, &record);
 
-	while (offset < size && peer->state < RT_PEER_BROKEN) {
-		struct rt_record record;
-		size_t used = rt_record_parse((const char *)records + offset, size - offset, &record);
+	return used && (!(selection_of(&record) & selection) || dispatch(peer, &record)) ? used : 0;
+}
 
-		if (!used || ((selection_of(&record) & selection) && !dispatch(&target, &record)))
-			rt_peer_break(peer, -FI_EIO, "it sent a malformed or unexpected record");
-		offset += used;
+/* Short cuts for the records that come by the million. Returns the bytes used, perhaps none. */
+static size_t run_common_records(struct rt_peer *peer, const void *bytes, size_t size)
+{
+	switch (rt_record_type_at(bytes)) {
+	case RT_RECORD_ATOMIC:
+		return rt_target_serve_words(peer, bytes, size);
+	case RT_RECORD_RESULT:
+		return rt_origin_take_results(peer, bytes, size);
+	default:
+		return 0;
 	}
-	rt_target_release(&target);
+}
+
+static RT_INLINE void run_records(struct rt_peer *peer, const void *records, size_t size,
+				  enum selection selection)
+{
+	for (size_t offset = 0, used; offset < size && peer->state < RT_PEER_BROKEN; offset += used) {
+		const void *bytes = (const char *)records + offset;
+
+		used = selection & SELECT_ORDERED ? run_common_records(peer, bytes, size - offset) : 0;
+		if (!used && peer->state < RT_PEER_BROKEN)
+			used = run_record(peer, bytes, size - offset, selection);
+		if (!used)
+			rt_peer_break(peer, -FI_EIO, "it sent a malformed or unexpected record");
+	}
+	rt_cpu_release(&peer->engine->cpu);
 }
 
 static void take_served(struct rt_peer *peer, uint32_t served)
@@ -90,7 +112,7 @@ static void take_late_served(struct rt_peer *peer)
 	}
 }
 
-static void apply(struct rt_peer *peer, const struct rt_frame_header *header, const void *records,
+static RT_INLINE void apply(struct rt_peer *peer, const struct rt_frame_header *header, const void *records,
 		  size_t size, enum selection selection)
 {
 	struct rt_outbound *outbound = &peer->outbound;
@@ -107,7 +129,7 @@ static void apply(struct rt_peer *peer, const struct rt_frame_header *header, co
 	}
 }
 
-static size_t apply_held(struct rt_peer *peer)
+static RT_APART size_t apply_held(struct rt_peer *peer)
 {
 	struct rt_list *held = &peer->inbound.held;
 	size_t count = 0;
@@ -161,7 +183,7 @@ static struct rt_list *place_for(struct rt_peer *peer, uint32_t sequence, size_t
 	return after;
 }
 
-static void hold(struct rt_peer *peer, const struct rt_frame_header *header, const void *records,
+static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *header, const void *records,
 		 size_t size)
 {
 	size_t ahead = header->sequence - peer->inbound.sequence;

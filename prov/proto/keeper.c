@@ -90,14 +90,14 @@ static bool take_over(struct rt_engine *engine, bool was_refused)
 	struct rt_keeper *keeper = &engine->keeper;
 	bool worked, armed, must_retry;
 
-	pthread_mutex_lock(&engine->lock);
+	rt_lock(&engine->lock);
 	atomic_store(&keeper->state, RT_KEEPER_ALERT);
 	worked = rt_progress_in_background(engine);
 	armed = !worked && arm_rails(engine);
 	must_retry = rt_progress_must_retry(engine);
 	atomic_store(&keeper->alerted, false);
 	atomic_store(&keeper->state, armed ? RT_KEEPER_WATCHING : RT_KEEPER_ALERT);
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 
 	if (armed)
 		sleep_on(engine, engine->rail_count, must_retry ? ALERT_TICK : RT_NEVER);

@@ -173,10 +173,10 @@ ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *po
 {
 	int ret;
 
-	pthread_mutex_lock(&engine->lock);
+	rt_lock(&engine->lock);
 	ret = post_locked(engine, post);
 	rt_transmit_flush_all(engine);
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 	return ret;
 }
 
@@ -195,8 +195,8 @@ static bool cancel_in(struct rt_engine *engine, struct rt_match_lists *lists, vo
 
 void rt_match_cancel(struct rt_engine *engine, void *context)
 {
-	pthread_mutex_lock(&engine->lock);
+	rt_lock(&engine->lock);
 	if (!cancel_in(engine, &engine->tagged, context))
 		cancel_in(engine, &engine->untagged, context);
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 }

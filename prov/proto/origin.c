@@ -110,6 +110,36 @@ static bool emit_piece(struct rt_operation *operation)
 	return true;
 }
 
+bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post)
+{
+	struct rt_outgoing *outgoing = &operation->peer->outgoing;
+	size_t results = post->flags & FI_READ ? post->length : 0;
+	struct rt_record record = {
+		.head = {.type = RT_RECORD_ATOMIC,
+			 .flags = RT_RECORD_LAST | (results ? RT_RECORD_READS : 0),
+			 .datatype = post->datatype,
+			 .op = post->op,
+			 .length = (uint32_t)post->length},
+		.remote = {post->remote->key, post->remote->addr, 0},
+	};
+	uint8_t *payload;
+
+	if (outgoing->results_due + results > RT_RESULT_CREDIT)
+		return false;
+	payload = rt_outbound_add(operation->peer, &record);
+	if (!payload)
+		return false;
+	if (post->source.count)
+		rt_copy(payload, post->source.iov->iov_base, post->length);
+	if (post->compare.count)
+		rt_copy(payload + rt_padded(post->length), post->compare.iov->iov_base, post->length);
+
+	outgoing->results_due += results;
+	operation->issued = post->length;
+	rt_list_append(&outgoing->requested, &operation->node);
+	return true;
+}
+
 bool rt_origin_emit(struct rt_operation *operation)
 {
 	if (operation->refusal)
@@ -146,12 +176,11 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 }
 
 /* A reply shows that every earlier request has been served. */
-static struct rt_operation *request_of(struct rt_peer *peer, const struct rt_record *reply)
+static RT_INLINE struct rt_operation *request_of(struct rt_peer *peer, const struct rt_record *reply)
 {
-	if (!rt_origin_served(peer, (uint32_t)reply->request) ||
-	    reply->request != peer->outgoing.requests_completed)
-		return NULL;
-	return oldest_request(peer);
+	if (reply->request != peer->outgoing.requests_completed)
+		rt_origin_served(peer, (uint32_t)reply->request);
+	return reply->request == peer->outgoing.requests_completed ? oldest_request(peer) : NULL;
 }
 
 static void restore_credit(struct rt_operation *operation, size_t length)
@@ -164,15 +193,22 @@ static void restore_credit(struct rt_operation *operation, size_t length)
 	operation->received += length;
 }
 
-bool rt_origin_result(struct rt_peer *peer, const struct rt_record *record)
+size_t rt_origin_take_results(struct rt_peer *peer, const void *records, size_t size)
 {
-	struct rt_operation *operation = request_of(peer, record);
+	struct rt_record record;
+	size_t offset = 0, used;
 
-	if (!operation || record->head.length > results_missing(operation))
-		return false;
-	rt_cursor_scatter(&operation->result, record->payload, record->head.length);
-	restore_credit(operation, record->head.length);
-	return true;
+	while ((used = rt_record_parse_as(RT_RECORD_RESULT, (const char *)records + offset,
+					  size - offset, &record))) {
+		struct rt_operation *operation = request_of(peer, &record);
+
+		if (!operation || record.head.length > results_missing(operation))
+			break;
+		rt_cursor_scatter(&operation->result, record.payload, record.head.length);
+		restore_credit(operation, record.head.length);
+		offset += used;
+	}
+	return offset;
 }
 
 bool rt_origin_refusal(struct rt_peer *peer, const struct rt_record *record)

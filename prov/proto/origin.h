@@ -7,8 +7,16 @@
 /* Adds the operation's next record. Returns false if there is no room or no credit for it. */
 bool rt_origin_emit(struct rt_operation *operation);
 
+/*
+ * Adds an atomic that is one piece, from contiguous buffers, straight to the open frame if there
+ * is room. Nothing may be queued ahead of it. The operation needs only what its completion and its results use.
+ */
+bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post);
+
+/* Takes the good results at the start of these records, and returns the bytes used. */
+size_t rt_origin_take_results(struct rt_peer *peer, const void *records, size_t size);
+
 /* These return false if the peer broke the protocol. */
-bool rt_origin_result(struct rt_peer *peer, const struct rt_record *record);
 bool rt_origin_refusal(struct rt_peer *peer, const struct rt_record *record);
 bool rt_origin_served(struct rt_peer *peer, uint32_t served);
 

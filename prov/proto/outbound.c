@@ -78,11 +78,9 @@ bool rt_outbound_open(struct rt_peer *peer, size_t size)
 	return true;
 }
 
-static uint8_t *add_to_backlog(struct rt_peer *peer, const struct rt_record *record)
+RT_APART void *rt_outbound_defer(struct rt_peer *peer, size_t size, size_t results)
 {
 	struct rt_outbound *outbound = &peer->outbound;
-	size_t results = record->head.type == RT_RECORD_RESULT ? record->head.length : 0;
-	size_t size = rt_record_size(&record->head);
 	struct waiting_reply *reply;
 
 	if (outbound->backlog_results + results > RT_RESULT_CREDIT) {
@@ -98,17 +96,7 @@ static uint8_t *add_to_backlog(struct rt_peer *peer, const struct rt_record *rec
 	reply->results = results;
 	outbound->backlog_results += results;
 	rt_list_append(&outbound->backlog, &reply->node);
-	return rt_record_write(record, reply->bytes);
-}
-
-uint8_t *rt_outbound_reply(struct rt_peer *peer, const struct rt_record *record)
-{
-	uint8_t *payload = NULL;
-
-	rt_peer_needs_flush(peer);
-	if (rt_list_empty(&peer->outbound.backlog))
-		payload = rt_outbound_add(peer, record);
-	return payload ? payload : add_to_backlog(peer, record);
+	return reply->bytes;
 }
 
 static void drop_first_reply(struct rt_outbound *outbound)

@@ -21,17 +21,30 @@ static inline void *rt_outbound_claim(struct rt_peer *peer, size_t size)
 
 /*
  * Adds a record, and returns where the caller must put its payload before the next call, or NULL
- * if the window or the rail is full. rt_outbound_finish must follow before the engine is unlocked.
+ * if the window or the rail is full. The peer must be marked for a flush.
  */
-static inline uint8_t *rt_outbound_add(struct rt_peer *peer, const struct rt_record *record)
+static RT_INLINE uint8_t *rt_outbound_add(struct rt_peer *peer, const struct rt_record *record)
 {
 	void *space = rt_outbound_claim(peer, rt_record_size(&record->head));
 
 	return space ? rt_record_write(record, space) : NULL;
 }
 
-/* As above, but the record waits in the backlog if it must. NULL means that the peer is broken. */
-uint8_t *rt_outbound_reply(struct rt_peer *peer, const struct rt_record *record);
+/* Returns space at the end of the backlog, or NULL if the peer is broken. */
+void *rt_outbound_defer(struct rt_peer *peer, size_t size, size_t results);
+
+/* As rt_outbound_add, but the record waits in the backlog if it must, and the peer is marked. */
+static RT_INLINE uint8_t *rt_outbound_reply(struct rt_peer *peer, const struct rt_record *record)
+{
+	const struct rt_record_head *head = &record->head;
+	size_t size = rt_record_size(head);
+	void *space = rt_list_empty(&peer->outbound.backlog) ? rt_outbound_claim(peer, size) : NULL;
+
+	rt_peer_needs_flush(peer);
+	if (!space)
+		space = rt_outbound_defer(peer, size, head->type == RT_RECORD_RESULT ? head->length : 0);
+	return space ? rt_record_write(record, space) : NULL;
+}
 
 /* Returns true if the backlog is now empty. */
 bool rt_outbound_send_backlog(struct rt_peer *peer);

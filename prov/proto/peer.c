@@ -89,7 +89,7 @@ void rt_peer_drain(struct rt_peer *peer, int error)
 	start_failing(peer, RT_PEER_DRAINING, error);
 }
 
-void rt_peer_break(struct rt_peer *peer, int error, const char *reason)
+RT_COLD void rt_peer_break(struct rt_peer *peer, int error, const char *reason)
 {
 	rt_warn("peer %016" PRIx64 " is dropped: %s\n", peer->identity, reason);
 	start_failing(peer, RT_PEER_BROKEN, error);
@@ -98,6 +98,7 @@ void rt_peer_break(struct rt_peer *peer, int error, const char *reason)
 static void lose(struct rt_peer *peer)
 {
 	rt_peer_set_state(peer, RT_PEER_LOST);
+	rt_outbound_finish(peer);
 	while (!rt_list_empty(&peer->links)) {
 		struct rt_link *link =
 			rt_container(rt_list_pop(&peer->links), struct rt_link, peer_node);
@@ -114,7 +115,7 @@ static void lose(struct rt_peer *peer)
 	rt_list_remove(&peer->failing_node);
 }
 
-size_t rt_peer_reap(struct rt_engine *engine)
+RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 {
 	size_t count = 0;
 
@@ -150,7 +151,7 @@ void rt_peer_free(struct rt_peer *peer)
 }
 
 /* Removing an address and inserting it again is how an application retries a lost peer. */
-static void note_removals(struct rt_engine *engine, uint64_t removals)
+static RT_COLD void note_removals(struct rt_engine *engine, uint64_t removals)
 {
 	engine->removals_seen = removals;
 	forget_indices(engine);
@@ -181,7 +182,7 @@ static void remember_index(struct rt_engine *engine, fi_addr_t index, struct rt_
 	engine->peers_by_index[index] = peer;
 }
 
-static int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
+static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
 {
 	struct rt_address address;
 	struct rt_peer *peer;

@@ -29,7 +29,7 @@ enum rt_leave {
 
 /* Frames to the peer (outbound.c). */
 struct rt_outbound {
-	/* The open frame, if `link` is set. None stays open once the engine is unlocked. */
+	/* The open frame, if `link` is set. Each pass of progress sends it. */
 	struct rt_link *link;
 	uint8_t *frame;
 	size_t used;

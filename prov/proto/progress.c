@@ -91,14 +91,14 @@ size_t rt_progress(struct rt_engine *engine)
 {
 	size_t events;
 
-	if (pthread_mutex_trylock(&engine->lock)) {
+	if (!rt_lock_try(&engine->lock)) {
 		/* If the holder is the keeper, this tells it to step aside. */
 		atomic_store_explicit(&engine->keeper.application_polled, true,
 				      memory_order_relaxed);
 		return 0;
 	}
 	events = rt_progress_locked(engine);
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 	return events;
 }
 
@@ -106,12 +106,12 @@ bool rt_progress_hand_over(struct rt_engine *engine)
 {
 	bool idle = true;
 
-	pthread_mutex_lock(&engine->lock);
+	rt_lock(&engine->lock);
 	if (engine->started) {
 		idle = !rt_progress_locked(engine);
 		rt_keeper_invite(&engine->keeper);
 	}
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 	return idle;
 }
 

@@ -5,13 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "prov/base/compiler.h"
+
 enum { FIRST_CAPACITY = 256 };
 
 int rt_queue_open(struct rt_queue *queue, bool with_fd)
 {
 	int ret;
 
-	*queue = (struct rt_queue){.lock = PTHREAD_MUTEX_INITIALIZER, .capacity = FIRST_CAPACITY};
+	*queue = (struct rt_queue){.capacity = FIRST_CAPACITY};
 	queue->ring = calloc(queue->capacity, sizeof(*queue->ring));
 	if (!queue->ring)
 		return -FI_ENOMEM;
@@ -37,7 +39,7 @@ static struct rt_completion *at(const struct rt_queue *queue, size_t index)
 	return &queue->ring[(queue->head + index) & (queue->capacity - 1)];
 }
 
-static bool grow(struct rt_queue *queue)
+static RT_COLD bool grow(struct rt_queue *queue)
 {
 	struct rt_completion *ring = reallocarray(queue->ring, queue->capacity * 2, sizeof(*ring));
 
@@ -53,7 +55,7 @@ void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completio
 {
 	size_t count;
 
-	pthread_mutex_lock(&queue->lock);
+	rt_lock(&queue->lock);
 	count = count_of_entries(queue);
 	if (count < queue->capacity || grow(queue)) {
 		*at(queue, count) = *completion;
@@ -61,7 +63,7 @@ void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completio
 	} else {
 		queue->overrun = true;
 	}
-	pthread_mutex_unlock(&queue->lock);
+	rt_unlock(&queue->lock);
 	rt_watch_notify(&queue->watch);
 }
 
@@ -99,7 +101,7 @@ ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, s
 	if (!count_of_entries(queue))
 		return -FI_EAGAIN;
 
-	pthread_mutex_lock(&queue->lock);
+	rt_lock(&queue->lock);
 	count = count_of_entries(queue);
 	for (taken = 0; taken < count && taken < limit && !at(queue, taken)->error; taken++) {
 		copy_entry((char *)entries + taken * entry_size, &at(queue, taken)->entry,
@@ -112,7 +114,7 @@ ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, s
 	else
 		ret = at(queue, 0)->error ? -FI_EAVAIL : (ssize_t)taken;
 	drop(queue, taken);
-	pthread_mutex_unlock(&queue->lock);
+	rt_unlock(&queue->lock);
 	return ret;
 }
 
@@ -120,13 +122,13 @@ bool rt_queue_pop_error(struct rt_queue *queue, struct rt_completion *completion
 {
 	bool found;
 
-	pthread_mutex_lock(&queue->lock);
+	rt_lock(&queue->lock);
 	found = count_of_entries(queue) && at(queue, 0)->error;
 	if (found) {
 		*completion = *at(queue, 0);
 		drop(queue, 1);
 	}
-	pthread_mutex_unlock(&queue->lock);
+	rt_unlock(&queue->lock);
 	return found;
 }
 
@@ -135,8 +137,8 @@ bool rt_queue_has_entries(struct rt_queue *queue)
 	size_t count;
 
 	/* The lock orders this look with a push and its check for sleepers. */
-	pthread_mutex_lock(&queue->lock);
+	rt_lock(&queue->lock);
 	count = count_of_entries(queue);
-	pthread_mutex_unlock(&queue->lock);
+	rt_unlock(&queue->lock);
 	return count;
 }

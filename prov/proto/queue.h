@@ -21,7 +21,7 @@ struct rt_completion {
 struct rt_queue {
 	struct rt_watch watch;
 	/* Guards the rest. Taken after an engine's lock. */
-	pthread_mutex_t lock;
+	struct rt_lock lock;
 	struct rt_completion *ring;
 	size_t capacity;
 	size_t head;

@@ -2,10 +2,10 @@
 #ifndef RT_PROTO_REGION_H
 #define RT_PROTO_REGION_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "prov/base/table.h"
+#include "prov/proto/roster.h"
 #include "prov/proto/wire.h"
 
 enum rt_sharing {
@@ -26,13 +26,15 @@ struct rt_region {
 	_Atomic enum rt_sharing sharing;
 };
 
+/* All zeros is empty. */
 struct rt_regions {
-	/* Held for reading while a region's memory is in use, so removal waits for that. */
-	pthread_rwlock_t lock;
+	/* Guards the table. Taken after an engine's lock. */
+	struct rt_lock lock;
 	struct rt_table by_key;
+	/* An engine uses a region only under its own lock, so removal waits for each in turn. */
+	struct rt_roster roster;
 };
 
-void rt_regions_open(struct rt_regions *regions);
 void rt_regions_close(struct rt_regions *regions);
 
 /* Fails with -FI_ENOKEY if the key is in use. */
@@ -40,6 +42,9 @@ int rt_regions_add(struct rt_regions *regions, struct rt_region *region);
 
 /* After this returns, the provider does not touch the region's memory. */
 void rt_regions_remove(struct rt_regions *regions, const struct rt_region *region);
+
+/* The caller holds the lock of an engine on the roster. */
+struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key);
 
 static inline enum rt_refusal rt_region_check(const struct rt_region *region, uint64_t address,
 					      uint64_t length, unsigned int rights)

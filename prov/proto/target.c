@@ -6,33 +6,25 @@
 
 #define RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
 
-static enum rt_refusal resolve(struct rt_target *target, const struct rt_record *record,
+/* On success, the record's region is the engine's recent one. */
+static RT_INLINE enum rt_refusal resolve(struct rt_peer *peer, const struct rt_record *record,
 			       uint64_t length, unsigned int rights)
 {
-	struct rt_regions *regions = target->peer->engine->options.regions;
+	struct rt_engine *engine = peer->engine;
 
-	if (!target->locked) {
-		pthread_rwlock_rdlock(&regions->lock);
-		target->locked = true;
-	}
-	if (!target->region || target->region->key != record->remote.key)
-		target->region = rt_table_get(&regions->by_key, record->remote.key);
-	if (!target->region)
+	if (!engine->recent_region || engine->recent_region->key != record->remote.key)
+		engine->recent_region = rt_regions_find(engine->options.regions, record->remote.key);
+	if (!engine->recent_region)
 		return RT_REFUSAL_KEY;
-	return rt_region_check(target->region, record->remote.address, length, rights);
+	return rt_region_check(engine->recent_region, record->remote.address, length, rights);
 }
 
-void rt_target_release(struct rt_target *target)
+static void *memory_of(const struct rt_peer *peer, const struct rt_record *record)
 {
-	struct rt_engine *engine = target->peer->engine;
-
-	if (!target->locked)
-		return;
-	rt_cpu_release(&engine->cpu);
-	pthread_rwlock_unlock(&engine->options.regions->lock);
+	return rt_region_at(peer->engine->recent_region, record->remote.address);
 }
 
-static uint8_t *add_result(struct rt_peer *peer, uint32_t length)
+static RT_INLINE uint8_t *add_result(struct rt_peer *peer, uint32_t length)
 {
 	struct rt_record reply = {.head = {.type = RT_RECORD_RESULT, .length = length},
 				  .request = peer->incoming.served};
@@ -40,32 +32,32 @@ static uint8_t *add_result(struct rt_peer *peer, uint32_t length)
 	return rt_outbound_reply(peer, &reply);
 }
 
-static enum rt_refusal serve_write(struct rt_target *target, const struct rt_record *record)
+static enum rt_refusal serve_write(struct rt_peer *peer, const struct rt_record *record)
 {
 	size_t length = record->head.length;
-	enum rt_refusal refusal = resolve(target, record, length, RT_RECORD_WRITES);
+	enum rt_refusal refusal = resolve(peer, record, length, RT_RECORD_WRITES);
 
 	if (!refusal && length)
-		memcpy(rt_region_at(target->region, record->remote.address), record->payload,
+		memcpy(memory_of(peer, record), record->payload,
 		       length);
 	return refusal;
 }
 
-static enum rt_refusal serve_read(struct rt_target *target, const struct rt_record *record)
+static enum rt_refusal serve_read(struct rt_peer *peer, const struct rt_record *record)
 {
 	uint32_t length = record->head.length;
-	enum rt_refusal refusal = resolve(target, record, length, RT_RECORD_READS);
+	enum rt_refusal refusal = resolve(peer, record, length, RT_RECORD_READS);
 	uint8_t *result;
 
 	if (refusal || !length)
 		return refusal;
-	result = add_result(target->peer, length);
+	result = add_result(peer, length);
 	if (result)
-		memcpy(result, rt_region_at(target->region, record->remote.address), length);
+		memcpy(result, memory_of(peer, record), length);
 	return RT_REFUSAL_NONE;
 }
 
-static enum rt_refusal check_atomic(struct rt_target *target, const struct rt_record *record)
+static RT_INLINE enum rt_refusal check_atomic(struct rt_peer *peer, const struct rt_record *record)
 {
 	const struct rt_record_head *head = &record->head;
 	bool fetches = head->flags & RT_RECORD_READS;
@@ -75,34 +67,42 @@ static enum rt_refusal check_atomic(struct rt_target *target, const struct rt_re
 		call = rt_op_compares(head->op) ? RT_CALL_COMPARE : RT_CALL_FETCH;
 	if (!rt_pair_valid(call, head->datatype, head->op))
 		return RT_REFUSAL_PAIR;
-	if (target->peer->foreign_long_double && rt_datatype_is_long_double(head->datatype))
+	if (peer->foreign_long_double && rt_datatype_is_long_double(head->datatype))
 		return RT_REFUSAL_LONG_DOUBLE;
 	if (!head->length || head->length & (rt_datatypes[head->datatype].size - 1U))
 		return RT_REFUSAL_LENGTH;
-	return resolve(target, record, head->length,
+	return resolve(peer, record, head->length,
 		       (fetches ? RT_RECORD_READS : 0) |
 			       (head->op == FI_ATOMIC_READ ? 0 : RT_RECORD_WRITES));
 }
 
-/* Every element in host memory has the processor as its actor. */
-static enum rt_refusal run_atomic(struct rt_target *target, const struct rt_record *record,
-				  void *result)
+static RT_INLINE struct rt_update update_of(const struct rt_peer *peer,
+					    const struct rt_record *record, void *result)
 {
 	const struct rt_record_head *head = &record->head;
-	struct rt_engine *engine = target->peer->engine;
-	unsigned int size = rt_datatypes[head->datatype].size;
-	struct rt_update update = {
-		.target = rt_region_at(target->region, record->remote.address),
+
+	return (struct rt_update){
+		.target = memory_of(peer, record),
 		.operand = head->op == FI_ATOMIC_READ ? NULL : record->payload,
 		.compare = rt_op_compares(head->op) ? record->payload + rt_padded(head->length) : NULL,
 		.result = result,
-		.count = head->length >> __builtin_ctz(size),
+		.count = head->length >> __builtin_ctz(rt_datatypes[head->datatype].size),
 		.datatype = head->datatype,
 		.op = head->op,
 	};
+}
+
+/* Every element in host memory has the processor as its actor. */
+static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *record,
+				  void *result)
+{
+	const struct rt_record_head *head = &record->head;
+	struct rt_engine *engine = peer->engine;
+	unsigned int size = rt_datatypes[head->datatype].size;
+	struct rt_update update = update_of(peer, record, result);
 
 	if (update.count > 1 || !rt_cpu_is_word(update.target, size))
-		update.is_private = rt_region_is_private(target->region);
+		update.is_private = rt_region_is_private(engine->recent_region);
 	if (rt_cpu_apply(&engine->cpu, &update)) {
 		if (result)
 			memset(result, 0, head->length);
@@ -112,33 +112,33 @@ static enum rt_refusal run_atomic(struct rt_target *target, const struct rt_reco
 	return RT_REFUSAL_NONE;
 }
 
-static enum rt_refusal serve_atomic(struct rt_target *target, const struct rt_record *record)
+static enum rt_refusal serve_atomic(struct rt_peer *peer, const struct rt_record *record)
 {
-	enum rt_refusal refusal = check_atomic(target, record);
+	enum rt_refusal refusal = check_atomic(peer, record);
 	uint8_t *result;
 
 	if (refusal)
 		return refusal;
 	if (!(record->head.flags & RT_RECORD_READS))
-		return run_atomic(target, record, NULL);
-	result = add_result(target->peer, record->head.length);
-	return result ? run_atomic(target, record, result) : RT_REFUSAL_NONE;
+		return run_atomic(peer, record, NULL);
+	result = add_result(peer, record->head.length);
+	return result ? run_atomic(peer, record, result) : RT_REFUSAL_NONE;
 }
 
-static enum rt_refusal serve_piece(struct rt_target *target, const struct rt_record *record)
+static enum rt_refusal serve_piece(struct rt_peer *peer, const struct rt_record *record)
 {
 	if (record->head.length > RT_PIECE_MAX)
 		return RT_REFUSAL_LENGTH;
 
 	switch (record->head.type) {
 	case RT_RECORD_ATOMIC:
-		return serve_atomic(target, record);
+		return serve_atomic(peer, record);
 	case RT_RECORD_WRITE:
-		return serve_write(target, record);
+		return serve_write(peer, record);
 	case RT_RECORD_READ:
-		return serve_read(target, record);
+		return serve_read(peer, record);
 	case RT_RECORD_CHECK:
-		return resolve(target, record, record->remote.extent, record->head.flags & RIGHTS);
+		return resolve(peer, record, record->remote.extent, record->head.flags & RIGHTS);
 	default:
 		/* An abort follows only a refusal, and then is not served. */
 		return RT_REFUSAL_LENGTH;
@@ -181,12 +181,10 @@ static void finish_request(struct rt_peer *peer, const struct rt_record *record)
 	rt_peer_needs_flush(peer);
 }
 
-void rt_target_serve(struct rt_target *target, const struct rt_record *record)
+RT_APART void rt_target_serve(struct rt_peer *peer, const struct rt_record *record)
 {
-	struct rt_peer *peer = target->peer;
-
 	if (!peer->incoming.refused) {
-		enum rt_refusal refusal = serve_piece(target, record);
+		enum rt_refusal refusal = serve_piece(peer, record);
 
 		if (refusal)
 			refuse(peer, refusal);
@@ -194,4 +192,42 @@ void rt_target_serve(struct rt_target *target, const struct rt_record *record)
 	}
 	if ((record->head.flags & RT_RECORD_LAST) && peer->state < RT_PEER_BROKEN)
 		finish_request(peer, record);
+}
+
+static RT_INLINE bool is_good_word(struct rt_peer *peer, const struct rt_record *record)
+{
+	const struct rt_record_head *head = &record->head;
+
+	return (head->flags & (RT_RECORD_LAST | RT_RECORD_CQ_DATA)) == RT_RECORD_LAST &&
+	       !check_atomic(peer, record) && head->length == rt_datatypes[head->datatype].size &&
+	       rt_cpu_is_word(memory_of(peer, record), head->length);
+}
+
+size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t size)
+{
+	struct rt_engine *engine = peer->engine;
+	struct rt_record record;
+	size_t offset = 0, used;
+
+	if (peer->incoming.refused || peer->incoming.request_bytes)
+		return 0;
+	while ((used = rt_record_parse_as(RT_RECORD_ATOMIC, (const char *)records + offset,
+					  size - offset, &record)) &&
+	       is_good_word(peer, &record)) {
+		uint8_t *result = NULL;
+		struct rt_update update;
+
+		if (record.head.flags & RT_RECORD_READS) {
+			result = add_result(peer, record.head.length);
+			if (!result)
+				break;
+		}
+		update = update_of(peer, &record, result);
+		rt_cpu_apply_word(&engine->cpu, &update);
+		engine->stats.atomics_by_datatype[record.head.datatype]++;
+		peer->incoming.served++;
+		offset += used;
+	}
+	rt_peer_needs_flush(peer);
+	return offset;
 }

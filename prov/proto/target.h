@@ -4,17 +4,13 @@
 
 #include "prov/proto/peer.h"
 
-/* Serves one frame's requests, and takes each lock once for all of them. Start with `peer` set. */
-struct rt_target {
-	struct rt_peer *peer;
-	bool locked;
-	/* The last one used. */
-	struct rt_region *region;
-};
+/* A bad request is refused, with a reply that says why. Release the engine's `cpu` afterwards. */
+void rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
 
-/* A bad request is refused, with a reply that says why. */
-void rt_target_serve(struct rt_target *target, const struct rt_record *record);
-
-void rt_target_release(struct rt_target *target);
+/*
+ * Serves the atomics at the start of these records that are whole, good and on one aligned word,
+ * as most are. Returns the bytes used; rt_target_serve takes what is left.
+ */
+size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t size);
 
 #endif

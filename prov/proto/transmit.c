@@ -41,7 +41,7 @@ static bool must_wait_at_fence(const struct rt_peer *peer, const struct rt_opera
 	return (operation->flags & FI_FENCE) && peer->outgoing.active;
 }
 
-static void open_fence(struct rt_peer *peer)
+static RT_APART void open_fence(struct rt_peer *peer)
 {
 	rt_list_each(node, &peer->outgoing.fenced) {
 		struct rt_operation *operation = rt_container(node, struct rt_operation, node);
@@ -83,7 +83,7 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 	rt_list_remove(&operation->node);
 	rt_pool_put(&engine->operations, operation);
 
-	if (!--peer->outgoing.active)
+	if (!--peer->outgoing.active && !rt_list_empty(&peer->outgoing.fenced))
 		open_fence(peer);
 }
 
@@ -148,19 +148,29 @@ static void emit_all(struct rt_peer *peer)
 	} while (emitted);
 }
 
+static RT_APART void flush_queues(struct rt_peer *peer)
+{
+	if (rt_outbound_send_backlog(peer))
+		emit_all(peer);
+	if (rt_transmit_has_unsent(peer))
+		rt_keeper_alert(&peer->engine->keeper);
+}
+
 static void flush(struct rt_peer *peer)
 {
 	peer->outbound.rail_full = false;
 	peer->outgoing.batched_bytes = 0;
-	if (rt_outbound_send_backlog(peer))
-		emit_all(peer);
+	if (rt_transmit_has_unsent(peer))
+		flush_queues(peer);
 	rt_outbound_finish(peer);
 
 	/* A full rail must be retried. Whatever else stops a peer ends with news from it. */
-	if (!peer->outbound.rail_full)
-		rt_list_remove(&peer->unflushed_node);
-	if (peer->outbound.rail_full || rt_transmit_has_unsent(peer))
+	if (peer->outbound.rail_full) {
+		rt_peer_needs_flush(peer);
 		rt_keeper_alert(&peer->engine->keeper);
+	} else {
+		rt_list_remove(&peer->unflushed_node);
+	}
 }
 
 void rt_transmit_flush_peers(struct rt_engine *engine)
@@ -169,46 +179,67 @@ void rt_transmit_flush_peers(struct rt_engine *engine)
 		flush(rt_container(node, struct rt_peer, unflushed_node));
 }
 
-static void take_buffers(struct rt_cursor *cursor, struct rt_buffers buffers, uint8_t *copy,
-			 size_t length)
+static RT_INLINE void take_buffers(struct rt_cursor *cursor, const struct rt_buffers *buffers,
+				   uint8_t *copy, size_t length)
 {
-	if (!buffers.count)
+	if (!buffers->count)
 		return;
-	rt_cursor_set(cursor, buffers.iov, buffers.count);
+	rt_cursor_set(cursor, buffers->iov, buffers->count);
 	if (copy) {
 		rt_cursor_gather(cursor, copy, length);
 		rt_cursor_set_one(cursor, copy, length);
 	}
 }
 
-static void fill(struct rt_operation *operation, struct rt_peer *peer, const struct rt_post *post)
+static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer,
+			    const struct rt_post *post)
 {
-	bool inject = post->flags & FI_INJECT;
-
 	operation->peer = peer;
 	operation->context = post->context;
 	operation->flags = post->flags;
+	operation->received = 0;
+	operation->offer = 0;
+	operation->refusal = RT_REFUSAL_NONE;
+	take_buffers(&operation->result, &post->result, NULL, post->length);
+}
+
+/* Keeps all that is needed to send the operation after the call has returned. */
+static RT_APART void enqueue(struct rt_operation *operation, const struct rt_post *post)
+{
+	struct rt_peer *peer = operation->peer;
+	bool inject = post->flags & FI_INJECT;
+
 	operation->tag = post->tag;
 	operation->cq_data = post->cq_data;
 	operation->length = post->length;
 	operation->issued = 0;
-	operation->received = 0;
-	operation->offer = 0;
 	operation->pulled = false;
 	operation->datatype = post->datatype;
 	operation->op = post->op;
-	operation->refusal = RT_REFUSAL_NONE;
 	operation->remote_count = (uint8_t)post->remote_count;
 	operation->remote_checked = 0;
 	operation->remote_index = 0;
 	for (size_t i = 0; i < post->remote_count; i++)
 		operation->remote[i] = post->remote[i];
-
-	take_buffers(&operation->source, post->source, inject ? operation->copies : NULL,
+	take_buffers(&operation->source, &post->source, inject ? operation->copies : NULL,
 		     post->length);
-	take_buffers(&operation->compare, post->compare,
+	take_buffers(&operation->compare, &post->compare,
 		     inject ? operation->copies + RT_INJECT_SIZE : NULL, post->length);
-	take_buffers(&operation->result, post->result, NULL, post->length);
+
+	if (must_wait_at_fence(peer, operation) || !rt_list_empty(&peer->outgoing.fenced))
+		rt_list_append(&peer->outgoing.fenced, &operation->node);
+	else
+		enter_lane(peer, operation);
+}
+
+static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt_post *post)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+
+	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA)) == FI_ATOMIC &&
+	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
+	       post->source.count <= 1 && post->compare.count <= 1 && !outgoing->issuing &&
+	       rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) && rt_list_empty(&outgoing->fenced);
 }
 
 /*
@@ -226,18 +257,24 @@ static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 	       ((flags & FI_COMPLETION) || counter_for(peer->engine, flags));
 }
 
-static void launch(struct rt_peer *peer, struct rt_operation *operation)
+static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operation,
+			     const struct rt_post *post)
 {
 	struct rt_engine *engine = peer->engine;
-	uint64_t flags = operation->flags;
+	uint64_t flags = post->flags;
+	bool batch;
 
-	peer->outgoing.batched_bytes += RECORD_OVERHEAD + operation->length;
-	if (must_wait_at_fence(peer, operation) || !rt_list_empty(&peer->outgoing.fenced))
-		rt_list_append(&peer->outgoing.fenced, &operation->node);
-	else
-		enter_lane(peer, operation);
+	peer->outgoing.batched_bytes += RECORD_OVERHEAD + post->length;
+	batch = may_batch(peer, flags);
+	begin(operation, peer, post);
+	if (may_skip_queue(peer, post) && rt_origin_emit_at_once(operation, post)) {
+		peer->outgoing.active++;
+		rt_peer_needs_flush(peer);
+	} else {
+		enqueue(operation, post);
+	}
 
-	if (!may_batch(peer, flags))
+	if (!batch)
 		flush(peer);
 	if (engine->more_promised && !(flags & FI_MORE))
 		rt_transmit_flush_all(engine);
@@ -268,8 +305,7 @@ static int post_locked(struct rt_engine *engine, const struct rt_post *post)
 	if (post->flags & FI_ATOMIC)
 		engine->stats.atomics_issued +=
 			post->length >> __builtin_ctz(rt_datatypes[post->datatype].size);
-	fill(operation, peer, post);
-	launch(peer, operation);
+	launch(peer, operation, post);
 	return 0;
 }
 
@@ -277,12 +313,12 @@ ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
 {
 	int ret;
 
-	pthread_mutex_lock(&engine->lock);
+	rt_lock(&engine->lock);
 	ret = post_locked(engine, post);
 
 	/* Progress makes room for a caller that only retries, and ends a run of FI_MORE. */
 	if (ret)
 		rt_progress_locked(engine);
-	pthread_mutex_unlock(&engine->lock);
+	rt_unlock(&engine->lock);
 	return ret;
 }

@@ -2,9 +2,7 @@
 #include "prov/proto/watch.h"
 
 #include <errno.h>
-#include <rdma/fi_errno.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -23,7 +21,6 @@ enum {
 int rt_watch_open(struct rt_watch *watch, bool with_fd)
 {
 	*watch = (struct rt_watch){
-		.engines_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.fd = with_fd ? eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) : -1,
@@ -35,50 +32,7 @@ void rt_watch_close(struct rt_watch *watch)
 {
 	if (watch->fd >= 0)
 		close(watch->fd);
-	free(watch->engines);
-}
-
-static size_t index_of(const struct rt_watch *watch, const struct rt_engine *engine)
-{
-	size_t index = 0;
-
-	while (index < watch->engine_count && watch->engines[index] != engine)
-		index++;
-	return index;
-}
-
-static int append(struct rt_watch *watch, struct rt_engine *engine)
-{
-	struct rt_engine **engines =
-		reallocarray(watch->engines, watch->engine_count + 1, sizeof(struct rt_engine *));
-
-	if (!engines)
-		return -FI_ENOMEM;
-	engines[watch->engine_count++] = engine;
-	watch->engines = engines;
-	return 0;
-}
-
-int rt_watch_add(struct rt_watch *watch, struct rt_engine *engine)
-{
-	int ret = 0;
-
-	pthread_rwlock_wrlock(&watch->engines_lock);
-	if (index_of(watch, engine) == watch->engine_count)
-		ret = append(watch, engine);
-	pthread_rwlock_unlock(&watch->engines_lock);
-	return ret;
-}
-
-void rt_watch_remove(struct rt_watch *watch, struct rt_engine *engine)
-{
-	size_t index;
-
-	pthread_rwlock_wrlock(&watch->engines_lock);
-	index = index_of(watch, engine);
-	if (index < watch->engine_count)
-		watch->engines[index] = watch->engines[--watch->engine_count];
-	pthread_rwlock_unlock(&watch->engines_lock);
+	rt_roster_clear(&watch->roster);
 }
 
 /*
@@ -107,12 +61,15 @@ static void pace(bool found_work)
 
 static bool drive(struct rt_watch *watch)
 {
+	struct rt_roster *roster = &watch->roster;
 	size_t events = 0;
 
-	pthread_rwlock_rdlock(&watch->engines_lock);
-	for (size_t i = 0; i < watch->engine_count; i++)
-		events += rt_progress(watch->engines[i]);
-	pthread_rwlock_unlock(&watch->engines_lock);
+	/* A thread that holds the roster is driving these same engines. */
+	if (rt_lock_try(&roster->lock)) {
+		for (size_t i = 0; i < roster->count; i++)
+			events += rt_progress(roster->engines[i]);
+		rt_unlock(&roster->lock);
+	}
 	pace(events);
 	return events;
 }
@@ -124,12 +81,13 @@ void rt_watch_progress(struct rt_watch *watch)
 
 static bool hand_over(struct rt_watch *watch)
 {
+	struct rt_roster *roster = &watch->roster;
 	bool idle = true;
 
-	pthread_rwlock_rdlock(&watch->engines_lock);
-	for (size_t i = 0; i < watch->engine_count && idle; i++)
-		idle = rt_progress_hand_over(watch->engines[i]);
-	pthread_rwlock_unlock(&watch->engines_lock);
+	rt_lock(&roster->lock);
+	for (size_t i = 0; i < roster->count && idle; i++)
+		idle = rt_progress_hand_over(roster->engines[i]);
+	rt_unlock(&roster->lock);
 	return idle;
 }
 

@@ -8,16 +8,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct rt_engine;
+#include "prov/proto/roster.h"
 
 /* Says whether a wait is over. It must be ordered with the change that precedes a notification. */
 typedef bool rt_ready(void *argument);
 
 struct rt_watch {
-	/* Guards `engines`. Taken before an engine's lock. */
-	pthread_rwlock_t engines_lock;
-	struct rt_engine **engines;
-	size_t engine_count;
+	struct rt_roster roster;
 
 	/* Guards `generation`. Taken last. */
 	pthread_mutex_t lock;
@@ -32,10 +29,6 @@ struct rt_watch {
 
 int rt_watch_open(struct rt_watch *watch, bool with_fd);
 void rt_watch_close(struct rt_watch *watch);
-
-/* Adding an engine twice adds it once. */
-int rt_watch_add(struct rt_watch *watch, struct rt_engine *engine);
-void rt_watch_remove(struct rt_watch *watch, struct rt_engine *engine);
 
 /* Drives the engines once. Gives up the processor when this thread keeps finding nothing. */
 void rt_watch_progress(struct rt_watch *watch);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "atomics/types.h"
+#include "prov/base/compiler.h"
 #include "prov/base/number.h"
 #include "prov/rail/rail.h"
 
@@ -149,7 +150,7 @@ static inline size_t rt_record_words(unsigned int type)
 }
 
 /* How many padded buffers of `length` bytes make up the payload. */
-static inline size_t rt_record_buffers(const struct rt_record_head *head)
+static RT_INLINE size_t rt_record_buffers(const struct rt_record_head *head)
 {
 	switch (head->type) {
 	case RT_RECORD_ATOMIC:
@@ -164,7 +165,7 @@ static inline size_t rt_record_buffers(const struct rt_record_head *head)
 	}
 }
 
-static inline size_t rt_record_size(const struct rt_record_head *head)
+static RT_INLINE size_t rt_record_size(const struct rt_record_head *head)
 {
 	size_t words = rt_record_words(head->type) + !!(head->flags & RT_RECORD_CQ_DATA);
 
@@ -173,15 +174,20 @@ static inline size_t rt_record_size(const struct rt_record_head *head)
 }
 
 /* Writes all but the payload's own bytes, and returns where those go. */
-static inline uint8_t *rt_record_write(const struct rt_record *record, void *to)
+static RT_INLINE uint8_t *rt_record_write(const struct rt_record *record, void *to)
 {
 	const struct rt_record_head *head = &record->head;
+	size_t words = rt_record_words(head->type);
 	uint64_t *word = to;
 
-	memcpy(word++, head, sizeof(*head));
-	for (size_t i = 0; i < RT_COUNT(record->words); i++)
-		if (i < rt_record_words(head->type))
-			*word++ = record->words[i];
+	*word++ = head->type | (uint64_t)head->flags << 8 | (uint64_t)head->datatype << 16 |
+		  (uint64_t)head->op << 24 | (uint64_t)head->length << 32;
+	if (words > 0)
+		*word++ = record->words[0];
+	if (words > 1)
+		*word++ = record->words[1];
+	if (words > 2)
+		*word++ = record->words[2];
 	if (head->flags & RT_RECORD_CQ_DATA)
 		*word++ = record->cq_data;
 
@@ -193,31 +199,46 @@ static inline uint8_t *rt_record_write(const struct rt_record *record, void *to)
 }
 
 /*
- * Returns the record's size, or 0 if the bytes do not hold a whole one. The fields are copied
- * before they are checked, since a local peer could still change the frame.
+ * Returns the record's size, or 0 if the bytes do not hold a whole one of this type. Each field is
+ * read once, since a local peer could still change the frame.
  */
-static inline size_t rt_record_parse(const void *from, size_t available, struct rt_record *record)
+static RT_INLINE size_t rt_record_parse_as(enum rt_record_type type, const void *from,
+					   size_t available, struct rt_record *record)
 {
-	struct rt_record_head *head = &record->head;
 	const volatile uint64_t *word = from;
-	uint64_t first;
-	size_t size;
+	uint64_t first = available < sizeof(*word) ? 0 : *word++;
+	size_t words = rt_record_words(type), size;
 
-	if (available < sizeof(*head))
+	if ((uint8_t)first != type)
 		return 0;
-	first = *word++;
-	memcpy(head, &first, sizeof(*head));
-	if (!head->type || head->type >= RT_RECORD_TYPE_END)
-		return 0;
-	size = rt_record_size(head);
+	record->head = (struct rt_record_head){(uint8_t)type, (uint8_t)(first >> 8),
+					       (uint8_t)(first >> 16), (uint8_t)(first >> 24),
+					       (uint32_t)(first >> 32)};
+	size = rt_record_size(&record->head);
 	if (size > available)
 		return 0;
 
-	for (size_t i = 0; i < RT_COUNT(record->words); i++)
-		record->words[i] = i < rt_record_words(head->type) ? *word++ : 0;
-	record->cq_data = head->flags & RT_RECORD_CQ_DATA ? *word++ : 0;
+	record->words[0] = words > 0 ? *word++ : 0;
+	record->words[1] = words > 1 ? *word++ : 0;
+	record->words[2] = words > 2 ? *word++ : 0;
+	record->cq_data = record->head.flags & RT_RECORD_CQ_DATA ? *word++ : 0;
 	record->payload = (const uint8_t *)word;
 	return size;
+}
+
+/* Of at least one byte. It may be no rt_record_type at all. */
+static inline unsigned int rt_record_type_at(const void *from)
+{
+	return *(const volatile uint8_t *)from;
+}
+
+static inline size_t rt_record_parse(const void *from, size_t available, struct rt_record *record)
+{
+	unsigned int type = rt_record_type_at(from);
+
+	if (!type || type >= RT_RECORD_TYPE_END)
+		return 0;
+	return rt_record_parse_as(type, from, available, record);
 }
 
 /* The positive FI_E* number, and a sentence, for a refusal. */

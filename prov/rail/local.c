@@ -7,6 +7,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "prov/base/compiler.h"
 #include "prov/base/number.h"
 #include "prov/rail/segment.h"
 
@@ -37,7 +38,7 @@ static void collect_loans(struct rt_local *local, struct rt_local_link *link)
 	}
 }
 
-static void *reserve_slot(struct rt_local *local, struct rt_local_link *link)
+static RT_APART void *reserve_slot(struct rt_local *local, struct rt_local_link *link)
 {
 	struct rt_local_loan *loan = &link->loans[link->loans_made % RT_LOCAL_LINK_SLOTS];
 
@@ -60,17 +61,18 @@ static void *local_reserve(struct rt_link *base, size_t size, size_t *room)
 
 	if (link->state != RT_LOCAL_UP)
 		return NULL;
+	*room = rt_ring_room(&link->writer);
 	link->reserved_slot = size > RT_RING_ENTRY_MAX;
 	if (!link->reserved_slot)
-		return rt_ring_reserve(&link->writer, size, room);
+		return size <= *room ? link->draft : NULL;
 
-	if (!rt_ring_reserve(&link->writer, 0, room))
+	if (!*room)
 		return NULL;
 	*room = RT_FRAME_MAX;
 	return reserve_slot(rt_local_of(base->rail), link);
 }
 
-static void ring_bell(struct rt_local_link *link)
+static RT_COLD void ring_bell(struct rt_local_link *link)
 {
 	/* A full socket already holds a wake-up, and a broken one is noticed by tend. */
 	send(link->socket, "", 1, MSG_NOSIGNAL);
@@ -89,7 +91,7 @@ static void local_commit(struct rt_link *base, size_t size)
 		loan->end = link->writer.position + 1;
 		size = 0;
 	}
-	if (rt_ring_publish(&link->writer, size, note))
+	if (rt_ring_publish(&link->writer, link->draft, size, note))
 		ring_bell(link);
 }
 
@@ -129,7 +131,7 @@ static bool park(struct rt_local_link *link)
 }
 
 /* Keeps the cost of a poll independent of the number of idle peers. */
-static void park_quiet_links(struct rt_local *local)
+static RT_COLD void park_quiet_links(struct rt_local *local)
 {
 	size_t seen = 0;
 

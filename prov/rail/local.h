@@ -59,6 +59,8 @@ struct rt_local_link {
 	uint32_t loans_returned;
 	struct rt_list node;
 	struct rt_list polled_node;
+	/* The reserved frame, if it is small enough for the ring. */
+	_Alignas(uint64_t) uint8_t draft[RT_RING_ENTRY_MAX];
 };
 
 struct rt_local {

@@ -7,6 +7,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "prov/base/compiler.h"
 #include "prov/base/log.h"
 #include "prov/rail/segment.h"
 
@@ -233,7 +234,7 @@ static void accept_link(struct rt_local *local)
 		answer_offer(local, link);
 }
 
-size_t rt_local_tend(struct rt_rail *rail)
+RT_APART size_t rt_local_tend(struct rt_rail *rail)
 {
 	struct rt_local *local = rt_local_of(rail);
 	struct epoll_event events[EVENTS_PER_CALL];

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
 	RT_RING_LINE = 64,
@@ -71,8 +72,8 @@ static inline void rt_ring_refresh(struct rt_ring_writer *writer)
 	writer->consumed = atomic_load_explicit(&writer->ring->consumed, memory_order_acquire);
 }
 
-/* Returns space for an entry of `size` to `*room` bytes, or NULL if there is too little. */
-static inline void *rt_ring_reserve(struct rt_ring_writer *writer, size_t size, size_t *room)
+/* Returns the size of the largest entry that fits now, which is 0 if the ring is full. */
+static inline size_t rt_ring_room(struct rt_ring_writer *writer)
 {
 	uint32_t lines = RT_RING_ENTRY_LINES;
 	uint32_t used = writer->position - writer->consumed;
@@ -80,17 +81,21 @@ static inline void *rt_ring_reserve(struct rt_ring_writer *writer, size_t size, 
 	if (used > RT_RING_LINES - RT_RING_ENTRY_LINES) {
 		rt_ring_refresh(writer);
 		used = writer->position - writer->consumed;
-		if (used > RT_RING_LINES - rt_ring_lines_for(size))
-			return NULL;
+		if (used >= RT_RING_LINES)
+			return 0;
 		if (RT_RING_LINES - used < lines)
 			lines = RT_RING_LINES - used;
 	}
-	*room = (size_t)lines * RT_RING_LINE - RT_RING_ENTRY_HEADER;
-	return rt_ring_bytes_at(writer->ring, writer->position);
+	return (size_t)lines * RT_RING_LINE - RT_RING_ENTRY_HEADER;
 }
 
-/* Publishes the reserved entry. Returns true if the reader is parked and must now be told. */
-static inline bool rt_ring_publish(struct rt_ring_writer *writer, size_t size, uint32_t note)
+/*
+ * Adds an entry that fits, from a buffer of at least a line. Returns true if the reader is parked
+ * and must now be told. The entry is copied, not built in place: the reader polls its first line,
+ * and would take that line back between any two stores that are not close together.
+ */
+static inline bool rt_ring_publish(struct rt_ring_writer *writer, const uint8_t *bytes, size_t size,
+				   uint32_t note)
 {
 	struct rt_ring *ring = writer->ring;
 	struct rt_ring_line *line = rt_ring_line_at(ring, writer->position);
@@ -101,8 +106,12 @@ static inline bool rt_ring_publish(struct rt_ring_writer *writer, size_t size, u
 	if (atomic_load_explicit(&next->mark, memory_order_relaxed) == end + 1)
 		atomic_store_explicit(&next->mark, end, memory_order_relaxed);
 
-	/* Sequentially consistent, with rt_ring_park: one side sees the other's store. */
+	if (size > sizeof(line->bytes))
+		memcpy(line + 1, bytes + sizeof(line->bytes), size - sizeof(line->bytes));
+	memcpy(line->bytes, bytes, sizeof(line->bytes));
 	line->note = note;
+
+	/* Sequentially consistent, with rt_ring_park: one side sees the other's store. */
 	atomic_store(&line->mark, writer->position + 1);
 	writer->position = end;
 	return atomic_load(&ring->parked) && atomic_exchange(&ring->parked, 0);

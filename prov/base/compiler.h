@@ -1,0 +1,12 @@
+/* Hints that keep the data path short. Each use was chosen from instruction counts. */
+#ifndef RT_BASE_COMPILER_H
+#define RT_BASE_COMPILER_H
+
+/* For a general function whose hot callers pass constants that remove most of it. */
+#define RT_INLINE inline __attribute__((always_inline))
+
+/* For the less usual branch of a hot function, whose registers and stack it would otherwise swell. */
+#define RT_APART __attribute__((noinline))
+#define RT_COLD __attribute__((noinline, cold))
+
+#endif

@@ -1,0 +1,21 @@
+/* Sleeping on a lock that is held. */
+#include "prov/base/lock.h"
+
+#include <linux/futex.h>
+#include <stddef.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "prov/base/compiler.h"
+
+RT_COLD void rt_lock_wait(struct rt_lock *lock)
+{
+	/* The lock is taken as awaited, since other threads may be asleep on it too. */
+	while (atomic_exchange(&lock->state, RT_LOCK_AWAITED) != RT_LOCK_FREE)
+		syscall(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, RT_LOCK_AWAITED, NULL);
+}
+
+RT_COLD void rt_lock_wake(struct rt_lock *lock)
+{
+	syscall(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+}

@@ -1,0 +1,43 @@
+/*
+ * A mutex that is one instruction when it is free. An operation takes several locks, and a
+ * pthread mutex costs some fifty instructions each time. All zeros is unlocked.
+ */
+#ifndef RT_BASE_LOCK_H
+#define RT_BASE_LOCK_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum rt_lock_state {
+	RT_LOCK_FREE,
+	RT_LOCK_HELD,
+	RT_LOCK_AWAITED,
+};
+
+struct rt_lock {
+	atomic_uint state;
+};
+
+void rt_lock_wait(struct rt_lock *lock);
+void rt_lock_wake(struct rt_lock *lock);
+
+static inline bool rt_lock_try(struct rt_lock *lock)
+{
+	unsigned int expected = RT_LOCK_FREE;
+
+	return atomic_compare_exchange_strong(&lock->state, &expected, RT_LOCK_HELD);
+}
+
+static inline void rt_lock(struct rt_lock *lock)
+{
+	if (!rt_lock_try(lock))
+		rt_lock_wait(lock);
+}
+
+static inline void rt_unlock(struct rt_lock *lock)
+{
+	if (atomic_exchange(&lock->state, RT_LOCK_FREE) == RT_LOCK_AWAITED)
+		rt_lock_wake(lock);
+}
+
+#endif
