@@ -67,6 +67,8 @@ $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
+include fabtests/tests.mk
+
 clean:
 	rm -rf $(BUILD)
 

@@ -1,0 +1,306 @@
+/* The test rig. */
+#include "fabtests/common/rig.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+	NODES_MAX = 40,
+	MAPPINGS_MAX = 64,
+};
+
+struct node *origin, *target;
+fi_addr_t to_target, to_origin;
+
+static struct node nodes[NODES_MAX];
+static size_t node_count;
+static struct iovec mappings[MAPPINGS_MAX];
+static size_t mapping_count;
+
+struct fi_info *rig_hints(void)
+{
+	struct fi_info *hints = fi_allocinfo();
+
+	assert_non_null(hints);
+	hints->fabric_attr->prov_name = strdup("ratchet");
+	return hints;
+}
+
+static void find_info(struct node *node, const struct node_options *options)
+{
+	struct fi_info *hints = rig_hints();
+
+	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE |
+		      FI_MULTI_RECV | FI_FENCE;
+	hints->tx_attr->op_flags = options->transmit_flags;
+	hints->tx_attr->msg_order = options->orders;
+	hints->tx_attr->size = options->transmit_depth;
+	hints->domain_attr->data_progress = options->progress;
+	assert_ok(fi_getinfo(options->api_version ? options->api_version : FI_VERSION(1, 17),
+			     options->host, options->service, options->service ? FI_SOURCE : 0,
+			     hints, &node->info));
+	fi_freeinfo(hints);
+	node->info->domain_attr->mr_mode = options->mr_mode;
+}
+
+static struct fid_cntr *bind_counter(struct node *node, uint64_t flags)
+{
+	struct fi_cntr_attr attr = {.wait_obj = FI_WAIT_UNSPEC};
+	struct fid_cntr *counter;
+
+	assert_ok(fi_cntr_open(node->domain, &attr, &counter, NULL));
+	assert_ok(fi_ep_bind(node->ep, &counter->fid, flags));
+	return counter;
+}
+
+struct node *node_open(const struct node_options *given)
+{
+	struct node_options options = given ? *given : (struct node_options){0};
+	struct fi_av_attr av_attr = {.type = options.av_type};
+	struct fi_cq_attr cq_attr = {
+		.format = options.cq_format ? options.cq_format : FI_CQ_FORMAT_TAGGED,
+		.wait_obj = FI_WAIT_FD,
+	};
+	struct node *node = &nodes[node_count];
+
+	assert_true(node_count++ < NODES_MAX);
+	find_info(node, &options);
+	assert_ok(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
+	assert_ok(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	assert_ok(fi_av_open(node->domain, &av_attr, &node->av, NULL));
+	assert_ok(fi_cq_open(node->domain, &cq_attr, &node->cq, NULL));
+	assert_ok(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+	assert_ok(fi_ep_bind(node->ep, &node->av->fid, 0));
+	assert_ok(fi_ep_bind(node->ep, &node->cq->fid,
+			     FI_TRANSMIT | FI_RECV | (options.selective ? FI_SELECTIVE_COMPLETION : 0)));
+	node->sends = bind_counter(node, FI_SEND);
+	node->receives = bind_counter(node, FI_RECV);
+	node->reads = bind_counter(node, FI_READ);
+	node->writes = bind_counter(node, FI_WRITE);
+	assert_ok(fi_enable(node->ep));
+	return node;
+}
+
+#define CLOSE(object) \
+	do { \
+		if (object) \
+			assert_ok(fi_close(&(object)->fid)); \
+		(object) = NULL; \
+	} while (0)
+
+void node_close_endpoint(struct node *node)
+{
+	CLOSE(node->ep);
+}
+
+static void node_close(struct node *node)
+{
+	CLOSE(node->ep);
+	for (size_t i = 0; i < node->region_count; i++)
+		CLOSE(node->regions[i]);
+	CLOSE(node->sends);
+	CLOSE(node->receives);
+	CLOSE(node->reads);
+	CLOSE(node->writes);
+	CLOSE(node->cq);
+	CLOSE(node->av);
+	CLOSE(node->domain);
+	CLOSE(node->fabric);
+	fi_freeinfo(node->info);
+	memset(node, 0, sizeof(*node));
+}
+
+struct station_name node_name(struct node *node)
+{
+	struct station_name name = {{0}};
+	size_t size = sizeof(name.bytes);
+
+	assert_ok(fi_getname(&node->ep->fid, name.bytes, &size));
+	return name;
+}
+
+fi_addr_t node_add_name(struct node *node, const struct station_name *name)
+{
+	fi_addr_t address;
+
+	assert_int_equal(fi_av_insert(node->av, name->bytes, 1, &address, 0, NULL), 1);
+	return address;
+}
+
+fi_addr_t node_add(struct node *node, struct node *peer)
+{
+	struct station_name name = node_name(peer);
+
+	return node_add_name(node, &name);
+}
+
+uint64_t node_expose(struct node *node, void *memory, size_t size, uint64_t access)
+{
+	struct fid_mr **region = &node->regions[node->region_count];
+
+	assert_true(node->region_count++ < NODE_REGIONS_MAX);
+	assert_ok(fi_mr_reg(node->domain, memory, size, access, 0,
+			    UINT64_C(0xabcdef0000000000) + node->region_count, 0, region, NULL));
+	return fi_mr_key(*region);
+}
+
+static void *map(size_t size, int sharing)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+
+	assert_true(memory != MAP_FAILED && mapping_count < MAPPINGS_MAX);
+	mappings[mapping_count++] = (struct iovec){memory, size};
+	return memory;
+}
+
+void *rig_memory(size_t size)
+{
+	return map(size, MAP_PRIVATE);
+}
+
+void *rig_shared_memory(size_t size)
+{
+	return map(size, MAP_SHARED);
+}
+
+void rig_open_pair(const struct node_options *options)
+{
+	origin = node_open(options);
+	target = node_open(options);
+	to_target = node_add(origin, target);
+	to_origin = node_add(target, origin);
+}
+
+int rig_open(void **state)
+{
+	rig_open_pair(NULL);
+	return 0;
+}
+
+int rig_close(void **state)
+{
+	while (node_count)
+		node_close(&nodes[--node_count]);
+	for (; mapping_count; mapping_count--)
+		munmap(mappings[mapping_count - 1].iov_base, mappings[mapping_count - 1].iov_len);
+	return 0;
+}
+
+void rig_progress(void)
+{
+	for (size_t i = 0; i < node_count; i++)
+		if (!nodes[i].paused)
+			fi_cq_read(nodes[i].cq, NULL, 0);
+}
+
+void rig_progress_for(int64_t duration)
+{
+	for (int64_t start = clock_now(); clock_now() - start < duration;)
+		rig_progress();
+}
+
+void assert_in_time(int64_t start)
+{
+	if (clock_now() - start > PATIENCE)
+		give_up("expected progress, but nothing happened in %d s", (int)(PATIENCE / SECOND));
+}
+
+static ssize_t await_entry(struct node *node, struct fi_cq_tagged_entry *entry, fi_addr_t *source)
+{
+	int64_t start = clock_now();
+	ssize_t ret;
+
+	while ((ret = fi_cq_readfrom(node->cq, entry, 1, source)) == -FI_EAGAIN) {
+		assert_in_time(start);
+		rig_progress();
+	}
+	return ret;
+}
+
+struct fi_cq_tagged_entry await_completion_from(struct node *node, fi_addr_t *source)
+{
+	struct fi_cq_tagged_entry entry = {0};
+	struct fi_cq_err_entry error = {0};
+
+	if (await_entry(node, &entry, source) == 1)
+		return entry;
+	fi_cq_readerr(node->cq, &error, 0);
+	give_up("expected a success, got \"%s\"",
+		fi_cq_strerror(node->cq, error.prov_errno, NULL, NULL, 0));
+}
+
+struct fi_cq_tagged_entry await_completion(struct node *node)
+{
+	fi_addr_t source;
+
+	return await_completion_from(node, &source);
+}
+
+void await_completions(struct node *node, size_t count)
+{
+	while (count--)
+		await_completion(node);
+}
+
+struct fi_cq_err_entry await_error(struct node *node, int expected)
+{
+	struct fi_cq_err_entry error = {0};
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
+
+	if (await_entry(node, &entry, &source) != -FI_EAVAIL)
+		give_up("expected the error \"%s\", got a success", fi_strerror(expected));
+	assert_int_equal(fi_cq_readerr(node->cq, &error, 0), 1);
+	if (expected && error.err != expected)
+		give_up("expected the error \"%s\", got \"%s\"", fi_strerror(expected),
+			fi_strerror(error.err));
+	return error;
+}
+
+void await_count(struct fid_cntr *counter, uint64_t count)
+{
+	for (int64_t start = clock_now(); fi_cntr_read(counter) < count; rig_progress())
+		assert_in_time(start);
+	assert_int_equal(fi_cntr_read(counter), count);
+}
+
+void assert_quiet(struct node *node)
+{
+	struct fi_cq_tagged_entry entry;
+
+	rig_progress_for(20 * MILLISECOND);
+	assert_int_equal(fi_cq_read(node->cq, &entry, 1), -FI_EAGAIN);
+}
+
+uint64_t fetch_add(struct node *node, fi_addr_t peer, uint64_t address, uint64_t key,
+		   uint64_t addend)
+{
+	uint64_t fetched = UINT64_MAX;
+
+	POST(fi_fetch_atomic(node->ep, &addend, 1, NULL, &fetched, NULL, peer, address, key,
+			     FI_UINT64, FI_SUM, &fetched));
+	assert_ptr_equal(await_completion(node).op_context, &fetched);
+	return fetched;
+}
+
+static int saved_stderr, capture_file;
+
+void capture_begin(void)
+{
+	saved_stderr = dup(STDERR_FILENO);
+	capture_file = memfd_create("capture", 0);
+	assert_int_equal(dup2(capture_file, STDERR_FILENO), STDERR_FILENO);
+}
+
+const char *capture_end(void)
+{
+	static char text[4096];
+	ssize_t size = pread(capture_file, text, sizeof(text) - 1, 0);
+
+	dup2(saved_stderr, STDERR_FILENO);
+	close(saved_stderr);
+	close(capture_file);
+	text[size > 0 ? size : 0] = '\0';
+	return text;
+}

@@ -1,0 +1,109 @@
+/*
+ * Ratchet endpoints in the test's own process, each with its own fabric and domain. Waiting on one
+ * drives them all. FI_RATCHET_RAILS, set by the runner, chooses the rail between them.
+ */
+#ifndef FABTESTS_COMMON_RIG_H
+#define FABTESTS_COMMON_RIG_H
+
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "fabtests/common/test.h"
+#include "util/common/station.h"
+
+enum { NODE_REGIONS_MAX = 16 };
+
+#define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+/* Zero gives the default for each. */
+struct node_options {
+	uint32_t api_version;
+	uint64_t transmit_flags;
+	uint64_t orders;
+	size_t transmit_depth;
+	enum fi_progress progress;
+	enum fi_cq_format cq_format;
+	enum fi_av_type av_type;
+	int mr_mode;
+	bool selective;
+	/* Where to listen. */
+	const char *host;
+	const char *service;
+};
+
+struct node {
+	struct fi_info *info;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	struct fid_av *av;
+	struct fid_cq *cq;
+	struct fid_cntr *sends, *receives, *reads, *writes;
+	struct fid_ep *ep;
+	struct fid_mr *regions[NODE_REGIONS_MAX];
+	size_t region_count;
+	/* Waiting on other nodes does not drive this one. */
+	bool paused;
+};
+
+/* The usual two nodes, and how each addresses the other. */
+extern struct node *origin, *target;
+extern fi_addr_t to_target, to_origin;
+
+struct fi_info *rig_hints(void);
+
+/* The node lasts until rig_close. Options may be NULL. */
+struct node *node_open(const struct node_options *options);
+void node_close_endpoint(struct node *node);
+struct station_name node_name(struct node *node);
+fi_addr_t node_add_name(struct node *node, const struct station_name *name);
+fi_addr_t node_add(struct node *node, struct node *peer);
+
+/* Registers memory and returns its key. Peers address it from 0. */
+uint64_t node_expose(struct node *node, void *memory, size_t size, uint64_t access);
+
+/* Zeroed memory that lasts until rig_close. */
+void *rig_memory(size_t size);
+void *rig_shared_memory(size_t size);
+
+void rig_open_pair(const struct node_options *options);
+int rig_open(void **state);
+int rig_close(void **state);
+
+#define rig_test(function) cmocka_unit_test_setup_teardown(function, rig_open, rig_close)
+#define bare_test(function) cmocka_unit_test_teardown(function, rig_close)
+
+void rig_progress(void);
+void rig_progress_for(int64_t duration);
+
+/* Each of these fails the test if the node's next completion is not of the kind named. */
+struct fi_cq_tagged_entry await_completion(struct node *node);
+struct fi_cq_tagged_entry await_completion_from(struct node *node, fi_addr_t *source);
+void await_completions(struct node *node, size_t count);
+struct fi_cq_err_entry await_error(struct node *node, int error);
+void await_count(struct fid_cntr *counter, uint64_t count);
+void assert_quiet(struct node *node);
+
+void assert_in_time(int64_t start);
+
+/* Posts, driving every node for as long as the call says to try again. */
+#define POST(call) \
+	do { \
+		int64_t post_start = clock_now(); \
+		ssize_t post_result; \
+\
+		while ((post_result = (call)) == -FI_EAGAIN) { \
+			assert_in_time(post_start); \
+			rig_progress(); \
+		} \
+		assert_ok(post_result); \
+	} while (0)
+
+/* A 64-bit fetch-add from start to completion. */
+uint64_t fetch_add(struct node *node, fi_addr_t peer, uint64_t address, uint64_t key,
+		   uint64_t addend);
+
+/* Collects what is written to stderr in between. The text lasts until the next capture. */
+void capture_begin(void);
+const char *capture_end(void);
+
+#endif

@@ -1,0 +1,352 @@
+/* What moves when: nothing is stranded, nothing waits behind a message, nothing comes unasked. */
+#include <poll.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "fabtests/common/rig.h"
+
+#define ANY FI_ADDR_UNSPEC
+
+static uint64_t *word;
+static uint64_t key;
+
+static void expose_word(void)
+{
+	word = rig_memory(sizeof(*word));
+	key = node_expose(target, word, sizeof(*word), REMOTE_ACCESS);
+}
+
+static void await_word(uint64_t value)
+{
+	for (int64_t start = clock_now(); __atomic_load_n(word, __ATOMIC_SEQ_CST) != value; rig_progress())
+		assert_in_time(start);
+}
+
+/* In these tests a paused node makes no further call, as if its program computed for an hour. */
+
+static void sends_to_a_new_peer_arrive_while_the_sender_is_away(void **state)
+{
+	char bytes[3] = "";
+
+	POST(fi_send(origin->ep, "a", 1, NULL, to_target, NULL));
+	POST(fi_inject(origin->ep, "b", 1, to_target));
+	origin->paused = true;
+	POST(fi_recv(target->ep, &bytes[0], 1, NULL, ANY, NULL));
+	POST(fi_recv(target->ep, &bytes[1], 1, NULL, ANY, NULL));
+	await_completions(target, 2);
+	assert_string_equal(bytes, "ab");
+}
+
+static void a_large_send_is_pulled_while_the_sender_is_away(void **state)
+{
+	size_t size = 8 * MIB;
+	uint8_t *sent = rig_memory(size), *received = rig_memory(size);
+
+	fill_randomly(sent, size, 1);
+	POST(fi_send(origin->ep, sent, size, NULL, to_target, NULL));
+	origin->paused = true;
+
+	/* The pull follows a message that the absent sender cannot take yet. */
+	POST(fi_inject(target->ep, "x", 1, to_origin));
+	assert_quiet(target);
+	POST(fi_recv(target->ep, received, size, NULL, ANY, NULL));
+	await_completion(target);
+	assert_ok(memcmp(received, sent, size));
+}
+
+static void a_burst_past_the_rail_drains_while_the_sender_is_away(void **state)
+{
+	enum { MESSAGES = 3000 };
+	uint8_t bytes[200] = {0};
+
+	for (size_t i = 0; i < MESSAGES; i++)
+		assert_ok(fi_tinject(origin->ep, bytes, sizeof(bytes), to_target, i));
+	origin->paused = true;
+	for (size_t i = 0; i < MESSAGES; i++) {
+		POST(fi_trecv(target->ep, bytes, sizeof(bytes), NULL, ANY, 0, UINT64_MAX, NULL));
+		assert_int_equal(await_completion(target).tag, i);
+	}
+}
+
+static void replies_arrive_while_the_target_is_away_again(void **state)
+{
+	uint64_t one = 1, fetched = 9;
+
+	expose_word();
+	POST(fi_fetch_atomic(origin->ep, &one, 1, NULL, &fetched, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+	origin->paused = true;
+	await_word(1);
+	target->paused = true;
+	await_completion(origin);
+	assert_int_equal(fetched, 0);
+}
+
+static void atomics_that_nobody_collects_are_not_held(void **state)
+{
+	struct fi_cq_attr cq_attr = {0};
+	uint64_t one = 1;
+	struct fid_cq *cq;
+	struct fid_ep *ep;
+
+	/* An endpoint with no counter. Its CQ is never read. */
+	assert_ok(fi_cq_open(origin->domain, &cq_attr, &cq, NULL));
+	assert_ok(fi_endpoint(origin->domain, origin->info, &ep, NULL));
+	assert_ok(fi_ep_bind(ep, &origin->av->fid, 0));
+	assert_ok(fi_ep_bind(ep, &cq->fid, FI_TRANSMIT));
+	assert_ok(fi_enable(ep));
+	expose_word();
+	for (uint64_t total = 5; total <= 10; total += 5) {
+		for (int i = 0; i < 5; i++)
+			assert_ok(fi_inject_atomic(ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+		await_word(total);
+	}
+	assert_ok(fi_close(&ep->fid));
+	assert_ok(fi_close(&cq->fid));
+}
+
+static void a_run_of_more_leaves_when_it_ends(void **state)
+{
+	struct node *other = node_open(NULL);
+	fi_addr_t to_other = node_add(origin, other);
+	struct iovec iov = {"m", 1};
+	struct fi_msg message = {&iov, NULL, 1, to_target, NULL, 0};
+	char byte = 0;
+
+	expose_word();
+	fetch_add(origin, to_target, 0, key, 1);
+	POST(fi_sendmsg(origin->ep, &message, FI_MORE));
+	POST(fi_inject(origin->ep, "o", 1, to_other));
+	origin->paused = true;
+	POST(fi_recv(target->ep, &byte, 1, NULL, ANY, NULL));
+	await_completion(target);
+	assert_int_equal(byte, 'm');
+}
+
+static void nothing_waits_behind_unmatched_messages(void **state)
+{
+	enum { UNMATCHED = 100000, SIZE = 512, AWAITED = 1 << 30 };
+	uint8_t *sent = rig_memory(UNMATCHED + SIZE), *batch = rig_memory(1000UL * SIZE);
+	struct iovec iov = {sent, SIZE};
+	struct fi_msg_tagged awaited = {&iov, NULL, 1, 0, AWAITED, 0, &awaited, 0};
+	uint64_t one = 1, fetched = 9;
+
+	rig_open_pair(&(struct node_options){.selective = true});
+	expose_word();
+	fill_randomly(sent, UNMATCHED + SIZE, 1);
+	for (size_t i = 0; i < UNMATCHED; i++)
+		POST(fi_tsend(origin->ep, sent + i, SIZE, NULL, to_target, i, NULL));
+
+	POST(fi_trecv(target->ep, batch, SIZE, NULL, ANY, AWAITED, 0, NULL));
+	POST(fi_tsendmsg(origin->ep, &awaited, FI_COMPLETION));
+	POST(fi_fetch_atomic(origin->ep, &one, 1, NULL, &fetched, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+	assert_ptr_equal(await_completion(origin).op_context, &awaited);
+	await_count(origin->reads, 1);
+	await_count(target->receives, 1);
+	assert_int_equal(fetched, 0);
+
+	/* Past a budget the payloads wait at the sender, whose sends are then not complete. */
+	assert_in_range(fi_cntr_read(origin->sends), 1, MIB / SIZE + 1);
+	for (size_t i = 0; i < UNMATCHED; i += 1000) {
+		for (size_t j = 0; j < 1000; j++)
+			POST(fi_trecv(target->ep, batch + j * SIZE, SIZE, NULL, ANY, 0, UINT64_MAX, NULL));
+		await_count(target->receives, i + 1001);
+		for (size_t j = 0; j < 1000; j++)
+			assert_ok(memcmp(batch + j * SIZE, sent + i + j, SIZE));
+	}
+	await_count(origin->sends, UNMATCHED + 1);
+}
+
+/* Returns whether a long write had finished when a message that followed it arrived. */
+static bool write_precedes_send(uint64_t orders, uint64_t flags)
+{
+	size_t size = 32 * MIB;
+	uint8_t *region = rig_memory(size), *sent = memset(rig_memory(size), 1, size);
+	struct fi_msg message = {0};
+
+	rig_open_pair(&(struct node_options){.orders = orders});
+	key = node_expose(target, region, size, REMOTE_ACCESS);
+	POST(fi_recv(target->ep, NULL, 0, NULL, ANY, NULL));
+	POST(fi_write(origin->ep, sent, size, NULL, to_target, 0, key, NULL));
+	POST(fi_sendmsg(origin->ep, &message, flags));
+	await_completion(target);
+	return region[size - 1];
+}
+
+static void messages_pass_writes_unless_order_is_asked_for(void **state)
+{
+	assert_false(write_precedes_send(0, 0));
+	assert_true(write_precedes_send(FI_ORDER_SAW, 0));
+	assert_true(write_precedes_send(0, FI_FENCE));
+}
+
+static void a_fence_holds_what_follows_it(void **state)
+{
+	uint8_t *large = rig_memory(MIB);
+	uint64_t one = 1;
+	struct fi_ioc operand = {&one, 1};
+	struct fi_rma_ioc range = {0, 1, 0};
+	struct fi_msg_atomic sum = {&operand, NULL, 1, to_target, &range, 1, FI_UINT64, FI_SUM, NULL, 0};
+
+	expose_word();
+	range.key = key;
+	POST(fi_send(origin->ep, large, MIB, NULL, to_target, NULL));
+	POST(fi_atomicmsg(origin->ep, &sum, FI_FENCE));
+	POST(fi_atomicmsg(origin->ep, &sum, 0));
+	POST(fi_atomicmsg(origin->ep, &sum, FI_FENCE));
+	assert_quiet(origin);
+	assert_int_equal(*word, 0);
+
+	POST(fi_recv(target->ep, rig_memory(MIB), MIB, NULL, ANY, NULL));
+	await_completions(origin, 4);
+	assert_int_equal(*word, 3);
+}
+
+static void manual_progress_changes_memory_only_inside_calls(void **state)
+{
+	uint64_t one = 1, received = 0;
+
+	expose_word();
+	POST(fi_recv(target->ep, &received, 8, NULL, ANY, NULL));
+	target->paused = true;
+	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+	POST(fi_inject(origin->ep, &one, 8, to_target));
+	rig_progress_for(200 * MILLISECOND);
+	assert_true(*word == 0 && received == 0);
+	assert_quiet(origin);
+
+	target->paused = false;
+	await_completion(origin);
+	await_completion(target);
+	assert_true(*word == 1 && received == 1);
+}
+
+static void automatic_progress_serves_an_absent_target(void **state)
+{
+	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
+	expose_word();
+	target->paused = true;
+	for (uint64_t i = 0; i < 200; i++)
+		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), i);
+}
+
+static void a_loop_on_oneself_still_serves_others(void **state)
+{
+	fi_addr_t self = node_add(target, target);
+	int64_t start = clock_now();
+	uint64_t one = 1;
+
+	expose_word();
+	assert_int_equal(fetch_add(target, self, 0, key, 0), 0);
+	POST(fi_inject_atomic(origin->ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+	origin->paused = true;
+	while (!fetch_add(target, self, 0, key, 0))
+		assert_in_time(start);
+}
+
+static void *send_later(void *unused)
+{
+	usleep(100 * 1000);
+	fi_inject(origin->ep, "x", 1, to_target);
+	return NULL;
+}
+
+static int64_t processor_time(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static void wait_on_queue(void)
+{
+	struct fi_cq_tagged_entry entry;
+
+	assert_int_equal(fi_cq_sread(target->cq, &entry, 1, NULL, PATIENCE / MILLISECOND), 1);
+}
+
+static void wait_on_counter(void)
+{
+	assert_ok(fi_cntr_wait(target->receives, fi_cntr_read(target->receives) + 1, PATIENCE / MILLISECOND));
+	await_completion(target);
+}
+
+static void wait_on_descriptor(void)
+{
+	struct pollfd wanted = {.events = POLLIN};
+	struct fid *fid = &target->cq->fid;
+	struct fi_cq_tagged_entry entry;
+
+	assert_ok(fi_control(fid, FI_GETWAIT, &wanted.fd));
+	while (fi_cq_read(target->cq, &entry, 1) != 1)
+		if (fi_trywait(target->fabric, &fid, 1) == FI_SUCCESS)
+			assert_int_equal(poll(&wanted, 1, PATIENCE / MILLISECOND), 1);
+}
+
+static void blocked_readers_sleep_and_wake(void **state)
+{
+	void (*const waits[])(void) = {wait_on_queue, wait_on_counter, wait_on_descriptor};
+
+	for (size_t i = 0; i < COUNT(waits); i++) {
+		int64_t start = clock_now(), used = processor_time();
+		pthread_t thread;
+		char byte = 0;
+
+		POST(fi_recv(target->ep, &byte, 1, NULL, ANY, NULL));
+		assert_ok(pthread_create(&thread, NULL, send_later, NULL));
+		waits[i]();
+		assert_ok(pthread_join(thread, NULL));
+		assert_int_equal(byte, 'x');
+		assert_true(clock_now() - start < PATIENCE);
+		assert_true(processor_time() - used < (clock_now() - start) / 2);
+	}
+}
+
+static void *signal_later(void *cq)
+{
+	usleep(20 * 1000);
+	fi_cq_signal(cq);
+	return NULL;
+}
+
+static void waits_end_by_timeout_signal_or_error(void **state)
+{
+	struct fi_cq_tagged_entry entry;
+	int64_t start = clock_now();
+	pthread_t thread;
+
+	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
+	assert_int_equal(fi_cq_sread(origin->cq, &entry, 1, NULL, 20), -FI_EAGAIN);
+	assert_int_equal(fi_cntr_wait(origin->writes, 1, 20), -FI_ETIMEDOUT);
+	assert_true(clock_now() - start >= 40 * MILLISECOND);
+
+	assert_ok(pthread_create(&thread, NULL, signal_later, origin->cq));
+	assert_int_equal(fi_cq_sread(origin->cq, &entry, 1, NULL, -1), -FI_EAGAIN);
+	assert_ok(pthread_join(thread, NULL));
+
+	rig_open_pair(NULL);
+	POST(fi_write(origin->ep, "x", 1, NULL, node_add(origin, origin), 0, 12345, NULL));
+	assert_int_equal(fi_cntr_wait(origin->writes, 1, PATIENCE / MILLISECOND), -FI_EAVAIL);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(sends_to_a_new_peer_arrive_while_the_sender_is_away),
+		rig_test(a_large_send_is_pulled_while_the_sender_is_away),
+		rig_test(a_burst_past_the_rail_drains_while_the_sender_is_away),
+		rig_test(replies_arrive_while_the_target_is_away_again),
+		rig_test(atomics_that_nobody_collects_are_not_held),
+		rig_test(a_run_of_more_leaves_when_it_ends),
+		bare_test(nothing_waits_behind_unmatched_messages),
+		bare_test(messages_pass_writes_unless_order_is_asked_for),
+		rig_test(a_fence_holds_what_follows_it),
+		rig_test(manual_progress_changes_memory_only_inside_calls),
+		bare_test(automatic_progress_serves_an_absent_target),
+		rig_test(a_loop_on_oneself_still_serves_others),
+		rig_test(blocked_readers_sleep_and_wake),
+		bare_test(waits_end_by_timeout_signal_or_error),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,25 @@
+/* A small seeded generator, so that a run can be repeated. */
+#ifndef UTIL_COMMON_RANDOM_H
+#define UTIL_COMMON_RANDOM_H
+
+#include <stdint.h>
+
+static inline uint64_t random_scramble(uint64_t value)
+{
+	value = (value ^ (value >> 31)) * UINT64_C(0xd6e8feb86659fd93);
+	value = (value ^ (value >> 32)) * UINT64_C(0xd6e8feb86659fd93);
+	return value ^ (value >> 32);
+}
+
+static inline uint64_t random_next(uint64_t *seed)
+{
+	*seed += UINT64_C(0x9e3779b97f4a7c15);
+	return random_scramble(*seed);
+}
+
+static inline uint64_t random_below(uint64_t *seed, uint64_t bound)
+{
+	return random_next(seed) % bound;
+}
+
+#endif
