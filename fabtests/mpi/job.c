@@ -1,0 +1,100 @@
+/* Runs one case: cases NAME [KEY=VALUE]... */
+#include "fabtests/mpi/job.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int rank, ranks;
+MPI_Info window_info;
+
+static const struct {
+	const char *name;
+	void (*run)(void);
+} cases[] = {
+	{"tickets", case_tickets}, {"lock", case_lock},	      {"overlap", case_overlap},
+	{"order", case_order},	   {"dynamic", case_dynamic}, {"messages", case_messages},
+	{"quad", case_quad},
+};
+
+void job_fail(const char *format, ...)
+{
+	va_list arguments;
+
+	fprintf(stderr, "rank %d: ", rank);
+	va_start(arguments, format);
+	vfprintf(stderr, format, arguments);
+	va_end(arguments);
+	fputc('\n', stderr);
+	MPI_Abort(MPI_COMM_WORLD, 1);
+	abort();
+}
+
+void *job_allocate(size_t count, size_t size)
+{
+	void *memory = calloc(count, size);
+
+	expect(memory, "no memory");
+	return memory;
+}
+
+MPI_Win job_open_window(size_t count, int size, void *base_pointer)
+{
+	MPI_Win window;
+
+	MPI_Win_allocate((MPI_Aint)count * size, size, window_info, MPI_COMM_WORLD, base_pointer,
+			 &window);
+	memset(*(void **)base_pointer, 0, count * (size_t)size);
+	MPI_Win_lock_all(0, window);
+	job_settle(window);
+	return window;
+}
+
+void job_settle(MPI_Win window)
+{
+	MPI_Win_flush_all(window);
+	MPI_Win_sync(window);
+	MPI_Barrier(MPI_COMM_WORLD);
+	MPI_Win_sync(window);
+}
+
+void job_close_window(MPI_Win *window)
+{
+	MPI_Win_unlock_all(*window);
+	MPI_Win_free(window);
+}
+
+void job_report(const char *datatype, long calls, long elements)
+{
+	long own[] = {calls, elements}, totals[2];
+
+	MPI_Reduce(own, totals, 2, MPI_LONG, MPI_SUM, 0, MPI_COMM_WORLD);
+	if (!rank)
+		printf("passed: datatype=%s calls=%ld elements=%ld\n", datatype, totals[0], totals[1]);
+}
+
+int main(int argc, char **argv)
+{
+	size_t chosen = 0, count = sizeof(cases) / sizeof(cases[0]);
+
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+	while (argc > 1 && chosen < count && strcmp(argv[1], cases[chosen].name) != 0)
+		chosen++;
+	expect(argc > 1 && chosen < count, "usage: %s CASE [KEY=VALUE]...", argv[0]);
+
+	MPI_Info_create(&window_info);
+	for (int i = 2; i < argc; i++) {
+		char *value = strchr(argv[i], '=');
+
+		expect(value, "%s is not KEY=VALUE", argv[i]);
+		*value++ = '\0';
+		MPI_Info_set(window_info, argv[i], value);
+	}
+	cases[chosen].run();
+	MPI_Info_free(&window_info);
+	MPI_Finalize();
+	return 0;
+}

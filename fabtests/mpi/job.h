@@ -1,0 +1,41 @@
+/* What the MPI test programs share. They use nothing but MPI, and know nothing of Ratchet. */
+#ifndef FABTESTS_MPI_JOB_H
+#define FABTESTS_MPI_JOB_H
+
+#include <mpi.h>
+#include <stddef.h>
+
+extern int rank, ranks;
+
+/* The window info given on the command line as KEY=VALUE words. */
+extern MPI_Info window_info;
+
+_Noreturn void job_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define expect(condition, ...) ((condition) ? (void)0 : job_fail(__VA_ARGS__))
+
+/* Zeroed, or the job fails. */
+void *job_allocate(size_t count, size_t size);
+
+/* A zeroed window, locked for all. */
+MPI_Win job_open_window(size_t count, int size, void *base_pointer);
+
+/* After this, each rank may read its own part with plain loads. */
+void job_settle(MPI_Win window);
+void job_close_window(MPI_Win *window);
+
+/*
+ * Prints the job's totals for the runner to compare with the provider's statistics: the calls
+ * that may become atomics, and their elements of the named datatype. Collective.
+ */
+void job_report(const char *datatype, long calls, long elements);
+
+void case_tickets(void);
+void case_lock(void);
+void case_overlap(void);
+void case_order(void);
+void case_dynamic(void);
+void case_messages(void);
+void case_quad(void);
+
+#endif
