@@ -15,7 +15,9 @@
 typedef unsigned __int128 pair_t;
 
 /* Small enough that the copy of a block is still current when it is swapped in. */
-enum { BLOCK_PAIRS = 32 };
+enum {
+	BLOCK_PAIRS = 32
+};
 
 int rt_cpu_open(struct rt_cpu *cpu)
 {
@@ -98,7 +100,8 @@ static void apply_words(rt_kernel *kernel, struct rt_update rest, size_t size)
 	}
 }
 
-/* Swaps in up to a block of aligned 16-byte pairs, and stops at one that another process changed. */
+/* Swaps in up to a block of aligned 16-byte pairs, and stops at one that another process changed.
+ */
 static void apply_block(rt_kernel *kernel, struct rt_update *rest, size_t size)
 {
 	pair_t before[BLOCK_PAIRS], after[BLOCK_PAIRS], *pairs = rest->target;

@@ -18,7 +18,9 @@ extern const struct rt_kernel_set rt_kernels_portable;
 extern const struct rt_kernel_set rt_kernels_avx2;
 extern const struct rt_kernel_set rt_kernels_avx512;
 
-enum { RT_KERNEL_SETS_MAX = 3 };
+enum {
+	RT_KERNEL_SETS_MAX = 3
+};
 
 /* Lists the sets that this processor can run, fastest first, and returns how many. */
 size_t rt_kernel_sets(const struct rt_kernel_set *sets[RT_KERNEL_SETS_MAX]);

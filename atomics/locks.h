@@ -7,7 +7,9 @@
 #include <stdint.h>
 
 /* An element belongs to the stripe of its first byte. */
-enum { RT_STRIPE_SIZE = 64 * 1024 };
+enum {
+	RT_STRIPE_SIZE = 64 * 1024
+};
 
 /* One thread's hold on the locks. It holds at most one stripe, so holders cannot deadlock. */
 struct rt_locks {

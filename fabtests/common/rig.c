@@ -73,7 +73,8 @@ struct node *node_open(const struct node_options *given)
 	assert_ok(fi_endpoint(node->domain, node->info, &node->ep, NULL));
 	assert_ok(fi_ep_bind(node->ep, &node->av->fid, 0));
 	assert_ok(fi_ep_bind(node->ep, &node->cq->fid,
-			     FI_TRANSMIT | FI_RECV | (options.selective ? FI_SELECTIVE_COMPLETION : 0)));
+			     FI_TRANSMIT | FI_RECV |
+				     (options.selective ? FI_SELECTIVE_COMPLETION : 0)));
 	node->sends = bind_counter(node, FI_SEND);
 	node->receives = bind_counter(node, FI_RECV);
 	node->reads = bind_counter(node, FI_READ);
@@ -203,7 +204,8 @@ void rig_progress_for(int64_t duration)
 void assert_in_time(int64_t start)
 {
 	if (clock_now() - start > PATIENCE)
-		give_up("expected progress, but nothing happened in %d s", (int)(PATIENCE / SECOND));
+		give_up("expected progress, but nothing happened in %d s",
+			(int)(PATIENCE / SECOND));
 }
 
 static ssize_t await_entry(struct node *node, struct fi_cq_tagged_entry *entry, fi_addr_t *source)

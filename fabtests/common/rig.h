@@ -11,7 +11,9 @@
 #include "fabtests/common/test.h"
 #include "util/common/station.h"
 
-enum { NODE_REGIONS_MAX = 16 };
+enum {
+	NODE_REGIONS_MAX = 16
+};
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 

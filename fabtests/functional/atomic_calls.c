@@ -38,8 +38,8 @@ static void message_calls_reach_several_ranges(void **state)
 	uint64_t *other = rig_memory(8), values[] = {5, 6, 7}, compared[] = {10, 0, 14}, fetched[3];
 	struct fi_ioc operands = {values, 3}, results = {fetched, 3}, compares = {compared, 3};
 	struct fi_rma_ioc ranges[3] = {{16, 2, 0}, {0, 0, 0}, {0, 1, 0}};
-	struct fi_msg_atomic message = {&operands, NULL, 1, to_target, ranges, 3,
-					FI_UINT64, FI_SUM, &message, 0};
+	struct fi_msg_atomic message = {&operands, NULL,      1,      to_target, ranges,
+					3,	   FI_UINT64, FI_SUM, &message,	 0};
 
 	expose_words(4);
 	ranges[0].key = key;
@@ -65,8 +65,8 @@ static void read_needs_no_operand_and_does_not_store(void **state)
 	assert_ok(mprotect(frozen, 4096, PROT_READ));
 	key = node_expose(target, frozen, 4096, FI_REMOTE_READ);
 	for (size_t count = 1; count <= COUNT(fetched); count += 33) {
-		POST(fi_fetch_atomic(origin->ep, NULL, count, NULL, fetched, NULL, to_target, 0, key,
-				     FI_UINT64, FI_ATOMIC_READ, NULL));
+		POST(fi_fetch_atomic(origin->ep, NULL, count, NULL, fetched, NULL, to_target, 0,
+				     key, FI_UINT64, FI_ATOMIC_READ, NULL));
 		await_completion(origin);
 		assert_memory_equal(fetched, frozen, count * sizeof(*fetched));
 	}
@@ -77,8 +77,8 @@ static void injected_buffers_are_free_at_once(void **state)
 	uint64_t operand = 9, compared = 0, fetched = 1;
 	struct fi_ioc operands = {&operand, 1}, compares = {&compared, 1}, results = {&fetched, 1};
 	struct fi_rma_ioc range = {0, 1, 0};
-	struct fi_msg_atomic message = {&operands, NULL, 1, to_target, &range, 1,
-					FI_UINT64, FI_CSWAP, NULL, 0};
+	struct fi_msg_atomic message = {&operands, NULL,      1,	to_target, &range,
+					1,	   FI_UINT64, FI_CSWAP, NULL,	   0};
 
 	/* The peer is not connected yet, so the operation must wait with copies. */
 	expose_words(1);
@@ -93,14 +93,17 @@ static void injected_buffers_are_free_at_once(void **state)
 
 static void injects_are_counted_without_entries(void **state)
 {
-	enum { INJECTS = 20000 };
+	enum {
+		INJECTS = 20000
+	};
 	uint64_t accepted = 0, refused = 0;
 
 	rig_open_pair(&(struct node_options){.transmit_depth = 16});
 	expose_words(1);
 	for (int64_t start = clock_now(); accepted < INJECTS; assert_in_time(start)) {
 		uint64_t one = 1;
-		ssize_t ret = fi_inject_atomic(origin->ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM);
+		ssize_t ret =
+			fi_inject_atomic(origin->ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM);
 
 		assert_true(ret == 0 || ret == -FI_EAGAIN);
 		accepted += !ret;
@@ -122,8 +125,8 @@ static void each_class_has_its_counter(void **state)
 	POST(fi_atomic(origin->ep, &value, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
 	POST(fi_fetch_atomic(origin->ep, &value, 1, NULL, &fetched[0], NULL, to_target, 0, key,
 			     FI_UINT64, FI_SUM, NULL));
-	POST(fi_compare_atomic(origin->ep, &value, 1, NULL, &value, NULL, &fetched[1], NULL, to_target,
-			       0, key, FI_UINT64, FI_CSWAP, NULL));
+	POST(fi_compare_atomic(origin->ep, &value, 1, NULL, &value, NULL, &fetched[1], NULL,
+			       to_target, 0, key, FI_UINT64, FI_CSWAP, NULL));
 	await_completions(origin, 3);
 	assert_int_equal(fi_cntr_read(origin->writes), 1);
 	assert_int_equal(fi_cntr_read(origin->reads), 2);
@@ -135,8 +138,9 @@ static void cq_data_reaches_the_target(void **state)
 	uint64_t value = 3;
 	struct fi_ioc operands = {&value, 1};
 	struct fi_rma_ioc range = {0, 1, 0};
-	struct fi_msg_atomic message = {&operands, NULL, 1, to_target, &range, 1,
-					FI_UINT64, FI_SUM, NULL, UINT64_C(0x1122334455667788)};
+	struct fi_msg_atomic message = {
+		&operands, NULL,      1,      to_target, &range,
+		1,	   FI_UINT64, FI_SUM, NULL,	 UINT64_C(0x1122334455667788)};
 	struct fi_cq_tagged_entry entry;
 
 	expose_words(1);
@@ -150,7 +154,8 @@ static void cq_data_reaches_the_target(void **state)
 
 static void counts_are_right_at_their_limits(void **state)
 {
-	size_t inject = origin->info->tx_attr->inject_size / 8, iovs = origin->info->tx_attr->iov_limit;
+	size_t inject = origin->info->tx_attr->inject_size / 8,
+	       iovs = origin->info->tx_attr->iov_limit;
 	uint64_t ones[64];
 	struct fi_ioc operands[8];
 	size_t most;
@@ -171,7 +176,8 @@ static void counts_are_right_at_their_limits(void **state)
 				 count && count <= iovs ? 0 : -FI_EMSGSIZE);
 	await_count(origin->writes, inject + iovs);
 	for (size_t i = 0; i < 64; i++)
-		assert_int_equal(words[i], (i < inject ? inject - i : 0) + (i < iovs ? iovs - i : 0));
+		assert_int_equal(words[i],
+				 (i < inject ? inject - i : 0) + (i < iovs ? iovs - i : 0));
 	await_completions(origin, iovs);
 
 	/* The largest count is accepted, and then refused whole since no region is that large. */
@@ -193,8 +199,8 @@ static void mismatched_counts_are_refused(void **state)
 	struct fi_ioc two = {values, 2}, one = {values, 1};
 
 	expose_words(2);
-	assert_int_equal(fi_fetch_atomicv(origin->ep, &two, NULL, 1, &one, NULL, 1, to_target, 0, key,
-					  FI_UINT64, FI_SUM, NULL),
+	assert_int_equal(fi_fetch_atomicv(origin->ep, &two, NULL, 1, &one, NULL, 1, to_target, 0,
+					  key, FI_UINT64, FI_SUM, NULL),
 			 -FI_EMSGSIZE);
 	assert_int_equal(fi_compare_atomicv(origin->ep, &two, NULL, 1, &one, NULL, 1, &two, NULL, 1,
 					    to_target, 0, key, FI_UINT64, FI_CSWAP, NULL),
@@ -207,15 +213,19 @@ static void mismatched_counts_are_refused(void **state)
 
 static void a_queue_of_one_answers_everything(void **state)
 {
-	enum { SWAPS = 2000 };
-	uint64_t *fetched = rig_memory(sizeof(*fetched) * SWAPS), *values = rig_memory(8 * (SWAPS + 1UL));
+	enum {
+		SWAPS = 2000
+	};
+	uint64_t *fetched = rig_memory(sizeof(*fetched) * SWAPS),
+		 *values = rig_memory(8 * (SWAPS + 1UL));
 
 	rig_open_pair(&(struct node_options){.transmit_depth = 1});
 	expose_words(1);
 	for (size_t i = 0; i < SWAPS; i++) {
 		values[i + 1] = i + 1;
 		POST(fi_compare_atomic(origin->ep, &values[i + 1], 1, NULL, &values[i], NULL,
-				       &fetched[i], NULL, to_target, 0, key, FI_UINT64, FI_CSWAP, NULL));
+				       &fetched[i], NULL, to_target, 0, key, FI_UINT64, FI_CSWAP,
+				       NULL));
 	}
 	await_completions(origin, SWAPS);
 	assert_memory_equal(fetched, values, sizeof(*fetched) * SWAPS);
@@ -223,14 +233,17 @@ static void a_queue_of_one_answers_everything(void **state)
 
 static void reads_follow_writes_in_a_pipeline(void **state)
 {
-	enum { STEPS = 20000 };
+	enum {
+		STEPS = 20000
+	};
 	uint64_t *fetched = rig_memory(sizeof(*fetched) * STEPS);
 
 	expose_words(1);
 	for (uint64_t i = 0; i < STEPS; i++) {
-		POST(fi_inject_atomic(origin->ep, &i, 1, to_target, 0, key, FI_UINT64, FI_ATOMIC_WRITE));
-		POST(fi_fetch_atomic(origin->ep, NULL, 1, NULL, &fetched[i], NULL, to_target, 0, key,
-				     FI_UINT64, FI_ATOMIC_READ, NULL));
+		POST(fi_inject_atomic(origin->ep, &i, 1, to_target, 0, key, FI_UINT64,
+				      FI_ATOMIC_WRITE));
+		POST(fi_fetch_atomic(origin->ep, NULL, 1, NULL, &fetched[i], NULL, to_target, 0,
+				     key, FI_UINT64, FI_ATOMIC_READ, NULL));
 	}
 	await_completions(origin, STEPS);
 	for (uint64_t i = 0; i < STEPS; i++)
@@ -240,15 +253,19 @@ static void reads_follow_writes_in_a_pipeline(void **state)
 static void small_does_not_overtake_large(void **state)
 {
 	size_t count = MIB, last = count - 1;
-	uint64_t *large = rig_memory(count * 8), *fetched = rig_memory(count * 8), small = 42, later = 43;
+	uint64_t *large = rig_memory(count * 8), *fetched = rig_memory(count * 8), small = 42,
+		 later = 43;
 
 	expose_words(count);
 	fetch_add(origin, to_target, 0, key, 0);
 	fill_randomly(large, count * 8, 1);
-	POST(fi_atomic(origin->ep, large, count, NULL, to_target, 0, key, FI_UINT64, FI_ATOMIC_WRITE, NULL));
-	POST(fi_atomic(origin->ep, &small, 1, NULL, to_target, last * 8, key, FI_UINT64, FI_ATOMIC_WRITE, NULL));
+	POST(fi_atomic(origin->ep, large, count, NULL, to_target, 0, key, FI_UINT64,
+		       FI_ATOMIC_WRITE, NULL));
+	POST(fi_atomic(origin->ep, &small, 1, NULL, to_target, last * 8, key, FI_UINT64,
+		       FI_ATOMIC_WRITE, NULL));
 	POST(fi_read(origin->ep, fetched, count * 8, NULL, to_target, 0, key, NULL));
-	POST(fi_atomic(origin->ep, &later, 1, NULL, to_target, last * 8, key, FI_UINT64, FI_ATOMIC_WRITE, NULL));
+	POST(fi_atomic(origin->ep, &later, 1, NULL, to_target, last * 8, key, FI_UINT64,
+		       FI_ATOMIC_WRITE, NULL));
 	await_completions(origin, 4);
 
 	assert_memory_equal(fetched, large, last * 8);
@@ -276,8 +293,8 @@ static void a_gibibyte_streams_in_bounded_memory(void **state)
 		values[i] = 2 * i + 1;
 	}
 	before = peak_kib();
-	POST(fi_fetch_atomic(origin->ep, values, count, NULL, values, NULL, to_target, 0, key, FI_UINT64,
-			     FI_SUM, NULL));
+	POST(fi_fetch_atomic(origin->ep, values, count, NULL, values, NULL, to_target, 0, key,
+			     FI_UINT64, FI_SUM, NULL));
 	await_completion(origin);
 
 	/* Sanitizers keep freed memory and shadows of their own. */

@@ -26,7 +26,8 @@ static void exchange(size_t size, bool tagged, bool expected, uint8_t *sent, uin
 			POST(tagged ? fi_tsend(origin->ep, sent, size, NULL, to_target, 7, sent)
 				    : fi_send(origin->ep, sent, size, NULL, to_target, sent));
 		else
-			POST(tagged ? fi_trecv(target->ep, received, size + 8, NULL, ANY, 7, 0, received)
+			POST(tagged ? fi_trecv(target->ep, received, size + 8, NULL, ANY, 7, 0,
+					       received)
 				    : fi_recv(target->ep, received, size + 8, NULL, ANY, received));
 		if (!step && !expected)
 			let_it_arrive();
@@ -43,7 +44,8 @@ static void exchange(size_t size, bool tagged, bool expected, uint8_t *sent, uin
 
 static void every_size_arrives_expected_or_not(void **state)
 {
-	static const size_t sizes[] = {0, 1, 24, 25, 2008, 2009, EAGER - 1, EAGER, EAGER + 1, 5 * MIB + 1};
+	static const size_t sizes[] = {0,    1,		24,    25,	  2008,
+				       2009, EAGER - 1, EAGER, EAGER + 1, 5 * MIB + 1};
 	uint8_t *sent = rig_memory(6 * MIB), *received = rig_memory(6 * MIB);
 
 	for (size_t i = 0; i < COUNT(sizes); i++)
@@ -104,8 +106,12 @@ static void bad_calls_are_refused(void **state)
 
 	assert_int_equal(fi_sendv(origin->ep, iov, NULL, too_many, to_target, NULL), -FI_EMSGSIZE);
 	assert_int_equal(fi_recvv(origin->ep, iov, NULL, too_many, ANY, NULL), -FI_EMSGSIZE);
-	assert_int_equal(fi_inject(origin->ep, iov, origin->info->tx_attr->inject_size + 1, to_target), -FI_EMSGSIZE);
-	assert_int_equal(fi_send(origin->ep, iov, origin->info->ep_attr->max_msg_size + 1, NULL, to_target, NULL), -FI_EMSGSIZE);
+	assert_int_equal(
+		fi_inject(origin->ep, iov, origin->info->tx_attr->inject_size + 1, to_target),
+		-FI_EMSGSIZE);
+	assert_int_equal(fi_send(origin->ep, iov, origin->info->ep_attr->max_msg_size + 1, NULL,
+				 to_target, NULL),
+			 -FI_EMSGSIZE);
 	assert_int_equal(fi_sendmsg(origin->ep, &message, FI_TRIGGER), -FI_EBADFLAGS);
 	assert_int_equal(fi_recvmsg(origin->ep, &message, FI_PEEK), -FI_EBADFLAGS);
 	assert_int_equal(fi_send(origin->ep, iov, 1, NULL, 99, NULL), -FI_EADDRNOTAVAIL);
@@ -164,7 +170,8 @@ static void a_short_buffer_truncates_with_an_error(void **state)
 		POST(fi_recv(target->ep, received, room, NULL, ANY, received));
 		POST(fi_send(origin->ep, sent, size, NULL, to_target, NULL));
 		error = await_error(target, FI_ETRUNC);
-		assert_true(error.op_context == received && error.len == room && error.olen == size - room);
+		assert_true(error.op_context == received && error.len == room &&
+			    error.olen == size - room);
 		assert_all_bytes(received, room, 1);
 		assert_all_bytes(received + room, sizeof(received) - room, 0);
 		await_completion(origin);
@@ -252,8 +259,10 @@ static void multi_receive_fills_and_releases(void **state)
 	char first[12] = "", second[12] = "";
 	size_t least = 4, read_back = 0, size = sizeof(read_back);
 
-	assert_ok(fi_setopt(&target->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least, sizeof(least)));
-	assert_ok(fi_getopt(&target->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &read_back, &size));
+	assert_ok(fi_setopt(&target->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least,
+			    sizeof(least)));
+	assert_ok(fi_getopt(&target->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &read_back,
+			    &size));
 	assert_int_equal(read_back, least);
 
 	POST(fi_inject(origin->ep, "abc", 3, to_target));
@@ -339,8 +348,12 @@ static void selective_completion_reports_only_on_request(void **state)
 /* Sizes cross the eager limit and exhaust its credit, while receives come early and late. */
 static void a_random_stream_keeps_its_order(void **state)
 {
-	enum { MESSAGES = 1500, SLOT = 100 * 1024 };
-	uint8_t *sent = rig_memory(SLOT + MESSAGES), *received = rig_memory((size_t)SLOT * MESSAGES);
+	enum {
+		MESSAGES = 1500,
+		SLOT = 100 * 1024
+	};
+	uint8_t *sent = rig_memory(SLOT + MESSAGES),
+		*received = rig_memory((size_t)SLOT * MESSAGES);
 	size_t sizes[MESSAGES], sends = 0, receives = 0;
 	uint64_t seed = 20261225;
 
@@ -350,11 +363,14 @@ static void a_random_stream_keeps_its_order(void **state)
 
 		for (uint64_t burst = random_below(&seed, 100); burst; burst--) {
 			if (sending && sends < MESSAGES) {
-				sizes[sends] = random_below(&seed, random_below(&seed, 2) ? SLOT : 300);
-				POST(fi_send(origin->ep, sent + sends, sizes[sends], NULL, to_target, NULL));
+				sizes[sends] =
+					random_below(&seed, random_below(&seed, 2) ? SLOT : 300);
+				POST(fi_send(origin->ep, sent + sends, sizes[sends], NULL,
+					     to_target, NULL));
 				sends++;
 			} else if (!sending && receives < MESSAGES) {
-				POST(fi_recv(target->ep, received + receives * SLOT, SLOT, NULL, ANY, NULL));
+				POST(fi_recv(target->ep, received + receives * SLOT, SLOT, NULL,
+					     ANY, NULL));
 				receives++;
 			}
 		}

@@ -40,8 +40,9 @@ static ssize_t post(const struct bench *bench, struct pair pair, size_t count, s
 		return fi_atomic(origin->ep, bench->operands, count, NULL, to_target, offset,
 				 bench->key, pair.datatype, pair.op, NULL);
 	if (pair.call == CALL_FETCH)
-		return fi_fetch_atomic(origin->ep, bench->operands, count, NULL, bench->results, NULL,
-				       to_target, offset, bench->key, pair.datatype, pair.op, NULL);
+		return fi_fetch_atomic(origin->ep, bench->operands, count, NULL, bench->results,
+				       NULL, to_target, offset, bench->key, pair.datatype, pair.op,
+				       NULL);
 	return fi_compare_atomic(origin->ep, bench->operands, count, NULL, bench->compares, NULL,
 				 bench->results, NULL, to_target, offset, bench->key, pair.datatype,
 				 pair.op, NULL);
@@ -114,7 +115,9 @@ static bool should_exist(struct pair pair)
 	       (!is_new || fi_version() >= FI_VERSION(2, 0));
 }
 
-enum { CANDIDATES = CALL_CLASSES * REFERENCE_DATATYPES * REFERENCE_OPS };
+enum {
+	CANDIDATES = CALL_CLASSES * REFERENCE_DATATYPES * REFERENCE_OPS
+};
 
 static struct pair candidate(int index)
 {
@@ -185,7 +188,8 @@ static void pairs_match_in_shared_memory(void **state)
 
 static void run_around_piece_size(struct bench *bench, struct pair pair)
 {
-	size_t count = (pair.call == CALL_COMPARE ? PIECE / 2 : PIECE) / reference_size(pair.datatype);
+	size_t count =
+		(pair.call == CALL_COMPARE ? PIECE / 2 : PIECE) / reference_size(pair.datatype);
 
 	reference_fill(pair.datatype, count + 1, &bench->seed, bench->before, bench->operands,
 		       bench->compares);
@@ -205,7 +209,8 @@ static void run_misaligned(struct bench *bench, struct pair pair)
 	size_t stripe_end = PIECE + (-(uintptr_t)(bench->area + 4096) % PIECE) + 4096;
 
 	for (size_t shift = 1; shift < 8; shift++) {
-		size_t offset = (stripe_end < AREA - 1024 ? stripe_end : stripe_end - PIECE) - shift;
+		size_t offset =
+			(stripe_end < AREA - 1024 ? stripe_end : stripe_end - PIECE) - shift;
 
 		check(bench, pair, 1, offset);
 		check(bench, pair, 9, offset - 32);
@@ -220,7 +225,8 @@ static void pairs_match_misaligned(void **state)
 
 static void special_doubles_follow_c(void **state)
 {
-	static const double values[] = {NAN, -0.0, 0.0, INFINITY, -INFINITY, DBL_TRUE_MIN, 1, DBL_MAX};
+	static const double values[] = {NAN,	   -0.0,	 0.0, INFINITY,
+					-INFINITY, DBL_TRUE_MIN, 1,   DBL_MAX};
 	struct bench bench = bench_on(rig_memory(AREA));
 	size_t n = COUNT(values), count = n * n * n;
 
@@ -254,8 +260,11 @@ static void compare_swap_compares_values_not_bits(void **state)
 
 static void long_double_padding_is_ignored(void **state)
 {
-	enum { X87_BYTES = 10 };
-	long double *element = rig_memory(sizeof(*element)), operand = 2.5L, compare = 1.25L, fetched;
+	enum {
+		X87_BYTES = 10
+	};
+	long double *element = rig_memory(sizeof(*element)), operand = 2.5L, compare = 1.25L,
+		    fetched;
 	uint64_t key = node_expose(target, element, sizeof(*element), REMOTE_ACCESS);
 
 	if (LDBL_MANT_DIG != 64)

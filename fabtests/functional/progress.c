@@ -18,7 +18,8 @@ static void expose_word(void)
 
 static void await_word(uint64_t value)
 {
-	for (int64_t start = clock_now(); __atomic_load_n(word, __ATOMIC_SEQ_CST) != value; rig_progress())
+	for (int64_t start = clock_now(); __atomic_load_n(word, __ATOMIC_SEQ_CST) != value;
+	     rig_progress())
 		assert_in_time(start);
 }
 
@@ -56,7 +57,9 @@ static void a_large_send_is_pulled_while_the_sender_is_away(void **state)
 
 static void a_burst_past_the_rail_drains_while_the_sender_is_away(void **state)
 {
-	enum { MESSAGES = 3000 };
+	enum {
+		MESSAGES = 3000
+	};
 	uint8_t bytes[200] = {0};
 
 	for (size_t i = 0; i < MESSAGES; i++)
@@ -73,7 +76,8 @@ static void replies_arrive_while_the_target_is_away_again(void **state)
 	uint64_t one = 1, fetched = 9;
 
 	expose_word();
-	POST(fi_fetch_atomic(origin->ep, &one, 1, NULL, &fetched, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+	POST(fi_fetch_atomic(origin->ep, &one, 1, NULL, &fetched, NULL, to_target, 0, key,
+			     FI_UINT64, FI_SUM, NULL));
 	origin->paused = true;
 	await_word(1);
 	target->paused = true;
@@ -97,7 +101,8 @@ static void atomics_that_nobody_collects_are_not_held(void **state)
 	expose_word();
 	for (uint64_t total = 5; total <= 10; total += 5) {
 		for (int i = 0; i < 5; i++)
-			assert_ok(fi_inject_atomic(ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+			assert_ok(fi_inject_atomic(ep, &one, 1, to_target, 0, key, FI_UINT64,
+						   FI_SUM));
 		await_word(total);
 	}
 	assert_ok(fi_close(&ep->fid));
@@ -124,7 +129,11 @@ static void a_run_of_more_leaves_when_it_ends(void **state)
 
 static void nothing_waits_behind_unmatched_messages(void **state)
 {
-	enum { UNMATCHED = 100000, SIZE = 512, AWAITED = 1 << 30 };
+	enum {
+		UNMATCHED = 100000,
+		SIZE = 512,
+		AWAITED = 1 << 30
+	};
 	uint8_t *sent = rig_memory(UNMATCHED + SIZE), *batch = rig_memory(1000UL * SIZE);
 	struct iovec iov = {sent, SIZE};
 	struct fi_msg_tagged awaited = {&iov, NULL, 1, 0, AWAITED, 0, &awaited, 0};
@@ -138,7 +147,8 @@ static void nothing_waits_behind_unmatched_messages(void **state)
 
 	POST(fi_trecv(target->ep, batch, SIZE, NULL, ANY, AWAITED, 0, NULL));
 	POST(fi_tsendmsg(origin->ep, &awaited, FI_COMPLETION));
-	POST(fi_fetch_atomic(origin->ep, &one, 1, NULL, &fetched, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+	POST(fi_fetch_atomic(origin->ep, &one, 1, NULL, &fetched, NULL, to_target, 0, key,
+			     FI_UINT64, FI_SUM, NULL));
 	assert_ptr_equal(await_completion(origin).op_context, &awaited);
 	await_count(origin->reads, 1);
 	await_count(target->receives, 1);
@@ -148,7 +158,8 @@ static void nothing_waits_behind_unmatched_messages(void **state)
 	assert_in_range(fi_cntr_read(origin->sends), 1, MIB / SIZE + 1);
 	for (size_t i = 0; i < UNMATCHED; i += 1000) {
 		for (size_t j = 0; j < 1000; j++)
-			POST(fi_trecv(target->ep, batch + j * SIZE, SIZE, NULL, ANY, 0, UINT64_MAX, NULL));
+			POST(fi_trecv(target->ep, batch + j * SIZE, SIZE, NULL, ANY, 0, UINT64_MAX,
+				      NULL));
 		await_count(target->receives, i + 1001);
 		for (size_t j = 0; j < 1000; j++)
 			assert_ok(memcmp(batch + j * SIZE, sent + i + j, SIZE));
@@ -185,7 +196,8 @@ static void a_fence_holds_what_follows_it(void **state)
 	uint64_t one = 1;
 	struct fi_ioc operand = {&one, 1};
 	struct fi_rma_ioc range = {0, 1, 0};
-	struct fi_msg_atomic sum = {&operand, NULL, 1, to_target, &range, 1, FI_UINT64, FI_SUM, NULL, 0};
+	struct fi_msg_atomic sum = {&operand, NULL,	 1,	 to_target, &range,
+				    1,	      FI_UINT64, FI_SUM, NULL,	    0};
 
 	expose_word();
 	range.key = key;
@@ -267,7 +279,8 @@ static void wait_on_queue(void)
 
 static void wait_on_counter(void)
 {
-	assert_ok(fi_cntr_wait(target->receives, fi_cntr_read(target->receives) + 1, PATIENCE / MILLISECOND));
+	assert_ok(fi_cntr_wait(target->receives, fi_cntr_read(target->receives) + 1,
+			       PATIENCE / MILLISECOND));
 	await_completion(target);
 }
 

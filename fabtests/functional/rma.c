@@ -1,8 +1,8 @@
 /* Reads and writes, keys and addressing, and what a target refuses. */
 #include "fabtests/common/rig.h"
 
-static const size_t sizes[] = {0,	   1,	      7,	 8,	  9,	 40,	  41,	  2000, 2040,
-			       64 * KIB - 1, 64 * KIB, 64 * KIB + 1, 5 * MIB + 3};
+static const size_t sizes[] = {
+	0, 1, 7, 8, 9, 40, 41, 2000, 2040, 64 * KIB - 1, 64 * KIB, 64 * KIB + 1, 5 * MIB + 3};
 
 static void writes_and_reads_move_every_size(void **state)
 {
@@ -79,7 +79,8 @@ static void cq_data_follows_the_whole_write(void **state)
 	assert_int_equal(await_completion(target).data, 5);
 	assert_all_bytes(region, inject, 1);
 	assert_all_bytes(region + inject, inject, 2);
-	assert_int_equal(fi_inject_write(origin->ep, sent, inject + 1, to_target, 0, key), -FI_EMSGSIZE);
+	assert_int_equal(fi_inject_write(origin->ep, sent, inject + 1, to_target, 0, key),
+			 -FI_EMSGSIZE);
 	assert_quiet(origin);
 }
 
@@ -110,7 +111,8 @@ static void the_whole_address_space_can_be_a_region(void **state)
 	uint64_t key = node_expose(target, NULL, UINTPTR_MAX, REMOTE_ACCESS);
 	double *values = rig_memory(4096), addends[] = {1, 2, 3, 4, 5};
 
-	POST(fi_atomic(origin->ep, addends, 5, NULL, to_target, (uintptr_t)values, key, FI_DOUBLE, FI_SUM, NULL));
+	POST(fi_atomic(origin->ep, addends, 5, NULL, to_target, (uintptr_t)values, key, FI_DOUBLE,
+		       FI_SUM, NULL));
 	await_completion(origin);
 	assert_memory_equal(values, addends, sizeof(addends));
 }
@@ -121,9 +123,11 @@ static void keys_are_unique_only_among_remote_regions(void **state)
 	struct fid_mr *remote, *again, *local[2];
 
 	assert_ok(fi_mr_reg(target->domain, &word, 8, REMOTE_ACCESS, 0, 9, 0, &remote, NULL));
-	assert_int_equal(fi_mr_reg(target->domain, &word, 8, FI_REMOTE_READ, 0, 9, 0, &again, NULL), -FI_ENOKEY);
+	assert_int_equal(fi_mr_reg(target->domain, &word, 8, FI_REMOTE_READ, 0, 9, 0, &again, NULL),
+			 -FI_ENOKEY);
 	for (size_t i = 0; i < COUNT(local); i++)
-		assert_ok(fi_mr_reg(target->domain, &word, 8, FI_SEND | FI_READ, 0, 9, 0, &local[i], NULL));
+		assert_ok(fi_mr_reg(target->domain, &word, 8, FI_SEND | FI_READ, 0, 9, 0, &local[i],
+				    NULL));
 	assert_ok(fi_close(&local[0]->fid));
 	assert_int_equal(fetch_add(origin, to_target, 0, 9, 1), 0);
 
@@ -134,9 +138,17 @@ static void keys_are_unique_only_among_remote_regions(void **state)
 	assert_ok(fi_close(&local[1]->fid));
 }
 
-enum request { WRITE, READ, SUM, FETCH_SUM, COMPARE_SWAP, REQUESTS };
+enum request {
+	WRITE,
+	READ,
+	SUM,
+	FETCH_SUM,
+	COMPARE_SWAP,
+	REQUESTS
+};
 
-static ssize_t request(enum request kind, uint8_t *buffer, size_t size, uint64_t address, uint64_t key)
+static ssize_t request(enum request kind, uint8_t *buffer, size_t size, uint64_t address,
+		       uint64_t key)
 {
 	struct fid_ep *ep = origin->ep;
 
@@ -146,13 +158,14 @@ static ssize_t request(enum request kind, uint8_t *buffer, size_t size, uint64_t
 	case READ:
 		return fi_read(ep, buffer, size, NULL, to_target, address, key, buffer);
 	case SUM:
-		return fi_atomic(ep, buffer, size / 8, NULL, to_target, address, key, FI_UINT64, FI_SUM, buffer);
+		return fi_atomic(ep, buffer, size / 8, NULL, to_target, address, key, FI_UINT64,
+				 FI_SUM, buffer);
 	case FETCH_SUM:
-		return fi_fetch_atomic(ep, buffer, size / 8, NULL, buffer, NULL, to_target, address, key,
-				       FI_UINT64, FI_SUM, buffer);
+		return fi_fetch_atomic(ep, buffer, size / 8, NULL, buffer, NULL, to_target, address,
+				       key, FI_UINT64, FI_SUM, buffer);
 	default:
-		return fi_compare_atomic(ep, buffer, size / 8, NULL, buffer, NULL, buffer, NULL, to_target,
-					 address, key, FI_UINT64, FI_CSWAP_NE, buffer);
+		return fi_compare_atomic(ep, buffer, size / 8, NULL, buffer, NULL, buffer, NULL,
+					 to_target, address, key, FI_UINT64, FI_CSWAP_NE, buffer);
 	}
 }
 
@@ -163,15 +176,17 @@ struct refusal_rig {
 };
 
 /* A good operation on each side shows that the bad one fails alone. */
-static void assert_refused(struct refusal_rig *rig, enum request kind, size_t size, uint64_t address,
-			   uint64_t key, int error, const char *word)
+static void assert_refused(struct refusal_rig *rig, enum request kind, size_t size,
+			   uint64_t address, uint64_t key, int error, const char *word)
 {
 	uint64_t one = 1, before = *rig->counter;
 	struct fi_cq_err_entry entry;
 
-	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, rig->counter_key, FI_UINT64, FI_SUM, NULL));
+	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, rig->counter_key, FI_UINT64, FI_SUM,
+		       NULL));
 	POST(request(kind, rig->buffer, size, address, key));
-	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, rig->counter_key, FI_UINT64, FI_SUM, NULL));
+	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, rig->counter_key, FI_UINT64, FI_SUM,
+		       NULL));
 	await_completion(origin);
 	entry = await_error(origin, error);
 	await_completion(origin);

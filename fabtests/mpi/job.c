@@ -71,7 +71,8 @@ void job_report(const char *datatype, long calls, long elements)
 
 	MPI_Reduce(own, totals, 2, MPI_LONG, MPI_SUM, 0, MPI_COMM_WORLD);
 	if (!rank)
-		printf("passed: datatype=%s calls=%ld elements=%ld\n", datatype, totals[0], totals[1]);
+		printf("passed: datatype=%s calls=%ld elements=%ld\n", datatype, totals[0],
+		       totals[1]);
 }
 
 int main(int argc, char **argv)

@@ -16,8 +16,8 @@ static int value_of(int sender, int index)
 static void expect_values(const int *values, int count, int sender, int first)
 {
 	for (int i = 0; i < count; i++)
-		expect(values[i] == value_of(sender, first + i), "value %d of %d from rank %d is wrong",
-		       i, count, sender);
+		expect(values[i] == value_of(sender, first + i),
+		       "value %d of %d from rank %d is wrong", i, count, sender);
 }
 
 static void pass_around_ring(const int *sent, int *received, int next, int previous)
@@ -31,7 +31,8 @@ static void pass_around_ring(const int *sent, int *received, int next, int previ
 		MPI_Ssend(sent, count, MPI_INT, next, 1, MPI_COMM_WORLD);
 		MPI_Wait(&request, &status);
 		MPI_Get_count(&status, MPI_INT, &found);
-		expect(found == count && status.MPI_SOURCE == previous, "wrong status for %d", count);
+		expect(found == count && status.MPI_SOURCE == previous, "wrong status for %d",
+		       count);
 		expect_values(received, count, previous, 0);
 	}
 }
@@ -88,13 +89,15 @@ static void run_collectives(int *sent, int *received)
 
 		MPI_Alltoall(sent, count, MPI_INT, received, count, MPI_INT, MPI_COMM_WORLD);
 		for (int sender = 0; sender < ranks; sender++)
-			expect_values(received + (size_t)sender * count, count, sender, rank * count);
+			expect_values(received + (size_t)sender * count, count, sender,
+				      rank * count);
 	}
 }
 
 void case_messages(void)
 {
-	int *sent = job_allocate(LARGEST, sizeof(int)), *received = job_allocate(LARGEST, sizeof(int));
+	int *sent = job_allocate(LARGEST, sizeof(int)),
+	    *received = job_allocate(LARGEST, sizeof(int));
 	int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
 
 	for (int i = 0; i < LARGEST; i++)

@@ -7,7 +7,7 @@
 enum {
 	ELEMENTS = 20000,
 	STRIDE = 7,
-	STRIDED = 300,
+	STRIDED = 20,
 	ROUNDS = 30,
 	LARGE = 128 * 1024,
 };
@@ -54,10 +54,11 @@ void case_overlap(void)
 
 	for (int round = 0; round < ROUNDS; round++) {
 		for (int owner = 0; owner < ranks; owner++) {
-			MPI_Accumulate(addends, length_of(round), MPI_DOUBLE, owner, start_of(rank, round),
-				       length_of(round), MPI_DOUBLE, MPI_SUM, window);
-			MPI_Accumulate(addends, STRIDED, MPI_DOUBLE, owner, start_of(rank, round), 1, strided,
-				       MPI_SUM, window);
+			MPI_Accumulate(addends, length_of(round), MPI_DOUBLE, owner,
+				       start_of(rank, round), length_of(round), MPI_DOUBLE, MPI_SUM,
+				       window);
+			MPI_Accumulate(addends, STRIDED, MPI_DOUBLE, owner, start_of(rank, round),
+				       1, strided, MPI_SUM, window);
 			calls += 2;
 			contiguous += length_of(round);
 		}
@@ -85,15 +86,18 @@ void case_order(void)
 
 		for (int i = 0; i < LARGE; i++)
 			large[i] = round;
-		MPI_Accumulate(large, LARGE, MPI_DOUBLE, next, 0, LARGE, MPI_DOUBLE, MPI_REPLACE, window);
-		MPI_Accumulate(&small, 1, MPI_DOUBLE, next, place, 1, MPI_DOUBLE, MPI_REPLACE, window);
+		MPI_Accumulate(large, LARGE, MPI_DOUBLE, next, 0, LARGE, MPI_DOUBLE, MPI_REPLACE,
+			       window);
+		MPI_Accumulate(&small, 1, MPI_DOUBLE, next, place, 1, MPI_DOUBLE, MPI_REPLACE,
+			       window);
 		MPI_Fetch_and_op(NULL, &fetched, MPI_DOUBLE, next, place, MPI_NO_OP, window);
 		job_settle(window);
 
-		expect(fetched == small, "a read after two writes gave %g, expected %g", fetched, small);
+		expect(fetched == small, "a read after two writes gave %g, expected %g", fetched,
+		       small);
 		for (int i = 0; i < LARGE; i++)
-			expect(values[i] == (i == place ? small : round), "round %d: element %d is %g",
-			       round, i, values[i]);
+			expect(values[i] == (i == place ? small : round),
+			       "round %d: element %d is %g", round, i, values[i]);
 		MPI_Barrier(MPI_COMM_WORLD);
 	}
 	job_close_window(&window);

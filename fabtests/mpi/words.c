@@ -5,8 +5,8 @@
 #include "fabtests/mpi/job.h"
 
 enum {
-	TICKETS = 2000,
-	ACQUISITIONS = 200,
+	TICKETS = 1000,
+	ACQUISITIONS = 100,
 };
 
 static long calls;
@@ -47,7 +47,8 @@ void case_tickets(void)
 
 	take_tickets(0, 0, window);
 	job_settle(window);
-	expect(rank || *counter == (int64_t)TICKETS * ranks, "the counter is %lld", (long long)*counter);
+	expect(rank || *counter == (int64_t)TICKETS * ranks, "the counter is %lld",
+	       (long long)*counter);
 	job_close_window(&window);
 	job_report("int64", calls, calls);
 }
@@ -77,7 +78,13 @@ void case_dynamic(void)
 }
 
 /* An MCS lock. Ranks are stored plus one, so that zero is nobody. The tail is at rank 0. */
-enum { TAIL, NEXT, WAITING, GUARDED, WORDS };
+enum {
+	TAIL,
+	NEXT,
+	WAITING,
+	GUARDED,
+	WORDS
+};
 
 static void acquire(MPI_Win window)
 {

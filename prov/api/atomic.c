@@ -32,12 +32,13 @@ static size_t bytes_of(size_t count, size_t size)
 
 /* Returns false unless the elements fit the limit and hold exactly `length` bytes. */
 static RT_INLINE bool convert(struct elements elements, size_t size, size_t length,
-		    struct iovec iov[RT_IOV_LIMIT], struct rt_buffers *buffers)
+			      struct iovec iov[RT_IOV_LIMIT], struct rt_buffers *buffers)
 {
 	if (elements.count > RT_IOV_LIMIT)
 		return false;
 	for (size_t i = 0; i < elements.count; i++) {
-		iov[i] = (struct iovec){elements.ioc[i].addr, bytes_of(elements.ioc[i].count, size)};
+		iov[i] =
+			(struct iovec){elements.ioc[i].addr, bytes_of(elements.ioc[i].count, size)};
 		length -= iov[i].iov_len;
 	}
 	*buffers = (struct rt_buffers){iov, elements.count};
@@ -46,7 +47,7 @@ static RT_INLINE bool convert(struct elements elements, size_t size, size_t leng
 
 /* Returns the length in bytes, or 0 if there are too many ranges. */
 static RT_INLINE size_t convert_remote(const struct fi_msg_atomic *message, size_t size,
-			     struct fi_rma_iov remote[RT_IOV_LIMIT], size_t *count)
+				       struct fi_rma_iov remote[RT_IOV_LIMIT], size_t *count)
 {
 	size_t length = 0;
 
@@ -65,7 +66,7 @@ static RT_INLINE size_t convert_remote(const struct fi_msg_atomic *message, size
 }
 
 static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,
-			   const struct extras *extras, uint64_t flags)
+				     const struct extras *extras, uint64_t flags)
 {
 	struct iovec source[RT_IOV_LIMIT], compare[RT_IOV_LIMIT], result[RT_IOV_LIMIT];
 	struct elements operands = {message->msg_iov, message->iov_count};
@@ -100,8 +101,9 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 }
 
 /* The remote range is as long as the operands or, for a read, the results. */
-static RT_INLINE ssize_t post_contiguous(struct fid_ep *ep, struct elements operands, const struct aim *aim,
-			       const struct extras *extras, uint64_t flags)
+static RT_INLINE ssize_t post_contiguous(struct fid_ep *ep, struct elements operands,
+					 const struct aim *aim, const struct extras *extras,
+					 uint64_t flags)
 {
 	struct elements measure = aim->op == FI_ATOMIC_READ ? extras->result : operands;
 	struct fi_rma_ioc remote = {aim->address, 0, aim->key};
@@ -128,9 +130,10 @@ static ssize_t plain_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
 	return post_atomic(ep, message, &no_extras, rt_transmit_flags(ep, flags));
 }
 
-static RT_INLINE ssize_t plain_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
-			    fi_addr_t destination, uint64_t address, uint64_t key,
-			    enum fi_datatype datatype, enum fi_op op, void *context)
+static RT_INLINE ssize_t plain_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
+				      size_t count, fi_addr_t destination, uint64_t address,
+				      uint64_t key, enum fi_datatype datatype, enum fi_op op,
+				      void *context)
 {
 	struct aim aim = {destination, address, key, datatype, op, context};
 
@@ -166,10 +169,11 @@ static ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
 	return post_atomic(ep, message, &extras, rt_transmit_flags(ep, flags));
 }
 
-static RT_INLINE ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc, size_t count,
-			    struct fi_ioc *results, void **result_desc, size_t result_count,
-			    fi_addr_t destination, uint64_t address, uint64_t key,
-			    enum fi_datatype datatype, enum fi_op op, void *context)
+static RT_INLINE ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
+				      size_t count, struct fi_ioc *results, void **result_desc,
+				      size_t result_count, fi_addr_t destination, uint64_t address,
+				      uint64_t key, enum fi_datatype datatype, enum fi_op op,
+				      void *context)
 {
 	struct extras extras = {.call = RT_CALL_FETCH, .result = {results, result_count}};
 	struct aim aim = {destination, address, key, datatype, op, context};
@@ -193,18 +197,22 @@ static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *messag
 			   struct fi_ioc *results, void **result_desc, size_t result_count,
 			   uint64_t flags)
 {
-	struct extras extras = {RT_CALL_COMPARE, {results, result_count}, {compares, compare_count}};
+	struct extras extras = {
+		RT_CALL_COMPARE, {results, result_count}, {compares, compare_count}};
 
 	return post_atomic(ep, message, &extras, rt_transmit_flags(ep, flags));
 }
 
 static RT_INLINE ssize_t compare_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
-			      size_t count, const struct fi_ioc *compares, void **compare_desc,
-			      size_t compare_count, struct fi_ioc *results, void **result_desc,
-			      size_t result_count, fi_addr_t destination, uint64_t address,
-			      uint64_t key, enum fi_datatype datatype, enum fi_op op, void *context)
+					size_t count, const struct fi_ioc *compares,
+					void **compare_desc, size_t compare_count,
+					struct fi_ioc *results, void **result_desc,
+					size_t result_count, fi_addr_t destination,
+					uint64_t address, uint64_t key, enum fi_datatype datatype,
+					enum fi_op op, void *context)
 {
-	struct extras extras = {RT_CALL_COMPARE, {results, result_count}, {compares, compare_count}};
+	struct extras extras = {
+		RT_CALL_COMPARE, {results, result_count}, {compares, compare_count}};
 	struct aim aim = {destination, address, key, datatype, op, context};
 
 	return post_contiguous(ep, (struct elements){iov, count}, &aim, &extras,

@@ -35,9 +35,9 @@ static bool step_name(const char *name, size_t step, char *result, size_t size)
 		return (size_t)snprintf(result, size, "%s", name) < size;
 	while (stem && isdigit((unsigned char)name[stem - 1]))
 		stem--;
-	return stem < length && (size_t)snprintf(result, size, "%.*s%0*llu", stem, name,
-						 length - stem,
-						 strtoull(name + stem, NULL, 10) + step) < size;
+	return stem < length &&
+	       (size_t)snprintf(result, size, "%.*s%0*llu", stem, name, length - stem,
+				strtoull(name + stem, NULL, 10) + step) < size;
 }
 
 static bool step_node(const char *node, size_t step, char *result, size_t size)
@@ -98,7 +98,8 @@ static int av_insert(struct fid_av *fid, const void *addresses, size_t count, fi
 {
 	if (!addresses && count)
 		return -FI_EINVAL;
-	return insert_all(rt_object(av, fid), from_array, addresses, count, indices, flags, context);
+	return insert_all(rt_object(av, fid), from_array, addresses, count, indices, flags,
+			  context);
 }
 
 static int av_insertsym(struct fid_av *fid, const char *node, size_t node_count,
@@ -113,8 +114,8 @@ static int av_insertsym(struct fid_av *fid, const char *node, size_t node_count,
 			  indices, flags, context);
 }
 
-static int av_insertsvc(struct fid_av *fid, const char *node, const char *service,
-			fi_addr_t *index, uint64_t flags, void *context)
+static int av_insertsvc(struct fid_av *fid, const char *node, const char *service, fi_addr_t *index,
+			uint64_t flags, void *context)
 {
 	return av_insertsym(fid, node, 1, service, 1, index, flags, context);
 }

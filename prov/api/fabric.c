@@ -17,7 +17,8 @@ static int arm(struct fid *fid)
 {
 	int fd;
 
-	if (fid->fclass != FI_CLASS_CQ && fid->fclass != FI_CLASS_CNTR && fid->fclass != FI_CLASS_EQ)
+	if (fid->fclass != FI_CLASS_CQ && fid->fclass != FI_CLASS_CNTR &&
+	    fid->fclass != FI_CLASS_EQ)
 		return -FI_EINVAL;
 	if (fi_control(fid, FI_GETWAIT, &fd))
 		return -FI_EINVAL;

@@ -44,9 +44,10 @@ bool rt_progress_is_automatic(const struct rt_settings *settings, enum fi_progre
 	if (settings->progress == RT_PROGRESS_UNSET)
 		return asked == FI_PROGRESS_AUTO;
 	if (settings->progress == RT_PROGRESS_AUTO && asked == FI_PROGRESS_MANUAL)
-		rt_tell_user("FI_RATCHET_PROGRESS=auto overrides the application's FI_PROGRESS_MANUAL: "
-			     "a thread now updates registered memory, and races with the plain "
-			     "loads and stores of an MPI library's own accumulates");
+		rt_tell_user(
+			"FI_RATCHET_PROGRESS=auto overrides the application's FI_PROGRESS_MANUAL: "
+			"a thread now updates registered memory, and races with the plain "
+			"loads and stores of an MPI library's own accumulates");
 	return settings->progress == RT_PROGRESS_AUTO;
 }
 

@@ -47,7 +47,8 @@ static bool mpich_asks_by_mistake(const struct rt_domain *domain, enum rt_call c
 	};
 
 	return domain->settings.profile == RT_PROFILE_MPICH && op < RT_OP_COUNT &&
-	       (mistakes[call] & BIT(op)) && rt_pair_offered(domain, RT_CALL_PLAIN, datatype, FI_SUM);
+	       (mistakes[call] & BIT(op)) &&
+	       rt_pair_offered(domain, RT_CALL_PLAIN, datatype, FI_SUM);
 }
 
 int rt_pair_query(const struct rt_domain *domain, enum rt_call call, unsigned int datatype,

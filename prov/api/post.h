@@ -9,7 +9,8 @@
 #define RT_TRANSMIT_FLAGS (RT_TRANSMIT_DEFAULTS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA)
 
 /* Some applications repeat a call's own kind in its flags, which says nothing. */
-#define RT_REDUNDANT_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
+#define RT_REDUNDANT_FLAGS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 
 static inline uint64_t rt_transmit_defaults(struct fid_ep *ep)
 {

@@ -5,7 +5,8 @@
 /* For a general function whose hot callers pass constants that remove most of it. */
 #define RT_INLINE inline __attribute__((always_inline))
 
-/* For the less usual branch of a hot function, whose registers and stack it would otherwise swell. */
+/* For the less usual branch of a hot function, whose registers and stack it would otherwise swell.
+ */
 #define RT_APART __attribute__((noinline))
 #define RT_COLD __attribute__((noinline, cold))
 

@@ -7,7 +7,9 @@
 
 #include "prov/base/number.h"
 
-enum { RT_IOV_LIMIT = 4 };
+enum {
+	RT_IOV_LIMIT = 4
+};
 
 /* The segments shrink from the front as bytes pass. Callers never go past the total. */
 struct rt_cursor {

@@ -123,7 +123,9 @@ static struct text value_of(const struct setting *setting)
 
 static int refuse(const struct setting *setting, const char *problem)
 {
-	enum { SHOWN = 100 };
+	enum {
+		SHOWN = 100
+	};
 	struct text value = value_of(setting);
 
 	rt_tell_user("%s=\"%.*s\" %s; use %s", setting->variable,

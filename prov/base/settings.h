@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { RT_RAIL_NAME_SIZE = 64 };
+enum {
+	RT_RAIL_NAME_SIZE = 64
+};
 
 struct rt_rail_name {
 	char provider[RT_RAIL_NAME_SIZE];

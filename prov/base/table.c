@@ -6,7 +6,9 @@
 
 #include "prov/base/number.h"
 
-enum { FIRST_CAPACITY = 16 };
+enum {
+	FIRST_CAPACITY = 16
+};
 
 static size_t home(const struct rt_table *table, uint64_t key)
 {

@@ -6,7 +6,9 @@
 
 #include "prov/base/number.h"
 
-enum { FIRST_CAPACITY = 64 };
+enum {
+	FIRST_CAPACITY = 64
+};
 
 void rt_directory_close(struct rt_directory *directory)
 {

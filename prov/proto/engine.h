@@ -10,7 +10,9 @@
 #include "prov/proto/queue.h"
 #include "prov/proto/region.h"
 
-enum { RT_RAILS_MAX = 8 };
+enum {
+	RT_RAILS_MAX = 8
+};
 
 enum rt_counted {
 	RT_COUNTED_SEND,
@@ -27,7 +29,9 @@ struct rt_reports {
 	struct rt_counter *counters[RT_COUNTED_END];
 };
 
-enum { RT_WATCHES_MAX = 2 + RT_COUNTED_END };
+enum {
+	RT_WATCHES_MAX = 2 + RT_COUNTED_END
+};
 
 /* Lists the watches of the queues and counters, and returns how many. */
 size_t rt_reports_watches(const struct rt_reports *reports,

@@ -84,10 +84,12 @@ static size_t run_common_records(struct rt_peer *peer, const void *bytes, size_t
 static RT_INLINE void run_records(struct rt_peer *peer, const void *records, size_t size,
 				  enum selection selection)
 {
-	for (size_t offset = 0, used; offset < size && peer->state < RT_PEER_BROKEN; offset += used) {
+	for (size_t offset = 0, used; offset < size && peer->state < RT_PEER_BROKEN;
+	     offset += used) {
 		const void *bytes = (const char *)records + offset;
 
-		used = selection & SELECT_ORDERED ? run_common_records(peer, bytes, size - offset) : 0;
+		used = selection & SELECT_ORDERED ? run_common_records(peer, bytes, size - offset)
+						  : 0;
 		if (!used && peer->state < RT_PEER_BROKEN)
 			used = run_record(peer, bytes, size - offset, selection);
 		if (!used)
@@ -112,8 +114,8 @@ static void take_late_served(struct rt_peer *peer)
 	}
 }
 
-static RT_INLINE void apply(struct rt_peer *peer, const struct rt_frame_header *header, const void *records,
-		  size_t size, enum selection selection)
+static RT_INLINE void apply(struct rt_peer *peer, const struct rt_frame_header *header,
+			    const void *records, size_t size, enum selection selection)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 
@@ -183,8 +185,8 @@ static struct rt_list *place_for(struct rt_peer *peer, uint32_t sequence, size_t
 	return after;
 }
 
-static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *header, const void *records,
-		 size_t size)
+static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *header,
+			  const void *records, size_t size)
 {
 	size_t ahead = header->sequence - peer->inbound.sequence;
 	struct rt_list *place =

@@ -48,7 +48,8 @@ void rt_keeper_invite(struct rt_keeper *keeper)
 
 static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t duration)
 {
-	struct pollfd fds[1 + RT_RAILS_MAX * RT_RAIL_FDS_MAX] = {{engine->keeper.wake_fd, POLLIN, 0}};
+	struct pollfd fds[1 + RT_RAILS_MAX * RT_RAIL_FDS_MAX] = {
+		{engine->keeper.wake_fd, POLLIN, 0}};
 	struct timespec timeout = rt_timespec(duration);
 	nfds_t count = 1;
 	eventfd_t ignored;

@@ -74,7 +74,8 @@ static int post_receive(struct rt_engine *engine, const struct rt_receive_post *
 
 static void report_found(struct rt_engine *engine, void *context, const struct rt_message *message)
 {
-	struct rt_completion completion = rt_receive_completion(engine, context, &message->envelope);
+	struct rt_completion completion =
+		rt_receive_completion(engine, context, &message->envelope);
 
 	rt_queue_push(engine->reports.receive, &completion);
 }

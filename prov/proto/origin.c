@@ -1,4 +1,5 @@
-/* Requests are numbered in the order they leave, and the target serves and answers in that order. */
+/* Requests are numbered in the order they leave, and the target serves and answers in that order.
+ */
 #include "prov/proto/origin.h"
 
 #include "prov/proto/outbound.h"
@@ -132,7 +133,8 @@ bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post
 	if (post->source.count)
 		rt_copy(payload, post->source.iov->iov_base, post->length);
 	if (post->compare.count)
-		rt_copy(payload + rt_padded(post->length), post->compare.iov->iov_base, post->length);
+		rt_copy(payload + rt_padded(post->length), post->compare.iov->iov_base,
+			post->length);
 
 	outgoing->results_due += results;
 	operation->issued = post->length;
@@ -151,7 +153,8 @@ static struct rt_operation *oldest_request(struct rt_peer *peer)
 {
 	struct rt_list *requested = &peer->outgoing.requested;
 
-	return rt_list_empty(requested) ? NULL : rt_list_first(requested, struct rt_operation, node);
+	return rt_list_empty(requested) ? NULL
+					: rt_list_first(requested, struct rt_operation, node);
 }
 
 static size_t results_missing(const struct rt_operation *operation)
@@ -176,7 +179,8 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 }
 
 /* A reply shows that every earlier request has been served. */
-static RT_INLINE struct rt_operation *request_of(struct rt_peer *peer, const struct rt_record *reply)
+static RT_INLINE struct rt_operation *request_of(struct rt_peer *peer,
+						 const struct rt_record *reply)
 {
 	if (reply->request != peer->outgoing.requests_completed)
 		rt_origin_served(peer, (uint32_t)reply->request);

@@ -9,7 +9,8 @@ bool rt_origin_emit(struct rt_operation *operation);
 
 /*
  * Adds an atomic that is one piece, from contiguous buffers, straight to the open frame if there
- * is room. Nothing may be queued ahead of it. The operation needs only what its completion and its results use.
+ * is room. Nothing may be queued ahead of it. The operation needs only what its completion and its
+ * results use.
  */
 bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post);
 

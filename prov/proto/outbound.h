@@ -42,7 +42,8 @@ static RT_INLINE uint8_t *rt_outbound_reply(struct rt_peer *peer, const struct r
 
 	rt_peer_needs_flush(peer);
 	if (!space)
-		space = rt_outbound_defer(peer, size, head->type == RT_RECORD_RESULT ? head->length : 0);
+		space = rt_outbound_defer(peer, size,
+					  head->type == RT_RECORD_RESULT ? head->length : 0);
 	return space ? rt_record_write(record, space) : NULL;
 }
 

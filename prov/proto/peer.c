@@ -13,7 +13,9 @@
 #include "prov/proto/transmit.h"
 
 /* A draining peer is given up after this many passes that bring no frame from it. */
-enum { QUIET_PASSES = 2 };
+enum {
+	QUIET_PASSES = 2
+};
 
 static void init_lists(struct rt_peer *peer)
 {

@@ -136,7 +136,8 @@ size_t rt_progress_in_background(struct rt_engine *engine)
 bool rt_progress_must_retry(struct rt_engine *engine)
 {
 	rt_list_each(node, &engine->failing)
-		if (!rt_list_linked(&rt_container(node, struct rt_peer, failing_node)->holding_node))
+		if (!rt_list_linked(
+			    &rt_container(node, struct rt_peer, failing_node)->holding_node))
 			return true;
 	return !rt_list_empty(&engine->unflushed);
 }

@@ -7,7 +7,9 @@
 
 #include "prov/base/compiler.h"
 
-enum { FIRST_CAPACITY = 256 };
+enum {
+	FIRST_CAPACITY = 256
+};
 
 int rt_queue_open(struct rt_queue *queue, bool with_fd)
 {

@@ -5,7 +5,9 @@
 
 #include "prov/proto/outbound.h"
 
-enum { CREDIT_EVERY = RT_EAGER_CREDIT / 4 };
+enum {
+	CREDIT_EVERY = RT_EAGER_CREDIT / 4
+};
 
 fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity)
 {
@@ -111,7 +113,8 @@ static struct rt_peer *sender_of(struct rt_engine *engine, const struct rt_envel
 {
 	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, envelope->identity);
 
-	return peer && peer->pairing == envelope->pairing && peer->state <= RT_PEER_UP ? peer : NULL;
+	return peer && peer->pairing == envelope->pairing && peer->state <= RT_PEER_UP ? peer
+										       : NULL;
 }
 
 static void return_credit(struct rt_peer *peer, size_t length)
@@ -272,7 +275,8 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
 
 		if (rt_pattern_matches(&receive->pattern, &envelope) &&
-		    rt_receive_match(engine, receive, &envelope, record->payload) != RT_MATCH_NO_ROOM)
+		    rt_receive_match(engine, receive, &envelope, record->payload) !=
+			    RT_MATCH_NO_ROOM)
 			return true;
 	}
 	keep_unmatched(peer, &envelope, record->payload);

@@ -8,12 +8,13 @@
 
 /* On success, the record's region is the engine's recent one. */
 static RT_INLINE enum rt_refusal resolve(struct rt_peer *peer, const struct rt_record *record,
-			       uint64_t length, unsigned int rights)
+					 uint64_t length, unsigned int rights)
 {
 	struct rt_engine *engine = peer->engine;
 
 	if (!engine->recent_region || engine->recent_region->key != record->remote.key)
-		engine->recent_region = rt_regions_find(engine->options.regions, record->remote.key);
+		engine->recent_region =
+			rt_regions_find(engine->options.regions, record->remote.key);
 	if (!engine->recent_region)
 		return RT_REFUSAL_KEY;
 	return rt_region_check(engine->recent_region, record->remote.address, length, rights);
@@ -38,8 +39,7 @@ static enum rt_refusal serve_write(struct rt_peer *peer, const struct rt_record 
 	enum rt_refusal refusal = resolve(peer, record, length, RT_RECORD_WRITES);
 
 	if (!refusal && length)
-		memcpy(memory_of(peer, record), record->payload,
-		       length);
+		memcpy(memory_of(peer, record), record->payload, length);
 	return refusal;
 }
 
@@ -84,7 +84,8 @@ static RT_INLINE struct rt_update update_of(const struct rt_peer *peer,
 	return (struct rt_update){
 		.target = memory_of(peer, record),
 		.operand = head->op == FI_ATOMIC_READ ? NULL : record->payload,
-		.compare = rt_op_compares(head->op) ? record->payload + rt_padded(head->length) : NULL,
+		.compare =
+			rt_op_compares(head->op) ? record->payload + rt_padded(head->length) : NULL,
 		.result = result,
 		.count = head->length >> __builtin_ctz(rt_datatypes[head->datatype].size),
 		.datatype = head->datatype,

@@ -239,7 +239,8 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA)) == FI_ATOMIC &&
 	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
 	       post->source.count <= 1 && post->compare.count <= 1 && !outgoing->issuing &&
-	       rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) && rt_list_empty(&outgoing->fenced);
+	       rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
+	       rt_list_empty(&outgoing->fenced);
 }
 
 /*

@@ -7,7 +7,9 @@
 #include "prov/base/cursor.h"
 #include "prov/proto/peer.h"
 
-enum { RT_INJECT_SIZE = 256 };
+enum {
+	RT_INJECT_SIZE = 256
+};
 
 /* Local buffers that hold exactly the operation's length, or none. */
 struct rt_buffers {
@@ -18,8 +20,8 @@ struct rt_buffers {
 /* An operation as its caller gave it, checked and within the limits. */
 struct rt_post {
 	/*
-	 * The flags of its completion (FI_MSG, FI_TAGGED, FI_RMA or FI_ATOMIC, with FI_SEND, FI_READ
-	 * or FI_WRITE) and of the call. FI_COMPLETION means that success is reported.
+	 * The flags of its completion (FI_MSG, FI_TAGGED, FI_RMA or FI_ATOMIC, with FI_SEND,
+	 * FI_READ or FI_WRITE) and of the call. FI_COMPLETION means that success is reported.
 	 */
 	uint64_t flags;
 	fi_addr_t destination;

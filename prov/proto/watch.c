@@ -1,4 +1,5 @@
-/* A waiter spins briefly, then leaves the rails to the keepers, which wake it when there is work. */
+/* A waiter spins briefly, then leaves the rails to the keepers, which wake it when there is work.
+ */
 #include "prov/proto/watch.h"
 
 #include <errno.h>

@@ -140,9 +140,9 @@ static inline size_t rt_padded(size_t length)
 static inline size_t rt_record_words(unsigned int type)
 {
 	static const uint8_t words[RT_RECORD_TYPE_END] = {
-		[RT_RECORD_CHECK] = 3,	[RT_RECORD_WRITE] = 2,	  [RT_RECORD_READ] = 2,
-		[RT_RECORD_ATOMIC] = 2, [RT_RECORD_RESULT] = 1,	  [RT_RECORD_REFUSAL] = 1,
-		[RT_RECORD_EAGER] = 1,	[RT_RECORD_ENVELOPE] = 3, [RT_RECORD_PULL] = 2,
+		[RT_RECORD_CHECK] = 3,	 [RT_RECORD_WRITE] = 2,	   [RT_RECORD_READ] = 2,
+		[RT_RECORD_ATOMIC] = 2,	 [RT_RECORD_RESULT] = 1,   [RT_RECORD_REFUSAL] = 1,
+		[RT_RECORD_EAGER] = 1,	 [RT_RECORD_ENVELOPE] = 3, [RT_RECORD_PULL] = 2,
 		[RT_RECORD_PAYLOAD] = 1,
 	};
 

@@ -42,7 +42,8 @@ void rt_address_identify(struct rt_address *address)
 int rt_address_resolve(const char *node, const char *service, uint64_t flags,
 		       struct rt_address *address)
 {
-	struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_family = node ? AF_UNSPEC : AF_INET};
+	struct addrinfo hints = {.ai_socktype = SOCK_STREAM,
+				 .ai_family = node ? AF_UNSPEC : AF_INET};
 	struct addrinfo *found, *chosen;
 	union rt_sockaddr contact = {0};
 	int ret;

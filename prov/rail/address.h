@@ -6,7 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { RT_ADDRESS_VERSION = 1 };
+enum {
+	RT_ADDRESS_VERSION = 1
+};
 
 enum rt_contact {
 	RT_CONTACT_NONE = 0,

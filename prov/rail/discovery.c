@@ -34,7 +34,13 @@ static int list_entries(const char *provider, struct fi_info **entries)
 
 static int reach_of(const union rt_sockaddr *contact)
 {
-	enum { LINK_LOCAL = 1, LOOPBACK_V6, LOOPBACK_V4, ROUTED_V6, ROUTED_V4 };
+	enum {
+		LINK_LOCAL = 1,
+		LOOPBACK_V6,
+		LOOPBACK_V4,
+		ROUTED_V6,
+		ROUTED_V4
+	};
 
 	if (contact->any.sa_family == AF_INET)
 		return ntohl(contact->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
@@ -49,7 +55,9 @@ static int reach_of(const union rt_sockaddr *contact)
 static int score(const struct fi_info *entry, const struct rt_rail_name *name,
 		 const struct rt_address *source)
 {
-	enum { HAS_SOURCE = 100 };
+	enum {
+		HAS_SOURCE = 100
+	};
 	union rt_sockaddr contact = {0};
 	struct rt_address own = {0};
 

@@ -11,7 +11,9 @@
 #include "prov/base/log.h"
 #include "prov/rail/segment.h"
 
-enum { EVENTS_PER_CALL = 64 };
+enum {
+	EVENTS_PER_CALL = 64
+};
 
 /* Takes the socket, and closes it on failure. */
 static struct rt_local_link *link_new(struct rt_local *local, int socket, enum rt_local_state state)

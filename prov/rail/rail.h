@@ -34,7 +34,8 @@ struct rt_link {
 
 /* Calls from a rail to its owner, made inside poll and tend. They may send, but not disconnect. */
 struct rt_rail_events {
-	/* A link came in. If this returns true, the link is the owner's, and `up` or `down` follows. */
+	/* A link came in. If this returns true, the link is the owner's, and `up` or `down`
+	 * follows. */
 	bool (*offered)(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
 			struct rt_greeting *answer);
 	/* The link can send. `answer` is NULL if the link came in. */

@@ -5,7 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { RT_SEGMENT_FDS_MAX = 2 };
+enum {
+	RT_SEGMENT_FDS_MAX = 2
+};
 
 /* Returns the descriptor of a zeroed segment whose size cannot change, or a negative error. */
 int rt_segment_create(size_t size);

@@ -29,7 +29,9 @@ static const struct bench_case cases[] = {
 	{"tagged-1m", "1 MiB tagged messages, 4 in flight", ACTION_SEND, METRIC_BANDWIDTH, MIB, 4},
 };
 
-enum { CASE_COUNT = sizeof(cases) / sizeof(cases[0]) };
+enum {
+	CASE_COUNT = sizeof(cases) / sizeof(cases[0])
+};
 
 static void print_usage(void)
 {

@@ -8,7 +8,9 @@
 #include "util/common/median.h"
 #include "util/common/text.h"
 
-enum { JSON_FORMAT_VERSION = 1 };
+enum {
+	JSON_FORMAT_VERSION = 1
+};
 
 static const char *const units[] = {
 	[METRIC_LATENCY] = "us",

@@ -187,8 +187,9 @@ static void operate(struct worker *worker)
 static void expect(struct worker *worker, const char *what, uint64_t found, uint64_t expected)
 {
 	if (found != expected)
-		worker_give_up(worker, OUTCOME_FAILED, "wrong result: %s is %" PRIu64 ", not %" PRIu64,
-			       what, found, expected);
+		worker_give_up(worker, OUTCOME_FAILED,
+			       "wrong result: %s is %" PRIu64 ", not %" PRIu64, what, found,
+			       expected);
 }
 
 /* Clears the words, so that the next round must write them again. */

@@ -8,7 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 4096 };
+enum {
+	ALIGNMENT = 4096
+};
 
 void fatal(int status, const char *format, ...)
 {

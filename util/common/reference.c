@@ -7,7 +7,12 @@
 
 #include "util/common/random.h"
 
-enum family { SIGNED, UNSIGNED, REAL, COMPLEX };
+enum family {
+	SIGNED,
+	UNSIGNED,
+	REAL,
+	COMPLEX
+};
 
 static const struct datatype {
 	const char *name;
@@ -54,8 +59,8 @@ const char *reference_datatype_name(int datatype)
 const char *reference_op_name(int op)
 {
 	static const char *const names[REFERENCE_OPS] = {
-		"min",	    "max",	"sum",	    "prod",	"lor",	    "land",  "bor",
-		"band",	    "lxor",	"bxor",	    "read",	"write",    "cswap", "cswap-ne",
+		"min",	    "max",	"sum",	    "prod",	"lor",	 "land",  "bor",
+		"band",	    "lxor",	"bxor",	    "read",	"write", "cswap", "cswap-ne",
 		"cswap-le", "cswap-lt", "cswap-ge", "cswap-gt", "mswap", "diff",
 	};
 
@@ -293,7 +298,8 @@ static bool takes_operand(int datatype, int op, const void *target, const void *
 static unsigned __int128 integer_arithmetic(int datatype, int op, const void *target,
 					    const void *operand, const void *compare)
 {
-	unsigned __int128 t = integer_unpack(datatype, target), b = integer_unpack(datatype, operand);
+	unsigned __int128 t = integer_unpack(datatype, target),
+			  b = integer_unpack(datatype, operand);
 
 	switch (op) {
 	case FI_BOR:
@@ -336,7 +342,8 @@ void reference_apply(int datatype, int op, void *target, const void *operand, co
 			   float_arithmetic(datatype, op, float_unpack(datatype, target),
 					    float_unpack(datatype, operand)));
 	} else {
-		unsigned __int128 value = integer_arithmetic(datatype, op, target, operand, compare);
+		unsigned __int128 value =
+			integer_arithmetic(datatype, op, target, operand, compare);
 
 		memcpy(target, &value, size);
 	}
@@ -377,7 +384,8 @@ static void random_element(int datatype, uint64_t *seed, void *bytes)
 	} else if (type->family < REAL) {
 		memcpy(bytes, words, type->size);
 	} else if (type->exponent_bits) {
-		words[0] = words[0] % small_limit(datatype) + (words[1] % 2 << (type->size * 8 - 1));
+		words[0] =
+			words[0] % small_limit(datatype) + (words[1] % 2 << (type->size * 8 - 1));
 		memcpy(bytes, words, type->size);
 	} else {
 		long double complex value = random_real(seed);

@@ -6,7 +6,9 @@
 
 #include "util/common/fatal.h"
 
-enum { CQ_SIZE = 4096 };
+enum {
+	CQ_SIZE = 4096
+};
 
 #define CALL(station, function, ...) ((station)->failed_call = #function, function(__VA_ARGS__))
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)

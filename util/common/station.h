@@ -10,7 +10,9 @@
 #include <rdma/fi_errno.h>
 #include <stdbool.h>
 
-enum { STATION_NAME_MAX = 256 };
+enum {
+	STATION_NAME_MAX = 256
+};
 
 struct station_name {
 	uint8_t bytes[STATION_NAME_MAX];

@@ -5,7 +5,9 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { REPLACEMENT = 0xfffd };
+enum {
+	REPLACEMENT = 0xfffd
+};
 
 char *text_trim(char *text)
 {

@@ -1,0 +1,224 @@
+/* fi_getinfo's answers to hints, and the settings. */
+#include <float.h>
+#include <stdio.h>
+
+#include "fabtests/common/rig.h"
+
+static struct fi_info *hints, *info;
+
+static int start(void **state)
+{
+	unsetenv("FI_RATCHET_RAILS");
+	unsetenv("FI_RATCHET_PROGRESS");
+	unsetenv("FI_RATCHET_PROFILE");
+	unsetenv("FI_RATCHET_STATS");
+	hints = rig_hints();
+	info = NULL;
+	return 0;
+}
+
+static int finish(void **state)
+{
+	fi_freeinfo(hints);
+	fi_freeinfo(info);
+	return rig_close(state);
+}
+
+static int ask_as(uint32_t version)
+{
+	fi_freeinfo(info);
+	info = NULL;
+	return fi_getinfo(version, NULL, NULL, 0, hints, &info);
+}
+
+static int ask(void)
+{
+	return ask_as(FI_VERSION(1, 17));
+}
+
+static void there_is_one_entry_with_safe_defaults(void **state)
+{
+	assert_ok(ask());
+	assert_null(info->next);
+	assert_string_equal(info->fabric_attr->prov_name, "ratchet");
+	assert_string_equal(info->domain_attr->name, "cpu");
+	assert_int_equal(info->ep_attr->type, FI_EP_RDM);
+	assert_int_equal(info->domain_attr->data_progress, FI_PROGRESS_MANUAL);
+	assert_true(info->mode == 0 && info->domain_attr->mr_mode == 0);
+	assert_true(info->ep_attr->max_order_waw_size == info->ep_attr->max_msg_size);
+	assert_false(info->tx_attr->msg_order & FI_ORDER_SAW);
+}
+
+static void primary_capabilities_are_granted_only_on_request(void **state)
+{
+	hints->caps = FI_ATOMIC | FI_WRITE;
+	assert_ok(ask());
+	assert_int_equal(info->caps & ~(FI_LOCAL_COMM | FI_REMOTE_COMM | FI_FENCE),
+			 FI_ATOMIC | FI_WRITE);
+	hints->caps = FI_TAGGED;
+	assert_ok(ask());
+	assert_int_equal(info->rx_attr->caps, FI_TAGGED | FI_RECV);
+}
+
+static void choices_are_returned_as_asked(void **state)
+{
+	for (enum fi_threading threading = FI_THREAD_SAFE; threading <= FI_THREAD_ENDPOINT;
+	     threading++) {
+		hints->domain_attr->threading = threading;
+		assert_ok(ask());
+		assert_int_equal(info->domain_attr->threading, threading);
+	}
+	hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
+	hints->domain_attr->av_type = FI_AV_MAP;
+	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+	hints->tx_attr->msg_order = FI_ORDER_STRICT;
+	hints->ep_attr->mem_tag_format = 0x30ff;
+	assert_ok(ask());
+	assert_int_equal(info->domain_attr->data_progress, FI_PROGRESS_AUTO);
+	assert_int_equal(info->domain_attr->av_type, FI_AV_MAP);
+	assert_int_equal(info->tx_attr->op_flags, FI_DELIVERY_COMPLETE);
+	assert_int_equal(info->rx_attr->msg_order & FI_ORDER_STRICT, FI_ORDER_STRICT);
+	assert_int_equal(info->ep_attr->mem_tag_format, 0x30ff);
+
+	assert_ok(ask_as(FI_VERSION(1, 4)));
+	assert_int_equal(info->domain_attr->mr_mode, FI_MR_SCALABLE);
+	hints->domain_attr->mr_mode = FI_MR_BASIC;
+	assert_ok(ask());
+	assert_int_equal(info->domain_attr->mr_mode, FI_MR_BASIC);
+}
+
+static void an_answer_is_good_as_hints(void **state)
+{
+	assert_ok(ask());
+	fi_freeinfo(hints);
+	hints = fi_dupinfo(info);
+	assert_ok(ask());
+	assert_int_equal(info->caps, hints->caps);
+}
+
+#define assert_unmet(field, value) \
+	do { \
+		hints->field = (value); \
+		assert_int_equal(ask(), -FI_ENODATA); \
+		hints->field = 0; \
+	} while (0)
+
+static void hints_that_cannot_be_met_give_nothing(void **state)
+{
+	assert_unmet(caps, FI_ATOMIC | FI_TRIGGER);
+	assert_unmet(addr_format, FI_SOCKADDR_IN);
+	assert_unmet(ep_attr->type, FI_EP_MSG);
+	assert_unmet(ep_attr->max_msg_size, SIZE_MAX);
+	assert_unmet(tx_attr->inject_size, 257);
+	assert_unmet(tx_attr->iov_limit, 5);
+	assert_unmet(tx_attr->op_flags, FI_COMMIT_COMPLETE);
+	assert_unmet(tx_attr->comp_order, FI_ORDER_STRICT);
+	assert_unmet(domain_attr->cq_data_size, 9);
+	assert_unmet(domain_attr->name, "nic-none");
+	assert_unmet(fabric_attr->name, "other");
+	assert_ok(ask());
+}
+
+static void no_utility_provider_layers_itself_on_top(void **state)
+{
+	struct fi_info *all;
+
+	assert_ok(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, NULL, &all));
+	for (struct fi_info *entry = all; entry; entry = entry->next)
+		assert_null(strstr(entry->fabric_attr->prov_name, "ratchet;"));
+	fi_freeinfo(all);
+}
+
+static void settings_ignore_case_and_spaces(void **state)
+{
+	static const char *const networked[] = {"", " AUTO\r\n", "Local , TCP",
+						"\ttcp : LO ,local,", "tcp\r"};
+
+	for (size_t i = 0; i < COUNT(networked); i++) {
+		setenv("FI_RATCHET_RAILS", networked[i], 1);
+		assert_ok(ask());
+		assert_true(info->caps & FI_REMOTE_COMM);
+	}
+	setenv("FI_RATCHET_RAILS", " LOCAL\n", 1);
+	setenv("FI_RATCHET_PROGRESS", " Auto ", 1);
+	assert_ok(ask());
+	assert_false(info->caps & FI_REMOTE_COMM);
+	assert_int_equal(info->domain_attr->data_progress, FI_PROGRESS_AUTO);
+}
+
+static void wrong_settings_are_named_with_their_choices(void **state)
+{
+	static const char *const wrong[][3] = {
+		{"FI_RATCHET_RAILS", "local,nosuch", "fi_info"},
+		{"FI_RATCHET_RAILS", "tcp:nosuch0", "fi_info"},
+		{"FI_RATCHET_RAILS", "tcp;ofi_rxm", "PROVIDER[:DOMAIN]"},
+		{"FI_RATCHET_RAILS", "ratchet", "PROVIDER[:DOMAIN]"},
+		{"FI_RATCHET_RAILS", "local tcp", "PROVIDER[:DOMAIN]"},
+		{"FI_RATCHET_RAILS", "auto,tcp", "PROVIDER[:DOMAIN]"},
+		{"FI_RATCHET_RAILS", "local:0", "PROVIDER[:DOMAIN]"},
+		{"FI_RATCHET_RAILS", ",", "PROVIDER[:DOMAIN]"},
+		{"FI_RATCHET_PROGRESS", "%s%n", "auto or manual"},
+		{"FI_RATCHET_PROFILE", "mpich2", "mpich or none"},
+		{"FI_RATCHET_STATS", "2", "1 or 0"},
+	};
+
+	for (size_t i = 0; i < COUNT(wrong); i++) {
+		const char *said;
+		int ret;
+
+		setenv(wrong[i][0], wrong[i][1], 1);
+		capture_begin();
+		ret = ask();
+		said = capture_end();
+		unsetenv(wrong[i][0]);
+		if (!ret || !strstr(said, wrong[i][0]) || !strstr(said, wrong[i][2]))
+			give_up("%s=%s: expected a refusal with the choices, got \"%s\"",
+				wrong[i][0], wrong[i][1], said);
+	}
+}
+
+static void overriding_manual_progress_warns_of_the_race(void **state)
+{
+	setenv("FI_RATCHET_PROGRESS", "auto", 1);
+	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+	capture_begin();
+	ask();
+	assert_non_null(strstr(capture_end(), "races"));
+	assert_int_equal(info->domain_attr->data_progress, FI_PROGRESS_AUTO);
+}
+
+static void the_mpich_profile_bends_queries_but_not_calls(void **state)
+{
+	uint64_t value = 0;
+	size_t count;
+
+	setenv("FI_RATCHET_PROFILE", "MPICH", 1);
+	rig_open_pair(NULL);
+	assert_ok(fi_atomicvalid(origin->ep, FI_UINT64, FI_CSWAP, &count));
+	assert_int_equal(
+		fi_atomic(origin->ep, &value, 1, NULL, to_target, 0, 0, FI_UINT64, FI_CSWAP, NULL),
+		-FI_EOPNOTSUPP);
+	assert_int_equal(fi_atomicvalid(origin->ep, FI_DOUBLE, FI_BOR, &count), -FI_EOPNOTSUPP);
+	assert_int_equal(fi_atomicvalid(origin->ep, FI_LONG_DOUBLE, FI_SUM, &count),
+			 LDBL_MANT_DIG == 113 ? 0 : -FI_EOPNOTSUPP);
+}
+
+#define info_test(function) cmocka_unit_test_setup_teardown(function, start, finish)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		info_test(there_is_one_entry_with_safe_defaults),
+		info_test(primary_capabilities_are_granted_only_on_request),
+		info_test(choices_are_returned_as_asked),
+		info_test(an_answer_is_good_as_hints),
+		info_test(hints_that_cannot_be_met_give_nothing),
+		info_test(no_utility_provider_layers_itself_on_top),
+		info_test(settings_ignore_case_and_spaces),
+		info_test(wrong_settings_are_named_with_their_choices),
+		info_test(overriding_manual_progress_warns_of_the_race),
+		info_test(the_mpich_profile_bends_queries_but_not_calls),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

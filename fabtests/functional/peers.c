@@ -1,0 +1,246 @@
+/* First contact, many peers, strangers, and peers that close or die. */
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "fabtests/common/rig.h"
+#include "util/common/child.h"
+
+#define ANY FI_ADDR_UNSPEC
+
+/* The place of the secret in an address, from docs/protocol.md. */
+enum {
+	SECRET_OFFSET = 16
+};
+
+static void everyone_connects_to_everyone_at_once(void **state)
+{
+	enum {
+		NODES = 12,
+		MESSAGES = 20
+	};
+	struct node *nodes[NODES];
+
+	for (size_t i = 0; i < NODES; i++)
+		nodes[i] = node_open(&(struct node_options){.selective = true});
+	for (size_t i = 0; i < (size_t)NODES * NODES; i++)
+		assert_int_equal(node_add(nodes[i / NODES], nodes[i % NODES]), i % NODES);
+
+	/* Between the waves, the rings of quiet peers are parked. */
+	for (uint64_t wave = 0; wave < 2; wave++) {
+		for (uint64_t i = 0; i < (uint64_t)NODES * NODES * MESSAGES; i++)
+			POST(fi_tinject(nodes[i % NODES]->ep, NULL, 0, i / NODES % NODES,
+					i / NODES / NODES));
+		for (size_t i = 0; i < (size_t)NODES * NODES * MESSAGES; i++) {
+			struct fi_msg_tagged any = {.addr = i / NODES % NODES,
+						    .ignore = UINT64_MAX};
+
+			POST(fi_trecvmsg(nodes[i % NODES]->ep, &any, FI_COMPLETION));
+			assert_int_equal(await_completion(nodes[i % NODES]).tag, i / NODES / NODES);
+		}
+		for (int i = 0; i < 10000; i++)
+			rig_progress();
+	}
+}
+
+static void an_explicit_service_is_reached_by_name(void **state)
+{
+	struct node *server =
+		node_open(&(struct node_options){.host = "127.0.0.1", .service = "47611"});
+	struct node *client = node_open(NULL);
+	struct fi_info *hints = rig_hints(), *info;
+	struct station_name name = node_name(server);
+	fi_addr_t address, source;
+	char byte = 0;
+
+	assert_ok(fi_getinfo(FI_VERSION(1, 17), "localhost", "47611", 0, hints, &info));
+	assert_memory_equal(info->dest_addr, name.bytes, info->dest_addrlen);
+	fi_freeinfo(info);
+	fi_freeinfo(hints);
+
+	assert_int_equal(fi_av_insertsvc(client->av, "127.0.0.1", "47611", &address, 0, NULL), 1);
+	POST(fi_inject(client->ep, "c", 1, address));
+	POST(fi_recv(server->ep, &byte, 1, NULL, ANY, NULL));
+	await_completion(server);
+	POST(fi_inject(server->ep, "s", 1, node_add(server, client)));
+	POST(fi_recv(client->ep, &byte, 1, NULL, address, NULL));
+	await_completion_from(client, &source);
+	assert_true(byte == 's' && source == address);
+}
+
+/* The refusal comes from the call if the rail knows at once, and as a completion otherwise. */
+static void assert_unreachable(struct node *node, fi_addr_t address)
+{
+	ssize_t ret = fi_write(node->ep, "x", 1, NULL, address, 0, 1, NULL);
+
+	assert_int_not_equal(ret, -FI_EAGAIN);
+	if (!ret)
+		assert_int_not_equal(await_error(node, 0).err, FI_EKEYREJECTED);
+}
+
+static void a_wrong_secret_is_refused(void **state)
+{
+	struct node *stranger = node_open(NULL);
+	struct station_name name = node_name(target);
+	uint64_t word = 0, key = node_expose(target, &word, 8, REMOTE_ACCESS);
+
+	name.bytes[SECRET_OFFSET] ^= 1;
+	assert_unreachable(stranger, node_add_name(stranger, &name));
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
+}
+
+static void a_closed_endpoint_is_unreachable(void **state)
+{
+	node_close_endpoint(target);
+	assert_unreachable(origin, to_target);
+	assert_unreachable(origin, to_target);
+}
+
+static void messages_outlive_their_senders_endpoint(void **state)
+{
+	enum {
+		MESSAGES = 1000
+	};
+	uint8_t bytes[100] = {0};
+
+	target->paused = true;
+	for (size_t i = 0; i < MESSAGES; i++)
+		POST(fi_tinject(origin->ep, bytes, sizeof(bytes), to_target, i));
+	node_close_endpoint(origin);
+	target->paused = false;
+	for (size_t i = 0; i < MESSAGES; i++) {
+		POST(fi_trecv(target->ep, bytes, sizeof(bytes), NULL, to_origin, i, 0, NULL));
+		await_completion(target);
+	}
+}
+
+static void closing_with_operations_in_flight_writes_nothing_later(void **state)
+{
+	size_t size = 64 * MIB;
+	uint8_t *region = memset(rig_memory(size), 1, size), *fetched = rig_memory(size);
+	uint64_t key = node_expose(target, region, size, REMOTE_ACCESS);
+
+	POST(fi_send(origin->ep, region, MIB, NULL, to_target, NULL));
+	POST(fi_recv(origin->ep, fetched, 1, NULL, ANY, NULL));
+	POST(fi_read(origin->ep, fetched, size, NULL, to_target, 0, key, NULL));
+	for (int64_t start = clock_now(); !fetched[0]; rig_progress())
+		assert_in_time(start);
+	node_close_endpoint(origin);
+	memset(fetched, 0, size);
+	assert_quiet(origin);
+	assert_all_bytes(fetched, size, 0);
+
+	/* The envelope arrived, but its payload is gone. */
+	POST(fi_recv(target->ep, region, MIB, NULL, ANY, NULL));
+	await_error(target, FI_ECONNRESET);
+}
+
+static void serve_until_killed(int parent)
+{
+	struct node *node = node_open(NULL);
+	struct station_name name = node_name(node);
+	uint64_t key = node_expose(node, rig_memory(8 * MIB), 8 * MIB, REMOTE_ACCESS);
+
+	socket_send(parent, &name, sizeof(name));
+	socket_send(parent, &key, sizeof(key));
+	for (;;)
+		rig_progress();
+}
+
+static void a_killed_peer_fails_its_operations_and_no_others(void **state)
+{
+	enum {
+		OPERATIONS = 40
+	};
+	struct child victim = child_start();
+	uint8_t *buffer = rig_memory(8 * MIB);
+	uint64_t word = 0, key, victim_key;
+	struct station_name name;
+	fi_addr_t to_victim;
+
+	if (!victim.pid)
+		serve_until_killed(victim.socket);
+	assert_true(socket_receive(victim.socket, &name, sizeof(name), clock_now() + PATIENCE));
+	assert_true(
+		socket_receive(victim.socket, &victim_key, sizeof(key), clock_now() + PATIENCE));
+	rig_open_pair(NULL);
+	key = node_expose(target, &word, 8, REMOTE_ACCESS);
+	to_victim = node_add_name(origin, &name);
+	fetch_add(origin, to_victim, 0, victim_key, 1);
+
+	POST(fi_send(origin->ep, buffer, MIB, NULL, to_victim, NULL));
+	for (int i = 1; i < OPERATIONS; i++)
+		POST(i % 2 ? fi_write(origin->ep, buffer, 8 * MIB, NULL, to_victim, 0, victim_key,
+				      NULL)
+			   : fi_read(origin->ep, buffer, 8, NULL, to_victim, 0, victim_key, NULL));
+	child_finish(&victim, 0);
+
+	for (int i = 0; i < OPERATIONS; i++)
+		await_error(origin, 0);
+	assert_unreachable(origin, to_victim);
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
+}
+
+static void a_restarted_service_is_reached_after_reinsertion(void **state)
+{
+	const struct node_options place = {.host = "127.0.0.1", .service = "47612"};
+	struct node *client = node_open(NULL);
+
+	for (int life = 0; life < 2; life++) {
+		struct node *server = node_open(&place);
+		uint64_t word = 0, key = node_expose(server, &word, 8, REMOTE_ACCESS);
+		fi_addr_t address = node_add(client, server);
+
+		assert_int_equal(fetch_add(client, address, 0, key, 1), 0);
+		node_close_endpoint(server);
+		assert_unreachable(client, address);
+		assert_ok(fi_av_remove(client->av, &address, 1, 0));
+	}
+}
+
+static void statistics_count_elements_and_frames(void **state)
+{
+	const char *rail = getenv("FI_RATCHET_RAILS"), *line;
+	double addends[5] = {0};
+	char frames[64];
+	uint64_t key;
+
+	setenv("FI_RATCHET_STATS", " Yes ", 1);
+	target = node_open(NULL);
+	unsetenv("FI_RATCHET_STATS");
+	origin = node_open(NULL);
+	to_target = node_add(origin, target);
+	key = node_expose(target, rig_memory(64), 64, REMOTE_ACCESS);
+	fetch_add(origin, to_target, 0, key, 1);
+	POST(fi_atomic(origin->ep, addends, 5, NULL, to_target, 0, key, FI_DOUBLE, FI_SUM, NULL));
+	await_completion(origin);
+
+	capture_begin();
+	node_close_endpoint(target);
+	node_close_endpoint(origin);
+	line = capture_end();
+	snprintf(frames, sizeof(frames), " %s_frames_received=", rail ? rail : "local");
+	assert_ptr_equal(strstr(line, "ratchet: "), line);
+	assert_non_null(
+		strstr(line, " atomics_issued=0 atomics_cpu=6 atomics_uint64=1 atomics_double=5 "));
+	assert_non_null(strstr(line, frames));
+	assert_true(strtol(strstr(line, frames) + strlen(frames), NULL, 10) >= 2);
+	assert_ptr_equal(strchr(line, '\n'), line + strlen(line) - 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		bare_test(a_killed_peer_fails_its_operations_and_no_others),
+		bare_test(everyone_connects_to_everyone_at_once),
+		bare_test(an_explicit_service_is_reached_by_name),
+		rig_test(a_wrong_secret_is_refused),
+		rig_test(a_closed_endpoint_is_unreachable),
+		rig_test(messages_outlive_their_senders_endpoint),
+		rig_test(closing_with_operations_in_flight_writes_nothing_later),
+		bare_test(a_restarted_service_is_reached_after_reinsertion),
+		bare_test(statistics_count_elements_and_frames),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,39 @@
+# The commands, as users run them. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+bench=$build/bin/fi_ratchet_bench
+
+# exits_with STATUS TEXT COMMAND...: the command ends with that status and prints that text.
+exits_with() {
+	within 120 "${@:3}"
+	(($? == $1)) && grep -qF -- "$2" "$output"
+}
+
+# prints_json FILTER COMMAND...: the command's standard output is JSON for which the filter holds.
+prints_json() {
+	timeout 120 "${@:2}" 2>"$output" >"$scratch/json"
+	cat "$scratch/json" >>"$output"
+	[[ -s $scratch/json ]] && jq --exit-status "$1" "$scratch/json" >/dev/null
+}
+
+exports_only_the_entry_point() {
+	within 10 nm --dynamic --defined-only --just-symbols "$build/lib/libratchet-fi.so" &&
+		[[ $(<"$output") == fi_prov_ini ]]
+}
+
+check "fi_info shows the endpoint" exits_with 0 FI_EP_RDM fi_info -p ratchet -v
+check "fi_info documents the settings" exits_with 0 FI_RATCHET_RAILS fi_info -e
+check "only fi_prov_ini is exported" exports_only_the_entry_point
+
+check "bench measures every case on both rails" prints_json \
+	'(.cases | length) == 12 and all(.cases[]; .ratio > 0 and all(.results[]; .median > 0))' \
+	"$bench" -p ratchet@local -p ratchet@tcp -r 1 -T 5 --json
+check "bench measures a stock provider" exits_with 0 "x tcp;ofi_rxm" \
+	"$bench" -p ratchet -p 'tcp;ofi_rxm' -t ' Fetch-Add, sum-1m' -r 1 -T 5
+check "bench keeps a provider's name as text" prints_json \
+	'.cases[0].results[0] | .provider == "a\"b\\\tc\ufffd" and .outcome == "unsupported"' \
+	"$bench" -p $'a"b\\\tc\xff' -t write --json
+check "bench says when nothing ran" exits_with 77 "no provider" "$bench" -p nosuch -t write
+check "bench refuses an unknown case" exits_with 2 'no case "nosuch"' "$bench" -p ratchet -t nosuch
+check "bench refuses a bad number" exits_with 2 "--rounds needs" "$bench" -p ratchet -r -1
+check "the demo is exact" exits_with 0 "The result is exact" "$root/scripts/demo"

@@ -1,0 +1,22 @@
+# The public API, on each libfabric and each rail. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+for libfabric in system 2.6; do
+	if ! use_libfabric $libfabric; then
+		lacks "functional, libfabric $libfabric" "conda-forge's libfabric"
+		continue
+	fi
+	for rail in local tcp; do
+		for source in "$root"/fabtests/functional/*.c; do
+			name=$(basename "$source" .c)
+			# With only Ratchet visible, as MPI users run it, the tcp rail must still be found.
+			visible=ratchet
+			if [[ $name == info ]]; then
+				[[ $rail == local ]] || continue
+				visible=^none
+			fi
+			check_cmocka "functional/$name, libfabric $libfabric, $rail" "${with_libfabric[@]}" \
+				FI_PROVIDER=$visible FI_RATCHET_RAILS=$rail "$build/fabtests/functional/$name"
+		done
+	done
+done

@@ -1,0 +1,79 @@
+# MPI programs on each library, rail and layout. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+# total KEY: the sum of the values that the job printed under that key.
+total() {
+	grep -o "\b$1=[0-9]*" "$output" | awk -F = '{ sum += $2 } END { print sum + 0 }'
+}
+
+# holds EXPRESSION: an arithmetic test that says what it was when it fails.
+holds() {
+	(($1)) || { echo "expected $1" >>"$output" && false; }
+}
+
+# run_case EXPECTATION HOSTS RANKS_PER_HOST CASE [WINDOW_INFO]...
+# The program checks its own results, and the expectation what the provider did:
+#   exact  it applied each contiguous element, and nothing else
+#   some   it applied at least one atomic for each call: Open MPI adds its own locks
+#   none   it applied no atomic
+run_case() {
+	local datatype
+
+	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rail within 60 "$root/scripts/mpi-launch" "$library" \
+		"$2" "$3" "$program" "${@:4}" || return
+	datatype=$(sed -n 's/^passed: datatype=\([a-z0-9_]*\).*/\1/p' "$output")
+	[[ -n $datatype ]] && holds "$(total "${rail}_frames_received") > 0" || return
+	case $1 in
+	exact) holds "$(total "atomics_$datatype") == $(total elements) && $(total atomics_cpu) == $(total elements)" ;;
+	some) holds "$(total atomics_cpu) >= $(total calls) / $2 * ($2 - 1)" ;;
+	none) holds "$(total atomics_cpu) == 0" ;;
+	esac
+}
+
+check_case() {
+	check "$library, $rail, $2 hosts of $3${FI_RATCHET_PROFILE:+, profile}: ${*:4}" run_case "$@"
+}
+
+check_mpich() {
+	local name
+
+	for name in tickets lock overlap order dynamic messages quad; do
+		FI_RATCHET_PROFILE=mpich check_case exact 2 1 $name
+		FI_RATCHET_PROFILE=mpich check_case exact 4 1 $name
+		FI_RATCHET_PROFILE=mpich check_case exact 2 2 $name disable_shm_accumulate=true
+	done
+	FI_RATCHET_PROFILE=mpich check_case none 2 2 overlap
+	check_case none 2 1 overlap
+	check_case exact 2 1 overlap accumulate_ops=same_op
+	check_case exact 2 1 quad accumulate_ops=same_op
+}
+
+check_open_mpi() {
+	local name layout
+
+	for layout in "2 1" "4 1" "2 2"; do
+		for name in tickets lock overlap order dynamic messages; do
+			# shellcheck disable=SC2086
+			if [[ $library == openmpi4 && $name == dynamic ]]; then
+				# osc/rdma 4.1 waits for a lock that it holds itself, on any provider.
+				OMPI_MCA_osc=pt2pt check_case none $layout $name
+			else
+				check_case some $layout $name
+			fi
+		done
+	done
+}
+
+for library in mpich openmpi5 openmpi4; do
+	program=$scratch/cases-$library
+	within 120 "$root/scripts/mpi-compile" $library -O2 -Wall -Wextra -Werror -I"$root" \
+		"$root"/fabtests/mpi/*.c -o "$program"
+	case $? in
+	0) ;;
+	77) lacks "$library" "$library" && continue ;;
+	*) fail "$library: compiling" && continue ;;
+	esac
+	for rail in local tcp; do
+		if [[ $library == mpich ]]; then check_mpich; else check_open_mpi; fi
+	done
+done
