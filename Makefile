@@ -67,7 +67,7 @@ $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-include fabtests/tests.mk
+include fabtests/tests.mk scripts/lint.mk
 
 clean:
 	rm -rf $(BUILD)

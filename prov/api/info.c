@@ -15,10 +15,9 @@
 #define ONE_SIDED_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define KINDS (MESSAGE_KINDS | ONE_SIDED_KINDS)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TRANSMIT_CAPS (KINDS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
+#define TRANSMIT_CAPS (FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
 #define RECEIVE_CAPS \
-	(KINDS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | \
-	 FI_SOURCE)
+	(FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE)
 
 #define ORDERS_ALWAYS \
 	(FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | \
@@ -53,7 +52,7 @@ bool rt_progress_is_automatic(const struct rt_settings *settings, enum fi_progre
 
 static int describe(struct fi_info *info, uint64_t reach)
 {
-	info->caps = TRANSMIT_CAPS | RECEIVE_CAPS | FI_REMOTE_CQ_DATA | reach;
+	info->caps = KINDS | TRANSMIT_CAPS | RECEIVE_CAPS | FI_REMOTE_CQ_DATA | reach;
 	*info->tx_attr = (struct fi_tx_attr){
 		.op_flags = RT_TRANSMIT_DEFAULTS,
 		.msg_order = ORDERS_ALWAYS | RT_ORDERS_ON_REQUEST,
@@ -142,11 +141,11 @@ static void narrow_endpoint(struct fi_info *info, const struct fi_info *hints)
 	uint64_t asked = (hints ? hints->caps : 0) | HINT(tx_attr, caps) | HINT(rx_attr, caps);
 
 	info->caps = granted_caps(asked, info->caps);
-	info->tx_attr->caps = info->caps & TRANSMIT_CAPS;
+	info->tx_attr->caps = info->caps & (KINDS | TRANSMIT_CAPS);
 	info->tx_attr->op_flags = HINT(tx_attr, op_flags);
 	info->tx_attr->msg_order = orders;
 	info->tx_attr->size = HINT_OR(tx_attr, size, RT_DEFAULT_DEPTH);
-	info->rx_attr->caps = info->caps & RECEIVE_CAPS;
+	info->rx_attr->caps = info->caps & (KINDS | RECEIVE_CAPS);
 	info->rx_attr->op_flags = HINT(rx_attr, op_flags);
 	info->rx_attr->msg_order = orders;
 	info->rx_attr->size = HINT_OR(rx_attr, size, RT_DEFAULT_DEPTH);

@@ -217,9 +217,13 @@ int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
 
 bool rt_peer_take_leave(struct rt_peer *peer)
 {
+	/* A closing engine takes no more results, so it would wait for that credit in vain. */
+	bool can_send_more = rt_transmit_has_unsent(peer) &&
+			     peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
+
 	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)
 		return true;
-	if (peer->leave == RT_LEAVE_NOT_ASKED && !rt_transmit_has_unsent(peer)) {
+	if (peer->leave == RT_LEAVE_NOT_ASKED && !can_send_more) {
 		peer->leave = RT_LEAVE_ASKED;
 		peer->outbound.flags |= RT_FRAME_PROBE;
 		rt_peer_needs_flush(peer);

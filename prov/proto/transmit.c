@@ -90,7 +90,8 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 static void fail_list(struct rt_list *list, int error)
 {
 	while (!rt_list_empty(list))
-		rt_transmit_complete(rt_list_first(list, struct rt_operation, node), error);
+		rt_transmit_complete(rt_container(rt_list_pop(list), struct rt_operation, node),
+				     error);
 }
 
 void rt_transmit_fail_all(struct rt_peer *peer)

@@ -58,9 +58,9 @@ int rt_address_resolve(const char *node, const char *service, uint64_t flags,
 	}
 
 	/* Both ends must pick the same address for one name, and IPv4 is the likelier to route. */
-	for (chosen = found; chosen && chosen->ai_family != AF_INET;)
+	for (chosen = found; chosen->ai_family != AF_INET && chosen->ai_next;)
 		chosen = chosen->ai_next;
-	if (!chosen)
+	if (chosen->ai_family != AF_INET)
 		chosen = found;
 	memcpy(&contact, chosen->ai_addr, rt_min(chosen->ai_addrlen, sizeof(contact)));
 	freeaddrinfo(found);

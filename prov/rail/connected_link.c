@@ -144,13 +144,13 @@ static void answer_request(struct rt_connected *connected, struct fi_info *info,
 {
 	struct connection_data reply;
 	struct rt_connected_link *link = request ? offer(connected, request, &reply) : NULL;
-	int ret = link ? open_endpoint(connected, link, info) : 0;
+	int ret = link ? open_endpoint(connected, link, info) : -FI_ECONNREFUSED;
 
 	if (!link || !link->ep)
 		fi_reject(connected->listener, info->handle, NULL, 0);
-	if (link && !ret)
+	else if (!ret)
 		ret = fi_accept(link->ep, &reply, sizeof(reply));
-	if (ret)
+	if (link && ret)
 		rt_connected_link_fail(link, ret);
 	fi_freeinfo(info);
 }

@@ -61,7 +61,8 @@ static void add_contender(struct options *options, char *argument)
 	if (options->contender_count == CONTENDERS_MAX)
 		fatal(EXIT_MISUSE, "at most %d providers can be compared", CONTENDERS_MAX);
 	contender->label = text_trim(argument);
-	rest = strcpy(allocate(strlen(contender->label) + 1, 1), contender->label);
+	rest = memcpy(allocate(strlen(contender->label) + 1, 1), contender->label,
+		      strlen(contender->label));
 	contender->provider = text_trim(strsep(&rest, "@"));
 	contender->rails = rest;
 	if (!*contender->provider)

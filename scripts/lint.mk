@@ -1,0 +1,23 @@
+# `make lint` checks every source file and script. `make format` applies the format.
+
+C_FILES := $(shell find atomics prov util fabtests docs -name '*.[ch]')
+SHELL_FILES := .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh|shellcheck shell=' scripts fabtests \
+	--exclude='*.mk')
+TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+MPI_HEADERS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I ompi-c))
+
+.PHONY: lint format format-check shellcheck $(TIDY_TARGETS)
+
+lint: format-check shellcheck $(TIDY_TARGETS)
+
+format:
+	clang-format -i $(C_FILES)
+
+format-check:
+	clang-format --dry-run --Werror $(C_FILES)
+
+shellcheck:
+	shellcheck --external-sources $(SHELL_FILES)
+
+$(TIDY_TARGETS): tidy/%:
+	@out=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(MPI_HEADERS) 2>&1) || { echo "$$out"; false; }
