@@ -100,6 +100,13 @@ static void apply_words(rt_kernel *kernel, struct rt_update rest, size_t size)
 	}
 }
 
+/* ThreadSanitizer would replace the instruction with a lock that other processes do not take. */
+__attribute__((no_sanitize("thread"))) static bool swap_pair(pair_t *pair, pair_t before,
+							     pair_t after)
+{
+	return __sync_bool_compare_and_swap(pair, before, after);
+}
+
 /* Swaps in up to a block of aligned 16-byte pairs, and stops at one that another process changed.
  */
 static void apply_block(rt_kernel *kernel, struct rt_update *rest, size_t size)
@@ -112,8 +119,7 @@ static void apply_block(rt_kernel *kernel, struct rt_update *rest, size_t size)
 	memcpy(before, pairs, count * sizeof(pair_t));
 	memcpy(after, before, count * sizeof(pair_t));
 	kernel(after, rest->operand, rest->compare, count * per_pair);
-	while (swapped < count &&
-	       __sync_bool_compare_and_swap(&pairs[swapped], before[swapped], after[swapped]))
+	while (swapped < count && swap_pair(&pairs[swapped], before[swapped], after[swapped]))
 		swapped++;
 
 	if (rest->result)

@@ -99,9 +99,9 @@ static void a_closed_endpoint_is_unreachable(void **state)
 static void messages_outlive_their_senders_endpoint(void **state)
 {
 	enum {
-		MESSAGES = 1000
+		MESSAGES = 5000
 	};
-	uint8_t bytes[100] = {0};
+	uint8_t bytes[256] = {0};
 
 	target->paused = true;
 	for (size_t i = 0; i < MESSAGES; i++)

@@ -109,22 +109,49 @@ static void atomics_that_nobody_collects_are_not_held(void **state)
 	assert_ok(fi_close(&cq->fid));
 }
 
-static void a_run_of_more_leaves_when_it_ends(void **state)
+static void a_run_of_more_leaves_when_it_ends_or_fails(void **state)
 {
 	struct node *other = node_open(NULL);
 	fi_addr_t to_other = node_add(origin, other);
 	struct iovec iov = {"m", 1};
 	struct fi_msg message = {&iov, NULL, 1, to_target, NULL, 0};
-	char byte = 0;
+	char byte;
 
+	POST(fi_inject(origin->ep, "o", 1, to_other));
+	POST(fi_recv(other->ep, &byte, 1, NULL, ANY, NULL));
+	await_completion(other);
 	expose_word();
 	fetch_add(origin, to_target, 0, key, 1);
-	POST(fi_sendmsg(origin->ep, &message, FI_MORE));
-	POST(fi_inject(origin->ep, "o", 1, to_other));
 	origin->paused = true;
-	POST(fi_recv(target->ep, &byte, 1, NULL, ANY, NULL));
+
+	for (size_t size = 1; size <= MIB; size *= MIB) {
+		/* Time for the origin's thread to fall asleep, or it would send the message. */
+		assert_quiet(target);
+		assert_ok(fi_sendmsg(origin->ep, &message, FI_MORE));
+		assert_int_equal(fi_inject(origin->ep, "o", size, to_other),
+				 size == 1 ? 0 : -FI_EMSGSIZE);
+		POST(fi_recv(target->ep, &byte, 1, NULL, ANY, NULL));
+		await_completion(target);
+	}
+}
+
+static void a_pull_passes_writes_that_an_absent_sender_cannot_take(void **state)
+{
+	size_t size = 8 * MIB;
+	uint8_t *sent = rig_memory(size), *received = rig_memory(size);
+	uint64_t one = 1;
+
+	rig_open_pair(&(struct node_options){.transmit_depth = 1 << 20});
+	key = node_expose(origin, rig_memory(8), 8, REMOTE_ACCESS);
+	POST(fi_send(origin->ep, sent, size, NULL, to_target, NULL));
+	origin->paused = true;
+	for (int i = 0; i < 200000; i++)
+		POST(fi_inject_atomic(target->ep, &one, 1, to_origin, 0, key, FI_UINT64, FI_SUM));
+	assert_quiet(target);
+	POST(fi_recv(target->ep, received, size, NULL, ANY, NULL));
 	await_completion(target);
-	assert_int_equal(byte, 'm');
+	origin->paused = false;
+	await_count(target->writes, 200000);
 }
 
 static void nothing_waits_behind_unmatched_messages(void **state)
@@ -315,31 +342,47 @@ static void blocked_readers_sleep_and_wake(void **state)
 	}
 }
 
-static void *signal_later(void *cq)
+static void *read_until_signalled(void *result)
 {
-	usleep(20 * 1000);
-	fi_cq_signal(cq);
+	struct fi_cq_tagged_entry entry;
+
+	*(ssize_t *)result = fi_cq_sread(origin->cq, &entry, 1, NULL, -1);
 	return NULL;
 }
 
-static void waits_end_by_timeout_signal_or_error(void **state)
+static void one_signal_ends_every_blocked_read(void **state)
+{
+	pthread_t threads[3];
+	ssize_t results[3];
+
+	for (size_t i = 0; i < COUNT(threads); i++)
+		assert_ok(pthread_create(&threads[i], NULL, read_until_signalled, &results[i]));
+	usleep(300 * 1000);
+	assert_ok(fi_cq_signal(origin->cq));
+	for (size_t i = 0; i < COUNT(threads); i++) {
+		assert_ok(pthread_join(threads[i], NULL));
+		assert_int_equal(results[i], -FI_EAGAIN);
+	}
+}
+
+static void waits_end_by_timeout_or_error(void **state)
 {
 	struct fi_cq_tagged_entry entry;
 	int64_t start = clock_now();
-	pthread_t thread;
 
-	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
 	assert_int_equal(fi_cq_sread(origin->cq, &entry, 1, NULL, 20), -FI_EAGAIN);
 	assert_int_equal(fi_cntr_wait(origin->writes, 1, 20), -FI_ETIMEDOUT);
 	assert_true(clock_now() - start >= 40 * MILLISECOND);
 
-	assert_ok(pthread_create(&thread, NULL, signal_later, origin->cq));
-	assert_int_equal(fi_cq_sread(origin->cq, &entry, 1, NULL, -1), -FI_EAGAIN);
-	assert_ok(pthread_join(thread, NULL));
-
-	rig_open_pair(NULL);
-	POST(fi_write(origin->ep, "x", 1, NULL, node_add(origin, origin), 0, 12345, NULL));
-	assert_int_equal(fi_cntr_wait(origin->writes, 1, PATIENCE / MILLISECOND), -FI_EAVAIL);
+	/* One error comes during the wait and one before it. Each ends one wait. */
+	for (int early = 0; early < 2; early++) {
+		POST(fi_write(origin->ep, "x", 1, NULL, node_add(origin, origin), 0, 12345, NULL));
+		if (early)
+			rig_progress_for(50 * MILLISECOND);
+		assert_int_equal(fi_cntr_wait(origin->writes, 1, PATIENCE / MILLISECOND),
+				 -FI_EAVAIL);
+		assert_int_equal(fi_cntr_wait(origin->writes, 1, 0), -FI_ETIMEDOUT);
+	}
 }
 
 int main(void)
@@ -350,7 +393,8 @@ int main(void)
 		rig_test(a_burst_past_the_rail_drains_while_the_sender_is_away),
 		rig_test(replies_arrive_while_the_target_is_away_again),
 		rig_test(atomics_that_nobody_collects_are_not_held),
-		rig_test(a_run_of_more_leaves_when_it_ends),
+		rig_test(a_run_of_more_leaves_when_it_ends_or_fails),
+		bare_test(a_pull_passes_writes_that_an_absent_sender_cannot_take),
 		bare_test(nothing_waits_behind_unmatched_messages),
 		bare_test(messages_pass_writes_unless_order_is_asked_for),
 		rig_test(a_fence_holds_what_follows_it),
@@ -358,7 +402,8 @@ int main(void)
 		bare_test(automatic_progress_serves_an_absent_target),
 		rig_test(a_loop_on_oneself_still_serves_others),
 		rig_test(blocked_readers_sleep_and_wake),
-		bare_test(waits_end_by_timeout_signal_or_error),
+		rig_test(one_signal_ends_every_blocked_read),
+		rig_test(waits_end_by_timeout_or_error),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

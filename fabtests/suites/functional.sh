@@ -10,13 +10,14 @@ for libfabric in system 2.6; do
 		for source in "$root"/fabtests/functional/*.c; do
 			name=$(basename "$source" .c)
 			# With only Ratchet visible, as MPI users run it, the tcp rail must still be found.
-			visible=ratchet
-			if [[ $name == info ]]; then
-				[[ $rail == local ]] || continue
-				visible=^none
-			fi
-			check_cmocka "functional/$name, libfabric $libfabric, $rail" "${with_libfabric[@]}" \
-				FI_PROVIDER=$visible FI_RATCHET_RAILS=$rail "$build/fabtests/functional/$name"
+			setting=(FI_PROVIDER=ratchet "FI_RATCHET_RAILS=$rail")
+			case $name,$rail in
+			info,tcp | scarcity,tcp) continue ;;
+			info,*) setting=() ;;
+			scarcity,*) setting=(-u RATCHET_ISOLATED RATCHET_OWN_NETWORK=1 "$root/scripts/isolate") ;;
+			esac
+			check_cmocka "functional/$name, libfabric $libfabric, $rail" \
+				env "${setting[@]}" "${with_libfabric[@]}" "$build/fabtests/functional/$name"
 		done
 	done
 done

@@ -19,10 +19,11 @@ holds() {
 run_case() {
 	local datatype
 
-	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rail within 60 "$root/scripts/mpi-launch" "$library" \
+	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rails within 60 "$root/scripts/mpi-launch" "$library" \
 		"$2" "$3" "$program" "${@:4}" || return
 	datatype=$(sed -n 's/^passed: datatype=\([a-z0-9_]*\).*/\1/p' "$output")
-	[[ -n $datatype ]] && holds "$(total "${rail}_frames_received") > 0" || return
+	[[ -n $datatype ]] || return
+	holds "$(total "${rail}_frames_sent") > 0 && $(total "${rail}_frames_sent") == $(total '[a-z]*_frames_sent')" || return
 	case $1 in
 	exact) holds "$(total "atomics_$datatype") == $(total elements) && $(total atomics_cpu) == $(total elements)" ;;
 	some) holds "$(total atomics_cpu) >= $(total calls) / $2 * ($2 - 1)" ;;
@@ -73,7 +74,9 @@ for library in mpich openmpi5 openmpi4; do
 	77) lacks "$library" "$library" && continue ;;
 	*) fail "$library: compiling" && continue ;;
 	esac
-	for rail in local tcp; do
+	# Open MPI takes only a provider that can reach other nodes, so local is not alone.
+	for rails in local,tcp tcp; do
+		rail=${rails%%,*}
 		if [[ $library == mpich ]]; then check_mpich; else check_open_mpi; fi
 	done
 done

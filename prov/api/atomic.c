@@ -76,7 +76,7 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 
 	if (!rt_pair_offered(rt_object(endpoint, ep)->domain, extras->call, message->datatype,
 			     message->op))
-		return -FI_EOPNOTSUPP;
+		return rt_refuse(ep, -FI_EOPNOTSUPP);
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
 	post.datatype = (uint8_t)message->datatype;
 	post.op = (uint8_t)message->op;
@@ -84,19 +84,19 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 	size = rt_datatypes[message->datatype].size;
 	post.length = convert_remote(message, size, remote, &post.remote_count);
 	if (!post.length)
-		return -FI_EMSGSIZE;
+		return rt_refuse(ep, -FI_EMSGSIZE);
 
 	if (message->op == FI_ATOMIC_READ)
 		post.flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);
 	else if (!convert(operands, size, post.length, source, &post.source))
-		return -FI_EMSGSIZE;
+		return rt_refuse(ep, -FI_EMSGSIZE);
 	if (extras->call == RT_CALL_PLAIN)
 		return rt_post(ep, &post, FI_ATOMIC | FI_WRITE);
 
 	if (!convert(extras->result, size, post.length, result, &post.result) ||
 	    (extras->call == RT_CALL_COMPARE &&
 	     !convert(extras->compare, size, post.length, compare, &post.compare)))
-		return -FI_EMSGSIZE;
+		return rt_refuse(ep, -FI_EMSGSIZE);
 	return rt_post(ep, &post, FI_ATOMIC | FI_READ);
 }
 

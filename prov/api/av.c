@@ -128,20 +128,20 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 		return -FI_EBADFLAGS;
 	for (size_t i = 0; i < count; i++)
 		if (rt_directory_remove(&rt_object(av, fid)->directory, indices[i]))
-			ret = -FI_EADDRNOTAVAIL;
+			ret = -FI_EINVAL;
 	return ret;
 }
 
 static int av_lookup(struct fid_av *fid, fi_addr_t index, void *buffer, size_t *size)
 {
-	struct rt_address address;
-	int ret = rt_directory_get(&rt_object(av, fid)->directory, index, &address);
+	struct rt_directory_entry entry;
+	int ret = rt_directory_get(&rt_object(av, fid)->directory, index, &entry);
 
 	if (ret)
 		return ret;
 	if (*size)
-		memcpy(buffer, &address, rt_min(*size, sizeof(address)));
-	*size = sizeof(address);
+		memcpy(buffer, &entry.address, rt_min(*size, sizeof(entry.address)));
+	*size = sizeof(entry.address);
 	return 0;
 }
 

@@ -49,6 +49,7 @@ static int cntr_add(struct fid_cntr *fid, uint64_t value)
 
 static int cntr_adderr(struct fid_cntr *fid, uint64_t value)
 {
+	atomic_fetch_add(&rt_object(cntr, fid)->errors_read, value);
 	atomic_fetch_add(&counter_of(fid)->errors, value);
 	return changed(fid);
 }
@@ -61,6 +62,7 @@ static int cntr_set(struct fid_cntr *fid, uint64_t value)
 
 static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 {
+	atomic_store(&rt_object(cntr, fid)->errors_read, value);
 	atomic_store(&counter_of(fid)->errors, value);
 	return changed(fid);
 }
@@ -77,14 +79,19 @@ static bool is_over(void *argument)
 	return is_reached(wait) || atomic_load(&wait->counter->errors) != wait->errors;
 }
 
+/* An operation can fail before the wait for it begins, so any error not yet seen ends the wait. */
 static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
 	struct rt_counter *counter = counter_of(fid);
-	struct wait wait = {counter, threshold, atomic_load(&counter->errors)};
+	_Atomic uint64_t *errors_read = &rt_object(cntr, fid)->errors_read;
+	struct wait wait = {counter, threshold, atomic_load(errors_read)};
 
 	if (!rt_watch_wait(&counter->watch, is_over, &wait, rt_deadline(timeout)))
 		return -FI_ETIMEDOUT;
-	return is_reached(&wait) ? 0 : -FI_EAVAIL;
+	if (is_reached(&wait))
+		return 0;
+	atomic_store(errors_read, atomic_load(&counter->errors));
+	return -FI_EAVAIL;
 }
 
 static bool has_unread_change(void *argument)

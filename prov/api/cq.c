@@ -46,23 +46,39 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uin
 	return 1;
 }
 
+/* A signal ends every wait in progress or, if there is none, the next. */
+struct wait {
+	struct rt_cq *cq;
+	uint64_t signals_seen;
+};
+
 static bool is_ready(void *argument)
 {
-	struct rt_cq *cq = argument;
+	struct wait *wait = argument;
 
-	return atomic_load(&cq->signalled) || rt_queue_has_entries(&cq->queue);
+	return atomic_load(&wait->cq->signals) != wait->signals_seen ||
+	       rt_queue_has_entries(&wait->cq->queue);
+}
+
+static bool take_signal(const struct wait *wait)
+{
+	uint64_t signals = atomic_load(&wait->cq->signals);
+
+	atomic_store(&wait->cq->signals_seen, signals);
+	return signals != wait->signals_seen;
 }
 
 static ssize_t cq_sreadfrom(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources,
 			    const void *condition, int timeout)
 {
 	struct rt_cq *cq = rt_object(cq, fid);
+	struct wait wait = {cq, atomic_load(&cq->signals_seen)};
 	uint64_t deadline = rt_deadline(timeout);
 
-	while (rt_watch_wait(&cq->queue.watch, is_ready, cq, deadline)) {
+	while (rt_watch_wait(&cq->queue.watch, is_ready, &wait, deadline)) {
 		ssize_t ret = rt_queue_pop(&cq->queue, entries, cq->entry_size, count, sources);
 
-		if (ret != -FI_EAGAIN || atomic_exchange(&cq->signalled, false))
+		if (ret != -FI_EAGAIN || take_signal(&wait))
 			return ret;
 	}
 	return -FI_EAGAIN;
@@ -78,16 +94,18 @@ static int cq_signal(struct fid_cq *fid)
 {
 	struct rt_cq *cq = rt_object(cq, fid);
 
-	atomic_store(&cq->signalled, true);
+	atomic_fetch_add(&cq->signals, 1);
 	rt_watch_wake(&cq->queue.watch);
 	return 0;
 }
 
 bool rt_cq_arm(struct rt_cq *cq)
 {
-	if (rt_watch_arm(&cq->queue.watch, is_ready, cq))
+	struct wait wait = {cq, atomic_load(&cq->signals_seen)};
+
+	if (rt_watch_arm(&cq->queue.watch, is_ready, &wait))
 		return true;
-	atomic_store(&cq->signalled, false);
+	take_signal(&wait);
 	return false;
 }
 

@@ -40,7 +40,7 @@ static ssize_t post_send(struct fid_ep *ep, uint64_t kind, const struct fi_msg_t
 	struct rt_post post;
 
 	if (message->iov_count > RT_IOV_LIMIT)
-		return -FI_EMSGSIZE;
+		return rt_refuse(ep, -FI_EMSGSIZE);
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
 	post.tag = message->tag;
 	post.source = (struct rt_buffers){message->msg_iov, message->iov_count};

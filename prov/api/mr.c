@@ -29,6 +29,9 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 static int mr_control(struct fid *fid, int command, void *argument)
 {
+	/* The pages behind the range have changed, so they may now be shared. */
+	if (command == FI_REFRESH)
+		atomic_store(&rt_object(mr, fid)->region.sharing, RT_SHARING_UNKNOWN);
 	return command == FI_ENABLE || command == FI_REFRESH ? 0 : -FI_ENOSYS;
 }
 

@@ -64,7 +64,9 @@ struct rt_cq {
 	atomic_size_t users;
 	struct rt_domain *domain;
 	size_t entry_size;
-	atomic_bool signalled;
+	/* Calls of fi_cq_signal, and how many of them had come when a wait last ended for one. */
+	_Atomic uint64_t signals;
+	_Atomic uint64_t signals_seen;
 	struct rt_queue queue;
 };
 
@@ -72,7 +74,7 @@ struct rt_cntr {
 	struct fid_cntr fid;
 	atomic_size_t users;
 	struct rt_domain *domain;
-	/* What the application last read, which fi_trywait compares with. */
+	/* What the application last saw, which waits compare with. */
 	_Atomic uint64_t successes_read;
 	_Atomic uint64_t errors_read;
 	struct rt_counter counter;

@@ -39,13 +39,18 @@ static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t 
 	post->remote_count = 0;
 }
 
+static inline ssize_t rt_refuse(struct fid_ep *ep, ssize_t error)
+{
+	return rt_transmit_refuse(&rt_object(endpoint, ep)->engine, error);
+}
+
 /* `post->flags` holds the call's flags, and `kind` those of its completion. */
 static inline ssize_t rt_post(struct fid_ep *ep, struct rt_post *post, uint64_t kind)
 {
 	if (post->flags & ~RT_TRANSMIT_FLAGS)
-		return -FI_EBADFLAGS;
+		return rt_refuse(ep, -FI_EBADFLAGS);
 	if (post->length > (post->flags & FI_INJECT ? RT_INJECT_SIZE : RT_MESSAGE_MAX))
-		return -FI_EMSGSIZE;
+		return rt_refuse(ep, -FI_EMSGSIZE);
 	post->flags |= kind;
 	return rt_transmit_post(&rt_object(endpoint, ep)->engine, post);
 }

@@ -21,10 +21,10 @@ static ssize_t post_rma(struct fid_ep *ep, uint64_t direction, const struct fi_m
 	post.remote = message->rma_iov;
 	post.remote_count = message->rma_iov_count;
 	if (local.count > RT_IOV_LIMIT || !post.remote_count || post.remote_count > RT_IOV_LIMIT)
-		return -FI_EMSGSIZE;
+		return rt_refuse(ep, -FI_EMSGSIZE);
 	post.length = rt_iov_length(local.iov, local.count);
 	if (post.length != remote_length(message))
-		return -FI_EMSGSIZE;
+		return rt_refuse(ep, -FI_EMSGSIZE);
 
 	if (direction == FI_READ) {
 		post.result = local;
@@ -42,7 +42,7 @@ static ssize_t post_contiguous(struct fid_ep *ep, uint64_t direction, struct fi_
 	struct fi_rma_iov remote = {address, 0, key};
 
 	if (message.iov_count > RT_IOV_LIMIT)
-		return -FI_EMSGSIZE;
+		return rt_refuse(ep, -FI_EMSGSIZE);
 	remote.len = rt_iov_length(message.msg_iov, message.iov_count);
 	message.rma_iov = &remote;
 	message.rma_iov_count = 1;

@@ -34,6 +34,12 @@ static inline void rt_lock(struct rt_lock *lock)
 		rt_lock_wait(lock);
 }
 
+/* For the holder: true if another thread may be waiting. */
+static inline bool rt_lock_is_awaited(struct rt_lock *lock)
+{
+	return atomic_load_explicit(&lock->state, memory_order_relaxed) == RT_LOCK_AWAITED;
+}
+
 static inline void rt_unlock(struct rt_lock *lock)
 {
 	if (atomic_exchange(&lock->state, RT_LOCK_FREE) == RT_LOCK_AWAITED)

@@ -18,7 +18,7 @@ void rt_directory_close(struct rt_directory *directory)
 
 static bool in_use(const struct rt_directory *directory, fi_addr_t index)
 {
-	return index < directory->count && directory->entries[index].identity;
+	return index < directory->count && directory->entries[index].address.identity;
 }
 
 static fi_addr_t find(const struct rt_directory *directory, uint64_t identity)
@@ -35,7 +35,8 @@ static int set_index(struct rt_directory *directory, uint64_t identity, fi_addr_
 static int grow(struct rt_directory *directory)
 {
 	size_t capacity = rt_max(FIRST_CAPACITY, directory->capacity + directory->capacity / 2);
-	struct rt_address *entries = reallocarray(directory->entries, capacity, sizeof(*entries));
+	struct rt_directory_entry *entries =
+		reallocarray(directory->entries, capacity, sizeof(*entries));
 
 	if (!entries)
 		return -FI_ENOMEM;
@@ -58,7 +59,7 @@ static int insert(struct rt_directory *directory, const struct rt_address *addre
 		return -FI_ENOMEM;
 
 	*index = directory->first_free;
-	directory->entries[*index] = *address;
+	directory->entries[*index] = (struct rt_directory_entry){*address, ++directory->insertions};
 	directory->count = rt_max(directory->count, *index + 1);
 	return 0;
 }
@@ -76,14 +77,14 @@ int rt_directory_insert(struct rt_directory *directory, const struct rt_address 
 
 static void forget(struct rt_directory *directory, fi_addr_t index)
 {
-	uint64_t identity = directory->entries[index].identity;
+	uint64_t identity = directory->entries[index].address.identity;
 
-	directory->entries[index].identity = 0;
+	directory->entries[index].address.identity = 0;
 	directory->first_free = rt_min(directory->first_free, index);
 	atomic_fetch_add(&directory->removals, 1);
 
 	for (size_t i = 0; directory->has_duplicates && i < directory->count; i++) {
-		if (directory->entries[i].identity == identity) {
+		if (directory->entries[i].address.identity == identity) {
 			set_index(directory, identity, i);
 			return;
 		}
@@ -103,14 +104,15 @@ int rt_directory_remove(struct rt_directory *directory, fi_addr_t index)
 	return found ? 0 : -FI_EADDRNOTAVAIL;
 }
 
-int rt_directory_get(struct rt_directory *directory, fi_addr_t index, struct rt_address *address)
+int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
+		     struct rt_directory_entry *entry)
 {
 	bool found;
 
 	rt_lock(&directory->lock);
 	found = in_use(directory, index);
 	if (found)
-		*address = directory->entries[index];
+		*entry = directory->entries[index];
 	rt_unlock(&directory->lock);
 	return found ? 0 : -FI_EADDRNOTAVAIL;
 }

@@ -9,12 +9,19 @@
 #include "prov/base/table.h"
 #include "prov/rail/address.h"
 
+struct rt_directory_entry {
+	/* A free entry has identity 0. */
+	struct rt_address address;
+	/* Counts insertions from 1, so it tells an address from the same one inserted again. */
+	uint64_t serial;
+};
+
 /* All zeros is empty. */
 struct rt_directory {
 	/* Guards all but `removals`. Taken after an engine's lock. */
 	struct rt_lock lock;
-	/* A free entry has identity 0. */
-	struct rt_address *entries;
+	struct rt_directory_entry *entries;
+	uint64_t insertions;
 	size_t count;
 	size_t capacity;
 	/* No entry below this one is free. */
@@ -34,7 +41,8 @@ int rt_directory_insert(struct rt_directory *directory, const struct rt_address 
 
 /* These fail with -FI_EADDRNOTAVAIL if the index is not in use. */
 int rt_directory_remove(struct rt_directory *directory, fi_addr_t index);
-int rt_directory_get(struct rt_directory *directory, fi_addr_t index, struct rt_address *address);
+int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
+		     struct rt_directory_entry *entry);
 
 /* Returns FI_ADDR_NOTAVAIL for a stranger. */
 fi_addr_t rt_directory_find(struct rt_directory *directory, uint64_t identity);

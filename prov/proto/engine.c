@@ -161,6 +161,8 @@ static void linger(struct rt_engine *engine)
 		if (!rt_progress_in_background(engine) && !settled)
 			usleep(LINGER_NAP_MICROSECONDS);
 	}
+	if (!settled)
+		rt_warn("an endpoint is closing although a peer has not taken all that was sent\n");
 }
 
 void rt_engine_close(struct rt_engine *engine)

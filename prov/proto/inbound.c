@@ -10,7 +10,7 @@
 
 enum {
 	/* A sender that the window stops has always sent enough to be owed an ack. */
-	ACK_EVERY = RT_WINDOW / 4,
+	ACK_EVERY = RT_LANE_WINDOW / 4,
 };
 
 struct held_frame {
@@ -221,14 +221,14 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 			rt_peer_break(peer, -FI_EIO, "it acknowledged more than was sent");
 			return;
 		}
-		if (outbound->sequence - outbound->acked > RT_WINDOW - RT_FRAME_MAX)
+		if (outbound->sequence - outbound->acked > RT_LANE_WINDOW - RT_FRAME_MAX)
 			rt_peer_needs_flush(peer);
 		outbound->acked = header->ack;
 		rt_send_acked(peer);
 	}
 	if (header->flags & RT_FRAME_PROBE) {
-		outbound->flags |= RT_FRAME_ECHO;
-		rt_peer_needs_flush(peer);
+		peer->inbound.has_probe = true;
+		peer->inbound.probe_sequence = header->sequence;
 	}
 	if ((header->flags & RT_FRAME_ECHO) && peer->leave == RT_LEAVE_ASKED)
 		peer->leave = RT_LEAVE_GIVEN;
@@ -244,6 +244,24 @@ static void take_empty_frame(struct rt_peer *peer, const struct rt_frame_header 
 		inbound->late_served = header->served;
 	}
 	take_late_served(peer);
+}
+
+static RT_COLD void answer_probe(struct rt_peer *peer)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+	uint32_t arrived = inbound->sequence;
+
+	rt_list_each(node, &inbound->held) {
+		struct held_frame *frame = rt_container(node, struct held_frame, node);
+
+		if (frame->header.sequence == arrived)
+			arrived = end_of(frame);
+	}
+	if (rt_before(arrived, inbound->probe_sequence))
+		return;
+	inbound->has_probe = false;
+	peer->outbound.flags |= RT_FRAME_ECHO;
+	rt_peer_needs_flush(peer);
 }
 
 void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size)
@@ -271,6 +289,8 @@ void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size)
 	} else {
 		hold(peer, &header, records, size);
 	}
+	if (peer->inbound.has_probe)
+		answer_probe(peer);
 }
 
 void rt_inbound_discard(struct rt_peer *peer)

@@ -16,6 +16,8 @@
 #define DOZING_TICK (2 * RT_MILLISECOND)
 /* Staying alert for a while saves a busy application a system call for each alert. */
 #define ALERT_TIME (10 * RT_MILLISECOND)
+/* The lock is not fair, so a busy keeper must pause to let a waiting call have it. */
+#define COURTESY_NAP (20 * RT_MICROSECOND)
 
 static atomic_bool halted;
 
@@ -37,6 +39,15 @@ void rt_keeper_alert(struct rt_keeper *keeper)
 	atomic_store(&keeper->alerted, true);
 	if (atomic_load(&keeper->state) != RT_KEEPER_ALERT)
 		rt_keeper_rouse(keeper);
+}
+
+void rt_keeper_rearm(struct rt_keeper *keeper)
+{
+	if (atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_WATCHING)
+		return;
+	/* It stands by for a tick first, so that a burst of sends wakes it only once. */
+	atomic_store(&keeper->application_polled, true);
+	rt_keeper_alert(keeper);
 }
 
 void rt_keeper_invite(struct rt_keeper *keeper)
@@ -89,7 +100,7 @@ static bool arm_rails(struct rt_engine *engine)
 static bool take_over(struct rt_engine *engine, bool was_refused)
 {
 	struct rt_keeper *keeper = &engine->keeper;
-	bool worked, armed, must_retry;
+	bool worked, armed, must_retry, awaited;
 
 	rt_lock(&engine->lock);
 	atomic_store(&keeper->state, RT_KEEPER_ALERT);
@@ -98,10 +109,13 @@ static bool take_over(struct rt_engine *engine, bool was_refused)
 	must_retry = rt_progress_must_retry(engine);
 	atomic_store(&keeper->alerted, false);
 	atomic_store(&keeper->state, armed ? RT_KEEPER_WATCHING : RT_KEEPER_ALERT);
+	awaited = rt_lock_is_awaited(&engine->lock);
 	rt_unlock(&engine->lock);
 
 	if (armed)
 		sleep_on(engine, engine->rail_count, must_retry ? ALERT_TICK : RT_NEVER);
+	else if (awaited)
+		sleep_on(engine, 0, COURTESY_NAP);
 	else if (!worked && was_refused)
 		sleep_on(engine, 0, ALERT_TICK);
 	return !worked && !armed;

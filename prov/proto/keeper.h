@@ -46,6 +46,9 @@ void rt_keeper_alert(struct rt_keeper *keeper);
 /* The application is about to sleep, so the keeper should take over now. */
 void rt_keeper_invite(struct rt_keeper *keeper);
 
+/* A rail may have been disarmed, so a keeper that sleeps on it must look again soon. */
+void rt_keeper_rearm(struct rt_keeper *keeper);
+
 void rt_keeper_rouse(struct rt_keeper *keeper);
 
 /* The application is polling the rails, which disarms them. */

@@ -11,12 +11,12 @@
 static int read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
 			struct rt_pattern *pattern)
 {
-	struct rt_address address = {0};
+	struct rt_directory_entry entry = {0};
 	int ret = 0;
 
 	if (post->source != FI_ADDR_UNSPEC)
-		ret = rt_directory_get(engine->directory, post->source, &address);
-	*pattern = (struct rt_pattern){address.identity, post->tag, post->ignore};
+		ret = rt_directory_get(engine->directory, post->source, &entry);
+	*pattern = (struct rt_pattern){entry.address.identity, post->tag, post->ignore};
 	return ret;
 }
 

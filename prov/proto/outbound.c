@@ -3,6 +3,11 @@
 
 #include <rdma/fi_errno.h>
 
+/* More than a refusal for each operation and a pull for each offer that a peer can have. */
+enum {
+	BACKLOG_MAX = 1 << 22
+};
+
 struct waiting_reply {
 	struct rt_list node;
 	size_t size;
@@ -53,18 +58,20 @@ static void send_frame(struct rt_peer *peer)
 	link->rail->stats.bytes_sent += size;
 	link->rail->empty_polls = 0;
 	link->rail->ops->commit(link, size);
+	if (link->rail->sending_disarms)
+		rt_keeper_rearm(&peer->engine->keeper);
 }
 
-bool rt_outbound_open(struct rt_peer *peer, size_t size)
+bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window)
 {
 	const size_t header = sizeof(struct rt_frame_header);
 	struct rt_outbound *outbound = &peer->outbound;
-	size_t window, room;
+	size_t unacked, room;
 
 	if (outbound->link)
 		send_frame(peer);
-	window = RT_WINDOW - (outbound->sequence - outbound->acked);
-	if (peer->state != RT_PEER_UP || window < size)
+	unacked = outbound->sequence - outbound->acked;
+	if (peer->state != RT_PEER_UP || unacked + size > window)
 		return false;
 
 	outbound->frame = peer->link->rail->ops->reserve(peer->link, header + size, &room);
@@ -74,7 +81,8 @@ bool rt_outbound_open(struct rt_peer *peer, size_t size)
 	}
 	outbound->link = peer->link;
 	outbound->used = header;
-	outbound->room = rt_min(room, header + window);
+	/* Any record may join the frame, so only its first may go past the lanes' window. */
+	outbound->room = rt_min(room, header + rt_max(unacked + size, RT_LANE_WINDOW) - unacked);
 	return true;
 }
 
@@ -83,8 +91,9 @@ RT_APART void *rt_outbound_defer(struct rt_peer *peer, size_t size, size_t resul
 	struct rt_outbound *outbound = &peer->outbound;
 	struct waiting_reply *reply;
 
-	if (outbound->backlog_results + results > RT_RESULT_CREDIT) {
-		rt_peer_break(peer, -FI_EIO, "it asked for more results than its credit");
+	if (outbound->backlog_results + results > RT_RESULT_CREDIT ||
+	    outbound->backlog_count == BACKLOG_MAX) {
+		rt_peer_break(peer, -FI_EIO, "it asked for more replies than its credit");
 		return NULL;
 	}
 	reply = malloc(sizeof(*reply) + size);
@@ -94,6 +103,7 @@ RT_APART void *rt_outbound_defer(struct rt_peer *peer, size_t size, size_t resul
 	}
 	reply->size = size;
 	reply->results = results;
+	outbound->backlog_count++;
 	outbound->backlog_results += results;
 	rt_list_append(&outbound->backlog, &reply->node);
 	return reply->bytes;
@@ -104,6 +114,7 @@ static void drop_first_reply(struct rt_outbound *outbound)
 	struct waiting_reply *reply =
 		rt_container(rt_list_pop(&outbound->backlog), struct waiting_reply, node);
 
+	outbound->backlog_count--;
 	outbound->backlog_results -= reply->results;
 	free(reply);
 }
@@ -115,7 +126,7 @@ bool rt_outbound_send_backlog(struct rt_peer *peer)
 	while (!rt_list_empty(&outbound->backlog)) {
 		struct waiting_reply *reply =
 			rt_list_first(&outbound->backlog, struct waiting_reply, node);
-		void *space = rt_outbound_claim(peer, reply->size);
+		void *space = rt_outbound_claim(peer, reply->size, RT_WINDOW);
 
 		if (!space)
 			return false;
@@ -131,7 +142,7 @@ void rt_outbound_finish(struct rt_peer *peer)
 
 	if (!outbound->link && (outbound->ack_due || outbound->flags ||
 				outbound->served_sent != reportable_served(peer)))
-		rt_outbound_open(peer, 0);
+		rt_outbound_open(peer, 0, RT_WINDOW);
 	if (outbound->link)
 		send_frame(peer);
 }

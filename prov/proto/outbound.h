@@ -5,14 +5,14 @@
 #include "prov/proto/peer.h"
 
 /* Sends the open frame, if any, and opens one with room for `size` bytes of records. */
-bool rt_outbound_open(struct rt_peer *peer, size_t size);
+bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window);
 
-static inline void *rt_outbound_claim(struct rt_peer *peer, size_t size)
+static inline void *rt_outbound_claim(struct rt_peer *peer, size_t size, size_t window)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 	void *space;
 
-	if (outbound->room - outbound->used < size && !rt_outbound_open(peer, size))
+	if (outbound->room - outbound->used < size && !rt_outbound_open(peer, size, window))
 		return NULL;
 	space = outbound->frame + outbound->used;
 	outbound->used += size;
@@ -25,7 +25,7 @@ static inline void *rt_outbound_claim(struct rt_peer *peer, size_t size)
  */
 static RT_INLINE uint8_t *rt_outbound_add(struct rt_peer *peer, const struct rt_record *record)
 {
-	void *space = rt_outbound_claim(peer, rt_record_size(&record->head));
+	void *space = rt_outbound_claim(peer, rt_record_size(&record->head), RT_LANE_WINDOW);
 
 	return space ? rt_record_write(record, space) : NULL;
 }
@@ -38,7 +38,9 @@ static RT_INLINE uint8_t *rt_outbound_reply(struct rt_peer *peer, const struct r
 {
 	const struct rt_record_head *head = &record->head;
 	size_t size = rt_record_size(head);
-	void *space = rt_list_empty(&peer->outbound.backlog) ? rt_outbound_claim(peer, size) : NULL;
+	void *space = rt_list_empty(&peer->outbound.backlog)
+			      ? rt_outbound_claim(peer, size, RT_WINDOW)
+			      : NULL;
 
 	rt_peer_needs_flush(peer);
 	if (!space)

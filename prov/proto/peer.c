@@ -54,7 +54,6 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 	peer->engine = engine;
 	peer->identity = identity;
 	peer->state = RT_PEER_CONNECTING;
-	peer->outgoing.eager_credit = RT_EAGER_CREDIT;
 	init_lists(peer);
 	rt_list_append(&engine->peers, &peer->node);
 	engine->connecting_count++;
@@ -152,7 +151,6 @@ void rt_peer_free(struct rt_peer *peer)
 	free(peer);
 }
 
-/* Removing an address and inserting it again is how an application retries a lost peer. */
 static RT_COLD void note_removals(struct rt_engine *engine, uint64_t removals)
 {
 	engine->removals_seen = removals;
@@ -160,7 +158,8 @@ static RT_COLD void note_removals(struct rt_engine *engine, uint64_t removals)
 	rt_list_each(node, &engine->peers) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
-		if (peer->state == RT_PEER_LOST)
+		if (peer->state == RT_PEER_LOST &&
+		    rt_directory_find(engine->directory, peer->identity) == FI_ADDR_NOTAVAIL)
 			rt_peer_free(peer);
 	}
 }
@@ -186,17 +185,26 @@ static void remember_index(struct rt_engine *engine, fi_addr_t index, struct rt_
 
 static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
 {
-	struct rt_address address;
+	struct rt_directory_entry entry;
 	struct rt_peer *peer;
-	int ret = rt_directory_get(engine->directory, index, &address);
+	int ret = rt_directory_get(engine->directory, index, &entry);
 
 	if (ret)
 		return ret;
-	peer = rt_table_get(&engine->peers_by_identity, address.identity);
+	peer = rt_table_get(&engine->peers_by_identity, entry.address.identity);
+
+	/* Inserting its address again is how an application retries a lost peer. */
+	if (peer && peer->state > RT_PEER_UP && entry.serial > peer->serial) {
+		if (peer->state != RT_PEER_LOST)
+			return -FI_EAGAIN;
+		rt_peer_free(peer);
+		peer = NULL;
+	}
 	if (!peer)
-		ret = rt_handshake_connect(engine, &address, &peer);
+		ret = rt_handshake_connect(engine, &entry.address, &peer);
 	if (ret)
 		return ret;
+	peer->serial = rt_max(peer->serial, entry.serial);
 	remember_index(engine, index, peer);
 	*result = peer;
 	return 0;

@@ -43,8 +43,9 @@ struct rt_outbound {
 	uint32_t served_sent;
 	bool ack_due;
 	bool rail_full;
-	/* Replies that found no room, and how many result bytes they hold. */
+	/* Replies that found no room, their number, and the result bytes that they hold. */
 	struct rt_list backlog;
+	size_t backlog_count;
 	size_t backlog_results;
 };
 
@@ -57,6 +58,9 @@ struct rt_inbound {
 	bool has_late;
 	uint32_t late_sequence;
 	uint32_t late_served;
+	/* A probe is echoed once every frame before this sequence number has arrived. */
+	bool has_probe;
+	uint32_t probe_sequence;
 	uint64_t last_pass;
 };
 
@@ -77,7 +81,7 @@ struct rt_outgoing {
 	size_t batched_bytes;
 	uint32_t requests_completed;
 	size_t results_due;
-	size_t eager_credit;
+	size_t eager_bytes;
 };
 
 /* Operations from the peer (target.c, receive.c). */
@@ -102,6 +106,8 @@ struct rt_peer {
 	uint64_t identity;
 	/* The identity under which the peer knows this engine, if it has connected. */
 	uint64_t known_as;
+	/* Of the newest directory entry through which the application has used it. */
+	uint64_t serial;
 	uint64_t pairing;
 	uint64_t peer_pairing;
 	bool foreign_long_double;

@@ -122,7 +122,7 @@ static void return_credit(struct rt_peer *peer, size_t length)
 	struct rt_incoming *incoming = &peer->incoming;
 	struct rt_record credit = {.head.type = RT_RECORD_CREDIT};
 
-	incoming->eager_consumed += length;
+	incoming->eager_consumed += length + RT_EAGER_CHARGE;
 	if (incoming->eager_consumed < CREDIT_EVERY)
 		return;
 	credit.head.length = (uint32_t)incoming->eager_consumed;
@@ -260,8 +260,10 @@ static bool read_envelope(struct rt_peer *peer, const struct rt_record *record,
 	if (head->type == RT_RECORD_ENVELOPE)
 		return envelope->offer;
 
-	peer->incoming.eager_bytes += envelope->length;
-	return peer->incoming.eager_bytes <= RT_EAGER_CREDIT;
+	if (!rt_eager_allowed(envelope->length, peer->incoming.eager_bytes))
+		return false;
+	peer->incoming.eager_bytes += envelope->length + RT_EAGER_CHARGE;
+	return true;
 }
 
 bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)

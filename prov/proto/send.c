@@ -46,7 +46,7 @@ static bool emit_eager(struct rt_operation *operation)
 	if (!payload)
 		return false;
 	rt_cursor_gather(&operation->source, payload, operation->length);
-	operation->peer->outgoing.eager_credit -= operation->length;
+	operation->peer->outgoing.eager_bytes += operation->length + RT_EAGER_CHARGE;
 	finish_sending(operation);
 	return true;
 }
@@ -76,9 +76,8 @@ static bool emit_envelope(struct rt_operation *operation)
 
 bool rt_send_emit(struct rt_operation *operation)
 {
-	size_t limit = rt_min(RT_PIECE_MAX, operation->peer->outgoing.eager_credit);
-
-	if (operation->length > limit || (operation->flags & FI_MATCH_COMPLETE))
+	if (!rt_eager_allowed(operation->length, operation->peer->outgoing.eager_bytes) ||
+	    (operation->flags & FI_MATCH_COMPLETE))
 		return emit_envelope(operation);
 	return emit_eager(operation);
 }
@@ -134,6 +133,8 @@ bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
 
 bool rt_send_credited(struct rt_peer *peer, const struct rt_record *record)
 {
-	peer->outgoing.eager_credit += record->head.length;
-	return peer->outgoing.eager_credit <= RT_EAGER_CREDIT;
+	if (record->head.length > peer->outgoing.eager_bytes)
+		return false;
+	peer->outgoing.eager_bytes -= record->head.length;
+	return true;
 }

@@ -170,11 +170,18 @@ static void report_cq_data(struct rt_peer *peer, const struct rt_record *record)
 		rt_queue_push(queue, &completion);
 }
 
+static bool is_write(const struct rt_record_head *head)
+{
+	return head->type == RT_RECORD_WRITE ||
+	       (head->type == RT_RECORD_ATOMIC && head->op != FI_ATOMIC_READ);
+}
+
 static void finish_request(struct rt_peer *peer, const struct rt_record *record)
 {
 	struct rt_incoming *incoming = &peer->incoming;
 
-	if ((record->head.flags & RT_RECORD_CQ_DATA) && !incoming->refused)
+	if ((record->head.flags & RT_RECORD_CQ_DATA) && is_write(&record->head) &&
+	    !incoming->refused)
 		report_cq_data(peer, record);
 	incoming->served++;
 	incoming->refused = false;

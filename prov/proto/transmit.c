@@ -324,3 +324,11 @@ ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
 	rt_unlock(&engine->lock);
 	return ret;
 }
+
+RT_COLD ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error)
+{
+	rt_lock(&engine->lock);
+	rt_transmit_flush_all(engine);
+	rt_unlock(&engine->lock);
+	return error;
+}

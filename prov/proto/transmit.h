@@ -8,7 +8,7 @@
 #include "prov/proto/peer.h"
 
 enum {
-	RT_INJECT_SIZE = 256
+	RT_INJECT_SIZE = RT_SMALL_MESSAGE
 };
 
 /* Local buffers that hold exactly the operation's length, or none. */
@@ -70,6 +70,9 @@ struct rt_operation {
 
 /* Takes the engine's lock. */
 ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post);
+
+/* Takes the lock too. Sends what FI_MORE has held, as a failed call must. Returns `error`. */
+ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error);
 
 /* The rest are called under that lock. */
 

@@ -17,11 +17,21 @@ enum {
 	/* The most payload in one record. */
 	RT_PIECE_MAX = 64 * 1024,
 	/* Record bytes that may be sent and not yet acknowledged. */
-	RT_WINDOW = 2 * 1024 * 1024,
+	RT_WINDOW = 3 * 1024 * 1024,
+	/* Requests and messages stop here, which leaves the rest for replies. */
+	RT_LANE_WINDOW = 2 * 1024 * 1024,
 	/* Result bytes that may be requested and not yet received. */
 	RT_RESULT_CREDIT = 512 * 1024,
-	/* Message bytes that may be sent before they are matched. */
+	/* Message bytes that may be sent before they are matched, with a charge for each message.
+	 */
 	RT_EAGER_CREDIT = 1024 * 1024,
+	RT_EAGER_CHARGE = 64,
+	/*
+	 * A small message costs its receiver little more than an envelope would, and may be an
+	 * inject whose sender has no way to wait for a pull. So these have far more credit.
+	 */
+	RT_SMALL_MESSAGE = 256,
+	RT_SMALL_EAGER_CREDIT = 64 * 1024 * 1024,
 };
 
 struct rt_hello {
@@ -131,6 +141,14 @@ struct rt_record {
 	/* Set by rt_record_parse. */
 	const uint8_t *payload;
 };
+
+/* Whether a message may travel whole, when this much credit is in use. */
+static inline bool rt_eager_allowed(size_t length, size_t credit_used)
+{
+	return length <= RT_PIECE_MAX &&
+	       credit_used + length + RT_EAGER_CHARGE <=
+		       (length <= RT_SMALL_MESSAGE ? RT_SMALL_EAGER_CREDIT : RT_EAGER_CREDIT);
+}
 
 static inline size_t rt_padded(size_t length)
 {

@@ -137,8 +137,10 @@ int rt_connected_open(const struct rt_rail_name *name, struct rt_address *self,
 
 	if (!connected)
 		return -FI_ENOMEM;
-	connected->rail = (struct rt_rail){
-		.ops = &connected_ops, .batch_size = BATCH_SIZE, .slow_poll = true};
+	connected->rail = (struct rt_rail){.ops = &connected_ops,
+					   .batch_size = BATCH_SIZE,
+					   .slow_poll = true,
+					   .sending_disarms = true};
 	memcpy(connected->rail.name, name->provider, sizeof(connected->rail.name));
 	rt_list_init(&connected->stalled);
 	rt_list_init(&connected->posted);

@@ -2,6 +2,7 @@
 #include "prov/rail/local.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -182,6 +183,8 @@ static void local_close(struct rt_rail *rail)
 		close(local->listener);
 	if (local->epoll >= 0)
 		close(local->epoll);
+	if (local->spare_fd >= 0)
+		close(local->spare_fd);
 	free(local);
 }
 
@@ -212,7 +215,8 @@ static int open_resources(struct rt_local *local, uint64_t identity)
 	local->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (local->epoll < 0 || epoll_ctl(local->epoll, EPOLL_CTL_ADD, local->listener, &event))
 		return -errno;
-	return 0;
+	local->spare_fd = fcntl(local->commons_fd, F_DUPFD_CLOEXEC, 0);
+	return local->spare_fd < 0 ? -errno : 0;
 }
 
 int rt_local_open(const struct rt_address *self, struct rt_rail **rail)
@@ -226,6 +230,7 @@ int rt_local_open(const struct rt_address *self, struct rt_rail **rail)
 		.rail = {.ops = &local_ops, .name = "local", .batch_size = BATCH_SIZE},
 		.listener = -1,
 		.epoll = -1,
+		.spare_fd = -1,
 	};
 	rt_list_init(&local->links);
 	rt_list_init(&local->polled);

@@ -67,6 +67,8 @@ struct rt_local {
 	struct rt_rail rail;
 	int listener;
 	int epoll;
+	/* Given up for a moment to turn a peer away when the process has no other descriptor. */
+	int spare_fd;
 	int commons_fd;
 	struct rt_local_commons *commons;
 	uint32_t bell_heard;

@@ -2,6 +2,7 @@
 #include "prov/rail/local.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -222,6 +223,19 @@ static void receive_wakeup(struct rt_local_link *link)
 	}
 }
 
+/* Otherwise the peer would wait for ever, and the listener would stay readable. */
+static void turn_away(struct rt_local *local)
+{
+	int socket;
+
+	if (local->spare_fd >= 0)
+		close(local->spare_fd);
+	socket = rt_socket_accept(local->listener);
+	if (socket >= 0)
+		close(socket);
+	local->spare_fd = fcntl(local->commons_fd, F_DUPFD_CLOEXEC, 0);
+}
+
 static void accept_link(struct rt_local *local)
 {
 	int socket = rt_socket_accept(local->listener);
@@ -229,6 +243,8 @@ static void accept_link(struct rt_local *local)
 
 	if (socket < 0) {
 		rt_warn("local rail: cannot accept a link: %s\n", fi_strerror(-socket));
+		if (socket == -EMFILE || socket == -ENFILE)
+			turn_away(local);
 		return;
 	}
 	link = link_new(local, socket, RT_LOCAL_ACCEPTED);

@@ -87,6 +87,8 @@ struct rt_rail {
 	size_t batch_size;
 	/* An empty poll costs a system call. */
 	bool slow_poll;
+	/* A frame sent while the rail is armed may wait, unannounced, until it is armed again. */
+	bool sending_disarms;
 
 	/* For the owner. */
 	uint64_t empty_polls;
