@@ -25,7 +25,7 @@ KERNEL_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl
 
 # The data path is many small functions in many files, which pass structures field by field.
 # Pairing those fields into vector loads would stall on the stores just made.
-PROVIDER_FLAGS ?= -O3 -flto=auto -fno-tree-vectorize
+PROVIDER_FLAGS ?= -O3 -flto=auto -fno-plt -fno-tree-vectorize
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 

@@ -47,7 +47,7 @@ static void the_ring_delivers_exactly_what_was_published(void **state)
 {
 	static struct rt_ring ring;
 	const uint32_t start = UINT32_MAX - 100000;
-	struct rt_ring_writer writer = {&ring, start, start};
+	struct rt_ring_writer writer = {&ring, start, start, start};
 	struct rt_ring_reader reader = {&ring, start};
 	uint8_t bytes[RT_RING_ENTRY_MAX];
 	size_t waiting = 0, refusals = 0;

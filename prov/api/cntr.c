@@ -168,6 +168,7 @@ int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 
 	cntr->fid = (struct fid_cntr){{FI_CLASS_CNTR, context, &fid_ops}, &cntr_ops};
 	cntr->domain = rt_object(domain, domain);
+	cntr->counter.watch.serialised = cntr->domain->serialised;
 	rt_use(&cntr->domain->users);
 	*result = &cntr->fid;
 	return 0;

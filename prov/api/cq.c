@@ -186,6 +186,7 @@ int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 		attr->format = FI_CQ_FORMAT_CONTEXT;
 	cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &fid_ops}, &cq_ops};
 	cq->domain = rt_object(domain, domain);
+	cq->queue.watch.serialised = cq->domain->serialised;
 	cq->entry_size = entry_sizes[attr->format];
 	rt_use(&cq->domain->users);
 	*result = &cq->fid;

@@ -97,6 +97,7 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	domain->fabric = rt_object(fabric, fabric);
 	domain->settings = settings;
 	domain->automatic_progress = rt_progress_is_automatic(&settings, attr->data_progress);
+	domain->serialised = attr->threading == FI_THREAD_DOMAIN;
 	domain->virtual_addresses = attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
 	domain->provider_keys = attr->mr_mode & (FI_MR_BASIC | FI_MR_PROV_KEY);
 	rt_pairs_choose(domain);

@@ -39,6 +39,7 @@ struct rt_domain {
 	struct rt_fabric *fabric;
 	struct rt_settings settings;
 	bool automatic_progress;
+	bool serialised;
 	bool virtual_addresses;
 	bool provider_keys;
 	/* One bit for each datatype and each operation that the application is offered. */

@@ -98,9 +98,10 @@ static RT_INLINE void run_records(struct rt_peer *peer, const void *records, siz
 	rt_cpu_release(&peer->engine->cpu);
 }
 
-static void take_served(struct rt_peer *peer, uint32_t served)
+static RT_INLINE void take_served(struct rt_peer *peer, uint32_t served)
 {
-	if (peer->state < RT_PEER_BROKEN && !rt_origin_served(peer, served))
+	if (served != peer->outgoing.requests_completed && peer->state < RT_PEER_BROKEN &&
+	    !rt_origin_served(peer, served))
 		rt_peer_break(peer, -FI_EIO, "it reported a request that it cannot have served");
 }
 

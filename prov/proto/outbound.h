@@ -7,7 +7,7 @@
 /* Sends the open frame, if any, and opens one with room for `size` bytes of records. */
 bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window);
 
-static inline void *rt_outbound_claim(struct rt_peer *peer, size_t size, size_t window)
+static RT_INLINE void *rt_outbound_claim(struct rt_peer *peer, size_t size, size_t window)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 	void *space;

@@ -46,7 +46,7 @@ static bool is_worth_polling(const struct rt_engine *engine, const struct rt_rai
 	       !first->link_count || engine->passes % BACKOFF_PASSES == 0;
 }
 
-static size_t poll_rails(struct rt_engine *engine, bool tend)
+static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
 {
 	size_t total = 0;
 
@@ -54,17 +54,17 @@ static size_t poll_rails(struct rt_engine *engine, bool tend)
 		struct rt_rail *rail = engine->rails[i];
 		size_t events = tend ? rail->ops->tend(rail) : 0;
 
-		if (tend || is_worth_polling(engine, rail)) {
-			events += rail->ops->poll(rail);
-			rail->empty_polls = events ? 0 : rail->empty_polls + 1;
-		}
-		total += events;
+		if (!tend && !is_worth_polling(engine, rail))
+			continue;
+		events += rail->ops->poll(rail);
 		rt_transmit_flush_all(engine);
+		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
+		total += events;
 	}
 	return total;
 }
 
-static size_t run_pass(struct rt_engine *engine, bool may_apply, bool tend)
+static RT_INLINE size_t run_pass(struct rt_engine *engine, bool may_apply, bool tend)
 {
 	size_t events = 0;
 
@@ -79,12 +79,22 @@ static size_t run_pass(struct rt_engine *engine, bool may_apply, bool tend)
 	return events;
 }
 
-size_t rt_progress_locked(struct rt_engine *engine)
+static RT_APART size_t run_tending_pass(struct rt_engine *engine, bool may_apply)
+{
+	return run_pass(engine, may_apply, true);
+}
+
+static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
 {
 	if (!engine->started)
 		return 0;
 	rt_keeper_relieve(&engine->keeper);
-	return run_pass(engine, true, is_tend_due(engine));
+	return is_tend_due(engine) ? run_tending_pass(engine, true) : run_pass(engine, true, false);
+}
+
+RT_APART size_t rt_progress_locked(struct rt_engine *engine)
+{
+	return run_application_pass(engine);
 }
 
 size_t rt_progress(struct rt_engine *engine)
@@ -97,7 +107,7 @@ size_t rt_progress(struct rt_engine *engine)
 				      memory_order_relaxed);
 		return 0;
 	}
-	events = rt_progress_locked(engine);
+	events = run_application_pass(engine);
 	rt_unlock(&engine->lock);
 	return events;
 }
@@ -126,7 +136,7 @@ static void wake_waiters(const struct rt_reports *reports)
 
 size_t rt_progress_in_background(struct rt_engine *engine)
 {
-	size_t events = run_pass(engine, engine->options.automatic_progress, true);
+	size_t events = run_tending_pass(engine, engine->options.automatic_progress);
 
 	if (!rt_list_empty(&engine->holding))
 		wake_waiters(&engine->reports);

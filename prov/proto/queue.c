@@ -53,6 +53,21 @@ static RT_COLD bool grow(struct rt_queue *queue)
 	return true;
 }
 
+/* Field by field, since wider loads would stall on the stores that have just built `from`. */
+static void copy_completion(struct rt_completion *to, const struct rt_completion *from)
+{
+	to->entry.op_context = from->entry.op_context;
+	to->entry.flags = from->entry.flags;
+	to->entry.len = from->entry.len;
+	to->entry.buf = from->entry.buf;
+	to->entry.data = from->entry.data;
+	to->entry.tag = from->entry.tag;
+	to->source = from->source;
+	to->overflow = from->overflow;
+	to->error = from->error;
+	to->refusal = from->refusal;
+}
+
 void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion)
 {
 	size_t count;
@@ -60,7 +75,7 @@ void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completio
 	rt_lock(&queue->lock);
 	count = count_of_entries(queue);
 	if (count < queue->capacity || grow(queue)) {
-		*at(queue, count) = *completion;
+		copy_completion(at(queue, count), completion);
 		atomic_store_explicit(&queue->count, count + 1, memory_order_relaxed);
 	} else {
 		queue->overrun = true;
@@ -94,14 +109,11 @@ static void copy_entry(void *to, const struct fi_cq_tagged_entry *entry, size_t 
 		memcpy(to, entry, sizeof(*entry));
 }
 
-ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, size_t limit,
-		     fi_addr_t *sources)
+static RT_APART ssize_t pop_entries(struct rt_queue *queue, void *entries, size_t entry_size,
+				    size_t limit, fi_addr_t *sources)
 {
 	size_t count, taken;
 	ssize_t ret;
-
-	if (!count_of_entries(queue))
-		return -FI_EAGAIN;
 
 	rt_lock(&queue->lock);
 	count = count_of_entries(queue);
@@ -118,6 +130,13 @@ ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, s
 	drop(queue, taken);
 	rt_unlock(&queue->lock);
 	return ret;
+}
+
+ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, size_t limit,
+		     fi_addr_t *sources)
+{
+	return count_of_entries(queue) ? pop_entries(queue, entries, entry_size, limit, sources)
+				       : -FI_EAGAIN;
 }
 
 bool rt_queue_pop_error(struct rt_queue *queue, struct rt_completion *completion)

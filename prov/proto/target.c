@@ -76,21 +76,20 @@ static RT_INLINE enum rt_refusal check_atomic(struct rt_peer *peer, const struct
 			       (head->op == FI_ATOMIC_READ ? 0 : RT_RECORD_WRITES));
 }
 
-static RT_INLINE struct rt_update update_of(const struct rt_peer *peer,
-					    const struct rt_record *record, void *result)
+static RT_INLINE void describe(struct rt_update *update, const struct rt_peer *peer,
+			       const struct rt_record *record, void *result)
 {
 	const struct rt_record_head *head = &record->head;
 
-	return (struct rt_update){
-		.target = memory_of(peer, record),
-		.operand = head->op == FI_ATOMIC_READ ? NULL : record->payload,
-		.compare =
-			rt_op_compares(head->op) ? record->payload + rt_padded(head->length) : NULL,
-		.result = result,
-		.count = head->length >> __builtin_ctz(rt_datatypes[head->datatype].size),
-		.datatype = head->datatype,
-		.op = head->op,
-	};
+	update->target = memory_of(peer, record);
+	update->operand = head->op == FI_ATOMIC_READ ? NULL : record->payload;
+	update->compare =
+		rt_op_compares(head->op) ? record->payload + rt_padded(head->length) : NULL;
+	update->result = result;
+	update->count = head->length >> __builtin_ctz(rt_datatypes[head->datatype].size);
+	update->datatype = head->datatype;
+	update->op = head->op;
+	update->is_private = false;
 }
 
 /* Every element in host memory has the processor as its actor. */
@@ -100,8 +99,9 @@ static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *
 	const struct rt_record_head *head = &record->head;
 	struct rt_engine *engine = peer->engine;
 	unsigned int size = rt_datatypes[head->datatype].size;
-	struct rt_update update = update_of(peer, record, result);
+	struct rt_update update;
 
+	describe(&update, peer, record, result);
 	if (update.count > 1 || !rt_cpu_is_word(update.target, size))
 		update.is_private = rt_region_is_private(engine->recent_region);
 	if (rt_cpu_apply(&engine->cpu, &update)) {
@@ -230,7 +230,7 @@ size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t s
 			if (!result)
 				break;
 		}
-		update = update_of(peer, &record, result);
+		describe(&update, peer, &record, result);
 		rt_cpu_apply_word(&engine->cpu, &update);
 		engine->stats.atomics_by_datatype[record.head.datatype]++;
 		peer->incoming.served++;

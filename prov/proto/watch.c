@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "prov/base/clock.h"
+#include "prov/base/compiler.h"
 #include "prov/proto/progress.h"
 
 enum {
@@ -60,16 +61,17 @@ static void pace(bool found_work)
 	thread.empty_polls = 0;
 }
 
-static bool drive(struct rt_watch *watch)
+static RT_INLINE bool drive(struct rt_watch *watch)
 {
 	struct rt_roster *roster = &watch->roster;
 	size_t events = 0;
 
 	/* A thread that holds the roster is driving these same engines. */
-	if (rt_lock_try(&roster->lock)) {
+	if (watch->serialised || rt_lock_try(&roster->lock)) {
 		for (size_t i = 0; i < roster->count; i++)
 			events += rt_progress(roster->engines[i]);
-		rt_unlock(&roster->lock);
+		if (!watch->serialised)
+			rt_unlock(&roster->lock);
 	}
 	pace(events);
 	return events;

@@ -15,6 +15,9 @@ typedef bool rt_ready(void *argument);
 
 struct rt_watch {
 	struct rt_roster roster;
+	/* The application makes one call at a time on the domain, so polling need not lock the
+	 * roster. */
+	bool serialised;
 
 	/* Guards `generation`. Taken last. */
 	pthread_mutex_t lock;

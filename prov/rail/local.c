@@ -96,11 +96,12 @@ static void local_commit(struct rt_link *base, size_t size)
 		ring_bell(link);
 }
 
-static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
+static RT_APART size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
 {
-	size_t count;
+	/* A lone frame is answered before the next line is read, which may be a cache miss. */
+	size_t count, limit = link->streaming ? FRAMES_PER_POLL : 1;
 
-	for (count = 0; count < FRAMES_PER_POLL; count++) {
+	for (count = 0; count < limit; count++) {
 		uint32_t note, slot, size;
 		const void *frame = rt_ring_peek(&link->reader, &note);
 
@@ -120,6 +121,7 @@ static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
 		rt_ring_consume(&link->reader, slot ? 0 : size);
 		link->heard_lately = true;
 	}
+	link->streaming = true;
 	return count;
 }
 
@@ -155,8 +157,15 @@ static size_t local_poll(struct rt_rail *rail)
 		local->bell_heard = bell;
 		count = rt_local_tend(rail);
 	}
-	rt_list_each(node, &local->polled)
-		count += poll_link(rail, rt_container(node, struct rt_local_link, polled_node));
+	rt_list_each(node, &local->polled) {
+		struct rt_local_link *link = rt_container(node, struct rt_local_link, polled_node);
+		uint32_t note;
+
+		if (rt_ring_peek(&link->reader, &note))
+			count += poll_link(rail, link);
+		else
+			link->streaming = false;
+	}
 	if (++local->polls % POLLS_BETWEEN_PARKING == 0)
 		park_quiet_links(local);
 	return count;

@@ -54,6 +54,8 @@ struct rt_local_link {
 	/* The reserved frame is in the slot of the next loan. */
 	bool reserved_slot;
 	bool heard_lately;
+	/* The last poll found a frame. */
+	bool streaming;
 	struct rt_local_loan loans[RT_LOCAL_LINK_SLOTS];
 	uint32_t loans_made;
 	uint32_t loans_returned;

@@ -43,6 +43,8 @@ struct rt_ring_writer {
 	uint32_t position;
 	/* A recent value of ring->consumed. */
 	uint32_t consumed;
+	/* The end of the last entry of several lines. */
+	uint32_t wide_end;
 };
 
 struct rt_ring_reader {
@@ -102,8 +104,14 @@ static inline bool rt_ring_publish(struct rt_ring_writer *writer, const uint8_t 
 	uint32_t end = writer->position + rt_ring_lines_for(size);
 	struct rt_ring_line *next = rt_ring_line_at(ring, end);
 
-	/* An older frame's payload may lie where the reader looks next, and resemble the mark. */
-	if (atomic_load_explicit(&next->mark, memory_order_relaxed) == end + 1)
+	/*
+	 * An older frame's payload may lie where the reader looks next, and resemble the mark. The
+	 * look may be a cache miss, and is not needed after a lap of entries that had one line.
+	 */
+	if (size > sizeof(line->bytes))
+		writer->wide_end = end;
+	if (end - writer->wide_end <= RT_RING_LINES &&
+	    atomic_load_explicit(&next->mark, memory_order_relaxed) == end + 1)
 		atomic_store_explicit(&next->mark, end, memory_order_relaxed);
 
 	if (size > sizeof(line->bytes))
