@@ -275,6 +275,15 @@ void assert_quiet(struct node *node)
 	assert_int_equal(fi_cq_read(node->cq, &entry, 1), -FI_EAGAIN);
 }
 
+void assert_unreachable(struct node *node, fi_addr_t address)
+{
+	ssize_t ret = fi_write(node->ep, "x", 1, NULL, address, 0, 1, NULL);
+
+	assert_int_not_equal(ret, -FI_EAGAIN);
+	if (!ret)
+		assert_int_not_equal(await_error(node, 0).err, FI_EKEYREJECTED);
+}
+
 uint64_t fetch_add(struct node *node, fi_addr_t peer, uint64_t address, uint64_t key,
 		   uint64_t addend)
 {

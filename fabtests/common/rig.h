@@ -85,6 +85,9 @@ struct fi_cq_err_entry await_error(struct node *node, int error);
 void await_count(struct fid_cntr *counter, uint64_t count);
 void assert_quiet(struct node *node);
 
+/* The refusal comes from the call if the rail knows at once, and as a completion otherwise. */
+void assert_unreachable(struct node *node, fi_addr_t address);
+
 void assert_in_time(int64_t start);
 
 /* Posts, driving every node for as long as the call says to try again. */

@@ -68,16 +68,6 @@ static void an_explicit_service_is_reached_by_name(void **state)
 	assert_true(byte == 's' && source == address);
 }
 
-/* The refusal comes from the call if the rail knows at once, and as a completion otherwise. */
-static void assert_unreachable(struct node *node, fi_addr_t address)
-{
-	ssize_t ret = fi_write(node->ep, "x", 1, NULL, address, 0, 1, NULL);
-
-	assert_int_not_equal(ret, -FI_EAGAIN);
-	if (!ret)
-		assert_int_not_equal(await_error(node, 0).err, FI_EKEYREJECTED);
-}
-
 static void a_wrong_secret_is_refused(void **state)
 {
 	struct node *stranger = node_open(NULL);

@@ -41,8 +41,7 @@ static void a_peer_without_descriptors_refuses_local_links(void **state)
 	if (!child.pid)
 		use_up_descriptors(child.socket);
 	to_target = meet(&child);
-	POST(fi_write(origin->ep, "x", 1, NULL, to_target, 0, 1, NULL));
-	await_error(origin, 0);
+	assert_unreachable(origin, to_target);
 	child_finish(&child, 0);
 }
 

@@ -132,7 +132,7 @@ int rt_local_connect(struct rt_rail *rail, const struct rt_address *address,
 	ret = send_offer(rt_local_of(rail), link, greeting);
 	if (ret) {
 		rt_local_link_free(link);
-		return ret;
+		return ret == -EPIPE ? -FI_ECONNREFUSED : ret;
 	}
 	*result = &link->link;
 	return 0;
