@@ -35,7 +35,8 @@ PROVIDER_OBJECTS := $(call objects,$(PROVIDER_SOURCES)) $(KERNEL_OBJECTS)
 PROVIDER := $(BUILD)/lib/libratchet-fi.so
 
 UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c))
-COMMANDS := $(BUILD)/bin/fi_ratchet_bench
+CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c))
+COMMANDS := $(BUILD)/bin/fi_ratchet_bench $(BUILD)/bin/fi_ratchet_check
 
 .PHONY: all clean
 .SECONDARY:
@@ -50,6 +51,7 @@ $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 		$(PROVIDER_OBJECTS) $(FABRIC_LIBS) -ldl
 
 $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
+$(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONSISTENCY_OBJECTS)
 
 $(COMMANDS): $(UTIL_OBJECTS)
 	@mkdir -p $(@D)

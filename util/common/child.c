@@ -33,19 +33,29 @@ struct child child_start(void)
 	return (struct child){pid, sockets[pid ? 0 : 1]};
 }
 
+bool child_await(const struct child *child, int64_t time, siginfo_t *end)
+{
+	int64_t deadline = clock_now() + time;
+	siginfo_t found = {0};
+
+	while (!waitid(P_PID, (id_t)child->pid, &found, WEXITED | WNOHANG | WNOWAIT) &&
+	       !found.si_pid && clock_now() < deadline)
+		usleep(500);
+	if (end)
+		*end = found;
+	return found.si_pid;
+}
+
 int child_finish(struct child *child, int64_t grace)
 {
-	int64_t deadline = clock_now() + grace;
 	int status = 0;
 
 	/* Later children hold this socket too, so closing it alone would not be seen. */
 	shutdown(child->socket, SHUT_RDWR);
 	close(child->socket);
-	while (!waitpid(child->pid, &status, WNOHANG)) {
-		if (clock_now() >= deadline)
-			kill(child->pid, SIGKILL);
-		usleep(1000);
-	}
+	if (!child_await(child, grace, NULL))
+		kill(child->pid, SIGKILL);
+	waitpid(child->pid, &status, 0);
 	return status;
 }
 

@@ -35,6 +35,28 @@ void *allocate(size_t count, size_t size)
 	return memset(memory, 0, bytes);
 }
 
+void *allocate_lazily(size_t count, size_t size)
+{
+	void *memory = calloc(count ? count : 1, size);
+
+	if (!memory)
+		fatal(EXIT_MISUSE, "no memory for %zu items of %zu bytes", count, size);
+	return memory;
+}
+
+long long parse_seconds(const char *option, const char *text)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	while (isspace((unsigned char)*end))
+		end++;
+	if (*end || !(seconds >= 0.001 && seconds <= 86400))
+		fatal(EXIT_MISUSE, "%s needs seconds from 0.001 to 86400, not \"%.40s\"", option,
+		      text);
+	return (long long)(seconds * 1e9);
+}
+
 unsigned long long parse_number(const char *option, const char *text, unsigned long long least,
 				unsigned long long most)
 {

@@ -14,8 +14,14 @@ _Noreturn void fatal(int status, const char *format, ...) __attribute__((format(
 /* Zeroed and page-aligned memory for free(). Ends the process if there is none. */
 void *allocate(size_t count, size_t size);
 
+/* The same, but not aligned, and pages that are never used cost nothing. */
+void *allocate_lazily(size_t count, size_t size);
+
 /* Returns an option's whole number, or ends the process with EXIT_MISUSE. */
 unsigned long long parse_number(const char *option, const char *text, unsigned long long least,
 				unsigned long long most);
+
+/* The same for seconds, which may have a fraction. Returns nanoseconds. */
+long long parse_seconds(const char *option, const char *text);
 
 #endif

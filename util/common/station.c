@@ -38,37 +38,128 @@ int station_find(struct station *station, const struct fi_info *hints, const cha
 		    NULL, source ? FI_SOURCE : 0, hints, &station->info);
 }
 
-int station_open(struct station *station)
+static int open_domain(struct station *station)
+{
+	int ret;
+
+	if (station->host) {
+		station->fabric = station->host->fabric;
+		station->domain = station->host->domain;
+		return 0;
+	}
+	ret = CALL(station, fi_fabric, station->info->fabric_attr, &station->fabric, NULL);
+	return ret ? ret
+		   : CALL(station, fi_domain, station->fabric, station->info, &station->domain,
+			  NULL);
+}
+
+static int open_queues(struct station *station)
 {
 	struct fi_cq_attr cq_attr = {.size = CQ_SIZE, .format = FI_CQ_FORMAT_CONTEXT};
 	struct fi_av_attr av_attr = {.type = station->info->domain_attr->av_type};
-	struct fi_info *info = station->info;
-	int ret = CALL(station, fi_fabric, info->fabric_attr, &station->fabric, NULL);
+	struct fi_cntr_attr counter_attr = {.events = FI_CNTR_EVENTS_COMP};
+	struct fi_eq_attr eq_attr = {.wait_obj = FI_WAIT_UNSPEC};
+	int ret = CALL(station, fi_cq_open, station->domain, &cq_attr, &station->cq, NULL);
+
+	if (!ret && station->counts)
+		ret = CALL(station, fi_cntr_open, station->domain, &counter_attr, &station->reads,
+			   NULL);
+	if (!ret && station->counts)
+		ret = CALL(station, fi_cntr_open, station->domain, &counter_attr, &station->writes,
+			   NULL);
+	if (ret)
+		return ret;
+	if (station_is_connected(station))
+		return CALL(station, fi_eq_open, station->fabric, &eq_attr, &station->eq, NULL);
+	return CALL(station, fi_av_open, station->domain, &av_attr, &station->av, NULL);
+}
+
+static int open_endpoint(struct station *station, struct fi_info *info, struct fid_ep **ep)
+{
+	struct fid *peers = station->eq ? &station->eq->fid : &station->av->fid;
+	int ret = CALL(station, fi_endpoint, station->domain, info, ep, NULL);
 
 	if (!ret)
-		ret = CALL(station, fi_domain, station->fabric, info, &station->domain, NULL);
+		ret = CALL(station, fi_ep_bind, *ep, peers, 0);
 	if (!ret)
-		ret = CALL(station, fi_av_open, station->domain, &av_attr, &station->av, NULL);
+		ret = CALL(station, fi_ep_bind, *ep, &station->cq->fid, FI_TRANSMIT | FI_RECV);
+	if (!ret && station->counts)
+		ret = CALL(station, fi_ep_bind, *ep, &station->reads->fid, FI_READ);
+	if (!ret && station->counts)
+		ret = CALL(station, fi_ep_bind, *ep, &station->writes->fid, FI_WRITE);
+	return ret ? ret : CALL(station, fi_enable, *ep);
+}
+
+static int open_listener(struct station *station)
+{
+	int ret = CALL(station, fi_passive_ep, station->fabric, station->info, &station->listener,
+		       NULL);
+
 	if (!ret)
-		ret = CALL(station, fi_cq_open, station->domain, &cq_attr, &station->cq, NULL);
+		ret = CALL(station, fi_pep_bind, station->listener, &station->eq->fid, 0);
+	return ret ? ret : CALL(station, fi_listen, station->listener);
+}
+
+int station_open(struct station *station)
+{
+	int ret = open_domain(station);
+
 	if (!ret)
-		ret = CALL(station, fi_endpoint, station->domain, info, &station->ep, NULL);
-	if (!ret)
-		ret = CALL(station, fi_ep_bind, station->ep, &station->av->fid, 0);
-	if (!ret)
-		ret = CALL(station, fi_ep_bind, station->ep, &station->cq->fid,
-			   FI_TRANSMIT | FI_RECV);
-	return ret ? ret : CALL(station, fi_enable, station->ep);
+		ret = open_queues(station);
+	if (ret)
+		return ret;
+	if (station_is_connected(station) && station->listens)
+		return open_listener(station);
+	return open_endpoint(station, station->info, &station->ep);
 }
 
 void station_close(struct station *station)
 {
+	for (size_t i = 0; i < station->accepted_count; i++)
+		CLOSE(station->accepted[i]);
 	CLOSE(station->ep);
+	CLOSE(station->listener);
+	CLOSE(station->reads);
+	CLOSE(station->writes);
 	CLOSE(station->cq);
 	CLOSE(station->av);
-	CLOSE(station->domain);
-	CLOSE(station->fabric);
+	CLOSE(station->eq);
+	if (!station->host) {
+		CLOSE(station->domain);
+		CLOSE(station->fabric);
+	}
 	fi_freeinfo(station->info);
+}
+
+static int accept_peer(struct station *station, struct fi_info *request)
+{
+	struct fid_ep **ep = &station->accepted[station->accepted_count];
+	int ret = -FI_ENOSPC;
+
+	if (station->accepted_count < STATION_CONNECTIONS_MAX) {
+		station->accepted_count++;
+		ret = open_endpoint(station, request, ep);
+	}
+	fi_freeinfo(request);
+	return ret ? ret : CALL(station, fi_accept, *ep, NULL, 0);
+}
+
+int station_tend(struct station *station)
+{
+	union {
+		struct fi_eq_cm_entry entry;
+		uint8_t with_data[sizeof(struct fi_eq_cm_entry) + 256];
+	} event;
+	struct fi_eq_err_entry error = {0};
+	uint32_t kind;
+	ssize_t ret = CALL(station, fi_eq_read, station->eq, &kind, &event, sizeof(event), 0);
+
+	if (ret == -FI_EAVAIL && fi_eq_readerr(station->eq, &error, 0) > 0)
+		return -error.err;
+	if (ret < 0)
+		return ret == -FI_EAGAIN ? 0 : (int)ret;
+	station->connected_count += kind == FI_CONNECTED;
+	return kind == FI_CONNREQ ? accept_peer(station, event.entry.info) : 0;
 }
 
 int station_name(struct station *station, struct station_name *name)
@@ -76,13 +167,19 @@ int station_name(struct station *station, struct station_name *name)
 	size_t size = sizeof(name->bytes);
 
 	memset(name, 0, sizeof(*name));
-	return CALL(station, fi_getname, &station->ep->fid, name->bytes, &size);
+	return CALL(station, fi_getname,
+		    station->listener ? &station->listener->fid : &station->ep->fid, name->bytes,
+		    &size);
 }
 
 int station_add_peer(struct station *station, const struct station_name *name, fi_addr_t *peer)
 {
-	int ret = CALL(station, fi_av_insert, station->av, name->bytes, 1, peer, 0, NULL);
+	int ret;
 
+	*peer = 0;
+	if (station_is_connected(station))
+		return CALL(station, fi_connect, station->ep, name->bytes, NULL, 0);
+	ret = CALL(station, fi_av_insert, station->av, name->bytes, 1, peer, 0, NULL);
 	if (ret == 1)
 		return 0;
 	return ret < 0 ? ret : -FI_EADDRNOTAVAIL;
@@ -94,11 +191,11 @@ int station_register(struct station *station, void *memory, size_t size, uint64_
 	int mode = station->info->domain_attr->mr_mode;
 	struct fid_mr *mr;
 	int ret = CALL(station, fi_mr_reg, station->domain, memory, size, access, 0,
-		       station->next_key++, 0, &mr, NULL);
+		       (station->host ? station->host : station)->next_key++, 0, &mr, NULL);
 
 	if (ret)
 		return ret;
-	if (mode & FI_MR_ENDPOINT) {
+	if ((mode & FI_MR_ENDPOINT) && station->ep) {
 		ret = CALL(station, fi_mr_bind, mr, &station->ep->fid, 0);
 		if (!ret)
 			ret = CALL(station, fi_mr_enable, mr);

@@ -11,7 +11,8 @@
 #include <stdbool.h>
 
 enum {
-	STATION_NAME_MAX = 256
+	STATION_NAME_MAX = 256,
+	STATION_CONNECTIONS_MAX = 256,
 };
 
 struct station_name {
@@ -20,11 +21,27 @@ struct station_name {
 
 struct station {
 	struct fi_info *info;
+	/* Choices that may be made between station_find and station_open. */
+	bool counts;
+	/* With connected endpoints: it accepts many, in place of making one. */
+	bool listens;
+	/* Another station, whose domain this one uses. */
+	struct station *host;
+
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct fid_cq *cq;
+	struct fid_cntr *reads;
+	struct fid_cntr *writes;
 	struct fid_ep *ep;
+
+	struct fid_eq *eq;
+	struct fid_pep *listener;
+	struct fid_ep *accepted[STATION_CONNECTIONS_MAX];
+	size_t accepted_count;
+	size_t connected_count;
+
 	uint64_t next_key;
 	/* The call that made a function below fail. */
 	const char *failed_call;
@@ -54,6 +71,15 @@ void station_close(struct station *station);
 
 int station_name(struct station *station, struct station_name *name);
 int station_add_peer(struct station *station, const struct station_name *name, fi_addr_t *peer);
+
+/* With connected endpoints, adding a peer only starts to connect. Both sides then call this. */
+int station_tend(struct station *station);
+
+static inline bool station_is_connected(const struct station *station)
+{
+	return station->info->ep_attr->type == FI_EP_MSG;
+}
+
 int station_register(struct station *station, void *memory, size_t size, uint64_t access,
 		     struct registration *registration);
 

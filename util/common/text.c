@@ -69,3 +69,21 @@ void text_write_json(FILE *file, const char *text)
 	}
 	fputc('"', file);
 }
+
+void text_write_xml(FILE *file, const char *text)
+{
+	while (*text) {
+		const char *start = text;
+		uint32_t code = next_character(&text);
+
+		/* XML has no way to write these at all. */
+		if ((code < ' ' && code != '\t' && code != '\n' && code != '\r') ||
+		    code == 0xfffe || code == 0xffff)
+			code = REPLACEMENT;
+		if (code < ' ' || code == REPLACEMENT ||
+		    (code < 0x80 && strchr("<>&\"", (int)code)))
+			fprintf(file, "&#%u;", code);
+		else
+			fwrite(start, 1, (size_t)(text - start), file);
+	}
+}

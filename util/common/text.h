@@ -13,4 +13,7 @@ char *text_next_item(char **list);
 /* Writes a quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void text_write_json(FILE *file, const char *text);
 
+/* The same for XML text or an attribute's value, without quotes. */
+void text_write_xml(FILE *file, const char *text);
+
 #endif

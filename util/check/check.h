@@ -1,0 +1,116 @@
+/* fi_ratchet_check: the plan of a run, and its tests. */
+#ifndef UTIL_CHECK_CHECK_H
+#define UTIL_CHECK_CHECK_H
+
+#include <rdma/fabric.h>
+
+#include "util/consistency/history.h"
+
+enum {
+	TARGETS_MAX = 8,
+	THREADS_MAX = 16,
+	TESTS_MAX = 32,
+};
+
+/* What every rank must agree on. Rank 0's goes to the others. */
+struct plan {
+	uint64_t seed;
+	int64_t duration;
+	int64_t timeout;
+	uint32_t ranks;
+	uint32_t threads;
+	uint32_t domains;
+	/* An fi_ep_type and an fi_progress; unspecified leaves the choice to the provider. */
+	uint32_t endpoint_type;
+	uint32_t progress;
+};
+
+enum role {
+	/* Every rank is a child of this process. */
+	ROLE_ALONE,
+	ROLE_SERVER,
+	ROLE_CLIENT,
+};
+
+struct options {
+	struct plan plan;
+	const char *provider;
+	const char *domain_names[TARGETS_MAX];
+	size_t domain_name_count;
+	const char *source;
+	bool chosen[TESTS_MAX];
+
+	enum role role;
+	const char *server;
+	const char *port;
+	/* Set if a launcher started this process: it names the job. */
+	const char *job;
+
+	const char *json_path;
+	const char *junit_path;
+	const char *save_folder;
+	const char *history_path;
+};
+
+void options_parse(int argc, char **argv, struct options *options);
+
+/* What a test wants of the provider and of the ranks. Zero is the usual. */
+struct needs {
+	/* Only rank 1 is an origin, with one thread. */
+	bool solo;
+	/* Each origin has one thread. */
+	bool unthreaded;
+	/* The target has several domains over its memory, or several endpoints in one. */
+	bool domains;
+	bool endpoints;
+	/* The target is an origin too. */
+	bool own;
+	bool counters;
+	/* FI_FENCE is asked for, and no order. */
+	bool fences;
+	bool automatic_progress;
+};
+
+struct site;
+
+struct test {
+	const char *name;
+	const char *description;
+	/* Every rank runs this. It returns unless it has found a failure. */
+	void (*run)(struct site *site);
+	struct needs needs;
+	/* For `run`: the ingredients of a race, or which of its variants this is. */
+	unsigned int variant;
+	/* It checks something that libfabric does not promise, so it runs only if named. */
+	bool on_request;
+};
+
+extern const struct test tests[];
+extern const size_t test_count;
+
+enum order_variant {
+	ORDER_RAR,
+	ORDER_RAW,
+	ORDER_WAR,
+	ORDER_WAW,
+	ORDER_COUNT
+};
+enum error_variant {
+	WRONG_KEY,
+	WRONG_RANGE,
+	WRONG_RIGHTS
+};
+
+void test_once(struct site *site);
+void test_race(struct site *site);
+void test_host(struct site *site);
+void test_duel(struct site *site);
+void test_pairs(struct site *site);
+void test_order(struct site *site);
+void test_fence(struct site *site);
+void test_visibility(struct site *site);
+void test_counters(struct site *site);
+void test_error(struct site *site);
+void test_progress(struct site *site);
+
+#endif

@@ -1,0 +1,307 @@
+/* The talk between a server and its clients, and how launched ranks find the server. */
+#include "util/check/network.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "util/common/child.h"
+#include "util/common/clock.h"
+#include "util/common/fatal.h"
+
+/* "RTCHECK" and a version. */
+#define MAGIC UINT64_C(0x014b434548435452)
+#define PATIENCE (60 * SECOND)
+#define GREETING_TIME (2 * SECOND)
+
+/* Opens every connection. The ticket is 0 from a client that is new. */
+struct greeting {
+	uint64_t magic;
+	uint64_t ticket;
+	uint64_t rank;
+};
+
+struct welcome {
+	struct greeting greeting;
+	struct plan plan;
+};
+
+enum command {
+	COMMAND_TEST,
+	COMMAND_END_TEST,
+	COMMAND_DISMISS
+};
+
+struct order {
+	uint32_t command;
+	uint32_t number;
+};
+
+static void receive(int socket, void *bytes, size_t size, int64_t deadline, const char *whom)
+{
+	if (!socket_receive(socket, bytes, size, deadline))
+		fatal(EXIT_MISUSE, "lost contact with %s", whom);
+}
+
+static int without_delay(int socket)
+{
+	int on = 1;
+
+	setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	return socket;
+}
+
+/* Launched ranks that were given no address meet through a file in the working directory. */
+static const char *meeting_file(const struct options *options)
+{
+	static char path[NAME_MAX];
+
+	snprintf(path, sizeof(path), ".fi_ratchet_check.%.100s", options->job);
+	for (char *slash; (slash = strchr(path, '/'));)
+		*slash = '_';
+	return path;
+}
+
+static bool meets_by_file(const struct options *options)
+{
+	return options->job && !options->server;
+}
+
+static int listen_on(const char *node, const char *port)
+{
+	struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM}, *found;
+	int ret = getaddrinfo(node, port, &hints, &found), listener, on = 1;
+
+	if (ret)
+		fatal(EXIT_MISUSE, "cannot resolve %s: %s", node ? node : port, gai_strerror(ret));
+	listener = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
+	    bind(listener, found->ai_addr, found->ai_addrlen) || listen(listener, SOMAXCONN))
+		fatal(EXIT_MISUSE, "cannot listen on port %s: %s", port, strerror(errno));
+	freeaddrinfo(found);
+	return listener;
+}
+
+static void publish(const struct options *options, int listener)
+{
+	char host[HOST_NAME_MAX + 1] = "", port[NI_MAXSERV] = "";
+	struct sockaddr_storage address;
+	socklen_t size = sizeof(address);
+	FILE *file = fopen(meeting_file(options), "we");
+
+	gethostname(host, sizeof(host) - 1);
+	getsockname(listener, (struct sockaddr *)&address, &size);
+	getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof(port), NI_NUMERICSERV);
+	if (!file ||
+	    fprintf(file, "%s %s end\n", options->source ? options->source : host, port) < 0 ||
+	    fclose(file))
+		fatal(EXIT_MISUSE,
+		      "cannot write %s: %s. Run in a folder that all hosts share, or give rank 0's address",
+		      meeting_file(options), strerror(errno));
+}
+
+/* Ignores connections that do not come with this ticket. Returns -1 at the deadline. */
+static int accept_greeting(int listener, uint64_t ticket, int64_t deadline,
+			   struct greeting *greeting)
+{
+	while (socket_is_readable(listener, deadline)) {
+		int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+
+		if (socket < 0)
+			fatal(EXIT_MISUSE, "cannot accept a client: %s", strerror(errno));
+		if (socket_receive(socket, greeting, sizeof(*greeting),
+				   clock_now() + GREETING_TIME) &&
+		    greeting->magic == MAGIC && greeting->ticket == ticket)
+			return without_delay(socket);
+		close(socket);
+	}
+	return -1;
+}
+
+void network_gather(const struct options *options, struct network *network)
+{
+	int64_t deadline = options->job ? clock_now() + PATIENCE : NO_DEADLINE;
+	unsigned int rank;
+
+	network->ranks = options->plan.ranks;
+	network->listener =
+		listen_on(options->source, meets_by_file(options) ? "0" : options->port);
+	if (getentropy(&network->ticket, sizeof(network->ticket)))
+		fatal(EXIT_MISUSE, "no random numbers: %s", strerror(errno));
+	if (meets_by_file(options))
+		publish(options, network->listener);
+	else if (!options->job)
+		fprintf(stderr, "waiting for %u clients on port %s\n", network->ranks - 1,
+			options->port);
+
+	for (rank = 1; rank < network->ranks; rank++) {
+		struct welcome welcome = {.plan = options->plan};
+
+		network->clients[rank] =
+			accept_greeting(network->listener, 0, deadline, &welcome.greeting);
+		if (network->clients[rank] < 0)
+			break;
+		welcome.greeting = (struct greeting){MAGIC, network->ticket, rank};
+		socket_send(network->clients[rank], &welcome, sizeof(welcome));
+	}
+	if (meets_by_file(options))
+		unlink(meeting_file(options));
+	if (rank < network->ranks)
+		fatal(EXIT_MISUSE,
+		      "only %u of %u ranks came. They need a shared working directory, or rank 0's address",
+		      rank, network->ranks);
+}
+
+static void order_all(struct network *network, enum command command, size_t number)
+{
+	struct order order = {command, (uint32_t)number};
+
+	for (unsigned int rank = 1; rank < network->ranks; rank++)
+		socket_send(network->clients[rank], &order, sizeof(order));
+}
+
+void network_begin_test(struct network *network, size_t test, struct team *team)
+{
+	*team = (struct team){.size = network->ranks};
+	order_all(network, COMMAND_TEST, test);
+	for (unsigned int i = 1; i < network->ranks; i++) {
+		struct greeting greeting;
+		int socket = accept_greeting(network->listener, network->ticket,
+					     clock_now() + PATIENCE, &greeting);
+
+		if (socket < 0 || !greeting.rank || greeting.rank >= network->ranks)
+			fatal(EXIT_MISUSE, "lost contact with a client");
+		team->sockets[greeting.rank] = socket;
+	}
+}
+
+void network_hear_client(struct network *network, unsigned int rank, struct verdict *verdict)
+{
+	receive(network->clients[rank], verdict, sizeof(*verdict), clock_now() + PATIENCE,
+		"a client");
+	verdict_sanitize(verdict);
+}
+
+void network_end_test(struct network *network, struct team *team, unsigned int heard)
+{
+	struct verdict late;
+
+	order_all(network, COMMAND_END_TEST, 0);
+	for (unsigned int rank = 1; rank < network->ranks; rank++) {
+		close(team->sockets[rank]);
+		if (rank != heard)
+			network_hear_client(network, rank, &late);
+	}
+}
+
+void network_dismiss(struct network *network, int status)
+{
+	order_all(network, COMMAND_DISMISS, (size_t)status);
+}
+
+static int connect_and_greet(const struct membership *membership)
+{
+	struct greeting greeting = {MAGIC, membership->ticket, membership->rank};
+	int fd = socket(membership->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -1;
+	if (!connect(fd, (const struct sockaddr *)&membership->address, membership->address_size) &&
+	    socket_send(fd, &greeting, sizeof(greeting)))
+		return without_delay(fd);
+	close(fd);
+	return -1;
+}
+
+static bool try_server(const char *host, const char *port, struct membership *membership)
+{
+	struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
+	int ret = getaddrinfo(host, port, &hints, &found);
+
+	if (ret)
+		fatal(EXIT_MISUSE, "cannot resolve %s: %s", host, gai_strerror(ret));
+	for (struct addrinfo *entry = found; entry && membership->server < 0;
+	     entry = entry->ai_next) {
+		memcpy(&membership->address, entry->ai_addr, entry->ai_addrlen);
+		membership->address_size = entry->ai_addrlen;
+		membership->server = connect_and_greet(membership);
+	}
+	freeaddrinfo(found);
+	return membership->server >= 0;
+}
+
+static bool try_meeting_file(const struct options *options, struct membership *membership)
+{
+	FILE *file = fopen(meeting_file(options), "re");
+	char host[256], port[16], end[4];
+	bool is_whole = file && fscanf(file, "%255s %15s %3s", host, port, end) == 3;
+
+	if (file)
+		fclose(file);
+	return is_whole && try_server(host, port, membership);
+}
+
+static bool is_sound(const struct welcome *welcome)
+{
+	const struct plan *plan = &welcome->plan;
+
+	return welcome->greeting.magic == MAGIC && welcome->greeting.rank &&
+	       welcome->greeting.rank < plan->ranks && plan->ranks <= TEAM_MAX &&
+	       plan->threads <= THREADS_MAX && plan->domains && plan->domains <= TARGETS_MAX;
+}
+
+void network_join(struct options *options, struct membership *membership)
+{
+	int64_t deadline = clock_now() + (options->job ? PATIENCE : 2 * options->plan.timeout);
+	struct welcome welcome;
+
+	*membership = (struct membership){.server = -1};
+	while (!(meets_by_file(options) ? try_meeting_file(options, membership)
+					: try_server(options->server, options->port, membership))) {
+		if (clock_now() > deadline)
+			fatal(EXIT_MISUSE, "no server answers at %s",
+			      options->server ? options->server : meeting_file(options));
+		usleep(50 * 1000);
+	}
+	receive(membership->server, &welcome, sizeof(welcome), NO_DEADLINE, "the server");
+	if (!is_sound(&welcome))
+		fatal(EXIT_MISUSE, "the server is not this version of fi_ratchet_check");
+	membership->ticket = welcome.greeting.ticket;
+	membership->rank = (unsigned int)welcome.greeting.rank;
+	membership->ranks = welcome.plan.ranks;
+	options->plan = welcome.plan;
+}
+
+bool network_next_test(struct membership *membership, size_t *test, int *status)
+{
+	struct order order;
+
+	receive(membership->server, &order, sizeof(order), NO_DEADLINE, "the server");
+	*test = order.number;
+	*status = (int)order.number;
+	return order.command == COMMAND_TEST && order.number < test_count;
+}
+
+struct team network_team(struct membership *membership)
+{
+	struct team team = {.rank = membership->rank, .size = membership->ranks};
+
+	team.sockets[0] = connect_and_greet(membership);
+	if (team.sockets[0] < 0)
+		fatal(EXIT_MISUSE, "lost contact with the server");
+	return team;
+}
+
+void network_report(struct membership *membership, const struct verdict *verdict)
+{
+	struct order order;
+
+	socket_send(membership->server, verdict, sizeof(*verdict));
+	receive(membership->server, &order, sizeof(order), NO_DEADLINE, "the server");
+}

@@ -1,0 +1,186 @@
+/* Makes an origin's calls, and holds the provider to one completion for each. */
+#include <sched.h>
+
+#include "util/check/site.h"
+#include "util/common/clock.h"
+#include "util/consistency/workload.h"
+
+#define LINGER_TIME (20 * MILLISECOND)
+
+size_t origin_limit(struct origin *origin, enum call_class kind, int datatype, int op)
+{
+	struct fid_ep *ep = origin->station->ep;
+	size_t count = 0, room = CALL_SIZE / reference_size(datatype);
+	int ret = kind == CALL_PLAIN   ? fi_atomicvalid(ep, datatype, op, &count)
+		  : kind == CALL_FETCH ? fi_fetch_atomicvalid(ep, datatype, op, &count)
+				       : fi_compare_atomicvalid(ep, datatype, op, &count);
+
+	return ret ? 0 : count < room ? count : room;
+}
+
+size_t origin_require(struct origin *origin, enum call_class kind, int op)
+{
+	size_t limit = origin_limit(origin, kind, FI_UINT64, op);
+
+	if (!limit)
+		site_skip(origin->site, "a %s %s on uint64 is not offered",
+			  reference_call_name(kind), reference_op_name(op));
+	return limit;
+}
+
+struct call *origin_prepare(struct origin *origin, size_t slot, enum call_class kind, int op,
+			    size_t first_word, size_t count)
+{
+	struct call *call = &origin->calls[slot];
+
+	call->kind = kind;
+	call->datatype = FI_UINT64;
+	call->op = op;
+	call->count = count;
+	call->offset = first_word * sizeof(uint64_t);
+	call->flags = 0;
+	for (size_t i = 0; kind != CALL_PLAIN && i < count; i++)
+		((uint64_t *)call->results)[i] = UNWRITTEN;
+	return call;
+}
+
+static ssize_t try_post(struct origin *origin, struct call *call)
+{
+	struct remote_memory memory = origin->doorway.memory;
+	struct fi_ioc operands = {call->operands, call->count},
+		      compares = {call->compares, call->count};
+	struct fi_ioc results = {call->results, call->count};
+	struct fi_rma_ioc range = {memory.address + call->offset, call->count, memory.key};
+	void **descriptor = &origin->registration.descriptor;
+	struct fi_msg_atomic message = {&operands, descriptor,	   1,	     origin->target, &range,
+					1,	   call->datatype, call->op, &call->context, 0};
+	uint64_t flags = call->flags | FI_COMPLETION | FI_DELIVERY_COMPLETE;
+	struct fid_ep *ep = origin->station->ep;
+
+	if (call->kind == CALL_PLAIN)
+		return fi_atomicmsg(ep, &message, flags);
+	if (call->kind == CALL_FETCH)
+		return fi_fetch_atomicmsg(ep, &message, &results, descriptor, 1, flags);
+	return fi_compare_atomicmsg(ep, &message, &compares, descriptor, 1, &results, descriptor, 1,
+				    flags);
+}
+
+static void fail(struct origin *origin, struct call *call, int error, const char *how)
+{
+	call->state = CALL_IDLE;
+	call->error = error ? error : FI_EOTHER;
+	if (!origin->expects_errors)
+		site_violation(origin->site, "failed-call", "A valid %s %s on %zu of %s %s: %s.",
+			       reference_call_name(call->kind), reference_op_name(call->op),
+			       call->count, reference_datatype_name(call->datatype), how,
+			       fi_strerror(call->error));
+}
+
+static void check_patience(struct origin *origin, const struct call *call, const char *how)
+{
+	int64_t timeout = origin->site->options->plan.timeout;
+	struct verdict verdict = {0};
+
+	if (clock_now() - origin->heard < timeout)
+		return;
+	verdict_say(&verdict, OUTCOME_HANG,
+		    "A %s %s on %zu of %s %s for %.3g s, while both sides polled.",
+		    reference_call_name(call->kind), reference_op_name(call->op), call->count,
+		    reference_datatype_name(call->datatype), how, (double)timeout / SECOND);
+	site_conclude(origin->site, &verdict);
+}
+
+void origin_post(struct origin *origin, struct call *call)
+{
+	ssize_t ret;
+
+	origin->heard = clock_now();
+	call->error = 0;
+	while ((ret = try_post(origin, call)) == -FI_EAGAIN) {
+		origin_poll(origin);
+		check_patience(origin, call, "was refused with FI_EAGAIN");
+	}
+	call->state = CALL_IN_FLIGHT;
+	if (ret)
+		fail(origin, call, (int)-ret, "was refused");
+}
+
+void origin_inject(struct origin *origin, const struct call *call)
+{
+	struct remote_memory memory = origin->doorway.memory;
+	ssize_t ret;
+
+	origin->heard = clock_now();
+	while ((ret = fi_inject_atomic(origin->station->ep, call->operands, call->count,
+				       origin->target, memory.address + call->offset, memory.key,
+				       call->datatype, call->op)) == -FI_EAGAIN) {
+		origin_poll(origin);
+		check_patience(origin, call, "was refused with FI_EAGAIN");
+	}
+	if (ret)
+		site_violation(origin->site, "failed-call", "A valid inject was refused: %s.",
+			       fi_strerror((int)-ret));
+}
+
+static struct call *call_in_flight(struct origin *origin, const void *context)
+{
+	for (size_t i = 0; i < WINDOW; i++)
+		if (context == &origin->calls[i].context &&
+		    origin->calls[i].state == CALL_IN_FLIGHT)
+			return &origin->calls[i];
+	site_violation(origin->site, "extra-completion",
+		       "Origin %u got a completion for a call that was not in flight.",
+		       origin->number);
+}
+
+void origin_poll(struct origin *origin)
+{
+	struct fi_cq_entry entries[WINDOW];
+	struct fi_cq_err_entry error = {0};
+	ssize_t count = fi_cq_read(origin->station->cq, entries, WINDOW);
+
+	if (count == -FI_EAVAIL && fi_cq_readerr(origin->station->cq, &error, 0) > 0)
+		fail(origin, call_in_flight(origin, error.op_context), error.err, "failed");
+	for (ssize_t i = 0; i < count; i++)
+		call_in_flight(origin, entries[i].op_context)->state = CALL_IDLE;
+	if (count > 0)
+		origin->heard = clock_now();
+}
+
+void origin_await(struct origin *origin, struct call *call)
+{
+	while (call->state == CALL_IN_FLIGHT) {
+		origin_poll(origin);
+		if (call->state != CALL_IN_FLIGHT)
+			return;
+		check_patience(origin, call, "did not complete");
+		if (!origin->site->team.rank && origin->station == &origin->own_station)
+			site_serve(origin->site);
+		/* There may be more ranks than processors, and most providers only spin. */
+		sched_yield();
+	}
+}
+
+void origin_run(struct origin *origin, struct call *call)
+{
+	origin_post(origin, call);
+	origin_await(origin, call);
+}
+
+void origin_linger(struct origin *origin)
+{
+	for (int64_t start = clock_now(); clock_now() - start < LINGER_TIME; sched_yield())
+		origin_poll(origin);
+}
+
+uint64_t origin_result(struct origin *origin, const struct call *call, size_t index)
+{
+	uint64_t result = ((const uint64_t *)call->results)[index];
+
+	if (result == UNWRITTEN)
+		site_violation(origin->site, "unwritten-result",
+			       "A %s %s on %zu of uint64 completed before its result was written.",
+			       reference_call_name(call->kind), reference_op_name(call->op),
+			       call->count);
+	return result;
+}

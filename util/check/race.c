@@ -1,0 +1,357 @@
+/* The tests that record a history and check it. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/check/site.h"
+#include "util/common/clock.h"
+#include "util/common/fatal.h"
+#include "util/common/median.h"
+#include "util/common/random.h"
+#include "util/consistency/report.h"
+#include "util/consistency/workload.h"
+
+enum {
+	/* Over all origins, so that a fast provider or a long run cannot exhaust memory. */
+	OPERATIONS_MAX = 10 * 1000 * 1000,
+	DUELS_MAX = 100 * 1000,
+};
+
+static const struct {
+	enum call_class call;
+	int op;
+} kinds[KIND_END] = {
+	[KIND_READ] = {CALL_FETCH, FI_ATOMIC_READ},  [KIND_FETCH_ADD] = {CALL_FETCH, FI_SUM},
+	[KIND_SWAP] = {CALL_FETCH, FI_ATOMIC_WRITE}, [KIND_COMPARE_SWAP] = {CALL_COMPARE, FI_CSWAP},
+	[KIND_FETCH_MAX] = {CALL_FETCH, FI_MAX},     [KIND_SUM] = {CALL_PLAIN, FI_SUM},
+};
+
+struct racer {
+	struct origin *origin;
+	size_t window;
+	struct workload workload;
+	struct request requests[WINDOW];
+	pthread_t thread;
+};
+
+/* The last is for the target's C11 atomics. */
+static struct racer racers[THREADS_MAX + 1];
+
+static bool is_ordered(const struct site *site)
+{
+	for (size_t i = 0; i < ORDER_COUNT; i++)
+		if (!site->orders[i] || site->order_sizes[i] <= VECTOR_MAX * sizeof(uint64_t))
+			return false;
+	return true;
+}
+
+static size_t limit_of(struct origin *origin, enum operation_kind kind)
+{
+	return origin_limit(origin, kinds[kind].call, FI_UINT64, kinds[kind].op);
+}
+
+/* Leaves out what the provider lacks, and skips the test if that leaves nothing of its point. */
+static void fit_to_provider(struct origin *origin, struct workload *workload)
+{
+	static const unsigned int users[KIND_END] = {
+		[KIND_READ] = USE_READS,
+		[KIND_FETCH_ADD] = USE_FETCH_ADD | USE_MIXED,
+		[KIND_SWAP] = USE_SWAP | USE_MIXED,
+		[KIND_COMPARE_SWAP] = USE_COMPARE_SWAP | USE_MIXED,
+		[KIND_FETCH_MAX] = USE_MIXED,
+		[KIND_SUM] = USE_SUM,
+	};
+	unsigned int asked = workload->ingredients;
+
+	workload->vector_limit = VECTOR_MAX;
+	for (enum operation_kind kind = 0; kind < KIND_END; kind++) {
+		size_t limit = limit_of(origin, kind);
+
+		if (!limit)
+			workload->ingredients &= ~users[kind];
+		else if ((users[kind] & asked & (USE_READS | USE_FETCH_ADD | USE_SUM)) &&
+			 limit < workload->vector_limit)
+			workload->vector_limit = (unsigned int)limit;
+	}
+	if (!(workload->ingredients & ~(USE_READS | USE_VECTORS)))
+		site_skip(origin->site, "its operations on uint64 are not offered");
+	if (asked == (USE_FETCH_ADD | USE_SUM) && origin->site->test->run == test_race)
+		origin_require(origin, CALL_PLAIN, FI_SUM);
+	if ((asked & USE_VECTORS) && !origin->site->test->needs.domains &&
+	    workload->vector_limit == 1)
+		site_skip(origin->site, "a call may have only one element");
+}
+
+static struct racer *racer_new(struct site *site, size_t index, unsigned int number)
+{
+	racers[index].workload = (struct workload){
+		.origin = number,
+		.ingredients = site->test->variant,
+		.seed = random_scramble(site->options->plan.seed + number),
+		.capacity = OPERATIONS_MAX / (site->total_origins + (site->test->run == test_host)),
+	};
+	return &racers[index];
+}
+
+static void begin(struct site *site)
+{
+	if (!site->team.rank)
+		workload_initial_values((uint64_t *)site->memory);
+	for (size_t i = 0; i < site->origin_count; i++) {
+		struct racer *racer = racer_new(site, i, site->origins[i].number);
+
+		racer->origin = &site->origins[i];
+		racer->window = site->test->needs.solo ? 1 : WINDOW;
+		if (site->test->variant)
+			fit_to_provider(racer->origin, &racer->workload);
+	}
+	team_barrier(&site->team);
+}
+
+static void post(struct racer *racer, size_t slot)
+{
+	const struct request *request = &racer->requests[slot];
+	struct call *call =
+		origin_prepare(racer->origin, slot, kinds[request->kind].call,
+			       kinds[request->kind].op, request->element, request->count);
+
+	memcpy(call->operands, request->operands, request->count * sizeof(uint64_t));
+	memcpy(call->compares, &request->compare, sizeof(request->compare));
+	origin_post(racer->origin, call);
+}
+
+static void retire(struct racer *racer, size_t slot)
+{
+	struct request *request = &racer->requests[slot];
+	struct call *call = &racer->origin->calls[slot];
+	struct verdict verdict;
+
+	verdict.evidence[0] = '\0';
+	origin_await(racer->origin, call);
+	memcpy(request->results, call->results, request->count * sizeof(uint64_t));
+	if (!workload_finish(&racer->workload, request, &verdict)) {
+		verdict.races = false;
+		verdict.operations = racer->workload.count;
+		verdict.contention = 0;
+		site_conclude(racer->origin->site, &verdict);
+	}
+}
+
+/* Calls are retired oldest first, so `settled` is simply the next one to retire. */
+static void *race(void *argument)
+{
+	struct racer *racer = argument;
+	int64_t end = clock_now() + racer->origin->site->options->plan.duration;
+	uint32_t posted = 0, settled = 0;
+
+	while (clock_now() < end) {
+		if (posted - settled == racer->window)
+			retire(racer, settled++ % racer->window);
+		if (!workload_next(&racer->workload, settled,
+				   &racer->requests[posted % racer->window]))
+			break;
+		post(racer, posted++ % racer->window);
+	}
+	while (settled < posted)
+		retire(racer, settled++ % racer->window);
+	origin_linger(racer->origin);
+	return NULL;
+}
+
+static void run_racers(struct site *site)
+{
+	for (size_t i = 1; i < site->origin_count; i++)
+		if (pthread_create(&racers[i].thread, NULL, race, &racers[i]))
+			site_skip(site, "cannot start a thread");
+	if (site->origin_count)
+		race(&racers[0]);
+	for (size_t i = 1; i < site->origin_count; i++)
+		pthread_join(racers[i].thread, NULL);
+}
+
+static size_t count_recorded(size_t racer_count)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < racer_count; i++)
+		count += racers[i].workload.count;
+	return count;
+}
+
+static void send_records(struct site *site)
+{
+	uint64_t count = count_recorded(site->origin_count);
+
+	team_send(&site->team, 0, &count, sizeof(count));
+	for (size_t i = 0; i < site->origin_count; i++)
+		team_send(&site->team, 0, racers[i].workload.operations,
+			  racers[i].workload.count * sizeof(struct operation));
+}
+
+/* The target's own racer, if any, has the highest origin number. */
+static void gather_records(struct site *site, const struct workload *own, struct history *history)
+{
+	size_t used = 0;
+
+	workload_open_history(history, (uint64_t *)site->memory, OPERATIONS_MAX);
+	for (unsigned int rank = 1; rank < site->team.size; rank++) {
+		uint64_t count;
+
+		team_receive(&site->team, rank, &count, sizeof(count));
+		if (count > OPERATIONS_MAX - own->count - used)
+			site_violation(site, "stray-write",
+				       "Rank %u's record of calls was overwritten.", rank);
+		team_receive(&site->team, rank, history->operations + used,
+			     count * sizeof(struct operation));
+		used += count;
+	}
+	if (own->count)
+		memcpy(history->operations + used, own->operations,
+		       own->count * sizeof(struct operation));
+	history->header.operation_count = used + own->count;
+}
+
+static void judge(struct site *site, const struct workload *own)
+{
+	const struct options *options = site->options;
+	struct history history = {
+		.header = {.seed = options->plan.seed, .ordered = is_ordered(site)}};
+
+	site_announce(site, "checking the history");
+	if (site->team.rank) {
+		send_records(site);
+		return;
+	}
+	gather_records(site, own, &history);
+	report_judge(&history, options->provider, site->test->name, options->save_folder,
+		     &site->verdict);
+	history_free(&history);
+}
+
+void test_race(struct site *site)
+{
+	begin(site);
+	run_racers(site);
+	team_barrier(&site->team);
+	judge(site, &racers[0].workload);
+}
+
+void test_once(struct site *site)
+{
+	test_race(site);
+	site->verdict.races = false;
+	if (site->verdict.outcome == OUTCOME_INCONCLUSIVE)
+		verdict_say(&site->verdict, OUTCOME_PASS, "%s", "");
+}
+
+/* It paces itself, so that its share of the record lasts as long as the origins' calls do. */
+static void *add_with_c11(void *argument)
+{
+	struct site *site = argument;
+	struct workload *workload = &racers[THREADS_MAX].workload;
+	int64_t start = clock_now(), duration = site->options->plan.duration, elapsed;
+	struct verdict verdict = {0};
+	struct request request;
+
+	while ((elapsed = clock_now() - start) < duration) {
+		if ((double)workload->count >
+		    (double)workload->capacity * (double)elapsed / (double)duration)
+			continue;
+		if (!workload_next(workload, workload->next_sequence, &request))
+			break;
+		request.results[0] = atomic_fetch_add(
+			(_Atomic uint64_t *)site->memory + request.element, request.operands[0]);
+		workload_finish(workload, &request, &verdict);
+	}
+	return NULL;
+}
+
+void test_host(struct site *site)
+{
+	struct racer *host = racer_new(site, THREADS_MAX, site->total_origins);
+
+	begin(site);
+	if (!site->team.rank && pthread_create(&host->thread, NULL, add_with_c11, site))
+		site_skip(site, "cannot start a thread");
+	run_racers(site);
+	team_barrier(&site->team);
+	if (!site->team.rank)
+		pthread_join(host->thread, NULL);
+	judge(site, &host->workload);
+}
+
+static void call_on_duel_element(struct racer *racer, enum operation_kind kind)
+{
+	racer->requests[0] = (struct request){
+		.kind = kind, .element = COMPARED_ELEMENT, .count = 1, .stride = 1};
+	if (!workload_start(&racer->workload, racer->workload.next_sequence, &racer->requests[0]))
+		site_skip(racer->origin->site, "too many origins");
+}
+
+/* Returns how late this origin started, in nanoseconds. */
+static int64_t duel(struct racer *racer, struct harmony *harmony, enum operation_kind look)
+{
+	int64_t deadline, lateness;
+
+	call_on_duel_element(racer, look);
+	post(racer, 0);
+	retire(racer, 0);
+
+	call_on_duel_element(racer, KIND_COMPARE_SWAP);
+	deadline = harmony_agree(harmony);
+	harmony_wait(harmony, deadline);
+	lateness = clock_now() - deadline;
+	post(racer, 0);
+	retire(racer, 0);
+	return lateness;
+}
+
+/* Returns the time between the first origin's start and the last's, in microseconds. */
+static double referee(struct site *site, struct harmony *harmony)
+{
+	int64_t first = INT64_MAX, last = 0;
+
+	harmony_agree(harmony);
+	for (unsigned int rank = 1; rank < site->team.size; rank++) {
+		int64_t lateness;
+
+		team_receive(&site->team, rank, &lateness, sizeof(lateness));
+		first = lateness < first ? lateness : first;
+		last = lateness > last ? lateness : last;
+	}
+	return (double)(last - first) / MICROSECOND;
+}
+
+void test_duel(struct site *site)
+{
+	double *skews = allocate(DUELS_MAX, sizeof(*skews));
+	enum operation_kind look = KIND_READ;
+	struct harmony harmony;
+	size_t rounds = 0;
+	int64_t end;
+
+	if (site->origin_count) {
+		origin_require(&site->origins[0], CALL_COMPARE, FI_CSWAP);
+		look = limit_of(&site->origins[0], KIND_READ) ? KIND_READ : KIND_COMPARE_SWAP;
+	}
+	begin(site);
+	team_start_harmony(&site->team, &harmony);
+	end = clock_now() + site->options->plan.duration;
+
+	for (bool going = true; going; rounds++) {
+		int64_t lateness = site->team.rank ? duel(&racers[0], &harmony, look) : 0;
+
+		if (site->team.rank)
+			team_send(&site->team, 0, &lateness, sizeof(lateness));
+		else
+			skews[rounds] = referee(site, &harmony);
+		going = clock_now() < end && rounds + 1 < DUELS_MAX / site->total_origins;
+		team_broadcast(&site->team, &going, sizeof(going));
+	}
+	judge(site, &racers[0].workload);
+	if (!site->team.rank && site->verdict.outcome == OUTCOME_PASS)
+		verdict_say(&site->verdict, OUTCOME_PASS, "%zu starts, median skew %.2f us", rounds,
+			    median(skews, rounds));
+	free(skews);
+}

@@ -1,0 +1,157 @@
+/* One rank's part in one test. Rank 0 is the target, and the others are origins. */
+#ifndef UTIL_CHECK_SITE_H
+#define UTIL_CHECK_SITE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "util/check/check.h"
+#include "util/common/reference.h"
+#include "util/common/station.h"
+#include "util/common/team.h"
+
+enum {
+	/* The target registers this much, and has as much unregistered memory on each side. */
+	MEMORY_SIZE = 256 * 1024,
+	/* The most calls in flight from one origin, and the most bytes in each. */
+	WINDOW = 16,
+	CALL_SIZE = 128 * 1024,
+	ACTIVITY_SIZE = 128,
+};
+
+enum call_state {
+	CALL_IDLE,
+	CALL_IN_FLIGHT,
+};
+
+/* Set the fields from `kind` to `flags`, fill the buffers, and post it. */
+struct call {
+	struct fi_context2 context;
+	enum call_state state;
+	enum call_class kind;
+	int datatype;
+	int op;
+	size_t count;
+	size_t offset;
+	uint64_t flags;
+	/* A positive FI_E* number once it has failed. */
+	int error;
+	void *operands;
+	void *compares;
+	void *results;
+};
+
+/* Where origins send their calls. */
+struct doorway {
+	struct station_name name;
+	struct remote_memory memory;
+	/* The same memory, registered only for reading. */
+	struct remote_memory read_only;
+};
+
+struct origin {
+	struct site *site;
+	/* From 0, over all ranks and threads. */
+	unsigned int number;
+	struct station *station;
+	struct station own_station;
+	fi_addr_t target;
+	struct doorway doorway;
+	struct registration registration;
+	struct call calls[WINDOW];
+	/* Failed calls are expected, and left to the test. */
+	bool expects_errors;
+	/* When something last completed. */
+	int64_t heard;
+};
+
+struct target {
+	struct site *site;
+	struct station station;
+	struct registration memory;
+	struct registration read_only;
+	pthread_t thread;
+};
+
+struct site {
+	const struct options *options;
+	const struct test *test;
+	struct team team;
+	int supervisor;
+	/* Shared with the supervisor, which quotes it if this process crashes or hangs. */
+	char *activity;
+
+	/* At rank 0. The first target is driven by this thread's waits, and the rest by their own.
+	 */
+	uint8_t *memory;
+	struct target targets[TARGETS_MAX];
+	size_t target_count;
+	atomic_bool stopping;
+
+	struct origin origins[THREADS_MAX];
+	size_t origin_count;
+	/* Over all ranks. */
+	unsigned int total_origins;
+
+	/* What the target's endpoint advertises, and which orders every endpoint was granted. */
+	enum fi_progress progress;
+	bool orders[ORDER_COUNT];
+	size_t order_sizes[ORDER_COUNT];
+	/* Rank 0's is reported if no rank concludes otherwise. */
+	struct verdict verdict;
+};
+
+/* Runs one test as one rank, and tells the supervisor how it went. */
+_Noreturn void site_main(const struct options *options, const struct test *test, struct team team,
+			 int supervisor, char *activity);
+
+/* These end the test, from any rank or thread. */
+_Noreturn void site_conclude(struct site *site, const struct verdict *verdict);
+_Noreturn void site_skip(struct site *site, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+_Noreturn void site_violation(struct site *site, const char *diagnosis, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+void site_announce(struct site *site, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Skips the test if `ret` is the error of one of the station's functions. */
+void site_require(struct site *site, const struct station *station, int ret);
+
+/* Lets the first target make progress. */
+void site_serve(struct site *site);
+
+/* Collective: adds up a count at rank 0. */
+uint64_t site_total(struct site *site, uint64_t count);
+
+/* setup.c. Both are collective. */
+void site_open(struct site *site);
+void site_close(struct site *site);
+
+/* origin.c */
+
+/* The most elements that one call may have, or 0 if the provider does not offer it. */
+size_t origin_limit(struct origin *origin, enum call_class kind, int datatype, int op);
+
+/* The same for 64-bit integers, but it skips the test in place of returning 0. */
+size_t origin_require(struct origin *origin, enum call_class kind, int op);
+
+/* Describes a call on 64-bit integers, and marks its results as unwritten. */
+struct call *origin_prepare(struct origin *origin, size_t slot, enum call_class kind, int op,
+			    size_t first_word, size_t count);
+
+void origin_post(struct origin *origin, struct call *call);
+void origin_inject(struct origin *origin, const struct call *call);
+
+/* Completes some calls. Ends the test if one fails, completes twice, or takes too long. */
+void origin_poll(struct origin *origin);
+void origin_await(struct origin *origin, struct call *call);
+void origin_run(struct origin *origin, struct call *call);
+
+/* Polls a while longer, in case the provider has a completion too many. */
+void origin_linger(struct origin *origin);
+
+/* The first result of a completed call. Ends the test if it was never written. */
+uint64_t origin_result(struct origin *origin, const struct call *call, size_t index);
+
+#endif
