@@ -38,11 +38,17 @@ UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c))
 CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c))
 COMMANDS := $(BUILD)/bin/fi_ratchet_bench $(BUILD)/bin/fi_ratchet_check
 
+# The checker for MPI stacks is built only where there is an MPI compiler.
+MPICC ?= mpicc
+MPI_CHECK := $(BUILD)/bin/fi_ratchet_check_mpi
+MPI_CHECK_SOURCES := $(wildcard util/check_mpi/*.c util/consistency/*.c) \
+	util/common/fatal.c util/common/text.c
+
 .PHONY: all clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(PROVIDER) $(COMMANDS)
+all: $(PROVIDER) $(COMMANDS) $(if $(shell command -v $(firstword $(MPICC))),$(MPI_CHECK))
 
 # nodelete: libfabric unloads providers at exit, when an unclosed endpoint's thread may still run.
 $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
@@ -56,6 +62,10 @@ $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONS
 $(COMMANDS): $(UTIL_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm
+
+$(MPI_CHECK): $(MPI_CHECK_SOURCES) $(wildcard util/*/*.h) Makefile
+	@mkdir -p $(@D)
+	$(MPICC) $(LANGUAGE) -pthread $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(MPI_CHECK_SOURCES)
 
 $(KERNEL_OBJECTS): $(BUILD)/obj/atomics/kernels-%.o: atomics/kernels.c Makefile
 	@mkdir -p $(@D)

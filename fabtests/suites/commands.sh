@@ -3,19 +3,6 @@
 
 bench=$build/bin/fi_ratchet_bench
 
-# exits_with STATUS TEXT COMMAND...: the command ends with that status and prints that text.
-exits_with() {
-	within 120 "${@:3}"
-	(($? == $1)) && grep -qF -- "$2" "$output"
-}
-
-# prints_json FILTER COMMAND...: the command's standard output is JSON for which the filter holds.
-prints_json() {
-	timeout 120 "${@:2}" 2>"$output" >"$scratch/json"
-	cat "$scratch/json" >>"$output"
-	[[ -s $scratch/json ]] && jq --exit-status "$1" "$scratch/json" >/dev/null
-}
-
 exports_only_the_entry_point() {
 	within 10 nm --dynamic --defined-only --just-symbols "$build/lib/libratchet-fi.so" &&
 		[[ $(<"$output") == fi_prov_ini ]]

@@ -1,16 +1,6 @@
 # MPI programs on each library, rail and layout. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-# total KEY: the sum of the values that the job printed under that key.
-total() {
-	grep -o "\b$1=[0-9]*" "$output" | awk -F = '{ sum += $2 } END { print sum + 0 }'
-}
-
-# holds EXPRESSION: an arithmetic test that says what it was when it fails.
-holds() {
-	(($1)) || { echo "expected $1" >>"$output" && false; }
-}
-
 # run_case EXPECTATION HOSTS RANKS_PER_HOST CASE [WINDOW_INFO]...
 # The program checks its own results, and the expectation what the provider did:
 #   exact  it applied each contiguous element, and nothing else

@@ -76,9 +76,17 @@ struct result {
 void contest_run(const struct options *options, const struct bench_case *bench_case,
 		 struct result results[]);
 
+/* Medians, in microseconds. */
+struct skews {
+	double harmonized;
+	double barrier;
+};
+
+bool skew_measure(struct skews *skews);
+
 void report_begin(const struct options *options);
 void report_case(const struct options *options, const struct bench_case *bench_case,
 		 const struct result results[], bool first);
-void report_end(const struct options *options);
+void report_end(const struct options *options, const struct skews *skews);
 
 #endif

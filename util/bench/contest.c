@@ -58,12 +58,16 @@ static void tell_both(struct pair *pair)
 static void start_pair(struct pair *pair, const struct options *options,
 		       const struct contender *contender, const struct bench_case *bench_case)
 {
+	struct team teams[ROLE_COUNT];
+
+	team_make_local(teams, ROLE_COUNT);
 	for (enum role role = 0; role < ROLE_COUNT; role++) {
 		pair->workers[role] = child_start();
 		if (!pair->workers[role].pid)
-			worker_main(options, contender, bench_case, role,
+			worker_main(options, contender, bench_case, teams[role],
 				    pair->workers[role].socket);
 	}
+	team_close_others(teams, ROLE_COUNT, ROLE_COUNT);
 }
 
 static void finish_pair(struct pair *pair, int64_t grace)

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "util/bench/bench.h"
 #include "util/common/clock.h"
@@ -70,23 +69,6 @@ static void add_contender(struct options *options, char *argument)
 	options->contender_count++;
 }
 
-static void choose_cases(char *list, bool chosen[CASE_COUNT])
-{
-	char *name = text_next_item(&list);
-
-	if (!name)
-		fatal(EXIT_MISUSE, "-t needs a case's name; --help lists them");
-	for (; name; name = text_next_item(&list)) {
-		size_t i = 0;
-
-		while (i < CASE_COUNT && strcasecmp(cases[i].name, name) != 0)
-			i++;
-		if (i == CASE_COUNT)
-			fatal(EXIT_MISUSE, "there is no case \"%.40s\"; --help lists them", name);
-		chosen[i] = true;
-	}
-}
-
 static void parse(int argc, char **argv, struct options *options, bool chosen[CASE_COUNT])
 {
 	static const struct option names[] = {
@@ -104,7 +86,7 @@ static void parse(int argc, char **argv, struct options *options, bool chosen[CA
 			add_contender(options, optarg);
 			break;
 		case 't':
-			choose_cases(optarg, chosen);
+			text_choose(optarg, "case", cases, sizeof(*cases), CASE_COUNT, chosen);
 			break;
 		case 'r':
 			options->rounds = parse_number("--rounds", optarg, 1, ROUNDS_MAX);
@@ -144,6 +126,7 @@ int main(int argc, char **argv)
 	static struct result results[CONTENDERS_MAX];
 	bool chosen[CASE_COUNT] = {false}, seen[OUTCOME_FAILED + 1] = {false};
 	bool all, first = true;
+	struct skews skews;
 
 	parse(argc, argv, &options, chosen);
 	all = !memchr(chosen, true, sizeof(chosen));
@@ -158,7 +141,9 @@ int main(int argc, char **argv)
 		for (size_t j = 0; j < options.contender_count; j++)
 			seen[results[j].outcome] = true;
 	}
-	report_end(&options);
+	if (!skew_measure(&skews))
+		fatal(1, "could not measure the skew of starts");
+	report_end(&options, &skews);
 
 	if (seen[OUTCOME_FAILED])
 		return 1;

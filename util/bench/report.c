@@ -151,8 +151,12 @@ void report_case(const struct options *options, const struct bench_case *bench_c
 	fflush(stdout);
 }
 
-void report_end(const struct options *options)
+void report_end(const struct options *options, const struct skews *skews)
 {
 	if (options->json)
-		puts("\n]}");
+		printf("\n], \"start_skew_us\": %.3f, \"barrier_skew_us\": %.3f}\n",
+		       skews->harmonized, skews->barrier);
+	else
+		printf("\nRounds start harmonized. Median skew: %.3f us, and %.3f us after a plain barrier.\n",
+		       skews->harmonized, skews->barrier);
 }

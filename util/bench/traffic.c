@@ -238,7 +238,7 @@ void traffic_originate(struct worker *worker, struct note *note)
 	size_t stride = worker->bench_case->metric == METRIC_BANDWIDTH ? 1 : CLOCK_STRIDE;
 	int64_t start;
 
-	/* Untimed: the target may still be waking up. */
+	/* Untimed: the first operation may have to connect, or to wake something. */
 	operate(worker);
 	drain(worker);
 

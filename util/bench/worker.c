@@ -90,6 +90,11 @@ static bool meet_peer(struct worker *worker)
 	return true;
 }
 
+static void keep_polling(void *worker)
+{
+	traffic_poll(worker);
+}
+
 static bool run_round(struct worker *worker, enum role role)
 {
 	struct note note = {0};
@@ -97,6 +102,7 @@ static bool run_round(struct worker *worker, enum role role)
 
 	if (!socket_receive(worker->parent, &order, 1, NO_DEADLINE))
 		return false;
+	harmonize(&worker->harmony);
 	if (role == ROLE_ORIGIN)
 		traffic_originate(worker, &note);
 	else
@@ -110,11 +116,16 @@ static bool run_round(struct worker *worker, enum role role)
 }
 
 void worker_main(const struct options *options, const struct contender *contender,
-		 const struct bench_case *bench_case, enum role role, int parent)
+		 const struct bench_case *bench_case, struct team team, int parent)
 {
 	static struct worker worker;
+	enum role role = team.rank;
 
-	worker = (struct worker){.bench_case = bench_case, .options = options, .parent = parent};
+	worker = (struct worker){
+		.bench_case = bench_case, .options = options, .parent = parent, .team = team};
+	worker.team.idle = keep_polling;
+	worker.team.context = &worker;
+	team_start_harmony(&worker.team, &worker.harmony);
 	child_bind_processor(role);
 	open_station(&worker, contender);
 	register_memory(&worker);

@@ -4,7 +4,9 @@
 
 #include "util/bench/bench.h"
 #include "util/common/station.h"
+#include "util/common/team.h"
 
+/* These are also the ranks in the workers' team. */
 enum role {
 	ROLE_ORIGIN,
 	ROLE_TARGET,
@@ -31,6 +33,8 @@ struct worker {
 	const struct bench_case *bench_case;
 	const struct options *options;
 	int parent;
+	struct team team;
+	struct harmony harmony;
 	struct station station;
 	fi_addr_t peer;
 	struct remote_memory peer_memory;
@@ -59,7 +63,7 @@ struct worker {
  * start, takes both notes, and sends a byte to stop polling.
  */
 _Noreturn void worker_main(const struct options *options, const struct contender *contender,
-			   const struct bench_case *bench_case, enum role role, int parent);
+			   const struct bench_case *bench_case, struct team team, int parent);
 
 _Noreturn void worker_give_up(struct worker *worker, enum outcome outcome, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

@@ -56,23 +56,6 @@ static _Noreturn void print_usage(void)
 	exit(0);
 }
 
-static void choose_tests(char *list, bool chosen[TESTS_MAX])
-{
-	char *name = text_next_item(&list);
-
-	if (!name)
-		fatal(EXIT_MISUSE, "--tests needs a test's name; --help lists them");
-	for (; name; name = text_next_item(&list)) {
-		size_t i = 0;
-
-		while (i < test_count && strcasecmp(tests[i].name, name) != 0)
-			i++;
-		if (i == test_count)
-			fatal(EXIT_MISUSE, "there is no test \"%.40s\"; --help lists them", name);
-		chosen[i] = true;
-	}
-}
-
 static void choose_domains(char *list, struct options *options)
 {
 	for (char *name; (name = text_next_item(&list));) {
@@ -126,7 +109,7 @@ static void take_option(int letter, char *text, struct options *options)
 	else if (letter == 's')
 		options->source = text_trim(text);
 	else if (letter == 't')
-		choose_tests(text, options->chosen);
+		text_choose(text, "test", tests, sizeof(*tests), test_count, options->chosen);
 	else if ((letter == 'P' || letter == 'B') && parse_number("--port", text, 1, UINT16_MAX))
 		options->port = text_trim(text);
 	else if (letter == OPTION_SERVER)

@@ -4,6 +4,9 @@
 #include <ctype.h>
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
+
+#include "util/common/fatal.h"
 
 enum {
 	REPLACEMENT = 0xfffd
@@ -29,6 +32,27 @@ char *text_next_item(char **list)
 			return item;
 	}
 	return NULL;
+}
+
+void text_choose(char *list, const char *noun, const void *table, size_t entry_size, size_t count,
+		 bool chosen[])
+{
+	char *name = text_next_item(&list);
+
+	if (!name)
+		fatal(EXIT_MISUSE, "name at least one %s; --help lists them", noun);
+	for (; name; name = text_next_item(&list)) {
+		size_t i = 0;
+
+		while (i < count &&
+		       strcasecmp(*(const char *const *)((const char *)table + i * entry_size),
+				  name) != 0)
+			i++;
+		if (i == count)
+			fatal(EXIT_MISUSE, "there is no %s \"%.40s\"; --help lists them", noun,
+			      name);
+		chosen[i] = true;
+	}
 }
 
 /* Decodes one UTF-8 character and steps past it. */

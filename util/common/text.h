@@ -2,6 +2,7 @@
 #ifndef UTIL_COMMON_TEXT_H
 #define UTIL_COMMON_TEXT_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 /* Cuts the spaces off both ends, in place. */
@@ -9,6 +10,13 @@ char *text_trim(char *text);
 
 /* Returns the next non-empty item of a comma-separated list, trimmed, or NULL. Changes the list. */
 char *text_next_item(char **list);
+
+/*
+ * Marks the entries that a list names, in any case. Each entry of the table starts with its name.
+ * Ends the process if the list is empty or has another name; `noun` says what they are.
+ */
+void text_choose(char *list, const char *noun, const void *table, size_t entry_size, size_t count,
+		 bool chosen[]);
 
 /* Writes a quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void text_write_json(FILE *file, const char *text);

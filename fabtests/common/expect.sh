@@ -1,0 +1,27 @@
+# What the suites expect of a command. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2034,SC2154
+
+# exits_with STATUS TEXT COMMAND...: the command ends with that status and prints that text.
+exits_with() {
+	within 120 "${@:3}"
+	(($? == $1)) && grep -qF -- "$2" "$output"
+}
+
+# prints_json FILTER COMMAND...: the command's standard output is JSON for which the filter holds.
+# Its exit status goes to $json_status.
+prints_json() {
+	timeout 120 "${@:2}" 2>"$output" >"$scratch/json"
+	json_status=$?
+	cat "$scratch/json" >>"$output"
+	[[ -s $scratch/json ]] && jq --exit-status "$1" "$scratch/json" >/dev/null
+}
+
+# total KEY: the sum of the values that the job printed under that key.
+total() {
+	grep -o "\b$1=[0-9]*" "$output" | awk -F = '{ sum += $2 } END { print sum + 0 }'
+}
+
+# holds EXPRESSION: an arithmetic test that says what it was when it fails.
+holds() {
+	(($1)) || { echo "expected $1" >>"$output" && false; }
+}

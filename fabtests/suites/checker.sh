@@ -1,0 +1,99 @@
+# The ways to run fi_ratchet_check, and what it writes. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+checker=$build/bin/fi_ratchet_check
+quick=(--duration 0.1 --seed 1)
+faulty=(env "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=local)
+
+a_saved_violation_is_found_again() {
+	local first
+
+	exits_with 1 lost-update "${faulty[@]}" FAULTY_MODE=non-atomic "$checker" -p faulty "${quick[@]}" \
+		-t swap --save "$scratch/saved" || return
+	first=$(grep '^    origin' "$output")
+	exits_with 1 "seed 1)" "$checker" --check "$scratch/saved/swap.history" &&
+		[[ -n $first && $first == "$(grep '^    origin' "$output")" ]]
+}
+
+a_damaged_history_is_refused() {
+	head -c 1000 "$scratch/saved/swap.history" >"$scratch/cut.history"
+	exits_with 2 "cut short" "$checker" --check "$scratch/cut.history" &&
+		exits_with 2 "not a history" "$checker" --check "$checker" &&
+		exits_with 2 "No such file" "$checker" --check "$scratch/absent"
+}
+
+junit_keeps_names_as_text() {
+	exits_with 77 "nothing ran" "$checker" -p $'<a&"b>\x01' -t once --junit "$scratch/report.xml" &&
+		within 10 xmllint --xpath 'string(//testcase[skipped]/@classname)' "$scratch/report.xml" &&
+		[[ $(<"$output") == $'<a&"b>\xef\xbf\xbd' ]]
+}
+
+junit_has_the_failure() {
+	exits_with 1 dropped "${faulty[@]}" FAULTY_MODE=dropped "$checker" -p faulty "${quick[@]}" \
+		-t once,bad-key --junit "$scratch/report.xml" &&
+		within 10 xmllint --xpath 'concat(/testsuite/@failures, //failure/@type)' "$scratch/report.xml" &&
+		[[ $(<"$output") == 1dropped ]]
+}
+
+# The copy has a path of its own, so its processes can be told from any others.
+a_stuck_provider_leaves_no_process() {
+	cp "$checker" "$scratch/copy" &&
+		exits_with 1 "had not ended" "${faulty[@]}" FAULTY_MODE=stuck "$scratch/copy" -p faulty \
+			"${quick[@]}" -t once --timeout 0.2 &&
+		! find /proc/[0-9]*/exe -lname "$scratch/copy" 2>/dev/null | grep .
+}
+
+# serves STATUS TEXT PROVIDER TESTS SETTING SETTING: a server, and a client for each setting.
+serves() {
+	local setting client clients=() status=0
+
+	for setting in "${@:5}"; do
+		timeout 60 "${faulty[@]}" FI_RATCHET_RAILS=local,tcp "$setting" "$checker" -p "$3" 127.0.0.1 2>/dev/null &
+		clients+=($!)
+	done
+	exits_with "$1" "$2" "${faulty[@]}" FI_RATCHET_RAILS=local,tcp FI_RATCHET_STATS=1 "$checker" -p "$3" --server \
+		-s 127.0.0.1 "${quick[@]}" -t "$4" || status=1
+	for client in "${clients[@]}"; do
+		wait "$client"
+		holds "$? == $1" || status=1
+	done
+	return $status
+}
+
+origins_on_different_rails_share_one_actor() {
+	serves 0 "consistent (4 passed" ratchet fetch-add,swap,vector,own FI_RATCHET_RAILS=local FI_RATCHET_RAILS=tcp &&
+		holds "$(total local_frames_received) > 0 && $(total tcp_frames_received) > 0"
+}
+
+runs_under() {
+	cd "$scratch" || return
+	exits_with 0 "consistent (2 passed" "$root/scripts/mpi-launch" "$1" 3 1 "$checker" -p ratchet \
+		-s 127.0.0.1 "${quick[@]}" -t once,swap "${@:2}" && ! compgen -G '.fi_ratchet_check*'
+}
+
+# srun only sets these variables and starts the processes.
+runs_with_slurm_variables() {
+	# shellcheck disable=SC2016
+	exits_with 0 "consistent (1 passed" env SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID=7 bash -c \
+		'for rank in 1 2; do SLURM_PROCID=$rank "$@" & done; SLURM_PROCID=0 "$@" && wait' - \
+		"$checker" -p ratchet "${quick[@]}" -t swap 127.0.0.1
+}
+
+check "a saved violation is found again" a_saved_violation_is_found_again
+check "a damaged history is refused" a_damaged_history_is_refused
+check "a history of format 1 opens" exits_with 1 "lost-update" "$checker" --check "$root/fabtests/data/format-1.history"
+check "JUnit keeps names as text" junit_keeps_names_as_text
+check "JUnit has the failure" junit_has_the_failure
+check "a stuck provider leaves no process" a_stuck_provider_leaves_no_process
+check "one origin is inconclusive" exits_with 77 "ratchet: inconclusive" "$checker" -p ratchet "${quick[@]}" -n 1 -t once,swap
+check "options ignore case and spaces" exits_with 0 "2 passed" "$checker" -p ' ratchet ' -e ' RDM' -t ' Once ,BAD-KEY,' -T '0.05 '
+check "connected endpoints" exits_with 0 "3 passed" "$checker" -p sockets -e msg -s 127.0.0.1 "${quick[@]}" -t once,fetch-add,own
+check "no provider is misuse" exits_with 2 "name a provider" "$checker"
+check "an unknown test is misuse" exits_with 2 'no test "nosuch"' "$checker" -p ratchet -t nosuch
+check "too many origins is misuse" exits_with 2 "from 1 to 63" "$checker" -p ratchet -n 64
+check "an unwritable report is misuse" exits_with 2 "cannot write" "$checker" -p ratchet --json "$scratch/no/such"
+check "a client without a server gives up" exits_with 2 "no server" "$checker" -p ratchet --timeout 0.1 127.0.0.1
+check "origins on different rails share one actor" origins_on_different_rails_share_one_actor
+check "a client's crash is the server's verdict" serves 1 "died of signal 11" faulty swap,bad-key FAULTY_MODE=crash FAULTY_MODE=none
+check "it runs under mpirun" runs_under openmpi4
+check "it runs with Slurm's variables" runs_with_slurm_variables

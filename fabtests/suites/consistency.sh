@@ -1,0 +1,94 @@
+# fi_ratchet_check: on seeded faults, on stock providers, and on Ratchet. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+checker=$build/bin/fi_ratchet_check
+quick=(--duration 0.15 --seed 1)
+
+# finds TEST DIAGNOSIS CONTROLS COMMAND...: that test fails with that diagnosis (a pattern) or
+# verdict, and none of the tests in the comma-separated CONTROLS fails.
+finds() {
+	prints_json "
+		(.tests[] | select(.test == \"$1\") | .diagnosis + \" \" + .verdict | test(\"^($2) | ($2)$\")) and
+		all(.tests[] | select(.test != \"$1\"); .verdict == \"pass\" or .verdict == \"inconclusive\")" \
+		"${@:4}" --tests "$1,$3" --json - && holds "$json_status == 1"
+}
+
+# is_consistent [SKIPPED] COMMAND...: nothing fails, and exactly those tests are skipped.
+is_consistent() {
+	prints_json ".conclusion == \"consistent\" and
+		([.tests[] | select(.verdict == \"skipped\") | .test] | join(\",\")) == \"$1\"" \
+		"${@:2}" --json - && holds "$json_status == 0"
+}
+
+faulty=(env "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=local)
+
+# Each line: the fault, the test that must find it, its diagnosis, and tests that must not.
+while read -r mode test diagnosis controls; do
+	check "the $mode fault is $diagnosis in $test" finds "$test" "$diagnosis" "$controls" \
+		"${faulty[@]}" "FAULTY_MODE=$mode" "$checker" -p faulty "${quick[@]}" --timeout 1
+done <<'TABLE'
+non-atomic fetch-add lost-update once
+non-atomic swap lost-update
+lock-per-rail rails lost-update fetch-add,vector
+lock-per-rail domains lost-update
+mixed-actors vector lost-update fetch-add,sum
+dropped once dropped
+replayed once replayed
+torn swap torn pairs
+reorder-rar order-rar reordered-rar order-raw,order-war,order-waw
+reorder-raw order-raw reordered-raw order-rar,order-war,order-waw
+reorder-war order-war reordered-war order-rar,order-raw,order-waw
+reorder-waw order-waw reordered-waw order-rar,order-raw,order-war
+reorder-waw fetch-add reordered
+ignore-fence fence fence-ignored order-waw
+early-completion visibility early-completion
+early-fetch once unwritten-result
+fetch-new pairs fetched-new
+fetch-new fetch-add fetched-new
+fetch-new swap fetched-new
+wide-write pairs wide-write once
+double-completion once extra-completion
+lost-completion once hang
+wrong-counter counters wrong-count once
+false-success bad-key false-success
+false-success bad-range false-success
+false-success bad-rights false-success
+no-progress progress no-progress
+crash once crash
+stuck once hang
+TABLE
+
+check "legal: reordering where no order was granted" is_consistent order-rar,order-raw,order-war,order-waw \
+	"${faulty[@]}" FAULTY_MODE=legal-unordered "$checker" -p faulty "${quick[@]}"
+check "legal: vectors applied an element at a time, backwards" is_consistent "" \
+	"${faulty[@]}" FAULTY_MODE=legal-split-vectors "$checker" -p faulty "${quick[@]}" -t pairs,vector,domains
+check "legal: one lock for all rails" is_consistent "" \
+	"${faulty[@]}" FAULTY_MODE=legal-one-lock "$checker" -p faulty "${quick[@]}" -t rails,domains,own
+
+atomicity=pairs,once,visibility,order-rar,order-raw,order-war,order-waw,fetch-add,swap,compare-swap,sum,mixed,vector,duel
+
+for libfabric in system 2.6; do
+	if ! use_libfabric $libfabric; then
+		lacks "consistency, libfabric $libfabric" "conda-forge's libfabric"
+		continue
+	fi
+	for rail in local tcp; do
+		check "Ratchet is consistent on libfabric $libfabric, $rail" is_consistent "" \
+			"${with_libfabric[@]}" FI_RATCHET_RAILS=$rail "$checker" -p ratchet "${quick[@]}" --threads 2
+	done
+	check "no false alarm on tcp;ofi_rxm, libfabric $libfabric" prints_json '.conclusion == "consistent"' \
+		"${with_libfabric[@]}" "$checker" -p 'tcp;ofi_rxm' "${quick[@]}" --tests $atomicity --json -
+done
+check "Ratchet is consistent under automatic progress, and with the host's own atomics" is_consistent "" \
+	"$checker" -p ratchet "${quick[@]}" --progress auto -t visibility,vector,own,rails,domains,host
+
+if fi_info --version | grep -q '^libfabric: 1\.17'; then
+	check "shm 1.17 has wrong sums" finds sum 'violation' fetch-add "$checker" -p shm "${quick[@]}"
+	check "rxd 1.17 completes a fetch early" finds once unwritten-result "" "$checker" -p 'udp;ofi_rxd' "${quick[@]}"
+else
+	skip "the faults of libfabric 1.17" "the system has another version"
+fi
+if use_libfabric 2.6; then
+	check "shm 2.6 reports success for a wrong key" finds bad-key false-success fetch-add \
+		"${with_libfabric[@]}" "$checker" -p shm "${quick[@]}"
+fi

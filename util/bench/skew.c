@@ -1,0 +1,70 @@
+/* How far apart two processes leave a barrier and a harmonized start, by this machine's one clock.
+ */
+#include <stdlib.h>
+
+#include "util/bench/bench.h"
+#include "util/common/child.h"
+#include "util/common/clock.h"
+#include "util/common/median.h"
+#include "util/common/team.h"
+
+enum {
+	STARTS = 5001
+};
+
+static void spin(void *unused)
+{
+	(void)unused;
+}
+
+/* At rank 0, returns the microseconds between this moment there and at rank 1. */
+static double skew_now(struct team *team)
+{
+	int64_t own = clock_now(), other = own;
+
+	if (team->rank)
+		team_send(team, 0, &own, sizeof(own));
+	else
+		team_receive(team, 1, &other, sizeof(other));
+	return (double)llabs(own - other) / MICROSECOND;
+}
+
+static _Noreturn void take_part(struct team *team, int parent)
+{
+	static double barriers[STARTS], starts[STARTS];
+	struct harmony harmony;
+	struct skews skews;
+
+	child_bind_processor(team->rank);
+	team->idle = spin;
+	team_start_harmony(team, &harmony);
+	for (size_t i = 0; i < STARTS; i++) {
+		team_barrier(team);
+		barriers[i] = skew_now(team);
+		harmonize(&harmony);
+		starts[i] = skew_now(team);
+	}
+	skews = (struct skews){median(starts, STARTS), median(barriers, STARTS)};
+	socket_send(parent, &skews, sizeof(skews));
+	exit(0);
+}
+
+bool skew_measure(struct skews *skews)
+{
+	struct child children[2];
+	struct team teams[2];
+	bool measured;
+
+	team_make_local(teams, 2);
+	for (unsigned int rank = 0; rank < 2; rank++) {
+		children[rank] = child_start();
+		if (!children[rank].pid)
+			take_part(&teams[rank], children[rank].socket);
+	}
+	team_close_others(teams, 2, 2);
+	measured = socket_receive(children[0].socket, skews, sizeof(*skews),
+				  clock_now() + 60 * SECOND);
+	for (unsigned int rank = 0; rank < 2; rank++)
+		child_finish(&children[rank], 0);
+	return measured;
+}
