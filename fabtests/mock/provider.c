@@ -216,7 +216,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 		info->domain_attr->data_progress = FI_PROGRESS_MANUAL;
 	ret = real_fabric.domain(fabric, info, domain, context);
 	info->domain_attr->data_progress = advertised;
-	if (ret)
+	if (ret || faulty_mode_is("no-progress"))
 		return ret;
 	domain_ops = real_domain = *(*domain)->ops;
 	domain_ops.av_open = open_av;

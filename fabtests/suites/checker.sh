@@ -38,7 +38,7 @@ junit_has_the_failure() {
 # The copy has a path of its own, so its processes can be told from any others.
 a_stuck_provider_leaves_no_process() {
 	cp "$checker" "$scratch/copy" &&
-		exits_with 1 "had not ended" "${faulty[@]}" FAULTY_MODE=stuck "$scratch/copy" -p faulty \
+		exits_with 1 "stood still" "${faulty[@]}" FAULTY_MODE=stuck "$scratch/copy" -p faulty \
 			"${quick[@]}" -t once --timeout 0.2 &&
 		! find /proc/[0-9]*/exe -lname "$scratch/copy" 2>/dev/null | grep .
 }

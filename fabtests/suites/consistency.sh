@@ -84,7 +84,7 @@ check "Ratchet is consistent under automatic progress, and with the host's own a
 
 if fi_info --version | grep -q '^libfabric: 1\.17'; then
 	check "shm 1.17 has wrong sums" finds sum 'violation' fetch-add "$checker" -p shm "${quick[@]}"
-	check "rxd 1.17 completes a fetch early" finds once unwritten-result "" "$checker" -p 'udp;ofi_rxd' "${quick[@]}"
+	check "rxd 1.17 completes a fetch early" finds fetch-add unwritten-result "" "$checker" -p 'udp;ofi_rxd' "${quick[@]}"
 else
 	skip "the faults of libfabric 1.17" "the system has another version"
 fi

@@ -117,17 +117,23 @@ static void invent_calls(struct trial *trial, uint64_t *seed)
 static void execute(struct trial *trial, uint64_t *seed)
 {
 	uint64_t values[ELEMENTS] = {100, token_make(TOKEN_NOBODY, 0), 0}, stale[ELEMENTS];
-	uint64_t odds = random_below(seed, 4) ? 40 : 6;
+	unsigned int left = (1U << trial->count) - 1;
 
 	memcpy(stale, values, sizeof(stale));
 	for (unsigned int i = 0; i < ELEMENTS; i++)
 		trial->elements[i] = (struct element){.initial = values[i], .model = i};
 
-	for (unsigned int left = (1U << trial->count) - 1; left;) {
+	/* Sometimes two calls do nothing but report each other's operands. */
+	if (trial->count > 1 && !random_below(seed, 20)) {
+		trial->calls[0].result = trial->calls[1].operand;
+		trial->calls[1].result = trial->calls[0].operand;
+		left &= ~3U;
+	}
+	while (left) {
 		size_t i = random_below(seed, 3) ? (size_t)__builtin_ctz(left)
 						 : random_below(seed, trial->count);
 		struct call *call = &trial->calls[i];
-		uint64_t *value = &values[call->element], fault = random_below(seed, odds),
+		uint64_t *value = &values[call->element], fault = random_below(seed, 40),
 			 before = *value;
 
 		if (!(left >> i & 1))
@@ -135,12 +141,12 @@ static void execute(struct trial *trial, uint64_t *seed)
 		left &= ~(1U << i);
 		call->compare = random_below(seed, 2) ? before : stale[call->element];
 		call->result = fault == 0 ? stale[call->element] : before;
-		*value = fault == 1 || fault == 5 ? before : apply(call, call->result);
+		*value = fault == 1 ? before : apply(call, call->result);
 		if (fault == 2)
 			*value = apply(call, *value);
 		if (fault == 3)
 			call->result = *value;
-		if (fault == 4 || fault == 5)
+		if (fault == 4)
 			call->result = trial->calls[random_below(seed, trial->count)].operand;
 		stale[call->element] = before;
 	}

@@ -122,12 +122,18 @@ void origin_inject(struct origin *origin, const struct call *call)
 			       fi_strerror((int)-ret));
 }
 
-static struct call *call_in_flight(struct origin *origin, const void *context)
+static struct call *call_in_flight(struct origin *origin, const void *context, int error)
 {
 	for (size_t i = 0; i < WINDOW; i++)
 		if (context == &origin->calls[i].context &&
 		    origin->calls[i].state == CALL_IN_FLIGHT)
 			return &origin->calls[i];
+	if (error)
+		site_violation(
+			origin->site, "stray-error",
+			"Origin %u got the error \"%s\" with %s, so it cannot tell which call failed.",
+			origin->number, fi_strerror(error),
+			context ? "the context of no call in flight" : "no context");
 	site_violation(origin->site, "extra-completion",
 		       "Origin %u got a completion for a call that was not in flight.",
 		       origin->number);
@@ -140,9 +146,10 @@ void origin_poll(struct origin *origin)
 	ssize_t count = fi_cq_read(origin->station->cq, entries, WINDOW);
 
 	if (count == -FI_EAVAIL && fi_cq_readerr(origin->station->cq, &error, 0) > 0)
-		fail(origin, call_in_flight(origin, error.op_context), error.err, "failed");
+		fail(origin, call_in_flight(origin, error.op_context, error.err), error.err,
+		     "failed");
 	for (ssize_t i = 0; i < count; i++)
-		call_in_flight(origin, entries[i].op_context)->state = CALL_IDLE;
+		call_in_flight(origin, entries[i].op_context, 0)->state = CALL_IDLE;
 	if (count > 0)
 		origin->heard = clock_now();
 }

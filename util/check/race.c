@@ -138,7 +138,10 @@ static void retire(struct racer *racer, size_t slot)
 	}
 }
 
-/* Calls are retired oldest first, so `settled` is simply the next one to retire. */
+/*
+ * Calls are retired oldest first, so `settled` is simply the next one to retire. Contexts
+ * rotate even with one call in flight, or a second completion would pass for the next call's.
+ */
 static void *race(void *argument)
 {
 	struct racer *racer = argument;
@@ -147,14 +150,13 @@ static void *race(void *argument)
 
 	while (clock_now() < end) {
 		if (posted - settled == racer->window)
-			retire(racer, settled++ % racer->window);
-		if (!workload_next(&racer->workload, settled,
-				   &racer->requests[posted % racer->window]))
+			retire(racer, settled++ % WINDOW);
+		if (!workload_next(&racer->workload, settled, &racer->requests[posted % WINDOW]))
 			break;
-		post(racer, posted++ % racer->window);
+		post(racer, posted++ % WINDOW);
 	}
 	while (settled < posted)
-		retire(racer, settled++ % racer->window);
+		retire(racer, settled++ % WINDOW);
 	origin_linger(racer->origin);
 	return NULL;
 }

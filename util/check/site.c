@@ -81,6 +81,7 @@ uint64_t site_total(struct site *site, uint64_t count)
 void site_main(const struct options *options, const struct test *test, struct team team,
 	       int supervisor, char *activity)
 {
+	static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGABRT};
 	static struct site site;
 
 	site.options = options;
@@ -92,6 +93,10 @@ void site_main(const struct options *options, const struct test *test, struct te
 	/* Whatever a provider prints must not end up inside a report on standard output. */
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	signal(SIGPIPE, SIG_IGN);
+
+	/* Some of libfabric's dependencies catch these, leave a file behind and hide the cause. */
+	for (size_t i = 0; i < sizeof(faults) / sizeof(faults[0]); i++)
+		signal(faults[i], SIG_DFL);
 
 	site_announce(&site, "opening endpoints");
 	site_open(&site);

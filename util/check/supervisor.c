@@ -96,24 +96,38 @@ static unsigned int first_to_speak(const int sockets[], unsigned int count, int6
 /* A rank that polls in vain reports that itself, so this limit is for one stuck inside a call. */
 static int64_t time_limit(const struct plan *plan)
 {
-	return 4 * plan->duration + 4 * plan->timeout + plan->ranks * plan->threads * SECOND / 4;
+	return 2 * plan->duration + 2 * plan->timeout + plan->ranks * plan->threads * SECOND / 4;
 }
 
 static void declare_hang(const struct worker workers[], unsigned int count, int64_t limit,
 			 struct verdict *verdict)
 {
-	verdict_say(verdict, OUTCOME_HANG, "The test had not ended after %.3g s.",
+	verdict_say(verdict, OUTCOME_HANG, "The test stood still for %.3g s.",
 		    (double)limit / SECOND);
 	for (unsigned int i = 0; i < count; i++)
 		verdict_add_evidence(verdict, "rank %u was %.*s", workers[i].rank, ACTIVITY_SIZE,
 				     workers[i].activity);
 }
 
+/* A test that is only slow goes on announcing what it does, and gets more time. */
+static unsigned int await_word(const struct worker *target, const int sockets[], unsigned int count,
+			       int64_t limit)
+{
+	char before[ACTIVITY_SIZE];
+	unsigned int speaker;
+
+	do {
+		memcpy(before, target->activity, sizeof(before));
+		speaker = first_to_speak(sockets, count, clock_now() + limit);
+	} while (speaker == count && memcmp(before, target->activity, sizeof(before)) != 0);
+	return speaker;
+}
+
 void supervise_test(const struct options *options, struct network *network, size_t test,
 		    struct verdict *verdict)
 {
 	unsigned int ranks = options->plan.ranks, local = network ? 1 : ranks, speaker;
-	int64_t limit = time_limit(&options->plan), deadline;
+	int64_t limit = time_limit(&options->plan);
 	struct worker workers[TEAM_MAX];
 	struct team teams[TEAM_MAX];
 	int sockets[TEAM_MAX];
@@ -129,10 +143,9 @@ void supervise_test(const struct options *options, struct network *network, size
 		sockets[i] = i < local ? workers[i].child.socket : network->clients[i];
 
 	*verdict = (struct verdict){0};
-	deadline = clock_now() + limit;
-	speaker = first_to_speak(sockets, ranks, deadline);
+	speaker = await_word(&workers[0], sockets, ranks, limit);
 	if (speaker < local)
-		hear_worker(&workers[speaker], deadline + SECOND, verdict);
+		hear_worker(&workers[speaker], clock_now() + SECOND, verdict);
 	else if (speaker < ranks)
 		network_hear_client(network, speaker, verdict);
 	else

@@ -197,6 +197,23 @@ static bool chains_are_whole(struct check *check, uint64_t *contention)
 	return true;
 }
 
+/* A read or a miss has raced if it came between two updates of another origin. */
+static uint64_t count_racing_reads(const struct check *check)
+{
+	uint64_t count = 0;
+
+	for (uint32_t i = 0; i < check->count; i++) {
+		uint32_t source = check->source[i];
+
+		count += !is_update(&check->operations[i]) && source < check->count &&
+			 check->operations[source].origin != check->operations[i].origin &&
+			 check->successor[source] != NOBODY &&
+			 check->operations[check->successor[source]].origin !=
+				 check->operations[i].origin;
+	}
+	return count;
+}
+
 static uint32_t place_of(const struct check *check, uint32_t index)
 {
 	return is_update(&check->operations[index]) ? check->place[index]
@@ -278,7 +295,7 @@ void history_check(const struct history *history, struct verdict *verdict)
 	    link_updates(&check) && chains_are_whole(&check, &contention) &&
 	    keeps_order(&check, latest))
 		tallies_add_up(&check);
-	verdict_weigh_contention(verdict, contention);
+	verdict_weigh_contention(verdict, contention + count_racing_reads(&check));
 
 	free(check.source);
 	free(check.successor);
