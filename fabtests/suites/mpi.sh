@@ -55,6 +55,27 @@ check_open_mpi() {
 	done
 }
 
+# judges HOSTS RANKS_PER_HOST [OPTION]...: the MPI checker passes every test, with the provider's help.
+judges() {
+	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rails exits_with 0 " 0 failed, " "$root/scripts/mpi-launch" "$library" \
+		"$1" "$2" "$scratch/$library/bin/fi_ratchet_check_mpi" --duration 0.05 --seed 1 "${@:3}" &&
+		holds "$(total atomics_cpu) > 0"
+}
+
+check_stack() {
+	local name="$library, $rail: fi_ratchet_check_mpi"
+
+	case $library in
+	mpich)
+		FI_RATCHET_PROFILE=mpich check "$name" judges 3 1
+		FI_RATCHET_PROFILE=mpich check "$name, 2 hosts of 2" judges 2 2 --info disable_shm_accumulate=true
+		;;
+	openmpi5) check "$name" judges 3 1 ;;
+	# Its osc/rdma gets strided get-accumulates wrong and hangs in dynamic windows, on any provider.
+	openmpi4) check "$name" judges 3 1 -t allocate-lock-all,allocate-lock,create-fence,unordered,same-op ;;
+	esac
+}
+
 for library in mpich openmpi5 openmpi4; do
 	program=$scratch/cases-$library
 	within 120 "$root/scripts/mpi-compile" $library -O2 -Wall -Wextra -Werror -I"$root" \
@@ -65,8 +86,11 @@ for library in mpich openmpi5 openmpi4; do
 	*) fail "$library: compiling" && continue ;;
 	esac
 	# Open MPI takes only a provider that can reach other nodes, so local is not alone.
+	check "$library: building fi_ratchet_check_mpi" within 120 env -u MAKEFLAGS make -C "$root" BUILD="$scratch/$library" \
+		MPICC="scripts/mpi-compile $library" WERROR=-Werror "$scratch/$library/bin/fi_ratchet_check_mpi"
 	for rails in local,tcp tcp; do
 		rail=${rails%%,*}
 		if [[ $library == mpich ]]; then check_mpich; else check_open_mpi; fi
+		check_stack
 	done
 done

@@ -131,7 +131,7 @@ static struct call *call_in_flight(struct origin *origin, const void *context, i
 	if (error)
 		site_violation(
 			origin->site, "stray-error",
-			"Origin %u got the error \"%s\" with %s, so it cannot tell which call failed.",
+			"Origin %u got an entry that is no call's completion: the error \"%s\" with %s.",
 			origin->number, fi_strerror(error),
 			context ? "the context of no call in flight" : "no context");
 	site_violation(origin->site, "extra-completion",

@@ -55,6 +55,7 @@ static void open_window(struct race *race)
 	workload_initial_values(race->memory);
 	MPI_Win_unlock(race->job->rank, race->window);
 	MPI_Bcast(&race->base, 1, MPI_AINT, 0, MPI_COMM_WORLD);
+	MPI_Barrier(MPI_COMM_WORLD);
 }
 
 static void close_window(struct race *race, uint64_t finals[ELEMENT_COUNT])
