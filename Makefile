@@ -17,7 +17,7 @@ LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
 KERNEL_FLAGS := -O3 -fwrapv -ffp-contract=off -fno-trapping-math
 KERNEL_SETS := portable
 ifneq ($(filter x86_64-%,$(MACHINE)),)
-LANGUAGE += -mcx16
+LANGUAGE += -mcx16 -mprfchw
 KERNEL_SETS += avx2 avx512
 endif
 KERNEL_FLAGS_avx2 := -mavx2

@@ -91,6 +91,12 @@ static inline size_t rt_ring_room(struct rt_ring_writer *writer)
 	return (size_t)lines * RT_RING_LINE - RT_RING_ENTRY_HEADER;
 }
 
+/* Starts to fetch the next entry's line, so that its journey overlaps the making of the entry. */
+static inline void rt_ring_prepare(struct rt_ring_writer *writer)
+{
+	__builtin_prefetch(rt_ring_line_at(writer->ring, writer->position), 1);
+}
+
 /*
  * Adds an entry that fits, from a buffer of at least a line. Returns true if the reader is parked
  * and must now be told. The entry is copied, not built in place: the reader polls its first line,
