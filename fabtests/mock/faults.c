@@ -118,6 +118,21 @@ static int write_a_byte_too_many(struct port *port, const struct call *call)
 	return port_run(port, call);
 }
 
+/* Updates a byte by rewriting the whole word around it, neighbours and all. */
+static int add_through_word(struct port *port, const struct call *call)
+{
+	uint8_t bytes[sizeof(uint64_t)];
+	struct call step = as(call, FI_ATOMIC_READ, NULL, bytes);
+
+	step.datatype = FI_UINT64;
+	step.address -= call->address % sizeof(bytes);
+	port_run(port, &step);
+	bytes[call->address % sizeof(bytes)] += *(uint8_t *)call->operands;
+	sched_yield();
+	step = as(&step, FI_ATOMIC_WRITE, bytes, NULL);
+	return port_run(port, &step);
+}
+
 /* Legal: only each element is atomic, and elements have no order. */
 static int run_backwards(struct port *port, const struct call *call)
 {
@@ -179,6 +194,9 @@ static void run(struct port *port, const struct call *call)
 
 	if (faulty_mode_is("wide-write") && call->datatype == FI_INT16 && !is_read(call))
 		error = write_a_byte_too_many(port, call);
+	else if (faulty_mode_is("word-for-byte") && call->datatype == FI_UINT8 &&
+		 call->op == FI_SUM && call->count == 1 && !call->results)
+		error = add_through_word(port, call);
 	else
 		error = is_on_words(call) ? run_on_words(port, call, strikes)
 					  : port_run(port, call);

@@ -148,6 +148,44 @@ static ssize_t plain(struct fid_ep *ep, const struct fi_msg_atomic *message, uin
 	return fetch(ep, message, NULL, NULL, 0, flags);
 }
 
+static ssize_t simple_compare(struct fid_ep *ep, const void *operands, size_t count, void *desc,
+			      const void *compares, void *compare_desc, void *results,
+			      void *result_desc, fi_addr_t destination, uint64_t address,
+			      uint64_t key, enum fi_datatype datatype, enum fi_op op, void *context)
+{
+	struct call call = {(void *)operands,
+			    (void *)compares,
+			    results,
+			    count,
+			    destination,
+			    address,
+			    key,
+			    datatype,
+			    op,
+			    0,
+			    context};
+
+	faults_post(port_of(ep), &call);
+	return 0;
+}
+
+static ssize_t simple_fetch(struct fid_ep *ep, const void *operands, size_t count, void *desc,
+			    void *results, void *result_desc, fi_addr_t destination,
+			    uint64_t address, uint64_t key, enum fi_datatype datatype,
+			    enum fi_op op, void *context)
+{
+	return simple_compare(ep, operands, count, NULL, NULL, NULL, results, NULL, destination,
+			      address, key, datatype, op, context);
+}
+
+static ssize_t simple_plain(struct fid_ep *ep, const void *operands, size_t count, void *desc,
+			    fi_addr_t destination, uint64_t address, uint64_t key,
+			    enum fi_datatype datatype, enum fi_op op, void *context)
+{
+	return simple_fetch(ep, operands, count, NULL, NULL, NULL, destination, address, key,
+			    datatype, op, context);
+}
+
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 			 void *context)
 {
@@ -160,6 +198,9 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
 	pthread_mutex_unlock(&lock);
 	newest->real_atomic = (*ep)->atomic;
 	atomic_ops = *(*ep)->atomic;
+	atomic_ops.write = simple_plain;
+	atomic_ops.readwrite = simple_fetch;
+	atomic_ops.compwrite = simple_compare;
 	atomic_ops.writemsg = plain;
 	atomic_ops.readwritemsg = fetch;
 	atomic_ops.compwritemsg = compare;

@@ -47,6 +47,7 @@ fetch-new pairs fetched-new
 fetch-new fetch-add fetched-new
 fetch-new swap fetched-new
 wide-write pairs wide-write once
+word-for-byte neighbours wide-write pairs
 double-completion once extra-completion
 lost-completion once hang
 wrong-counter counters wrong-count once
@@ -65,7 +66,7 @@ check "legal: vectors applied an element at a time, backwards" is_consistent "" 
 check "legal: one lock for all rails" is_consistent "" \
 	"${faulty[@]}" FAULTY_MODE=legal-one-lock "$checker" -p faulty "${quick[@]}" -t rails,domains,own
 
-atomicity=pairs,once,visibility,order-rar,order-raw,order-war,order-waw,fetch-add,swap,compare-swap,sum,mixed,vector,duel
+atomicity=pairs,once,visibility,order-rar,order-raw,order-war,order-waw,fetch-add,swap,compare-swap,sum,mixed,vector,neighbours,duel
 
 for libfabric in system 2.6; do
 	if ! use_libfabric $libfabric; then
@@ -84,6 +85,7 @@ check "Ratchet is consistent under automatic progress, and with the host's own a
 
 if fi_info --version | grep -q '^libfabric: 1\.17'; then
 	check "shm 1.17 has wrong sums" finds sum 'violation' fetch-add "$checker" -p shm "${quick[@]}"
+	check "net 1.17 offers no pair, which is no pass" exits_with 77 "nothing ran" "$checker" -p net -t pairs,counters,swap
 	check "rxd 1.17 completes a fetch early" finds fetch-add unwritten-result "" "$checker" -p 'udp;ofi_rxd' "${quick[@]}"
 else
 	skip "the faults of libfabric 1.17" "the system has another version"

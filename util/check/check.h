@@ -105,6 +105,7 @@ void test_once(struct site *site);
 void test_race(struct site *site);
 void test_host(struct site *site);
 void test_duel(struct site *site);
+void test_neighbours(struct site *site);
 void test_pairs(struct site *site);
 void test_order(struct site *site);
 void test_fence(struct site *site);

@@ -100,6 +100,25 @@ static void expect_counts(struct origin *origin, struct counts expected, const c
 			       expected.reads);
 }
 
+/* An inject may be counted before it is visible, so this waits for the total. */
+static void expect_injected(struct origin *origin)
+{
+	int64_t deadline = clock_now() + origin->site->options->plan.timeout;
+	uint64_t total;
+
+	do {
+		struct call *call = prepare_sum(origin, CALL_FETCH);
+
+		*(uint64_t *)call->operands = 0;
+		origin_run(origin, call);
+		total = origin_result(origin, call, 0);
+	} while (total < CALLS_PER_CLASS && clock_now() < deadline);
+	if (total != CALLS_PER_CLASS)
+		site_violation(origin->site, total < CALLS_PER_CLASS ? "lost-sum" : "replayed",
+			       "After %d injected sums of 1, the element holds %" PRIu64 ".",
+			       CALLS_PER_CLASS, total);
+}
+
 static uint64_t count_calls(struct origin *origin)
 {
 	struct counts expected = {0};
@@ -120,7 +139,11 @@ static uint64_t count_calls(struct origin *origin)
 			origin_inject(origin, prepare_sum(origin, CALL_PLAIN));
 		expected.writes += CALLS_PER_CLASS;
 		expect_counts(origin, expected, "injected");
+		if (origin_limit(origin, CALL_FETCH, FI_UINT64, FI_SUM))
+			expect_injected(origin);
 	}
+	if (!expected.writes && !expected.reads)
+		site_skip(origin->site, "its operations on uint64 are not offered");
 	return expected.writes + expected.reads;
 }
 

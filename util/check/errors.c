@@ -49,7 +49,8 @@ static struct answer try_bad_calls(struct origin *origin, enum error_variant wro
 	origin_run(origin, origin_prepare(origin, 0, CALL_FETCH, FI_SUM, 0, 1));
 
 	answer.error = make_bad_call(origin, wrong, CALL_FETCH);
-	if (answer.error && origin_limit(origin, CALL_PLAIN, FI_UINT64, FI_SUM) &&
+	if (answer.error && !station_is_connected(origin->station) &&
+	    origin_limit(origin, CALL_PLAIN, FI_UINT64, FI_SUM) &&
 	    !make_bad_call(origin, wrong, CALL_PLAIN))
 		answer = (struct answer){CALL_PLAIN, 0};
 	return answer;

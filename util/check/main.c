@@ -30,13 +30,14 @@ static void run_tests(const struct options *options, struct network *network)
 
 	for (size_t i = 0; i < test_count; i++)
 		planned += options->chosen[i];
-	for (size_t i = 0; i < test_count; i++) {
+	for (size_t i = 0; i < test_count && !(network && network->broken); i++) {
 		struct verdict verdict;
 
 		if (!options->chosen[i])
 			continue;
 		report_begin_test(&report, tests[i].name, planned);
 		supervise_test(options, network, i, &verdict);
+		verdict.races |= verdict.outcome == OUTCOME_SKIPPED && tests[i].run == test_race;
 		report_end_test(&report, &verdict);
 	}
 }
@@ -44,7 +45,7 @@ static void run_tests(const struct options *options, struct network *network)
 int main(int argc, char **argv)
 {
 	struct options options;
-	struct network network;
+	struct network network = {0};
 	int status;
 
 	options_parse(argc, argv, &options);

@@ -49,11 +49,15 @@ static void receive(int socket, void *bytes, size_t size, int64_t deadline, cons
 		fatal(EXIT_MISUSE, "lost contact with %s", whom);
 }
 
-static int without_delay(int socket)
+/* No delay, and an error within about a minute if the other host vanishes. */
+static int tuned(int socket)
 {
-	int on = 1;
+	int on = 1, seconds = 6;
 
 	setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+	setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+	setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
 	return socket;
 }
 
@@ -118,7 +122,7 @@ static int accept_greeting(int listener, uint64_t ticket, int64_t deadline,
 		if (socket_receive(socket, greeting, sizeof(*greeting),
 				   clock_now() + GREETING_TIME) &&
 		    greeting->magic == MAGIC && greeting->ticket == ticket)
-			return without_delay(socket);
+			return tuned(socket);
 		close(socket);
 	}
 	return -1;
@@ -183,20 +187,31 @@ void network_begin_test(struct network *network, size_t test, struct team *team)
 
 void network_hear_client(struct network *network, unsigned int rank, struct verdict *verdict)
 {
-	receive(network->clients[rank], verdict, sizeof(*verdict), clock_now() + PATIENCE,
-		"a client");
-	verdict_sanitize(verdict);
+	if (socket_receive(network->clients[rank], verdict, sizeof(*verdict),
+			   clock_now() + PATIENCE)) {
+		verdict_sanitize(verdict);
+		return;
+	}
+	*verdict = (struct verdict){0};
+	verdict_say(verdict, OUTCOME_CRASH, "Contact with rank %u was lost. No later test can run.",
+		    rank);
+	network->broken = true;
 }
 
-void network_end_test(struct network *network, struct team *team, unsigned int heard)
+void network_end_test(struct network *network, struct team *team, unsigned int heard,
+		      struct verdict *verdict)
 {
 	struct verdict late;
 
 	order_all(network, COMMAND_END_TEST, 0);
 	for (unsigned int rank = 1; rank < network->ranks; rank++) {
 		close(team->sockets[rank]);
-		if (rank != heard)
-			network_hear_client(network, rank, &late);
+		if (rank == heard)
+			continue;
+		network_hear_client(network, rank, &late);
+		if (network->broken && late.outcome == OUTCOME_CRASH &&
+		    verdict->outcome < OUTCOME_VIOLATION)
+			*verdict = late;
 	}
 }
 
@@ -214,7 +229,7 @@ static int connect_and_greet(const struct membership *membership)
 		return -1;
 	if (!connect(fd, (const struct sockaddr *)&membership->address, membership->address_size) &&
 	    socket_send(fd, &greeting, sizeof(greeting)))
-		return without_delay(fd);
+		return tuned(fd);
 	close(fd);
 	return -1;
 }

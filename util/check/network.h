@@ -1,7 +1,6 @@
 /*
  * A run across hosts. Each client keeps one connection to the server for orders and verdicts, and
- * makes another for each test, which the two workers use. These functions end the process if the
- * other side goes away.
+ * makes another for each test, which the two workers use. A client that loses its server ends.
  */
 #ifndef UTIL_CHECK_NETWORK_H
 #define UTIL_CHECK_NETWORK_H
@@ -16,6 +15,8 @@ struct network {
 	int listener;
 	uint64_t ticket;
 	unsigned int ranks;
+	/* A client has gone, so no further test can run. */
+	bool broken;
 	/* By rank, from 1. */
 	int clients[TEAM_MAX];
 };
@@ -25,7 +26,8 @@ void network_begin_test(struct network *network, size_t test, struct team *team)
 void network_hear_client(struct network *network, unsigned int rank, struct verdict *verdict);
 
 /* Waits for every client but the one already heard. */
-void network_end_test(struct network *network, struct team *team, unsigned int heard);
+void network_end_test(struct network *network, struct team *team, unsigned int heard,
+		      struct verdict *verdict);
 void network_dismiss(struct network *network, int status);
 
 /* A client's side. */

@@ -33,7 +33,7 @@ static _Noreturn void print_usage(void)
 	     "       fi_ratchet_check --check FILE                       a saved history\n"
 	     "Checks whether a libfabric provider's atomics can be trusted.\n\n"
 	     "  -p, --provider NAME     the provider, as fi_info names it\n"
-	     "  -d, --domain LIST       its domain; the domains test uses all those listed\n"
+	     "  -d, --domain LIST       its domain; --tests domains uses all those listed\n"
 	     "  -s, --source NODE       the local address to use\n"
 	     "  -e, --endpoint rdm|msg  the endpoint type (default: rdm, or else msg)\n"
 	     "  -t, --tests LIST        the tests to run, separated by commas (default: all)\n"
@@ -128,12 +128,20 @@ static void take_option(int letter, char *text, struct options *options)
 		fatal(EXIT_MISUSE, "--help lists the options");
 }
 
+static const char *value_of(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return value ? value : "";
+}
+
 /* mpirun comes first, since it may itself run inside a Slurm step. */
 static void notice_launcher(struct options *options)
 {
+	static char name[100];
 	static const char *const launchers[][3] = {
 		{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
-		{"PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID"},
+		{"PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
 		{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID"},
 	};
 
@@ -149,7 +157,9 @@ static void notice_launcher(struct options *options)
 		options->role = parse_number(launchers[i][0], rank, 0, options->plan.ranks - 1)
 					? ROLE_CLIENT
 					: ROLE_SERVER;
-		options->job = job ? job : "job";
+		snprintf(name, sizeof(name), "%s.%s.%s", job ? job : "", value_of("SLURM_JOB_ID"),
+			 value_of("SLURM_STEP_ID"));
+		options->job = name;
 		return;
 	}
 }
@@ -174,8 +184,11 @@ static void complete(struct options *options)
 
 	for (size_t i = 0; i < test_count; i++)
 		any |= options->chosen[i];
+	/* Domains of different names are different actors, and libfabric promises nothing of those.
+	 */
 	for (size_t i = 0; i < test_count && !any; i++)
-		options->chosen[i] = !tests[i].on_request;
+		options->chosen[i] = !tests[i].on_request &&
+				     !(tests[i].needs.domains && options->domain_name_count > 1);
 }
 
 void options_parse(int argc, char **argv, struct options *options)

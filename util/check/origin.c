@@ -44,7 +44,27 @@ struct call *origin_prepare(struct origin *origin, size_t slot, enum call_class 
 	return call;
 }
 
-static ssize_t try_post(struct origin *origin, struct call *call)
+/* These take their completion level from the endpoint's default flags. */
+static ssize_t try_simple_form(struct origin *origin, struct call *call)
+{
+	uint64_t address = origin->doorway.memory.address + call->offset,
+		 key = origin->doorway.memory.key;
+	void *descriptor = origin->registration.descriptor;
+	struct fid_ep *ep = origin->station->ep;
+
+	if (call->kind == CALL_PLAIN)
+		return fi_atomic(ep, call->operands, call->count, descriptor, origin->target,
+				 address, key, call->datatype, call->op, &call->context);
+	if (call->kind == CALL_FETCH)
+		return fi_fetch_atomic(ep, call->operands, call->count, descriptor, call->results,
+				       descriptor, origin->target, address, key, call->datatype,
+				       call->op, &call->context);
+	return fi_compare_atomic(ep, call->operands, call->count, descriptor, call->compares,
+				 descriptor, call->results, descriptor, origin->target, address,
+				 key, call->datatype, call->op, &call->context);
+}
+
+static ssize_t try_message_form(struct origin *origin, struct call *call)
 {
 	struct remote_memory memory = origin->doorway.memory;
 	struct fi_ioc operands = {call->operands, call->count},
@@ -90,14 +110,25 @@ static void check_patience(struct origin *origin, const struct call *call, const
 	site_conclude(origin->site, &verdict);
 }
 
+/* There may be more ranks than processors, and most providers only spin. */
+static void let_others_run(struct origin *origin)
+{
+	if (!origin->site->team.rank && origin->station == &origin->own_station)
+		site_serve(origin->site);
+	sched_yield();
+}
+
 void origin_post(struct origin *origin, struct call *call)
 {
+	bool simple = !call->flags && origin->posts++ % 3 == 0;
 	ssize_t ret;
 
 	origin->heard = clock_now();
 	call->error = 0;
-	while ((ret = try_post(origin, call)) == -FI_EAGAIN) {
+	while ((ret = simple ? try_simple_form(origin, call) : try_message_form(origin, call)) ==
+	       -FI_EAGAIN) {
 		origin_poll(origin);
+		let_others_run(origin);
 		check_patience(origin, call, "was refused with FI_EAGAIN");
 	}
 	call->state = CALL_IN_FLIGHT;
@@ -161,10 +192,7 @@ void origin_await(struct origin *origin, struct call *call)
 		if (call->state != CALL_IN_FLIGHT)
 			return;
 		check_patience(origin, call, "did not complete");
-		if (!origin->site->team.rank && origin->station == &origin->own_station)
-			site_serve(origin->site);
-		/* There may be more ranks than processors, and most providers only spin. */
-		sched_yield();
+		let_others_run(origin);
 	}
 }
 

@@ -10,7 +10,7 @@ enum {
 	GUARD_BYTE = 0xa5,
 	/* Enough to pass the inline and inject limits that providers have. */
 	BYTES_MAX = 8192,
-	AREA = BYTES_MAX + 2 * GUARD,
+	AREA = BYTES_MAX + 4 * GUARD,
 	/* Several single elements, so that comparisons both hit and miss, and then vectors. */
 	SINGLES = 5,
 	TRIALS = SINGLES + 3,
@@ -27,6 +27,12 @@ struct round {
 struct values {
 	uint8_t before[BYTES_MAX], operands[BYTES_MAX], compares[BYTES_MAX];
 };
+
+/* Aligned to the element, and no more than that. */
+static size_t offset_of(const struct round *round, size_t trial)
+{
+	return trial * AREA + GUARD + trial % 4 * reference_size(round->datatype);
+}
 
 /* Both sides draw the same values. */
 static const struct values *draw(const struct site *site, const struct round *round, size_t trial)
@@ -124,7 +130,7 @@ static void check_results(struct site *site, const struct round *round, size_t t
 static void check_memory(struct site *site, const struct round *round, size_t trial)
 {
 	size_t size = reference_size(round->datatype), bytes = round->counts[trial] * size;
-	const uint8_t *elements = site->memory + trial * AREA + GUARD;
+	const uint8_t *elements = site->memory + offset_of(round, trial);
 	const struct values *values = draw(site, round, trial);
 	struct verdict verdict = {0};
 	uint8_t after[REFERENCE_SIZE_MAX];
@@ -161,7 +167,7 @@ static void serve_rounds(struct site *site)
 		announce(site, &round);
 		memset(site->memory, GUARD_BYTE, (size_t)TRIALS * AREA);
 		for (size_t trial = 0; trial < TRIALS; trial++)
-			memcpy(site->memory + trial * AREA + GUARD,
+			memcpy(site->memory + offset_of(&round, trial),
 			       draw(site, &round, trial)->before,
 			       round.counts[trial] * reference_size(round.datatype));
 		team_send(&site->team, 1, &byte, 1);
@@ -179,10 +185,10 @@ static void run_trial(struct origin *origin, const struct round *round, size_t t
 {
 	const struct values *values = draw(origin->site, round, trial);
 	size_t bytes = round->counts[trial] * reference_size(round->datatype);
-	struct call *call =
-		origin_prepare(origin, 0, round->kind, round->op, (trial * AREA + GUARD) / 8, 0);
+	struct call *call = origin_prepare(origin, 0, round->kind, round->op, 0, 0);
 
 	call->datatype = round->datatype;
+	call->offset = offset_of(round, trial);
 	call->count = round->counts[trial];
 	memcpy(call->operands, values->operands, bytes);
 	memcpy(call->compares, values->compares, bytes);

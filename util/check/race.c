@@ -291,10 +291,17 @@ static void call_on_duel_element(struct racer *racer, enum operation_kind kind)
 		site_skip(racer->origin->site, "too many origins");
 }
 
-/* Returns how late this origin started, in nanoseconds. */
-static int64_t duel(struct racer *racer, struct harmony *harmony, enum operation_kind look)
+struct start {
+	/* On the machine's one clock if all ranks share it, and otherwise from the deadline. */
+	int64_t time;
+	int64_t in_time;
+};
+
+static struct start duel(struct racer *racer, struct harmony *harmony, enum operation_kind look)
 {
-	int64_t deadline, lateness;
+	bool one_machine = racer->origin->site->options->role == ROLE_ALONE;
+	struct start start;
+	int64_t deadline;
 
 	call_on_duel_element(racer, look);
 	post(racer, 0);
@@ -302,26 +309,29 @@ static int64_t duel(struct racer *racer, struct harmony *harmony, enum operation
 
 	call_on_duel_element(racer, KIND_COMPARE_SWAP);
 	deadline = harmony_agree(harmony);
-	harmony_wait(harmony, deadline);
-	lateness = clock_now() - deadline;
+	start.in_time = harmony_wait(harmony, deadline);
+	start.time = clock_now() - (one_machine ? 0 : deadline);
 	post(racer, 0);
 	retire(racer, 0);
-	return lateness;
+	return start;
 }
 
 /* Returns the time between the first origin's start and the last's, in microseconds. */
-static double referee(struct site *site, struct harmony *harmony)
+static double referee(struct site *site, struct harmony *harmony, size_t *in_time)
 {
 	int64_t first = INT64_MAX, last = 0;
+	bool all = true;
 
 	harmony_agree(harmony);
 	for (unsigned int rank = 1; rank < site->team.size; rank++) {
-		int64_t lateness;
+		struct start start;
 
-		team_receive(&site->team, rank, &lateness, sizeof(lateness));
-		first = lateness < first ? lateness : first;
-		last = lateness > last ? lateness : last;
+		team_receive(&site->team, rank, &start, sizeof(start));
+		first = start.time < first ? start.time : first;
+		last = start.time > last ? start.time : last;
+		all &= start.in_time != 0;
 	}
+	*in_time += all;
 	return (double)(last - first) / MICROSECOND;
 }
 
@@ -330,7 +340,7 @@ void test_duel(struct site *site)
 	double *skews = allocate(DUELS_MAX, sizeof(*skews));
 	enum operation_kind look = KIND_READ;
 	struct harmony harmony;
-	size_t rounds = 0;
+	size_t rounds = 0, in_time = 0;
 	int64_t end;
 
 	if (site->origin_count) {
@@ -342,18 +352,23 @@ void test_duel(struct site *site)
 	end = clock_now() + site->options->plan.duration;
 
 	for (bool going = true; going; rounds++) {
-		int64_t lateness = site->team.rank ? duel(&racers[0], &harmony, look) : 0;
+		if (site->team.rank) {
+			struct start start = duel(&racers[0], &harmony, look);
 
-		if (site->team.rank)
-			team_send(&site->team, 0, &lateness, sizeof(lateness));
-		else
-			skews[rounds] = referee(site, &harmony);
+			team_send(&site->team, 0, &start, sizeof(start));
+		} else {
+			skews[rounds] = referee(site, &harmony, &in_time);
+		}
 		going = clock_now() < end && rounds + 1 < DUELS_MAX / site->total_origins;
 		team_broadcast(&site->team, &going, sizeof(going));
 	}
 	judge(site, &racers[0].workload);
+	/* Winners change from round to round in any case. Only a start in time is a race. */
+	if (!site->team.rank)
+		verdict_weigh_contention(&site->verdict, site->total_origins > 1 ? in_time : 0);
 	if (!site->team.rank && site->verdict.outcome == OUTCOME_PASS)
-		verdict_say(&site->verdict, OUTCOME_PASS, "%zu starts, median skew %.2f us", rounds,
+		verdict_say(&site->verdict, OUTCOME_PASS,
+			    "%zu of %zu starts in time, median skew %.2f us", in_time, rounds,
 			    median(skews, rounds));
 	free(skews);
 }

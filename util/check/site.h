@@ -59,6 +59,7 @@ struct origin {
 	struct doorway doorway;
 	struct registration registration;
 	struct call calls[WINDOW];
+	uint64_t posts;
 	/* Failed calls are expected, and left to the test. */
 	bool expects_errors;
 	/* When something last completed. */

@@ -26,6 +26,21 @@ struct worker {
 	char *activity;
 };
 
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static volatile sig_atomic_t stop_signal;
+
+static void note_stop(int number)
+{
+	stop_signal = number;
+}
+
+/* While workers run, a stop waits until they have been ended in good order. */
+static void handle_stops(void (*handler)(int))
+{
+	for (size_t i = 0; i < sizeof(stop_signals) / sizeof(stop_signals[0]); i++)
+		signal(stop_signals[i], handler);
+}
+
 static void start_worker(struct worker *worker, const struct options *options, size_t test,
 			 struct team teams[], unsigned int team_count, unsigned int index)
 {
@@ -34,12 +49,14 @@ static void start_worker(struct worker *worker, const struct options *options, s
 				MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (worker->activity == MAP_FAILED)
 		fatal(EXIT_MISUSE, "no memory: %s", strerror(errno));
+	handle_stops(note_stop);
 	worker->child = child_start();
 	if (worker->child.pid)
 		return;
 
 	/* Its own group, so that whatever the provider starts ends with it. */
 	setpgid(0, 0);
+	handle_stops(SIG_DFL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 	team_close_others(teams, team_count, index);
 	site_main(options, &tests[test], teams[index], worker->child.socket, worker->activity);
@@ -55,6 +72,9 @@ static void finish_workers(struct worker workers[], unsigned int count)
 		child_finish(&workers[i].child, 0);
 		munmap(workers[i].activity, ACTIVITY_SIZE);
 	}
+	handle_stops(SIG_DFL);
+	if (stop_signal)
+		raise(stop_signal);
 }
 
 static void hear_worker(struct worker *worker, int64_t deadline, struct verdict *verdict)
@@ -84,7 +104,7 @@ static unsigned int first_to_speak(const int sockets[], unsigned int count, int6
 
 	for (unsigned int i = 0; i < count; i++)
 		wanted[i] = (struct pollfd){sockets[i], POLLIN, 0};
-	while (clock_now() < deadline) {
+	while (clock_now() < deadline && !stop_signal) {
 		poll(wanted, count, 100);
 		for (unsigned int i = 0; i < count; i++)
 			if (wanted[i].revents)
@@ -153,7 +173,7 @@ void supervise_test(const struct options *options, struct network *network, size
 
 	finish_workers(workers, local);
 	if (network)
-		network_end_test(network, &teams[0], speaker);
+		network_end_test(network, &teams[0], speaker, verdict);
 }
 
 int supervise_for_server(struct options *options)

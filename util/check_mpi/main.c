@@ -208,6 +208,8 @@ int main(int argc, char **argv)
 	else if (!job.rank)
 		print_usage();
 	MPI_Info_free(&job.info);
+	/* The report is out, so a hang from here on needs only to end. */
+	alarm((unsigned int)(options.timeout / SECOND) + 1);
 	MPI_Finalize();
 	return status;
 }

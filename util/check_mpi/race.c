@@ -4,7 +4,6 @@
 
 #include "util/check_mpi/job.h"
 #include "util/common/clock.h"
-#include "util/common/fatal.h"
 #include "util/common/random.h"
 #include "util/consistency/workload.h"
 
@@ -26,6 +25,20 @@ struct race {
 	struct verdict *verdict;
 };
 
+/* The user's info may waive promises too. Any ordering of theirs is taken as no order. */
+static struct mpi_test with_users_info(const struct job *job, const struct mpi_test *test)
+{
+	char value[MPI_MAX_INFO_VAL + 1];
+	struct mpi_test changed = *test;
+	int found;
+
+	MPI_Info_get(job->info, "accumulate_ordering", MPI_MAX_INFO_VAL, value, &found);
+	changed.unordered |= found;
+	MPI_Info_get(job->info, "accumulate_ops", MPI_MAX_INFO_VAL, value, &found);
+	changed.same_op |= found && strcmp(value, "same_op") == 0;
+	return changed;
+}
+
 static void open_window(struct race *race)
 {
 	const struct mpi_test *test = race->test;
@@ -41,7 +54,7 @@ static void open_window(struct race *race)
 		MPI_Win_allocate(MEMORY_SIZE, 1, info, MPI_COMM_WORLD, &race->memory,
 				 &race->window);
 	else
-		race->memory = allocate(MEMORY_SIZE, 1);
+		MPI_Alloc_mem(MEMORY_SIZE, MPI_INFO_NULL, &race->memory);
 	if (test->window == WINDOW_CREATED)
 		MPI_Win_create(race->memory, MEMORY_SIZE, 1, info, MPI_COMM_WORLD, &race->window);
 	if (test->window == WINDOW_DYNAMIC) {
@@ -69,7 +82,7 @@ static void close_window(struct race *race, uint64_t finals[ELEMENT_COUNT])
 		MPI_Win_detach(race->window, race->memory);
 	MPI_Win_free(&race->window);
 	if (race->test->window != WINDOW_ALLOCATED)
-		free(race->memory);
+		MPI_Free_mem(race->memory);
 }
 
 static void post(struct race *race, struct request *request)
@@ -169,7 +182,8 @@ static void gather(struct race *race, const uint64_t finals[ELEMENT_COUNT], stru
 bool race_run(const struct job *job, const struct mpi_test *test, struct history *history,
 	      struct verdict *verdict)
 {
-	struct race race = {.job = job, .test = test, .verdict = verdict};
+	struct mpi_test effective = with_users_info(job, test);
+	struct race race = {.job = job, .test = &effective, .verdict = verdict};
 	uint64_t finals[ELEMENT_COUNT];
 	int accuser;
 
@@ -177,7 +191,8 @@ bool race_run(const struct job *job, const struct mpi_test *test, struct history
 	race.workload = (struct workload){
 		.origin = (unsigned int)job->rank,
 		.ingredients = USE_FETCH_ADD | USE_SWAP | USE_COMPARE_SWAP | USE_SUM | USE_VECTORS |
-			       (test->same_op ? 0 : USE_READS) | (test->strided ? USE_STRIDES : 0),
+			       (effective.same_op ? 0 : USE_READS) |
+			       (test->strided ? USE_STRIDES : 0),
 		.seed = random_scramble(job->seed + (uint64_t)job->rank),
 		.vector_limit = VECTOR_MAX,
 		.capacity = OPERATIONS_MAX / (size_t)job->ranks,

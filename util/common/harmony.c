@@ -10,9 +10,9 @@ enum {
 	SPIN = 10 * 1000,
 	/* A member that leaves later than this was not in time. */
 	TOLERANCE = 1000,
-	/* The second comparison comes soon, since the drift is unknown until then. */
-	FIRST_INTERVAL = 20 * 1000 * 1000,
-	INTERVAL = 250 * 1000 * 1000,
+	/* Intervals double, since a drift measured over one is too rough for a much longer one. */
+	FIRST_INTERVAL = 16 * 1000 * 1000,
+	DOUBLINGS = 4,
 };
 
 /* In place of a deadline. */
@@ -71,7 +71,9 @@ static void serve_comparisons(struct harmony *harmony)
 
 static int64_t lead(struct harmony *harmony)
 {
-	int64_t interval = harmony->comparisons > 1 ? INTERVAL : FIRST_INTERVAL, deadline;
+	unsigned int doublings =
+		harmony->comparisons > DOUBLINGS ? DOUBLINGS : harmony->comparisons;
+	int64_t interval = (int64_t)FIRST_INTERVAL << doublings, deadline;
 	bool missed = harmony->missed;
 
 	for (unsigned int rank = 1; rank < harmony->size; rank++)

@@ -2,6 +2,7 @@
 #include "util/consistency/history.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -159,7 +160,9 @@ static const char *read_history(FILE *file, struct history *history)
 
 const char *history_load(struct history *history, const char *path)
 {
-	FILE *file = fopen(path, "rbe");
+	/* Without blocking, in case the path is a pipe. */
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "rb");
 	const char *problem;
 
 	*history = (struct history){0};

@@ -9,7 +9,7 @@
 enum {
 	HISTORY_ORIGINS_MAX = 255,
 	HISTORY_ELEMENTS_MAX = 4096,
-	HISTORY_OPERATIONS_MAX = 1 << 28,
+	HISTORY_OPERATIONS_MAX = 1 << 24,
 	HISTORY_NAME_SIZE = 64,
 	/* A tally gives each origin one of this many fields, shared if there are more origins. */
 	TALLY_FIELDS = 4,

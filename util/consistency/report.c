@@ -107,13 +107,15 @@ static size_t count_failures(const struct report *report)
 static int status_of(const struct report *report)
 {
 	uint64_t contention = 0;
+	bool wanted = false;
 
-	for (size_t i = 0; i < report->row_count; i++)
+	for (size_t i = 0; i < report->row_count; i++) {
 		contention += report->rows[i].verdict.contention;
+		wanted |= report->rows[i].verdict.races;
+	}
 	if (count_failures(report))
 		return 1;
-	if (!count_of_outcome(report, OUTCOME_PASS) ||
-	    (count_of_outcome(report, OUTCOME_INCONCLUSIVE) && !contention))
+	if (!count_of_outcome(report, OUTCOME_PASS) || (wanted && !contention))
 		return EXIT_NOTHING_RAN;
 	return 0;
 }
@@ -122,7 +124,8 @@ static const char *conclusion_of(const struct report *report)
 {
 	if (status_of(report) != EXIT_NOTHING_RAN)
 		return status_of(report) ? "violation" : "consistent";
-	return count_of_outcome(report, OUTCOME_INCONCLUSIVE) ? "inconclusive" : "nothing ran";
+	return count_of_outcome(report, OUTCOME_SKIPPED) == report->row_count ? "nothing ran"
+									      : "inconclusive";
 }
 
 static void print_failure(FILE *file, const struct report_row *row)

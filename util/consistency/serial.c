@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/common/clock.h"
 #include "util/common/fatal.h"
 #include "util/common/random.h"
 #include "util/consistency/explain.h"
@@ -34,6 +35,8 @@ struct check {
 
 	/* The writer of each value. */
 	struct slot *slots;
+	/* Unknown to whoever made the file, so that its values cannot be chosen to collide. */
+	uint64_t key;
 	size_t slot_count;
 	/* For each operation, the writer of what it saw. */
 	uint32_t *source;
@@ -47,9 +50,10 @@ static bool is_update(const struct operation *operation)
 	return operation->kind != KIND_SUM && operation->seen != operation->written;
 }
 
-static uint64_t hash_of(unsigned int element, uint64_t value)
+static uint64_t hash_of(const struct check *check, unsigned int element, uint64_t value)
 {
-	return random_scramble(value + element * UINT64_C(0x9e3779b97f4a7c15));
+	return random_scramble(random_scramble(value ^ check->key) +
+			       element * UINT64_C(0x9e3779b97f4a7c15));
 }
 
 static size_t home_of(const struct check *check, uint64_t hash)
@@ -60,7 +64,7 @@ static size_t home_of(const struct check *check, uint64_t hash)
 /* Returns the slot of the update that wrote the value, or the empty one where it would be. */
 static struct slot *find(const struct check *check, unsigned int element, uint64_t value)
 {
-	uint64_t hash = hash_of(element, value);
+	uint64_t hash = hash_of(check, element, value);
 
 	for (size_t i = home_of(check, hash);; i = i + 1 < check->slot_count ? i + 1 : 0) {
 		struct slot *slot = &check->slots[i];
@@ -76,7 +80,7 @@ static struct slot *find(const struct check *check, unsigned int element, uint64
 
 static void prefetch(const struct check *check, unsigned int element, uint64_t value)
 {
-	__builtin_prefetch(&check->slots[home_of(check, hash_of(element, value))]);
+	__builtin_prefetch(&check->slots[home_of(check, hash_of(check, element, value))]);
 }
 
 static void index_writers(struct check *check)
@@ -87,8 +91,9 @@ static void index_writers(struct check *check)
 		if (i + LOOKAHEAD < check->count)
 			prefetch(check, operation[LOOKAHEAD].element, operation[LOOKAHEAD].written);
 		if (is_update(operation))
-			*find(check, operation->element, operation->written) = (struct slot){
-				i + 1, (uint32_t)hash_of(operation->element, operation->written)};
+			*find(check, operation->element, operation->written) =
+				(struct slot){i + 1, (uint32_t)hash_of(check, operation->element,
+								       operation->written)};
 	}
 }
 
@@ -277,6 +282,7 @@ void history_check(const struct history *history, struct verdict *verdict)
 		.elements = history->elements,
 		.count = (uint32_t)history->header.operation_count,
 		.element_count = (uint32_t)history->header.element_count,
+		.key = random_scramble((uint64_t)clock_now()),
 		.slot_count = history->header.operation_count * 3 / 2 + 1,
 	};
 	uint32_t *latest = allocate_writers(check.element_count);
