@@ -131,7 +131,7 @@ static void execute(struct trial *trial, uint64_t *seed)
 	}
 	while (left) {
 		size_t i = random_below(seed, 3) ? (size_t)__builtin_ctz(left)
-						 : random_below(seed, trial->count);
+						 : random_below(seed, CALLS_MAX);
 		struct call *call = &trial->calls[i];
 		uint64_t *value = &values[call->element], fault = random_below(seed, 40),
 			 before = *value;
@@ -147,7 +147,7 @@ static void execute(struct trial *trial, uint64_t *seed)
 		if (fault == 3)
 			call->result = *value;
 		if (fault == 4)
-			call->result = trial->calls[random_below(seed, trial->count)].operand;
+			call->result = trial->calls[random_below(seed, CALLS_MAX)].operand;
 		stale[call->element] = before;
 	}
 	for (unsigned int i = 0; i < ELEMENTS; i++)

@@ -102,9 +102,6 @@ static RT_APART size_t poll_link(struct rt_rail *rail, struct rt_local_link *lin
 	/* A lone frame is answered before the next line is read, which may be a cache miss. */
 	size_t count, limit = link->streaming ? FRAMES_PER_POLL : 1;
 
-	/* A lone frame is likely to be answered. */
-	if (!link->streaming)
-		rt_ring_prepare(&link->writer);
 	for (count = 0; count < limit; count++) {
 		uint32_t note, slot, size;
 		const void *frame = rt_ring_peek(&link->reader, &note);

@@ -109,7 +109,7 @@ static void expect_total(struct site *site, size_t row, unsigned int element, ui
 
 void test_neighbours(struct site *site)
 {
-	struct tally tallies[TEAM_MAX];
+	struct tally tallies[TEAM_MAX] = {0};
 	uint64_t contention = 0;
 
 	if (site->team.rank) {

@@ -212,18 +212,14 @@ static size_t count_targets(const struct site *site)
 	return needs->domains || needs->endpoints ? site->options->plan.domains : 1;
 }
 
-/* The target's own origin is the last, and uses the target that its thread drives. */
-static void open_origins(struct site *site, const struct fi_info *hints,
-			 const struct doorway doorways[])
+/* Origins are numbered in the order of their ranks, but the target's own is the last. */
+static unsigned int first_origin_at(const struct site *site, unsigned int rank)
 {
-	for (unsigned int step = 1; step <= site->team.size; step++) {
-		unsigned int rank = step % site->team.size;
+	unsigned int number = 0;
 
-		for (unsigned int i = 0; i < origins_at(site, rank); i++, site->total_origins++)
-			if (rank == site->team.rank)
-				open_origin(site, hints, site->total_origins,
-					    &doorways[site->total_origins % count_targets(site)]);
-	}
+	for (unsigned int earlier = 1; earlier < (rank ? rank : site->team.size); earlier++)
+		number += origins_at(site, earlier);
+	return number;
 }
 
 /* Some providers answer only a peer that is in their address vector. */
@@ -312,7 +308,10 @@ void site_open(struct site *site)
 			open_target(site, hints, &doorways[site->target_count]);
 	}
 	team_broadcast(&site->team, doorways, sizeof(doorways));
-	open_origins(site, hints, doorways);
+	site->total_origins = first_origin_at(site, 0) + origins_at(site, 0);
+	for (unsigned int i = 0, number = first_origin_at(site, site->team.rank);
+	     hints && i < origins_at(site, site->team.rank); i++, number++)
+		open_origin(site, hints, number, &doorways[number % count_targets(site)]);
 	if (hints && hints->ep_attr->type == FI_EP_MSG)
 		await_connections(site);
 	else

@@ -116,7 +116,7 @@ static unsigned int first_to_speak(const int sockets[], unsigned int count, int6
 /* A rank that polls in vain reports that itself, so this limit is for one stuck inside a call. */
 static int64_t time_limit(const struct plan *plan)
 {
-	return 2 * plan->duration + 2 * plan->timeout + plan->ranks * plan->threads * SECOND / 4;
+	return 2 * plan->duration + 2 * plan->timeout + SECOND * plan->ranks * plan->threads / 4;
 }
 
 static void declare_hang(const struct worker workers[], unsigned int count, int64_t limit,
@@ -148,9 +148,9 @@ void supervise_test(const struct options *options, struct network *network, size
 {
 	unsigned int ranks = options->plan.ranks, local = network ? 1 : ranks, speaker;
 	int64_t limit = time_limit(&options->plan);
-	struct worker workers[TEAM_MAX];
+	struct worker workers[TEAM_MAX] = {0};
 	struct team teams[TEAM_MAX];
-	int sockets[TEAM_MAX];
+	int sockets[TEAM_MAX] = {0};
 
 	if (network)
 		network_begin_test(network, test, &teams[0]);

@@ -49,14 +49,14 @@ struct workload {
 	unsigned int origin;
 	unsigned int ingredients;
 	uint64_t seed;
-	/* The most elements in one call. */
-	unsigned int vector_limit;
 	/* The most operations to record. */
 	size_t capacity;
+	/* The most elements in one call. */
+	unsigned int vector_limit;
 
+	uint32_t next_sequence;
 	struct operation *operations;
 	size_t count;
-	uint32_t next_sequence;
 	/* For each element, the value that a compare-swap should expect. */
 	uint64_t guesses[ELEMENT_COUNT];
 };
