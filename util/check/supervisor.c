@@ -156,7 +156,8 @@ void supervise_test(const struct options *options, struct network *network, size
 		network_begin_test(network, test, &teams[0]);
 	else
 		team_make_local(teams, ranks);
-	for (unsigned int i = 0; i < local; i++)
+	start_worker(&workers[0], options, test, teams, local, 0);
+	for (unsigned int i = 1; i < local; i++)
 		start_worker(&workers[i], options, test, teams, local, i);
 	team_close_others(teams, local, local);
 	for (unsigned int i = 0; i < ranks; i++)
