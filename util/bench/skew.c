@@ -32,19 +32,23 @@ static double skew_now(struct team *team)
 static _Noreturn void take_part(struct team *team, int parent)
 {
 	static double barriers[STARTS], starts[STARTS];
+	int64_t end = clock_now() + SECOND;
 	struct harmony harmony;
+	size_t count = 0;
 	struct skews skews;
 
 	child_bind_processor(team->rank);
 	team->idle = spin;
 	team_start_harmony(team, &harmony);
-	for (size_t i = 0; i < STARTS; i++) {
+	for (bool going = true; going; count++) {
 		team_barrier(team);
-		barriers[i] = skew_now(team);
+		barriers[count] = skew_now(team);
 		harmonize(&harmony);
-		starts[i] = skew_now(team);
+		starts[count] = skew_now(team);
+		going = count + 1 < STARTS && clock_now() < end;
+		team_broadcast(team, &going, sizeof(going));
 	}
-	skews = (struct skews){median(starts, STARTS), median(barriers, STARTS)};
+	skews = (struct skews){median(starts, count), median(barriers, count)};
 	socket_send(parent, &skews, sizeof(skews));
 	exit(0);
 }
