@@ -77,23 +77,32 @@ static struct rt_record_head piece_head(const struct rt_operation *operation, si
 	return head;
 }
 
+/* Adds a piece and charges for its results. Returns as rt_outbound_add, and NULL without credit. */
+static RT_INLINE uint8_t *add_piece(struct rt_peer *peer, const struct rt_record *record)
+{
+	size_t results = record->head.flags & RT_RECORD_READS ? record->head.length : 0;
+	uint8_t *payload;
+
+	if (peer->outgoing.results_due + results > RT_RESULT_CREDIT)
+		return NULL;
+	payload = rt_outbound_add(peer, record);
+	if (payload)
+		peer->outgoing.results_due += results;
+	return payload;
+}
+
 static bool emit_piece(struct rt_operation *operation)
 {
-	struct rt_outgoing *outgoing = &operation->peer->outgoing;
 	struct fi_rma_iov *range = &operation->remote[operation->remote_index];
 	size_t length = rt_min(range->len, piece_limit(operation));
-	size_t results = operation->flags & FI_READ ? length : 0;
 	struct rt_record record = {
 		.head = piece_head(operation, length),
 		.remote = {range->key, range->addr, 0},
 		.cq_data = operation->cq_data,
 	};
 	size_t buffers = rt_record_buffers(&record.head);
-	uint8_t *payload;
+	uint8_t *payload = add_piece(operation->peer, &record);
 
-	if (outgoing->results_due + results > RT_RESULT_CREDIT)
-		return false;
-	payload = rt_outbound_add(operation->peer, &record);
 	if (!payload)
 		return false;
 	if (buffers >= 1)
@@ -101,7 +110,6 @@ static bool emit_piece(struct rt_operation *operation)
 	if (buffers == 2)
 		rt_cursor_gather(&operation->compare, payload + rt_padded(length), length);
 
-	outgoing->results_due += results;
 	operation->issued += length;
 	range->addr += length;
 	range->len -= length;
@@ -113,21 +121,16 @@ static bool emit_piece(struct rt_operation *operation)
 
 bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post)
 {
-	struct rt_outgoing *outgoing = &operation->peer->outgoing;
-	size_t results = post->flags & FI_READ ? post->length : 0;
 	struct rt_record record = {
 		.head = {.type = RT_RECORD_ATOMIC,
-			 .flags = RT_RECORD_LAST | (results ? RT_RECORD_READS : 0),
+			 .flags = RT_RECORD_LAST | (post->flags & FI_READ ? RT_RECORD_READS : 0),
 			 .datatype = post->datatype,
 			 .op = post->op,
 			 .length = (uint32_t)post->length},
 		.remote = {post->remote->key, post->remote->addr, 0},
 	};
-	uint8_t *payload;
+	uint8_t *payload = add_piece(operation->peer, &record);
 
-	if (outgoing->results_due + results > RT_RESULT_CREDIT)
-		return false;
-	payload = rt_outbound_add(operation->peer, &record);
 	if (!payload)
 		return false;
 	if (post->source.count)
@@ -136,9 +139,8 @@ bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post
 		rt_copy(payload + rt_padded(post->length), post->compare.iov->iov_base,
 			post->length);
 
-	outgoing->results_due += results;
 	operation->issued = post->length;
-	rt_list_append(&outgoing->requested, &operation->node);
+	rt_list_append(&operation->peer->outgoing.requested, &operation->node);
 	return true;
 }
 

@@ -146,19 +146,20 @@ static void notice_launcher(struct options *options)
 	};
 
 	for (size_t i = 0; i < sizeof(launchers) / sizeof(launchers[0]); i++) {
-		const char *rank = getenv(launchers[i][0]), *size = getenv(launchers[i][1]),
-			   *job = getenv(launchers[i][2]);
+		const char *rank = getenv(launchers[i][0]), *size = getenv(launchers[i][1]);
+		uint32_t ranks;
 
 		if (!rank || !size)
 			continue;
-		if (parse_number(launchers[i][1], size, 1, TEAM_MAX) == 1)
+		ranks = (uint32_t)parse_number(launchers[i][1], size, 1, TEAM_MAX);
+		if (ranks == 1)
 			return;
-		options->plan.ranks = (uint32_t)parse_number(launchers[i][1], size, 2, TEAM_MAX);
+		options->plan.ranks = ranks;
 		options->role = parse_number(launchers[i][0], rank, 0, options->plan.ranks - 1)
 					? ROLE_CLIENT
 					: ROLE_SERVER;
-		snprintf(name, sizeof(name), "%s.%s.%s", job ? job : "", value_of("SLURM_JOB_ID"),
-			 value_of("SLURM_STEP_ID"));
+		snprintf(name, sizeof(name), "%s.%s.%s", value_of(launchers[i][2]),
+			 value_of("SLURM_JOB_ID"), value_of("SLURM_STEP_ID"));
 		options->job = name;
 		return;
 	}

@@ -1,6 +1,4 @@
 /* The tests that record a history and check it. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,8 +11,6 @@
 #include "util/consistency/workload.h"
 
 enum {
-	/* Over all origins, so that a fast provider or a long run cannot exhaust memory. */
-	OPERATIONS_MAX = 10 * 1000 * 1000,
 	DUELS_MAX = 100 * 1000,
 };
 

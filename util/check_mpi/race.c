@@ -11,7 +11,6 @@ enum {
 	BATCH = 16,
 	/* Outside fence epochs, ranks meet only this often, to see whether time is up. */
 	BATCHES_PER_MEETING = 8,
-	OPERATIONS_MAX = 10 * 1000 * 1000,
 	MEMORY_SIZE = ELEMENT_COUNT * sizeof(uint64_t),
 };
 

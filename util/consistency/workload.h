@@ -15,6 +15,11 @@ enum {
 	ELEMENT_COUNT,
 };
 
+/* In one race, over all origins, so that a fast provider or a long run cannot exhaust memory. */
+enum {
+	OPERATIONS_MAX = 10 * 1000 * 1000
+};
+
 enum ingredient {
 	USE_FETCH_ADD = 1 << 0,
 	USE_SWAP = 1 << 1,
