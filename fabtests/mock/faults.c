@@ -187,7 +187,9 @@ static void run(struct port *port, const struct call *call)
 	bool strikes = ++port->calls % PERIOD == 0;
 	int error;
 
-	if (faulty_mode_is("crash") && strikes)
+	/* At once in a race of swaps and reads, where a starved origin may make only a few calls.
+	 */
+	if (faulty_mode_is("crash") && (strikes || is_read(call) || call->op == FI_ATOMIC_WRITE))
 		raise(SIGSEGV);
 	while (faulty_mode_is("stuck") && strikes)
 		pause();

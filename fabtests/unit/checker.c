@@ -225,6 +225,22 @@ static void origins_that_only_take_turns_are_inconclusive(void **state)
 	assert_int_equal(outcome_of_turns("aabbab"), OUTCOME_PASS);
 }
 
+static void an_update_is_dropped_only_if_nobody_could_have_undone_it(void **state)
+{
+	struct element element = {.final = 2};
+	struct operation operations[] = {{0, 1, 0, 0, 0, 0, KIND_FETCH_ADD},
+					 {0, 2, 1, 1, 0, 0, KIND_FETCH_ADD},
+					 {0, 0, 0, 0, 0, 1, KIND_COMPARE_SWAP}};
+	struct history history = {{.element_count = 1, .operation_count = 2}, &element, operations};
+	struct verdict verdict;
+
+	history_check(&history, &verdict);
+	assert_string_equal(verdict.diagnosis, "dropped");
+	history.header.operation_count = 3;
+	history_check(&history, &verdict);
+	assert_string_equal(verdict.diagnosis, "lost-update");
+}
+
 static const char *load_bytes(const char *path, const uint8_t *bytes, size_t size)
 {
 	FILE *file = fopen(path, "wb");
@@ -281,6 +297,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_checker_agrees_with_brute_force),
 		cmocka_unit_test(origins_that_only_take_turns_are_inconclusive),
+		cmocka_unit_test(an_update_is_dropped_only_if_nobody_could_have_undone_it),
 		cmocka_unit_test(a_file_opens_whole_or_not_at_all),
 	};
 

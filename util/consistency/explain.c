@@ -64,6 +64,18 @@ static bool followed(const struct operation *earlier, const struct operation *la
 	return earlier->origin == later->origin && earlier->sequence < later->settled;
 }
 
+/* Otherwise a vanished update may have been overwritten by another origin's stale value. */
+static bool has_element_to_itself(struct inquiry inquiry, const struct operation *operation)
+{
+	const struct history *history = inquiry.history;
+
+	for (size_t i = 0; i < history->header.operation_count; i++)
+		if (history->operations[i].element == operation->element &&
+		    history->operations[i].origin != operation->origin)
+			return false;
+	return true;
+}
+
 bool explain_fetched_new(struct inquiry inquiry, const struct operation *operation)
 {
 	show(inquiry, operation);
@@ -77,7 +89,7 @@ bool explain_fork(struct inquiry inquiry, const struct operation *first,
 {
 	show(inquiry, first);
 	show(inquiry, second);
-	if (followed(first, second))
+	if (followed(first, second) && has_element_to_itself(inquiry, first))
 		return verdict_violation(
 			inquiry.verdict, "dropped",
 			"An update completed, yet its origin's next one found the same "
@@ -143,7 +155,7 @@ bool explain_final(struct inquiry inquiry, unsigned int element, const struct op
 	show(inquiry, last);
 	show_final(inquiry, element);
 	return verdict_violation(
-		inquiry.verdict, "dropped",
+		inquiry.verdict, has_element_to_itself(inquiry, last) ? "dropped" : "lost-update",
 		"The last update completed, yet the element kept the value before it.");
 }
 

@@ -10,6 +10,7 @@
 #include "util/common/fatal.h"
 #include "util/common/random.h"
 #include "util/consistency/explain.h"
+#include "util/consistency/token.h"
 
 /* A writer is an operation's index, or the operation count plus an element for its initial value.
  */
@@ -113,7 +114,22 @@ static void find_sources(struct check *check)
 	}
 }
 
-/* A provider that returns the new value breaks every link, so that is looked for first. */
+/* Tearing comes first, since some torn values resemble other faults by chance. */
+static bool no_value_is_torn(const struct check *check)
+{
+	for (uint32_t i = 0; i < check->count; i++) {
+		const struct operation *operation = &check->operations[i];
+
+		if (check->source[i] == NOBODY &&
+		    check->elements[operation->element].model == MODEL_TOKEN &&
+		    !token_is_whole(operation->seen))
+			return explain_stray_value(check->inquiry, operation->element,
+						   operation->seen, operation);
+	}
+	return true;
+}
+
+/* A provider that returns the new value breaks every link, so that is looked for next. */
 static bool fetches_old_values(const struct check *check)
 {
 	bool *started = allocate(check->element_count, sizeof(*started)), good = true;
@@ -297,9 +313,9 @@ void history_check(const struct history *history, struct verdict *verdict)
 
 	check.successor = allocate_writers((size_t)check.count + check.element_count);
 	check.place = allocate_writers((size_t)check.count + check.element_count);
-	if (fetches_old_values(&check) && every_value_has_a_writer(&check) &&
-	    link_updates(&check) && chains_are_whole(&check, &contention) &&
-	    keeps_order(&check, latest))
+	if (no_value_is_torn(&check) && fetches_old_values(&check) &&
+	    every_value_has_a_writer(&check) && link_updates(&check) &&
+	    chains_are_whole(&check, &contention) && keeps_order(&check, latest))
 		tallies_add_up(&check);
 	verdict_weigh_contention(verdict, contention + count_racing_reads(&check));
 
