@@ -24,8 +24,11 @@ faulty=(env "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=
 
 # Each line: the fault, the test that must find it, its diagnosis, and tests that must not.
 while read -r mode test diagnosis controls; do
+	# Origins that wait for a lock make few calls on a busy machine, perhaps no racing fetch.
+	longer=()
+	[[ $mode != lock-per-rail && $mode != mixed-actors ]] || longer=(--duration 1)
 	check "the $mode fault is $diagnosis in $test" finds "$test" "$diagnosis" "$controls" \
-		"${faulty[@]}" "FAULTY_MODE=$mode" "$checker" -p faulty "${quick[@]}" --timeout 1
+		"${faulty[@]}" "FAULTY_MODE=$mode" "$checker" -p faulty "${quick[@]}" "${longer[@]}" --timeout 1
 done <<'TABLE'
 non-atomic fetch-add lost-update once
 non-atomic swap lost-update
