@@ -27,14 +27,21 @@ KERNEL_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl
 # Pairing those fields into vector loads would stall on the stores just made.
 PROVIDER_FLAGS ?= -O3 -flto=auto -fno-plt -fno-tree-vectorize
 
+.DEFAULT_GOAL := all
+include scripts/cuda.mk
+LANGUAGE += $(CUDA_HEADERS)
+
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 KERNEL_OBJECTS := $(KERNEL_SETS:%=$(BUILD)/obj/atomics/kernels-%.o)
-PROVIDER_SOURCES := $(filter-out atomics/kernels.c,$(wildcard atomics/*.c prov/*/*.c))
-PROVIDER_OBJECTS := $(call objects,$(PROVIDER_SOURCES)) $(KERNEL_OBJECTS)
+PROVIDER_SOURCES := $(filter-out atomics/kernels.c,$(wildcard atomics/*.c prov/*/*.c)) \
+	$(call with_backend,atomics/gpu)
+PROVIDER_OBJECTS := $(call objects,$(PROVIDER_SOURCES)) $(KERNEL_OBJECTS) \
+	$(call ptx,atomics/gpu/kernel.cu,oldest wide)
 PROVIDER := $(BUILD)/lib/libratchet-fi.so
 
-UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c))
+UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c) $(call with_backend,util/gpu)) \
+	$(call ptx,util/gpu/racer.cu,oldest)
 CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c))
 COMMANDS := $(BUILD)/bin/fi_ratchet_bench $(BUILD)/bin/fi_ratchet_check
 
@@ -48,7 +55,7 @@ MPI_CHECK_SOURCES := $(wildcard util/check_mpi/*.c util/consistency/*.c) \
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(PROVIDER) $(COMMANDS) $(if $(shell command -v $(firstword $(MPICC))),$(MPI_CHECK))
+all: cuda-notice $(PROVIDER) $(COMMANDS) $(if $(shell command -v $(firstword $(MPICC))),$(MPI_CHECK))
 
 # nodelete: libfabric unloads providers at exit, when an unclosed endpoint's thread may still run.
 $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
@@ -61,7 +68,7 @@ $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONS
 
 $(COMMANDS): $(UTIL_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm
+	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm -ldl
 
 $(MPI_CHECK): $(MPI_CHECK_SOURCES) $(wildcard util/*/*.h) Makefile
 	@mkdir -p $(@D)

@@ -5,31 +5,32 @@
 #include "atomics/small_float.h"
 #include "atomics/types.h"
 
-/* For each datatype: its cell in memory, the cell's value, and the cell that holds a value. */
+/* For each datatype: the value of a cell in memory, and the cell that holds a value. */
 #define RT_NATIVE_CELL(number, name, ctype, family) \
-	typedef ctype rt_##name##_cell __attribute__((aligned(1), may_alias)); \
-	static inline ctype rt_##name##_value(ctype cell) \
+	RT_PORTABLE ctype rt_##name##_value(ctype cell) \
 	{ \
 		return cell; \
 	} \
-	static inline ctype rt_##name##_store(ctype value) \
+	RT_PORTABLE ctype rt_##name##_store(ctype value) \
 	{ \
 		return value; \
 	}
 
 #define RT_SMALL_FLOAT_CELL(number, name, ctype, family) \
-	typedef ctype rt_##name##_cell __attribute__((aligned(1), may_alias)); \
-	static inline double rt_##name##_value(ctype cell) \
+	RT_PORTABLE double rt_##name##_value(ctype cell) \
 	{ \
 		return rt_float_decode(RT_FORMAT_##name, cell); \
 	} \
-	static inline ctype rt_##name##_store(double value) \
+	RT_PORTABLE ctype rt_##name##_store(double value) \
 	{ \
 		return (ctype)rt_float_encode(RT_FORMAT_##name, value); \
 	}
 
-RT_NATIVE_DATATYPES(RT_NATIVE_CELL)
+RT_COMMON_DATATYPES(RT_NATIVE_CELL)
 RT_SMALL_FLOAT_DATATYPES(RT_SMALL_FLOAT_CELL)
+#ifndef __cplusplus
+RT_LONG_DOUBLE_DATATYPES(RT_NATIVE_CELL)
+#endif
 
 /*
  * The new cell, from the target t, the operand b and the compare value c. V and S are the

@@ -21,7 +21,9 @@
 			targets[i] = RT_ELEMENT(type, op, t, b, c); \
 		} \
 	}
-#define KERNELS(number, name, ctype, family) RT_##family##_OPS(KERNEL, name)
+#define KERNELS(number, name, ctype, family) \
+	typedef ctype rt_##name##_cell __attribute__((aligned(1), may_alias)); \
+	RT_##family##_OPS(KERNEL, name)
 
 RT_DATATYPES(KERNELS)
 

@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "atomics/portable.h"
+
 struct rt_float_format {
 	int exponent_bits;
 	int fraction_bits;
@@ -27,7 +29,7 @@ enum {
 	RT_DOUBLE_BIAS = 1023,
 };
 
-static inline uint64_t rt_double_bits(double value)
+RT_PORTABLE uint64_t rt_double_bits(double value)
 {
 	uint64_t bits;
 
@@ -35,7 +37,7 @@ static inline uint64_t rt_double_bits(double value)
 	return bits;
 }
 
-static inline double rt_power_of_two(int exponent)
+RT_PORTABLE double rt_power_of_two(int exponent)
 {
 	uint64_t bits = (uint64_t)(exponent + RT_DOUBLE_BIAS) << RT_DOUBLE_FRACTION_BITS;
 	double value;
@@ -44,23 +46,23 @@ static inline double rt_power_of_two(int exponent)
 	return value;
 }
 
-static inline int rt_float_bias(struct rt_float_format format)
+RT_PORTABLE int rt_float_bias(struct rt_float_format format)
 {
 	return (1 << (format.exponent_bits - 1)) - 1;
 }
 
-static inline uint32_t rt_float_sign(struct rt_float_format format)
+RT_PORTABLE uint32_t rt_float_sign(struct rt_float_format format)
 {
 	return 1U << (format.exponent_bits + format.fraction_bits);
 }
 
 /* The first code above the finite ones. */
-static inline uint32_t rt_float_overflow(struct rt_float_format format)
+RT_PORTABLE uint32_t rt_float_overflow(struct rt_float_format format)
 {
 	return rt_float_sign(format) - (format.has_infinity ? 1U << format.fraction_bits : 1U);
 }
 
-static inline double rt_float_decode(struct rt_float_format format, uint32_t code)
+RT_PORTABLE double rt_float_decode(struct rt_float_format format, uint32_t code)
 {
 	uint32_t magnitude = code & (rt_float_sign(format) - 1);
 	uint32_t significand = magnitude & ((1U << format.fraction_bits) - 1);
@@ -81,7 +83,7 @@ static inline double rt_float_decode(struct rt_float_format format, uint32_t cod
 }
 
 /* Rounds to nearest, ties to even. */
-static inline uint32_t rt_float_encode(struct rt_float_format format, double value)
+RT_PORTABLE uint32_t rt_float_encode(struct rt_float_format format, double value)
 {
 	uint32_t sign = signbit(value) ? rt_float_sign(format) : 0;
 	double magnitude = fabs(value);

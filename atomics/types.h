@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "atomics/portable.h"
+
 /* libfabric 2.x appends these to its enums; older headers lack the names. */
 enum {
 	RT_FLOAT16 = 16,
@@ -22,7 +24,7 @@ enum {
 };
 
 /* X(number, name, C type in memory, family) */
-#define RT_NATIVE_DATATYPES(X) \
+#define RT_COMMON_DATATYPES(X) \
 	X(FI_INT8, int8, int8_t, INTEGER) \
 	X(FI_UINT8, uint8, uint8_t, INTEGER) \
 	X(FI_INT16, int16, int16_t, INTEGER) \
@@ -35,10 +37,12 @@ enum {
 	X(FI_UINT128, uint128, unsigned __int128, INTEGER) \
 	X(FI_FLOAT, float, float, REAL) \
 	X(FI_DOUBLE, double, double, REAL) \
+	X(FI_FLOAT_COMPLEX, float_complex, RT_COMPLEX(float), COMPLEX) \
+	X(FI_DOUBLE_COMPLEX, double_complex, RT_COMPLEX(double), COMPLEX)
+
+#define RT_LONG_DOUBLE_DATATYPES(X) \
 	X(FI_LONG_DOUBLE, long_double, long double, REAL) \
-	X(FI_FLOAT_COMPLEX, float_complex, float _Complex, COMPLEX) \
-	X(FI_DOUBLE_COMPLEX, double_complex, double _Complex, COMPLEX) \
-	X(FI_LONG_DOUBLE_COMPLEX, long_double_complex, long double _Complex, COMPLEX)
+	X(FI_LONG_DOUBLE_COMPLEX, long_double_complex, RT_COMPLEX(long double), COMPLEX)
 
 #define RT_SMALL_FLOAT_DATATYPES(X) \
 	X(RT_FLOAT16, float16, uint16_t, REAL) \
@@ -46,7 +50,8 @@ enum {
 	X(RT_FLOAT8_E4M3, float8_e4m3, uint8_t, REAL) \
 	X(RT_FLOAT8_E5M2, float8_e5m2, uint8_t, REAL)
 
-#define RT_DATATYPES(X) RT_NATIVE_DATATYPES(X) RT_SMALL_FLOAT_DATATYPES(X)
+#define RT_GPU_DATATYPES(X) RT_COMMON_DATATYPES(X) RT_SMALL_FLOAT_DATATYPES(X)
+#define RT_DATATYPES(X) RT_GPU_DATATYPES(X) RT_LONG_DOUBLE_DATATYPES(X)
 
 /*
  * X(datatype name, number, name): the operations that write, by family. Each family has those of
@@ -98,7 +103,7 @@ struct rt_datatype {
 
 extern const struct rt_datatype rt_datatypes[RT_DATATYPE_COUNT];
 
-static inline bool rt_op_compares(unsigned int op)
+RT_PORTABLE bool rt_op_compares(unsigned int op)
 {
 	return op >= FI_CSWAP && op <= FI_MSWAP;
 }

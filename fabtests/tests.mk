@@ -6,9 +6,17 @@ FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/functional/*.c
 FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
 HISTORY_BENCH := $(BUILD)/fabtests/bench/history
 
-.PHONY: tests check
+ifneq ($(CUDA_RELEASE),)
+GPU_RIG := fabtests/gpu/rig.c
+GPU_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter-out $(GPU_RIG),$(wildcard fabtests/gpu/*.c)))
+MOCK_CUDA := $(BUILD)/fabtests/mock/cuda/libcuda.so.1
+endif
 
-tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(HISTORY_BENCH)
+.PHONY: tests gpu-tests check
+
+tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(HISTORY_BENCH) gpu-tests
+
+gpu-tests: all $(GPU_TESTS)
 
 check: tests
 	BUILD=$(BUILD) fabtests/run $(SUITES)
@@ -20,11 +28,29 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UTIL_OBJECTS) $(CONSISTENCY_OBJECT
 
 $(FUNCTIONAL_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm
+	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm -ldl
 
 $(FAULTY): $(call objects,$(wildcard fabtests/mock/*.c) util/common/reference.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ $(FABRIC_LIBS) -lm
+
+# They are linked against the stand-in, and run with whichever libcuda.so.1 is found first.
+$(GPU_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(GPU_RIG)) $(TEST_COMMON) \
+		$(call ptx,fabtests/gpu/application.cu,oldest) $(BUILD)/obj/provider.a $(MOCK_CUDA)
+	@mkdir -p $(@D)
+	$(LINK) $(PROVIDER_FLAGS) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm -ldl
+
+$(MOCK_CUDA): $(call objects,$(wildcard fabtests/mock/cuda/*.c)) \
+		$(BUILD)/obj/fabtests/mock/cuda/kernels.o
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(@F) -o $@ $^ -lm
+
+HOST_KERNEL_LANGUAGE := $(filter-out -std=% -W%-prototypes,$(LANGUAGE)) -std=gnu++17 \
+	-fno-exceptions -fno-rtti
+
+$(BUILD)/obj/%.o: %.cc Makefile
+	@mkdir -p $(@D)
+	$(CC) -x c++ $(HOST_KERNEL_LANGUAGE) -fPIC -MMD -MP $(CFLAGS) -fwrapv -ffp-contract=off -c -o $@ $<
 
 $(HISTORY_BENCH): $(HISTORY_BENCH:$(BUILD)/%=$(BUILD)/obj/%.o) $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS)
 	@mkdir -p $(@D)

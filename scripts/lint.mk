@@ -1,6 +1,6 @@
 # `make lint` checks every source file and script. `make format` applies the format.
 
-C_FILES := $(shell find atomics prov util fabtests docs -name '*.[ch]')
+C_FILES := $(shell find atomics prov util fabtests docs -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cc')
 SHELL_FILES := .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh|shellcheck shell=' scripts fabtests \
 	--exclude='*.mk')
 TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))

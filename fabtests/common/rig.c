@@ -33,6 +33,8 @@ static void find_info(struct node *node, const struct node_options *options)
 
 	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE |
 		      FI_MULTI_RECV | FI_FENCE;
+	if (options->hmem)
+		station_ask_for_hmem(hints);
 	hints->tx_attr->op_flags = options->transmit_flags;
 	hints->tx_attr->msg_order = options->orders;
 	hints->tx_attr->size = options->transmit_depth;
@@ -66,8 +68,14 @@ struct node *node_open(const struct node_options *given)
 
 	assert_true(node_count++ < NODES_MAX);
 	find_info(node, &options);
-	assert_ok(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
-	assert_ok(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	node->is_guest = options.host_node;
+	if (node->is_guest) {
+		node->fabric = options.host_node->fabric;
+		node->domain = options.host_node->domain;
+	} else {
+		assert_ok(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
+		assert_ok(fi_domain(node->fabric, node->info, &node->domain, NULL));
+	}
 	assert_ok(fi_av_open(node->domain, &av_attr, &node->av, NULL));
 	assert_ok(fi_cq_open(node->domain, &cq_attr, &node->cq, NULL));
 	assert_ok(fi_endpoint(node->domain, node->info, &node->ep, NULL));
@@ -95,6 +103,12 @@ void node_close_endpoint(struct node *node)
 	CLOSE(node->ep);
 }
 
+void node_close_last_region(struct node *node)
+{
+	node->region_count--;
+	CLOSE(node->regions[node->region_count]);
+}
+
 static void node_close(struct node *node)
 {
 	CLOSE(node->ep);
@@ -106,8 +120,10 @@ static void node_close(struct node *node)
 	CLOSE(node->writes);
 	CLOSE(node->cq);
 	CLOSE(node->av);
-	CLOSE(node->domain);
-	CLOSE(node->fabric);
+	if (!node->is_guest) {
+		CLOSE(node->domain);
+		CLOSE(node->fabric);
+	}
 	fi_freeinfo(node->info);
 	memset(node, 0, sizeof(*node));
 }

@@ -28,6 +28,9 @@ struct node_options {
 	enum fi_av_type av_type;
 	int mr_mode;
 	bool selective;
+	bool hmem;
+	/* Another node, whose domain this one uses. */
+	struct node *host_node;
 	/* Where to listen. */
 	const char *host;
 	const char *service;
@@ -43,6 +46,7 @@ struct node {
 	struct fid_ep *ep;
 	struct fid_mr *regions[NODE_REGIONS_MAX];
 	size_t region_count;
+	bool is_guest;
 	/* Waiting on other nodes does not drive this one. */
 	bool paused;
 };
@@ -56,6 +60,7 @@ struct fi_info *rig_hints(void);
 /* The node lasts until rig_close. Options may be NULL. */
 struct node *node_open(const struct node_options *options);
 void node_close_endpoint(struct node *node);
+void node_close_last_region(struct node *node);
 struct station_name node_name(struct node *node);
 fi_addr_t node_add_name(struct node *node, const struct station_name *name);
 fi_addr_t node_add(struct node *node, struct node *peer);

@@ -5,6 +5,7 @@
 struct elements {
 	const struct fi_ioc *ioc;
 	size_t count;
+	void **descriptors;
 };
 
 /* The buffers that only fetching and comparing calls have. */
@@ -41,7 +42,7 @@ static RT_INLINE bool convert(struct elements elements, size_t size, size_t leng
 			(struct iovec){elements.ioc[i].addr, bytes_of(elements.ioc[i].count, size)};
 		length -= iov[i].iov_len;
 	}
-	*buffers = (struct rt_buffers){iov, elements.count};
+	*buffers = (struct rt_buffers){iov, elements.count, elements.descriptors};
 	return !length;
 }
 
@@ -69,12 +70,12 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 				     const struct extras *extras, uint64_t flags)
 {
 	struct iovec source[RT_IOV_LIMIT], compare[RT_IOV_LIMIT], result[RT_IOV_LIMIT];
-	struct elements operands = {message->msg_iov, message->iov_count};
+	struct elements operands = {message->msg_iov, message->iov_count, message->desc};
 	struct fi_rma_iov remote[RT_IOV_LIMIT];
 	struct rt_post post;
 	size_t size;
 
-	if (!rt_pair_offered(rt_object(endpoint, ep)->domain, extras->call, message->datatype,
+	if (!rt_pair_offered(rt_object(endpoint, ep)->pairs, extras->call, message->datatype,
 			     message->op))
 		return rt_refuse(ep, -FI_EOPNOTSUPP);
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
@@ -109,6 +110,7 @@ static RT_INLINE ssize_t post_contiguous(struct fid_ep *ep, struct elements oper
 	struct fi_rma_ioc remote = {aim->address, 0, aim->key};
 	struct fi_msg_atomic message = {
 		.msg_iov = operands.ioc,
+		.desc = operands.descriptors,
 		.iov_count = operands.count,
 		.addr = aim->destination,
 		.rma_iov = &remote,
@@ -137,7 +139,7 @@ static RT_INLINE ssize_t plain_vector(struct fid_ep *ep, const struct fi_ioc *io
 {
 	struct aim aim = {destination, address, key, datatype, op, context};
 
-	return post_contiguous(ep, (struct elements){iov, count}, &aim, &no_extras,
+	return post_contiguous(ep, (struct elements){iov, count, desc}, &aim, &no_extras,
 			       rt_transmit_defaults(ep));
 }
 
@@ -147,7 +149,7 @@ static ssize_t plain(struct fid_ep *ep, const void *buffer, size_t count, void *
 {
 	struct fi_ioc operands = {(void *)buffer, count};
 
-	return plain_vector(ep, &operands, NULL, 1, destination, address, key, datatype, op,
+	return plain_vector(ep, &operands, &desc, 1, destination, address, key, datatype, op,
 			    context);
 }
 
@@ -157,14 +159,16 @@ static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t count, fi_ad
 	struct fi_ioc operands = {(void *)buffer, count};
 	struct aim aim = {destination, address, key, datatype, op, NULL};
 
-	return post_contiguous(ep, (struct elements){&operands, 1}, &aim, &no_extras, FI_INJECT);
+	return post_contiguous(ep, (struct elements){&operands, 1, NULL}, &aim, &no_extras,
+			       FI_INJECT);
 }
 
 static ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
 			 struct fi_ioc *results, void **result_desc, size_t result_count,
 			 uint64_t flags)
 {
-	struct extras extras = {.call = RT_CALL_FETCH, .result = {results, result_count}};
+	struct extras extras = {.call = RT_CALL_FETCH,
+				.result = {results, result_count, result_desc}};
 
 	return post_atomic(ep, message, &extras, rt_transmit_flags(ep, flags));
 }
@@ -175,10 +179,11 @@ static RT_INLINE ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *io
 				      uint64_t key, enum fi_datatype datatype, enum fi_op op,
 				      void *context)
 {
-	struct extras extras = {.call = RT_CALL_FETCH, .result = {results, result_count}};
+	struct extras extras = {.call = RT_CALL_FETCH,
+				.result = {results, result_count, result_desc}};
 	struct aim aim = {destination, address, key, datatype, op, context};
 
-	return post_contiguous(ep, (struct elements){iov, count}, &aim, &extras,
+	return post_contiguous(ep, (struct elements){iov, count, desc}, &aim, &extras,
 			       rt_transmit_defaults(ep));
 }
 
@@ -188,8 +193,8 @@ static ssize_t fetch(struct fid_ep *ep, const void *buffer, size_t count, void *
 {
 	struct fi_ioc operands = {(void *)buffer, count}, results = {result, count};
 
-	return fetch_vector(ep, &operands, NULL, 1, &results, NULL, 1, destination, address, key,
-			    datatype, op, context);
+	return fetch_vector(ep, &operands, &desc, 1, &results, &result_desc, 1, destination,
+			    address, key, datatype, op, context);
 }
 
 static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
@@ -197,8 +202,9 @@ static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *messag
 			   struct fi_ioc *results, void **result_desc, size_t result_count,
 			   uint64_t flags)
 {
-	struct extras extras = {
-		RT_CALL_COMPARE, {results, result_count}, {compares, compare_count}};
+	struct extras extras = {RT_CALL_COMPARE,
+				{results, result_count, result_desc},
+				{compares, compare_count, compare_desc}};
 
 	return post_atomic(ep, message, &extras, rt_transmit_flags(ep, flags));
 }
@@ -211,11 +217,12 @@ static RT_INLINE ssize_t compare_vector(struct fid_ep *ep, const struct fi_ioc *
 					uint64_t address, uint64_t key, enum fi_datatype datatype,
 					enum fi_op op, void *context)
 {
-	struct extras extras = {
-		RT_CALL_COMPARE, {results, result_count}, {compares, compare_count}};
+	struct extras extras = {RT_CALL_COMPARE,
+				{results, result_count, result_desc},
+				{compares, compare_count, compare_desc}};
 	struct aim aim = {destination, address, key, datatype, op, context};
 
-	return post_contiguous(ep, (struct elements){iov, count}, &aim, &extras,
+	return post_contiguous(ep, (struct elements){iov, count, desc}, &aim, &extras,
 			       rt_transmit_defaults(ep));
 }
 
@@ -227,15 +234,16 @@ static ssize_t compare(struct fid_ep *ep, const void *buffer, size_t count, void
 	struct fi_ioc operands = {(void *)buffer, count}, compares = {(void *)compared, count};
 	struct fi_ioc results = {result, count};
 
-	return compare_vector(ep, &operands, NULL, 1, &compares, NULL, 1, &results, NULL, 1,
-			      destination, address, key, datatype, op, context);
+	return compare_vector(ep, &operands, &desc, 1, &compares, &compare_desc, 1, &results,
+			      &result_desc, 1, destination, address, key, datatype, op, context);
 }
 
 static int valid(struct fid_ep *ep, enum rt_call call, enum fi_datatype datatype, enum fi_op op,
 		 size_t *count)
 {
+	struct rt_endpoint *endpoint = rt_object(endpoint, ep);
 	struct fi_atomic_attr attr;
-	int ret = rt_pair_query(rt_object(endpoint, ep)->domain, call, datatype, op, &attr);
+	int ret = rt_pair_query(endpoint->domain, endpoint->pairs, call, datatype, op, &attr);
 
 	if (!ret && count)
 		*count = attr.count;

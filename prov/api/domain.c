@@ -1,6 +1,7 @@
 /* The domain. */
 #include <strings.h>
 
+#include "prov/api/hmem.h"
 #include "prov/api/info.h"
 #include "prov/api/limits.h"
 #include "prov/api/pairs.h"
@@ -38,6 +39,7 @@ static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype, enum fi_op op,
 			       struct fi_atomic_attr *attr, uint64_t flags)
 {
+	struct rt_domain *domain = rt_object(domain, fid);
 	enum rt_call call = RT_CALL_PLAIN;
 
 	if (flags & FI_TAGGED)
@@ -48,7 +50,7 @@ static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype
 		call = RT_CALL_COMPARE;
 	else if (flags)
 		return -FI_EBADFLAGS;
-	return rt_pair_query(rt_object(domain, fid), call, datatype, op, attr);
+	return rt_pair_query(domain, domain->pairs, call, datatype, op, attr);
 }
 
 static struct fi_ops fid_ops = {
@@ -76,6 +78,7 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 		   void *context)
 {
 	const struct fi_domain_attr *attr = info ? info->domain_attr : NULL;
+	const struct rt_gpu_driver *gpu_driver = NULL;
 	struct rt_settings settings;
 	struct rt_domain *domain;
 
@@ -87,6 +90,11 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	}
 	if (attr->auth_key_size)
 		return -FI_EOPNOTSUPP;
+	if (info->caps & FI_HMEM) {
+		gpu_driver = rt_hmem_driver();
+		if (!gpu_driver)
+			return -FI_EOPNOTSUPP;
+	}
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
@@ -100,7 +108,8 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	domain->serialised = attr->threading == FI_THREAD_DOMAIN;
 	domain->virtual_addresses = attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
 	domain->provider_keys = attr->mr_mode & (FI_MR_BASIC | FI_MR_PROV_KEY);
-	rt_pairs_choose(domain);
+	domain->gpu_driver = gpu_driver;
+	domain->pairs = rt_pairs_choose(domain, gpu_driver);
 	rt_use(&domain->fabric->users);
 	*result = &domain->fid;
 	return 0;

@@ -1,13 +1,15 @@
 /* Endpoints: their life, name and options. */
 #include "prov/api/bind.h"
 #include "prov/api/limits.h"
+#include "prov/api/pairs.h"
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
 #include "prov/proto/match.h"
 #include "prov/proto/transmit.h"
 
-/* Options from libfabric 1.21 on, whose names older headers lack. */
+/* Options from libfabric 1.18 on, whose names older headers lack. */
 enum {
+	OPTION_CUDA_API_PERMITTED = 10,
 	OPTION_MAX_MSG_SIZE = 12,
 	OPTION_MAX_ATOMIC_SIZE = 15,
 	OPTION_INJECT_MSG_SIZE = 16,
@@ -103,10 +105,30 @@ static int endpoint_getopt(fid_t fid, int level, int option, void *value, size_t
 	return 0;
 }
 
+static int permit_cuda(const bool *permitted, size_t size)
+{
+	if (size != sizeof(*permitted))
+		return -FI_EINVAL;
+	return *permitted ? 0 : -FI_EOPNOTSUPP;
+}
+
+/* Device memory always passes through the host. */
+static int choose_peer_to_peer(const int *mode, size_t size)
+{
+	if (size != sizeof(*mode) || *mode < FI_HMEM_P2P_ENABLED || *mode > FI_HMEM_P2P_DISABLED)
+		return -FI_EINVAL;
+	return *mode == FI_HMEM_P2P_REQUIRED ? -FI_EOPNOTSUPP : 0;
+}
+
 static int endpoint_setopt(fid_t fid, int level, int option, const void *value, size_t size)
 {
-	struct rt_engine *engine = &rt_object(endpoint, fid)->engine;
+	struct rt_endpoint *endpoint = rt_object(endpoint, fid);
+	struct rt_engine *engine = &endpoint->engine;
 
+	if (level == FI_OPT_ENDPOINT && endpoint->has_hmem && option == OPTION_CUDA_API_PERMITTED)
+		return permit_cuda(value, size);
+	if (level == FI_OPT_ENDPOINT && endpoint->has_hmem && option == FI_OPT_FI_HMEM_P2P)
+		return choose_peer_to_peer(value, size);
 	if (!is_known(level, option))
 		return -FI_ENOPROTOOPT;
 	if (size != sizeof(size_t))
@@ -163,7 +185,7 @@ static struct fi_ops_cm cm_ops = {
 	.join = rt_no_join,
 };
 
-static const char *objection_to(const struct fi_info *info)
+static const char *objection_to(const struct rt_domain *domain, const struct fi_info *info)
 {
 	if (!info || !info->tx_attr || !info->rx_attr || !info->ep_attr)
 		return "attributes are missing";
@@ -171,6 +193,8 @@ static const char *objection_to(const struct fi_info *info)
 		return "the type is not FI_EP_RDM";
 	if (info->ep_attr->tx_ctx_cnt > 1 || info->ep_attr->rx_ctx_cnt > 1)
 		return "shared and multiple contexts are not supported";
+	if ((info->caps & FI_HMEM) && !domain->gpu_driver)
+		return "it has FI_HMEM, and its domain was opened without";
 	if (info->ep_attr->auth_key_size)
 		return "authorization keys are not supported";
 	if (info->tx_attr->size > RT_DEPTH_MAX || info->tx_attr->inject_size > RT_INJECT_SIZE)
@@ -205,7 +229,7 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info)
 int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
 		     void *context)
 {
-	const char *objection = objection_to(info);
+	const char *objection = objection_to(rt_object(domain, domain), info);
 	struct rt_endpoint *endpoint;
 	int ret;
 
@@ -235,6 +259,8 @@ int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid
 	endpoint->transmit.default_flags = info->tx_attr->op_flags;
 	endpoint->receive.default_flags = info->rx_attr->op_flags;
 	endpoint->directed_receives = (info->caps | info->rx_attr->caps) & FI_DIRECTED_RECV;
+	endpoint->has_hmem = info->caps & FI_HMEM;
+	endpoint->pairs = rt_pairs_choose(endpoint->domain, endpoint->has_hmem);
 	rt_use(&endpoint->domain->users);
 	*result = &endpoint->fid;
 	return 0;

@@ -4,6 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/api/hints.h"
+#include "prov/api/hmem.h"
 #include "prov/api/limits.h"
 #include "prov/base/log.h"
 #include "prov/proto/transmit.h"
@@ -135,17 +136,34 @@ static int granted_mr_mode(uint32_t version, int asked)
 #define HINT(attr, field) (hints && hints->attr ? hints->attr->field : 0)
 #define HINT_OR(attr, field, otherwise) (HINT(attr, field) ? hints->attr->field : (otherwise))
 
+static uint64_t asked_caps(const struct fi_info *hints)
+{
+	return (hints ? hints->caps : 0) | HINT(tx_attr, caps) | HINT(rx_attr, caps);
+}
+
+/* Only on request, since starting the driver takes long, and it does not survive a fork. */
+static bool offers_hmem(const struct fi_info *hints)
+{
+	if (!(asked_caps(hints) & FI_HMEM))
+		return false;
+	/* Setting a GPU up can wait for its running kernels, so it is left to registration. */
+	if (hints->domain_attr && !(hints->domain_attr->mr_mode & FI_MR_HMEM)) {
+		rt_info("FI_HMEM needs FI_MR_HMEM in mr_mode\n");
+		return false;
+	}
+	return rt_hmem_driver();
+}
+
 static void narrow_endpoint(struct fi_info *info, const struct fi_info *hints)
 {
 	uint64_t orders = ORDERS_ALWAYS | HINT(tx_attr, msg_order) | HINT(rx_attr, msg_order);
-	uint64_t asked = (hints ? hints->caps : 0) | HINT(tx_attr, caps) | HINT(rx_attr, caps);
 
-	info->caps = granted_caps(asked, info->caps);
-	info->tx_attr->caps = info->caps & (KINDS | TRANSMIT_CAPS);
+	info->caps = granted_caps(asked_caps(hints), info->caps);
+	info->tx_attr->caps = info->caps & (KINDS | TRANSMIT_CAPS | FI_HMEM);
 	info->tx_attr->op_flags = HINT(tx_attr, op_flags);
 	info->tx_attr->msg_order = orders;
 	info->tx_attr->size = HINT_OR(tx_attr, size, RT_DEFAULT_DEPTH);
-	info->rx_attr->caps = info->caps & (KINDS | RECEIVE_CAPS);
+	info->rx_attr->caps = info->caps & (KINDS | RECEIVE_CAPS | FI_HMEM);
 	info->rx_attr->op_flags = HINT(rx_attr, op_flags);
 	info->rx_attr->msg_order = orders;
 	info->rx_attr->size = HINT_OR(rx_attr, size, RT_DEFAULT_DEPTH);
@@ -167,6 +185,8 @@ static void narrow_domain(struct fi_info *info, uint32_t version, const struct f
 	attr->resource_mgmt = HINT_OR(domain_attr, resource_mgmt, FI_RM_ENABLED);
 	attr->av_type = HINT_OR(domain_attr, av_type, FI_AV_TABLE);
 	attr->mr_mode = granted_mr_mode(version, HINT(domain_attr, mr_mode));
+	if (info->caps & FI_HMEM)
+		attr->mr_mode |= FI_MR_HMEM;
 }
 
 static int set_address(void **to, size_t *to_size, const void *address, size_t size)
@@ -242,6 +262,8 @@ int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 
 	info = fi_allocinfo();
 	ret = info ? describe(info, reach) : -FI_ENOMEM;
+	if (!ret && offers_hmem(hints))
+		info->caps |= FI_HMEM;
 	if (!ret && hints && !rt_hints_met(hints, info))
 		ret = -FI_ENODATA;
 	if (!ret)

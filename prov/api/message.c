@@ -31,6 +31,10 @@ static ssize_t post_receive(struct fid_ep *ep, uint64_t kind, const struct fi_ms
 		return -FI_EMSGSIZE;
 	if ((flags & FI_MULTI_RECV) && message->iov_count != 1)
 		return -FI_EINVAL;
+	if (endpoint->domain->gpu_driver &&
+	    rt_hmem_locate(&(struct rt_buffers){post.iov, post.iov_count, message->desc},
+			   &post.places))
+		return -FI_EINVAL;
 	return rt_match_post(&endpoint->engine, &post);
 }
 
@@ -43,7 +47,7 @@ static ssize_t post_send(struct fid_ep *ep, uint64_t kind, const struct fi_msg_t
 		return rt_refuse(ep, -FI_EMSGSIZE);
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
 	post.tag = message->tag;
-	post.source = (struct rt_buffers){message->msg_iov, message->iov_count};
+	post.source = (struct rt_buffers){message->msg_iov, message->iov_count, message->desc};
 	post.length = rt_iov_length(message->msg_iov, message->iov_count);
 	return rt_post(ep, &post, kind | FI_SEND);
 }
@@ -66,6 +70,7 @@ static uint64_t receive_defaults(struct fid_ep *ep)
 static struct fi_msg_tagged with_no_tag(const struct fi_msg *message)
 {
 	return (struct fi_msg_tagged){.msg_iov = message->msg_iov,
+				      .desc = message->desc,
 				      .iov_count = message->iov_count,
 				      .addr = message->addr,
 				      .context = message->context,
@@ -113,7 +118,7 @@ static ssize_t msg_sendv(struct fid_ep *ep, const struct iovec *iov, void **desc
 static ssize_t msg_send(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
 			fi_addr_t destination, void *context)
 {
-	struct fi_msg_tagged message = {.addr = destination, .context = context};
+	struct fi_msg_tagged message = {.desc = &desc, .addr = destination, .context = context};
 
 	return send_buffer(ep, FI_MSG, buffer, length, message, rt_transmit_defaults(ep));
 }
@@ -121,7 +126,8 @@ static ssize_t msg_send(struct fid_ep *ep, const void *buffer, size_t length, vo
 static ssize_t msg_senddata(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
 			    uint64_t data, fi_addr_t destination, void *context)
 {
-	struct fi_msg_tagged message = {.addr = destination, .context = context, .data = data};
+	struct fi_msg_tagged message = {
+		.desc = &desc, .addr = destination, .context = context, .data = data};
 
 	return send_buffer(ep, FI_MSG, buffer, length, message,
 			   rt_transmit_defaults(ep) | FI_REMOTE_CQ_DATA);
@@ -195,7 +201,8 @@ static ssize_t tagged_sendv(struct fid_ep *ep, const struct iovec *iov, void **d
 static ssize_t tagged_send(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
 			   fi_addr_t destination, uint64_t tag, void *context)
 {
-	struct fi_msg_tagged message = {.addr = destination, .tag = tag, .context = context};
+	struct fi_msg_tagged message = {
+		.desc = &desc, .addr = destination, .tag = tag, .context = context};
 
 	return send_buffer(ep, FI_TAGGED, buffer, length, message, rt_transmit_defaults(ep));
 }
@@ -204,7 +211,7 @@ static ssize_t tagged_senddata(struct fid_ep *ep, const void *buffer, size_t len
 			       uint64_t data, fi_addr_t destination, uint64_t tag, void *context)
 {
 	struct fi_msg_tagged message = {
-		.addr = destination, .tag = tag, .context = context, .data = data};
+		.desc = &desc, .addr = destination, .tag = tag, .context = context, .data = data};
 
 	return send_buffer(ep, FI_TAGGED, buffer, length, message,
 			   rt_transmit_defaults(ep) | FI_REMOTE_CQ_DATA);

@@ -1,5 +1,5 @@
-/* Memory regions. Only those open to peers have a key; local buffers need no registration. */
-#include "prov/api/objects.h"
+/* Memory regions. Only those open to peers have a key; local host buffers need no region. */
+#include "prov/api/hmem.h"
 #include "prov/api/unsupported.h"
 
 #define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -45,7 +45,7 @@ static struct fi_ops fid_ops = {
 
 static int check(const struct fi_mr_attr *attr, uint64_t flags)
 {
-	if (flags)
+	if (flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC))
 		return -FI_EBADFLAGS;
 	if (attr->iov_count != 1 || attr->offset || attr->access & ~ACCESS)
 		return -FI_EINVAL;
@@ -81,14 +81,18 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 	int ret = check(attr, flags);
 	struct rt_mr *mr;
 
-	if (ret)
+	if (!ret)
+		ret = rt_hmem_place(domain, attr);
+	if (ret < 0)
 		return ret;
 	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return -FI_ENOMEM;
 	mr->domain = domain;
+	mr->region.place = (uint8_t)ret;
 	describe(&mr->region, domain, attr);
-	mr->fid = (struct fid_mr){{FI_CLASS_MR, attr->context, &fid_ops}, mr, mr->region.key};
+	mr->fid = (struct fid_mr){
+		{FI_CLASS_MR, attr->context, &fid_ops}, &mr->region, mr->region.key};
 	ret = open_to_peers(mr);
 	if (ret) {
 		free(mr);

@@ -33,6 +33,12 @@ struct rt_eq {
 	struct rt_list events;
 };
 
+/* One bit for each datatype and each operation that the application is offered. */
+struct rt_pairs {
+	uint32_t datatypes;
+	uint32_t ops;
+};
+
 struct rt_domain {
 	struct fid_domain fid;
 	atomic_size_t users;
@@ -42,9 +48,9 @@ struct rt_domain {
 	bool serialised;
 	bool virtual_addresses;
 	bool provider_keys;
-	/* One bit for each datatype and each operation that the application is offered. */
-	uint32_t datatypes;
-	uint32_t ops;
+	/* NULL without FI_HMEM. */
+	const struct rt_gpu_driver *gpu_driver;
+	struct rt_pairs pairs;
 	struct rt_eq *eq;
 	bool reports_registrations;
 	_Atomic uint64_t next_key;
@@ -99,6 +105,8 @@ struct rt_endpoint {
 	struct rt_side transmit;
 	struct rt_side receive;
 	bool directed_receives;
+	bool has_hmem;
+	struct rt_pairs pairs;
 	struct rt_engine engine;
 };
 

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <float.h>
 
+#include "prov/api/hmem.h"
 #include "prov/api/limits.h"
 #include "prov/base/log.h"
 
@@ -16,27 +17,30 @@ static bool mpich_is_loaded(void)
 	return dlsym(RTLD_DEFAULT, "MPIR_Dup_fn");
 }
 
-void rt_pairs_choose(struct rt_domain *domain)
+struct rt_pairs rt_pairs_choose(const struct rt_domain *domain, bool has_hmem)
 {
 	bool has_2x_names = fi_version() >= FI_VERSION(2, 0);
+	struct rt_pairs pairs = {BIT(has_2x_names ? RT_DATATYPE_COUNT : RT_FLOAT16) - 1,
+				 BIT(has_2x_names ? RT_OP_COUNT : RT_DIFF) - 1};
 
-	domain->datatypes = BIT(has_2x_names ? RT_DATATYPE_COUNT : RT_FLOAT16) - 1;
-	domain->ops = BIT(has_2x_names ? RT_OP_COUNT : RT_DIFF) - 1;
+	if (has_hmem)
+		pairs.datatypes &= rt_hmem_datatypes(domain->gpu_driver);
 
 	/* MPICH sends IEEE quad values under these names, and C's long double under none. */
 	if (LDBL_MANT_DIG != QUAD_DIGITS &&
 	    (domain->settings.profile == RT_PROFILE_MPICH || mpich_is_loaded())) {
 		rt_info("long double is not offered, since MPICH would send MPI_REAL16 as it\n");
-		domain->datatypes &= ~(BIT(FI_LONG_DOUBLE) | BIT(FI_LONG_DOUBLE_COMPLEX));
+		pairs.datatypes &= ~(BIT(FI_LONG_DOUBLE) | BIT(FI_LONG_DOUBLE_COMPLEX));
 	}
+	return pairs;
 }
 
 /*
  * MPICH decides whether a default window may use atomics by looking up libfabric's answers with
  * MPI's operation numbers, which lands on operations of the wrong class. It never posts these.
  */
-static bool mpich_asks_by_mistake(const struct rt_domain *domain, enum rt_call call,
-				  unsigned int datatype, unsigned int op)
+static bool mpich_asks_by_mistake(const struct rt_domain *domain, struct rt_pairs pairs,
+				  enum rt_call call, unsigned int datatype, unsigned int op)
 {
 	static const uint32_t mistakes[RT_CALL_COUNT] = {
 		[RT_CALL_PLAIN] =
@@ -48,14 +52,14 @@ static bool mpich_asks_by_mistake(const struct rt_domain *domain, enum rt_call c
 
 	return domain->settings.profile == RT_PROFILE_MPICH && op < RT_OP_COUNT &&
 	       (mistakes[call] & BIT(op)) &&
-	       rt_pair_offered(domain, RT_CALL_PLAIN, datatype, FI_SUM);
+	       rt_pair_offered(pairs, RT_CALL_PLAIN, datatype, FI_SUM);
 }
 
-int rt_pair_query(const struct rt_domain *domain, enum rt_call call, unsigned int datatype,
-		  unsigned int op, struct fi_atomic_attr *attr)
+int rt_pair_query(const struct rt_domain *domain, struct rt_pairs pairs, enum rt_call call,
+		  unsigned int datatype, unsigned int op, struct fi_atomic_attr *attr)
 {
-	if (!rt_pair_offered(domain, call, datatype, op) &&
-	    !mpich_asks_by_mistake(domain, call, datatype, op))
+	if (!rt_pair_offered(pairs, call, datatype, op) &&
+	    !mpich_asks_by_mistake(domain, pairs, call, datatype, op))
 		return -FI_EOPNOTSUPP;
 	if (attr) {
 		attr->size = rt_datatypes[datatype].size;

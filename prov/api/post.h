@@ -2,9 +2,8 @@
 #ifndef RT_API_POST_H
 #define RT_API_POST_H
 
+#include "prov/api/hmem.h"
 #include "prov/api/limits.h"
-#include "prov/api/objects.h"
-#include "prov/proto/transmit.h"
 
 #define RT_TRANSMIT_FLAGS (RT_TRANSMIT_DEFAULTS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA)
 
@@ -37,6 +36,7 @@ static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t 
 	post->compare.count = 0;
 	post->result.count = 0;
 	post->remote_count = 0;
+	post->places = NULL;
 }
 
 static inline ssize_t rt_refuse(struct fid_ep *ep, ssize_t error)
@@ -52,6 +52,8 @@ static inline ssize_t rt_post(struct fid_ep *ep, struct rt_post *post, uint64_t 
 	if (post->length > (post->flags & FI_INJECT ? RT_INJECT_SIZE : RT_MESSAGE_MAX))
 		return rt_refuse(ep, -FI_EMSGSIZE);
 	post->flags |= kind;
+	if (rt_object(endpoint, ep)->domain->gpu_driver)
+		return rt_hmem_post(&rt_object(endpoint, ep)->engine, post);
 	return rt_transmit_post(&rt_object(endpoint, ep)->engine, post);
 }
 

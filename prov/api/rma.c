@@ -14,7 +14,7 @@ static size_t remote_length(const struct fi_msg_rma *message)
 static ssize_t post_rma(struct fid_ep *ep, uint64_t direction, const struct fi_msg_rma *message,
 			uint64_t flags)
 {
-	struct rt_buffers local = {message->msg_iov, message->iov_count};
+	struct rt_buffers local = {message->msg_iov, message->iov_count, message->desc};
 	struct rt_post post;
 
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
@@ -68,8 +68,11 @@ static ssize_t rma_readmsg(struct fid_ep *ep, const struct fi_msg_rma *message, 
 static ssize_t rma_readv(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			 fi_addr_t source, uint64_t address, uint64_t key, void *context)
 {
-	struct fi_msg_rma message = {
-		.msg_iov = iov, .iov_count = count, .addr = source, .context = context};
+	struct fi_msg_rma message = {.msg_iov = iov,
+				     .desc = desc,
+				     .iov_count = count,
+				     .addr = source,
+				     .context = context};
 
 	return post_contiguous(ep, FI_READ, message, address, key, rt_transmit_defaults(ep));
 }
@@ -90,8 +93,11 @@ static ssize_t rma_writemsg(struct fid_ep *ep, const struct fi_msg_rma *message,
 static ssize_t rma_writev(struct fid_ep *ep, const struct iovec *iov, void **desc, size_t count,
 			  fi_addr_t destination, uint64_t address, uint64_t key, void *context)
 {
-	struct fi_msg_rma message = {
-		.msg_iov = iov, .iov_count = count, .addr = destination, .context = context};
+	struct fi_msg_rma message = {.msg_iov = iov,
+				     .desc = desc,
+				     .iov_count = count,
+				     .addr = destination,
+				     .context = context};
 
 	return post_contiguous(ep, FI_WRITE, message, address, key, rt_transmit_defaults(ep));
 }
@@ -99,7 +105,7 @@ static ssize_t rma_writev(struct fid_ep *ep, const struct iovec *iov, void **des
 static ssize_t rma_write(struct fid_ep *ep, const void *buffer, size_t length, void *desc,
 			 fi_addr_t destination, uint64_t address, uint64_t key, void *context)
 {
-	struct fi_msg_rma message = {.addr = destination, .context = context};
+	struct fi_msg_rma message = {.desc = &desc, .addr = destination, .context = context};
 
 	return write_buffer(ep, buffer, length, message, address, key, rt_transmit_defaults(ep));
 }
@@ -108,7 +114,8 @@ static ssize_t rma_writedata(struct fid_ep *ep, const void *buffer, size_t lengt
 			     uint64_t data, fi_addr_t destination, uint64_t address, uint64_t key,
 			     void *context)
 {
-	struct fi_msg_rma message = {.addr = destination, .context = context, .data = data};
+	struct fi_msg_rma message = {
+		.desc = &desc, .addr = destination, .context = context, .data = data};
 
 	return write_buffer(ep, buffer, length, message, address, key,
 			    rt_transmit_defaults(ep) | FI_REMOTE_CQ_DATA);

@@ -101,6 +101,7 @@ static void close_resources(struct rt_engine *engine)
 	free(engine->peers_by_index);
 	rt_pool_drain(&engine->operations);
 	rt_pool_drain(&engine->receives);
+	rt_jobs_close(&engine->jobs);
 	rt_cpu_close(&engine->cpu);
 }
 
@@ -123,6 +124,7 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		rt_list_init(lists[i]);
 	rt_pool_init(&engine->operations, sizeof(struct rt_operation), SPARE_OBJECTS);
 	rt_pool_init(&engine->receives, sizeof(struct rt_receive), SPARE_OBJECTS);
+	rt_pool_init(&engine->jobs.pool, sizeof(struct rt_job), SPARE_OBJECTS);
 
 	ret = rt_cpu_open(&engine->cpu);
 	if (ret) {
@@ -132,8 +134,12 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 	ret = open_rails(engine);
 	if (!ret)
 		ret = rt_roster_add(&options->regions->roster, engine);
-	if (ret)
+	if (!ret)
+		ret = rt_gpus_equip(options->regions, engine);
+	if (ret) {
+		rt_roster_remove(&options->regions->roster, engine);
 		close_resources(engine);
+	}
 	return ret;
 }
 
@@ -165,18 +171,30 @@ static void linger(struct rt_engine *engine)
 		rt_warn("an endpoint is closing although a peer has not taken all that was sent\n");
 }
 
+static void stop(struct rt_engine *engine)
+{
+	rt_keeper_stop(engine);
+	rt_lock(&engine->lock);
+	engine->reports = (struct rt_reports){0};
+	engine->options.automatic_progress = false;
+	rt_unlock(&engine->lock);
+
+	/* A region that closes waits only for the engines on the roster. */
+	rt_jobs_settle(engine);
+	rt_roster_remove(&engine->options.regions->roster, engine);
+	linger(engine);
+	while (engine->jobs.count)
+		rt_jobs_settle(engine);
+	if (engine->options.print_stats)
+		rt_stats_print(engine);
+}
+
 void rt_engine_close(struct rt_engine *engine)
 {
 	if (engine->started)
-		rt_keeper_stop(&engine->keeper);
-	rt_roster_remove(&engine->options.regions->roster, engine);
-	if (engine->started) {
-		engine->reports = (struct rt_reports){0};
-		engine->options.automatic_progress = false;
-		linger(engine);
-		if (engine->options.print_stats)
-			rt_stats_print(engine);
-	}
+		stop(engine);
+	else
+		rt_roster_remove(&engine->options.regions->roster, engine);
 	rt_list_each(node, &engine->peers)
 		rt_peer_free(rt_container(node, struct rt_peer, node));
 	rt_receive_discard_all(engine);

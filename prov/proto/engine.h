@@ -6,6 +6,7 @@
 #include "prov/base/pool.h"
 #include "prov/proto/counter.h"
 #include "prov/proto/directory.h"
+#include "prov/proto/jobs.h"
 #include "prov/proto/keeper.h"
 #include "prov/proto/queue.h"
 #include "prov/proto/region.h"
@@ -54,6 +55,7 @@ struct rt_engine_options {
 struct rt_stats {
 	uint64_t atomics_issued;
 	uint64_t atomics_by_datatype[RT_DATATYPE_COUNT];
+	uint64_t atomics_gpu;
 	uint64_t frames_reordered;
 };
 
@@ -101,6 +103,9 @@ struct rt_engine {
 	size_t min_multi_receive;
 
 	struct rt_cpu cpu;
+	struct rt_jobs jobs;
+	/* In the bounce buffers of operations whose input is on a GPU. */
+	size_t staged_bytes;
 	/* The region of the last request, or NULL. */
 	struct rt_region *recent_region;
 	/* This pass of progress may change the application's memory. */

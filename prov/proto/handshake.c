@@ -17,6 +17,7 @@ static void write_hello(const struct rt_peer *peer, struct rt_secret secret,
 		.magic = RT_WIRE_MAGIC,
 		.version = RT_WIRE_VERSION,
 		.long_double_digits = LDBL_MANT_DIG,
+		.features = RT_FEATURES,
 		.from = peer->engine->address.identity,
 		.to = peer->identity,
 		.pairing = peer->pairing,
@@ -43,6 +44,7 @@ static bool adopt_hello(struct rt_peer *peer, const struct rt_hello *hello)
 	if (peer->peer_pairing && peer->peer_pairing != hello->pairing)
 		return false;
 	peer->peer_pairing = hello->pairing;
+	peer->features = hello->features & RT_FEATURES;
 	peer->foreign_long_double = hello->long_double_digits != LDBL_MANT_DIG;
 	return true;
 }

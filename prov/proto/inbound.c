@@ -1,4 +1,7 @@
-/* Sequencing and dispatch. Applying a frame never blocks, so no kind of traffic stops another. */
+/*
+ * Sequencing and dispatch. Applying a record never blocks. Only one that must follow a GPU's work
+ * is put off, with the rest of its peer's frames.
+ */
 #include "prov/proto/inbound.h"
 
 #include <rdma/fi_errno.h>
@@ -11,13 +14,17 @@
 enum {
 	/* A sender that the window stops has always sent enough to be owed an ack. */
 	ACK_EVERY = RT_LANE_WINDOW / 4,
+	/* A peer that keeps to its window reaches this only with many small records. */
+	JOB_BYTES_MAX = RT_WINDOW,
 };
 
 struct held_frame {
 	struct rt_list node;
 	struct rt_frame_header header;
+	/* Those not yet applied. */
+	const char *records;
 	size_t size;
-	uint64_t records[];
+	uint64_t bytes[];
 };
 
 enum selection {
@@ -34,38 +41,54 @@ static enum selection selection_of(const struct rt_record *record)
 		       : SELECT_ORDERED;
 }
 
-/* Returns false if the record breaks the protocol. */
-static bool dispatch(struct rt_peer *peer, const struct rt_record *record)
+enum fate {
+	FATE_APPLIED,
+	FATE_PUT_OFF,
+	FATE_MALFORMED,
+};
+
+static enum fate fate_of(bool is_good)
+{
+	return is_good ? FATE_APPLIED : FATE_MALFORMED;
+}
+
+static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
 	switch (record->head.type) {
 	case RT_RECORD_RESULT:
 		/* Only one that rt_origin_take_results would not take comes this far. */
-		return false;
+		return FATE_MALFORMED;
 	case RT_RECORD_REFUSAL:
-		return rt_origin_refusal(peer, record);
+		return fate_of(rt_origin_refusal(peer, record));
 	case RT_RECORD_EAGER:
 	case RT_RECORD_ENVELOPE:
-		return rt_receive_message(peer, record);
+		/* The message may say that the requests before it have taken effect. */
+		return peer->incoming.gpu_pieces ? FATE_PUT_OFF
+						 : fate_of(rt_receive_message(peer, record));
 	case RT_RECORD_PAYLOAD:
-		return rt_receive_payload(peer, record);
+		return fate_of(rt_receive_payload(peer, record));
 	case RT_RECORD_PULL:
-		return rt_send_pulled(peer, record);
+		return fate_of(rt_send_pulled(peer, record));
 	case RT_RECORD_CREDIT:
-		return rt_send_credited(peer, record);
+		return fate_of(rt_send_credited(peer, record));
 	default:
-		rt_target_serve(peer, record);
-		return true;
+		return rt_target_serve(peer, record) ? FATE_APPLIED : FATE_PUT_OFF;
 	}
 }
 
-/* Returns the record's size, or 0 if it breaks the protocol. */
+/* Returns the record's size, or 0 if it is put off or breaks the protocol. */
 static RT_APART size_t run_record(struct rt_peer *peer, const void *bytes, size_t size,
 				  enum selection selection)
 {
 	struct rt_record record;
 	size_t used = rt_record_parse(bytes, size, &record);
+	enum fate fate = fate_of(used);
 
-	return used && (!(selection_of(&record) & selection) || dispatch(peer, &record)) ? used : 0;
+	if (used && (selection_of(&record) & selection))
+		fate = dispatch(peer, &record);
+	if (fate == FATE_MALFORMED)
+		rt_peer_break(peer, -FI_EIO, "it sent a malformed or unexpected record");
+	return fate == FATE_APPLIED ? used : 0;
 }
 
 /* Short cuts for the records that come by the million. Returns the bytes used, perhaps none. */
@@ -81,21 +104,26 @@ static size_t run_common_records(struct rt_peer *peer, const void *bytes, size_t
 	}
 }
 
-static RT_INLINE void run_records(struct rt_peer *peer, const void *records, size_t size,
-				  enum selection selection)
+/* Returns the bytes used, which are all of them unless a record is put off. */
+static RT_INLINE size_t run_records(struct rt_peer *peer, const void *records, size_t size,
+				    enum selection selection)
 {
-	for (size_t offset = 0, used; offset < size && peer->state < RT_PEER_BROKEN;
-	     offset += used) {
-		const void *bytes = (const char *)records + offset;
+	bool ordered = selection & SELECT_ORDERED;
+	size_t offset = 0;
 
-		used = selection & SELECT_ORDERED ? run_common_records(peer, bytes, size - offset)
-						  : 0;
+	while (offset < size && peer->state < RT_PEER_BROKEN &&
+	       !(ordered && peer->jobs.bytes > JOB_BYTES_MAX)) {
+		const void *bytes = (const char *)records + offset;
+		size_t used = ordered ? run_common_records(peer, bytes, size - offset) : 0;
+
 		if (!used && peer->state < RT_PEER_BROKEN)
 			used = run_record(peer, bytes, size - offset, selection);
 		if (!used)
-			rt_peer_break(peer, -FI_EIO, "it sent a malformed or unexpected record");
+			break;
+		offset += used;
 	}
 	rt_cpu_release(&peer->engine->cpu);
+	return peer->state < RT_PEER_BROKEN ? offset : size;
 }
 
 static RT_INLINE void take_served(struct rt_peer *peer, uint32_t served)
@@ -115,14 +143,17 @@ static void take_late_served(struct rt_peer *peer)
 	}
 }
 
-static RT_INLINE void apply(struct rt_peer *peer, const struct rt_frame_header *header,
-			    const void *records, size_t size, enum selection selection)
+/* Returns as run_records. What is left over is a frame too, since sequence numbers count bytes. */
+static RT_INLINE size_t apply(struct rt_peer *peer, struct rt_frame_header *header,
+			      const void *records, size_t size, enum selection selection)
 {
 	struct rt_outbound *outbound = &peer->outbound;
+	size_t used = run_records(peer, records, size, selection);
 
-	run_records(peer, records, size, selection);
-	peer->inbound.sequence += (uint32_t)size;
-	take_served(peer, header->served);
+	peer->inbound.sequence += (uint32_t)used;
+	header->sequence = peer->inbound.sequence;
+	if (used == size)
+		take_served(peer, header->served);
 	take_late_served(peer);
 
 	if ((header->flags & RT_FRAME_ACK_NOW) ||
@@ -130,6 +161,7 @@ static RT_INLINE void apply(struct rt_peer *peer, const struct rt_frame_header *
 		outbound->ack_due = true;
 		rt_peer_needs_flush(peer);
 	}
+	return used;
 }
 
 static RT_APART size_t apply_held(struct rt_peer *peer)
@@ -139,15 +171,26 @@ static RT_APART size_t apply_held(struct rt_peer *peer)
 
 	while (!rt_list_empty(held)) {
 		struct held_frame *frame = rt_list_first(held, struct held_frame, node);
+		size_t used;
 
 		if (frame->header.sequence != peer->inbound.sequence)
 			break;
-		apply(peer, &frame->header, frame->records, frame->size, SELECT_ORDERED);
+		used = apply(peer, &frame->header, frame->records, frame->size, SELECT_ORDERED);
+		frame->records += used;
+		frame->size -= used;
+		if (frame->size)
+			break;
 		free(rt_list_pop(held));
 		count++;
 	}
 	rt_list_remove(&peer->holding_node);
 	return count;
+}
+
+void rt_inbound_resume(struct rt_peer *peer)
+{
+	if (!rt_list_empty(&peer->inbound.held))
+		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
 }
 
 size_t rt_inbound_apply_held(struct rt_engine *engine)
@@ -205,7 +248,7 @@ static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *he
 	}
 	frame->header = *header;
 	frame->size = size;
-	memcpy(frame->records, records, size);
+	frame->records = memcpy(frame->bytes, records, size);
 	rt_list_append(place, &frame->node);
 	if (!ahead)
 		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
@@ -284,8 +327,11 @@ void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size)
 	if (!size) {
 		take_empty_frame(peer, &header);
 	} else if (peer->engine->may_apply && header.sequence == peer->inbound.sequence) {
-		apply(peer, &header, records, size, SELECT_ALL);
-		if (!rt_list_empty(&peer->inbound.held))
+		size_t used = apply(peer, &header, records, size, SELECT_ALL);
+
+		if (used < size)
+			hold(peer, &header, (const char *)records + used, size - used);
+		else if (!rt_list_empty(&peer->inbound.held))
 			apply_held(peer);
 	} else {
 		hold(peer, &header, records, size);

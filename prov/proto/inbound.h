@@ -10,6 +10,9 @@ void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size);
 /* Applies the held frames whose turn has come, and returns how many. */
 size_t rt_inbound_apply_held(struct rt_engine *engine);
 
+/* A job has finished, for which the held frames may have been waiting. */
+void rt_inbound_resume(struct rt_peer *peer);
+
 void rt_inbound_discard(struct rt_peer *peer);
 
 #endif

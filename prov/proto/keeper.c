@@ -160,11 +160,17 @@ int rt_keeper_start(struct rt_engine *engine)
 	return -ret;
 }
 
-void rt_keeper_stop(struct rt_keeper *keeper)
+void rt_keeper_stop(struct rt_engine *engine)
 {
+	struct rt_keeper *keeper = &engine->keeper;
+
 	atomic_store(&keeper->stopping, true);
 	eventfd_write(keeper->wake_fd, 1);
 	pthread_join(keeper->thread, NULL);
+
+	/* A thread that is closing a region may still alert it. */
+	rt_lock(&engine->lock);
 	close(keeper->wake_fd);
 	keeper->wake_fd = -1;
+	rt_unlock(&engine->lock);
 }

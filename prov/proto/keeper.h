@@ -33,7 +33,7 @@ struct rt_keeper {
 };
 
 int rt_keeper_start(struct rt_engine *engine);
-void rt_keeper_stop(struct rt_keeper *keeper);
+void rt_keeper_stop(struct rt_engine *engine);
 
 /* At exit, libfabric unloads the core providers under any endpoints that are still open. */
 void rt_keeper_halt_all(void);

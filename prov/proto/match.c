@@ -31,7 +31,10 @@ static struct rt_receive *receive_new(struct rt_engine *engine, const struct rt_
 	receive->flags = post->flags;
 	rt_cursor_set(&receive->buffer, post->iov, post->iov_count);
 	receive->capacity = rt_iov_length(post->iov, post->iov_count);
+	receive->places = post->places;
 	receive->received = 0;
+	receive->copies = (struct rt_copies){0};
+	receive->has_ended = false;
 	receive->whole = NULL;
 	receive->part_start = NULL;
 	receive->open_parts = 0;
@@ -177,6 +180,8 @@ ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *po
 	rt_lock(&engine->lock);
 	ret = post_locked(engine, post);
 	rt_transmit_flush_all(engine);
+	if (post->places.any_gpu)
+		rt_jobs_launch(engine);
 	rt_unlock(&engine->lock);
 	return ret;
 }

@@ -4,7 +4,7 @@
 
 #include <sys/uio.h>
 
-#include "prov/proto/engine.h"
+#include "prov/proto/copies.h"
 
 /* A receive as its caller gave it, checked and within the limits. */
 struct rt_receive_post {
@@ -18,6 +18,7 @@ struct rt_receive_post {
 	uint64_t ignore;
 	const struct iovec *iov;
 	size_t iov_count;
+	union rt_places places;
 };
 
 ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *post);

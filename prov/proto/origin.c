@@ -3,6 +3,7 @@
 #include "prov/proto/origin.h"
 
 #include "prov/proto/outbound.h"
+#include "prov/proto/staging.h"
 
 static uint8_t rights_of(const struct rt_operation *operation)
 {
@@ -38,7 +39,9 @@ static bool emit_check(struct rt_operation *operation)
 {
 	const struct fi_rma_iov *range = &operation->remote[operation->remote_checked];
 	struct rt_record record = {
-		.head = {.type = RT_RECORD_CHECK, .flags = rights_of(operation)},
+		.head = {.type = RT_RECORD_CHECK,
+			 .flags = rights_of(operation),
+			 .datatype = operation->datatype},
 		.remote = {range->key, range->addr, range->len},
 	};
 
@@ -94,7 +97,8 @@ static RT_INLINE uint8_t *add_piece(struct rt_peer *peer, const struct rt_record
 static bool emit_piece(struct rt_operation *operation)
 {
 	struct fi_rma_iov *range = &operation->remote[operation->remote_index];
-	size_t length = rt_min(range->len, piece_limit(operation));
+	size_t length = rt_min(rt_min(range->len, piece_limit(operation)),
+			       operation->ready - operation->issued);
 	struct rt_record record = {
 		.head = piece_head(operation, length),
 		.remote = {range->key, range->addr, 0},
@@ -144,10 +148,22 @@ bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post
 	return true;
 }
 
+static bool give_up(struct rt_operation *operation)
+{
+	if (operation == operation->peer->outgoing.issuing)
+		return emit_abort(operation);
+	rt_transmit_complete(operation, FI_EIO);
+	return true;
+}
+
 bool rt_origin_emit(struct rt_operation *operation)
 {
 	if (operation->refusal)
 		return emit_abort(operation);
+	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation))
+		return give_up(operation);
+	if (rt_staging_is_dry(operation))
+		return false;
 	return needs_check(operation) ? emit_check(operation) : emit_piece(operation);
 }
 
@@ -210,7 +226,10 @@ size_t rt_origin_take_results(struct rt_peer *peer, const void *records, size_t 
 
 		if (!operation || record.head.length > results_missing(operation))
 			break;
-		rt_cursor_scatter(&operation->result, record.payload, record.head.length);
+		if (operation->staging)
+			rt_staging_take_result(operation, record.payload, record.head.length);
+		else
+			rt_cursor_scatter(&operation->result, record.payload, record.head.length);
 		restore_credit(operation, record.head.length);
 		offset += used;
 	}
@@ -221,9 +240,9 @@ bool rt_origin_refusal(struct rt_peer *peer, const struct rt_record *record)
 {
 	struct rt_operation *operation = request_of(peer, record);
 
-	if (!operation || record->head.op == RT_REFUSAL_NONE || record->head.op >= RT_REFUSAL_END)
+	if (!operation || record->head.op == RT_REFUSAL_NONE)
 		return false;
-	operation->refusal = record->head.op;
+	operation->refusal = (uint8_t)rt_min(record->head.op, RT_REFUSAL_OTHER);
 	restore_credit(operation, results_missing(operation));
 	rt_peer_needs_flush(peer);
 	return true;

@@ -32,6 +32,15 @@ static uint32_t reportable_served(const struct rt_peer *peer)
 						      : peer->outbound.served_sent;
 }
 
+/* A record has not been applied while a GPU is still at work on it. */
+static uint32_t reportable_ack(const struct rt_peer *peer)
+{
+	const struct rt_list *jobs = &peer->jobs.from_records;
+
+	return rt_list_empty(jobs) ? peer->inbound.sequence
+				   : rt_list_first(jobs, struct rt_job, peer_node)->sequence;
+}
+
 static void send_frame(struct rt_peer *peer)
 {
 	struct rt_outbound *outbound = &peer->outbound;
@@ -39,7 +48,7 @@ static void send_frame(struct rt_peer *peer)
 	size_t size = outbound->used;
 	struct rt_frame_header header = {
 		.sequence = outbound->sequence,
-		.ack = peer->inbound.sequence,
+		.ack = reportable_ack(peer),
 		.served = reportable_served(peer),
 		.flags = outbound->flags,
 	};
@@ -48,7 +57,7 @@ static void send_frame(struct rt_peer *peer)
 	outbound->sequence = rt_outbound_position(peer);
 	outbound->ack_sent = header.ack;
 	outbound->served_sent = header.served;
-	outbound->ack_due = false;
+	outbound->ack_due &= header.ack != peer->inbound.sequence;
 	outbound->flags = 0;
 	outbound->link = NULL;
 	outbound->used = 0;
@@ -140,8 +149,9 @@ void rt_outbound_finish(struct rt_peer *peer)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 
-	if (!outbound->link && (outbound->ack_due || outbound->flags ||
-				outbound->served_sent != reportable_served(peer)))
+	if (!outbound->link &&
+	    ((outbound->ack_due && outbound->ack_sent != reportable_ack(peer)) || outbound->flags ||
+	     outbound->served_sent != reportable_served(peer)))
 		rt_outbound_open(peer, 0, RT_WINDOW);
 	if (outbound->link)
 		send_frame(peer);

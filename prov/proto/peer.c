@@ -32,6 +32,7 @@ static void init_lists(struct rt_peer *peer)
 		&outgoing->streaming,
 		&outgoing->unconfirmed,
 		&peer->incoming.pulling,
+		&peer->jobs.from_records,
 		&peer->unflushed_node,
 		&peer->holding_node,
 		&peer->failing_node,
@@ -125,7 +126,7 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 		bool drained = engine->passes - peer->inbound.last_pass >= QUIET_PASSES &&
 			       !rt_list_linked(&peer->holding_node);
 
-		if (drained || peer->state == RT_PEER_BROKEN) {
+		if ((drained || peer->state == RT_PEER_BROKEN) && !peer->jobs.count) {
 			lose(peer);
 			count++;
 		}
@@ -231,7 +232,7 @@ bool rt_peer_take_leave(struct rt_peer *peer)
 
 	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)
 		return true;
-	if (peer->leave == RT_LEAVE_NOT_ASKED && !can_send_more) {
+	if (peer->leave == RT_LEAVE_NOT_ASKED && !can_send_more && !peer->jobs.count) {
 		peer->leave = RT_LEAVE_ASKED;
 		peer->outbound.flags |= RT_FRAME_PROBE;
 		rt_peer_needs_flush(peer);

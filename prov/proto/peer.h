@@ -52,7 +52,7 @@ struct rt_outbound {
 /* Frames from the peer (inbound.c). */
 struct rt_inbound {
 	uint32_t sequence;
-	/* Copies of frames that came early or while the application was away, in sequence. */
+	/* Copies of frames that came early, or must wait for the application or a GPU. */
 	struct rt_list held;
 	/* A served count, from a frame without records, that waits for `late_sequence`. */
 	bool has_late;
@@ -90,6 +90,9 @@ struct rt_incoming {
 	/* Of the request being served. */
 	bool refused;
 	size_t request_bytes;
+	/* Pieces of requests that a GPU has yet to finish. All are on the same one. */
+	size_t gpu_pieces;
+	unsigned int gpu_place;
 
 	/* Receives that wait for a payload. */
 	struct rt_list pulling;
@@ -110,6 +113,7 @@ struct rt_peer {
 	uint64_t serial;
 	uint64_t pairing;
 	uint64_t peer_pairing;
+	uint64_t features;
 	bool foreign_long_double;
 	enum rt_leave leave;
 
@@ -121,6 +125,7 @@ struct rt_peer {
 	struct rt_inbound inbound;
 	struct rt_outgoing outgoing;
 	struct rt_incoming incoming;
+	struct rt_peer_jobs jobs;
 
 	struct rt_list node;
 	struct rt_list unflushed_node;

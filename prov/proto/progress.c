@@ -74,6 +74,10 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, bool may_apply, bool 
 		events = rt_inbound_apply_held(engine);
 	rt_transmit_flush_all(engine);
 	events += poll_rails(engine, tend);
+	if (engine->jobs.count) {
+		events += rt_jobs_progress(engine);
+		rt_transmit_flush_all(engine);
+	}
 	if (!rt_list_empty(&engine->failing))
 		events += rt_peer_reap(engine);
 	return events;
@@ -149,5 +153,5 @@ bool rt_progress_must_retry(struct rt_engine *engine)
 		if (!rt_list_linked(
 			    &rt_container(node, struct rt_peer, failing_node)->holding_node))
 			return true;
-	return !rt_list_empty(&engine->unflushed);
+	return engine->jobs.count || !rt_list_empty(&engine->unflushed);
 }

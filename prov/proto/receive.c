@@ -55,7 +55,7 @@ static void release_whole(struct rt_engine *engine, struct rt_receive *whole)
 	rt_pool_put(&engine->receives, whole);
 }
 
-static void complete(struct rt_engine *engine, struct rt_receive *receive, int error)
+static void report(struct rt_engine *engine, struct rt_receive *receive, int error)
 {
 	struct rt_completion completion =
 		rt_receive_completion(engine, receive->context, &receive->envelope);
@@ -65,7 +65,10 @@ static void complete(struct rt_engine *engine, struct rt_receive *receive, int e
 	completion.entry.len = receive->received;
 	completion.entry.buf = receive->part_start;
 	completion.error = error;
-	if (!error && receive->received < receive->envelope.length) {
+	if (receive->copies.failed) {
+		completion.refusal = RT_REFUSAL_GPU;
+		completion.error = rt_refusal_errno(RT_REFUSAL_GPU);
+	} else if (!error && receive->received < receive->envelope.length) {
 		completion.error = FI_ETRUNC;
 		completion.overflow = receive->envelope.length - receive->received;
 	}
@@ -86,6 +89,38 @@ static void complete(struct rt_engine *engine, struct rt_receive *receive, int e
 		push(engine, &completion);
 	if (whole && is_spent(whole))
 		release_whole(engine, whole);
+}
+
+static void complete(struct rt_engine *engine, struct rt_receive *receive, int error)
+{
+	if (!receive->copies.pending) {
+		report(engine, receive, error);
+		return;
+	}
+	rt_list_remove(&receive->node);
+	receive->has_ended = true;
+	receive->error = error;
+}
+
+static void copies_settled(struct rt_engine *engine, struct rt_copies *copies)
+{
+	struct rt_receive *receive = rt_container(copies, struct rt_receive, copies);
+
+	if (receive->has_ended)
+		report(engine, receive, receive->error);
+}
+
+static void fill(struct rt_engine *engine, struct rt_receive *receive, struct rt_peer *peer,
+		 const void *payload, size_t length)
+{
+	receive->received += length;
+	if (!receive->places.any_gpu) {
+		rt_cursor_scatter(&receive->buffer, payload, length);
+		return;
+	}
+	receive->copies.settled = copies_settled;
+	rt_copies_scatter(engine, &receive->copies, peer, &receive->buffer, receive->places,
+			  payload, length);
 }
 
 static void close_whole(struct rt_engine *engine, struct rt_receive *whole,
@@ -165,8 +200,7 @@ static void deliver(struct rt_engine *engine, struct rt_receive *receive,
 		answer(peer, envelope, wanted_by(receive));
 
 	if (!envelope->offer || !wanted_by(receive)) {
-		receive->received = wanted_by(receive);
-		rt_cursor_scatter(&receive->buffer, payload, receive->received);
+		fill(engine, receive, peer, payload, wanted_by(receive));
 		complete(engine, receive, 0);
 	} else if (peer) {
 		rt_list_move(&peer->incoming.pulling, &receive->node);
@@ -186,6 +220,7 @@ static struct rt_receive *cut_part(struct rt_engine *engine, struct rt_receive *
 	*part = (struct rt_receive){
 		.context = whole->context,
 		.flags = whole->flags & ~FI_MULTI_RECV,
+		.places = whole->places,
 		.capacity = rt_min(length, whole->capacity),
 		.whole = whole,
 		.part_start = rest->iov_base,
@@ -295,9 +330,10 @@ bool rt_receive_payload(struct rt_peer *peer, const struct rt_record *record)
 			continue;
 		if (record->head.length > wanted_by(receive) - receive->received)
 			return false;
-		rt_cursor_scatter(&receive->buffer, record->payload, record->head.length);
-		receive->received += record->head.length;
-		if (receive->received == wanted_by(receive))
+		fill(peer->engine, receive, peer, record->payload, record->head.length);
+		if (record->head.flags & RT_RECORD_FAILED)
+			complete(peer->engine, receive, FI_EREMOTEIO);
+		else if (receive->received == wanted_by(receive))
 			complete(peer->engine, receive, 0);
 		return true;
 	}

@@ -2,8 +2,7 @@
 #ifndef RT_PROTO_RECEIVE_H
 #define RT_PROTO_RECEIVE_H
 
-#include "prov/base/cursor.h"
-#include "prov/proto/peer.h"
+#include "prov/proto/copies.h"
 
 /* What a message says about itself. */
 struct rt_envelope {
@@ -50,11 +49,16 @@ struct rt_receive {
 	/* FI_COMPLETION and FI_MULTI_RECV. */
 	uint64_t flags;
 	struct rt_cursor buffer;
+	union rt_places places;
 	size_t capacity;
 
 	/* Once matched. */
 	struct rt_envelope envelope;
 	size_t received;
+	/* Into a buffer on a GPU. If the message has ended, with `error`, only these remain. */
+	struct rt_copies copies;
+	bool has_ended;
+	int error;
 
 	/* A multi-receive buffer is cut into parts, one receive for each message. */
 	struct rt_receive *whole;

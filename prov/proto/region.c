@@ -8,6 +8,7 @@
 
 void rt_regions_close(struct rt_regions *regions)
 {
+	rt_gpus_close(&regions->gpus);
 	rt_roster_clear(&regions->roster);
 	rt_table_clear(&regions->by_key);
 }
@@ -37,6 +38,8 @@ void rt_regions_remove(struct rt_regions *regions, const struct rt_region *regio
 		if (engine->recent_region == region)
 			engine->recent_region = NULL;
 		rt_unlock(&engine->lock);
+		if (region->place)
+			rt_jobs_settle(engine);
 	}
 	rt_unlock(&regions->roster.lock);
 }

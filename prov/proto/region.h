@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "prov/base/table.h"
+#include "prov/proto/gpus.h"
 #include "prov/proto/roster.h"
 #include "prov/proto/wire.h"
 
@@ -23,6 +24,8 @@ struct rt_region {
 	uint64_t base;
 	/* RT_RECORD_READS and RT_RECORD_WRITES. */
 	unsigned int rights;
+	/* RT_PLACE_HOST, or which GPU is its actor. */
+	uint8_t place;
 	_Atomic enum rt_sharing sharing;
 };
 
@@ -33,6 +36,7 @@ struct rt_regions {
 	struct rt_table by_key;
 	/* An engine uses a region only under its own lock, so removal waits for each in turn. */
 	struct rt_roster roster;
+	struct rt_gpus gpus;
 };
 
 void rt_regions_close(struct rt_regions *regions);

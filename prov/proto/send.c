@@ -7,6 +7,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/proto/outbound.h"
+#include "prov/proto/staging.h"
 
 #define CONFIRMED_COMPLETION (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
 
@@ -41,6 +42,12 @@ static bool emit_eager(struct rt_operation *operation)
 	struct rt_record record = message_record(operation, RT_RECORD_EAGER);
 	uint8_t *payload;
 
+	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation)) {
+		rt_transmit_complete(operation, FI_EIO);
+		return true;
+	}
+	if (rt_staging_is_dry(operation))
+		return false;
 	record.head.length = (uint32_t)operation->length;
 	payload = rt_outbound_add(operation->peer, &record);
 	if (!payload)
@@ -82,15 +89,34 @@ bool rt_send_emit(struct rt_operation *operation)
 	return emit_eager(operation);
 }
 
+/* The receiver is waiting for a payload that cannot be read. */
+static bool give_up_payload(struct rt_operation *operation)
+{
+	struct rt_record record = {.head = {.type = RT_RECORD_PAYLOAD, .flags = RT_RECORD_FAILED},
+				   .pull.id = operation->offer};
+
+	if (!(operation->peer->features & RT_FEATURE_FAILURES))
+		rt_peer_break(operation->peer, -FI_EIO, "it cannot be told that a message failed");
+	else if (!rt_outbound_add(operation->peer, &record))
+		return false;
+	rt_transmit_complete(operation, FI_EIO);
+	return true;
+}
+
 bool rt_send_emit_payload(struct rt_peer *peer)
 {
 	struct rt_operation *operation =
 		rt_list_first(&peer->outgoing.streaming, struct rt_operation, node);
-	size_t length = rt_min(RT_PIECE_MAX, operation->length - operation->issued);
-	struct rt_record record = {.head = {.type = RT_RECORD_PAYLOAD, .length = (uint32_t)length},
-				   .pull.id = operation->offer};
-	uint8_t *payload = rt_outbound_add(peer, &record);
+	struct rt_record record = {.head.type = RT_RECORD_PAYLOAD, .pull.id = operation->offer};
+	uint8_t *payload;
+	size_t length;
 
+	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation))
+		return give_up_payload(operation);
+	length = rt_min(RT_PIECE_MAX,
+			rt_min(operation->length, operation->ready) - operation->issued);
+	record.head.length = (uint32_t)length;
+	payload = length ? rt_outbound_add(peer, &record) : NULL;
 	if (!payload)
 		return false;
 	rt_cursor_gather(&operation->source, payload, length);
@@ -127,6 +153,8 @@ bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
 		return true;
 	}
 	rt_list_move(&peer->outgoing.streaming, &operation->node);
+	if (operation->staging)
+		rt_staging_prefetch(operation);
 	rt_peer_needs_flush(peer);
 	return true;
 }

@@ -14,7 +14,7 @@ static void print_atomics(FILE *line, const struct rt_stats *stats)
 	for (size_t i = 0; i < RT_DATATYPE_COUNT; i++)
 		total += stats->atomics_by_datatype[i];
 	fprintf(line, " atomics_issued=%" PRIu64 " atomics_cpu=%" PRIu64, stats->atomics_issued,
-		total);
+		total - stats->atomics_gpu);
 	for (size_t i = 0; i < RT_DATATYPE_COUNT; i++)
 		if (stats->atomics_by_datatype[i])
 			fprintf(line, " atomics_%s=%" PRIu64, rt_datatypes[i].name,
@@ -41,6 +41,8 @@ void rt_stats_print(const struct rt_engine *engine)
 	print_atomics(line, &engine->stats);
 	for (size_t i = 0; i < engine->rail_count; i++)
 		print_rail(line, engine->rails[i]);
+	fprintf(line, " atomics_gpu=%" PRIu64 " gpu_launches=%" PRIu64, engine->stats.atomics_gpu,
+		rt_jobs_launches(&engine->jobs));
 	fprintf(line, " frames_reordered=%" PRIu64 "\n", engine->stats.frames_reordered);
 
 	/* One write, so that the lines of a job's ranks do not mix. */

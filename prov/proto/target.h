@@ -4,8 +4,11 @@
 
 #include "prov/proto/peer.h"
 
-/* A bad request is refused, with a reply that says why. Release the engine's `cpu` afterwards. */
-void rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
+/*
+ * A bad request is refused, with a reply that says why. Returns false, having done nothing, if the
+ * record must wait for the peer's work on a GPU. Release the engine's `cpu` afterwards.
+ */
+bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
 
 /*
  * Serves the atomics at the start of these records that are whole, good and on one aligned word,

@@ -7,6 +7,7 @@
 #include "prov/proto/outbound.h"
 #include "prov/proto/progress.h"
 #include "prov/proto/send.h"
+#include "prov/proto/staging.h"
 
 enum {
 	/* Sends that may wait to be matched, outside the transmit depth. */
@@ -34,6 +35,11 @@ static void enter_lane(struct rt_peer *peer, struct rt_operation *operation)
 		       &operation->node);
 	peer->outgoing.active++;
 	rt_peer_needs_flush(peer);
+
+	/* A long message may not be pulled for hours. */
+	if (operation->staging &&
+	    (!(operation->flags & FI_SEND) || operation->length <= RT_PIECE_MAX))
+		rt_staging_prefetch(operation);
 }
 
 static bool must_wait_at_fence(const struct rt_peer *peer, const struct rt_operation *operation)
@@ -75,6 +81,8 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 	struct rt_peer *peer = operation->peer;
 	struct rt_engine *engine = peer->engine;
 
+	if (operation->staging && !rt_staging_close(operation, &error))
+		return;
 	report(engine, operation, error);
 	if (operation->offer)
 		rt_table_remove(&engine->offers, operation->offer);
@@ -214,6 +222,7 @@ static RT_APART void enqueue(struct rt_operation *operation, const struct rt_pos
 	operation->cq_data = post->cq_data;
 	operation->length = post->length;
 	operation->issued = 0;
+	operation->ready = post->places && rt_staging_has_input(operation) ? 0 : post->length;
 	operation->pulled = false;
 	operation->datatype = post->datatype;
 	operation->op = post->op;
@@ -239,8 +248,8 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 
 	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA)) == FI_ATOMIC &&
 	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
-	       post->source.count <= 1 && post->compare.count <= 1 && !outgoing->issuing &&
-	       rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
+	       post->source.count <= 1 && post->compare.count <= 1 && !post->places &&
+	       !outgoing->issuing && rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
 	       rt_list_empty(&outgoing->fenced);
 }
 
@@ -302,12 +311,19 @@ static int post_locked(struct rt_engine *engine, const struct rt_post *post)
 	operation = rt_pool_get(&engine->operations);
 	if (!operation)
 		return -FI_ENOMEM;
+	operation->staging = NULL;
+	if (post->places && !rt_staging_open(operation, post)) {
+		rt_pool_put(&engine->operations, operation);
+		return -FI_ENOMEM;
+	}
 
 	engine->operation_count++;
 	if (post->flags & FI_ATOMIC)
 		engine->stats.atomics_issued +=
 			post->length >> __builtin_ctz(rt_datatypes[post->datatype].size);
 	launch(peer, operation, post);
+	if (post->places && !(post->flags & FI_MORE))
+		rt_jobs_launch(engine);
 	return 0;
 }
 

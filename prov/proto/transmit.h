@@ -4,8 +4,7 @@
 
 #include <rdma/fi_rma.h>
 
-#include "prov/base/cursor.h"
-#include "prov/proto/peer.h"
+#include "prov/proto/copies.h"
 
 enum {
 	RT_INJECT_SIZE = RT_SMALL_MESSAGE
@@ -15,6 +14,14 @@ enum {
 struct rt_buffers {
 	const struct iovec *iov;
 	size_t count;
+	/* The caller's, or NULL. Read only in a domain with FI_HMEM. */
+	void *const *descriptors;
+};
+
+struct rt_post_places {
+	union rt_places source;
+	union rt_places compare;
+	union rt_places result;
 };
 
 /* An operation as its caller gave it, checked and within the limits. */
@@ -36,6 +43,8 @@ struct rt_post {
 	struct rt_buffers result;
 	const struct fi_rma_iov *remote;
 	size_t remote_count;
+	/* NULL unless a buffer is on a GPU. */
+	const struct rt_post_places *places;
 };
 
 struct rt_operation {
@@ -49,6 +58,9 @@ struct rt_operation {
 	/* Bytes sent or asked for, and result bytes received. */
 	size_t issued;
 	size_t received;
+	/* Bytes of input that have reached host memory. Only `staging` makes it less than all. */
+	size_t ready;
+	struct rt_staging *staging;
 	/* A send's key among the engine's offers, or 0. */
 	uint64_t offer;
 	/* A send is confirmed when this sequence number is acknowledged. */
@@ -64,7 +76,7 @@ struct rt_operation {
 	struct rt_cursor source;
 	struct rt_cursor result;
 	struct rt_cursor compare;
-	/* Injected operands, then compare values. */
+	/* Injected or staged operands, then compare values. */
 	uint8_t copies[2 * RT_INJECT_SIZE];
 };
 

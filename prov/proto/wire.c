@@ -14,6 +14,10 @@ static const struct {
 	[RT_REFUSAL_LENGTH] = {FI_EMSGSIZE, "the length is not a count that the target accepts"},
 	[RT_REFUSAL_LONG_DOUBLE] = {FI_EOPNOTSUPP, "the target's long double has another format"},
 	[RT_REFUSAL_LOCK] = {FI_EREMOTEIO, "the target could not lock its shared memory"},
+	[RT_REFUSAL_ALIGNMENT] = {FI_EINVAL, "the target's device needs aligned elements"},
+	[RT_REFUSAL_ACTOR] = {FI_EOPNOTSUPP, "the target's GPU cannot update this datatype"},
+	[RT_REFUSAL_GPU] = {FI_EIO, "a GPU failed to copy or update; its process says why"},
+	[RT_REFUSAL_OTHER] = {FI_EREMOTEIO, "the target gave a reason that this release lacks"},
 };
 
 int rt_refusal_errno(enum rt_refusal refusal)
@@ -24,4 +28,11 @@ int rt_refusal_errno(enum rt_refusal refusal)
 const char *rt_refusal_text(enum rt_refusal refusal)
 {
 	return refusals[refusal].text;
+}
+
+enum rt_refusal rt_refusal_for(enum rt_refusal refusal, uint64_t features)
+{
+	if (refusal <= RT_REFUSAL_LOCK || (features & RT_FEATURE_FAILURES))
+		return refusal;
+	return refusal == RT_REFUSAL_GPU ? RT_REFUSAL_LOCK : RT_REFUSAL_PAIR;
 }

@@ -34,6 +34,12 @@ enum {
 	RT_SMALL_EAGER_CREDIT = 64 * 1024 * 1024,
 };
 
+enum rt_feature {
+	/* The refusals from RT_REFUSAL_ALIGNMENT on, and RT_RECORD_FAILED. */
+	RT_FEATURE_FAILURES = 1 << 0,
+	RT_FEATURES = RT_FEATURE_FAILURES,
+};
+
 struct rt_hello {
 	uint32_t magic;
 	uint16_t version;
@@ -93,6 +99,8 @@ enum rt_record_flags {
 	RT_RECORD_TAGGED = 1 << 3,
 	/* A word of remote CQ data follows the type's own words. */
 	RT_RECORD_CQ_DATA = 1 << 4,
+	/* On a payload: the sender could not read its buffer, and no more will come. */
+	RT_RECORD_FAILED = 1 << 5,
 };
 
 /* Why a target refused a request. Error completions carry it as prov_errno. */
@@ -105,6 +113,11 @@ enum rt_refusal {
 	RT_REFUSAL_LENGTH,
 	RT_REFUSAL_LONG_DOUBLE,
 	RT_REFUSAL_LOCK,
+	RT_REFUSAL_ALIGNMENT,
+	RT_REFUSAL_ACTOR,
+	RT_REFUSAL_GPU,
+	/* Stands for any reason from a later release, and is never sent. */
+	RT_REFUSAL_OTHER,
 	RT_REFUSAL_END,
 };
 
@@ -262,5 +275,8 @@ static inline size_t rt_record_parse(const void *from, size_t available, struct 
 /* The positive FI_E* number, and a sentence, for a refusal. */
 int rt_refusal_errno(enum rt_refusal refusal);
 const char *rt_refusal_text(enum rt_refusal refusal);
+
+/* The nearest reason that a peer with these features knows. */
+enum rt_refusal rt_refusal_for(enum rt_refusal refusal, uint64_t features);
 
 #endif

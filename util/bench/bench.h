@@ -41,6 +41,9 @@ struct bench_case {
 	size_t window;
 };
 
+/* In place of a provider. */
+#define COPY_BACK "copy-back"
+
 struct contender {
 	/* As the user wrote it: PROVIDER[@RAILS]. */
 	const char *label;
@@ -56,6 +59,8 @@ struct options {
 	size_t rounds;
 	int64_t round_time;
 	bool shared_memory;
+	/* The target's memory is on a GPU. */
+	bool cuda;
 	bool automatic_progress;
 	bool json;
 };

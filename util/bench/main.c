@@ -42,6 +42,8 @@ static void print_usage(void)
 	     "  -r, --rounds N       rounds for each case (default: 11)\n"
 	     "  -T, --time MS        length of a round (default: 50)\n"
 	     "  -s, --source NODE    the local address to use\n"
+	     "  -D, --device cuda    put the target's memory on a GPU. Then -p " COPY_BACK " is a\n"
+	     "                       baseline that copies out, adds and copies back, with no transport\n"
 	     "      --shared         put the buffers in a shared mapping\n"
 	     "      --auto-progress  ask for FI_PROGRESS_AUTO\n"
 	     "      --json           print JSON in place of the table\n"
@@ -72,15 +74,21 @@ static void add_contender(struct options *options, char *argument)
 static void parse(int argc, char **argv, struct options *options, bool chosen[CASE_COUNT])
 {
 	static const struct option names[] = {
-		{"provider", required_argument, NULL, 'p'}, {"cases", required_argument, NULL, 't'},
-		{"rounds", required_argument, NULL, 'r'},   {"time", required_argument, NULL, 'T'},
-		{"source", required_argument, NULL, 's'},   {"shared", no_argument, NULL, 'S'},
-		{"auto-progress", no_argument, NULL, 'A'},  {"json", no_argument, NULL, 'J'},
-		{"help", no_argument, NULL, 'h'},	    {0},
+		{"provider", required_argument, NULL, 'p'},
+		{"cases", required_argument, NULL, 't'},
+		{"rounds", required_argument, NULL, 'r'},
+		{"time", required_argument, NULL, 'T'},
+		{"source", required_argument, NULL, 's'},
+		{"shared", no_argument, NULL, 'S'},
+		{"auto-progress", no_argument, NULL, 'A'},
+		{"json", no_argument, NULL, 'J'},
+		{"device", required_argument, NULL, 'D'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
 	};
 	int letter;
 
-	while ((letter = getopt_long(argc, argv, "p:t:r:T:s:h", names, NULL)) != -1) {
+	while ((letter = getopt_long(argc, argv, "p:t:r:T:s:D:h", names, NULL)) != -1) {
 		switch (letter) {
 		case 'p':
 			add_contender(options, optarg);
@@ -97,6 +105,9 @@ static void parse(int argc, char **argv, struct options *options, bool chosen[CA
 			break;
 		case 's':
 			options->source = text_trim(optarg);
+			break;
+		case 'D':
+			options->cuda = text_names_cuda(optarg);
 			break;
 		case 'S':
 			options->shared_memory = true;

@@ -61,14 +61,16 @@ void report_begin(const struct options *options)
 {
 	if (options->json) {
 		printf("{\"format\": %d, \"libfabric\": \"%u.%u\", \"rounds\": %zu, "
-		       "\"round_ms\": %lld, \"cases\": [",
+		       "\"round_ms\": %lld, \"memory\": \"%s\", \"cases\": [",
 		       JSON_FORMAT_VERSION, FI_MAJOR(fi_version()), FI_MINOR(fi_version()),
-		       options->rounds, (long long)(options->round_time / MILLISECOND));
+		       options->rounds, (long long)(options->round_time / MILLISECOND),
+		       options->cuda ? "cuda" : "host");
 		return;
 	}
-	printf("libfabric %u.%u, %s progress, delivery completion, medians of %zu rounds of %lld ms\n\n",
+	printf("libfabric %u.%u, %s progress, delivery completion, %smedians of %zu rounds of %lld ms\n\n",
 	       FI_MAJOR(fi_version()), FI_MINOR(fi_version()),
-	       options->automatic_progress ? "automatic" : "manual", options->rounds,
+	       options->automatic_progress ? "automatic" : "manual",
+	       options->cuda ? "target on a GPU, " : "", options->rounds,
 	       (long long)(options->round_time / MILLISECOND));
 	printf("%-14s %-5s", "case", "unit");
 	for (size_t i = 0; i < options->contender_count; i++)

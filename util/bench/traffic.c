@@ -57,7 +57,8 @@ void traffic_prepare(struct worker *worker, enum role role)
 	bool is_atomic = action <= ACTION_SUM_DOUBLES;
 	uint64_t *words = (uint64_t *)worker->data;
 
-	worker->call_size = is_atomic ? atomic_call_size(worker) : worker->bench_case->size;
+	worker->call_size = is_atomic && !worker->copies_back ? atomic_call_size(worker)
+							      : worker->bench_case->size;
 	if (role != (action == ACTION_READ ? ROLE_TARGET : ROLE_ORIGIN))
 		return;
 	for (size_t i = 0; i < word_count(worker); i++) {
@@ -66,12 +67,16 @@ void traffic_prepare(struct worker *worker, enum role role)
 		else
 			words[i] = is_atomic ? 1 : pattern(i);
 	}
+	if (worker->device_data && role == ROLE_TARGET)
+		worker->gpu->upload(worker->device_data, worker->data, worker->bench_case->size);
 }
 
 void traffic_poll(struct worker *worker)
 {
 	struct fi_cq_entry entries[COMPLETIONS_PER_POLL];
-	ssize_t count = fi_cq_read(worker->station.cq, entries, COMPLETIONS_PER_POLL);
+	ssize_t count = worker->copies_back
+				? 0
+				: fi_cq_read(worker->station.cq, entries, COMPLETIONS_PER_POLL);
 
 	if (count == -FI_EAVAIL) {
 		struct fi_cq_err_entry error = {0};
@@ -119,15 +124,33 @@ static void drain(struct worker *worker)
 				       fi_strerror((int)-ret)); \
 	} while (0)
 
-static void send_tagged(struct worker *worker, const void *buffer, size_t size, uint64_t tag)
+struct buffer {
+	void *address;
+	void *descriptor;
+};
+
+/* What the provider is given for a place in the worker's memory. */
+static struct buffer buffer_at(const struct worker *worker, void *place)
 {
-	POST(worker, fi_tsend(worker->station.ep, buffer, size, worker->registration.descriptor,
+	if (!worker->device_data || place == worker->control)
+		return (struct buffer){place, worker->registration.descriptor};
+	return (struct buffer){worker->device_data + ((uint8_t *)place - worker->data),
+			       worker->device_registration.descriptor};
+}
+
+static void send_tagged(struct worker *worker, void *from, size_t size, uint64_t tag)
+{
+	struct buffer buffer = buffer_at(worker, from);
+
+	POST(worker, fi_tsend(worker->station.ep, buffer.address, size, buffer.descriptor,
 			      worker->peer, tag, slot));
 }
 
-static void receive_tagged(struct worker *worker, void *buffer, size_t size, uint64_t tag)
+static void receive_tagged(struct worker *worker, void *to, size_t size, uint64_t tag)
 {
-	POST(worker, fi_trecv(worker->station.ep, buffer, size, worker->registration.descriptor,
+	struct buffer buffer = buffer_at(worker, to);
+
+	POST(worker, fi_trecv(worker->station.ep, buffer.address, size, buffer.descriptor,
 			      FI_ADDR_UNSPEC, tag, 0, slot));
 }
 
@@ -172,7 +195,9 @@ static void operate(struct worker *worker)
 {
 	const struct bench_case *bench_case = worker->bench_case;
 
-	if (bench_case->action == ACTION_PING_PONG) {
+	if (worker->copies_back) {
+		copy_back_operate(worker);
+	} else if (bench_case->action == ACTION_PING_PONG) {
 		receive_tagged(worker, inbox(worker), bench_case->size, TAG_DATA);
 		send_tagged(worker, worker->data, bench_case->size, TAG_DATA);
 		drain(worker);
@@ -215,22 +240,34 @@ static void verify_at_origin(struct worker *worker)
 		expect_pattern(worker, inbox(worker));
 }
 
+static void verify_sums(struct worker *worker, const void *sums, uint64_t count)
+{
+	if (worker->bench_case->action != ACTION_SUM_DOUBLES)
+		expect(worker, "the counter", *(const uint64_t *)sums, count);
+	else
+		for (size_t i = 0; i < word_count(worker); i++)
+			expect(worker, "a sum", (uint64_t)((const double *)sums)[i],
+			       count * (uint64_t)addend(i));
+}
+
 static void verify_at_target(struct worker *worker)
 {
 	enum action action = worker->bench_case->action;
+	size_t size = 2 * worker->bench_case->size;
 	uint64_t count = *worker->control;
 
-	if (action == ACTION_FETCH_ADD || action == ACTION_SUM)
-		expect(worker, "the counter", *(uint64_t *)worker->data, count);
+	if (worker->device_data)
+		worker->gpu->download(worker->data, worker->device_data, size);
+	if (action <= ACTION_SUM_DOUBLES)
+		verify_sums(worker, worker->data, count);
 	else if (action == ACTION_WRITE)
 		expect_pattern(worker, (uint64_t *)worker->data);
 	else if (is_message(worker))
 		expect(worker, "the number of messages", worker->operations, count);
 	if (action == ACTION_SEND)
 		expect_pattern(worker, inbox(worker));
-	for (size_t i = 0; action == ACTION_SUM_DOUBLES && i < word_count(worker); i++)
-		expect(worker, "a sum", (uint64_t)((double *)worker->data)[i],
-		       count * (uint64_t)addend(i));
+	if (worker->device_data)
+		worker->gpu->upload(worker->device_data, worker->data, size);
 }
 
 void traffic_originate(struct worker *worker, struct note *note)
@@ -253,6 +290,11 @@ void traffic_originate(struct worker *worker, struct note *note)
 
 	worker->operations += note->operations + 1;
 	verify_at_origin(worker);
+	if (worker->copies_back) {
+		worker->gpu->download(inbox(worker), worker->device_data, worker->bench_case->size);
+		verify_sums(worker, inbox(worker), worker->operations);
+		return;
+	}
 	*worker->control = worker->operations;
 	send_tagged(worker, worker->control, sizeof(*worker->control), TAG_END);
 	drain(worker);
@@ -272,8 +314,7 @@ static void keep_receiving(struct worker *worker)
 	if (bench_case->action != ACTION_PING_PONG) {
 		worker->operations = worker->fetched_total;
 	} else if (worker->operations < worker->fetched_total && worker->free_count) {
-		memcpy(worker->data, inbox(worker), bench_case->size);
-		send_tagged(worker, worker->data, bench_case->size, TAG_DATA);
+		send_tagged(worker, inbox(worker), bench_case->size, TAG_DATA);
 		worker->operations++;
 	}
 }

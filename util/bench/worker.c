@@ -4,10 +4,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/mman.h>
 
 #include "util/common/child.h"
 #include "util/common/fatal.h"
+
+#define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 void worker_give_up(struct worker *worker, enum outcome outcome, const char *format, ...)
 {
@@ -44,6 +47,8 @@ static void open_station(struct worker *worker, const struct contender *contende
 	unsetenv("FI_PROVIDER");
 	if (contender->rails)
 		setenv("FI_RATCHET_RAILS", contender->rails, 1);
+	if (worker->options->cuda)
+		station_ask_for_hmem(hints);
 	hints->domain_attr->data_progress =
 		worker->options->automatic_progress ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
 	require(worker, station_find(&worker->station, hints, worker->options->source));
@@ -51,7 +56,17 @@ static void open_station(struct worker *worker, const struct contender *contende
 	require(worker, station_open(&worker->station));
 }
 
-static void register_memory(struct worker *worker)
+static void make_device_memory(struct worker *worker, size_t size)
+{
+	const char *reason;
+
+	worker->gpu = gpu_open(&reason);
+	if (!worker->gpu)
+		worker_give_up(worker, OUTCOME_UNSUPPORTED, "no GPU: %s", reason);
+	worker->device_data = worker->gpu->allocate(size);
+}
+
+static void make_memory(struct worker *worker, enum role role)
 {
 	const struct bench_case *bench_case = worker->bench_case;
 	/* Room for a send and a receive beside the window, and for the word that ends a round. */
@@ -71,21 +86,31 @@ static void register_memory(struct worker *worker)
 		worker->free_slots[worker->free_count] = &worker->slots[worker->free_count];
 		worker->free_count++;
 	}
-	require(worker, station_register(&worker->station, worker->data, size,
-					 FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
-						 FI_REMOTE_WRITE,
-					 &worker->registration));
+	if (worker->options->cuda && role == (worker->copies_back ? ROLE_ORIGIN : ROLE_TARGET))
+		make_device_memory(worker, data_size);
+	if (worker->copies_back)
+		return;
+
+	require(worker, station_register(&worker->station, worker->data, size, FI_HMEM_SYSTEM,
+					 ACCESS, &worker->registration));
+	if (worker->device_data)
+		require(worker,
+			station_register(&worker->station, worker->device_data, data_size,
+					 FI_HMEM_CUDA, ACCESS, &worker->device_registration));
 }
 
 static bool meet_peer(struct worker *worker)
 {
-	struct note note = {.memory = worker->registration.remote};
+	struct note note = {.memory = worker->device_data ? worker->device_registration.remote
+							  : worker->registration.remote};
 
-	require(worker, station_name(&worker->station, &note.name));
+	if (!worker->copies_back)
+		require(worker, station_name(&worker->station, &note.name));
 	if (!socket_send(worker->parent, &note, sizeof(note)) ||
 	    !socket_receive(worker->parent, &note, sizeof(note), NO_DEADLINE))
 		return false;
-	require(worker, station_add_peer(&worker->station, &note.name, &worker->peer));
+	if (!worker->copies_back)
+		require(worker, station_add_peer(&worker->station, &note.name, &worker->peer));
 	worker->peer_memory = note.memory;
 	return true;
 }
@@ -105,7 +130,7 @@ static bool run_round(struct worker *worker, enum role role)
 	harmonize(&worker->harmony);
 	if (role == ROLE_ORIGIN)
 		traffic_originate(worker, &note);
-	else
+	else if (!worker->copies_back)
 		traffic_serve(worker);
 	socket_send(worker->parent, &note, sizeof(note));
 
@@ -127,13 +152,20 @@ void worker_main(const struct options *options, const struct contender *contende
 	worker.team.context = &worker;
 	team_start_harmony(&worker.team, &worker.harmony);
 	child_bind_processor(role);
-	open_station(&worker, contender);
-	register_memory(&worker);
+	worker.copies_back = strcasecmp(contender->provider, COPY_BACK) == 0;
+	if (!worker.copies_back)
+		open_station(&worker, contender);
+	else if (!options->cuda || bench_case->action > ACTION_SUM_DOUBLES)
+		worker_give_up(&worker, OUTCOME_UNSUPPORTED, "it is for atomics, with -D cuda");
+	make_memory(&worker, role);
 	traffic_prepare(&worker, role);
 
 	for (bool going = meet_peer(&worker); going;)
 		going = run_round(&worker, role);
-	fi_close(&worker.registration.mr->fid);
+	if (worker.device_registration.mr)
+		fi_close(&worker.device_registration.mr->fid);
+	if (worker.registration.mr)
+		fi_close(&worker.registration.mr->fid);
 	station_close(&worker.station);
 	exit(0);
 }

@@ -5,6 +5,7 @@
 #include "util/bench/bench.h"
 #include "util/common/station.h"
 #include "util/common/team.h"
+#include "util/gpu/gpu.h"
 
 /* These are also the ranks in the workers' team. */
 enum role {
@@ -45,6 +46,13 @@ struct worker {
 	uint64_t *control;
 	struct registration registration;
 
+	/* If set, operations use this in place of `data`, which is then a copy. */
+	uint8_t *device_data;
+	struct registration device_registration;
+	const struct gpu *gpu;
+	/* It is the baseline, which has no station, and whose origin does all the work. */
+	bool copies_back;
+
 	struct slot **free_slots;
 	size_t free_count;
 	size_t slot_count;
@@ -73,5 +81,8 @@ void traffic_prepare(struct worker *worker, enum role role);
 void traffic_originate(struct worker *worker, struct note *note);
 void traffic_serve(struct worker *worker);
 void traffic_poll(struct worker *worker);
+
+/* copy_back.c */
+void copy_back_operate(struct worker *worker);
 
 #endif

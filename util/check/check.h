@@ -2,7 +2,7 @@
 #ifndef UTIL_CHECK_CHECK_H
 #define UTIL_CHECK_CHECK_H
 
-#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
 
 #include "util/consistency/history.h"
 
@@ -23,6 +23,8 @@ struct plan {
 	/* An fi_ep_type and an fi_progress; unspecified leaves the choice to the provider. */
 	uint32_t endpoint_type;
 	uint32_t progress;
+	/* An fi_hmem_iface: where the target's memory is. */
+	uint32_t iface;
 };
 
 enum role {
@@ -54,6 +56,12 @@ struct options {
 
 void options_parse(int argc, char **argv, struct options *options);
 
+enum rival_kind {
+	RIVAL_NONE,
+	RIVAL_PROCESSOR,
+	RIVAL_KERNEL,
+};
+
 /* What a test wants of the provider and of the ranks. Zero is the usual. */
 struct needs {
 	/* Only rank 1 is an origin, with one thread. */
@@ -69,6 +77,8 @@ struct needs {
 	/* FI_FENCE is asked for, and no order. */
 	bool fences;
 	bool automatic_progress;
+	/* What else updates the target's memory. */
+	enum rival_kind rival;
 };
 
 struct site;
@@ -103,7 +113,7 @@ enum error_variant {
 
 void test_once(struct site *site);
 void test_race(struct site *site);
-void test_host(struct site *site);
+void test_rival(struct site *site);
 void test_duel(struct site *site);
 void test_neighbours(struct site *site);
 void test_pairs(struct site *site);

@@ -14,8 +14,9 @@ enum {
 #define HOLD_OFF (500 * MICROSECOND)
 #define MANUAL_WAIT (200 * MILLISECOND)
 
-static uint64_t first_word(const struct site *site)
+static uint64_t first_word(struct site *site)
 {
+	site_load(site, 0, sizeof(uint64_t));
 	return atomic_load((_Atomic uint64_t *)site->memory);
 }
 

@@ -69,6 +69,7 @@ void test_error(struct site *site)
 		return;
 
 	team_receive(&site->team, 1, &answer, sizeof(answer));
+	site_load(site, -MEMORY_SIZE, (size_t)3 * MEMORY_SIZE);
 	for (ptrdiff_t i = -MEMORY_SIZE; i < 2 * (ptrdiff_t)MEMORY_SIZE; i++)
 		if (site->memory[i])
 			site_violation(site, "unchecked-access",

@@ -120,6 +120,7 @@ void test_neighbours(struct site *site)
 		team_receive(&site->team, rank, &tallies[rank], sizeof(*tallies));
 		contention += tallies[rank].shared_rounds;
 	}
+	site_load(site, 0, offset_of(ROW_COUNT - 1, TEAM_MAX));
 	for (size_t row = 0; row < ROW_COUNT; row++) {
 		uint64_t total = 0;
 

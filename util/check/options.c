@@ -36,6 +36,7 @@ static _Noreturn void print_usage(void)
 	     "  -d, --domain LIST       its domain; --tests domains uses all those listed\n"
 	     "  -s, --source NODE       the local address to use\n"
 	     "  -e, --endpoint rdm|msg  the endpoint type (default: rdm, or else msg)\n"
+	     "  -D, --device cuda       put the target's memory on a GPU, and race a kernel too\n"
 	     "  -t, --tests LIST        the tests to run, separated by commas (default: all)\n"
 	     "  -n, --origins N         origin processes, or clients (default: 2)\n"
 	     "      --threads N         threads in each origin, each with an endpoint (default: 1)\n"
@@ -91,6 +92,8 @@ static bool take_plan_option(int letter, char *text, struct plan *plan)
 	else if (letter == 'e')
 		plan->endpoint_type =
 			is_first_of("--endpoint", text, "rdm", "msg") ? FI_EP_RDM : FI_EP_MSG;
+	else if (letter == 'D')
+		plan->iface = text_names_cuda(text) ? FI_HMEM_CUDA : FI_HMEM_SYSTEM;
 	else if (letter == OPTION_PROGRESS)
 		plan->progress = is_first_of("--progress", text, "auto", "manual")
 					 ? FI_PROGRESS_AUTO
@@ -188,8 +191,10 @@ static void complete(struct options *options)
 	/* Domains of different names are different actors, and libfabric promises nothing of those.
 	 */
 	for (size_t i = 0; i < test_count && !any; i++)
-		options->chosen[i] = !tests[i].on_request &&
-				     !(tests[i].needs.domains && options->domain_name_count > 1);
+		options->chosen[i] =
+			!tests[i].on_request &&
+			(tests[i].needs.rival != RIVAL_KERNEL || options->plan.iface) &&
+			!(tests[i].needs.domains && options->domain_name_count > 1);
 }
 
 void options_parse(int argc, char **argv, struct options *options)
@@ -199,6 +204,7 @@ void options_parse(int argc, char **argv, struct options *options)
 		{"domain", required_argument, NULL, 'd'},
 		{"source", required_argument, NULL, 's'},
 		{"endpoint", required_argument, NULL, 'e'},
+		{"device", required_argument, NULL, 'D'},
 		{"tests", required_argument, NULL, 't'},
 		{"origins", required_argument, NULL, 'n'},
 		{"duration", required_argument, NULL, 'T'},
@@ -227,7 +233,7 @@ void options_parse(int argc, char **argv, struct options *options)
 			 .domains = 2},
 		.port = "47593",
 	};
-	while ((letter = getopt_long(argc, argv, "p:d:s:e:t:n:T:P:B:h", names, NULL)) != -1)
+	while ((letter = getopt_long(argc, argv, "p:d:s:e:D:t:n:T:P:B:h", names, NULL)) != -1)
 		take_option(letter, optarg, options);
 	if (optind < argc && !options->history_path)
 		options->server = text_trim(argv[optind++]);

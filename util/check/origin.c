@@ -44,32 +44,68 @@ struct call *origin_prepare(struct origin *origin, size_t slot, enum call_class 
 	return call;
 }
 
+/* Where the provider finds one of a call's buffers. */
+static void *given(const struct origin *origin, void *buffer)
+{
+	if (!origin->device_buffers)
+		return buffer;
+	return origin->device_buffers + ((uint8_t *)buffer - (uint8_t *)origin->calls[0].operands);
+}
+
+/* With some bytes more, in which a test may look for stray writes. */
+static size_t copied_size(const struct call *call)
+{
+	size_t size = call->count * reference_size(call->datatype) + CALL_GUARD;
+
+	return size < CALL_SIZE ? size : CALL_SIZE;
+}
+
+static void store_buffers(const struct origin *origin, const struct call *call)
+{
+	const struct gpu *gpu = origin->site->gpu;
+
+	gpu->upload(given(origin, call->operands), call->operands, copied_size(call));
+	gpu->upload(given(origin, call->results), call->results, copied_size(call));
+	if (call->kind == CALL_COMPARE)
+		gpu->upload(given(origin, call->compares), call->compares, copied_size(call));
+}
+
+static void complete(const struct origin *origin, struct call *call)
+{
+	call->state = CALL_IDLE;
+	if (origin->device_buffers)
+		origin->site->gpu->download(call->results, given(origin, call->results),
+					    copied_size(call));
+}
+
 /* These take their completion level from the endpoint's default flags. */
 static ssize_t try_simple_form(struct origin *origin, struct call *call)
 {
 	uint64_t address = origin->doorway.memory.address + call->offset,
 		 key = origin->doorway.memory.key;
 	void *descriptor = origin->registration.descriptor;
+	void *operands = given(origin, call->operands), *results = given(origin, call->results);
 	struct fid_ep *ep = origin->station->ep;
 
 	if (call->kind == CALL_PLAIN)
-		return fi_atomic(ep, call->operands, call->count, descriptor, origin->target,
-				 address, key, call->datatype, call->op, &call->context);
-	if (call->kind == CALL_FETCH)
-		return fi_fetch_atomic(ep, call->operands, call->count, descriptor, call->results,
-				       descriptor, origin->target, address, key, call->datatype,
-				       call->op, &call->context);
-	return fi_compare_atomic(ep, call->operands, call->count, descriptor, call->compares,
-				 descriptor, call->results, descriptor, origin->target, address,
+		return fi_atomic(ep, operands, call->count, descriptor, origin->target, address,
 				 key, call->datatype, call->op, &call->context);
+	if (call->kind == CALL_FETCH)
+		return fi_fetch_atomic(ep, operands, call->count, descriptor, results, descriptor,
+				       origin->target, address, key, call->datatype, call->op,
+				       &call->context);
+	return fi_compare_atomic(ep, operands, call->count, descriptor,
+				 given(origin, call->compares), descriptor, results, descriptor,
+				 origin->target, address, key, call->datatype, call->op,
+				 &call->context);
 }
 
 static ssize_t try_message_form(struct origin *origin, struct call *call)
 {
 	struct remote_memory memory = origin->doorway.memory;
-	struct fi_ioc operands = {call->operands, call->count},
-		      compares = {call->compares, call->count};
-	struct fi_ioc results = {call->results, call->count};
+	struct fi_ioc operands = {given(origin, call->operands), call->count},
+		      compares = {given(origin, call->compares), call->count};
+	struct fi_ioc results = {given(origin, call->results), call->count};
 	struct fi_rma_ioc range = {memory.address + call->offset, call->count, memory.key};
 	void **descriptor = &origin->registration.descriptor;
 	struct fi_msg_atomic message = {&operands, descriptor,	   1,	     origin->target, &range,
@@ -123,6 +159,8 @@ void origin_post(struct origin *origin, struct call *call)
 	bool simple = !call->flags && origin->posts++ % 3 == 0;
 	ssize_t ret;
 
+	if (origin->device_buffers)
+		store_buffers(origin, call);
 	origin->heard = clock_now();
 	call->error = 0;
 	while ((ret = simple ? try_simple_form(origin, call) : try_message_form(origin, call)) ==
@@ -180,7 +218,7 @@ void origin_poll(struct origin *origin)
 		fail(origin, call_in_flight(origin, error.op_context, error.err), error.err,
 		     "failed");
 	for (ssize_t i = 0; i < count; i++)
-		call_in_flight(origin, entries[i].op_context, 0)->state = CALL_IDLE;
+		complete(origin, call_in_flight(origin, entries[i].op_context, 0));
 	if (count > 0)
 		origin->heard = clock_now();
 }

@@ -6,7 +6,7 @@
 #include "util/common/random.h"
 
 enum {
-	GUARD = 64,
+	GUARD = CALL_GUARD,
 	GUARD_BYTE = 0xa5,
 	/* Enough to pass the inline and inject limits that providers have. */
 	BYTES_MAX = 8192,
@@ -170,8 +170,10 @@ static void serve_rounds(struct site *site)
 			memcpy(site->memory + offset_of(&round, trial),
 			       draw(site, &round, trial)->before,
 			       round.counts[trial] * reference_size(round.datatype));
+		site_store(site, 0, (size_t)TRIALS * AREA);
 		team_send(&site->team, 1, &byte, 1);
 		team_receive(&site->team, 1, &byte, 1);
+		site_load(site, 0, (size_t)TRIALS * AREA);
 		for (size_t trial = 0; trial < TRIALS; trial++)
 			check_memory(site, &round, trial);
 	}

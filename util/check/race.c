@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/check/site.h"
+#include "util/check/rivals.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
 #include "util/common/median.h"
@@ -31,8 +31,7 @@ struct racer {
 	pthread_t thread;
 };
 
-/* The last is for the target's C11 atomics. */
-static struct racer racers[THREADS_MAX + 1];
+static struct racer racers[THREADS_MAX];
 
 static bool is_ordered(const struct site *site)
 {
@@ -79,26 +78,28 @@ static void fit_to_provider(struct origin *origin, struct workload *workload)
 		site_skip(origin->site, "a call may have only one element");
 }
 
-static struct racer *racer_new(struct site *site, size_t index, unsigned int number)
+static struct workload workload_of(const struct site *site, unsigned int number)
 {
-	racers[index].workload = (struct workload){
+	return (struct workload){
 		.origin = number,
 		.ingredients = site->test->variant,
 		.seed = random_scramble(site->options->plan.seed + number),
-		.capacity = OPERATIONS_MAX / (site->total_origins + (site->test->run == test_host)),
+		.capacity = OPERATIONS_MAX / (site->total_origins + !!site->test->needs.rival),
 	};
-	return &racers[index];
 }
 
 static void begin(struct site *site)
 {
-	if (!site->team.rank)
+	if (!site->team.rank) {
 		workload_initial_values((uint64_t *)site->memory);
+		site_store(site, 0, ELEMENT_COUNT * sizeof(uint64_t));
+	}
 	for (size_t i = 0; i < site->origin_count; i++) {
-		struct racer *racer = racer_new(site, i, site->origins[i].number);
+		struct racer *racer = &racers[i];
 
+		racer->workload = workload_of(site, site->origins[i].number);
 		racer->origin = &site->origins[i];
-		racer->window = site->test->needs.solo ? 1 : WINDOW;
+		racer->window = site_is_alone(site) ? 1 : WINDOW;
 		if (site->test->variant)
 			fit_to_provider(racer->origin, &racer->workload);
 	}
@@ -192,6 +193,7 @@ static void gather_records(struct site *site, const struct workload *own, struct
 {
 	size_t used = 0;
 
+	site_load(site, 0, ELEMENT_COUNT * sizeof(uint64_t));
 	workload_open_history(history, (uint64_t *)site->memory, OPERATIONS_MAX);
 	for (unsigned int rank = 1; rank < site->team.size; rank++) {
 		uint64_t count;
@@ -243,40 +245,20 @@ void test_once(struct site *site)
 		verdict_say(&site->verdict, OUTCOME_PASS, "%s", "");
 }
 
-/* It paces itself, so that its share of the record lasts as long as the origins' calls do. */
-static void *add_with_c11(void *argument)
+void test_rival(struct site *site)
 {
-	struct site *site = argument;
-	struct workload *workload = &racers[THREADS_MAX].workload;
-	int64_t start = clock_now(), duration = site->options->plan.duration, elapsed;
-	struct verdict verdict = {0};
-	struct request request;
+	struct rival rival = {.site = site, .workload = workload_of(site, site->total_origins)};
 
-	while ((elapsed = clock_now() - start) < duration) {
-		if ((double)workload->count >
-		    (double)workload->capacity * (double)elapsed / (double)duration)
-			continue;
-		if (!workload_next(workload, workload->next_sequence, &request))
-			break;
-		request.results[0] = atomic_fetch_add(
-			(_Atomic uint64_t *)site->memory + request.element, request.operands[0]);
-		workload_finish(workload, &request, &verdict);
-	}
-	return NULL;
-}
-
-void test_host(struct site *site)
-{
-	struct racer *host = racer_new(site, THREADS_MAX, site->total_origins);
-
+	if (!site->team.rank)
+		rival_prepare(&rival);
 	begin(site);
-	if (!site->team.rank && pthread_create(&host->thread, NULL, add_with_c11, site))
-		site_skip(site, "cannot start a thread");
+	if (!site->team.rank)
+		rival_start(&rival);
 	run_racers(site);
 	team_barrier(&site->team);
 	if (!site->team.rank)
-		pthread_join(host->thread, NULL);
-	judge(site, &host->workload);
+		rival_finish(&rival);
+	judge(site, &rival.workload);
 }
 
 static void call_on_duel_element(struct racer *racer, enum operation_kind kind)

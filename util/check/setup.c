@@ -35,7 +35,8 @@ static void choose_endpoint_type(struct site *site, struct fi_info *hints)
 	if (!asked && !is_offered(site, hints))
 		hints->ep_attr->type = FI_EP_MSG;
 	if (!is_offered(site, hints))
-		site_skip(site, "no endpoint has atomics with delivery completion");
+		site_skip(site, "no endpoint has atomics with delivery completion%s",
+			  hints->caps & FI_HMEM ? " and FI_HMEM" : "");
 }
 
 /* Each order is asked for by its atomic name and then its general one, and kept if granted. */
@@ -66,6 +67,8 @@ static struct fi_info *make_hints(struct site *site)
 	if (site->options->domain_name_count)
 		hints->domain_attr->name = strdup(site->options->domain_names[0]);
 	hints->domain_attr->data_progress = asked;
+	if (site->options->plan.iface)
+		station_ask_for_hmem(hints);
 	choose_endpoint_type(site, hints);
 
 	if (needs->automatic_progress && !asked) {
@@ -133,6 +136,7 @@ static void open_target(struct site *site, struct fi_info *hints, struct doorway
 	size_t index = site->target_count++;
 	struct target *target = &site->targets[index];
 	struct station *station = &target->station;
+	uint8_t *memory = site->device_memory ? site->device_memory : site->memory;
 
 	if (site->test->needs.domains && options->domain_name_count) {
 		free(hints->domain_attr->name);
@@ -146,25 +150,40 @@ static void open_target(struct site *site, struct fi_info *hints, struct doorway
 	site_require(site, station, station_open(station));
 	site_require(site, station, station_name(station, &doorway->name));
 	site_require(site, station,
-		     station_register(station, site->memory, MEMORY_SIZE,
+		     station_register(station, memory, MEMORY_SIZE, options->plan.iface,
 				      FI_REMOTE_READ | FI_REMOTE_WRITE, &target->memory));
 	doorway->memory = target->memory.remote;
 	if (site->test->run != test_error)
 		return;
 	site_require(site, station,
-		     station_register(station, site->memory, MEMORY_SIZE, FI_REMOTE_READ,
-				      &target->read_only));
+		     station_register(station, memory, MEMORY_SIZE, options->plan.iface,
+				      FI_REMOTE_READ, &target->read_only));
 	doorway->read_only = target->read_only.remote;
 }
 
+static void *allocate_on_device(struct site *site, size_t size)
+{
+	const char *reason;
+
+	if (!site->gpu)
+		site->gpu = gpu_open(&reason);
+	if (!site->gpu)
+		site_skip(site, "no GPU: %s", reason);
+	return site->gpu->allocate(size);
+}
+
+/* Processes take turns on a GPU, so origins that race keep their own buffers off it. */
 static void give_buffers(struct site *site, struct origin *origin)
 {
 	const size_t size = (size_t)WINDOW * 3 * CALL_SIZE;
+	enum fi_hmem_iface iface = site_is_alone(site) ? site->options->plan.iface : FI_HMEM_SYSTEM;
 	uint8_t *buffers = allocate(size, 1);
 
+	if (iface)
+		origin->device_buffers = allocate_on_device(site, size);
 	site_require(site, origin->station,
-		     station_register(origin->station, buffers, size, LOCAL_ACCESS,
-				      &origin->registration));
+		     station_register(origin->station, iface ? origin->device_buffers : buffers,
+				      size, iface, LOCAL_ACCESS, &origin->registration));
 	for (size_t i = 0; i < WINDOW; i++) {
 		origin->calls[i].operands = buffers + 3 * i * CALL_SIZE;
 		origin->calls[i].compares = buffers + (3 * i + 1) * CALL_SIZE;
@@ -304,6 +323,10 @@ void site_open(struct site *site)
 
 	if (!site->team.rank) {
 		site->memory = (uint8_t *)allocate(3, MEMORY_SIZE) + MEMORY_SIZE;
+		if (site->options->plan.iface)
+			site->device_memory =
+				(uint8_t *)allocate_on_device(site, (size_t)3 * MEMORY_SIZE) +
+				MEMORY_SIZE;
 		while (site->target_count < count_targets(site))
 			open_target(site, hints, &doorways[site->target_count]);
 	}

@@ -63,6 +63,18 @@ void site_require(struct site *site, const struct station *station, int ret)
 		site_skip(site, "%s: %s", station->failed_call, fi_strerror(-ret));
 }
 
+void site_store(struct site *site, ptrdiff_t offset, size_t size)
+{
+	if (site->device_memory)
+		site->gpu->upload(site->device_memory + offset, site->memory + offset, size);
+}
+
+void site_load(struct site *site, ptrdiff_t offset, size_t size)
+{
+	if (site->device_memory)
+		site->gpu->download(site->memory + offset, site->device_memory + offset, size);
+}
+
 uint64_t site_total(struct site *site, uint64_t count)
 {
 	struct team *team = &site->team;

@@ -9,6 +9,7 @@
 #include "util/common/reference.h"
 #include "util/common/station.h"
 #include "util/common/team.h"
+#include "util/gpu/gpu.h"
 
 enum {
 	/* The target registers this much, and has as much unregistered memory on each side. */
@@ -16,6 +17,8 @@ enum {
 	/* The most calls in flight from one origin, and the most bytes in each. */
 	WINDOW = 16,
 	CALL_SIZE = 128 * 1024,
+	/* A test may watch this many bytes past a call's results. */
+	CALL_GUARD = 64,
 	ACTIVITY_SIZE = 128,
 };
 
@@ -58,6 +61,8 @@ struct origin {
 	fi_addr_t target;
 	struct doorway doorway;
 	struct registration registration;
+	/* If set, the provider is given copies of the calls' buffers, here on the device. */
+	uint8_t *device_buffers;
 	struct call calls[WINDOW];
 	uint64_t posts;
 	/* Failed calls are expected, and left to the test. */
@@ -81,10 +86,14 @@ struct site {
 	int supervisor;
 	/* Shared with the supervisor, which quotes it if this process crashes or hangs. */
 	char *activity;
+	/* NULL unless this rank has memory on a device. */
+	const struct gpu *gpu;
 
 	/* At rank 0. The first target is driven by this thread's waits, and the rest by their own.
 	 */
 	uint8_t *memory;
+	/* If set, this is what the target registers, and `memory` is a copy. */
+	uint8_t *device_memory;
 	struct target targets[TARGETS_MAX];
 	size_t target_count;
 	atomic_bool stopping;
@@ -102,6 +111,12 @@ struct site {
 	struct verdict verdict;
 };
 
+/* True if the test has one origin and nothing that races it. */
+static inline bool site_is_alone(const struct site *site)
+{
+	return site->test->needs.solo && !site->test->needs.rival;
+}
+
 /* Runs one test as one rank, and tells the supervisor how it went. */
 _Noreturn void site_main(const struct options *options, const struct test *test, struct team team,
 			 int supervisor, char *activity);
@@ -118,6 +133,10 @@ void site_announce(struct site *site, const char *format, ...)
 
 /* Skips the test if `ret` is the error of one of the station's functions. */
 void site_require(struct site *site, const struct station *station, int ret);
+
+/* These bring a range of `memory` to the device and back, if the target's memory is on one. */
+void site_store(struct site *site, ptrdiff_t offset, size_t size);
+void site_load(struct site *site, ptrdiff_t offset, size_t size);
 
 /* Lets the first target make progress. */
 void site_serve(struct site *site);

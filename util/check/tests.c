@@ -147,10 +147,16 @@ const struct test tests[] = {
 	 false},
 	{"host",
 	 "the target's C11 atomics against the origins' (not promised; only if named)",
-	 test_host,
-	 {0},
+	 test_rival,
+	 {.rival = RIVAL_PROCESSOR},
 	 USE_FETCH_ADD,
 	 true},
+	{"kernel",
+	 "a kernel's own atomics against one origin's (with -D cuda)",
+	 test_rival,
+	 {.solo = true, .rival = RIVAL_KERNEL},
+	 WORDS | USE_SUM | USE_VECTORS,
+	 false},
 };
 
 const size_t test_count = sizeof(tests) / sizeof(tests[0]);

@@ -31,6 +31,12 @@ struct fi_info *station_hints(const char *provider, uint64_t caps)
 	return hints;
 }
 
+void station_ask_for_hmem(struct fi_info *hints)
+{
+	hints->caps |= FI_HMEM;
+	hints->domain_attr->mr_mode |= FI_MR_HMEM;
+}
+
 int station_find(struct station *station, const struct fi_info *hints, const char *source)
 {
 	*station = (struct station){.next_key = 1};
@@ -185,13 +191,21 @@ int station_add_peer(struct station *station, const struct station_name *name, f
 	return ret < 0 ? ret : -FI_EADDRNOTAVAIL;
 }
 
-int station_register(struct station *station, void *memory, size_t size, uint64_t access,
-		     struct registration *registration)
+int station_register(struct station *station, void *memory, size_t size, enum fi_hmem_iface iface,
+		     uint64_t access, struct registration *registration)
 {
 	int mode = station->info->domain_attr->mr_mode;
+	uint64_t key = (station->host ? station->host : station)->next_key++;
+	struct fi_mr_attr attr = {.mr_iov = &(struct iovec){memory, size},
+				  .iov_count = 1,
+				  .access = access,
+				  .requested_key = key,
+				  .iface = iface};
 	struct fid_mr *mr;
-	int ret = CALL(station, fi_mr_reg, station->domain, memory, size, access, 0,
-		       (station->host ? station->host : station)->next_key++, 0, &mr, NULL);
+	int ret = iface == FI_HMEM_SYSTEM
+			  ? CALL(station, fi_mr_reg, station->domain, memory, size, access, 0, key,
+				 0, &mr, NULL)
+			  : CALL(station, fi_mr_regattr, station->domain, &attr, 0, &mr);
 
 	if (ret)
 		return ret;

@@ -62,6 +62,8 @@ struct registration {
 /* Hints for an RDM endpoint with delivery completion. They accept every mode handled here. */
 struct fi_info *station_hints(const char *provider, uint64_t caps);
 
+void station_ask_for_hmem(struct fi_info *hints);
+
 /* Takes the first entry that fi_getinfo gives. `source` is a local node's name, or NULL. */
 int station_find(struct station *station, const struct fi_info *hints, const char *source);
 
@@ -80,7 +82,8 @@ static inline bool station_is_connected(const struct station *station)
 	return station->info->ep_attr->type == FI_EP_MSG;
 }
 
-int station_register(struct station *station, void *memory, size_t size, uint64_t access,
-		     struct registration *registration);
+/* Device memory is that of the first device. */
+int station_register(struct station *station, void *memory, size_t size, enum fi_hmem_iface iface,
+		     uint64_t access, struct registration *registration);
 
 #endif

@@ -111,3 +111,11 @@ void text_write_xml(FILE *file, const char *text)
 			fwrite(start, 1, (size_t)(text - start), file);
 	}
 }
+
+bool text_names_cuda(char *text)
+{
+	text = text_trim(text);
+	if (strcasecmp(text, "cuda") != 0 && strcasecmp(text, "host") != 0)
+		fatal(EXIT_MISUSE, "--device is cuda or host, not \"%.40s\"", text);
+	return strcasecmp(text, "cuda") == 0;
+}

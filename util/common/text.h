@@ -24,4 +24,7 @@ void text_write_json(FILE *file, const char *text);
 /* The same for XML text or an attribute's value, without quotes. */
 void text_write_xml(FILE *file, const char *text);
 
+/* Returns whether the argument of -D names CUDA, or ends the process with EXIT_MISUSE. */
+bool text_names_cuda(char *text);
+
 #endif

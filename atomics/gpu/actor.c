@@ -1,0 +1,134 @@
+/* Lays work out as commands and slots, and launches the kernel on them. */
+#include "atomics/gpu/actor.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+	BATCH_COUNT = 2,
+	GRANULES_MAX = UINT16_MAX + 1,
+	/* Enough reads in flight to fill the bus, on a small part of the device. */
+	BLOCKS_MAX = 32,
+};
+
+struct rt_gpu_batch {
+	struct rt_gpu_command commands[RT_GPU_COMMANDS_MAX];
+	rt_granule slots[GRANULES_MAX];
+};
+
+#define MEMORY_SIZE (BATCH_COUNT * sizeof(struct rt_gpu_batch))
+
+int rt_gpu_actor_open(struct rt_gpu_actor *actor, const struct rt_gpu *gpu)
+{
+	void *memory =
+		mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int ret;
+
+	if (memory == MAP_FAILED)
+		return -ENOMEM;
+	/* After a fork, a write would give this process new pages, which the device cannot see. */
+	madvise(memory, MEMORY_SIZE, MADV_DONTFORK);
+	*actor = (struct rt_gpu_actor){.batches = memory};
+	ret = gpu->driver->open_stream(&actor->stream, gpu, memory, MEMORY_SIZE);
+	if (ret)
+		munmap(memory, MEMORY_SIZE);
+	return ret;
+}
+
+void rt_gpu_actor_close(struct rt_gpu_actor *actor)
+{
+	actor->stream.gpu->driver->close_stream(&actor->stream);
+	munmap(actor->batches, MEMORY_SIZE);
+}
+
+/* A kernel that waits for a flag must find the data that was written ahead of the flag. */
+static bool must_follow_writes(struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
+{
+	bool is_atomic = work->datatype != RT_GPU_BYTES;
+	bool follows = is_atomic && actor->has_rma_write;
+
+	actor->has_rma_write = !is_atomic && (actor->has_rma_write || work->operand);
+	return follows;
+}
+
+const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
+{
+	struct rt_gpu_batch *batch = &actor->batches[actor->open];
+	size_t offset = work->address % RT_GRANULE_SIZE;
+	size_t granules = (offset + work->length + RT_GRANULE_SIZE - 1) / RT_GRANULE_SIZE;
+	size_t needed = work->compare ? 2 * granules : granules;
+	rt_granule *slot = batch->slots + actor->granule_count;
+
+	if (actor->command_count == RT_GPU_COMMANDS_MAX ||
+	    needed > GRANULES_MAX - actor->granule_count)
+		return NULL;
+	if (work->operand)
+		memcpy((char *)slot + offset, work->operand, work->length);
+	if (work->compare)
+		memcpy((char *)(slot + granules) + offset, work->compare, work->length);
+
+	batch->commands[actor->command_count++] = (struct rt_gpu_command){
+		.first_operands = *slot,
+		.address = work->address,
+		.length = work->length,
+		.size = work->datatype == RT_GPU_BYTES ? 0 : rt_datatypes[work->datatype].size,
+		.fetches = work->fetches,
+		.starts_launch = must_follow_writes(actor, work),
+		.slot = (uint16_t)actor->granule_count,
+		.datatype = (uint8_t)work->datatype,
+		.op = (uint8_t)work->op,
+	};
+	actor->granule_count += needed;
+	return (char *)slot + offset;
+}
+
+static uint64_t on_device(const struct rt_gpu_actor *actor, const void *memory)
+{
+	return actor->stream.memory_on_device +
+	       (uint64_t)((const char *)memory - (const char *)actor->batches);
+}
+
+static int launch_commands(struct rt_gpu_actor *actor, size_t first, size_t end)
+{
+	const struct rt_gpu_batch *batch = &actor->batches[actor->open];
+	struct rt_gpu_launch launch = {on_device(actor, &batch->commands[first]),
+				       on_device(actor, batch->slots), (uint32_t)(end - first)};
+	size_t last_slot =
+		end < actor->command_count ? batch->commands[end].slot : actor->granule_count;
+	size_t granules = last_slot - batch->commands[first].slot;
+	unsigned int blocks = 1;
+
+	while (blocks < BLOCKS_MAX && (size_t)blocks * RT_GPU_THREADS < granules)
+		blocks *= 2;
+	actor->launches++;
+	return actor->stream.gpu->driver->launch(&actor->stream, launch, blocks);
+}
+
+void rt_gpu_actor_launch(struct rt_gpu_actor *actor)
+{
+	const struct rt_gpu_command *commands = actor->batches[actor->open].commands;
+	int ret = 0;
+
+	for (size_t first = 0, end = 1; first < actor->command_count && !ret; end++) {
+		if (end < actor->command_count && !commands[end].starts_launch)
+			continue;
+		ret = launch_commands(actor, first, end);
+		first = end;
+	}
+	actor->launch_error = ret;
+	actor->open = (actor->open + 1) % BATCH_COUNT;
+	actor->command_count = 0;
+	actor->granule_count = 0;
+	actor->has_rma_write = false;
+}
+
+bool rt_gpu_actor_has_finished(struct rt_gpu_actor *actor, int *error)
+{
+	/* Launches ahead of one that failed still run, and still use the batch. */
+	if (!actor->stream.gpu->driver->is_idle(&actor->stream, error))
+		return false;
+	if (actor->launch_error)
+		*error = actor->launch_error;
+	return true;
+}

@@ -1,0 +1,126 @@
+/*
+ * The driver's word decides where memory is, and not the caller's, so that an element has one
+ * actor however it is registered.
+ */
+#include "prov/api/hmem.h"
+
+#include "prov/base/log.h"
+
+/* fi_mr_attr has no `iface` before this. */
+#define IFACE_VERSION FI_VERSION(1, 9)
+
+const struct rt_gpu_driver *rt_hmem_driver(void)
+{
+	const char *reason;
+	const struct rt_gpu_driver *driver = rt_gpu_driver(&reason);
+
+	if (!driver)
+		rt_info("FI_HMEM is not offered: %s\n", reason);
+	return driver;
+}
+
+uint32_t rt_hmem_datatypes(const struct rt_gpu_driver *driver)
+{
+	uint32_t datatypes = UINT32_MAX;
+
+	for (int i = 0; i < driver->device_count; i++) {
+		struct rt_gpu_device device;
+
+		driver->describe(i, &device);
+		datatypes &= device.datatypes;
+	}
+	return datatypes;
+}
+
+static int refuse(const struct iovec *iov, const char *problem)
+{
+	rt_tell_user("cannot register %zu bytes at %p: %s", iov->iov_len, iov->iov_base, problem);
+	return -FI_EINVAL;
+}
+
+/* fi_mr(3) has `iface` ignored here, but the processor would crash on such memory. */
+static int place_without_hmem(const struct iovec *iov, enum fi_hmem_iface iface)
+{
+	const struct rt_gpu_driver *driver = iface == FI_HMEM_CUDA ? rt_hmem_driver() : NULL;
+	struct rt_allocation allocation;
+
+	if (!driver)
+		return RT_PLACE_HOST;
+	driver->adopt((uintptr_t)iov->iov_base, &allocation);
+	return allocation.kind == RT_MEMORY_DEVICE
+		       ? refuse(iov, "it is a GPU's, and the domain was opened without FI_HMEM")
+		       : RT_PLACE_HOST;
+}
+
+int rt_hmem_place(struct rt_domain *domain, const struct fi_mr_attr *attr)
+{
+	enum fi_hmem_iface iface =
+		domain->fabric->fid.api_version >= IFACE_VERSION ? attr->iface : FI_HMEM_SYSTEM;
+	const struct rt_gpu_driver *driver = domain->gpu_driver;
+	const struct iovec *iov = attr->mr_iov;
+	uintptr_t start = (uintptr_t)iov->iov_base;
+	struct rt_allocation allocation;
+	int ret;
+
+	if (!driver)
+		return place_without_hmem(iov, iface);
+	if (iface != FI_HMEM_SYSTEM && iface != FI_HMEM_CUDA) {
+		refuse(iov, "its iface is neither FI_HMEM_SYSTEM nor FI_HMEM_CUDA");
+		return -FI_ENOSYS;
+	}
+	if (!iov->iov_len)
+		return RT_PLACE_HOST;
+
+	ret = driver->adopt(start, &allocation);
+	if (ret)
+		return refuse(iov, driver->explain(ret));
+	if (allocation.kind == RT_MEMORY_UNKNOWN && iface == FI_HMEM_CUDA)
+		return refuse(iov, "its iface is FI_HMEM_CUDA, but CUDA did not allocate it");
+	if (allocation.kind < RT_MEMORY_DEVICE)
+		return RT_PLACE_HOST;
+
+	/* A kernel that strays takes the application's whole context down with it. */
+	if (iov->iov_len > allocation.start + allocation.length - start)
+		return refuse(iov, "it runs past the end of its CUDA allocation");
+	return rt_gpus_enlist(&domain->regions, driver, &allocation.context);
+}
+
+int rt_hmem_locate(const struct rt_buffers *buffers, union rt_places *places)
+{
+	places->any_gpu = 0;
+	for (size_t i = 0; i < buffers->count && buffers->descriptors; i++) {
+		const struct rt_region *region = buffers->descriptors[i];
+		const struct iovec *iov = &buffers->iov[i];
+		uintptr_t offset;
+
+		if (!region || !region->place || !iov->iov_len)
+			continue;
+		offset = (uintptr_t)iov->iov_base - region->start;
+		if (offset > region->length || iov->iov_len > region->length - offset) {
+			rt_warn("a buffer is outside the device region of its descriptor\n");
+			return -FI_EINVAL;
+		}
+		places->of[i] = region->place;
+	}
+	return 0;
+}
+
+ssize_t rt_hmem_post(struct rt_engine *engine, const struct rt_post *given)
+{
+	struct rt_post post = *given;
+	struct rt_post_places places;
+	bool has_input;
+
+	if (rt_hmem_locate(&post.source, &places.source) ||
+	    rt_hmem_locate(&post.compare, &places.compare) ||
+	    rt_hmem_locate(&post.result, &places.result))
+		return rt_transmit_refuse(engine, -FI_EINVAL);
+	has_input = places.source.any_gpu || places.compare.any_gpu;
+	if (has_input && (post.flags & FI_INJECT)) {
+		rt_warn("FI_INJECT cannot take a buffer on a GPU\n");
+		return rt_transmit_refuse(engine, -FI_EINVAL);
+	}
+	if (has_input || places.result.any_gpu)
+		post.places = &places;
+	return rt_transmit_post(engine, &post);
+}
