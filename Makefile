@@ -6,10 +6,12 @@ PKG_CONFIG ?= pkg-config
 
 FABRIC_CFLAGS := $(shell $(PKG_CONFIG) --cflags libfabric)
 FABRIC_LIBS := $(shell $(PKG_CONFIG) --libs libfabric)
+HWLOC_CFLAGS := $(shell $(PKG_CONFIG) --cflags hwloc)
+HWLOC_LIBS := $(shell $(PKG_CONFIG) --libs hwloc)
 MACHINE := $(shell $(CC) -dumpmachine)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(WERROR)
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. $(FABRIC_CFLAGS) $(WARNINGS)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iprov/include $(FABRIC_CFLAGS) $(HWLOC_CFLAGS) $(WARNINGS)
 COMPILE = $(CC) $(LANGUAGE) -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
 
@@ -61,7 +63,7 @@ all: cuda-notice $(PROVIDER) $(COMMANDS) $(if $(shell command -v $(firstword $(M
 $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 	@mkdir -p $(@D)
 	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete -o $@ \
-		$(PROVIDER_OBJECTS) $(FABRIC_LIBS) -ldl
+		$(PROVIDER_OBJECTS) $(FABRIC_LIBS) $(HWLOC_LIBS) -ldl
 
 $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
 $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONSISTENCY_OBJECTS)

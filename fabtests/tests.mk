@@ -24,7 +24,7 @@ check: tests
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS) \
 		$(BUILD)/obj/provider.a
 	@mkdir -p $(@D)
-	$(LINK) $(PROVIDER_FLAGS) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm -ldl
+	$(LINK) $(PROVIDER_FLAGS) -o $@ $^ $(FABRIC_LIBS) $(HWLOC_LIBS) -lcmocka -lm -ldl
 
 $(FUNCTIONAL_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
 	@mkdir -p $(@D)
@@ -38,7 +38,7 @@ $(FAULTY): $(call objects,$(wildcard fabtests/mock/*.c) util/common/reference.c)
 $(GPU_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(GPU_RIG)) $(TEST_COMMON) \
 		$(call ptx,fabtests/gpu/application.cu,oldest) $(BUILD)/obj/provider.a $(MOCK_CUDA)
 	@mkdir -p $(@D)
-	$(LINK) $(PROVIDER_FLAGS) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm -ldl
+	$(LINK) $(PROVIDER_FLAGS) -o $@ $^ $(FABRIC_LIBS) $(HWLOC_LIBS) -lcmocka -lm -ldl
 
 $(MOCK_CUDA): $(call objects,$(wildcard fabtests/mock/cuda/*.c)) \
 		$(BUILD)/obj/fabtests/mock/cuda/kernels.o

@@ -21,15 +21,19 @@ struct rt_gpu_batch {
 
 int rt_gpu_actor_open(struct rt_gpu_actor *actor, const struct rt_gpu *gpu)
 {
-	void *memory =
-		mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *memory;
 	int ret;
 
+	*actor = (struct rt_gpu_actor){.stream.gpu = gpu};
+	if (!gpu->driver->is_alive(gpu))
+		return 0;
+	memory =
+		mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (memory == MAP_FAILED)
 		return -ENOMEM;
 	/* After a fork, a write would give this process new pages, which the device cannot see. */
 	madvise(memory, MEMORY_SIZE, MADV_DONTFORK);
-	*actor = (struct rt_gpu_actor){.batches = memory};
+	actor->batches = memory;
 	ret = gpu->driver->open_stream(&actor->stream, gpu, memory, MEMORY_SIZE);
 	if (ret)
 		munmap(memory, MEMORY_SIZE);
@@ -38,30 +42,50 @@ int rt_gpu_actor_open(struct rt_gpu_actor *actor, const struct rt_gpu *gpu)
 
 void rt_gpu_actor_close(struct rt_gpu_actor *actor)
 {
+	if (!actor->batches)
+		return;
 	actor->stream.gpu->driver->close_stream(&actor->stream);
 	munmap(actor->batches, MEMORY_SIZE);
 }
 
-/* A kernel that waits for a flag must find the data that was written ahead of the flag. */
-static bool must_follow_writes(struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
+/*
+ * Work on different bytes runs side by side only within a run of one class. So a flag follows the
+ * data that it announces, and a read of the data follows that of the flag.
+ */
+static bool starts_a_run(struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
 {
-	bool is_atomic = work->datatype != RT_GPU_BYTES;
-	bool follows = is_atomic && actor->has_rma_write;
+	unsigned int kind = work->datatype != RT_GPU_BYTES ? 0 : work->operand ? 1 : 2;
+	unsigned int class = 2 * kind + (work->length > RT_GRANULE_SIZE);
+	bool differs = class != actor->last_class;
 
-	actor->has_rma_write = !is_atomic && (actor->has_rma_write || work->operand);
-	return follows;
+	actor->last_class = class;
+	return differs;
+}
+
+static size_t granules_of(const struct rt_gpu_work *work)
+{
+	return (work->address % RT_GRANULE_SIZE + work->length + RT_GRANULE_SIZE - 1) /
+	       RT_GRANULE_SIZE;
+}
+
+static size_t slot_size(const struct rt_gpu_work *work)
+{
+	return granules_of(work) * (work->compare ? 2 : 1);
+}
+
+bool rt_gpu_actor_has_room(const struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
+{
+	return actor->command_count < RT_GPU_COMMANDS_MAX &&
+	       slot_size(work) <= GRANULES_MAX - actor->granule_count;
 }
 
 const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
 {
 	struct rt_gpu_batch *batch = &actor->batches[actor->open];
-	size_t offset = work->address % RT_GRANULE_SIZE;
-	size_t granules = (offset + work->length + RT_GRANULE_SIZE - 1) / RT_GRANULE_SIZE;
-	size_t needed = work->compare ? 2 * granules : granules;
+	size_t offset = work->address % RT_GRANULE_SIZE, granules = granules_of(work);
 	rt_granule *slot = batch->slots + actor->granule_count;
 
-	if (actor->command_count == RT_GPU_COMMANDS_MAX ||
-	    needed > GRANULES_MAX - actor->granule_count)
+	if (!rt_gpu_actor_has_room(actor, work))
 		return NULL;
 	if (work->operand)
 		memcpy((char *)slot + offset, work->operand, work->length);
@@ -74,12 +98,12 @@ const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_gpu_wor
 		.length = work->length,
 		.size = work->datatype == RT_GPU_BYTES ? 0 : rt_datatypes[work->datatype].size,
 		.fetches = work->fetches,
-		.starts_launch = must_follow_writes(actor, work),
+		.starts_launch = starts_a_run(actor, work),
 		.slot = (uint16_t)actor->granule_count,
 		.datatype = (uint8_t)work->datatype,
 		.op = (uint8_t)work->op,
 	};
-	actor->granule_count += needed;
+	actor->granule_count += slot_size(work);
 	return (char *)slot + offset;
 }
 
@@ -120,7 +144,6 @@ void rt_gpu_actor_launch(struct rt_gpu_actor *actor)
 	actor->open = (actor->open + 1) % BATCH_COUNT;
 	actor->command_count = 0;
 	actor->granule_count = 0;
-	actor->has_rma_write = false;
 }
 
 bool rt_gpu_actor_has_finished(struct rt_gpu_actor *actor, int *error)
@@ -131,4 +154,17 @@ bool rt_gpu_actor_has_finished(struct rt_gpu_actor *actor, int *error)
 	if (actor->launch_error)
 		*error = actor->launch_error;
 	return true;
+}
+
+bool rt_gpu_is_native(unsigned int datatype, unsigned int op)
+{
+	const uint32_t integer_ops = 1U << FI_SUM | 1U << RT_DIFF | 1U << FI_MIN | 1U << FI_MAX |
+				     1U << FI_BOR | 1U << FI_BAND | 1U << FI_BXOR |
+				     1U << FI_ATOMIC_WRITE | 1U << FI_CSWAP;
+
+	if (op == FI_ATOMIC_READ)
+		return rt_datatypes[datatype].size <= sizeof(uint64_t);
+	if (datatype >= FI_INT32 && datatype <= FI_UINT64)
+		return integer_ops & (1U << op);
+	return datatype == FI_DOUBLE && op == FI_SUM;
 }

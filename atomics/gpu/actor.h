@@ -33,15 +33,17 @@ struct rt_gpu_actor {
 	unsigned int open;
 	size_t command_count;
 	size_t granule_count;
-	bool has_rma_write;
+	unsigned int last_class;
 	/* Of the other batch. */
 	int launch_error;
 	uint64_t launches;
 };
 
-/* Returns 0, -ENOMEM, or the driver's positive error. */
+/* Returns 0, -ENOMEM, or the driver's positive error. In a dead context, it has no `batches`. */
 int rt_gpu_actor_open(struct rt_gpu_actor *actor, const struct rt_gpu *gpu);
 void rt_gpu_actor_close(struct rt_gpu_actor *actor);
+
+bool rt_gpu_actor_has_room(const struct rt_gpu_actor *actor, const struct rt_gpu_work *work);
 
 /*
  * Copies work into the open batch, or returns NULL if it is full. Otherwise returns where the old
@@ -54,5 +56,8 @@ void rt_gpu_actor_launch(struct rt_gpu_actor *actor);
 
 /* After an error, which is the driver's, any part of the batch may have run. */
 bool rt_gpu_actor_has_finished(struct rt_gpu_actor *actor, int *error);
+
+/* True if it is one of the device's own atomics, as in element.cuh, and not a loop. */
+bool rt_gpu_is_native(unsigned int datatype, unsigned int op);
 
 #endif

@@ -121,9 +121,23 @@ static CUstreamCaptureMode relax(void)
 	return mode;
 }
 
+/* The application may have reset the device, which frees everything in its context. */
+static bool exists(const struct rt_gpu_context *context)
+{
+	unsigned long long id;
+
+	return !cuda.cuCtxGetId(context->handle, &id) && id == context->id;
+}
+
+static bool is_alive(const struct rt_gpu *gpu)
+{
+	return exists(&gpu->context);
+}
+
 static CUresult enter(const struct rt_gpu_context *context, CUstreamCaptureMode *previous)
 {
-	CUresult ret = cuda.cuCtxPushCurrent(context->handle);
+	CUresult ret = exists(context) ? cuda.cuCtxPushCurrent(context->handle)
+				       : CUDA_ERROR_CONTEXT_IS_DESTROYED;
 
 	if (!ret)
 		*previous = relax();
@@ -136,15 +150,6 @@ static void leave(CUstreamCaptureMode previous)
 
 	cuda.cuThreadExchangeStreamCaptureMode(&previous);
 	cuda.cuCtxPopCurrent(&ignored);
-}
-
-/* The application may have reset the device, which has then freed everything already. */
-static bool enter_if_alive(const struct rt_gpu_context *context, CUstreamCaptureMode *previous)
-{
-	unsigned long long id;
-
-	return !cuda.cuCtxGetId(context->handle, &id) && id == context->id &&
-	       !enter(context, previous);
 }
 
 /* Otherwise cudaMemcpy may return with data still on its way, and the kernel would overtake it. */
@@ -229,7 +234,7 @@ static void gpu_close(struct rt_gpu *gpu)
 {
 	CUstreamCaptureMode previous;
 
-	if (!enter_if_alive(&gpu->context, &previous))
+	if (enter(&gpu->context, &previous))
 		return;
 	cuda.cuModuleUnload(gpu->module);
 	leave(previous);
@@ -293,7 +298,7 @@ static void close_stream(struct rt_gpu_stream *stream)
 {
 	CUstreamCaptureMode previous;
 
-	if (!enter_if_alive(&stream->gpu->context, &previous))
+	if (enter(&stream->gpu->context, &previous))
 		return;
 	cuda.cuStreamDestroy(stream->handle);
 	cuda.cuMemHostUnregister(stream->memory);
@@ -368,6 +373,7 @@ static void start(void)
 		.adopt = adopt,
 		.open = gpu_open,
 		.close = gpu_close,
+		.is_alive = is_alive,
 		.open_stream = open_stream,
 		.close_stream = close_stream,
 		.launch = launch,

@@ -71,6 +71,8 @@ struct rt_gpu_driver {
 
 	int (*open)(struct rt_gpu *gpu, const struct rt_gpu_context *context);
 	void (*close)(struct rt_gpu *gpu);
+	/* False once the application has destroyed the context. */
+	bool (*is_alive)(const struct rt_gpu *gpu);
 	/* `memory` is whole pages. */
 	int (*open_stream)(struct rt_gpu_stream *stream, const struct rt_gpu *gpu, void *memory,
 			   size_t size);

@@ -52,7 +52,8 @@ static void meet_peer(void)
 
 static int start(void **state)
 {
-	struct rt_engine_options options = {.regions = &regions};
+	static const struct rt_plan no_rails;
+	struct rt_engine_options options = {.plan = &no_rails, .regions = &regions};
 
 	memset(memory, 0, sizeof(memory));
 	region = (struct rt_region){.key = KEY,

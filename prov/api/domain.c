@@ -1,6 +1,4 @@
 /* The domain. */
-#include <strings.h>
-
 #include "prov/api/hmem.h"
 #include "prov/api/info.h"
 #include "prov/api/limits.h"
@@ -18,6 +16,7 @@ static int domain_close(struct fid *fid)
 		rt_unuse(&domain->eq->users);
 	rt_unuse(&domain->fabric->users);
 	rt_regions_close(&domain->regions);
+	rt_plan_free(domain->plan);
 	free(domain);
 	return 0;
 }
@@ -40,15 +39,11 @@ static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype
 			       struct fi_atomic_attr *attr, uint64_t flags)
 {
 	struct rt_domain *domain = rt_object(domain, fid);
-	enum rt_call call = RT_CALL_PLAIN;
+	enum rt_call call;
 
 	if (flags & FI_TAGGED)
 		return -FI_EOPNOTSUPP;
-	if (flags == FI_FETCH_ATOMIC)
-		call = RT_CALL_FETCH;
-	else if (flags == FI_COMPARE_ATOMIC)
-		call = RT_CALL_COMPARE;
-	else if (flags)
+	if (!rt_call_of(flags, &call))
 		return -FI_EBADFLAGS;
 	return rt_pair_query(domain, domain->pairs, call, datatype, op, attr);
 }
@@ -58,7 +53,7 @@ static struct fi_ops fid_ops = {
 	.close = domain_close,
 	.bind = domain_bind,
 	.control = rt_no_control,
-	.ops_open = rt_no_ops_open,
+	.ops_open = rt_ops_open,
 };
 
 static struct fi_ops_domain domain_ops = {
@@ -74,6 +69,24 @@ static struct fi_ops_domain domain_ops = {
 	.query_atomic = domain_query_atomic,
 };
 
+static int find_route(struct rt_domain *domain, const char *name)
+{
+	struct rt_route route;
+	int ret = rt_route_plan(&domain->settings, name, domain->gpu_driver, NULL, &domain->plan);
+
+	if (ret)
+		return ret;
+	if (rt_route_find(domain->plan, name, &route)) {
+		rt_warn("%s\n", route.reason);
+		rt_plan_free(domain->plan);
+		return -FI_ENODEV;
+	}
+	domain->nic = route.nic;
+	domain->regions.has_nic = route.nic;
+	rt_route_name(route.nic, domain->name);
+	return 0;
+}
+
 int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
 		   void *context)
 {
@@ -81,13 +94,10 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	const struct rt_gpu_driver *gpu_driver = NULL;
 	struct rt_settings settings;
 	struct rt_domain *domain;
+	int ret;
 
 	if (!attr || rt_settings_read(&settings))
 		return -FI_EINVAL;
-	if (attr->name && strcasecmp(attr->name, RT_DOMAIN_NAME) != 0) {
-		rt_warn("there is no domain named %s\n", attr->name);
-		return -FI_ENODEV;
-	}
 	if (attr->auth_key_size)
 		return -FI_EOPNOTSUPP;
 	if (info->caps & FI_HMEM) {
@@ -98,17 +108,22 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
+	domain->settings = settings;
+	domain->gpu_driver = gpu_driver;
+	ret = find_route(domain, attr->name ? attr->name : RT_DOMAIN_NAME);
+	if (ret) {
+		free(domain);
+		return ret;
+	}
 
 	domain->fid.fid = (struct fid){FI_CLASS_DOMAIN, context, &fid_ops};
 	domain->fid.ops = &domain_ops;
 	domain->fid.mr = &rt_mr_ops;
 	domain->fabric = rt_object(fabric, fabric);
-	domain->settings = settings;
 	domain->automatic_progress = rt_progress_is_automatic(&settings, attr->data_progress);
 	domain->serialised = attr->threading == FI_THREAD_DOMAIN;
 	domain->virtual_addresses = attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
 	domain->provider_keys = attr->mr_mode & (FI_MR_BASIC | FI_MR_PROV_KEY);
-	domain->gpu_driver = gpu_driver;
 	domain->pairs = rt_pairs_choose(domain, gpu_driver);
 	rt_use(&domain->fabric->users);
 	*result = &domain->fid;

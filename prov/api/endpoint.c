@@ -24,6 +24,7 @@ static int endpoint_close(struct fid *fid)
 	rt_engine_close(&endpoint->engine);
 	rt_endpoint_unbind(endpoint);
 	rt_unuse(&endpoint->domain->users);
+	rt_plan_free(endpoint->own_plan);
 	free(endpoint);
 	return 0;
 }
@@ -158,7 +159,7 @@ static struct fi_ops fid_ops = {
 	.close = endpoint_close,
 	.bind = rt_endpoint_bind,
 	.control = endpoint_control,
-	.ops_open = rt_no_ops_open,
+	.ops_open = rt_ops_open,
 };
 
 static struct fi_ops_ep endpoint_ops = {
@@ -212,7 +213,9 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info)
 {
 	struct rt_domain *domain = endpoint->domain;
 	struct rt_engine_options options = {
-		.rails = domain->settings.rails,
+		.plan = domain->plan,
+		.nic = domain->nic,
+		.has_gpus = domain->gpu_driver,
 		.regions = &domain->regions,
 		.transmit_depth = info->tx_attr->size ? info->tx_attr->size : RT_DEFAULT_DEPTH,
 		.automatic_progress = domain->automatic_progress,
@@ -223,6 +226,16 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info)
 
 	if (info->src_addr)
 		memcpy(&options.source, info->src_addr, sizeof(options.source));
+	if (options.source.contact != RT_CONTACT_NONE) {
+		struct rt_route route;
+		int ret = rt_route_plan(&domain->settings, domain->name, domain->gpu_driver,
+					&options.source, &endpoint->own_plan);
+
+		if (ret || rt_route_find(endpoint->own_plan, domain->name, &route))
+			return ret ? ret : -FI_ENODEV;
+		options.plan = endpoint->own_plan;
+		options.nic = route.nic;
+	}
 	return rt_engine_open(&endpoint->engine, &options);
 }
 
@@ -243,6 +256,7 @@ int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid
 	endpoint->domain = rt_object(domain, domain);
 	ret = open_engine(endpoint, info);
 	if (ret) {
+		rt_plan_free(endpoint->own_plan);
 		free(endpoint);
 		return ret;
 	}

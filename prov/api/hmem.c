@@ -4,6 +4,10 @@
  */
 #include "prov/api/hmem.h"
 
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "prov/base/log.h"
 
 /* fi_mr_attr has no `iface` before this. */
@@ -38,7 +42,7 @@ static int refuse(const struct iovec *iov, const char *problem)
 	return -FI_EINVAL;
 }
 
-/* fi_mr(3) has `iface` ignored here, but the processor would crash on such memory. */
+/* fi_mr(3) has `iface` ignored here, but the processor must not become this memory's actor. */
 static int place_without_hmem(const struct iovec *iov, enum fi_hmem_iface iface)
 {
 	const struct rt_gpu_driver *driver = iface == FI_HMEM_CUDA ? rt_hmem_driver() : NULL;
@@ -47,9 +51,19 @@ static int place_without_hmem(const struct iovec *iov, enum fi_hmem_iface iface)
 	if (!driver)
 		return RT_PLACE_HOST;
 	driver->adopt((uintptr_t)iov->iov_base, &allocation);
-	return allocation.kind == RT_MEMORY_DEVICE
+	return allocation.kind >= RT_MEMORY_DEVICE
 		       ? refuse(iov, "it is a GPU's, and the domain was opened without FI_HMEM")
 		       : RT_PLACE_HOST;
+}
+
+/* Such a range, as for a dynamic window, would let the processor at device memory inside it. */
+static bool has_holes(const struct iovec *iov)
+{
+	size_t offset = (uintptr_t)iov->iov_base % (size_t)getpagesize();
+
+	return iov->iov_len > PTRDIFF_MAX || (msync((void *)((uintptr_t)iov->iov_base - offset),
+						    offset + iov->iov_len, MS_ASYNC) &&
+					      errno == ENOMEM);
 }
 
 int rt_hmem_place(struct rt_domain *domain, const struct fi_mr_attr *attr)
@@ -76,6 +90,8 @@ int rt_hmem_place(struct rt_domain *domain, const struct fi_mr_attr *attr)
 		return refuse(iov, driver->explain(ret));
 	if (allocation.kind == RT_MEMORY_UNKNOWN && iface == FI_HMEM_CUDA)
 		return refuse(iov, "its iface is FI_HMEM_CUDA, but CUDA did not allocate it");
+	if (allocation.kind == RT_MEMORY_UNKNOWN && has_holes(iov))
+		return refuse(iov, "with FI_HMEM, all of a region must be mapped");
 	if (allocation.kind < RT_MEMORY_DEVICE)
 		return RT_PLACE_HOST;
 

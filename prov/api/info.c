@@ -20,11 +20,6 @@
 #define RECEIVE_CAPS \
 	(FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE)
 
-#define ORDERS_ALWAYS \
-	(FI_ORDER_SAS | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | \
-	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | \
-	 FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
-
 /* Alternating bits mean that all 64 are usable, in any fields. */
 #define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
 
@@ -51,12 +46,17 @@ bool rt_progress_is_automatic(const struct rt_settings *settings, enum fi_progre
 	return settings->progress == RT_PROGRESS_AUTO;
 }
 
-static int describe(struct fi_info *info, uint64_t reach)
+static int describe(struct fi_info *info, const struct rt_plan *plan,
+		    const struct rt_candidate *nic)
 {
+	uint64_t reach = FI_LOCAL_COMM | (plan->rail_count ? FI_REMOTE_COMM : 0);
+	char name[RT_DOMAIN_NAME_SIZE];
+
+	rt_route_name(nic, name);
 	info->caps = KINDS | TRANSMIT_CAPS | RECEIVE_CAPS | FI_REMOTE_CQ_DATA | reach;
 	*info->tx_attr = (struct fi_tx_attr){
 		.op_flags = RT_TRANSMIT_DEFAULTS,
-		.msg_order = ORDERS_ALWAYS | RT_ORDERS_ON_REQUEST,
+		.msg_order = RT_ORDERS_ALWAYS | RT_ORDERS_ON_REQUEST,
 		.inject_size = RT_INJECT_SIZE,
 		.size = RT_DEPTH_MAX,
 		.iov_limit = RT_IOV_LIMIT,
@@ -64,7 +64,7 @@ static int describe(struct fi_info *info, uint64_t reach)
 	};
 	*info->rx_attr = (struct fi_rx_attr){
 		.op_flags = RT_RECEIVE_DEFAULTS,
-		.msg_order = ORDERS_ALWAYS | RT_ORDERS_ON_REQUEST,
+		.msg_order = RT_ORDERS_ALWAYS | RT_ORDERS_ON_REQUEST,
 		.size = RT_DEPTH_MAX,
 		.iov_limit = RT_IOV_LIMIT,
 	};
@@ -79,7 +79,7 @@ static int describe(struct fi_info *info, uint64_t reach)
 		.rx_ctx_cnt = 1,
 	};
 	*info->domain_attr = (struct fi_domain_attr){
-		.name = strdup(RT_DOMAIN_NAME),
+		.name = strdup(name),
 		.mr_key_size = sizeof(uint64_t),
 		.cq_data_size = sizeof(uint64_t),
 		.cq_cnt = RT_OBJECTS_ADVERTISED,
@@ -94,6 +94,8 @@ static int describe(struct fi_info *info, uint64_t reach)
 		.mr_cnt = RT_REGIONS_ADVERTISED,
 	};
 	info->fabric_attr->name = strdup(RT_FABRIC_NAME);
+	if (nic && nic->info->nic && fi_control(&nic->info->nic->fid, FI_DUP, &info->nic))
+		return -FI_ENOMEM;
 	return info->domain_attr->name && info->fabric_attr->name ? 0 : -FI_ENOMEM;
 }
 
@@ -156,7 +158,7 @@ static bool offers_hmem(const struct fi_info *hints)
 
 static void narrow_endpoint(struct fi_info *info, const struct fi_info *hints)
 {
-	uint64_t orders = ORDERS_ALWAYS | HINT(tx_attr, msg_order) | HINT(rx_attr, msg_order);
+	uint64_t orders = RT_ORDERS_ALWAYS | HINT(tx_attr, msg_order) | HINT(rx_attr, msg_order);
 
 	info->caps = granted_caps(asked_caps(hints), info->caps);
 	info->tx_attr->caps = info->caps & (KINDS | TRANSMIT_CAPS | FI_HMEM);
@@ -222,59 +224,117 @@ static int add_addresses(struct fi_info *info, const char *node, const char *ser
 				 given.dest_addrlen);
 }
 
-static int find_reach(const struct rt_rail_choice *rails, uint64_t *reach)
-{
-	const struct rt_rail_name *name = &rails->network;
-	struct fi_info *network;
-
-	*reach = FI_LOCAL_COMM;
-	if (!name->provider[0])
-		return 0;
-	if (!rt_discover(name, &(struct rt_address){0}, &network)) {
-		fi_freeinfo(network);
-		*reach |= FI_REMOTE_COMM;
-		return 0;
-	}
-	if (rails->automatic)
-		return 0;
-	rt_tell_user("FI_RATCHET_RAILS names %s%s%s, which has no usable connected endpoint here; "
-		     "use local, or a provider and domain that `fi_info -t FI_EP_MSG` lists",
-		     name->provider, name->domain[0] ? ":" : "", name->domain);
-	return -FI_ENODATA;
-}
-
-int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
-	       const struct fi_info *hints, struct fi_info **result)
-{
+struct request {
+	uint32_t version;
+	const char *node;
+	const char *service;
+	uint64_t flags;
+	const struct fi_info *hints;
 	struct rt_settings settings;
-	struct fi_info *info;
-	uint64_t reach;
-	int ret;
+	bool has_hmem;
+	struct rt_plan *plan;
+};
 
-	/* Otherwise ofi_rxm and ofi_rxd would offer themselves on top. */
-	if (flags & RT_GETINFO_FOR_LAYERING)
-		return -FI_ENODATA;
-	ret = rt_settings_read(&settings);
-	if (!ret)
-		ret = find_reach(&settings.rails, &reach);
-	if (ret)
-		return ret;
+static int make_entry(const struct request *request, const struct rt_candidate *nic,
+		      struct fi_info **result)
+{
+	const struct fi_info *hints = request->hints;
+	struct fi_info *info = fi_allocinfo();
+	int ret = info ? describe(info, request->plan, nic) : -FI_ENOMEM;
 
-	info = fi_allocinfo();
-	ret = info ? describe(info, reach) : -FI_ENOMEM;
-	if (!ret && offers_hmem(hints))
+	if (!ret && request->has_hmem)
 		info->caps |= FI_HMEM;
 	if (!ret && hints && !rt_hints_met(hints, info))
 		ret = -FI_ENODATA;
 	if (!ret)
-		ret = add_addresses(info, node, service, flags, hints);
+		ret = add_addresses(info, request->node, request->service, request->flags, hints);
 	if (ret) {
 		fi_freeinfo(info);
 		return ret;
 	}
 	describe_counters(info);
 	narrow_endpoint(info, hints);
-	narrow_domain(info, version, hints, &settings);
+	narrow_domain(info, request->version, hints, &request->settings);
 	*result = info;
 	return 0;
+}
+
+/*
+ * MPI libraries spread their ranks over the entries that they get, and open several. So only a
+ * caller that wants nothing in particular, as fi_info does, is shown more than the default.
+ */
+static bool is_browsing(const struct request *request)
+{
+	const struct fi_info *hints = request->hints;
+
+	return request->settings.route == RT_ROUTE_AUTO && !asked_caps(hints) &&
+	       !HINT(domain_attr, name) && !HINT(domain_attr, data_progress);
+}
+
+static int list_domains(const struct request *request, const struct rt_candidate *first,
+			struct fi_info **result)
+{
+	const struct rt_plan *plan = request->plan;
+	int ret = make_entry(request, first, result);
+	struct fi_info *last = *result;
+
+	for (size_t i = 0; !ret && is_browsing(request) && i < plan->count; i++)
+		if (rt_nic_test(&plan->candidates[i])->datatypes &&
+		    !make_entry(request, &plan->candidates[i], &last->next))
+			last = last->next;
+	return ret;
+}
+
+static int choose_route(const struct request *request, struct rt_route *route)
+{
+	const struct fi_info *hints = request->hints;
+	bool is_forced = request->settings.route == RT_ROUTE_NIC && !HINT(domain_attr, name);
+	int ret = rt_route_choose(request->plan, &request->settings, hints, route);
+
+	if (ret && is_forced)
+		rt_tell_user(
+			"FI_RATCHET_ROUTE=nic, but %s; use cpu or auto, and see fi_ratchet_info",
+			route->reason);
+	else if (is_forced && HINT(domain_attr, data_progress) == FI_PROGRESS_MANUAL)
+		rt_tell_user("FI_RATCHET_ROUTE=nic overrides the application's FI_PROGRESS_MANUAL: "
+			     "a NIC now updates registered memory, and races with the plain "
+			     "loads and stores of an MPI library's own accumulates");
+	else
+		rt_info("%s: %s\n",
+			ret	     ? "no domain"
+			: route->nic ? "the NIC route"
+				     : "the CPU route",
+			route->reason);
+	return ret;
+}
+
+int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+	       const struct fi_info *hints, struct fi_info **result)
+{
+	struct request request = {.version = version,
+				  .node = node,
+				  .service = service,
+				  .flags = flags,
+				  .hints = hints};
+	struct rt_route route;
+	int ret;
+
+	/* Otherwise ofi_rxm and ofi_rxd would offer themselves on top. */
+	if (flags & RT_GETINFO_FOR_LAYERING)
+		return -FI_ENODATA;
+	ret = rt_settings_read(&request.settings);
+	if (ret)
+		return ret;
+	request.has_hmem = offers_hmem(hints);
+	ret = rt_route_plan(&request.settings, HINT(domain_attr, name), request.has_hmem, NULL,
+			    &request.plan);
+	if (ret)
+		return ret;
+
+	*result = NULL;
+	ret = choose_route(&request, &route);
+	if (!ret)
+		ret = list_domains(&request, route.nic, result);
+	rt_plan_free(request.plan);
+	return ret;
 }

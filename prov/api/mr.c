@@ -4,18 +4,14 @@
 
 #define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-struct rt_mr {
-	struct fid_mr fid;
-	struct rt_domain *domain;
-	struct rt_region region;
-};
-
 static int mr_close(struct fid *fid)
 {
 	struct rt_mr *mr = rt_object(mr, fid);
 
 	if (mr->region.rights)
 		rt_regions_remove(&mr->domain->regions, &mr->region);
+	if (mr->claim.length)
+		rt_claim_remove(&mr->claim);
 	rt_unuse(&mr->domain->users);
 	free(mr);
 	return 0;
@@ -40,7 +36,7 @@ static struct fi_ops fid_ops = {
 	.close = mr_close,
 	.bind = mr_bind,
 	.control = mr_control,
-	.ops_open = rt_no_ops_open,
+	.ops_open = rt_ops_open,
 };
 
 static int check(const struct fi_mr_attr *attr, uint64_t flags)
@@ -67,11 +63,22 @@ static void describe(struct rt_region *region, struct rt_domain *domain,
 
 static int open_to_peers(struct rt_mr *mr)
 {
+	int ret;
+
 	if (!mr->region.rights)
 		return 0;
 	if (mr->region.key == FI_KEY_NOTAVAIL)
 		return -FI_EKEYREJECTED;
-	return rt_regions_add(&mr->domain->regions, &mr->region);
+	if (!mr->region.place && (mr->region.rights & RT_RECORD_WRITES))
+		mr->claim =
+			(struct rt_claim){.start = mr->region.start, .length = mr->region.length};
+	ret = mr->claim.length ? rt_claim_add(&mr->claim, mr->domain->name) : 0;
+	if (ret)
+		return ret;
+	ret = rt_regions_add(&mr->domain->regions, &mr->region);
+	if (ret && mr->claim.length)
+		rt_claim_remove(&mr->claim);
+	return ret;
 }
 
 static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,

@@ -10,6 +10,8 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
+#include "prov/api/claims.h"
+#include "prov/api/route.h"
 #include "prov/proto/engine.h"
 
 /* libfabric fixes every entry point's signature, and few need all of theirs. */
@@ -44,6 +46,10 @@ struct rt_domain {
 	atomic_size_t users;
 	struct rt_fabric *fabric;
 	struct rt_settings settings;
+	char name[RT_DOMAIN_NAME_SIZE];
+	struct rt_plan *plan;
+	/* The rail in the plan that is the actor, or NULL. */
+	const struct rt_candidate *nic;
 	bool automatic_progress;
 	bool serialised;
 	bool virtual_addresses;
@@ -55,6 +61,14 @@ struct rt_domain {
 	bool reports_registrations;
 	_Atomic uint64_t next_key;
 	struct rt_regions regions;
+};
+
+struct rt_mr {
+	struct fid_mr fid;
+	struct rt_domain *domain;
+	struct rt_region region;
+	/* Its length is 0 unless peers may write to this host memory. */
+	struct rt_claim claim;
 };
 
 struct rt_av {
@@ -107,6 +121,8 @@ struct rt_endpoint {
 	bool directed_receives;
 	bool has_hmem;
 	struct rt_pairs pairs;
+	/* In place of the domain's, if it was opened at an address. */
+	struct rt_plan *own_plan;
 	struct rt_engine engine;
 };
 
@@ -147,6 +163,8 @@ int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 		 void *context);
 int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		     void *context);
+
+int rt_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
 
 /* Reports an asynchronous call on `fid`. `error` is a positive FI_E* number, or 0. */
 int rt_eq_report(struct rt_eq *eq, uint32_t event, struct fid *fid, void *context, uint64_t data,

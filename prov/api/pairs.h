@@ -14,6 +14,13 @@ static inline bool rt_pair_offered(struct rt_pairs pairs, enum rt_call call, uns
 	       (pairs.ops & (1U << op));
 }
 
+/* Reads the flags of fi_query_atomic, or returns false. */
+static inline bool rt_call_of(uint64_t flags, enum rt_call *call)
+{
+	*call = !flags ? RT_CALL_PLAIN : flags == FI_FETCH_ATOMIC ? RT_CALL_FETCH : RT_CALL_COMPARE;
+	return !flags || flags == FI_FETCH_ATOMIC || flags == FI_COMPARE_ATOMIC;
+}
+
 /* Answers fi_query_atomic and the three valid calls. */
 int rt_pair_query(const struct rt_domain *domain, struct rt_pairs pairs, enum rt_call call,
 		  unsigned int datatype, unsigned int op, struct fi_atomic_attr *attr);

@@ -31,9 +31,20 @@ struct setting {
 static const struct setting rails_setting = {
 	"rails",
 	"FI_RATCHET_RAILS",
-	"auto, or a list of local and one PROVIDER[:DOMAIN], such as local,tcp:eth0",
+	"auto, or a list of local and up to 8 of PROVIDER[:DOMAIN], such as local,tcp:eth0,verbs:mlx5_0",
 	"The transports to use. Without local, peers on one node use the network (default: auto)",
 	NULL,
+};
+
+static const struct setting route_setting = {
+	"route",
+	"FI_RATCHET_ROUTE",
+	"cpu, nic or auto",
+	"What performs atomics in the default domain. With auto, a NIC does if one passes its self-test and the hints ask for FI_PROGRESS_AUTO (default: auto)",
+	(const struct choice[]){{"cpu", RT_ROUTE_CPU},
+				{"nic", RT_ROUTE_NIC},
+				{"auto", RT_ROUTE_AUTO},
+				{NULL, RT_ROUTE_AUTO}},
 };
 
 static const struct setting progress_setting = {
@@ -80,6 +91,7 @@ static void define(const struct setting *setting)
 void rt_settings_define(void)
 {
 	define(&rails_setting);
+	define(&route_setting);
 	define(&progress_setting);
 	define(&profile_setting);
 	define(&stats_setting);
@@ -162,20 +174,23 @@ static bool copy_name(char name[RT_RAIL_NAME_SIZE], struct text text)
 
 static int add_rail(struct rt_rail_choice *rails, struct text item)
 {
-	struct text provider = split(&item, ':');
+	struct text type = split(&item, ':'), provider = split(&type, '/');
+	struct rt_rail_name *name = &rails->names[rails->count];
 
-	if (is_word(provider, "local")) {
+	if (is_word(provider, "local") && !type.length) {
 		rails->local = true;
 		return item.length ? refuse(&rails_setting, "gives the local rail a domain") : 0;
 	}
 	if (is_word(provider, "auto"))
 		return refuse(&rails_setting, "has auto inside a list");
-	if (rails->network.provider[0])
-		return refuse(&rails_setting, "names more than one network rail");
+	if (rails->count == RT_NETWORK_RAILS_MAX)
+		return refuse(&rails_setting, "names too many network rails");
 	if (!provider.length || is_word(provider, rt_provider.name) ||
-	    !copy_name(rails->network.provider, provider) ||
-	    !copy_name(rails->network.domain, item))
+	    (type.length && !is_word(type, "rdm")) || !copy_name(name->provider, provider) ||
+	    !copy_name(name->domain, item))
 		return refuse(&rails_setting, "has an item that is not a rail's name");
+	name->connectionless = type.length;
+	rails->count++;
 	return 0;
 }
 
@@ -184,7 +199,7 @@ static int read_rails(struct rt_rail_choice *rails)
 	struct text rest = value_of(&rails_setting);
 
 	if (!rest.length || is_word(rest, "auto")) {
-		*rails = (struct rt_rail_choice){true, {"tcp", ""}, true};
+		*rails = (struct rt_rail_choice){.local = true, .automatic = true};
 		return 0;
 	}
 
@@ -195,19 +210,21 @@ static int read_rails(struct rt_rail_choice *rails)
 		if (item.length && add_rail(rails, item))
 			return -FI_EINVAL;
 	}
-	if (!rails->local && !rails->network.provider[0])
+	if (!rails->local && !rails->count)
 		return refuse(&rails_setting, "names no rail");
 	return 0;
 }
 
 int rt_settings_read(struct rt_settings *settings)
 {
+	int route = read_word(&route_setting);
 	int progress = read_word(&progress_setting);
 	int profile = read_word(&profile_setting);
 	int stats = read_word(&stats_setting);
 
-	if (read_rails(&settings->rails) || progress < 0 || profile < 0 || stats < 0)
+	if (read_rails(&settings->rails) || route < 0 || progress < 0 || profile < 0 || stats < 0)
 		return -FI_EINVAL;
+	settings->route = (enum rt_route_setting)route;
 	settings->progress = (enum rt_progress_setting)progress;
 	settings->profile = (enum rt_profile)profile;
 	settings->stats = stats;

@@ -6,21 +6,29 @@
 #include <stddef.h>
 
 enum {
-	RT_RAIL_NAME_SIZE = 64
+	RT_RAIL_NAME_SIZE = 64,
+	RT_NETWORK_RAILS_MAX = 8,
 };
 
 struct rt_rail_name {
 	char provider[RT_RAIL_NAME_SIZE];
 	/* Empty for the provider's best domain. */
 	char domain[RT_RAIL_NAME_SIZE];
+	/* Even if the provider has connected endpoints. */
+	bool connectionless;
 };
 
 struct rt_rail_choice {
 	bool local;
-	/* The provider is empty when there is no network rail. */
-	struct rt_rail_name network;
-	/* Nobody named the network rail, so a machine that lacks it still works. */
 	bool automatic;
+	struct rt_rail_name names[RT_NETWORK_RAILS_MAX];
+	size_t count;
+};
+
+enum rt_route_setting {
+	RT_ROUTE_AUTO,
+	RT_ROUTE_CPU,
+	RT_ROUTE_NIC,
 };
 
 enum rt_progress_setting {
@@ -36,6 +44,7 @@ enum rt_profile {
 
 struct rt_settings {
 	struct rt_rail_choice rails;
+	enum rt_route_setting route;
 	enum rt_progress_setting progress;
 	enum rt_profile profile;
 	bool stats;

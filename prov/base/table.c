@@ -41,6 +41,14 @@ static int grow(struct rt_table *table)
 	return 0;
 }
 
+struct rt_table_slot *rt_table_next(const struct rt_table *table, const struct rt_table_slot *slot)
+{
+	for (size_t i = slot ? (size_t)(slot - table->slots) + 1 : 0; i < table->capacity; i++)
+		if (table->slots[i].value)
+			return &table->slots[i];
+	return NULL;
+}
+
 void *rt_table_get(const struct rt_table *table, uint64_t key)
 {
 	return table->count ? probe(table, key)->value : NULL;

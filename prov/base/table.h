@@ -16,6 +16,13 @@ struct rt_table {
 	size_t count;
 };
 
+/* The body must not change the table. */
+#define rt_table_each(slot, table) \
+	for (struct rt_table_slot *slot = rt_table_next(table, NULL); slot; \
+	     slot = rt_table_next(table, slot))
+
+struct rt_table_slot *rt_table_next(const struct rt_table *table, const struct rt_table_slot *slot);
+
 void *rt_table_get(const struct rt_table *table, uint64_t key);
 
 /* Adds a key, or replaces its value. Only adding can fail, with -FI_ENOMEM. */

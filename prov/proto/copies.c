@@ -1,7 +1,7 @@
 /* Host memory is copied at once, and device memory by jobs. */
 #include "prov/proto/copies.h"
 
-static void finish_copy(struct rt_engine *engine, const struct rt_job *job, const void *result)
+void rt_copies_finish(struct rt_engine *engine, const struct rt_job *job, const void *result)
 {
 	struct rt_copies *copies = job->copy.copies;
 
@@ -19,8 +19,8 @@ static void submit(struct rt_engine *engine, unsigned int place, struct iovec ru
 	job->work.address = (uintptr_t)run.iov_base;
 	job->work.length = run.iov_len;
 	job->work.datatype = RT_GPU_BYTES;
-	job->finish = finish_copy;
-	if (rt_jobs_submit(engine, place, job))
+	job->finish = rt_copies_finish;
+	if (rt_gpu_queues_submit(engine, place, job))
 		job->copy.copies->pending++;
 	else
 		job->copy.copies->failed = true;

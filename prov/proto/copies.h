@@ -22,6 +22,9 @@ struct rt_copies {
 	void (*settled)(struct rt_engine *engine, struct rt_copies *copies);
 };
 
+/* The `finish` of a job that is one of them. */
+void rt_copies_finish(struct rt_engine *engine, const struct rt_job *job, const void *result);
+
 /* Of bytes that came from `peer`, which may be NULL. They need not outlast the call. */
 void rt_copies_scatter(struct rt_engine *engine, struct rt_copies *copies, struct rt_peer *peer,
 		       struct rt_cursor *cursor, union rt_places places, const void *from,

@@ -9,6 +9,7 @@
 #include "prov/proto/handshake.h"
 #include "prov/proto/peer.h"
 #include "prov/proto/progress.h"
+#include "prov/proto/rails.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/stats.h"
 #include "prov/proto/transmit.h"
@@ -37,71 +38,16 @@ size_t rt_reports_watches(const struct rt_reports *reports,
 	return count;
 }
 
-static void add_rail(struct rt_engine *engine, struct rt_rail *rail)
-{
-	rail->events = &rt_handshake_events;
-	rail->owner = engine;
-	engine->rails[engine->rail_count++] = rail;
-}
-
-static int open_network_rail(struct rt_engine *engine, struct rt_rail **rail)
-{
-	const struct rt_rail_choice *choice = &engine->options.rails;
-	bool is_placed = engine->address.contact != RT_CONTACT_NONE;
-	int ret;
-
-	if (!choice->network.provider[0])
-		return 0;
-	ret = rt_connected_open(&choice->network, &engine->address, rail);
-	if (!ret)
-		return 0;
-
-	rt_warn("cannot open the %s rail: %s\n", choice->network.provider, fi_strerror(-ret));
-	if (ret != -FI_ENODATA || !choice->automatic || is_placed)
-		return ret;
-	rt_warn("this endpoint reaches only its own node\n");
-	return 0;
-}
-
-static int choose_identity(struct rt_engine *engine)
-{
-	struct rt_address *address = &engine->address;
-
-	if (!address->identity)
-		return rt_address_generate(address);
-	/* The network rail has replaced a wildcard with the address that peers will use. */
-	if (rt_address_is_open(address))
-		rt_address_identify(address);
-	return 0;
-}
-
-/* The local rail comes first, since peers are tried in this order. */
-static int open_rails(struct rt_engine *engine)
-{
-	struct rt_rail *local = NULL, *network = NULL;
-	int ret = open_network_rail(engine, &network);
-
-	if (!ret)
-		ret = choose_identity(engine);
-	if (!ret && engine->options.rails.local)
-		ret = rt_local_open(&engine->address, &local);
-	if (local)
-		add_rail(engine, local);
-	if (network)
-		add_rail(engine, network);
-	return ret;
-}
-
 static void close_resources(struct rt_engine *engine)
 {
-	while (engine->rail_count--)
-		engine->rails[engine->rail_count]->ops->close(engine->rails[engine->rail_count]);
+	rt_rails_close(engine);
 	rt_table_clear(&engine->peers_by_identity);
 	rt_table_clear(&engine->offers);
 	free(engine->peers_by_index);
 	rt_pool_drain(&engine->operations);
 	rt_pool_drain(&engine->receives);
-	rt_jobs_close(&engine->jobs);
+	rt_gpu_queues_close(&engine->gpu_queues);
+	rt_pool_drain(&engine->jobs.pool);
 	rt_cpu_close(&engine->cpu);
 }
 
@@ -111,6 +57,7 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		&engine->peers,		  &engine->unflushed,	      &engine->holding,
 		&engine->failing,	  &engine->untagged.receives, &engine->untagged.messages,
 		&engine->tagged.receives, &engine->tagged.messages,   &engine->claimed,
+		&engine->calling,	  &engine->ended_links,	      &engine->retries,
 	};
 	int ret;
 
@@ -131,7 +78,9 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		rt_warn("cannot open the node's lock file: %s\n", fi_strerror(-ret));
 		return ret;
 	}
-	ret = open_rails(engine);
+	ret = rt_rails_open(engine);
+	if (!ret)
+		ret = rt_loopback_open(engine);
 	if (!ret)
 		ret = rt_roster_add(&options->regions->roster, engine);
 	if (!ret)
@@ -161,10 +110,15 @@ static void linger(struct rt_engine *engine)
 	bool settled = false;
 
 	while (!settled && rt_now() < deadline) {
+		size_t events;
+
 		settled = true;
+		rt_lock(&engine->lock);
 		rt_list_each(node, &engine->peers)
 			settled &= rt_peer_take_leave(rt_container(node, struct rt_peer, node));
-		if (!rt_progress_in_background(engine) && !settled)
+		events = rt_progress_in_background(engine);
+		rt_unlock(&engine->lock);
+		if (!events && !settled)
 			usleep(LINGER_NAP_MICROSECONDS);
 	}
 	if (!settled)
@@ -178,23 +132,39 @@ static void stop(struct rt_engine *engine)
 	engine->reports = (struct rt_reports){0};
 	engine->options.automatic_progress = false;
 	rt_unlock(&engine->lock);
-
-	/* A region that closes waits only for the engines on the roster. */
-	rt_jobs_settle(engine);
-	rt_roster_remove(&engine->options.regions->roster, engine);
+	rt_gpu_queues_settle(engine);
 	linger(engine);
-	while (engine->jobs.count)
-		rt_jobs_settle(engine);
-	if (engine->options.print_stats)
-		rt_stats_print(engine);
 }
 
+/* After this, only GPUs still have work of the engine's. */
+static void hang_up(struct rt_engine *engine)
+{
+	rt_list_each(node, &engine->peers)
+		rt_peer_hang_up(rt_container(node, struct rt_peer, node));
+	rt_loopback_close(engine);
+	rt_handshake_close_ended(engine);
+	for (size_t i = 0; i < engine->rail_count; i++)
+		if (engine->rails[i]->ops->abandon)
+			engine->rails[i]->ops->abandon(engine->rails[i]);
+	rt_retry_all(engine);
+}
+
+/* It stays on the roster to the end, since a region that closes waits only for those there. */
 void rt_engine_close(struct rt_engine *engine)
 {
-	if (engine->started)
+	bool was_started = engine->started;
+
+	if (was_started)
 		stop(engine);
-	else
-		rt_roster_remove(&engine->options.regions->roster, engine);
+	rt_lock(&engine->lock);
+	engine->started = false;
+	hang_up(engine);
+	rt_unlock(&engine->lock);
+	rt_gpu_queues_settle(engine);
+	rt_roster_remove(&engine->options.regions->roster, engine);
+
+	if (was_started && engine->options.print_stats)
+		rt_stats_print(engine);
 	rt_list_each(node, &engine->peers)
 		rt_peer_free(rt_container(node, struct rt_peer, node));
 	rt_receive_discard_all(engine);

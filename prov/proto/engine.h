@@ -6,14 +6,11 @@
 #include "prov/base/pool.h"
 #include "prov/proto/counter.h"
 #include "prov/proto/directory.h"
-#include "prov/proto/jobs.h"
+#include "prov/proto/gpu_queue.h"
 #include "prov/proto/keeper.h"
+#include "prov/proto/loopback.h"
 #include "prov/proto/queue.h"
 #include "prov/proto/region.h"
-
-enum {
-	RT_RAILS_MAX = 8
-};
 
 enum rt_counted {
 	RT_COUNTED_SEND,
@@ -39,7 +36,10 @@ size_t rt_reports_watches(const struct rt_reports *reports,
 			  struct rt_watch *watches[RT_WATCHES_MAX]);
 
 struct rt_engine_options {
-	struct rt_rail_choice rails;
+	/* It outlasts the engine. `nic` is the rail that is the actor, or NULL. */
+	const struct rt_plan *plan;
+	const struct rt_candidate *nic;
+	bool has_gpus;
 	/* Where to listen. All zeros leaves it to the engine. */
 	struct rt_address source;
 	struct rt_regions *regions;
@@ -56,6 +56,10 @@ struct rt_stats {
 	uint64_t atomics_issued;
 	uint64_t atomics_by_datatype[RT_DATATYPE_COUNT];
 	uint64_t atomics_gpu;
+	uint64_t atomics_loopback;
+	/* As the origin, unlike the three above. */
+	uint64_t atomics_direct;
+	uint64_t nic_steps;
 	uint64_t frames_reordered;
 };
 
@@ -74,6 +78,10 @@ struct rt_engine {
 	struct rt_reports reports;
 	struct rt_rail *rails[RT_RAILS_MAX];
 	size_t rail_count;
+	/* The network rail that last had anything to do. */
+	struct rt_rail *recent_rail;
+	struct rt_list ended_links;
+	struct rt_list retries;
 
 	struct rt_list peers;
 	struct rt_table peers_by_identity;
@@ -86,6 +94,8 @@ struct rt_engine {
 	struct rt_list unflushed;
 	struct rt_list holding;
 	struct rt_list failing;
+	/* Peers with a contact that is yet to be tried. */
+	struct rt_list calling;
 
 	struct rt_pool operations;
 	/* Operations that count against the transmit depth. */
@@ -103,6 +113,8 @@ struct rt_engine {
 	size_t min_multi_receive;
 
 	struct rt_cpu cpu;
+	struct rt_loopback loopback;
+	struct rt_gpu_queues gpu_queues;
 	struct rt_jobs jobs;
 	/* In the bounce buffers of operations whose input is on a GPU. */
 	size_t staged_bytes;
@@ -117,6 +129,15 @@ struct rt_engine {
 	bool started;
 	struct rt_keeper keeper;
 };
+
+/* Something has been posted on a network rail, so an answer is likely there. */
+static inline void rt_engine_used_rail(struct rt_engine *engine, struct rt_rail *rail)
+{
+	rail->empty_polls = 0;
+	engine->recent_rail = rail;
+	if (rail->sending_disarms)
+		rt_keeper_rearm(&engine->keeper);
+}
 
 /* Opens the rails, so the address is known. Nothing moves until the engine starts. */
 int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options);

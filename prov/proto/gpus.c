@@ -17,9 +17,9 @@ static int complain(const struct rt_gpu *gpu, const char *deed, int error)
 
 static int equip(const struct rt_gpus *gpus, struct rt_engine *engine)
 {
-	while (engine->jobs.queue_count < gpus->count) {
-		const struct rt_gpu *gpu = gpus->contexts[engine->jobs.queue_count];
-		int ret = rt_jobs_add_queue(engine, gpu);
+	while (engine->gpu_queues.count < gpus->count) {
+		const struct rt_gpu *gpu = gpus->contexts[engine->gpu_queues.count];
+		int ret = rt_gpu_queues_add(engine, gpu);
 
 		if (ret)
 			return complain(gpu, "set up a stream", ret);

@@ -11,6 +11,9 @@ enum {
 	RT_GPUS_MAX = 64,
 	/* Memory's place is this, or 1 + the index of its context among the domain's. */
 	RT_PLACE_HOST = 0,
+	/* Where else work on host memory can be. */
+	RT_PLACE_NIC = RT_GPUS_MAX + 1,
+	RT_PLACE_RDMA,
 };
 
 /* The lock of the domain's roster guards it. Entries stay until the domain closes. */

@@ -1,6 +1,6 @@
 /*
  * Two endpoints may connect to each other at once. Both links are kept, since frames are numbered
- * for the pair and not the link, and both sides settle on the one that the lower identity opened.
+ * for the pair and not the link.
  */
 #include "prov/proto/handshake.h"
 
@@ -8,29 +8,48 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
+#include "prov/proto/direct.h"
 #include "prov/proto/inbound.h"
+#include "prov/proto/links.h"
+#include "prov/proto/stripe.h"
 
-static void write_hello(const struct rt_peer *peer, struct rt_secret secret,
+static uint64_t features_of(const struct rt_engine *engine)
+{
+	/* A NIC is never given device memory, and an origin cannot know which that is. */
+	return engine->options.has_gpus ? RT_FEATURES & ~RT_FEATURE_MOVES : RT_FEATURES;
+}
+
+static void write_hello(const struct rt_engine *engine, const struct rt_peer *peer,
+			const struct rt_rail *rail, enum rt_purpose purpose, bool is_answer,
 			struct rt_greeting *greeting)
 {
+	const struct rt_engine_options *options = &engine->options;
 	struct rt_hello hello = {
 		.magic = RT_WIRE_MAGIC,
 		.version = RT_WIRE_VERSION,
 		.long_double_digits = LDBL_MANT_DIG,
-		.features = RT_FEATURES,
-		.from = peer->engine->address.identity,
-		.to = peer->identity,
-		.pairing = peer->pairing,
-		.secret = secret,
+		.features = features_of(engine),
+		.from = engine->address.identity,
+		.to = peer ? peer->identity : engine->address.identity,
+		.pairing = peer ? peer->pairing : engine->loopback.nonce,
+		.nic_datatypes = engine->loopback.datatypes,
+		.rail = rail->index,
+		.purpose = (uint8_t)purpose,
+		.flags = (options->automatic_progress ? RT_HELLO_AUTOMATIC : 0) |
+			 (options->one_lane ? 0 : RT_HELLO_TWO_LANES) |
+			 (rail->contact.is_standby ? RT_HELLO_STANDBY : 0),
 	};
 
+	if (!is_answer)
+		hello.secret = peer ? peer->address.secret : engine->address.secret;
 	memcpy(greeting, &hello, sizeof(hello));
 }
 
 static bool read_hello(const struct rt_greeting *greeting, struct rt_hello *hello)
 {
 	memcpy(hello, greeting, sizeof(*hello));
-	if (hello->magic != RT_WIRE_MAGIC || !hello->from || !hello->pairing)
+	if (hello->magic != RT_WIRE_MAGIC || !hello->from || !hello->pairing ||
+	    hello->purpose >= RT_PURPOSE_END)
 		return false;
 	if (hello->version != RT_WIRE_VERSION)
 		rt_warn("a peer speaks wire version %u, and this is version %u\n", hello->version,
@@ -39,54 +58,64 @@ static bool read_hello(const struct rt_greeting *greeting, struct rt_hello *hell
 }
 
 /* Fails if the hello comes from a fresh start that knows nothing of this pairing's numbers. */
-static bool adopt_hello(struct rt_peer *peer, const struct rt_hello *hello)
+static bool adopt_hello(struct rt_peer *peer, struct rt_link *link, const struct rt_hello *hello)
 {
 	if (peer->peer_pairing && peer->peer_pairing != hello->pairing)
 		return false;
-	peer->peer_pairing = hello->pairing;
-	peer->features = hello->features & RT_FEATURES;
-	peer->foreign_long_double = hello->long_double_digits != LDBL_MANT_DIG;
+	if (!peer->peer_pairing) {
+		peer->peer_pairing = hello->pairing;
+		peer->features = hello->features & features_of(peer->engine);
+		peer->hello_flags = hello->flags;
+		peer->nic_datatypes = hello->nic_datatypes;
+		peer->foreign_long_double = hello->long_double_digits != LDBL_MANT_DIG;
+	}
+	link->peer_rail = hello->rail;
+	link->is_standby = link->rail->contact.is_standby || (hello->flags & RT_HELLO_STANDBY);
 	return true;
 }
 
-int rt_handshake_connect(struct rt_engine *engine, const struct rt_address *address,
-			 struct rt_peer **result)
+static void take_link(struct rt_peer *peer, struct rt_link *link, enum rt_purpose purpose)
 {
-	struct rt_peer *peer = rt_peer_new(engine, address->identity);
-	struct rt_link *link = NULL;
+	link->peer = peer;
+	link->purpose = (uint8_t)purpose;
+	rt_list_init(&link->ended_node);
+	rt_list_init(&link->peer_node);
+	if (peer)
+		rt_list_append(&peer->links, &link->peer_node);
+}
+
+int rt_handshake_open(struct rt_engine *engine, struct rt_peer *peer, struct rt_rail *rail,
+		      const struct rt_rail_contact *contact, enum rt_purpose purpose,
+		      struct rt_link **link)
+{
 	struct rt_greeting greeting;
-	int ret = -FI_EHOSTUNREACH;
+	int ret;
 
-	if (!peer)
-		return -FI_ENOMEM;
-	write_hello(peer, address->secret, &greeting);
-	for (size_t i = 0; i < engine->rail_count && ret == -FI_EHOSTUNREACH; i++)
-		ret = engine->rails[i]->ops->connect(engine->rails[i], address, &greeting, &link);
-
-	if (!link) {
-		char text[128];
-
-		rt_address_format(address, text, sizeof(text));
-		rt_warn("cannot connect to %s: %s\n", text, fi_strerror(-ret));
-		rt_peer_free(peer);
+	write_hello(engine, peer, rail, purpose, false, &greeting);
+	ret = rail->ops->connect(rail, contact, &greeting, link);
+	if (ret)
 		return ret;
-	}
-	rt_peer_add_link(peer, link);
-	*result = peer;
+	take_link(peer, *link, purpose);
+	(*link)->opened_here = true;
+	rt_keeper_rearm(&engine->keeper);
 	return 0;
+}
+
+static bool same_secret(const struct rt_secret *first, const struct rt_secret *second)
+{
+	/* No early exit, so the time taken says nothing about the secret. */
+	return !((first->words[0] ^ second->words[0]) | (first->words[1] ^ second->words[1]));
 }
 
 static bool may_enter(const struct rt_address *self, const struct rt_hello *hello)
 {
-	/* No early exit, so the time taken says nothing about the secret. */
-	uint64_t difference = (self->secret.words[0] ^ hello->secret.words[0]) |
-			      (self->secret.words[1] ^ hello->secret.words[1]);
-
 	/* An open endpoint has as many identities as its node has IP addresses. */
-	return !difference && (hello->to == self->identity || rt_address_is_open(self));
+	return same_secret(&self->secret, &hello->secret) &&
+	       (hello->to == self->identity || rt_address_is_open(self));
 }
 
-static struct rt_peer *admit(struct rt_engine *engine, const struct rt_hello *hello)
+static struct rt_peer *admit(struct rt_engine *engine, struct rt_link *link,
+			     const struct rt_hello *hello)
 {
 	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, hello->from);
 
@@ -94,11 +123,11 @@ static struct rt_peer *admit(struct rt_engine *engine, const struct rt_hello *he
 		rt_peer_free(peer);
 		peer = NULL;
 	}
-	if (!peer)
+	if (!peer && hello->purpose == RT_PURPOSE_FRAMES)
 		peer = rt_peer_new(engine, hello->from);
 
 	if (!peer || peer->state > RT_PEER_UP || (peer->known_as && peer->known_as != hello->to) ||
-	    !adopt_hello(peer, hello))
+	    !adopt_hello(peer, link, hello))
 		return NULL;
 	peer->known_as = hello->to;
 	return peer;
@@ -110,48 +139,86 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 	struct rt_engine *engine = owner;
 	struct rt_peer *peer = NULL;
 	struct rt_hello hello;
+	bool is_welcome = read_hello(greeting, &hello) && may_enter(&engine->address, &hello);
 
-	if (read_hello(greeting, &hello) && may_enter(&engine->address, &hello))
-		peer = admit(engine, &hello);
-	if (!peer) {
+	if (is_welcome && hello.purpose == RT_PURPOSE_LOOPBACK) {
+		is_welcome = hello.pairing == engine->loopback.nonce;
+	} else if (is_welcome) {
+		peer = admit(engine, link, &hello);
+		is_welcome = peer;
+	}
+	if (!is_welcome) {
 		rt_warn("%s rail: refused a connection\n", link->rail->name);
 		return false;
 	}
-	rt_peer_add_link(peer, link);
-	write_hello(peer, (struct rt_secret){0}, answer);
+	take_link(peer, link, hello.purpose);
+	if (!peer)
+		rt_list_append(&engine->loopback.accepted, &link->peer_node);
+	write_hello(engine, peer, link->rail, hello.purpose, true, answer);
 	return true;
 }
 
 static void link_up(void *owner, struct rt_link *link, const struct rt_greeting *answer)
 {
-	struct rt_engine *engine = owner;
 	struct rt_peer *peer = link->peer;
-	bool opened_here = answer;
 	struct rt_hello hello;
 
-	if (opened_here && !(read_hello(answer, &hello) && adopt_hello(peer, &hello))) {
+	if (peer && answer && !(read_hello(answer, &hello) && adopt_hello(peer, link, &hello))) {
 		rt_peer_break(peer, -FI_ECONNREFUSED, "its answer does not fit this pairing");
 		return;
 	}
-	if (!peer->link || opened_here == (engine->address.identity < peer->identity))
-		peer->link = link;
-	if (peer->state == RT_PEER_CONNECTING)
-		rt_peer_set_state(peer, RT_PEER_UP);
-	rt_peer_needs_flush(peer);
+	link->is_up = true;
+	if (link->purpose == RT_PURPOSE_LOOPBACK)
+		rt_loopback_advance(owner);
+	else if (link->purpose == RT_PURPOSE_FRAMES)
+		rt_links_up(peer);
+	if (peer)
+		rt_peer_needs_flush(peer);
 }
 
 static void link_frame(void *owner, struct rt_link *link, const void *frame, size_t size)
 {
 	(void)owner;
+	if (link->purpose != RT_PURPOSE_FRAMES || !link->peer)
+		return;
 	link->rail->stats.frames_received++;
 	link->rail->stats.bytes_received += size;
+	if (link->rail->slow_poll)
+		rt_stripe_meter_frame(link, frame, size);
 	rt_inbound_frame(link->peer, frame, size);
+}
+
+void rt_handshake_end(struct rt_engine *engine, struct rt_link *link)
+{
+	link->is_up = false;
+	rt_list_remove(&link->peer_node);
+	rt_list_append_once(&engine->ended_links, &link->ended_node);
+	link->peer = NULL;
+}
+
+size_t rt_handshake_close_ended(struct rt_engine *engine)
+{
+	size_t count = 0;
+
+	for (; !rt_list_empty(&engine->ended_links); count++) {
+		struct rt_link *link =
+			rt_container(rt_list_pop(&engine->ended_links), struct rt_link, ended_node);
+
+		link->rail->ops->disconnect(link);
+	}
+	return count;
 }
 
 static void link_down(void *owner, struct rt_link *link, int error)
 {
-	(void)owner;
-	rt_peer_drain(link->peer, error);
+	if (rt_list_linked(&link->ended_node))
+		return;
+	if (link->purpose == RT_PURPOSE_LOOPBACK)
+		rt_loopback_lose_link(owner, link, error);
+	else if (link->purpose == RT_PURPOSE_NIC)
+		rt_direct_lose_link(link->peer, link, error);
+	else
+		rt_links_down(link->peer, link, error);
 }
 
 const struct rt_rail_events rt_handshake_events = {

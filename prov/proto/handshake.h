@@ -1,4 +1,4 @@
-/* First contact: opening links, admitting peers, and the rest of what rails report. */
+/* The hellos that open a link, and the events of every rail. */
 #ifndef RT_PROTO_HANDSHAKE_H
 #define RT_PROTO_HANDSHAKE_H
 
@@ -6,8 +6,13 @@
 
 extern const struct rt_rail_events rt_handshake_events;
 
-/* Makes the peer, and starts a link on the first rail that can reach it. */
-int rt_handshake_connect(struct rt_engine *engine, const struct rt_address *address,
-			 struct rt_peer **peer);
+/* Starts a link to the peer, or to the engine itself if the purpose is loopback. */
+int rt_handshake_open(struct rt_engine *engine, struct rt_peer *peer, struct rt_rail *rail,
+		      const struct rt_rail_contact *contact, enum rt_purpose purpose,
+		      struct rt_link **link);
+
+/* Takes a link out of use now, and closes it at the end of the pass, when that is safe. */
+void rt_handshake_end(struct rt_engine *engine, struct rt_link *link);
+size_t rt_handshake_close_ended(struct rt_engine *engine);
 
 #endif

@@ -1,11 +1,14 @@
 /*
- * Sequencing and dispatch. Applying a record never blocks. Only one that must follow a GPU's work
- * is put off, with the rest of its peer's frames.
+ * Sequencing and dispatch. Applying a record never blocks. Only one that must follow a device's
+ * work is put off, with the rest of its peer's frames.
  */
 #include "prov/proto/inbound.h"
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/direct.h"
+#include "prov/proto/keys.h"
+#include "prov/proto/links.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/send.h"
@@ -28,7 +31,7 @@ struct held_frame {
 };
 
 enum selection {
-	/* Pulls and credits: they need no order and leave the application's memory alone. */
+	/* Records that need no order and leave the application's memory alone. */
 	SELECT_PROMPT = 1 << 0,
 	SELECT_ORDERED = 1 << 1,
 	SELECT_ALL = SELECT_PROMPT | SELECT_ORDERED,
@@ -36,7 +39,9 @@ enum selection {
 
 static enum selection selection_of(const struct rt_record *record)
 {
-	return record->head.type == RT_RECORD_PULL || record->head.type == RT_RECORD_CREDIT
+	unsigned int type = record->head.type;
+
+	return type == RT_RECORD_PULL || (type >= RT_RECORD_CREDIT && type <= RT_RECORD_FORGOTTEN)
 		       ? SELECT_PROMPT
 		       : SELECT_ORDERED;
 }
@@ -54,6 +59,8 @@ static enum fate fate_of(bool is_good)
 
 static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
+	bool has_routes = peer->features & RT_FEATURE_ROUTES;
+
 	switch (record->head.type) {
 	case RT_RECORD_RESULT:
 		/* Only one that rt_origin_take_results would not take comes this far. */
@@ -62,11 +69,19 @@ static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 		return fate_of(rt_origin_refusal(peer, record));
 	case RT_RECORD_EAGER:
 	case RT_RECORD_ENVELOPE:
-		/* The message may say that the requests before it have taken effect. */
-		return peer->incoming.gpu_pieces ? FATE_PUT_OFF
-						 : fate_of(rt_receive_message(peer, record));
+		return peer->incoming.pending_pieces && !(peer->hello_flags & RT_HELLO_TWO_LANES)
+			       ? FATE_PUT_OFF
+			       : fate_of(rt_receive_message(peer, record));
 	case RT_RECORD_PAYLOAD:
+	case RT_RECORD_MOVED_PAYLOAD:
 		return fate_of(rt_receive_payload(peer, record));
+	case RT_RECORD_RAILS:
+		return fate_of(has_routes && rt_links_take_list(peer, record));
+	case RT_RECORD_LOOKUP:
+	case RT_RECORD_REGION:
+	case RT_RECORD_RECALL:
+	case RT_RECORD_FORGOTTEN:
+		return fate_of(has_routes && rt_keys_take_record(peer, record));
 	case RT_RECORD_PULL:
 		return fate_of(rt_send_pulled(peer, record));
 	case RT_RECORD_CREDIT:
@@ -183,7 +198,6 @@ static RT_APART size_t apply_held(struct rt_peer *peer)
 		free(rt_list_pop(held));
 		count++;
 	}
-	rt_list_remove(&peer->holding_node);
 	return count;
 }
 
@@ -197,8 +211,13 @@ size_t rt_inbound_apply_held(struct rt_engine *engine)
 {
 	size_t count = 0;
 
-	rt_list_each(node, &engine->holding)
-		count += apply_held(rt_container(node, struct rt_peer, holding_node));
+	rt_list_each(node, &engine->holding) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, holding_node);
+
+		count += apply_held(peer);
+		rt_list_remove(node);
+		rt_direct_resume(peer);
+	}
 	return count;
 }
 

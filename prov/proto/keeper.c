@@ -138,6 +138,17 @@ static void *keep(void *argument)
 	return NULL;
 }
 
+/* Near the best NIC, if the application is bound anywhere near it. */
+static void place(const struct rt_engine *engine)
+{
+	const struct rt_plan *plan = engine->options.plan;
+	cpu_set_t processors;
+
+	if (plan->rail_count && !sched_getaffinity(0, sizeof(processors), &processors) &&
+	    rt_locality_narrow(&plan->candidates->locality, &processors))
+		pthread_setaffinity_np(engine->keeper.thread, sizeof(processors), &processors);
+}
+
 int rt_keeper_start(struct rt_engine *engine)
 {
 	struct rt_keeper *keeper = &engine->keeper;
@@ -156,8 +167,10 @@ int rt_keeper_start(struct rt_engine *engine)
 	if (ret) {
 		close(keeper->wake_fd);
 		keeper->wake_fd = -1;
+		return -ret;
 	}
-	return -ret;
+	place(engine);
+	return 0;
 }
 
 void rt_keeper_stop(struct rt_engine *engine)

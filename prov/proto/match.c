@@ -181,7 +181,7 @@ ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *po
 	ret = post_locked(engine, post);
 	rt_transmit_flush_all(engine);
 	if (post->places.any_gpu)
-		rt_jobs_launch(engine);
+		rt_gpu_queues_launch(engine);
 	rt_unlock(&engine->lock);
 	return ret;
 }

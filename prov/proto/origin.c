@@ -2,6 +2,7 @@
  */
 #include "prov/proto/origin.h"
 
+#include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/staging.h"
 
@@ -48,6 +49,9 @@ static bool emit_check(struct rt_operation *operation)
 	if (!rt_outbound_add(operation->peer, &record))
 		return false;
 	operation->remote_checked++;
+	if ((operation->flags & FI_RMA) && operation->remote_count == 1)
+		rt_moves_offer(operation, operation->flags & FI_READ ? &operation->result
+								     : &operation->source);
 	note_emitted(operation, false);
 	return true;
 }
@@ -123,6 +127,24 @@ static bool emit_piece(struct rt_operation *operation)
 	return true;
 }
 
+static bool emit_move(struct rt_operation *operation)
+{
+	struct rt_record record = {
+		.head = {.type = RT_RECORD_MOVE, .flags = rights_of(operation)},
+		.remote = {operation->remote->key, operation->remote->addr + operation->issued, 0},
+		.cq_data = operation->cq_data,
+	};
+	uint8_t last =
+		RT_RECORD_LAST | (operation->flags & FI_REMOTE_CQ_DATA ? RT_RECORD_CQ_DATA : 0);
+
+	if (!rt_moves_emit(operation, &record, last))
+		return false;
+	/* No results come in frames. */
+	operation->received = operation->issued;
+	note_emitted(operation, record.head.flags & RT_RECORD_LAST);
+	return true;
+}
+
 bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post)
 {
 	struct rt_record record = {
@@ -164,7 +186,9 @@ bool rt_origin_emit(struct rt_operation *operation)
 		return give_up(operation);
 	if (rt_staging_is_dry(operation))
 		return false;
-	return needs_check(operation) ? emit_check(operation) : emit_piece(operation);
+	if (needs_check(operation))
+		return emit_check(operation);
+	return operation->moves ? emit_move(operation) : emit_piece(operation);
 }
 
 static struct rt_operation *oldest_request(struct rt_peer *peer)
@@ -193,6 +217,9 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 		rt_transmit_complete(operation,
 				     operation->refusal ? rt_refusal_errno(operation->refusal) : 0);
 	}
+	/* An atomic for its NIC waits until the requests in frames are done. */
+	if (peer->nic_datatypes)
+		rt_peer_needs_flush(peer);
 	return true;
 }
 

@@ -3,6 +3,8 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/stripe.h"
+
 /* More than a refusal for each operation and a pull for each offer that a peer can have. */
 enum {
 	BACKLOG_MAX = 1 << 22
@@ -53,6 +55,8 @@ static void send_frame(struct rt_peer *peer)
 		.flags = outbound->flags,
 	};
 
+	if (link->rail->slow_poll)
+		header.flags |= rt_stripe_flags(link, size);
 	memcpy(outbound->frame, &header, sizeof(header));
 	outbound->sequence = rt_outbound_position(peer);
 	outbound->ack_sent = header.ack;
@@ -65,30 +69,44 @@ static void send_frame(struct rt_peer *peer)
 
 	link->rail->stats.frames_sent++;
 	link->rail->stats.bytes_sent += size;
-	link->rail->empty_polls = 0;
 	link->rail->ops->commit(link, size);
-	if (link->rail->sending_disarms)
-		rt_keeper_rearm(&peer->engine->keeper);
+	if (link->rail->slow_poll)
+		rt_engine_used_rail(peer->engine, link->rail);
+}
+
+void rt_outbound_send(struct rt_peer *peer)
+{
+	if (peer->outbound.link)
+		send_frame(peer);
 }
 
 bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window)
+{
+	struct rt_link *link = peer->link;
+
+	rt_outbound_send(peer);
+	if (size >= RT_STRIPED_SIZE && peer->stripe_count > 1)
+		link = rt_stripe_choose(peer, size, UINT32_MAX);
+	return link && rt_outbound_open_on(peer, link, size, window);
+}
+
+bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size, size_t window)
 {
 	const size_t header = sizeof(struct rt_frame_header);
 	struct rt_outbound *outbound = &peer->outbound;
 	size_t unacked, room;
 
-	if (outbound->link)
-		send_frame(peer);
+	rt_outbound_send(peer);
 	unacked = outbound->sequence - outbound->acked;
 	if (peer->state != RT_PEER_UP || unacked + size > window)
 		return false;
 
-	outbound->frame = peer->link->rail->ops->reserve(peer->link, header + size, &room);
+	outbound->frame = link->rail->ops->reserve(link, header + size, &room);
 	if (!outbound->frame) {
 		outbound->rail_full = true;
 		return false;
 	}
-	outbound->link = peer->link;
+	outbound->link = link;
 	outbound->used = header;
 	/* Any record may join the frame, so only its first may go past the lanes' window. */
 	outbound->room = rt_min(room, header + rt_max(unacked + size, RT_LANE_WINDOW) - unacked);
@@ -145,10 +163,25 @@ bool rt_outbound_send_backlog(struct rt_peer *peer)
 	return true;
 }
 
+static RT_APART void send_receipts(struct rt_peer *peer)
+{
+	peer->outbound.receipts_due = false;
+	rt_outbound_send(peer);
+	rt_list_each(node, &peer->links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (link->meter.unreceipted && rt_outbound_open_on(peer, link, 0, RT_WINDOW))
+			send_frame(peer);
+		peer->outbound.receipts_due |= link->meter.unreceipted != 0;
+	}
+}
+
 void rt_outbound_finish(struct rt_peer *peer)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 
+	if (outbound->receipts_due)
+		send_receipts(peer);
 	if (!outbound->link &&
 	    ((outbound->ack_due && outbound->ack_sent != reportable_ack(peer)) || outbound->flags ||
 	     outbound->served_sent != reportable_served(peer)))

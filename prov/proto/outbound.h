@@ -7,6 +7,11 @@
 /* Sends the open frame, if any, and opens one with room for `size` bytes of records. */
 bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window);
 
+bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size, size_t window);
+
+/* Sends the open frame, if any. */
+void rt_outbound_send(struct rt_peer *peer);
+
 static RT_INLINE void *rt_outbound_claim(struct rt_peer *peer, size_t size, size_t window)
 {
 	struct rt_outbound *outbound = &peer->outbound;

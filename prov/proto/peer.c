@@ -6,8 +6,10 @@
 #include <sys/random.h>
 
 #include "prov/base/log.h"
-#include "prov/proto/handshake.h"
+#include "prov/proto/direct.h"
 #include "prov/proto/inbound.h"
+#include "prov/proto/keys.h"
+#include "prov/proto/links.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/transmit.h"
@@ -36,6 +38,8 @@ static void init_lists(struct rt_peer *peer)
 		&peer->unflushed_node,
 		&peer->holding_node,
 		&peer->failing_node,
+		&peer->calling_node,
+		&peer->incoming.moves,
 	};
 
 	for (size_t i = 0; i < RT_COUNT(lists); i++)
@@ -68,18 +72,13 @@ void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state)
 	peer->state = state;
 }
 
-void rt_peer_add_link(struct rt_peer *peer, struct rt_link *link)
-{
-	link->peer = peer;
-	rt_list_append(&peer->links, &link->peer_node);
-}
-
 static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int error)
 {
 	if (peer->state >= state)
 		return;
 	rt_peer_set_state(peer, state);
 	peer->error = error;
+	rt_list_remove(&peer->calling_node);
 	peer->inbound.last_pass = peer->engine->passes;
 	rt_list_append_once(&peer->engine->failing, &peer->failing_node);
 	rt_keeper_alert(&peer->engine->keeper);
@@ -97,18 +96,32 @@ RT_COLD void rt_peer_break(struct rt_peer *peer, int error, const char *reason)
 	start_failing(peer, RT_PEER_BROKEN, error);
 }
 
-static void lose(struct rt_peer *peer)
+void rt_peer_hang_up(struct rt_peer *peer)
 {
-	rt_peer_set_state(peer, RT_PEER_LOST);
-	rt_outbound_finish(peer);
+	if (!peer->error)
+		peer->error = -FI_ECANCELED;
+	if (peer->state < RT_PEER_BROKEN)
+		rt_peer_set_state(peer, RT_PEER_BROKEN);
+	rt_list_remove(&peer->calling_node);
+	rt_outbound_send(peer);
+	peer->link = NULL;
+	peer->stripe_count = 0;
+	if (peer->direct)
+		peer->direct->link = peer->direct->run.link = NULL;
 	while (!rt_list_empty(&peer->links)) {
 		struct rt_link *link =
 			rt_container(rt_list_pop(&peer->links), struct rt_link, peer_node);
 
 		link->rail->ops->disconnect(link);
 	}
-	peer->link = NULL;
+}
 
+static void lose(struct rt_peer *peer)
+{
+	rt_peer_hang_up(peer);
+	rt_peer_set_state(peer, RT_PEER_LOST);
+	rt_direct_discard(peer);
+	rt_keys_discard(peer);
 	rt_transmit_fail_all(peer);
 	rt_receive_fail_pulls(peer);
 	rt_outbound_discard(peer);
@@ -126,7 +139,10 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 		bool drained = engine->passes - peer->inbound.last_pass >= QUIET_PASSES &&
 			       !rt_list_linked(&peer->holding_node);
 
-		if ((drained || peer->state == RT_PEER_BROKEN) && !peer->jobs.count) {
+		if (peer->state == RT_PEER_BROKEN ||
+		    (drained && (!peer->jobs.count || !rt_list_empty(&peer->incoming.moves))))
+			rt_peer_hang_up(peer);
+		if (peer->state == RT_PEER_BROKEN && !peer->jobs.count) {
 			lose(peer);
 			count++;
 		}
@@ -143,8 +159,6 @@ static void forget_indices(struct rt_engine *engine)
 
 void rt_peer_free(struct rt_peer *peer)
 {
-	if (!peer->error)
-		peer->error = -FI_ECANCELED;
 	lose(peer);
 	forget_indices(peer->engine);
 	rt_table_remove(&peer->engine->peers_by_identity, peer->identity);
@@ -202,9 +216,10 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 		peer = NULL;
 	}
 	if (!peer)
-		ret = rt_handshake_connect(engine, &entry.address, &peer);
+		ret = rt_links_connect(engine, &entry.address, &peer);
 	if (ret)
 		return ret;
+	peer->address = entry.address;
 	peer->serial = rt_max(peer->serial, entry.serial);
 	remember_index(engine, index, peer);
 	*result = peer;
@@ -227,8 +242,10 @@ int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
 bool rt_peer_take_leave(struct rt_peer *peer)
 {
 	/* A closing engine takes no more results, so it would wait for that credit in vain. */
-	bool can_send_more = rt_transmit_has_unsent(peer) &&
-			     peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
+	const struct rt_nic_run *run = peer->direct ? &peer->direct->run : NULL;
+	bool can_send_more = (rt_transmit_has_unsent(peer) || (run && run->is_busy)) &&
+			     peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX &&
+			     !(run && run->is_paused);
 
 	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)
 		return true;

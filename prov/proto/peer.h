@@ -42,6 +42,7 @@ struct rt_outbound {
 	uint32_t ack_sent;
 	uint32_t served_sent;
 	bool ack_due;
+	bool receipts_due;
 	bool rail_full;
 	/* Replies that found no room, their number, and the result bytes that they hold. */
 	struct rt_list backlog;
@@ -90,15 +91,24 @@ struct rt_incoming {
 	/* Of the request being served. */
 	bool refused;
 	size_t request_bytes;
-	/* Pieces of requests that a GPU has yet to finish. All are on the same one. */
-	size_t gpu_pieces;
-	unsigned int gpu_place;
+	/* Pieces of requests that are jobs, and the one device that has them all. */
+	size_t pending_pieces;
+	unsigned int pending_place;
+	struct rt_list moves;
 
 	/* Receives that wait for a payload. */
 	struct rt_list pulling;
 	/* Eager bytes whose credit the peer has not got back, and how many of them are consumed. */
 	size_t eager_bytes;
 	size_t eager_consumed;
+};
+
+/* The peer's regions that this engine has looked up, and the other way round (keys.c). */
+struct rt_keys {
+	struct rt_table known;
+	uint32_t recalls_seen;
+	struct rt_table shown;
+	uint32_t recalls_sent;
 };
 
 struct rt_peer {
@@ -114,12 +124,24 @@ struct rt_peer {
 	uint64_t pairing;
 	uint64_t peer_pairing;
 	uint64_t features;
+	uint8_t hello_flags;
 	bool foreign_long_double;
 	enum rt_leave leave;
 
+	/* All zeros until the application has named the peer, if it called first. */
+	struct rt_address address;
+	uint8_t contacts_tried;
+	uint64_t next_contact_at;
+	bool has_listed;
 	struct rt_list links;
-	/* The link to send on. */
+	/* The link for small frames, and those that share the large ones. */
 	struct rt_link *link;
+	struct rt_link *stripes[RT_NETWORK_RAILS_MAX];
+	size_t stripe_count;
+
+	uint32_t nic_datatypes;
+	struct rt_direct *direct;
+	struct rt_keys keys;
 
 	struct rt_outbound outbound;
 	struct rt_inbound inbound;
@@ -131,6 +153,7 @@ struct rt_peer {
 	struct rt_list unflushed_node;
 	struct rt_list holding_node;
 	struct rt_list failing_node;
+	struct rt_list calling_node;
 };
 
 /* Returns a peer that is connecting and has no link yet, or NULL. */
@@ -142,7 +165,9 @@ void rt_peer_free(struct rt_peer *peer);
 /* Finds the peer at an address vector's index, and connects to it on first use. */
 int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer);
 
-void rt_peer_add_link(struct rt_peer *peer, struct rt_link *link);
+/* Closes its links, which ends its work on them. Its operations have yet to fail. */
+void rt_peer_hang_up(struct rt_peer *peer);
+
 void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
 
 /* These only mark the peer, so they are safe anywhere. rt_peer_reap does the rest. */

@@ -2,7 +2,9 @@
 #include "prov/proto/progress.h"
 
 #include "prov/base/clock.h"
+#include "prov/proto/handshake.h"
 #include "prov/proto/inbound.h"
+#include "prov/proto/links.h"
 #include "prov/proto/peer.h"
 #include "prov/proto/transmit.h"
 
@@ -42,8 +44,9 @@ static bool is_worth_polling(const struct rt_engine *engine, const struct rt_rai
 		return true;
 	if (!rail->link_count)
 		return false;
-	return rail->empty_polls < EMPTY_POLLS_BEFORE_BACKOFF || first->slow_poll ||
-	       !first->link_count || engine->passes % BACKOFF_PASSES == 0;
+	return rail->empty_polls < EMPTY_POLLS_BEFORE_BACKOFF ||
+	       engine->passes % BACKOFF_PASSES == 0 ||
+	       (rail == engine->recent_rail && (first->slow_poll || !first->link_count));
 }
 
 static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
@@ -59,9 +62,21 @@ static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
 		events += rail->ops->poll(rail);
 		rt_transmit_flush_all(engine);
 		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
+		if (events && rail->slow_poll)
+			engine->recent_rail = rail;
 		total += events;
 	}
 	return total;
+}
+
+static RT_APART size_t drive_devices(struct rt_engine *engine)
+{
+	size_t events = rt_handshake_close_ended(engine);
+
+	rt_retry_all(engine);
+	events += rt_gpu_queues_progress(engine);
+	rt_transmit_flush_all(engine);
+	return events;
 }
 
 static RT_INLINE size_t run_pass(struct rt_engine *engine, bool may_apply, bool tend)
@@ -74,10 +89,11 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, bool may_apply, bool 
 		events = rt_inbound_apply_held(engine);
 	rt_transmit_flush_all(engine);
 	events += poll_rails(engine, tend);
-	if (engine->jobs.count) {
-		events += rt_jobs_progress(engine);
-		rt_transmit_flush_all(engine);
-	}
+	if (tend)
+		rt_links_tend(engine);
+	if (engine->jobs.count || !rt_list_empty(&engine->retries) ||
+	    !rt_list_empty(&engine->ended_links))
+		events += drive_devices(engine);
 	if (!rt_list_empty(&engine->failing))
 		events += rt_peer_reap(engine);
 	return events;
@@ -153,5 +169,7 @@ bool rt_progress_must_retry(struct rt_engine *engine)
 		if (!rt_list_linked(
 			    &rt_container(node, struct rt_peer, failing_node)->holding_node))
 			return true;
-	return engine->jobs.count || !rt_list_empty(&engine->unflushed);
+	return engine->jobs.count || !rt_list_empty(&engine->unflushed) ||
+	       !rt_list_empty(&engine->retries) || !rt_list_empty(&engine->ended_links) ||
+	       !rt_list_empty(&engine->calling);
 }

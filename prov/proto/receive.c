@@ -3,6 +3,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 
 enum {
@@ -66,8 +67,8 @@ static void report(struct rt_engine *engine, struct rt_receive *receive, int err
 	completion.entry.buf = receive->part_start;
 	completion.error = error;
 	if (receive->copies.failed) {
-		completion.refusal = RT_REFUSAL_GPU;
-		completion.error = rt_refusal_errno(RT_REFUSAL_GPU);
+		completion.refusal = receive->places.any_gpu ? RT_REFUSAL_GPU : RT_REFUSAL_NIC;
+		completion.error = rt_refusal_errno(completion.refusal);
 	} else if (!error && receive->received < receive->envelope.length) {
 		completion.error = FI_ETRUNC;
 		completion.overflow = receive->envelope.length - receive->received;
@@ -167,9 +168,12 @@ static void return_credit(struct rt_peer *peer, size_t length)
 }
 
 /* Tells the sender that its message is matched, and that `wanted` bytes of it are needed. */
-static void answer(struct rt_peer *peer, const struct rt_envelope *envelope, size_t wanted)
+static void answer(struct rt_peer *peer, const struct rt_envelope *envelope, size_t wanted,
+		   bool is_movable)
 {
-	struct rt_record pull = {.head.type = RT_RECORD_PULL, .pull = {envelope->offer, wanted}};
+	struct rt_record pull = {
+		.head = {.type = RT_RECORD_PULL, .flags = is_movable ? RT_RECORD_MOVABLE : 0},
+		.pull = {envelope->offer, wanted}};
 
 	if (envelope->offer)
 		rt_outbound_reply(peer, &pull);
@@ -182,7 +186,7 @@ void rt_receive_drop(struct rt_engine *engine, const struct rt_envelope *envelop
 	struct rt_peer *peer = sender_of(engine, envelope);
 
 	if (peer)
-		answer(peer, envelope, 0);
+		answer(peer, envelope, 0, false);
 }
 
 static size_t wanted_by(const struct rt_receive *receive)
@@ -197,7 +201,9 @@ static void deliver(struct rt_engine *engine, struct rt_receive *receive,
 
 	receive->envelope = *envelope;
 	if (peer)
-		answer(peer, envelope, wanted_by(receive));
+		answer(peer, envelope, wanted_by(receive),
+		       (peer->features & RT_FEATURE_MOVES) && wanted_by(receive) &&
+			       receive->buffer.segments->iov_len >= wanted_by(receive));
 
 	if (!envelope->offer || !wanted_by(receive)) {
 		fill(engine, receive, peer, payload, wanted_by(receive));
@@ -320,17 +326,44 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 	return true;
 }
 
+static bool fill_by_rdma(struct rt_receive *receive, struct rt_peer *peer,
+			 const struct rt_record *record)
+{
+	struct rt_link *link = rt_moves_link(peer, record);
+	struct iovec *rest = receive->buffer.segments;
+	struct rt_job job = {.work = {.address = (uintptr_t)rest->iov_base, .op = FI_ATOMIC_WRITE},
+			     .peer = peer,
+			     .from_record = true,
+			     .finish = rt_copies_finish,
+			     .copy = {&receive->copies}};
+
+	if (!link || record->pull.size > rest->iov_len)
+		return false;
+	rt_cursor_next(&receive->buffer, record->pull.size);
+	receive->received += record->pull.size;
+	receive->copies.settled = copies_settled;
+	receive->copies.pending++;
+	rt_moves_start(link, record, &job);
+	return true;
+}
+
 bool rt_receive_payload(struct rt_peer *peer, const struct rt_record *record)
 {
+	bool is_moved = record->head.type == RT_RECORD_MOVED_PAYLOAD;
+
 	/* Payloads almost always come in the order of their pulls, so this stops at the first. */
 	rt_list_each(node, &peer->incoming.pulling) {
 		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
 
 		if (receive->envelope.offer != record->pull.id)
 			continue;
-		if (record->head.length > wanted_by(receive) - receive->received)
+		if ((is_moved ? record->pull.size : record->head.length) >
+		    wanted_by(receive) - receive->received)
 			return false;
-		fill(peer->engine, receive, peer, record->payload, record->head.length);
+		if (!is_moved)
+			fill(peer->engine, receive, peer, record->payload, record->head.length);
+		else if (!fill_by_rdma(receive, peer, record))
+			return false;
 		if (record->head.flags & RT_RECORD_FAILED)
 			complete(peer->engine, receive, FI_EREMOTEIO);
 		else if (receive->received == wanted_by(receive))

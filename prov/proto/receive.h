@@ -55,7 +55,7 @@ struct rt_receive {
 	/* Once matched. */
 	struct rt_envelope envelope;
 	size_t received;
-	/* Into a buffer on a GPU. If the message has ended, with `error`, only these remain. */
+	/* By a GPU or by RDMA. If the message has ended, with `error`, only these remain. */
 	struct rt_copies copies;
 	bool has_ended;
 	int error;

@@ -2,15 +2,48 @@
 #include "prov/proto/region.h"
 
 #include <rdma/fi_errno.h>
+#include <unistd.h>
 
 #include "atomics/mapping.h"
-#include "prov/proto/engine.h"
+#include "prov/base/clock.h"
+#include "prov/base/log.h"
+#include "prov/proto/keys.h"
+#include "prov/proto/progress.h"
+
+enum {
+	CLOSING_NAP_MICROSECONDS = 20
+};
+
+/* A peer's keeper answers within milliseconds, so only a stopped or cut-off one takes this long. */
+#define RECALL_TIME (2 * RT_SECOND)
 
 void rt_regions_close(struct rt_regions *regions)
 {
 	rt_gpus_close(&regions->gpus);
 	rt_roster_clear(&regions->roster);
 	rt_table_clear(&regions->by_key);
+}
+
+/* An engine that opens later does this when it first needs to. */
+static int expose_everywhere(struct rt_roster *roster, const struct rt_region *region)
+{
+	const struct rt_exposure *exposure;
+	int ret = 0;
+
+	rt_lock(&roster->lock);
+	for (size_t i = 0; i < roster->count && !ret; i++) {
+		struct rt_engine *engine = roster->engines[i];
+
+		rt_lock(&engine->lock);
+		if (engine->loopback.rail)
+			ret = rt_loopback_expose(engine, region, &exposure);
+		rt_unlock(&engine->lock);
+	}
+	rt_unlock(&roster->lock);
+	if (ret)
+		rt_warn("the domain's NIC cannot register %zu bytes: %s\n", region->length,
+			fi_strerror(-ret));
+	return ret;
 }
 
 int rt_regions_add(struct rt_regions *regions, struct rt_region *region)
@@ -21,27 +54,66 @@ int rt_regions_add(struct rt_regions *regions, struct rt_region *region)
 	if (!rt_table_get(&regions->by_key, region->key))
 		ret = rt_table_put(&regions->by_key, region->key, region);
 	rt_unlock(&regions->lock);
+	if (ret || !regions->has_nic || region->place || !region->length ||
+	    !(region->rights & RT_RECORD_WRITES))
+		return ret;
+
+	ret = expose_everywhere(&regions->roster, region);
+	if (ret)
+		rt_regions_remove(regions, region);
 	return ret;
 }
 
-void rt_regions_remove(struct rt_regions *regions, const struct rt_region *region)
+/* Returns true if the engine has no more to do with the region. */
+static bool let_go(struct rt_engine *engine, struct rt_region *region, uint64_t deadline)
 {
-	rt_lock(&regions->lock);
-	rt_table_remove(&regions->by_key, region->key);
-	rt_unlock(&regions->lock);
+	bool is_free;
 
-	rt_lock(&regions->roster.lock);
-	for (size_t i = 0; i < regions->roster.count; i++) {
-		struct rt_engine *engine = regions->roster.engines[i];
+	rt_lock(&engine->lock);
+	is_free = !(atomic_load(&region->was_shown) &&
+		    rt_keys_are_remembered(engine, region,
+					   !engine->started || rt_now() > deadline)) &&
+		  !atomic_load(&region->jobs);
+	if (is_free) {
+		rt_loopback_conceal(engine, region);
+	} else if (engine->started) {
+		rt_progress_in_background(engine);
+		rt_keeper_rearm(&engine->keeper);
+	}
+	rt_unlock(&engine->lock);
+	return is_free;
+}
+
+/* The key may be used again at once, so peers that have looked it up must first forget it. */
+void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
+{
+	struct rt_roster *roster = &regions->roster;
+	uint64_t deadline = rt_now() + RECALL_TIME;
+
+	atomic_store(&region->is_closing, true);
+	rt_lock(&roster->lock);
+	for (size_t i = 0; i < roster->count; i++) {
+		struct rt_engine *engine = roster->engines[i];
 
 		rt_lock(&engine->lock);
 		if (engine->recent_region == region)
 			engine->recent_region = NULL;
+		if (atomic_load(&region->was_shown))
+			rt_keys_recall(engine, region);
 		rt_unlock(&engine->lock);
-		if (region->place)
-			rt_jobs_settle(engine);
 	}
-	rt_unlock(&regions->roster.lock);
+	for (bool is_free = false; !is_free;) {
+		is_free = true;
+		for (size_t i = 0; i < roster->count; i++)
+			is_free &= let_go(roster->engines[i], region, deadline);
+		if (!is_free)
+			usleep(CLOSING_NAP_MICROSECONDS);
+	}
+	rt_unlock(&roster->lock);
+
+	rt_lock(&regions->lock);
+	rt_table_remove(&regions->by_key, region->key);
+	rt_unlock(&regions->lock);
 }
 
 struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key)
@@ -50,6 +122,8 @@ struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key)
 
 	rt_lock(&regions->lock);
 	region = rt_table_get(&regions->by_key, key);
+	if (region && atomic_load(&region->is_closing))
+		region = NULL;
 	rt_unlock(&regions->lock);
 	return region;
 }

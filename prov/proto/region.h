@@ -15,7 +15,7 @@ enum rt_sharing {
 	RT_SHARING_SHARED,
 };
 
-/* Constant once added, but for `sharing`. */
+/* Constant once added, but for its atomic fields. */
 struct rt_region {
 	uint64_t key;
 	uintptr_t start;
@@ -27,6 +27,10 @@ struct rt_region {
 	/* RT_PLACE_HOST, or which GPU is its actor. */
 	uint8_t place;
 	_Atomic enum rt_sharing sharing;
+	atomic_size_t jobs;
+	/* A peer has looked it up. */
+	atomic_bool was_shown;
+	atomic_bool is_closing;
 };
 
 /* All zeros is empty. */
@@ -37,15 +41,17 @@ struct rt_regions {
 	/* An engine uses a region only under its own lock, so removal waits for each in turn. */
 	struct rt_roster roster;
 	struct rt_gpus gpus;
+	/* The domain is a NIC's. */
+	bool has_nic;
 };
 
 void rt_regions_close(struct rt_regions *regions);
 
-/* Fails with -FI_ENOKEY if the key is in use. */
+/* Fails with -FI_ENOKEY if the key is in use, or as a NIC does that cannot register it. */
 int rt_regions_add(struct rt_regions *regions, struct rt_region *region);
 
 /* After this returns, the provider does not touch the region's memory. */
-void rt_regions_remove(struct rt_regions *regions, const struct rt_region *region);
+void rt_regions_remove(struct rt_regions *regions, struct rt_region *region);
 
 /* The caller holds the lock of an engine on the roster. */
 struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key);

@@ -6,6 +6,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/staging.h"
 
@@ -103,6 +104,20 @@ static bool give_up_payload(struct rt_operation *operation)
 	return true;
 }
 
+/* The buffer is free only when the receiver has read it, which its acknowledgement says. */
+static bool emit_moved_payload(struct rt_operation *operation)
+{
+	struct rt_record record = {.head.type = RT_RECORD_MOVED_PAYLOAD,
+				   .pull.id = operation->offer};
+
+	operation->flags |= FI_DELIVERY_COMPLETE;
+	if (!rt_moves_emit(operation, &record, 0))
+		return false;
+	if (operation->issued == operation->length)
+		finish_sending(operation);
+	return true;
+}
+
 bool rt_send_emit_payload(struct rt_peer *peer)
 {
 	struct rt_operation *operation =
@@ -111,6 +126,8 @@ bool rt_send_emit_payload(struct rt_peer *peer)
 	uint8_t *payload;
 	size_t length;
 
+	if (operation->moves)
+		return emit_moved_payload(operation);
 	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation))
 		return give_up_payload(operation);
 	length = rt_min(RT_PIECE_MAX,
@@ -155,6 +172,8 @@ bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
 	rt_list_move(&peer->outgoing.streaming, &operation->node);
 	if (operation->staging)
 		rt_staging_prefetch(operation);
+	else if (record->head.flags & RT_RECORD_MOVABLE)
+		rt_moves_offer(operation, &operation->source);
 	rt_peer_needs_flush(peer);
 	return true;
 }

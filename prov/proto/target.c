@@ -1,8 +1,12 @@
 /* Serves requests. Nothing in a record is trusted. */
 #include "prov/proto/target.h"
 
+#include <rdma/fi_errno.h>
+
+#include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/receive.h"
+#include "prov/proto/stripe.h"
 
 #define RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
 
@@ -60,13 +64,23 @@ static RT_INLINE enum rt_refusal check_atomic(struct rt_peer *peer, const struct
 			       (head->op == FI_ATOMIC_READ ? 0 : RT_RECORD_WRITES));
 }
 
-static enum rt_refusal check_gpu_elements(struct rt_peer *peer, const struct rt_record *record)
+/* The memory and the datatype decide, and nothing else does. */
+static RT_INLINE unsigned int actor_of(const struct rt_engine *engine, unsigned int datatype)
+{
+	if (engine->recent_region->place)
+		return engine->recent_region->place;
+	return engine->loopback.datatypes & (1U << datatype) ? RT_PLACE_NIC : RT_PLACE_HOST;
+}
+
+static enum rt_refusal check_elements(struct rt_peer *peer, const struct rt_record *record)
 {
 	struct rt_engine *engine = peer->engine;
-	const struct rt_gpu *gpu = rt_jobs_gpu(&engine->jobs, engine->recent_region->place);
-	unsigned int datatype = record->head.datatype;
+	unsigned int datatype = record->head.datatype, place = actor_of(engine, datatype);
 
-	if (!(gpu->device.datatypes & (1U << datatype)))
+	if (place == RT_PLACE_HOST)
+		return RT_REFUSAL_NONE;
+	if (place != RT_PLACE_NIC &&
+	    !(rt_gpu_queues_gpu(&engine->gpu_queues, place)->device.datatypes & (1U << datatype)))
 		return RT_REFUSAL_ACTOR;
 	return (uintptr_t)memory_of(peer, record) % rt_datatypes[datatype].size
 		       ? RT_REFUSAL_ALIGNMENT
@@ -79,9 +93,9 @@ static enum rt_refusal check_range(struct rt_peer *peer, const struct rt_record 
 	enum rt_refusal refusal =
 		resolve(peer, record, record->remote.extent, record->head.flags & RIGHTS);
 
-	if (refusal || !peer->engine->recent_region->place)
+	if (refusal)
 		return refusal;
-	return record->head.datatype < RT_DATATYPE_COUNT ? check_gpu_elements(peer, record)
+	return record->head.datatype < RT_DATATYPE_COUNT ? check_elements(peer, record)
 							 : RT_REFUSAL_PAIR;
 }
 
@@ -95,9 +109,11 @@ static enum rt_refusal check(struct rt_peer *peer, const struct rt_record *recor
 	switch (record->head.type) {
 	case RT_RECORD_ATOMIC:
 		refusal = check_atomic(peer, record);
-		return refusal || !peer->engine->recent_region->place
-			       ? refusal
-			       : check_gpu_elements(peer, record);
+		return refusal ? refusal : check_elements(peer, record);
+	case RT_RECORD_MOVE:
+		return resolve(peer, record, record->remote.extent,
+			       record->head.flags & RT_RECORD_WRITES ? RT_RECORD_WRITES
+								     : RT_RECORD_READS);
 	case RT_RECORD_WRITE:
 		return resolve(peer, record, record->head.length, RT_RECORD_WRITES);
 	case RT_RECORD_READ:
@@ -126,7 +142,6 @@ static RT_INLINE void describe(struct rt_update *update, const struct rt_peer *p
 	update->is_private = false;
 }
 
-/* Every element in host memory has the processor as its actor. */
 static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *record,
 				  void *result)
 {
@@ -196,6 +211,7 @@ static void report_cq_data(struct rt_peer *peer, const struct rt_record_head *he
 static bool is_write(const struct rt_record_head *head)
 {
 	return head->type == RT_RECORD_WRITE ||
+	       (head->type == RT_RECORD_MOVE && (head->flags & RT_RECORD_WRITES)) ||
 	       (head->type == RT_RECORD_ATOMIC && head->op != FI_ATOMIC_READ);
 }
 
@@ -224,17 +240,18 @@ static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head
 	rt_peer_needs_flush(peer);
 }
 
-static void finish_on_gpu(struct rt_engine *engine, const struct rt_job *job, const void *old)
+static void finish_job(struct rt_engine *engine, const struct rt_job *job, const void *old)
 {
 	const struct rt_record_head *head = &job->request.head;
+	bool on_gpu = job->request.place <= RT_GPUS_MAX;
 	struct rt_peer *peer = job->peer;
 
-	peer->incoming.gpu_pieces--;
+	peer->incoming.pending_pieces--;
 	if (old && head->type == RT_RECORD_ATOMIC) {
 		size_t count = head->length / rt_datatypes[head->datatype].size;
 
 		engine->stats.atomics_by_datatype[head->datatype] += count;
-		engine->stats.atomics_gpu += count;
+		*(on_gpu ? &engine->stats.atomics_gpu : &engine->stats.atomics_loopback) += count;
 	}
 	if (peer->state >= RT_PEER_BROKEN)
 		return;
@@ -244,13 +261,17 @@ static void finish_on_gpu(struct rt_engine *engine, const struct rt_job *job, co
 		if (result)
 			memcpy(result, old, head->length);
 	}
-	finish_piece(peer, head, job->request.cq_data, old ? RT_REFUSAL_NONE : RT_REFUSAL_GPU);
+	finish_piece(peer, head, job->request.cq_data,
+		     old      ? RT_REFUSAL_NONE
+		     : on_gpu ? RT_REFUSAL_GPU
+			      : RT_REFUSAL_NIC);
 }
 
-static bool serve_on_gpu(struct rt_peer *peer, const struct rt_record *record, unsigned int place)
+static void start_job(struct rt_peer *peer, const struct rt_record *record, unsigned int place,
+		      struct rt_link *link)
 {
 	const struct rt_record_head *head = &record->head;
-	struct rt_incoming *incoming = &peer->incoming;
+	struct rt_engine *engine = peer->engine;
 	struct rt_job job = {
 		.work = {.address = (uintptr_t)memory_of(peer, record),
 			 .length = head->length,
@@ -259,26 +280,57 @@ static bool serve_on_gpu(struct rt_peer *peer, const struct rt_record *record, u
 			 .fetches = is_read(head),
 			 .operand = is_write(head) ? record->payload : NULL},
 		.peer = peer,
+		.region = engine->recent_region,
 		.from_record = true,
-		.finish = finish_on_gpu,
-		.request = {*head, record->cq_data},
+		.finish = finish_job,
+		.request = {*head, record->cq_data, place},
 	};
 
-	if (incoming->gpu_pieces && incoming->gpu_place != place)
-		return false;
 	if (head->type == RT_RECORD_ATOMIC) {
 		job.work.datatype = head->datatype;
 		job.work.op = head->op;
 		if (rt_op_compares(head->op))
 			job.work.compare = record->payload + rt_padded(head->length);
 	}
-	if (rt_jobs_submit(peer->engine, place, &job)) {
-		incoming->gpu_pieces++;
-		incoming->gpu_place = place;
-	} else {
-		rt_peer_break(peer, -FI_ENOMEM, "no memory for a GPU's work");
+	peer->incoming.pending_pieces++;
+	peer->incoming.pending_place = place;
+	if (place == RT_PLACE_RDMA) {
+		/* Moves run side by side, which only the pieces of one request may do. */
+		if (head->flags & RT_RECORD_LAST)
+			peer->incoming.pending_place = RT_PLACE_HOST;
+		job.request.head.length = (uint32_t)record->remote.extent;
+		rt_moves_start(link, record, &job);
+	} else if (!(place == RT_PLACE_NIC ? rt_loopback_submit(engine, &job)
+					   : rt_gpu_queues_submit(engine, place, &job))) {
+		rt_peer_break(peer, -FI_ENOMEM, "a device cannot take its request");
 	}
-	return true;
+}
+
+/* Returns where a good piece's work is done, and may yet refuse it. */
+static unsigned int place_of(struct rt_engine *engine, const struct rt_record *record,
+			     enum rt_refusal *refusal)
+{
+	const struct rt_region *region = engine->recent_region;
+	const struct rt_exposure *exposure;
+	unsigned int place;
+
+	if (record->head.type != RT_RECORD_ATOMIC)
+		return record->head.type == RT_RECORD_MOVE ? RT_PLACE_RDMA : region->place;
+	place = actor_of(engine, record->head.datatype);
+	if (place != RT_PLACE_NIC || !rt_loopback_expose(engine, region, &exposure))
+		return place;
+
+	/* A NIC's read adds 0, so it cannot have read-only pages. A load races with nothing. */
+	if (region->rights & RT_RECORD_WRITES)
+		*refusal = RT_REFUSAL_NIC;
+	return RT_PLACE_HOST;
+}
+
+/* A peer that asked for order with its messages must not overtake one on its way to a GPU. */
+static RT_INLINE bool follows_a_message(const struct rt_peer *peer)
+{
+	return peer->jobs.from_record_count > peer->incoming.pending_pieces &&
+	       !(peer->hello_flags & RT_HELLO_TWO_LANES);
 }
 
 RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record)
@@ -288,14 +340,27 @@ RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *reco
 	enum rt_refusal refusal = incoming->refused ? RT_REFUSAL_NONE : check(peer, record);
 	bool is_good = !incoming->refused && !refusal;
 	bool has_work = is_good && head->length && head->type != RT_RECORD_CHECK;
+	unsigned int place = has_work ? place_of(peer->engine, record, &refusal) : RT_PLACE_HOST;
+	struct rt_link *link = head->type == RT_RECORD_MOVE ? rt_moves_link(peer, record) : NULL;
 
-	if (has_work && peer->engine->recent_region->place)
-		return serve_on_gpu(peer, record, peer->engine->recent_region->place);
+	if (head->type == RT_RECORD_MOVE && !link) {
+		rt_peer_break(peer, -FI_EIO, "it asked for RDMA that its links cannot do");
+		return true;
+	}
+	if (follows_a_message(peer))
+		return false;
 
 	/* Requests take effect and are answered in order. Only a good check does neither. */
-	if (incoming->gpu_pieces)
+	if (incoming->pending_pieces &&
+	    (place == RT_PLACE_HOST || place != incoming->pending_place))
 		return is_good && head->type == RT_RECORD_CHECK && !(head->flags & RT_RECORD_LAST);
-	if (has_work)
+	if (place != RT_PLACE_HOST) {
+		start_job(peer, record, place, link);
+		return true;
+	}
+	if (link)
+		rt_stripe_acknowledge(link, record->remote.extent);
+	if (has_work && !refusal)
 		refusal = serve_on_cpu(peer, record);
 	finish_piece(peer, head, record->cq_data, refusal);
 	return true;
@@ -307,7 +372,7 @@ static RT_INLINE bool is_good_word(struct rt_peer *peer, const struct rt_record 
 
 	return (head->flags & (RT_RECORD_LAST | RT_RECORD_CQ_DATA)) == RT_RECORD_LAST &&
 	       !check_atomic(peer, record) && head->length == rt_datatypes[head->datatype].size &&
-	       !peer->engine->recent_region->place &&
+	       actor_of(peer->engine, head->datatype) == RT_PLACE_HOST &&
 	       rt_cpu_is_word(memory_of(peer, record), head->length);
 }
 
@@ -317,7 +382,7 @@ size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t s
 	struct rt_record record;
 	size_t offset = 0, used;
 
-	if (peer->incoming.refused || peer->incoming.request_bytes || peer->incoming.gpu_pieces)
+	if (peer->incoming.refused || peer->incoming.request_bytes || peer->jobs.from_record_count)
 		return 0;
 	while ((used = rt_record_parse_as(RT_RECORD_ATOMIC, (const char *)records + offset,
 					  size - offset, &record)) &&

@@ -6,7 +6,7 @@
 
 /*
  * A bad request is refused, with a reply that says why. Returns false, having done nothing, if the
- * record must wait for the peer's work on a GPU. Release the engine's `cpu` afterwards.
+ * record must wait for the peer's work on a device. Release the engine's `cpu` afterwards.
  */
 bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
 

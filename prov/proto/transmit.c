@@ -3,6 +3,8 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/direct.h"
+#include "prov/proto/moves.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/progress.h"
@@ -83,6 +85,8 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 
 	if (operation->staging && !rt_staging_close(operation, &error))
 		return;
+	if (operation->moves)
+		rt_moves_withdraw(operation);
 	report(engine, operation, error);
 	if (operation->offer)
 		rt_table_remove(&engine->offers, operation->offer);
@@ -133,13 +137,17 @@ static bool emit_from_lane(struct rt_peer *peer, enum rt_lane lane)
 {
 	struct rt_outgoing *outgoing = &peer->outgoing;
 	struct rt_operation *operation;
+	enum rt_path path;
 
 	if (lane == RT_LANE_REQUESTS && outgoing->issuing)
 		return rt_origin_emit(outgoing->issuing);
 	if (rt_list_empty(&outgoing->lanes[lane]))
 		return false;
 	operation = rt_list_first(&outgoing->lanes[lane], struct rt_operation, node);
-	return operation->flags & FI_SEND ? rt_send_emit(operation) : rt_origin_emit(operation);
+	if (operation->flags & FI_SEND)
+		return rt_send_emit(operation);
+	path = peer->nic_datatypes ? rt_direct_offer(operation) : RT_PATH_FRAMES;
+	return path == RT_PATH_FRAMES ? rt_origin_emit(operation) : path == RT_PATH_NIC;
 }
 
 /* The lanes take turns, so that a long transfer in one does not stop the others. */
@@ -224,6 +232,7 @@ static RT_APART void enqueue(struct rt_operation *operation, const struct rt_pos
 	operation->issued = 0;
 	operation->ready = post->places && rt_staging_has_input(operation) ? 0 : post->length;
 	operation->pulled = false;
+	operation->needs_frames = false;
 	operation->datatype = post->datatype;
 	operation->op = post->op;
 	operation->remote_count = (uint8_t)post->remote_count;
@@ -249,7 +258,8 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA)) == FI_ATOMIC &&
 	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
 	       post->source.count <= 1 && post->compare.count <= 1 && !post->places &&
-	       !outgoing->issuing && rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
+	       !peer->nic_datatypes && !outgoing->issuing &&
+	       rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
 	       rt_list_empty(&outgoing->fenced);
 }
 
@@ -312,6 +322,7 @@ static int post_locked(struct rt_engine *engine, const struct rt_post *post)
 	if (!operation)
 		return -FI_ENOMEM;
 	operation->staging = NULL;
+	operation->moves = NULL;
 	if (post->places && !rt_staging_open(operation, post)) {
 		rt_pool_put(&engine->operations, operation);
 		return -FI_ENOMEM;
@@ -323,7 +334,7 @@ static int post_locked(struct rt_engine *engine, const struct rt_post *post)
 			post->length >> __builtin_ctz(rt_datatypes[post->datatype].size);
 	launch(peer, operation, post);
 	if (post->places && !(post->flags & FI_MORE))
-		rt_jobs_launch(engine);
+		rt_gpu_queues_launch(engine);
 	return 0;
 }
 

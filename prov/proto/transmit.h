@@ -61,11 +61,15 @@ struct rt_operation {
 	/* Bytes of input that have reached host memory. Only `staging` makes it less than all. */
 	size_t ready;
 	struct rt_staging *staging;
+	/* Set if the peer moves its bytes by RDMA. */
+	struct rt_moves *moves;
 	/* A send's key among the engine's offers, or 0. */
 	uint64_t offer;
 	/* A send is confirmed when this sequence number is acknowledged. */
 	uint32_t end;
 	bool pulled;
+	/* It has been found unfit to go straight to the peer's NIC. */
+	bool needs_frames;
 	uint8_t datatype;
 	uint8_t op;
 	uint8_t refusal;

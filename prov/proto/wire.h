@@ -16,6 +16,8 @@ enum {
 	RT_WIRE_VERSION = 1,
 	/* The most payload in one record. */
 	RT_PIECE_MAX = 64 * 1024,
+	/* The most bytes in one piece that RDMA moves. */
+	RT_MOVE_MAX = 1024 * 1024,
 	/* Record bytes that may be sent and not yet acknowledged. */
 	RT_WINDOW = 3 * 1024 * 1024,
 	/* Requests and messages stop here, which leaves the rest for replies. */
@@ -37,7 +39,26 @@ enum {
 enum rt_feature {
 	/* The refusals from RT_REFUSAL_ALIGNMENT on, and RT_RECORD_FAILED. */
 	RT_FEATURE_FAILURES = 1 << 0,
-	RT_FEATURES = RT_FEATURE_FAILURES,
+	/* Several links, their receipts and purposes, and the records for rails and keys. */
+	RT_FEATURE_ROUTES = 1 << 1,
+	RT_FEATURE_MOVES = 1 << 2,
+	RT_FEATURES = RT_FEATURE_FAILURES | RT_FEATURE_ROUTES | RT_FEATURE_MOVES,
+};
+
+enum rt_purpose {
+	RT_PURPOSE_FRAMES,
+	/* The opener's atomics, to the other side's NIC. */
+	RT_PURPOSE_NIC,
+	/* An endpoint's atomics to its own NIC. */
+	RT_PURPOSE_LOOPBACK,
+	RT_PURPOSE_END,
+};
+
+enum rt_hello_flags {
+	RT_HELLO_AUTOMATIC = 1 << 0,
+	/* The sender's messages need no order with its requests. */
+	RT_HELLO_TWO_LANES = 1 << 1,
+	RT_HELLO_STANDBY = 1 << 2,
 };
 
 struct rt_hello {
@@ -52,7 +73,13 @@ struct rt_hello {
 	/* Random. It tells another link of one pairing from a fresh start by the same identity. */
 	uint64_t pairing;
 	struct rt_secret secret;
-	uint64_t reserved[5];
+	/* One bit for each datatype whose actor in the sender's host memory is a NIC. */
+	uint32_t nic_datatypes;
+	/* The index of the sender's rail. */
+	uint8_t rail;
+	uint8_t purpose;
+	uint8_t flags;
+	uint8_t reserved[33];
 };
 
 _Static_assert(sizeof(struct rt_hello) == sizeof(struct rt_greeting), "a hello is a greeting");
@@ -61,6 +88,14 @@ enum rt_frame_flags {
 	RT_FRAME_ACK_NOW = 1 << 0,
 	RT_FRAME_PROBE = 1 << 1,
 	RT_FRAME_ECHO = 1 << 2,
+	/* The sender wants a receipt, on this link. */
+	RT_FRAME_METERED = 1 << 3,
+};
+
+/* The flags' upper bits are a receipt, for bytes that this link has delivered since the last. */
+enum {
+	RT_RECEIPT_SHIFT = 8,
+	RT_RECEIPT_UNIT = 64,
 };
 
 struct rt_frame_header {
@@ -88,6 +123,13 @@ enum rt_record_type {
 	RT_RECORD_PULL,
 	RT_RECORD_PAYLOAD,
 	RT_RECORD_CREDIT,
+	RT_RECORD_RAILS,
+	RT_RECORD_LOOKUP,
+	RT_RECORD_REGION,
+	RT_RECORD_RECALL,
+	RT_RECORD_FORGOTTEN,
+	RT_RECORD_MOVE,
+	RT_RECORD_MOVED_PAYLOAD,
 	RT_RECORD_TYPE_END,
 };
 
@@ -101,6 +143,8 @@ enum rt_record_flags {
 	RT_RECORD_CQ_DATA = 1 << 4,
 	/* On a payload: the sender could not read its buffer, and no more will come. */
 	RT_RECORD_FAILED = 1 << 5,
+	/* On a pull: the receiver's buffer can take RDMA. */
+	RT_RECORD_MOVABLE = 1 << 6,
 };
 
 /* Why a target refused a request. Error completions carry it as prov_errno. */
@@ -116,6 +160,7 @@ enum rt_refusal {
 	RT_REFUSAL_ALIGNMENT,
 	RT_REFUSAL_ACTOR,
 	RT_REFUSAL_GPU,
+	RT_REFUSAL_NIC,
 	/* Stands for any reason from a later release, and is never sent. */
 	RT_REFUSAL_OTHER,
 	RT_REFUSAL_END,
@@ -135,7 +180,8 @@ struct rt_record {
 	struct rt_record_head head;
 	union {
 		uint64_t words[3];
-		/* CHECK; WRITE, READ and ATOMIC have no extent. */
+		/* CHECK and MOVE. WRITE, READ and ATOMIC have no extent, and those on keys only a
+		 * key. */
 		struct {
 			uint64_t key, address, extent;
 		} remote;
@@ -145,7 +191,7 @@ struct rt_record {
 		struct {
 			uint64_t tag, size, id;
 		} message;
-		/* PULL; PAYLOAD has only the id. */
+		/* PULL and MOVED_PAYLOAD; PAYLOAD has only the id. */
 		struct {
 			uint64_t id, size;
 		} pull;
@@ -153,6 +199,49 @@ struct rt_record {
 	uint64_t cq_data;
 	/* Set by rt_record_parse. */
 	const uint8_t *payload;
+};
+
+/* The payload of RAILS, which a contact for each rail follows. */
+struct rt_rail_list {
+	uint8_t count;
+	/* The rest means something if the hello names a NIC's datatypes. */
+	uint8_t nic_rail;
+	uint8_t reserved[6];
+	uint32_t native_ops[20];
+	char nic_name[64];
+};
+
+_Static_assert(RT_DATATYPE_COUNT == 20 && RT_RAIL_NAME_SIZE == 64, "a list has room for a NIC");
+
+enum rt_region_kind {
+	RT_REGION_NONE,
+	RT_REGION_HOST,
+	/* Host memory that the origin may reach through the NIC. */
+	RT_REGION_NIC,
+	RT_REGION_GPU,
+};
+
+/* The payload of REGION. */
+struct rt_region_facts {
+	uint8_t kind;
+	/* Of its first byte, from 16. */
+	uint8_t misalignment;
+	uint8_t gpu;
+	uint8_t reserved[5];
+	/* How many RECALL records were sent before it. */
+	uint32_t recalls;
+	uint32_t gpu_datatypes;
+	uint64_t base;
+	uint64_t length;
+	uint64_t nic_address;
+	uint64_t nic_key;
+};
+
+/* The payload of MOVE and MOVED_PAYLOAD: the sender's buffer, as one of its rails names it. */
+struct rt_remote_buffer {
+	uint64_t address;
+	uint64_t key;
+	uint64_t rail;
 };
 
 /* Whether a message may travel whole, when this much credit is in use. */
@@ -171,10 +260,12 @@ static inline size_t rt_padded(size_t length)
 static inline size_t rt_record_words(unsigned int type)
 {
 	static const uint8_t words[RT_RECORD_TYPE_END] = {
-		[RT_RECORD_CHECK] = 3,	 [RT_RECORD_WRITE] = 2,	   [RT_RECORD_READ] = 2,
-		[RT_RECORD_ATOMIC] = 2,	 [RT_RECORD_RESULT] = 1,   [RT_RECORD_REFUSAL] = 1,
-		[RT_RECORD_EAGER] = 1,	 [RT_RECORD_ENVELOPE] = 3, [RT_RECORD_PULL] = 2,
-		[RT_RECORD_PAYLOAD] = 1,
+		[RT_RECORD_CHECK] = 3,	       [RT_RECORD_WRITE] = 2,	  [RT_RECORD_READ] = 2,
+		[RT_RECORD_ATOMIC] = 2,	       [RT_RECORD_RESULT] = 1,	  [RT_RECORD_REFUSAL] = 1,
+		[RT_RECORD_EAGER] = 1,	       [RT_RECORD_ENVELOPE] = 3,  [RT_RECORD_PULL] = 2,
+		[RT_RECORD_PAYLOAD] = 1,       [RT_RECORD_LOOKUP] = 1,	  [RT_RECORD_REGION] = 1,
+		[RT_RECORD_RECALL] = 1,	       [RT_RECORD_FORGOTTEN] = 1, [RT_RECORD_MOVE] = 3,
+		[RT_RECORD_MOVED_PAYLOAD] = 2,
 	};
 
 	return words[type];
@@ -190,6 +281,10 @@ static RT_INLINE size_t rt_record_buffers(const struct rt_record_head *head)
 	case RT_RECORD_RESULT:
 	case RT_RECORD_EAGER:
 	case RT_RECORD_PAYLOAD:
+	case RT_RECORD_RAILS:
+	case RT_RECORD_REGION:
+	case RT_RECORD_MOVE:
+	case RT_RECORD_MOVED_PAYLOAD:
 		return 1;
 	default:
 		return 0;

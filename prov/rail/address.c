@@ -72,13 +72,6 @@ int rt_address_resolve(const char *node, const char *service, uint64_t flags,
 	return 0;
 }
 
-bool rt_address_is_wildcard(const struct rt_address *address)
-{
-	static const uint8_t zeros[sizeof(address->ip)];
-
-	return memcmp(address->ip, zeros, sizeof(zeros)) == 0;
-}
-
 void rt_address_set_contact(struct rt_address *address, const union rt_sockaddr *contact)
 {
 	memset(address->ip, 0, sizeof(address->ip));
@@ -95,23 +88,49 @@ void rt_address_set_contact(struct rt_address *address, const union rt_sockaddr 
 	}
 }
 
-socklen_t rt_address_contact(const struct rt_address *address, union rt_sockaddr *contact)
+void rt_address_add_contact(struct rt_address *address, const struct rt_rail_contact *contact)
 {
+	const union rt_sockaddr *ip = &contact->name.ip;
+	size_t index = 1;
+
+	if (!contact->is_ip || (ip->any.sa_family != AF_INET && contact->kind != RT_RAIL_CONNECTED))
+		return;
+	if (address->contact == RT_CONTACT_NONE) {
+		rt_address_set_contact(address, ip);
+		address->kinds[0] |= contact->kind;
+		return;
+	}
+	if (address->contact != RT_CONTACT_IPV4 || ip->any.sa_family != AF_INET)
+		return;
+	while (index < RT_ADDRESS_CONTACTS && address->more_ports[index - 1])
+		index++;
+	if (index == RT_ADDRESS_CONTACTS)
+		return;
+	address->hosts[index] = ip->v4.sin_addr;
+	address->more_ports[index - 1] = ntohs(ip->v4.sin_port);
+	address->kinds[index] = contact->kind;
+}
+
+bool rt_address_contact(const struct rt_address *address, size_t index,
+			struct rt_rail_contact *contact)
+{
+	union rt_sockaddr *ip = &contact->name.ip;
+
 	memset(contact, 0, sizeof(*contact));
-	if (address->contact == RT_CONTACT_IPV4) {
-		contact->v4.sin_family = AF_INET;
-		contact->v4.sin_port = htons(address->port);
-		memcpy(&contact->v4.sin_addr, address->ip, sizeof(contact->v4.sin_addr));
-		return sizeof(contact->v4);
+	contact->is_ip = true;
+	if (address->contact == RT_CONTACT_IPV4 && index < RT_ADDRESS_CONTACTS &&
+	    (!index || address->more_ports[index - 1])) {
+		contact->kind = address->kinds[index];
+		ip->v4.sin_family = AF_INET;
+		ip->v4.sin_port = htons(index ? address->more_ports[index - 1] : address->port);
+		ip->v4.sin_addr = address->hosts[index];
+	} else if (address->contact == RT_CONTACT_IPV6 && !index) {
+		ip->v6.sin6_family = AF_INET6;
+		ip->v6.sin6_port = htons(address->port);
+		ip->v6.sin6_scope_id = address->scope;
+		memcpy(&ip->v6.sin6_addr, address->ip, sizeof(ip->v6.sin6_addr));
 	}
-	if (address->contact == RT_CONTACT_IPV6) {
-		contact->v6.sin6_family = AF_INET6;
-		contact->v6.sin6_port = htons(address->port);
-		contact->v6.sin6_scope_id = address->scope;
-		memcpy(&contact->v6.sin6_addr, address->ip, sizeof(contact->v6.sin6_addr));
-		return sizeof(contact->v6);
-	}
-	return 0;
+	return ip->any.sa_family != AF_UNSPEC;
 }
 
 int rt_address_format(const struct rt_address *address, char *text, size_t size)

@@ -2,12 +2,11 @@
 #ifndef RT_RAIL_ADDRESS_H
 #define RT_RAIL_ADDRESS_H
 
-#include <netinet/in.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "prov/rail/contact.h"
 
 enum {
-	RT_ADDRESS_VERSION = 1
+	RT_ADDRESS_VERSION = 1,
+	RT_ADDRESS_CONTACTS = 3,
 };
 
 enum rt_contact {
@@ -25,21 +24,26 @@ struct rt_address {
 	/* An rt_contact: what `ip` holds. */
 	uint8_t contact;
 	uint16_t port;
-	uint32_t scope;
+	union {
+		uint32_t scope;
+		/* With IPv4: the rt_rail_kind of each contact. */
+		uint8_t kinds[RT_ADDRESS_CONTACTS];
+	};
 	/* Zero only in a source address that leaves the port to the endpoint. */
 	uint64_t identity;
 	/* A peer must present this. Zero for an open endpoint. Never log it. */
 	struct rt_secret secret;
-	uint8_t ip[16];
+	union {
+		uint8_t ip[16];
+		/* IPv4 leaves room for more contacts. A port of 0 means that there is none. */
+		struct {
+			struct in_addr hosts[RT_ADDRESS_CONTACTS];
+			uint16_t more_ports[RT_ADDRESS_CONTACTS - 1];
+		};
+	};
 };
 
 _Static_assert(sizeof(struct rt_address) == 48, "addresses have one length");
-
-union rt_sockaddr {
-	struct sockaddr any;
-	struct sockaddr_in v4;
-	struct sockaddr_in6 v6;
-};
 
 bool rt_address_valid(const struct rt_address *address);
 
@@ -61,11 +65,15 @@ int rt_address_resolve(const char *node, const char *service, uint64_t flags,
 /* Derives an open endpoint's identity from its contact. */
 void rt_address_identify(struct rt_address *address);
 
-bool rt_address_is_wildcard(const struct rt_address *address);
+/* Makes this the only contact. */
 void rt_address_set_contact(struct rt_address *address, const union rt_sockaddr *contact);
 
-/* Returns the contact's length, or 0 if the address has none. */
-socklen_t rt_address_contact(const struct rt_address *address, union rt_sockaddr *contact);
+/* Does nothing if the address has no room for a contact of this kind. */
+void rt_address_add_contact(struct rt_address *address, const struct rt_rail_contact *contact);
+
+/* Returns false if the address has no contact at this index. */
+bool rt_address_contact(const struct rt_address *address, size_t index,
+			struct rt_rail_contact *contact);
 
 /* Writes "fi_addr_ratchet://HOST:PORT/IDENTITY", without the secret, and returns as snprintf. */
 int rt_address_format(const struct rt_address *address, char *text, size_t size);

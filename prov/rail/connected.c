@@ -1,154 +1,238 @@
-/* A connected rail's data path: each frame is one message of the core provider. */
-#include "prov/rail/connected.h"
+/*
+ * Links that are a core provider's connections. The greetings travel as connection data if there
+ * is room for them. verbs has room only for the tokens.
+ */
+#include "prov/rail/core.h"
 
+#include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <string.h>
 
-#include "prov/base/log.h"
 #include "prov/base/number.h"
 
-int rt_connected_post_receive(struct rt_connected *connected, struct rt_packet *packet)
+enum {
+	/* The most that any core provider delivers. */
+	CONNECTION_DATA_MAX = 256,
+	EVENTS_PER_CALL = 64,
+};
+
+static bool greets_by_message(const struct rt_core *core)
 {
-	return (int)fi_recv(connected->receive_queue, &packet->token,
-			    sizeof(packet->token) + sizeof(packet->frame), NULL, FI_ADDR_UNSPEC,
-			    &packet->context);
+	return core->rail.contact.kind == RT_RAIL_CONNECTED_NARROW;
 }
 
-void *rt_connected_reserve(struct rt_link *base, size_t size, size_t *room)
+static size_t data_size(const struct rt_core *core)
 {
-	struct rt_connected_link *link = rt_connected_link_of(base);
-
-	(void)size;
-	if (link->state != RT_CONNECTED_UP || link->packet ||
-	    link->sends == RT_CONNECTED_LINK_SENDS)
-		return NULL;
-	link->packet = rt_pool_get(&rt_connected_of(base->rail)->packets);
-	if (!link->packet)
-		return NULL;
-	*room = sizeof(link->packet->frame);
-	return link->packet->frame;
+	return greets_by_message(core) ? sizeof(uint64_t) : sizeof(struct rt_core_greeting);
 }
 
-static ssize_t post_send(struct rt_connected_link *link, struct rt_packet *packet)
+static int open_listener(struct rt_core *core, const union rt_sockaddr *source)
 {
-	struct iovec iov = {&packet->token, packet->size};
-	struct fi_msg message = {.msg_iov = &iov, .iov_count = 1, .context = &packet->context};
-
-	/* Any stronger completion makes the core provider send acknowledgements of its own. */
-	return fi_sendmsg(link->ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE);
-}
-
-static void send_packet(struct rt_connected *connected, struct rt_connected_link *link)
-{
-	struct rt_packet *packet = link->packet;
-	bool inject = packet->size <= connected->info->tx_attr->inject_size;
-	ssize_t ret = inject ? fi_inject(link->ep, &packet->token, packet->size, FI_ADDR_UNSPEC)
-			     : post_send(link, packet);
-
-	if (ret == -FI_EAGAIN) {
-		rt_list_append_once(&connected->stalled, &link->stalled_node);
-		return;
-	}
-
-	link->packet = NULL;
-	rt_list_remove(&link->stalled_node);
-	if (ret || inject) {
-		rt_pool_put(&connected->packets, packet);
-	} else {
-		rt_list_append(&connected->posted, &packet->node);
-		link->sends++;
-	}
-	if (ret)
-		rt_connected_link_fail(link, (int)ret);
-}
-
-void rt_connected_commit(struct rt_link *base, size_t size)
-{
-	struct rt_connected_link *link = rt_connected_link_of(base);
-	struct rt_packet *packet = link->packet;
-
-	packet->is_receive = false;
-	packet->link = link;
-	packet->token = link->peer_token;
-	packet->size = sizeof(packet->token) + size;
-	send_packet(rt_connected_of(base->rail), link);
-}
-
-static void finish_send(struct rt_connected *connected, struct rt_packet *packet, int error)
-{
-	struct rt_connected_link *link = packet->link;
-
-	rt_list_remove(&packet->node);
-	rt_pool_put(&connected->packets, packet);
-	if (!link)
-		return;
-	link->sends--;
-	if (error)
-		rt_connected_link_fail(link, error);
-}
-
-static void finish_receive(struct rt_connected *connected, struct rt_packet *packet, size_t size)
-{
-	struct rt_rail *rail = &connected->rail;
-	struct rt_connected_link *link = NULL;
+	struct fi_info *info = fi_dupinfo(core->info);
 	int ret;
 
-	if (size >= sizeof(packet->token))
-		link = rt_table_get(&connected->links_by_token, packet->token);
-	if (link)
-		rail->events->frame(rail->owner, &link->link, packet->frame,
-				    size - sizeof(packet->token));
+	if (!info)
+		return -FI_ENOMEM;
+	if (source)
+		memcpy(info->src_addr, source, rt_min(info->src_addrlen, sizeof(*source)));
+	ret = fi_passive_ep(core->fabric, info, &core->listener, NULL);
+	fi_freeinfo(info);
 
-	ret = rt_connected_post_receive(connected, packet);
+	if (!ret)
+		ret = fi_pep_bind(core->listener, &core->eq->fid, 0);
+	return ret ? ret : fi_listen(core->listener);
+}
+
+int rt_connected_listen(struct rt_core *core, const union rt_sockaddr *source)
+{
+	struct fi_eq_attr eq_attr = {.wait_obj = FI_WAIT_FD};
+	struct rt_rail *rail = &core->rail;
+	size_t room = CONNECTION_DATA_MAX, size = sizeof(room);
+	int ret = fi_eq_open(core->fabric, &eq_attr, &core->eq, NULL);
+
+	if (!ret)
+		ret = fi_control(&core->eq->fid, FI_GETWAIT, &rail->fds[rail->fd_count++]);
+	if (!ret)
+		ret = fi_srx_context(core->domain, core->info->rx_attr, &core->receiver, NULL);
+	if (!ret)
+		ret = open_listener(core, source);
 	if (ret)
-		rt_warn("%s rail: cannot post a receive: %s\n", rail->name, fi_strerror(-ret));
+		return ret;
+
+	fi_getopt(&core->listener->fid, FI_OPT_ENDPOINT, FI_OPT_CM_DATA_SIZE, &room, &size);
+	rail->contact.kind = room < sizeof(struct rt_core_greeting) ? RT_RAIL_CONNECTED_NARROW
+								    : RT_RAIL_CONNECTED;
+	size = sizeof(rail->contact.name);
+	return fi_getname(&core->listener->fid, &rail->contact.name, &size);
 }
 
-static void finish(struct rt_connected *connected, void *context, size_t size, int error)
+static int open_endpoint(struct rt_core *core, struct rt_core_link *link, struct fi_info *info)
 {
-	struct rt_packet *packet = context;
+	struct fid_ep *ep;
+	int ret;
 
-	/* A failed inject has no packet. Its connection's end is reported as an event. */
-	if (!packet)
-		return;
-	if (packet->is_receive)
-		finish_receive(connected, packet, size);
-	else
-		finish_send(connected, packet, error);
+	info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	ret = fi_endpoint(core->domain, info, &ep, NULL);
+	if (ret)
+		return ret;
+	link->ep = ep;
+	ret = rt_table_put(&core->links_by_fid, (uintptr_t)&ep->fid, link);
+	if (!ret)
+		ret = fi_ep_bind(ep, &core->eq->fid, 0);
+	if (!ret)
+		ret = fi_ep_bind(ep, &core->receiver->fid, 0);
+	if (!ret)
+		ret = fi_ep_bind(ep, &core->cq->fid, FI_TRANSMIT | FI_RECV);
+	return ret ? ret : fi_enable(ep);
 }
 
-static size_t read_completions(struct rt_connected *connected)
+/* verbs finds its route when the endpoint opens, so it needs the destination by then. */
+static int open_endpoint_to(struct rt_core *core, struct rt_core_link *link,
+			    union rt_sockaddr *destination)
 {
-	struct fi_cq_msg_entry entries[RT_CONNECTED_RECEIVES];
-	ssize_t count = fi_cq_read(connected->cq, entries, RT_COUNT(entries));
+	struct fi_info info = *core->info;
 
-	if (count == -FI_EAVAIL) {
-		struct fi_cq_err_entry error = {0};
+	info.dest_addr = destination;
+	info.dest_addrlen = info.src_addrlen;
+	return open_endpoint(core, link, greets_by_message(core) ? &info : core->info);
+}
 
-		if (fi_cq_readerr(connected->cq, &error, 0) <= 0)
-			return 0;
-		finish(connected, error.op_context, 0, -FI_ECONNRESET);
-		return 1;
+int rt_connected_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
+			 const struct rt_greeting *greeting, struct rt_link **result)
+{
+	struct rt_core *core = rt_core_of(rail);
+	struct rt_core_link *link = rt_core_link_new(core, RT_CORE_CONNECTING);
+	union rt_sockaddr destination = contact->name.ip;
+	int ret;
+
+	if (!link)
+		return -FI_ENOMEM;
+	link->greeting = *greeting;
+	ret = open_endpoint_to(core, link, &destination);
+	if (!ret) {
+		struct rt_core_greeting data = {link->token, *greeting};
+
+		ret = fi_connect(link->ep, &destination, &data, data_size(core));
 	}
-	for (ssize_t i = 0; i < count; i++)
-		finish(connected, entries[i].op_context, entries[i].len, 0);
-	return count > 0 ? (size_t)count : 0;
+	if (ret) {
+		rt_core_disconnect(&link->link);
+		return ret;
+	}
+	*result = &link->link;
+	return 0;
 }
 
-size_t rt_connected_poll(struct rt_rail *rail)
+/* Returns the link, unless the owner refuses it. */
+static struct rt_core_link *offer(struct rt_core *core, const struct rt_core_greeting *request,
+				  struct rt_core_greeting *reply)
 {
-	struct rt_connected *connected = rt_connected_of(rail);
-	size_t count = read_completions(connected);
+	struct rt_core_link *link = rt_core_link_new(core, RT_CORE_ACCEPTING);
+	struct rt_rail *rail = &core->rail;
 
-	rt_list_each(node, &connected->stalled)
-		send_packet(connected, rt_container(node, struct rt_connected_link, stalled_node));
+	if (!link)
+		return NULL;
+	link->peer_token = request->token;
+	reply->token = link->token;
+	if (greets_by_message(core)) {
+		rt_core_await_greeting(link, RT_CORE_AWAITING_OFFER);
+		return link;
+	}
+	if (rail->events->offered(rail->owner, &link->link, &request->greeting, &reply->greeting))
+		return link;
+	rt_core_disconnect(&link->link);
+	return NULL;
+}
+
+static void answer_request(struct rt_core *core, struct fi_info *info,
+			   const struct rt_core_greeting *request)
+{
+	struct rt_core_greeting reply;
+	struct rt_core_link *link = request ? offer(core, request, &reply) : NULL;
+	int ret = link ? open_endpoint(core, link, info) : -FI_ECONNREFUSED;
+
+	if (!link || !link->ep)
+		fi_reject(core->listener, info->handle, NULL, 0);
+	else if (!ret)
+		ret = fi_accept(link->ep, &reply, data_size(core));
+	if (link && ret)
+		rt_core_link_fail(link, ret);
+	fi_freeinfo(info);
+}
+
+static void take_reply(struct rt_core *core, struct rt_core_link *link,
+		       const struct rt_core_greeting *reply)
+{
+	if (reply && greets_by_message(core))
+		link->packet = rt_core_packet_get(core);
+	if (!reply || (greets_by_message(core) && !link->packet)) {
+		rt_core_link_fail(link, -FI_ECONNREFUSED);
+		return;
+	}
+	link->peer_token = reply->token;
+	if (greets_by_message(core)) {
+		rt_core_await_greeting(link, RT_CORE_AWAITING_ANSWER);
+		rt_core_send_greeting(link);
+	} else {
+		link->state = RT_CORE_UP;
+		core->rail.events->up(core->rail.owner, &link->link, &reply->greeting);
+	}
+}
+
+static void come_up(struct rt_core *core, struct rt_core_link *link,
+		    const struct rt_core_greeting *reply)
+{
+	if (link->state == RT_CORE_CONNECTING) {
+		take_reply(core, link, reply);
+	} else if (link->state == RT_CORE_ACCEPTING) {
+		link->state = RT_CORE_UP;
+		core->rail.events->up(core->rail.owner, &link->link, NULL);
+	}
+}
+
+static bool read_error(struct rt_core *core)
+{
+	struct fi_eq_err_entry error = {0};
+	struct rt_core_link *link;
+
+	if (fi_eq_readerr(core->eq, &error, 0) <= 0)
+		return false;
+	link = rt_table_get(&core->links_by_fid, (uintptr_t)error.fid);
+	if (link)
+		rt_core_link_fail(link, error.err > 0 ? -error.err : -FI_ECONNREFUSED);
+	return true;
+}
+
+static bool read_event(struct rt_core *core)
+{
+	union {
+		struct fi_eq_cm_entry entry;
+		uint8_t bytes[sizeof(struct fi_eq_cm_entry) + CONNECTION_DATA_MAX];
+	} buffer;
+	struct rt_core_greeting data, *given = NULL;
+	struct rt_core_link *link;
+	uint32_t event;
+	ssize_t size = fi_eq_read(core->eq, &event, &buffer, sizeof(buffer), 0);
+
+	if (size < 0)
+		return size == -FI_EAVAIL && read_error(core);
+	if ((size_t)size >= sizeof(buffer.entry) + data_size(core))
+		given = memcpy(&data, buffer.bytes + sizeof(buffer.entry), data_size(core));
+
+	link = rt_table_get(&core->links_by_fid, (uintptr_t)buffer.entry.fid);
+	if (event == FI_CONNREQ)
+		answer_request(core, buffer.entry.info, given);
+	else if (link && event == FI_CONNECTED)
+		come_up(core, link, given);
+	else if (link && event == FI_SHUTDOWN)
+		rt_core_link_fail(link, -FI_ECONNRESET);
+	return true;
+}
+
+size_t rt_connected_tend(struct rt_rail *rail)
+{
+	size_t count = rt_core_expire_greetings(rail);
+
+	while (count < EVENTS_PER_CALL && read_event(rt_core_of(rail)))
+		count++;
 	return count;
-}
-
-bool rt_connected_arm(struct rt_rail *rail)
-{
-	struct rt_connected *connected = rt_connected_of(rail);
-	struct fid *queues[] = {&connected->cq->fid, &connected->eq->fid};
-
-	return rt_list_empty(&connected->stalled) &&
-	       fi_trywait(connected->fabric, queues, RT_COUNT(queues)) == FI_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* A nested fi_getinfo, and the choice among its answers. */
+/* A nested fi_getinfo, and what its answers say about each interface. */
 #include "prov/rail/discovery.h"
 
 #include <rdma/fi_errno.h>
@@ -7,96 +7,171 @@
 
 #include "prov/base/number.h"
 
-static int list_entries(const char *provider, struct fi_info **entries)
+static bool has_prefix(const char *name, const char *const prefixes[], size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strncasecmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}
+
+/* No attribute tells these from a NIC's own RDMA. */
+static bool is_software(const char *provider)
+{
+	static const char *const names[] = {"tcp", "net", "sockets", "udp", "shm", "sm2", "psm"};
+
+	return has_prefix(provider, names, RT_COUNT(names));
+}
+
+/* These offer atomics, and perform them on the target's processor. */
+static bool emulates_atomics(const char *provider)
+{
+	static const char *const names[] = {"efa", "opx"};
+
+	return has_prefix(provider, names, RT_COUNT(names));
+}
+
+static bool is_for_containers(const char *interface)
+{
+	static const char *const names[] = {"docker", "br-",  "virbr",	 "podman", "lxc",  "lxd",
+					    "cni",    "cali", "flannel", "cilium", "kube", "vmnet"};
+
+	return has_prefix(interface, names, RT_COUNT(names));
+}
+
+static int ask(const char *provider, enum fi_ep_type type, uint64_t caps, struct fi_info **entries)
 {
 	struct fi_info *hints = fi_allocinfo();
 	int ret = -FI_ENOMEM;
 
 	if (!hints)
 		return ret;
-	hints->caps = FI_MSG;
-	hints->mode = FI_CONTEXT | FI_CONTEXT2;
-	hints->ep_attr->type = FI_EP_MSG;
-	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	hints->caps = caps;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+	hints->ep_attr->type = type;
+	hints->ep_attr->rx_ctx_cnt = type == FI_EP_MSG ? FI_SHARED_CONTEXT : 0;
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+				      FI_MR_PROV_KEY | (type == FI_EP_RDM ? FI_MR_ENDPOINT : 0);
 
 	/* Without a provider's name, the call would come back to Ratchet. */
 	hints->fabric_attr->prov_name = strdup(provider);
 	if (hints->fabric_attr->prov_name)
 		ret = fi_getinfo(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), NULL, NULL,
-				 RT_GETINFO_SHOW_HIDDEN, hints, entries);
+				 RT_GETINFO_SHOW_HIDDEN | RT_GETINFO_FOR_LAYERING, hints, entries);
 	fi_freeinfo(hints);
 	return ret;
 }
 
-static int reach_of(const union rt_sockaddr *contact)
+/* Connections report a lost peer, so they come first. Then, the more that a NIC can do the better.
+ */
+static int list_entries(const struct rt_rail_name *name, struct fi_info **entries)
 {
-	enum {
-		LINK_LOCAL = 1,
-		LOOPBACK_V6,
-		LOOPBACK_V4,
-		ROUTED_V6,
-		ROUTED_V4
-	};
+	static const uint64_t caps[] = {FI_MSG | FI_RMA | FI_ATOMIC, FI_MSG | FI_RMA, FI_MSG};
+	static const enum fi_ep_type types[] = {FI_EP_MSG, FI_EP_RDM};
+	size_t first_caps = is_software(name->provider) ? 2 : emulates_atomics(name->provider);
+	int ret = -FI_ENODATA;
 
-	if (contact->any.sa_family == AF_INET)
-		return ntohl(contact->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-			       ? LOOPBACK_V4
-			       : ROUTED_V4;
-	if (IN6_IS_ADDR_LINKLOCAL(&contact->v6.sin6_addr))
-		return LINK_LOCAL;
-	return IN6_IS_ADDR_LOOPBACK(&contact->v6.sin6_addr) ? LOOPBACK_V6 : ROUTED_V6;
+	for (size_t i = name->connectionless; i < RT_COUNT(types) && ret == -FI_ENODATA; i++)
+		for (size_t j = first_caps; j < RT_COUNT(caps) && ret == -FI_ENODATA; j++)
+			ret = ask(name->provider, types[i], caps[j], entries);
+	return ret;
 }
 
-/* Higher is better, and zero is unusable. */
-static int score(const struct fi_info *entry, const struct rt_rail_name *name,
-		 const struct rt_address *source)
+static enum rt_reach reach_of(const struct rt_candidate *candidate, const union rt_sockaddr *source)
 {
-	enum {
-		HAS_SOURCE = 100
-	};
-	union rt_sockaddr contact = {0};
-	struct rt_address own = {0};
+	const struct fi_info *info = candidate->info;
+	const union rt_sockaddr *ip = &candidate->ip;
 
-	if (strcasecmp(entry->fabric_attr->prov_name, name->provider) != 0 || !entry->src_addr ||
-	    (name->domain[0] && strcasecmp(entry->domain_attr->name, name->domain) != 0))
-		return 0;
-	memcpy(&contact, entry->src_addr, rt_min(entry->src_addrlen, sizeof(contact)));
-	if (contact.any.sa_family != AF_INET && contact.any.sa_family != AF_INET6)
-		return 0;
-
-	rt_address_set_contact(&own, &contact);
-	if (source->contact != RT_CONTACT_NONE && source->contact != own.contact)
-		return 0;
-	return memcmp(own.ip, source->ip, sizeof(own.ip)) == 0 ? HAS_SOURCE : reach_of(&contact);
+	if (rt_sockaddr_same_host(ip, source))
+		return RT_REACH_SOURCE;
+	if (info->nic && info->nic->link_attr && info->nic->link_attr->state == FI_LINK_DOWN)
+		return RT_REACH_DOWN;
+	if (ip->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&ip->v6.sin6_addr))
+		return RT_REACH_LINK_LOCAL;
+	if (ip->any.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&ip->v6.sin6_addr))
+		return RT_REACH_LOOPBACK_V6;
+	if (ip->any.sa_family == AF_INET &&
+	    ntohl(ip->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
+		return RT_REACH_LOOPBACK;
+	if (is_for_containers(info->domain_attr->name))
+		return RT_REACH_CONTAINERS;
+	return ip->any.sa_family == AF_INET6 ? RT_REACH_ROUTED_V6 : RT_REACH_ROUTED;
 }
 
-int rt_discover(const struct rt_rail_name *name, const struct rt_address *source,
-		struct fi_info **info)
+/* Returns false if the entry cannot be this rail. */
+static bool describe(struct fi_info *entry, const struct rt_rail_name *name,
+		     const union rt_sockaddr *source, struct rt_candidate *candidate)
 {
-	struct fi_info *entries, *best = NULL;
-	int ret = list_entries(name->provider, &entries);
-	int best_score = 0;
+	bool is_ip = entry->addr_format == FI_SOCKADDR_IN || entry->addr_format == FI_SOCKADDR_IN6;
+
+	*candidate =
+		(struct rt_candidate){.info = entry, .is_hardware = !is_software(name->provider)};
+	if (strcasecmp(entry->fabric_attr->prov_name, name->provider) != 0 ||
+	    (name->domain[0] && strcasecmp(entry->domain_attr->name, name->domain) != 0) ||
+	    entry->ep_attr->protocol == FI_PROTO_RDMA_CM_IB_XRC ||
+	    entry->ep_attr->max_msg_size < RT_FRAME_MAX + sizeof(uint64_t) ||
+	    (is_ip ? !entry->src_addr : entry->ep_attr->type == FI_EP_MSG))
+		return false;
+	if (is_ip)
+		memcpy(&candidate->ip, entry->src_addr,
+		       rt_min(entry->src_addrlen, sizeof(candidate->ip)));
+	if (entry->nic && entry->nic->link_attr)
+		candidate->speed = entry->nic->link_attr->speed;
+	candidate->has_atomics = candidate->is_hardware && (entry->caps & FI_ATOMIC) &&
+				 !emulates_atomics(name->provider);
+	candidate->reach = reach_of(candidate, source);
+	return !is_ip || !source->any.sa_family ||
+	       source->any.sa_family == candidate->ip.any.sa_family;
+}
+
+/* A domain has an entry for each of its addresses, and only the best is kept. */
+static int keep(struct rt_plan *plan, size_t first, struct rt_candidate candidate)
+{
+	struct rt_candidate *place = &plan->candidates[first],
+			    *end = &plan->candidates[plan->count];
+
+	while (place < end &&
+	       strcmp(place->info->domain_attr->name, candidate.info->domain_attr->name) != 0)
+		place++;
+	if (place < end ? place->reach >= candidate.reach : plan->count == RT_CANDIDATES_MAX)
+		return 0;
+	candidate.info = fi_dupinfo(candidate.info);
+	if (!candidate.info)
+		return -FI_ENOMEM;
+	if (place < end)
+		fi_freeinfo(place->info);
+	else
+		plan->count++;
+	*place = candidate;
+	return 0;
+}
+
+int rt_discover(const struct rt_rail_name *name, const struct rt_plan_request *request,
+		struct rt_plan *plan)
+{
+	size_t first = plan->count;
+	struct fi_info *entries;
+	int ret = list_entries(name, &entries);
 
 	if (ret)
-		return ret;
-	for (struct fi_info *entry = entries; entry; entry = entry->next) {
-		int entry_score = score(entry, name, source);
+		return ret == -FI_ENOMEM ? ret : 0;
+	for (struct fi_info *entry = entries; entry && !ret; entry = entry->next) {
+		struct rt_candidate candidate;
 
-		if (entry_score > best_score) {
-			best = entry;
-			best_score = entry_score;
-		}
+		if (describe(entry, name, &request->source, &candidate))
+			ret = keep(plan, first, candidate);
 	}
-
-	ret = best ? -FI_ENOMEM : -FI_ENODATA;
-	best = best ? fi_dupinfo(best) : NULL;
 	fi_freeinfo(entries);
-	if (!best)
-		return ret;
-	*info = best;
-	return 0;
+
+	for (struct rt_candidate *one = &plan->candidates[first];
+	     one < &plan->candidates[plan->count]; one++) {
+		one->locality.distance = RT_DISTANCE_UNKNOWN;
+		if (one->reach >= RT_REACH_ROUTED_V6)
+			rt_locality_find(one->info, request->gpu, &one->locality);
+	}
+	return ret;
 }

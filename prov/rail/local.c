@@ -237,7 +237,10 @@ int rt_local_open(const struct rt_address *self, struct rt_rail **rail)
 	if (!local)
 		return -FI_ENOMEM;
 	*local = (struct rt_local){
-		.rail = {.ops = &local_ops, .name = "local", .batch_size = BATCH_SIZE},
+		.rail = {.ops = &local_ops,
+			 .name = "local",
+			 .contact.kind = RT_RAIL_LOCAL,
+			 .batch_size = BATCH_SIZE},
 		.listener = -1,
 		.epoll = -1,
 		.spare_fd = -1,

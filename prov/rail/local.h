@@ -93,7 +93,7 @@ static inline struct rt_local_link *rt_local_link_of(struct rt_link *link)
 	return rt_container(link, struct rt_local_link, link);
 }
 
-int rt_local_connect(struct rt_rail *rail, const struct rt_address *address,
+int rt_local_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
 		     const struct rt_greeting *greeting, struct rt_link **link);
 void rt_local_disconnect(struct rt_link *link);
 size_t rt_local_tend(struct rt_rail *rail);

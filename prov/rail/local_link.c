@@ -113,10 +113,10 @@ static int send_offer(struct rt_local *local, struct rt_local_link *link,
 	return ret;
 }
 
-int rt_local_connect(struct rt_rail *rail, const struct rt_address *address,
+int rt_local_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
 		     const struct rt_greeting *greeting, struct rt_link **result)
 {
-	int socket = rt_socket_connect(address->identity);
+	int socket = rt_socket_connect(contact->name.identity);
 	struct rt_local_link *link;
 	int ret;
 

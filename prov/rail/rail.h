@@ -5,17 +5,21 @@
 #ifndef RT_RAIL_RAIL_H
 #define RT_RAIL_RAIL_H
 
+#include <rdma/fi_domain.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "prov/base/list.h"
 #include "prov/base/settings.h"
 #include "prov/rail/address.h"
+#include "prov/rail/locality.h"
 
 enum {
 	/* Every rail carries frames of this size: 64 KiB of payload and its headers. */
 	RT_FRAME_MAX = 64 * 1024 + 128,
 	RT_RAIL_FDS_MAX = 2,
+	/* With the local rail, and the tcp rails on standby. */
+	RT_RAILS_MAX = 1 + RT_NETWORK_RAILS_MAX + RT_ADDRESS_CONTACTS,
 };
 
 /* What two endpoints tell each other when a link opens. Rails do not look inside. */
@@ -25,11 +29,74 @@ struct rt_greeting {
 
 struct rt_rail;
 
+/* How much a link has been given to carry, and how fast it has carried it. */
+struct rt_link_meter {
+	uint64_t outstanding;
+	uint64_t busy_since;
+	/* Sums over its recent receipts. */
+	uint64_t bytes;
+	uint64_t time;
+	/* Bytes that came the other way, and that the peer has had no receipt for. */
+	uint64_t unreceipted;
+};
+
 struct rt_link {
 	struct rt_rail *rail;
-	/* For the rail's owner. */
+
+	/* The rest is for the rail's owner. */
 	void *peer;
 	struct rt_list peer_node;
+	struct rt_list ended_node;
+	uint8_t purpose;
+	/* The index of the rail at the other end. */
+	uint8_t peer_rail;
+	bool is_up;
+	bool is_standby;
+	bool opened_here;
+	struct rt_link_meter meter;
+};
+
+/* Memory that is registered with a rail. All zeros is none. */
+struct rt_exposure {
+	struct fid_mr *mr;
+	void *descriptor;
+	/* How peers name its first byte. */
+	uint64_t key;
+	uint64_t address;
+};
+
+static inline void rt_exposure_end(struct rt_exposure *exposure)
+{
+	if (exposure->mr)
+		fi_close(&exposure->mr->fid);
+	*exposure = (struct rt_exposure){0};
+}
+
+/* A fetching atomic on one element, whose value is in a word's low bytes. */
+struct rt_rail_atomic {
+	uint64_t address;
+	uint64_t key;
+	unsigned int datatype;
+	unsigned int op;
+	uint64_t operand;
+	uint64_t compare;
+	/* The verbs provider before libfabric 2.2 sends a pointer in place of what it points to. */
+	bool values_as_pointers;
+};
+
+/* An RDMA read or write. It ends when the bytes are in place. */
+struct rt_rail_move {
+	bool reads;
+	void *memory;
+	void *descriptor;
+	size_t length;
+	uint64_t address;
+	uint64_t key;
+};
+
+struct rt_rail_work {
+	/* Called inside poll, disconnect or abandon. After an error, its effect is unknown. */
+	void (*done)(struct rt_rail_work *work, int error, uint64_t fetched);
 };
 
 /* Calls from a rail to its owner, made inside poll and tend. They may send, but not disconnect. */
@@ -48,7 +115,7 @@ struct rt_rail_events {
 
 struct rt_rail_ops {
 	/* Starts a link; `up` or `down` follows. -FI_EHOSTUNREACH means: try another rail. */
-	int (*connect)(struct rt_rail *rail, const struct rt_address *address,
+	int (*connect)(struct rt_rail *rail, const struct rt_rail_contact *contact,
 		       const struct rt_greeting *greeting, struct rt_link **link);
 	void (*disconnect)(struct rt_link *link);
 
@@ -66,6 +133,19 @@ struct rt_rail_ops {
 
 	/* The owner has disconnected its links. */
 	void (*close)(struct rt_rail *rail);
+
+	/* Only network rails have the rest. Work is refused with -FI_EAGAIN while a link is full.
+	 */
+	int (*expose)(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+		      struct rt_exposure *exposure);
+	/* What the core provider claims, which is not to be believed. */
+	bool (*has_atomic)(struct rt_rail *rail, unsigned int datatype, unsigned int op);
+	int (*atomic)(struct rt_link *link, const struct rt_rail_atomic *atomic,
+		      struct rt_rail_work *work);
+	int (*move)(struct rt_link *link, const struct rt_rail_move *move,
+		    struct rt_rail_work *work);
+	/* Ends the work that outlives its link. Only disconnect and close may follow. */
+	void (*abandon)(struct rt_rail *rail);
 };
 
 struct rt_rail_stats {
@@ -73,6 +153,7 @@ struct rt_rail_stats {
 	uint64_t bytes_sent;
 	uint64_t frames_received;
 	uint64_t bytes_received;
+	uint64_t bytes_moved;
 };
 
 struct rt_rail {
@@ -83,6 +164,13 @@ struct rt_rail {
 	int fds[RT_RAIL_FDS_MAX];
 	size_t fd_count;
 	size_t link_count;
+	struct rt_rail_contact contact;
+	struct rt_locality locality;
+	/* Bits a second, or 0 if unknown. */
+	uint64_t speed;
+	bool is_hardware;
+	/* The most bytes in one move, or 0 if it has no RDMA. */
+	size_t move_limit;
 	/* Bytes of small operations worth gathering into a frame before it leaves. */
 	size_t batch_size;
 	/* An empty poll costs a system call. */
@@ -91,15 +179,13 @@ struct rt_rail {
 	bool sending_disarms;
 
 	/* For the owner. */
+	uint8_t index;
+	const struct rt_candidate *candidate;
 	uint64_t empty_polls;
 	struct rt_rail_stats stats;
 };
 
 /* Listens for this node's endpoints under the identity of `self`. */
 int rt_local_open(const struct rt_address *self, struct rt_rail **rail);
-
-/* Listens through a core provider's connected endpoints, and puts the contact in `self`. */
-int rt_connected_open(const struct rt_rail_name *name, struct rt_address *self,
-		      struct rt_rail **rail);
 
 #endif

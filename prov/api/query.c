@@ -1,0 +1,280 @@
+/* fi_ext_ratchet.h. Each query first finds out about the target, and all then answer alike. */
+#include <arpa/inet.h>
+#include <rdma/fi_ext_ratchet.h>
+#include <stdio.h>
+
+#include "prov/api/hmem.h"
+#include "prov/api/limits.h"
+#include "prov/api/pairs.h"
+#include "prov/base/log.h"
+#include "prov/proto/direct.h"
+#include "prov/proto/keys.h"
+#include "prov/proto/progress.h"
+
+#define PRINT(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
+
+/* The size that the first release gave a structure, which ended with this field. */
+#define FIRST_SIZE(type, field) (offsetof(struct type, field) + sizeof(((struct type *)0)->field))
+
+struct target {
+	enum fi_ratchet_actor actor;
+	/* The NIC's device, or the GPU's ordinal and datatypes. */
+	const char *nic;
+	int gpu;
+	uint32_t gpu_datatypes;
+	bool nic_is_native;
+	bool is_passive;
+	uint64_t orders;
+};
+
+static int check(struct rt_pairs pairs, const struct fi_ratchet_question *question,
+		 const struct fi_ratchet_answer *answer)
+{
+	enum rt_call call;
+
+	if (question->size < FIRST_SIZE(fi_ratchet_question, count) ||
+	    answer->size < FIRST_SIZE(fi_ratchet_answer, actor_name) || !question->count)
+		return -FI_EINVAL;
+	if (!rt_call_of(question->flags, &call))
+		return -FI_EBADFLAGS;
+	return rt_pair_offered(pairs, call, question->datatype, question->op) ? 0 : -FI_EOPNOTSUPP;
+}
+
+static int give(const struct target *target, const struct fi_ratchet_question *question,
+		struct fi_ratchet_answer *given)
+{
+	struct fi_ratchet_answer answer = {
+		.size = given->size,
+		.actor = target->actor,
+		.properties = target->is_passive ? FI_RATCHET_PASSIVE_TARGET : 0,
+		.msg_order = target->orders,
+	};
+	bool is_native = target->nic_is_native;
+
+	if (target->actor == FI_RATCHET_ACTOR_GPU) {
+		if (!(target->gpu_datatypes & (1U << question->datatype)))
+			return -FI_EOPNOTSUPP;
+		is_native = rt_gpu_is_native(question->datatype, question->op);
+		answer.properties |= FI_RATCHET_DEVICE_COHERENT;
+		PRINT(answer.actor_name, "cuda-%d", target->gpu);
+	} else if (target->actor == FI_RATCHET_ACTOR_NIC) {
+		PRINT(answer.actor_name, RT_NIC_PREFIX "%s", target->nic);
+	} else {
+		if (question->count == 1 &&
+		    rt_datatypes[question->datatype].size <= sizeof(uint64_t))
+			answer.properties |= FI_RATCHET_HOST_COHERENT;
+		PRINT(answer.actor_name, RT_DOMAIN_NAME);
+	}
+	answer.method = target->actor == FI_RATCHET_ACTOR_CPU ? FI_RATCHET_METHOD_SOFTWARE
+			: is_native			      ? FI_RATCHET_METHOD_NATIVE
+							      : FI_RATCHET_METHOD_EMULATED;
+	memcpy(given, &answer, rt_min(given->size, sizeof(answer)));
+	return 0;
+}
+
+/* `gpu` is NULL for host memory. */
+static int ask_domain(const struct rt_domain *domain, const struct rt_gpu_device *gpu, int ordinal,
+		      const struct fi_ratchet_question *question, struct fi_ratchet_answer *answer)
+{
+	const struct rt_nic *nic = domain->nic ? rt_nic_test(domain->nic) : NULL;
+	struct target target = {.actor = FI_RATCHET_ACTOR_CPU,
+				.is_passive = domain->automatic_progress,
+				.orders = RT_ORDERS_ALWAYS};
+	int ret = check(rt_pairs_choose(domain, false), question, answer);
+
+	if (ret)
+		return ret;
+	if (gpu) {
+		target.actor = FI_RATCHET_ACTOR_GPU;
+		target.gpu = ordinal;
+		target.gpu_datatypes = gpu->datatypes;
+	} else if (nic && (nic->datatypes & (1U << question->datatype))) {
+		target.actor = FI_RATCHET_ACTOR_NIC;
+		target.nic = nic->name;
+		target.nic_is_native =
+			rt_nic_is_native(nic->native_ops, question->datatype, question->op);
+		target.is_passive = true;
+	}
+	return give(&target, question, answer);
+}
+
+static int query_memory(struct fid_domain *fid, enum fi_hmem_iface iface, int device,
+			const struct fi_ratchet_question *question,
+			struct fi_ratchet_answer *answer)
+{
+	const struct rt_domain *domain = rt_object(domain, fid);
+	struct rt_gpu_device gpu;
+
+	if (iface == FI_HMEM_SYSTEM)
+		return ask_domain(domain, NULL, 0, question, answer);
+	if (iface != FI_HMEM_CUDA || !domain->gpu_driver ||
+	    domain->gpu_driver->describe(device, &gpu))
+		return -FI_ENODEV;
+	return ask_domain(domain, &gpu, device, question, answer);
+}
+
+static int query_region(struct fid_mr *fid, const struct fi_ratchet_question *question,
+			struct fi_ratchet_answer *answer)
+{
+	const struct rt_mr *mr = rt_object(mr, fid);
+	const struct rt_gpu *gpu;
+
+	if (!mr->region.place)
+		return ask_domain(mr->domain, NULL, 0, question, answer);
+	gpu = mr->domain->regions.gpus.contexts[mr->region.place - 1];
+	return ask_domain(mr->domain, &gpu->device, gpu->context.device, question, answer);
+}
+
+static int describe_peer(struct rt_peer *peer, uint64_t key,
+			 const struct fi_ratchet_question *question, struct target *target)
+{
+	struct rt_region_facts facts = {.kind = RT_REGION_NIC};
+	enum rt_path path;
+
+	if (peer->state > RT_PEER_UP)
+		return peer->error;
+	if (peer->state != RT_PEER_UP || (peer->nic_datatypes && !peer->has_listed))
+		return -FI_EAGAIN;
+	path = rt_direct_path(peer, question->datatype);
+	if (path == RT_PATH_UNKNOWN)
+		return -FI_EAGAIN;
+
+	/* A peer from before these queries has only host memory. */
+	if (key != FI_KEY_NOTAVAIL && (peer->features & RT_FEATURE_ROUTES)) {
+		const struct rt_region_facts *known = rt_keys_look_up(peer, key);
+
+		if (!known || known->kind == RT_REGION_NONE)
+			return known ? -FI_EKEYREJECTED : -FI_EAGAIN;
+		facts = *known;
+	}
+	target->is_passive = peer->hello_flags & RT_HELLO_AUTOMATIC;
+	if (facts.kind == RT_REGION_GPU) {
+		target->actor = FI_RATCHET_ACTOR_GPU;
+		target->gpu = facts.gpu;
+		target->gpu_datatypes = facts.gpu_datatypes;
+	} else if (peer->nic_datatypes & (1U << question->datatype)) {
+		if (!peer->direct)
+			return -FI_ENOMEM;
+		target->actor = FI_RATCHET_ACTOR_NIC;
+		target->nic = peer->direct->name;
+		target->nic_is_native =
+			rt_direct_is_native(peer->direct, path, question->datatype, question->op);
+		target->is_passive |= path == RT_PATH_NIC && facts.kind == RT_REGION_NIC;
+	}
+	return 0;
+}
+
+static int query_peer(struct fid_ep *ep, fi_addr_t address, uint64_t key,
+		      const struct fi_ratchet_question *question, struct fi_ratchet_answer *answer)
+{
+	struct rt_engine *engine = &rt_object(endpoint, ep)->engine;
+	struct target target = {.actor = FI_RATCHET_ACTOR_CPU,
+				.orders = RT_ORDERS_ALWAYS |
+					  (engine->options.one_lane ? RT_ORDERS_ON_REQUEST : 0)};
+	int ret = check(rt_object(endpoint, ep)->pairs, question, answer);
+	struct rt_peer *peer;
+
+	if (ret)
+		return ret;
+	rt_lock(&engine->lock);
+	ret = engine->started ? rt_peer_at(engine, address, &peer) : -FI_EOPBADSTATE;
+	if (!ret)
+		ret = describe_peer(peer, key, question, &target);
+	if (!ret)
+		ret = give(&target, question, answer);
+	if (ret == -FI_EAGAIN)
+		rt_progress_locked(engine);
+	rt_unlock(&engine->lock);
+	return ret;
+}
+
+static void describe_rail(const struct rt_candidate *one, struct fi_ratchet_rail *rail)
+{
+	static const char *const distances[] = {
+		[RT_DISTANCE_SAME_SWITCH] = "same PCI switch",
+		[RT_DISTANCE_SAME_NODE] = "same NUMA node",
+		[RT_DISTANCE_SAME_PACKAGE] = "same package",
+		[RT_DISTANCE_FAR] = "another package",
+		[RT_DISTANCE_UNKNOWN] = "unknown",
+	};
+	static const enum fi_ratchet_role roles[] = {[RT_ROLE_UNUSED] = FI_RATCHET_ROLE_UNUSED,
+						     [RT_ROLE_STANDBY] = FI_RATCHET_ROLE_STANDBY,
+						     [RT_ROLE_ACTIVE] = FI_RATCHET_ROLE_ACTIVE};
+	const struct fi_info *info = one->info;
+	const union rt_sockaddr *ip = &one->ip;
+
+	PRINT(rail->name, "%s%s:%s", info->fabric_attr->prov_name,
+	      info->ep_attr->type == FI_EP_RDM && !one->is_hardware ? "/rdm" : "",
+	      info->domain_attr->name);
+	rail->role = roles[one->role];
+	rail->numa_node = one->locality.home ? one->locality.numa_node : -1;
+	rail->speed = one->speed;
+	if (ip->any.sa_family)
+		inet_ntop(ip->any.sa_family,
+			  ip->any.sa_family == AF_INET ? (const void *)&ip->v4.sin_addr
+						       : &ip->v6.sin6_addr,
+			  rail->address, sizeof(rail->address));
+	PRINT(rail->bus_id, "%s", one->locality.bus_id);
+	PRINT(rail->distance, "%s", distances[one->locality.distance]);
+	PRINT(rail->reason, "%s", one->reason);
+	if (one->has_atomics)
+		PRINT(rail->self_test, "%s", rt_nic_test(one)->verdict);
+}
+
+static int query_rail(struct fid_domain *fid, size_t index, struct fi_ratchet_rail *given)
+{
+	const struct rt_plan *plan = rt_object(domain, fid)->plan;
+	struct fi_ratchet_rail rail = {.size = given->size};
+
+	if (given->size < FIRST_SIZE(fi_ratchet_rail, self_test))
+		return -FI_EINVAL;
+	if (index >= plan->local + plan->count)
+		return -FI_ENODATA;
+	if (index < plan->local)
+		rail = (struct fi_ratchet_rail){.size = given->size,
+						.name = "local",
+						.role = FI_RATCHET_ROLE_ACTIVE,
+						.numa_node = -1,
+						.reason = "it reaches this node's processes"};
+	else
+		describe_rail(&plan->candidates[index - plan->local], &rail);
+	memcpy(given, &rail, rt_min(given->size, sizeof(rail)));
+	return 0;
+}
+
+static int explain_route(const struct fi_info *hints, char *text, size_t size)
+{
+	const char *named = hints && hints->domain_attr ? hints->domain_attr->name : NULL;
+	struct rt_settings settings;
+	struct rt_route route;
+	struct rt_plan *plan;
+	int ret = rt_settings_read(&settings);
+
+	if (!ret)
+		ret = rt_route_plan(&settings, named, hints && (hints->caps & FI_HMEM), NULL,
+				    &plan);
+	if (ret)
+		return ret;
+	rt_route_choose(plan, &settings, hints, &route);
+	rt_plan_free(plan);
+	return snprintf(text, size, "%s", route.reason);
+}
+
+int rt_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context)
+{
+	static struct fi_ratchet_query_ops query_ops = {
+		.size = sizeof(query_ops),
+		.memory = query_memory,
+		.region = query_region,
+		.peer = query_peer,
+		.rail = query_rail,
+		.explain_route = explain_route,
+	};
+
+	if (strcmp(name, FI_RATCHET_QUERY_OPS) != 0)
+		return -FI_ENOSYS;
+	if (flags)
+		return -FI_EBADFLAGS;
+	*ops = &query_ops;
+	return 0;
+}

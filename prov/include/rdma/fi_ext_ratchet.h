@@ -1,0 +1,128 @@
+/*
+ * Ratchet's extensions to libfabric: who performs an atomic, and whether that is safe for you.
+ *
+ *	struct fi_ratchet_query_ops *query;
+ *
+ *	if (fi_open_ops(&domain->fid, FI_RATCHET_QUERY_OPS, 0, (void **)&query, NULL))
+ *		... it is another provider ...
+ *
+ * Every structure starts with `size`. Set it to the structure's sizeof, also in those that the
+ * provider fills. Later releases only append fields, and read and write no more than `size` bytes.
+ */
+#ifndef FI_EXT_RATCHET_H
+#define FI_EXT_RATCHET_H
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FI_RATCHET_QUERY_OPS "fi_ratchet_query_ops"
+
+#define FI_RATCHET_NAME_SIZE 80
+#define FI_RATCHET_TEXT_SIZE 256
+
+enum fi_ratchet_actor {
+	FI_RATCHET_ACTOR_CPU = 1,
+	FI_RATCHET_ACTOR_NIC,
+	FI_RATCHET_ACTOR_GPU
+};
+
+enum fi_ratchet_method {
+	/* The target's processor does it. */
+	FI_RATCHET_METHOD_SOFTWARE = 1,
+	/* The NIC or GPU does it in one step for each element. */
+	FI_RATCHET_METHOD_NATIVE,
+	/* It is a loop of the NIC's or GPU's compare-and-swap. */
+	FI_RATCHET_METHOD_EMULATED
+};
+
+/* On aligned elements, it is atomic against the target's own C11 atomics. */
+#define FI_RATCHET_HOST_COHERENT (1ULL << 0)
+/* It is atomic against the atomics of kernels on the GPU that has the memory. */
+#define FI_RATCHET_DEVICE_COHERENT (1ULL << 1)
+/* It completes while the target makes no call. So it can also race the target's plain stores. */
+#define FI_RATCHET_PASSIVE_TARGET (1ULL << 2)
+
+struct fi_ratchet_question {
+	size_t size;
+	enum fi_datatype datatype;
+	enum fi_op op;
+	/* 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC, as for fi_query_atomic. */
+	uint64_t flags;
+	/* Elements in one call. */
+	size_t count;
+};
+
+struct fi_ratchet_answer {
+	size_t size;
+	enum fi_ratchet_actor actor;
+	enum fi_ratchet_method method;
+	/* FI_RATCHET_HOST_COHERENT and the others. */
+	uint64_t properties;
+	/* The FI_ORDER_* bits that are kept, at any size. */
+	uint64_t msg_order;
+	/* "cpu", "nic-DEVICE" or "cuda-ORDINAL", on the target's node. */
+	char actor_name[FI_RATCHET_NAME_SIZE];
+};
+
+enum fi_ratchet_role {
+	FI_RATCHET_ROLE_UNUSED,
+	/* It carries traffic only to peers that no active rail reaches. */
+	FI_RATCHET_ROLE_STANDBY,
+	FI_RATCHET_ROLE_ACTIVE
+};
+
+/* An interface that the domain considered. The strings are for people. */
+struct fi_ratchet_rail {
+	size_t size;
+	/* As FI_RATCHET_RAILS takes it. */
+	char name[FI_RATCHET_NAME_SIZE];
+	enum fi_ratchet_role role;
+	/* -1 if unknown. */
+	int numa_node;
+	/* Bits a second, or 0 if unknown. */
+	uint64_t speed;
+	/* Empty if it has none. */
+	char address[FI_RATCHET_NAME_SIZE];
+	char bus_id[FI_RATCHET_NAME_SIZE];
+	/* From the process's GPU if the domain has FI_HMEM, and otherwise from its processors. */
+	char distance[FI_RATCHET_NAME_SIZE];
+	char reason[FI_RATCHET_TEXT_SIZE];
+	/* What its self-test found. Empty if it has no atomics to test. */
+	char self_test[FI_RATCHET_TEXT_SIZE];
+};
+
+/*
+ * The queries return 0, -FI_EOPNOTSUPP if that memory has no such atomic, -FI_EBADFLAGS, or
+ * -FI_EINVAL for a size that is too small or a count of 0. The table lasts as long as the process.
+ */
+struct fi_ratchet_query_ops {
+	size_t size;
+
+	/* For memory that is yet to be registered. -FI_ENODEV if there is no such device. */
+	int (*memory)(struct fid_domain *domain, enum fi_hmem_iface iface, int device,
+		      const struct fi_ratchet_question *question, struct fi_ratchet_answer *answer);
+	int (*region)(struct fid_mr *mr, const struct fi_ratchet_question *question,
+		      struct fi_ratchet_answer *answer);
+	/*
+	 * For calls from this endpoint to a peer's region, or to its host memory if the key is
+	 * FI_KEY_NOTAVAIL. It makes progress, and returns -FI_EAGAIN until the peer has been heard
+	 * from, which needs no call there. -FI_EKEYREJECTED if the peer has no such region.
+	 */
+	int (*peer)(struct fid_ep *ep, fi_addr_t peer, uint64_t key,
+		    const struct fi_ratchet_question *question, struct fi_ratchet_answer *answer);
+
+	/* Those in use come first. -FI_ENODATA past the last. It runs a NIC's self-test. */
+	int (*rail)(struct fid_domain *domain, size_t index, struct fi_ratchet_rail *rail);
+	/* Writes, as snprintf does, why an application with these hints gets its domain. */
+	int (*explain_route)(const struct fi_info *hints, char *text, size_t size);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

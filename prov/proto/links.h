@@ -1,0 +1,25 @@
+/* Which links carry a peer's frames: the first contact, and then one for each pair of rails. */
+#ifndef RT_PROTO_LINKS_H
+#define RT_PROTO_LINKS_H
+
+#include "prov/proto/peer.h"
+
+/* Makes a peer, and starts to connect to it. */
+int rt_links_connect(struct rt_engine *engine, const struct rt_address *address,
+		     struct rt_peer **peer);
+
+/* Tries another contact of each peer whose first has been silent for a while. */
+void rt_links_tend(struct rt_engine *engine);
+
+/* Events of a link for frames. */
+void rt_links_up(struct rt_peer *peer);
+void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error);
+
+/* Returns false if the record breaks the protocol. */
+bool rt_links_take_list(struct rt_peer *peer, const struct rt_record *record);
+
+/* Returns the rail likeliest to reach the contact, among those in the mask, or NULL. */
+struct rt_rail *rt_links_rail_for(const struct rt_engine *engine,
+				  const struct rt_rail_contact *contact, uint32_t mask);
+
+#endif

@@ -1,0 +1,82 @@
+/* Links over a core provider's one connectionless endpoint. Each is only a pair of tokens. */
+#include "prov/rail/core.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+#include <string.h>
+
+#include "prov/base/number.h"
+
+int rt_connectionless_listen(struct rt_core *core, const union rt_sockaddr *source)
+{
+	struct fi_av_attr av_attr = {.type = FI_AV_TABLE};
+	struct rt_rail_contact *contact = &core->rail.contact;
+	size_t size = sizeof(contact->name);
+	int ret = fi_av_open(core->domain, &av_attr, &core->av, NULL);
+
+	if (source)
+		memcpy(core->info->src_addr, source,
+		       rt_min(core->info->src_addrlen, sizeof(*source)));
+	if (!ret)
+		ret = fi_endpoint(core->domain, core->info, &core->receiver, NULL);
+	if (!ret)
+		ret = fi_ep_bind(core->receiver, &core->av->fid, 0);
+	if (!ret)
+		ret = fi_ep_bind(core->receiver, &core->cq->fid, FI_TRANSMIT | FI_RECV);
+	if (!ret)
+		ret = fi_enable(core->receiver);
+	contact->kind = RT_RAIL_CONNECTIONLESS;
+	return ret ? ret : fi_getname(&core->receiver->fid, &contact->name, &size);
+}
+
+/* A name stays in the address vector, since other links may have it too. */
+static int link_to(struct rt_core *core, const struct rt_rail_contact *contact,
+		   enum rt_core_state state, struct rt_core_link **result)
+{
+	struct rt_core_link *link;
+	fi_addr_t address;
+
+	if (fi_av_insert(core->av, &contact->name, 1, &address, 0, NULL) != 1)
+		return -FI_EHOSTUNREACH;
+	link = rt_core_link_new(core, state);
+	if (!link)
+		return -FI_ENOMEM;
+	link->ep = core->receiver;
+	link->address = address;
+	rt_core_await_greeting(link, state);
+	*result = link;
+	return 0;
+}
+
+int rt_connectionless_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
+			      const struct rt_greeting *greeting, struct rt_link **result)
+{
+	struct rt_core *core = rt_core_of(rail);
+	struct rt_core_link *link;
+	int ret = link_to(core, contact, RT_CORE_AWAITING_ANSWER, &link);
+
+	if (ret)
+		return ret;
+	link->greeting = *greeting;
+	link->packet = rt_core_packet_get(core);
+	if (!link->packet) {
+		rt_core_disconnect(&link->link);
+		return -FI_ENOMEM;
+	}
+	rt_core_send_greeting(link);
+	*result = &link->link;
+	return 0;
+}
+
+void rt_connectionless_answer(struct rt_core *core, const void *message, size_t size)
+{
+	struct rt_rail_contact contact;
+	struct rt_core_link *link;
+
+	if (size < sizeof(struct rt_core_greeting) + sizeof(contact))
+		return;
+	memcpy(&contact, (const char *)message + sizeof(struct rt_core_greeting), sizeof(contact));
+	if (rt_contact_nearness(&core->rail.contact, &contact) &&
+	    !link_to(core, &contact, RT_CORE_AWAITING_OFFER, &link))
+		rt_core_take_greeting(link, message, size);
+}
