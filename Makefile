@@ -15,8 +15,9 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iprov/include $(FABRIC_CFLAGS) $(HWLOC
 COMPILE = $(CC) $(LANGUAGE) -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
 
-# Integers wrap, and no instruction set may round a product differently from the others.
-KERNEL_FLAGS := -O3 -fwrapv -ffp-contract=off -fno-trapping-math
+# Integers wrap, and no instruction set may round a product differently from the others. gcc 12's
+# straight-line vectoriser fuses a complex product whatever -ffp-contract says.
+KERNEL_FLAGS := -O3 -fwrapv -ffp-contract=off -fno-trapping-math -fno-tree-slp-vectorize
 KERNEL_SETS := portable
 ifneq ($(filter x86_64-%,$(MACHINE)),)
 LANGUAGE += -mcx16 -mprfchw
@@ -45,7 +46,7 @@ PROVIDER := $(BUILD)/lib/libratchet-fi.so
 UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c) $(call with_backend,util/gpu)) \
 	$(call ptx,util/gpu/racer.cu,oldest)
 CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c))
-COMMANDS := $(BUILD)/bin/fi_ratchet_bench $(BUILD)/bin/fi_ratchet_check
+COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info)
 
 # The checker for MPI stacks is built only where there is an MPI compiler.
 MPICC ?= mpicc
@@ -67,6 +68,7 @@ $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 
 $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
 $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONSISTENCY_OBJECTS)
+$(BUILD)/bin/fi_ratchet_info: $(call objects,$(wildcard util/info/*.c))
 
 $(COMMANDS): $(UTIL_OBJECTS)
 	@mkdir -p $(@D)

@@ -1,9 +1,11 @@
-# The test programs. Each source file in unit/ and functional/ is one.
+# The test programs. Each source file in unit/, functional/ and nic/ is one.
 
 TEST_COMMON := $(call objects,$(wildcard fabtests/common/*.c)) $(UTIL_OBJECTS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/unit/*.c))
-FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/functional/*.c))
+FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/functional/*.c fabtests/nic/*.c))
 FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
+MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
+LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so
 HISTORY_BENCH := $(BUILD)/fabtests/bench/history
 
 ifneq ($(CUDA_RELEASE),)
@@ -14,7 +16,7 @@ endif
 
 .PHONY: tests gpu-tests check
 
-tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(HISTORY_BENCH) gpu-tests
+tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(HISTORY_BENCH) gpu-tests
 
 gpu-tests: all $(GPU_TESTS)
 
@@ -30,9 +32,16 @@ $(FUNCTIONAL_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm -ldl
 
-$(FAULTY): $(call objects,$(wildcard fabtests/mock/*.c) util/common/reference.c)
+$(FAULTY): $(call objects,$(wildcard fabtests/mock/*.c))
+$(MOCK_NIC): $(call objects,$(wildcard fabtests/mock/nic/*.c) util/common/fatal.c)
+
+$(FAULTY) $(MOCK_NIC): $(call objects,util/common/reference.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ $(FABRIC_LIBS) -lm
+
+$(LOSSLESS): $(call objects,fabtests/mock/verbs/lossless.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -o $@ $^ -ldl
 
 # They are linked against the stand-in, and run with whichever libcuda.so.1 is found first.
 $(GPU_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(GPU_RIG)) $(TEST_COMMON) \

@@ -35,6 +35,7 @@ static void find_info(struct node *node, const struct node_options *options)
 		      FI_MULTI_RECV | FI_FENCE;
 	if (options->hmem)
 		station_ask_for_hmem(hints);
+	hints->domain_attr->name = options->domain ? strdup(options->domain) : NULL;
 	hints->tx_attr->op_flags = options->transmit_flags;
 	hints->tx_attr->msg_order = options->orders;
 	hints->tx_attr->size = options->transmit_depth;
@@ -56,9 +57,8 @@ static struct fid_cntr *bind_counter(struct node *node, uint64_t flags)
 	return counter;
 }
 
-struct node *node_open(const struct node_options *given)
+static struct node *open_node(struct node_options options)
 {
-	struct node_options options = given ? *given : (struct node_options){0};
 	struct fi_av_attr av_attr = {.type = options.av_type};
 	struct fi_cq_attr cq_attr = {
 		.format = options.cq_format ? options.cq_format : FI_CQ_FORMAT_TAGGED,
@@ -68,6 +68,7 @@ struct node *node_open(const struct node_options *given)
 
 	assert_true(node_count++ < NODES_MAX);
 	find_info(node, &options);
+	node->has_stats = options.stats;
 	node->is_guest = options.host_node;
 	if (node->is_guest) {
 		node->fabric = options.host_node->fabric;
@@ -91,6 +92,39 @@ struct node *node_open(const struct node_options *given)
 	return node;
 }
 
+/* Returns what restore_setting needs. A NULL value changes nothing. */
+static char *override_setting(const char *name, const char *value)
+{
+	const char *old = getenv(name);
+	char *saved = strdup(old ? old : "");
+
+	if (value)
+		setenv(name, value, 1);
+	return saved;
+}
+
+static void restore_setting(const char *name, const char *value, char *saved)
+{
+	if (value && *saved)
+		setenv(name, saved, 1);
+	else if (value)
+		unsetenv(name);
+	free(saved);
+}
+
+struct node *node_open(const struct node_options *given)
+{
+	struct node_options options = given ? *given : (struct node_options){0};
+	const char *stats = options.stats ? "1" : NULL;
+	char *saved_rails = override_setting("FI_RATCHET_RAILS", options.rails);
+	char *saved_stats = override_setting("FI_RATCHET_STATS", stats);
+	struct node *node = open_node(options);
+
+	restore_setting("FI_RATCHET_STATS", stats, saved_stats);
+	restore_setting("FI_RATCHET_RAILS", options.rails, saved_rails);
+	return node;
+}
+
 #define CLOSE(object) \
 	do { \
 		if (object) \
@@ -103,6 +137,28 @@ void node_close_endpoint(struct node *node)
 	CLOSE(node->ep);
 }
 
+const char *node_close_with_stats(struct node *node)
+{
+	capture_begin();
+	node_close_endpoint(node);
+	return capture_end();
+}
+
+uint64_t stat_of(const char *line, const char *key)
+{
+	char pattern[64];
+	uint64_t sum = 0;
+	int length = snprintf(pattern, sizeof(pattern), "%s=", key);
+
+	if (!strstr(line, pattern))
+		give_up("expected %s in \"%s\"", key, line);
+	while ((line = strstr(line, pattern))) {
+		line += length;
+		sum += strtoull(line, NULL, 10);
+	}
+	return sum;
+}
+
 void node_close_last_region(struct node *node)
 {
 	node->region_count--;
@@ -111,6 +167,8 @@ void node_close_last_region(struct node *node)
 
 static void node_close(struct node *node)
 {
+	if (node->has_stats)
+		node_close_with_stats(node);
 	CLOSE(node->ep);
 	for (size_t i = 0; i < node->region_count; i++)
 		CLOSE(node->regions[i]);
@@ -309,6 +367,17 @@ uint64_t fetch_add(struct node *node, fi_addr_t peer, uint64_t address, uint64_t
 			     FI_UINT64, FI_SUM, &fetched));
 	assert_ptr_equal(await_completion(node).op_context, &fetched);
 	return fetched;
+}
+
+const struct fi_ratchet_question one_fetch_add = {sizeof(one_fetch_add), FI_UINT64, FI_SUM,
+						  FI_FETCH_ATOMIC, 1};
+
+struct fi_ratchet_query_ops *query_of(struct node *node)
+{
+	struct fi_ratchet_query_ops *query = NULL;
+
+	assert_ok(fi_open_ops(&node->domain->fid, FI_RATCHET_QUERY_OPS, 0, (void **)&query, NULL));
+	return query;
 }
 
 static int saved_stderr, capture_file;

@@ -5,6 +5,7 @@
 #ifndef FABTESTS_COMMON_RIG_H
 #define FABTESTS_COMMON_RIG_H
 
+#include <rdma/fi_ext_ratchet.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
@@ -29,6 +30,11 @@ struct node_options {
 	int mr_mode;
 	bool selective;
 	bool hmem;
+	/* Its statistics can be had from node_close_with_stats. */
+	bool stats;
+	/* In place of the runner's FI_RATCHET_RAILS. */
+	const char *rails;
+	const char *domain;
 	/* Another node, whose domain this one uses. */
 	struct node *host_node;
 	/* Where to listen. */
@@ -47,6 +53,7 @@ struct node {
 	struct fid_mr *regions[NODE_REGIONS_MAX];
 	size_t region_count;
 	bool is_guest;
+	bool has_stats;
 	/* Waiting on other nodes does not drive this one. */
 	bool paused;
 };
@@ -60,6 +67,10 @@ struct fi_info *rig_hints(void);
 /* The node lasts until rig_close. Options may be NULL. */
 struct node *node_open(const struct node_options *options);
 void node_close_endpoint(struct node *node);
+/* Closes the endpoint. The line lasts until the next capture. */
+const char *node_close_with_stats(struct node *node);
+/* The sum of the line's values whose keys end like this. There must be one. */
+uint64_t stat_of(const char *line, const char *key);
 void node_close_last_region(struct node *node);
 struct station_name node_name(struct node *node);
 fi_addr_t node_add_name(struct node *node, const struct station_name *name);
@@ -111,6 +122,9 @@ void assert_in_time(int64_t start);
 /* A 64-bit fetch-add from start to completion. */
 uint64_t fetch_add(struct node *node, fi_addr_t peer, uint64_t address, uint64_t key,
 		   uint64_t addend);
+
+extern const struct fi_ratchet_question one_fetch_add;
+struct fi_ratchet_query_ops *query_of(struct node *node);
 
 /* Collects what is written to stderr in between. The text lasts until the next capture. */
 void capture_begin(void);

@@ -92,6 +92,65 @@ static void a_fence_waits_for_a_result_to_reach_the_device(void **state)
 	assert_int_equal(words[1], 77);
 }
 
+static void a_write_follows_a_message_to_the_device_if_that_was_asked_for(void **state)
+{
+	struct node *ordered = node_open(&(struct node_options){.orders = FI_ORDER_WAS});
+	uint64_t *flag = rig_memory(8), key = node_expose(target, flag, 8, REMOTE_ACCESS);
+	struct buffer there = device_buffer(target, 8);
+	fi_addr_t peer = node_add(ordered, target);
+
+	fetch_add(ordered, peer, 0, key, 0);
+	mock_cuda_hold(true);
+	POST(fi_recv(target->ep, there.address, 8, there.descriptor, FI_ADDR_UNSPEC, NULL));
+	POST(fi_inject(ordered->ep, &one, 8, peer));
+	POST(fi_write(ordered->ep, &one, 8, NULL, peer, 0, key, NULL));
+	assert_quiet(ordered);
+	assert_int_equal(*flag, 0);
+
+	mock_cuda_hold(false);
+	await_completion(ordered);
+	assert_int_equal(device_word(there.address), 1);
+}
+
+static void otherwise_messages_do_not_wait_for_the_gpu(void **state)
+{
+	struct buffer remote = connect_to_device(8);
+	uint64_t received = 0;
+
+	mock_cuda_hold(true);
+	post_sum(&remote);
+	POST(fi_inject(origin->ep, &one, 8, to_target));
+	POST(fi_recv(target->ep, &received, 8, NULL, to_origin, NULL));
+	await_completion(target);
+	assert_int_equal(received, 1);
+}
+
+/* Both writes are in one launch, whose threads could make the small one first. */
+static void a_flag_written_after_data_is_seen_after_it(void **state)
+{
+	const size_t size = 256 * KIB;
+	struct buffer remote = connect_to_device(MIB);
+	uint64_t *data = rig_memory(size);
+
+	for (uint64_t round = 1; round <= 40; round++) {
+		int64_t start = clock_now();
+
+		fill_randomly(data, size, round);
+		mock_cuda_hold(true);
+		POST(fi_inject_write(origin->ep, &one, 8, to_target, MIB - 8, remote.key));
+		rig_progress_for(MILLISECOND);
+		POST(fi_write(origin->ep, data, size, NULL, to_target, 0, remote.key, NULL));
+		POST(fi_inject_write(origin->ep, &round, 8, to_target, 2 * size + 1600,
+				     remote.key));
+		rig_progress_for(2 * MILLISECOND);
+		mock_cuda_hold(false);
+		for (; device_word(remote.address + 2 * size + 1600) != round; rig_progress())
+			assert_in_time(start);
+		assert_device_equal(remote.address, data, size);
+		await_completion(origin);
+	}
+}
+
 static void traffic_makes_no_call_that_waits_and_leaks_nothing(void **state)
 {
 	int64_t objects = mock_cuda_objects();
@@ -295,6 +354,9 @@ int main(void)
 		gpu_test(the_reply_leaves_although_the_target_has_stopped_polling),
 		gpu_test(completions_wait_for_local_copies),
 		gpu_test(a_fence_waits_for_a_result_to_reach_the_device),
+		gpu_test(a_write_follows_a_message_to_the_device_if_that_was_asked_for),
+		gpu_test(otherwise_messages_do_not_wait_for_the_gpu),
+		gpu_test(a_flag_written_after_data_is_seen_after_it),
 		bare_gpu_test(traffic_makes_no_call_that_waits_and_leaks_nothing),
 		gpu_test(a_stuck_gpu_gives_back_pressure),
 		gpu_test(a_failure_at_the_target_fails_the_request),

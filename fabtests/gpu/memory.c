@@ -74,27 +74,43 @@ static void only_pairs_that_every_actor_has_are_valid(void **state)
 		-FI_EOPNOTSUPP);
 }
 
+static void assert_not_registered(struct node *node, void *memory, size_t size,
+				  enum fi_hmem_iface iface, const char *cause)
+{
+	struct buffer buffer;
+	int ret;
+
+	capture_begin();
+	ret = try_to_register(node, memory, size, iface, &buffer);
+	assert_non_null(strstr(capture_end(), cause));
+	assert_int_equal(ret, iface == FI_HMEM_ZE ? -FI_ENOSYS : -FI_EINVAL);
+}
+
 static void assert_actor(void *memory, enum fi_hmem_iface iface, bool is_gpu)
 {
+	struct fi_ratchet_answer answer = {.size = sizeof(answer)};
 	struct buffer buffer = {0};
 	struct node *node;
 	const char *line;
 	uint64_t before;
 	fi_addr_t self;
 
-	setenv("FI_RATCHET_STATS", "1", 1);
-	node = node_open(&with_hmem);
-	unsetenv("FI_RATCHET_STATS");
+	node = node_open(&(struct node_options){.hmem = true, .stats = true});
 	self = node_add(node, node);
 	assert_ok(try_to_register(node, memory, 64, iface, &buffer));
 	before = fetch_add(node, self, 8, buffer.key, 5);
 	assert_int_equal(fetch_add(node, self, 8, buffer.key, 0), before + 5);
 
-	capture_begin();
-	node_close_endpoint(node);
-	line = capture_end();
-	assert_non_null(strstr(line, is_gpu ? " atomics_cpu=0 " : " atomics_cpu=2 "));
-	assert_non_null(strstr(line, is_gpu ? " atomics_gpu=2 " : " atomics_gpu=0 "));
+	assert_ok(query_of(node)->region(node->regions[0], &one_fetch_add, &answer));
+	assert_int_equal(answer.actor, is_gpu ? FI_RATCHET_ACTOR_GPU : FI_RATCHET_ACTOR_CPU);
+	POST(query_of(node)->peer(node->ep, self, buffer.key, &one_fetch_add, &answer));
+	assert_string_equal(answer.actor_name, is_gpu ? "cuda-0" : "cpu");
+	assert_int_equal(answer.properties,
+			 is_gpu ? FI_RATCHET_DEVICE_COHERENT : FI_RATCHET_HOST_COHERENT);
+
+	line = node_close_with_stats(node);
+	assert_int_equal(stat_of(line, "atomics_cpu"), is_gpu ? 0 : 2);
+	assert_int_equal(stat_of(line, "atomics_gpu"), is_gpu ? 2 : 0);
 }
 
 static void device_memory_has_the_gpu_however_it_is_registered(void **state)
@@ -129,6 +145,7 @@ static void managed_memory_has_the_gpu(void **state)
 	assert_actor(memory, FI_HMEM_CUDA, true);
 	assert_actor(memory, FI_HMEM_SYSTEM, true);
 	assert_int_equal(memory[1], 110);
+	assert_not_registered(node_open(NULL), memory, 64, FI_HMEM_CUDA, "without FI_HMEM");
 	assert_ok(cuMemFree(address));
 }
 
@@ -145,18 +162,6 @@ static void pinned_and_plain_host_memory_have_the_processor(void **state)
 	assert_actor(rig_memory(64), FI_HMEM_SYSTEM, false);
 }
 
-static void assert_not_registered(struct node *node, void *memory, size_t size,
-				  enum fi_hmem_iface iface, const char *cause)
-{
-	struct buffer buffer;
-	int ret;
-
-	capture_begin();
-	ret = try_to_register(node, memory, size, iface, &buffer);
-	assert_non_null(strstr(capture_end(), cause));
-	assert_int_equal(ret, iface == FI_HMEM_ZE ? -FI_ENOSYS : -FI_EINVAL);
-}
-
 static void wrong_registrations_are_refused_with_their_cause(void **state)
 {
 	uint8_t *memory = device_memory(4 * KIB);
@@ -165,6 +170,7 @@ static void wrong_registrations_are_refused_with_their_cause(void **state)
 	assert_not_registered(target, memory + 1, 4 * KIB, FI_HMEM_CUDA, "past the end");
 	assert_not_registered(target, memory, 64, FI_HMEM_ZE, "neither");
 	assert_not_registered(node_open(NULL), memory, 64, FI_HMEM_CUDA, "without FI_HMEM");
+	assert_not_registered(target, NULL, UINTPTR_MAX, FI_HMEM_SYSTEM, "must be mapped");
 }
 
 static void wrong_local_buffers_are_refused(void **state)
@@ -233,6 +239,7 @@ static void a_domain_outlives_a_reset_of_the_device(void **state)
 		assert_int_equal(fetch_add(origin, to_target, 0, buffer.key, 1), 7);
 		node_close_last_region(target);
 		assert_ok(cuDevicePrimaryCtxReset(0));
+		node_open(&(struct node_options){.hmem = true, .host_node = target});
 	}
 }
 

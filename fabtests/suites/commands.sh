@@ -8,6 +8,12 @@ exports_only_the_entry_point() {
 		[[ $(<"$output") == fi_prov_ini ]]
 }
 
+# The unit tests see only the instruction sets of the processor that they run on.
+never_fuses() {
+	within 60 objdump --disassemble "$build"/obj/atomics/kernels-*.o && ! grep -qE '\sv?fn?m(add|sub|la|ls)' "$output"
+}
+
+check "no kernel fuses a product with a sum" never_fuses
 check "fi_info shows the endpoint" exits_with 0 FI_EP_RDM fi_info -p ratchet -v
 check "fi_info documents the settings" exits_with 0 FI_RATCHET_RAILS fi_info -e
 check "only fi_prov_ini is exported" exports_only_the_entry_point

@@ -4,6 +4,7 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <string.h>
 
 enum {
 	BLOCK_STEPS = 128
@@ -25,13 +26,26 @@ struct block {
 	struct step steps[BLOCK_STEPS];
 };
 
+/*
+ * verbs caches registrations, and a cached key goes on working after its closing, for any range
+ * that was merged with it. This flag is internal to libfabric, and the same from 1.17 to 2.6.
+ */
+static uint64_t flags_for(const struct rt_core *core, uint64_t access)
+{
+	const uint64_t no_cache = UINT64_C(1) << 60;
+	bool is_region = access == (FI_REMOTE_READ | FI_REMOTE_WRITE);
+
+	return is_region && !strcmp(core->rail.contact.provider, "verbs") ? no_cache : 0;
+}
+
 int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
 		   struct rt_exposure *exposure)
 {
 	struct rt_core *core = rt_core_of(rail);
 	int mode = core->info->domain_attr->mr_mode;
 	struct fid_mr *mr;
-	int ret = fi_mr_reg(core->domain, memory, size, access, 0, ++core->next_key, 0, &mr, NULL);
+	int ret = fi_mr_reg(core->domain, memory, size, access, 0, ++core->next_key,
+			    flags_for(core, access), &mr, NULL);
 
 	if (ret)
 		return ret;

@@ -56,6 +56,7 @@ struct options {
 	struct contender contenders[CONTENDERS_MAX];
 	size_t contender_count;
 	const char *source;
+	const char *target_namespace;
 	size_t rounds;
 	int64_t round_time;
 	bool shared_memory;

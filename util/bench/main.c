@@ -44,6 +44,7 @@ static void print_usage(void)
 	     "  -s, --source NODE    the local address to use\n"
 	     "  -D, --device cuda    put the target's memory on a GPU. Then -p " COPY_BACK " is a\n"
 	     "                       baseline that copies out, adds and copies back, with no transport\n"
+	     "      --netns FILE     run the target in this network namespace\n"
 	     "      --shared         put the buffers in a shared mapping\n"
 	     "      --auto-progress  ask for FI_PROGRESS_AUTO\n"
 	     "      --json           print JSON in place of the table\n"
@@ -79,6 +80,7 @@ static void parse(int argc, char **argv, struct options *options, bool chosen[CA
 		{"rounds", required_argument, NULL, 'r'},
 		{"time", required_argument, NULL, 'T'},
 		{"source", required_argument, NULL, 's'},
+		{"netns", required_argument, NULL, 'N'},
 		{"shared", no_argument, NULL, 'S'},
 		{"auto-progress", no_argument, NULL, 'A'},
 		{"json", no_argument, NULL, 'J'},
@@ -108,6 +110,9 @@ static void parse(int argc, char **argv, struct options *options, bool chosen[CA
 			break;
 		case 'D':
 			options->cuda = text_names_cuda(optarg);
+			break;
+		case 'N':
+			options->target_namespace = optarg;
 			break;
 		case 'S':
 			options->shared_memory = true;

@@ -39,7 +39,7 @@ static double addend(size_t index)
 static size_t atomic_call_size(struct worker *worker)
 {
 	enum action action = worker->bench_case->action;
-	struct fid_ep *ep = worker->station.ep;
+	struct fid_ep *ep = worker->ep;
 	size_t count;
 	int ret = action == ACTION_FETCH_ADD
 			  ? fi_fetch_atomicvalid(ep, FI_UINT64, FI_SUM, &count)
@@ -138,25 +138,32 @@ static struct buffer buffer_at(const struct worker *worker, void *place)
 			       worker->device_registration.descriptor};
 }
 
+/* A connected endpoint has no tags, and its only message is the one that ends a round. */
 static void send_tagged(struct worker *worker, void *from, size_t size, uint64_t tag)
 {
 	struct buffer buffer = buffer_at(worker, from);
 
-	POST(worker, fi_tsend(worker->station.ep, buffer.address, size, buffer.descriptor,
-			      worker->peer, tag, slot));
+	if (station_is_connected(&worker->station))
+		POST(worker, fi_send(worker->ep, buffer.address, size, buffer.descriptor, 0, slot));
+	else
+		POST(worker, fi_tsend(worker->ep, buffer.address, size, buffer.descriptor,
+				      worker->peer, tag, slot));
 }
 
 static void receive_tagged(struct worker *worker, void *to, size_t size, uint64_t tag)
 {
 	struct buffer buffer = buffer_at(worker, to);
 
-	POST(worker, fi_trecv(worker->station.ep, buffer.address, size, buffer.descriptor,
-			      FI_ADDR_UNSPEC, tag, 0, slot));
+	if (station_is_connected(&worker->station))
+		POST(worker, fi_recv(worker->ep, buffer.address, size, buffer.descriptor, 0, slot));
+	else
+		POST(worker, fi_trecv(worker->ep, buffer.address, size, buffer.descriptor,
+				      FI_ADDR_UNSPEC, tag, 0, slot));
 }
 
 static ssize_t call_one_sided(struct worker *worker, size_t offset, size_t size, struct slot *slot)
 {
-	struct fid_ep *ep = worker->station.ep;
+	struct fid_ep *ep = worker->ep;
 	void *local = worker->data + offset, *descriptor = worker->registration.descriptor;
 	uint64_t address = worker->peer_memory.address + offset, key = worker->peer_memory.key;
 	enum action action = worker->bench_case->action;

@@ -1,11 +1,15 @@
 /* A worker's set-up, and its side of the talk with the parent. */
 #include "util/bench/worker.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "util/common/child.h"
 #include "util/common/fatal.h"
@@ -38,11 +42,35 @@ static uint64_t caps_for(enum action action)
 	return FI_TAGGED | (action == ACTION_WRITE || action == ACTION_READ ? FI_RMA : FI_ATOMIC);
 }
 
-static void open_station(struct worker *worker, const struct contender *contender)
+/* A fetched result shows delivery, so bare verbs can run that case, on a connected endpoint. */
+static int find_bare_nic(struct worker *worker, struct fi_info *hints)
+{
+	const char *source = worker->options->source;
+
+	hints->caps = FI_MSG | FI_ATOMIC;
+	hints->domain_attr->data_progress = FI_PROGRESS_UNSPEC;
+	station_fit_hints(hints, FI_EP_MSG, source);
+	return station_find(&worker->station, hints, source);
+}
+
+static void join_namespace(struct worker *worker, const char *path)
+{
+	int file = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (file < 0 || setns(file, CLONE_NEWNET))
+		worker_give_up(worker, OUTCOME_FAILED, "cannot join %.80s: %s", path,
+			       strerror(errno));
+	close(file);
+}
+
+static void open_station(struct worker *worker, const struct contender *contender, enum role role)
 {
 	struct fi_info *hints =
 		station_hints(contender->provider, caps_for(worker->bench_case->action));
+	int ret;
 
+	if (role == ROLE_TARGET && worker->options->target_namespace)
+		join_namespace(worker, worker->options->target_namespace);
 	/* The contenders are named one by one, so a filter could only hide them. */
 	unsetenv("FI_PROVIDER");
 	if (contender->rails)
@@ -51,8 +79,12 @@ static void open_station(struct worker *worker, const struct contender *contende
 		station_ask_for_hmem(hints);
 	hints->domain_attr->data_progress =
 		worker->options->automatic_progress ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
-	require(worker, station_find(&worker->station, hints, worker->options->source));
+	ret = station_find(&worker->station, hints, worker->options->source);
+	if (ret && worker->bench_case->action == ACTION_FETCH_ADD && !worker->options->cuda)
+		ret = find_bare_nic(worker, hints);
+	require(worker, ret);
 	fi_freeinfo(hints);
+	worker->station.listens = role == ROLE_TARGET;
 	require(worker, station_open(&worker->station));
 }
 
@@ -99,6 +131,17 @@ static void make_memory(struct worker *worker, enum role role)
 					 FI_HMEM_CUDA, ACCESS, &worker->device_registration));
 }
 
+static void add_peer(struct worker *worker, const struct station_name *name)
+{
+	struct station *station = &worker->station;
+
+	if (!station->listener)
+		require(worker, station_add_peer(station, name, &worker->peer));
+	while (station_is_connected(station) && !station->connected_count)
+		require(worker, station_tend(station));
+	worker->ep = station->listener ? station->accepted[0] : station->ep;
+}
+
 static bool meet_peer(struct worker *worker)
 {
 	struct note note = {.memory = worker->device_data ? worker->device_registration.remote
@@ -110,8 +153,9 @@ static bool meet_peer(struct worker *worker)
 	    !socket_receive(worker->parent, &note, sizeof(note), NO_DEADLINE))
 		return false;
 	if (!worker->copies_back)
-		require(worker, station_add_peer(&worker->station, &note.name, &worker->peer));
+		add_peer(worker, &note.name);
 	worker->peer_memory = note.memory;
+	traffic_prepare(worker, worker->team.rank);
 	return true;
 }
 
@@ -154,11 +198,10 @@ void worker_main(const struct options *options, const struct contender *contende
 	child_bind_processor(role);
 	worker.copies_back = strcasecmp(contender->provider, COPY_BACK) == 0;
 	if (!worker.copies_back)
-		open_station(&worker, contender);
+		open_station(&worker, contender, role);
 	else if (!options->cuda || bench_case->action > ACTION_SUM_DOUBLES)
 		worker_give_up(&worker, OUTCOME_UNSUPPORTED, "it is for atomics, with -D cuda");
 	make_memory(&worker, role);
-	traffic_prepare(&worker, role);
 
 	for (bool going = meet_peer(&worker); going;)
 		going = run_round(&worker, role);

@@ -37,6 +37,7 @@ struct worker {
 	struct team team;
 	struct harmony harmony;
 	struct station station;
+	struct fid_ep *ep;
 	fi_addr_t peer;
 	struct remote_memory peer_memory;
 

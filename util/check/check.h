@@ -40,6 +40,8 @@ struct options {
 	const char *domain_names[TARGETS_MAX];
 	size_t domain_name_count;
 	const char *source;
+	/* The most elements in a call, or 0. */
+	size_t count_limit;
 	bool chosen[TESTS_MAX];
 
 	enum role role;

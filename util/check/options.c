@@ -14,6 +14,7 @@
 enum {
 	OPTION_THREADS = 256,
 	OPTION_DOMAINS,
+	OPTION_COUNT,
 	OPTION_SEED,
 	OPTION_TIMEOUT,
 	OPTION_PROGRESS,
@@ -41,6 +42,7 @@ static _Noreturn void print_usage(void)
 	     "  -n, --origins N         origin processes, or clients (default: 2)\n"
 	     "      --threads N         threads in each origin, each with an endpoint (default: 1)\n"
 	     "      --domains N         target domains or endpoints, in domains and rails (default: 2)\n"
+	     "      --count N           the most elements in one call, to spare a slow NIC\n"
 	     "  -T, --duration SECONDS  the length of each race (default: 0.6)\n"
 	     "      --timeout SECONDS   a call that takes longer is a hang (default: 5)\n"
 	     "      --seed N            repeats a run's calls and values (default: random)\n"
@@ -115,6 +117,8 @@ static void take_option(int letter, char *text, struct options *options)
 		text_choose(text, "test", tests, sizeof(*tests), test_count, options->chosen);
 	else if ((letter == 'P' || letter == 'B') && parse_number("--port", text, 1, UINT16_MAX))
 		options->port = text_trim(text);
+	else if (letter == OPTION_COUNT)
+		options->count_limit = parse_number("--count", text, 1, SIZE_MAX);
 	else if (letter == OPTION_SERVER)
 		options->role = ROLE_SERVER;
 	else if (letter == OPTION_JSON)
@@ -211,6 +215,7 @@ void options_parse(int argc, char **argv, struct options *options)
 		{"port", required_argument, NULL, 'P'},
 		{"threads", required_argument, NULL, OPTION_THREADS},
 		{"domains", required_argument, NULL, OPTION_DOMAINS},
+		{"count", required_argument, NULL, OPTION_COUNT},
 		{"seed", required_argument, NULL, OPTION_SEED},
 		{"timeout", required_argument, NULL, OPTION_TIMEOUT},
 		{"progress", required_argument, NULL, OPTION_PROGRESS},

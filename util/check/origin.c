@@ -15,6 +15,11 @@ size_t origin_limit(struct origin *origin, enum call_class kind, int datatype, i
 		  : kind == CALL_FETCH ? fi_fetch_atomicvalid(ep, datatype, op, &count)
 				       : fi_compare_atomicvalid(ep, datatype, op, &count);
 
+	/* Without delivery completion, only a fetched result shows that a call has taken effect. */
+	if (kind == CALL_PLAIN && !origin->site->completion_level)
+		return 0;
+	if (origin->site->options->count_limit && origin->site->options->count_limit < room)
+		room = origin->site->options->count_limit;
 	return ret ? 0 : count < room ? count : room;
 }
 
@@ -110,7 +115,7 @@ static ssize_t try_message_form(struct origin *origin, struct call *call)
 	void **descriptor = &origin->registration.descriptor;
 	struct fi_msg_atomic message = {&operands, descriptor,	   1,	     origin->target, &range,
 					1,	   call->datatype, call->op, &call->context, 0};
-	uint64_t flags = call->flags | FI_COMPLETION | FI_DELIVERY_COMPLETE;
+	uint64_t flags = call->flags | FI_COMPLETION | origin->site->completion_level;
 	struct fid_ep *ep = origin->station->ep;
 
 	if (call->kind == CALL_PLAIN)

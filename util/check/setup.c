@@ -27,16 +27,12 @@ static bool is_offered(const struct site *site, const struct fi_info *hints)
 	return true;
 }
 
-static void choose_endpoint_type(struct site *site, struct fi_info *hints)
+static void choose_endpoint(struct site *site, struct fi_info *hints)
 {
-	enum fi_ep_type asked = site->options->plan.endpoint_type;
-
-	hints->ep_attr->type = asked ? asked : FI_EP_RDM;
-	if (!asked && !is_offered(site, hints))
-		hints->ep_attr->type = FI_EP_MSG;
-	if (!is_offered(site, hints))
-		site_skip(site, "no endpoint has atomics with delivery completion%s",
+	if (station_fit_hints(hints, site->options->plan.endpoint_type, site->options->source))
+		site_skip(site, "no endpoint has atomics%s",
 			  hints->caps & FI_HMEM ? " and FI_HMEM" : "");
+	site->completion_level = hints->tx_attr->op_flags;
 }
 
 /* Each order is asked for by its atomic name and then its general one, and kept if granted. */
@@ -69,7 +65,7 @@ static struct fi_info *make_hints(struct site *site)
 	hints->domain_attr->data_progress = asked;
 	if (site->options->plan.iface)
 		station_ask_for_hmem(hints);
-	choose_endpoint_type(site, hints);
+	choose_endpoint(site, hints);
 
 	if (needs->automatic_progress && !asked) {
 		hints->domain_attr->data_progress = FI_PROGRESS_AUTO;

@@ -104,6 +104,8 @@ struct site {
 	unsigned int total_origins;
 
 	/* What the target's endpoint advertises, and which orders every endpoint was granted. */
+	/* FI_DELIVERY_COMPLETE, or 0 if the provider lacks it. */
+	uint64_t completion_level;
 	enum fi_progress progress;
 	bool orders[ORDER_COUNT];
 	size_t order_sizes[ORDER_COUNT];

@@ -21,7 +21,7 @@ struct fi_info *station_hints(const char *provider, uint64_t caps)
 	if (!hints || !name)
 		fatal(EXIT_MISUSE, "no memory for hints");
 	hints->caps = caps;
-	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
 	hints->fabric_attr->prov_name = name;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
@@ -42,6 +42,21 @@ int station_find(struct station *station, const struct fi_info *hints, const cha
 	*station = (struct station){.next_key = 1};
 	return CALL(station, fi_getinfo, FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), source,
 		    NULL, source ? FI_SOURCE : 0, hints, &station->info);
+}
+
+int station_fit_hints(struct fi_info *hints, enum fi_ep_type type, const char *source)
+{
+	struct station station;
+	int ret = -FI_ENODATA;
+
+	for (int attempt = 0; attempt < 4 && ret; attempt++) {
+		hints->tx_attr->op_flags = attempt < 2 ? FI_DELIVERY_COMPLETE : 0;
+		hints->ep_attr->type = type ? type : attempt % 2 ? FI_EP_MSG : FI_EP_RDM;
+		ret = station_find(&station, hints, source);
+	}
+	if (!ret)
+		fi_freeinfo(station.info);
+	return ret;
 }
 
 static int open_domain(struct station *station)

@@ -64,6 +64,12 @@ struct fi_info *station_hints(const char *provider, uint64_t caps);
 
 void station_ask_for_hmem(struct fi_info *hints);
 
+/*
+ * Settles for less until the hints are met: for a connected endpoint if `type` leaves that open,
+ * and then for no delivery completion, as with verbs. Returns as fi_getinfo.
+ */
+int station_fit_hints(struct fi_info *hints, enum fi_ep_type type, const char *source);
+
 /* Takes the first entry that fi_getinfo gives. `source` is a local node's name, or NULL. */
 int station_find(struct station *station, const struct fi_info *hints, const char *source);
 

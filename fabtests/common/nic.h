@@ -1,0 +1,37 @@
+/* The rig on the NIC route. FI_RATCHET_RAILS, set by the runner, names two NICs. */
+#ifndef FABTESTS_COMMON_NIC_H
+#define FABTESTS_COMMON_NIC_H
+
+#include "fabtests/common/rig.h"
+
+enum origin_kind {
+	ORIGIN_REMOTE,
+	/* Its only rail is the NIC that is not the actor, or one that it cannot tell from it. */
+	ORIGIN_OTHER_NIC,
+	/* It has the local rail too. */
+	ORIGIN_ON_NODE,
+	ORIGIN_SELF,
+	/* These have no RDMA. */
+	ORIGIN_TCP,
+	ORIGIN_LOCAL,
+	ORIGIN_KINDS,
+};
+
+/* "PROVIDER:DEVICE" and "nic-DEVICE", of the first or the second NIC. */
+const char *nic_rail(int index);
+const char *nic_domain(int index);
+
+/* The target has every rail and the first NIC's domain. It and the origins have statistics. */
+void open_nic_target(void);
+
+/* Sets `origin` and `to_target`. */
+void open_nic_origin(enum origin_kind kind);
+
+int nic_rig_open(void **state);
+
+#define nic_test(function) cmocka_unit_test_setup_teardown(function, nic_rig_open, rig_close)
+
+/* The target's answer about its host memory. */
+struct fi_ratchet_answer ask_target(int datatype, int op, uint64_t flags, size_t count);
+
+#endif

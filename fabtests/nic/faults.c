@@ -1,0 +1,230 @@
+/* Bad requests, closed things and stopped processes, on the NIC route. */
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fabtests/common/nic.h"
+#include "util/common/child.h"
+
+static const uint64_t ones[1024] = {1, 1};
+
+static _Noreturn void serve(int socket, uint64_t *word)
+{
+	struct station_name name;
+	uint64_t key;
+
+	open_nic_target();
+	key = node_expose(target, word, sizeof(*word), REMOTE_ACCESS);
+	name = node_name(target);
+	socket_send(socket, &name, sizeof(name));
+	socket_send(socket, &key, sizeof(key));
+	for (;;)
+		pause();
+}
+
+/* It comes first, since verbs does not survive a fork. The target never makes a call. */
+static void atomics_complete_while_the_target_is_stopped(void **state)
+{
+	uint64_t *word = rig_shared_memory(8), key, largest = 100, fetched;
+	struct child child = child_start();
+	struct station_name name;
+	int status;
+
+	if (!child.pid)
+		serve(child.socket, word);
+	origin = node_open(&(struct node_options){.rails = nic_rail(0)});
+	assert_true(socket_receive(child.socket, &name, sizeof(name), clock_now() + PATIENCE));
+	assert_true(socket_receive(child.socket, &key, sizeof(key), clock_now() + PATIENCE));
+	to_target = node_add_name(origin, &name);
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 5), 0);
+
+	assert_ok(kill(child.pid, SIGSTOP));
+	assert_int_equal(waitpid(child.pid, &status, WUNTRACED), child.pid);
+	assert_true(WIFSTOPPED(status));
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 2), 5);
+	POST(fi_fetch_atomic(origin->ep, &largest, 1, NULL, &fetched, NULL, to_target, 0, key,
+			     FI_INT64, FI_MAX, NULL));
+	await_completion(origin);
+	assert_int_equal(fetched, 7);
+	assert_int_equal(*word, 100);
+	child_finish(&child, 0);
+}
+
+static void post_sum(size_t count, uint64_t address, uint64_t key)
+{
+	POST(fi_atomic(origin->ep, ones, count, NULL, to_target, address, key, FI_UINT64, FI_SUM,
+		       NULL));
+}
+
+static void assert_bad_requests_fail_alone(void)
+{
+	uint64_t *words = rig_memory(32), key = node_expose(target, words, 16, REMOTE_ACCESS);
+	uint64_t read_only = node_expose(target, words + 2, 8, FI_REMOTE_READ);
+	const struct {
+		size_t count;
+		uint64_t address, key;
+		int error;
+	} cases[] = {
+		{1, 0, key + 1000, FI_EKEYREJECTED},
+		{1, 16, key, FI_EFAULT},
+		{2, 8, key, FI_EFAULT},
+		{1, UINT64_MAX - 7, key, FI_EFAULT},
+		{1, 0, read_only, FI_EACCES},
+		{1, 4, key, FI_EINVAL},
+	};
+
+	for (size_t i = 0; i < COUNT(cases); i++) {
+		post_sum(1, 0, key);
+		post_sum(cases[i].count, cases[i].address, cases[i].key);
+		post_sum(1, 0, key);
+		await_completion(origin);
+		await_error(origin, cases[i].error);
+		await_completion(origin);
+	}
+	assert_int_equal(words[0], 2 * COUNT(cases));
+	assert_all_bytes(words + 1, 24, 0);
+}
+
+static void a_bad_request_fails_alone_and_the_nic_goes_on(void **state)
+{
+	assert_bad_requests_fail_alone();
+	assert_int_equal(stat_of(node_close_with_stats(origin), "atomics_nic_direct"), 12);
+	open_nic_origin(ORIGIN_TCP);
+	assert_bad_requests_fail_alone();
+}
+
+static void regions_with_one_right_keep_to_it(void **state)
+{
+	uint64_t *word = rig_memory(8), *constant = rig_memory(8), fetched = 0;
+	uint64_t write_only = node_expose(target, word, 8, FI_REMOTE_WRITE), read_only;
+
+	post_sum(1, 0, write_only);
+	await_completion(origin);
+	assert_int_equal(*word, 1);
+	POST(fi_fetch_atomic(origin->ep, ones, 1, NULL, &fetched, NULL, to_target, 0, write_only,
+			     FI_UINT64, FI_SUM, NULL));
+	await_error(origin, FI_EACCES);
+
+	*constant = 77;
+	assert_ok(mprotect(constant, 8, PROT_READ));
+	read_only = node_expose(target, constant, 8, FI_REMOTE_READ);
+	POST(fi_fetch_atomic(origin->ep, NULL, 1, NULL, &fetched, NULL, to_target, 0, read_only,
+			     FI_UINT64, FI_ATOMIC_READ, NULL));
+	await_completion(origin);
+	assert_int_equal(fetched, 77);
+}
+
+static void a_key_that_is_used_again_means_the_new_region(void **state)
+{
+	uint64_t *words = rig_memory(160), key = 0;
+
+	for (uint64_t i = 0; i < 20; i++) {
+		words[i] = 100 * i;
+		key = node_expose(target, &words[i], 8, REMOTE_ACCESS);
+		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 100 * i);
+		node_close_last_region(target);
+	}
+	post_sum(1, 0, key);
+	await_error(origin, FI_EKEYREJECTED);
+	assert_int_equal(words[19], 1901);
+	assert_int_equal(stat_of(node_close_with_stats(origin), "atomics_nic_direct"), 20);
+}
+
+/* Returns how many succeeded. */
+static size_t await_any(size_t count)
+{
+	size_t successes = 0;
+
+	for (int64_t start = clock_now(); count; assert_in_time(start)) {
+		struct fi_cq_err_entry entry = {0};
+		ssize_t ret = fi_cq_read(origin->cq, &entry, 1);
+
+		successes += ret == 1;
+		count -= ret == 1 ||
+			 (ret == -FI_EAVAIL && fi_cq_readerr(origin->cq, &entry, 0) == 1);
+		rig_progress();
+	}
+	return successes;
+}
+
+static uint64_t *start_long_sums(enum origin_kind kind, size_t count, uint64_t *key)
+{
+	uint64_t *words = rig_memory(sizeof(ones));
+
+	open_nic_origin(kind);
+	*key = node_expose(target, words, sizeof(ones), REMOTE_ACCESS);
+	fetch_add(origin, to_target, 0, *key, 0);
+	for (size_t i = 0; i < count; i++)
+		post_sum(COUNT(ones), 0, *key);
+	for (int64_t start = clock_now(); !__atomic_load_n(words, __ATOMIC_RELAXED); rig_progress())
+		assert_in_time(start);
+	return words;
+}
+
+static void nothing_changes_after_a_region_closes(void **state)
+{
+	static const enum origin_kind kinds[] = {ORIGIN_REMOTE, ORIGIN_TCP, ORIGIN_SELF};
+
+	for (size_t i = 0; i < COUNT(kinds); i++) {
+		uint64_t key, *words = start_long_sums(kinds[i], 4, &key), applied;
+
+		node_close_last_region(target);
+		applied = words[0];
+		memset(words, 0, sizeof(ones));
+		assert_true(await_any(4) <= applied);
+		assert_all_bytes(words, sizeof(ones), 0);
+
+		key = node_expose(target, words, sizeof(ones), REMOTE_ACCESS);
+		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
+	}
+}
+
+static void closing_the_target_ends_what_is_in_flight(void **state)
+{
+	uint64_t key, *words = start_long_sums(ORIGIN_REMOTE, 20, &key);
+
+	node_close_with_stats(target);
+	assert_true(await_any(20) <= words[0]);
+	assert_unreachable(origin, to_target);
+}
+
+static void closing_the_origin_finishes_what_it_injected(void **state)
+{
+	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS);
+
+	for (int i = 0; i < 50; i++)
+		POST(fi_inject_atomic(origin->ep, ones, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+	node_close_with_stats(origin);
+	assert_int_equal(*word, 50);
+}
+
+static void results_wait_for_a_call_under_manual_progress(void **state)
+{
+	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS),
+		 fetched = 99;
+
+	fetch_add(origin, to_target, 0, key, 1);
+	POST(fi_fetch_atomic(origin->ep, ones, 1, NULL, &fetched, NULL, to_target, 0, key,
+			     FI_UINT64, FI_SUM, NULL));
+	origin->paused = true;
+	rig_progress_for(100 * MILLISECOND);
+	assert_int_equal(fetched, 99);
+	await_completion(origin);
+	assert_int_equal(fetched, 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		bare_test(atomics_complete_while_the_target_is_stopped),
+		nic_test(a_bad_request_fails_alone_and_the_nic_goes_on),
+		nic_test(regions_with_one_right_keep_to_it),
+		nic_test(a_key_that_is_used_again_means_the_new_region),
+		nic_test(nothing_changes_after_a_region_closes),
+		nic_test(closing_the_target_ends_what_is_in_flight),
+		nic_test(closing_the_origin_finishes_what_it_injected),
+		nic_test(results_wait_for_a_call_under_manual_progress),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,136 @@
+/* Large transfers by the rails' own RDMA. */
+#include <sys/mman.h>
+
+#include "fabtests/common/nic.h"
+
+enum {
+	SIZE = 3 * 1024 * 1024 + 5
+};
+
+static uint8_t *here, *there;
+static uint64_t key;
+
+static int open_pair(void **state)
+{
+	rig_open_pair(&(struct node_options){.stats = true});
+	here = rig_memory(SIZE);
+	there = rig_memory(SIZE);
+	fill_randomly(here, SIZE, 1);
+	key = node_expose(target, there, SIZE, REMOTE_ACCESS);
+
+	/* First contact may be over tcp, and the other links follow it. */
+	fetch_add(origin, to_target, 0, key, 0);
+	rig_progress_for(500 * MILLISECOND);
+	return 0;
+}
+
+static void assert_moved(size_t size)
+{
+	const char *line = node_close_with_stats(target);
+
+	assert_int_equal(stat_of(line, "_bytes_moved"), size);
+	assert_true(stat_of(line, "2_bytes_moved") > 0 && stat_of(line, "2_bytes_moved") < size);
+	assert_true(stat_of(line, "_bytes_received") + stat_of(line, "_bytes_sent") < 64 * KIB);
+}
+
+static void writes_reads_and_messages_are_not_copied_and_use_both_rails(void **state)
+{
+	uint8_t *back = rig_memory(SIZE), *inbox = rig_memory(SIZE);
+
+	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
+	POST(fi_read(origin->ep, back, SIZE, NULL, to_target, 0, key, NULL));
+	POST(fi_send(origin->ep, here, SIZE, NULL, to_target, NULL));
+	POST(fi_recv(target->ep, inbox, SIZE, NULL, to_origin, NULL));
+	await_completions(origin, 3);
+	assert_int_equal(await_completion(target).len, SIZE);
+	assert_memory_equal(there, here, SIZE);
+	assert_memory_equal(back, here, SIZE);
+	assert_memory_equal(inbox, here, SIZE);
+	assert_moved(3 * (size_t)SIZE);
+}
+
+static void small_operations_keep_their_place_among_moves(void **state)
+{
+	uint8_t *back = rig_memory(SIZE);
+	uint64_t small = 77, before, last;
+
+	memcpy(&last, here + 3 * MIB - 8, 8);
+	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
+	POST(fi_fetch_atomic(origin->ep, &small, 1, NULL, &before, NULL, to_target, 3 * MIB - 8,
+			     key, FI_UINT64, FI_ATOMIC_WRITE, NULL));
+	POST(fi_read(origin->ep, back, SIZE, NULL, to_target, 0, key, NULL));
+	POST(fi_inject_write(origin->ep, "later", 5, to_target, 3 * MIB - 8, key));
+	await_completions(origin, 3);
+	await_count(origin->writes, 2);
+	assert_int_equal(before, last);
+	assert_memory_equal(back + 3 * MIB - 8, &small, 8);
+	assert_memory_equal(there + 3 * MIB - 8, "later", 5);
+}
+
+static void a_bad_move_changes_nothing_and_fails_alone(void **state)
+{
+	uint64_t read_only = node_expose(target, there, SIZE, FI_REMOTE_READ);
+
+	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 1, key, NULL));
+	await_error(origin, FI_EFAULT);
+	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, read_only, NULL));
+	await_error(origin, FI_EACCES);
+	POST(fi_read(origin->ep, here, SIZE, NULL, to_target, 0, key + 100, NULL));
+	await_error(origin, FI_EKEYREJECTED);
+	assert_all_bytes(there, SIZE, 0);
+
+	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
+	await_completion(origin);
+	assert_memory_equal(there, here, SIZE);
+	assert_moved(SIZE);
+}
+
+/* verbs cannot register these pages as it would like to. */
+static void read_only_pages_can_be_sources(void **state)
+{
+	uint8_t *back = rig_memory(SIZE);
+
+	assert_ok(mprotect(here, SIZE, PROT_READ));
+	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
+	POST(fi_read(origin->ep, back, SIZE, NULL, to_target, 0,
+		     node_expose(target, here, SIZE, FI_REMOTE_READ), NULL));
+	await_completions(origin, 2);
+	assert_memory_equal(there, here, SIZE);
+	assert_memory_equal(back, here, SIZE);
+}
+
+static void a_short_buffer_truncates_a_moved_message(void **state)
+{
+	POST(fi_send(origin->ep, here, SIZE, NULL, to_target, NULL));
+	POST(fi_recv(target->ep, there, MIB + 1, NULL, to_origin, NULL));
+	assert_int_equal(await_error(target, FI_ETRUNC).olen, SIZE - MIB - 1);
+	await_completion(origin);
+	assert_memory_equal(there, here, MIB + 1);
+	assert_all_bytes(there + MIB + 1, SIZE - MIB - 1, 0);
+}
+
+static void under_manual_progress_a_move_waits_for_the_target(void **state)
+{
+	target->paused = true;
+	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
+	rig_progress_for(100 * MILLISECOND);
+	assert_all_bytes(there, SIZE, 0);
+	target->paused = false;
+	await_completion(origin);
+}
+
+#define move_test(function) cmocka_unit_test_setup_teardown(function, open_pair, rig_close)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		move_test(writes_reads_and_messages_are_not_copied_and_use_both_rails),
+		move_test(small_operations_keep_their_place_among_moves),
+		move_test(a_bad_move_changes_nothing_and_fails_alone),
+		move_test(read_only_pages_can_be_sources),
+		move_test(a_short_buffer_truncates_a_moved_message),
+		move_test(under_manual_progress_a_move_waits_for_the_target),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

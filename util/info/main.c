@@ -1,0 +1,57 @@
+/* fi_ratchet_info: the command line. */
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "util/common/fatal.h"
+#include "util/common/text.h"
+#include "util/info/survey.h"
+
+static void print_usage(void)
+{
+	puts("Usage: fi_ratchet_info [OPTION]...\n"
+	     "Shows the rails that Ratchet would use here, its domains, who performs each atomic,\n"
+	     "and why. It follows the FI_RATCHET_* settings and the processors that it is bound to.\n\n"
+	     "  -D, --device cuda  choose rails as for an application with memory on a GPU\n"
+	     "      --json         print JSON\n"
+	     "  -h, --help\n\n"
+	     "Exit status: 0 shown, 1 an application would get no domain, 2 misuse.");
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option names[] = {
+		{"device", required_argument, NULL, 'D'},
+		{"json", no_argument, NULL, 'J'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+	static struct survey survey;
+	bool json = false, cuda = false;
+	int letter;
+
+	while ((letter = getopt_long(argc, argv, "D:h", names, NULL)) != -1) {
+		switch (letter) {
+		case 'D':
+			cuda = text_names_cuda(optarg);
+			break;
+		case 'J':
+			json = true;
+			break;
+		case 'h':
+			print_usage();
+			return 0;
+		default:
+			fatal(EXIT_MISUSE, "--help lists the options");
+		}
+	}
+	if (optind < argc)
+		fatal(EXIT_MISUSE, "unexpected argument \"%.40s\"", argv[optind]);
+
+	survey_take(&survey, cuda);
+	if (json)
+		survey_print_json(&survey);
+	else
+		survey_print(&survey);
+	return !survey.defaults[0].domain[0];
+}
