@@ -28,7 +28,7 @@ static void task_finished(struct rt_nic_run *run, int error)
 {
 	struct rt_direct *direct = rt_container(run, struct rt_direct, run);
 	struct rt_operation *operation = direct->operation;
-	size_t count = operation->length / rt_datatypes[operation->datatype].size;
+	size_t count = operation->length >> __builtin_ctz(rt_datatypes[operation->datatype].size);
 
 	if (!error) {
 		run->engine->stats.atomics_direct += count;
@@ -39,7 +39,8 @@ static void task_finished(struct rt_nic_run *run, int error)
 		operation->refusal = RT_REFUSAL_NIC;
 		rt_transmit_complete(operation, rt_refusal_errno(RT_REFUSAL_NIC));
 	}
-	rt_peer_needs_flush(direct->peer);
+	if (rt_transmit_has_unsent(direct->peer))
+		rt_peer_needs_flush(direct->peer);
 }
 
 void rt_direct_learn(struct rt_peer *peer, const struct rt_rail_list *list,
@@ -108,13 +109,14 @@ bool rt_direct_is_native(const struct rt_direct *direct, enum rt_path path, unsi
 }
 
 /* A request that the target would refuse goes in a frame, and so fails alone. */
-static bool is_good(const struct rt_operation *operation, const struct rt_region_facts *facts)
+static RT_INLINE bool is_good(const struct rt_region_facts *facts, uint64_t address, size_t length,
+			      unsigned int datatype)
 {
-	uint64_t offset = operation->remote->addr - facts->base;
+	uint64_t offset = address - facts->base;
 
-	return facts->kind == RT_REGION_NIC && operation->remote->addr >= facts->base &&
-	       offset <= facts->length && operation->length <= facts->length - offset &&
-	       !((facts->misalignment + offset) % rt_datatypes[operation->datatype].size);
+	return facts->kind == RT_REGION_NIC && address >= facts->base && offset <= facts->length &&
+	       length <= facts->length - offset &&
+	       !((facts->misalignment + offset) & (rt_datatypes[datatype].size - 1U));
 }
 
 static void start(struct rt_direct *direct, struct rt_operation *operation,
@@ -135,6 +137,8 @@ static void start(struct rt_direct *direct, struct rt_operation *operation,
 
 	rt_list_remove(&operation->node);
 	direct->operation = operation;
+	direct->recent_facts = facts;
+	direct->recent_key = operation->remote->key;
 	direct->run.link = direct->link;
 	rt_nic_start(&direct->run, &task);
 }
@@ -157,13 +161,54 @@ enum rt_path rt_direct_offer(struct rt_operation *operation)
 	facts = rt_keys_look_up(peer, operation->remote->key);
 	if (!facts)
 		return RT_PATH_UNKNOWN;
-	operation->needs_frames = !is_good(operation, facts);
+	operation->needs_frames =
+		!is_good(facts, operation->remote->addr, operation->length, operation->datatype);
 	if (operation->needs_frames)
 		return RT_PATH_FRAMES;
 	if (!rt_list_empty(&peer->outgoing.requested))
 		return RT_PATH_UNKNOWN;
 	start(peer->direct, operation, facts);
 	return RT_PATH_NIC;
+}
+
+static bool can_start_at_once(const struct rt_peer *peer, const struct rt_post *post)
+{
+	const struct rt_direct *direct = peer->direct;
+
+	return direct && direct->run.link && !direct->run.is_busy && direct->recent_facts &&
+	       direct->recent_key == post->remote->key &&
+	       rt_list_empty(&peer->outgoing.requested) &&
+	       (peer->nic_datatypes & (1U << post->datatype)) &&
+	       post->length == rt_datatypes[post->datatype].size && post->op != FI_ATOMIC_READ &&
+	       rt_direct_is_native(direct, RT_PATH_NIC, post->datatype, post->op) &&
+	       is_good(direct->recent_facts, post->remote->addr, post->length, post->datatype);
+}
+
+bool rt_direct_start_at_once(struct rt_operation *operation, const struct rt_post *post)
+{
+	struct rt_direct *direct = operation->peer->direct;
+	const struct rt_region_facts *facts;
+	struct rt_rail_atomic step;
+
+	if (!can_start_at_once(operation->peer, post))
+		return false;
+	facts = direct->recent_facts;
+	step = (struct rt_rail_atomic){.address = facts->nic_address +
+						  (post->remote->addr - facts->base),
+				       .key = facts->nic_key,
+				       .datatype = post->datatype,
+				       .op = post->op};
+	rt_copy(&step.operand, post->source.iov->iov_base, post->length);
+	if (post->compare.count)
+		rt_copy(&step.compare, post->compare.iov->iov_base, post->length);
+	if (!rt_nic_start_step(&direct->run, &step,
+			       post->flags & FI_READ ? &operation->result : NULL))
+		return false;
+	operation->length = post->length;
+	operation->datatype = post->datatype;
+	rt_list_init(&operation->node);
+	direct->operation = operation;
+	return true;
 }
 
 void rt_direct_resume(struct rt_peer *peer)

@@ -16,6 +16,10 @@ struct rt_direct {
 	struct rt_link *link;
 	uint64_t deadline;
 	struct rt_operation *operation;
+	/* The region of the last atomic to go this way, while `run.link` is set and it is not
+	 * recalled. */
+	const struct rt_region_facts *recent_facts;
+	uint64_t recent_key;
 	struct rt_nic_run run;
 };
 
@@ -40,6 +44,9 @@ bool rt_direct_is_native(const struct rt_direct *direct, enum rt_path path, unsi
  * been started there, and RT_PATH_UNKNOWN if it must wait, as it does to change paths.
  */
 enum rt_path rt_direct_offer(struct rt_operation *operation);
+
+/* A short cut for a lone native element in the recent region. Nothing is queued ahead of it. */
+bool rt_direct_start_at_once(struct rt_operation *operation, const struct rt_post *post);
 
 /* In a pass that may change the application's memory. */
 void rt_direct_resume(struct rt_peer *peer);

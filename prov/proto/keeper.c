@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "prov/base/clock.h"
@@ -57,6 +58,32 @@ void rt_keeper_invite(struct rt_keeper *keeper)
 		rt_keeper_rouse(keeper);
 }
 
+static void set_timer(struct rt_keeper *keeper)
+{
+	timerfd_settime(keeper->timer_fd, 0,
+			&(struct itimerspec){.it_value = rt_timespec(DOZING_TICK)}, NULL);
+}
+
+void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now)
+{
+	if (now < keeper->next_delay ||
+	    atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_DOZING)
+		return;
+	keeper->next_delay = now + DOZING_TICK / 2;
+	set_timer(keeper);
+}
+
+static void doze(struct rt_keeper *keeper)
+{
+	struct pollfd fds[] = {{keeper->wake_fd, POLLIN, 0}, {keeper->timer_fd, POLLIN, 0}};
+	eventfd_t ignored;
+
+	set_timer(keeper);
+	poll(fds, RT_COUNT(fds), -1);
+	if (fds[0].revents)
+		eventfd_read(keeper->wake_fd, &ignored);
+}
+
 static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t duration)
 {
 	struct pollfd fds[1 + RT_RAILS_MAX * RT_RAIL_FDS_MAX] = {
@@ -85,7 +112,10 @@ static void stand_by(struct rt_engine *engine, uint64_t *alert_until)
 		atomic_store(&keeper->state, RT_KEEPER_ALERT);
 	}
 	atomic_store_explicit(&keeper->tend_due, true, memory_order_relaxed);
-	sleep_on(engine, 0, now < *alert_until ? ALERT_TICK : DOZING_TICK);
+	if (now < *alert_until)
+		sleep_on(engine, 0, ALERT_TICK);
+	else
+		doze(keeper);
 }
 
 static bool arm_rails(struct rt_engine *engine)
@@ -149,6 +179,13 @@ static void place(const struct rt_engine *engine)
 		pthread_setaffinity_np(engine->keeper.thread, sizeof(processors), &processors);
 }
 
+static void close_files(struct rt_keeper *keeper)
+{
+	close(keeper->wake_fd);
+	close(keeper->timer_fd);
+	keeper->wake_fd = keeper->timer_fd = -1;
+}
+
 int rt_keeper_start(struct rt_engine *engine)
 {
 	struct rt_keeper *keeper = &engine->keeper;
@@ -158,6 +195,12 @@ int rt_keeper_start(struct rt_engine *engine)
 	keeper->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	if (keeper->wake_fd < 0)
 		return -errno;
+	keeper->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (keeper->timer_fd < 0) {
+		ret = -errno;
+		close_files(keeper);
+		return ret;
+	}
 
 	/* The thread inherits this mask, and so takes none of the application's signals. */
 	sigfillset(&all);
@@ -165,8 +208,7 @@ int rt_keeper_start(struct rt_engine *engine)
 	ret = pthread_create(&keeper->thread, NULL, keep, engine);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	if (ret) {
-		close(keeper->wake_fd);
-		keeper->wake_fd = -1;
+		close_files(keeper);
 		return -ret;
 	}
 	place(engine);
@@ -183,7 +225,6 @@ void rt_keeper_stop(struct rt_engine *engine)
 
 	/* A thread that is closing a region may still alert it. */
 	rt_lock(&engine->lock);
-	close(keeper->wake_fd);
-	keeper->wake_fd = -1;
+	close_files(keeper);
 	rt_unlock(&engine->lock);
 }

@@ -1,6 +1,7 @@
 /*
  * The keeper is an engine's one thread. While the application polls, it only checks now and then
- * that this is still so. When the application is away, it sleeps on the rails and makes progress.
+ * that this is still so, and a busy application keeps putting that off. When the application is
+ * away, it sleeps on the rails and makes progress.
  */
 #ifndef RT_PROTO_KEEPER_H
 #define RT_PROTO_KEEPER_H
@@ -8,6 +9,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 struct rt_engine;
 
@@ -23,6 +25,10 @@ enum rt_keeper_state {
 struct rt_keeper {
 	pthread_t thread;
 	int wake_fd;
+	/* Ends a doze. The application puts it off no sooner than `next_delay`, which the lock
+	 * guards. */
+	int timer_fd;
+	uint64_t next_delay;
 	_Atomic enum rt_keeper_state state;
 	/* Requests to the thread, which clears them. */
 	atomic_bool application_polled;
@@ -48,6 +54,9 @@ void rt_keeper_invite(struct rt_keeper *keeper);
 
 /* A rail may have been disarmed, so a keeper that sleeps on it must look again soon. */
 void rt_keeper_rearm(struct rt_keeper *keeper);
+
+/* The application is still polling. A system call of its own costs it less than being preempted. */
+void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now);
 
 void rt_keeper_rouse(struct rt_keeper *keeper);
 

@@ -3,6 +3,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/direct.h"
 #include "prov/proto/outbound.h"
 
 struct known_key {
@@ -19,6 +20,8 @@ static void send_word(struct rt_peer *peer, enum rt_record_type type, uint64_t k
 
 static void forget(struct rt_peer *peer, uint64_t key)
 {
+	if (peer->direct)
+		peer->direct->recent_facts = NULL;
 	free(rt_table_get(&peer->keys.known, key));
 	rt_table_remove(&peer->keys.known, key);
 	rt_peer_needs_flush(peer);

@@ -10,6 +10,12 @@ static size_t size_of(const struct rt_nic_run *run)
 	return rt_datatypes[run->task.datatype].size;
 }
 
+static void note_step(struct rt_nic_run *run)
+{
+	run->engine->stats.nic_steps++;
+	rt_engine_used_rail(run->engine, run->link->rail);
+}
+
 static void post_elements(struct rt_nic_run *run)
 {
 	struct rt_link *link = run->link;
@@ -30,10 +36,8 @@ static void post_elements(struct rt_nic_run *run)
 		}
 		run->error = ret;
 		element->state = ret ? RT_ELEMENT_DONE : RT_ELEMENT_POSTED;
-		if (!ret) {
-			run->engine->stats.nic_steps++;
-			rt_engine_used_rail(run->engine, link->rail);
-		}
+		if (!ret)
+			note_step(run);
 	}
 }
 
@@ -127,7 +131,8 @@ static void step_done(struct rt_rail_work *work, int error, uint64_t fetched)
 		run->error = error;
 	element->old = rt_nic_fetched(run->nic, fetched, size_of(run));
 	element->state = !error && plan_swap(run, element) ? RT_ELEMENT_TO_POST : RT_ELEMENT_DONE;
-	post_elements(run);
+	if (element->state == RT_ELEMENT_TO_POST)
+		post_elements(run);
 	rt_nic_resume(run);
 }
 
@@ -155,6 +160,26 @@ void rt_nic_start(struct rt_nic_run *run, const struct rt_nic_task *task)
 	run->is_busy = true;
 	run->error = 0;
 	start_window(run);
+}
+
+bool rt_nic_start_step(struct rt_nic_run *run, struct rt_rail_atomic *step,
+		       struct rt_cursor *result)
+{
+	struct rt_link *link = run->link;
+
+	step->values_as_pointers = run->nic->values_as_pointers;
+	if (link->rail->ops->atomic(link, step, &run->elements->work))
+		return false;
+	run->elements->state = RT_ELEMENT_POSTED;
+	run->element_count = 1;
+	run->task.count = 0;
+	run->task.datatype = step->datatype;
+	run->task.is_native = true;
+	run->task.results = result;
+	run->is_busy = true;
+	run->error = 0;
+	note_step(run);
+	return true;
 }
 
 void rt_nic_cancel(struct rt_nic_run *run, int error)

@@ -9,7 +9,7 @@
 #include "prov/proto/transmit.h"
 
 enum {
-	PASSES_BETWEEN_CLOCK_READS = 64,
+	PASSES_BETWEEN_CLOCK_READS = 16,
 	/* A rail whose poll is a system call is polled less once it has been empty this often. */
 	EMPTY_POLLS_BEFORE_BACKOFF = 1024,
 	BACKOFF_PASSES = 32,
@@ -30,6 +30,7 @@ static bool is_tend_due(struct rt_engine *engine)
 
 	atomic_store_explicit(asked, false, memory_order_relaxed);
 	now = rt_now();
+	rt_keeper_delay(&engine->keeper, now);
 	if (now < engine->next_tend)
 		return false;
 	engine->next_tend = now + TEND_INTERVAL;

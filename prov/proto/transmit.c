@@ -258,8 +258,7 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA)) == FI_ATOMIC &&
 	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
 	       post->source.count <= 1 && post->compare.count <= 1 && !post->places &&
-	       !peer->nic_datatypes && !outgoing->issuing &&
-	       rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
+	       !outgoing->issuing && rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
 	       rt_list_empty(&outgoing->fenced);
 }
 
@@ -283,14 +282,19 @@ static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operatio
 {
 	struct rt_engine *engine = peer->engine;
 	uint64_t flags = post->flags;
-	bool batch;
+	bool batch, skips;
 
 	peer->outgoing.batched_bytes += RECORD_OVERHEAD + post->length;
 	batch = may_batch(peer, flags);
 	begin(operation, peer, post);
-	if (may_skip_queue(peer, post) && rt_origin_emit_at_once(operation, post)) {
+	skips = may_skip_queue(peer, post);
+	if (skips && !peer->nic_datatypes && rt_origin_emit_at_once(operation, post)) {
 		peer->outgoing.active++;
 		rt_peer_needs_flush(peer);
+	} else if (skips && peer->nic_datatypes && rt_direct_start_at_once(operation, post)) {
+		peer->outgoing.active++;
+		peer->outgoing.batched_bytes = 0;
+		batch = true;
 	} else {
 		enqueue(operation, post);
 	}

@@ -45,9 +45,10 @@ struct bench_case {
 #define COPY_BACK "copy-back"
 
 struct contender {
-	/* As the user wrote it: PROVIDER[@RAILS]. */
+	/* As the user wrote it: PROVIDER[/msg][@RAILS]. */
 	const char *label;
 	const char *provider;
+	bool is_connected;
 	/* For FI_RATCHET_RAILS, or NULL. */
 	const char *rails;
 };

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "util/bench/bench.h"
 #include "util/common/clock.h"
@@ -37,7 +38,8 @@ static void print_usage(void)
 	puts("Usage: fi_ratchet_bench -p PROVIDER [-p PROVIDER]... [OPTION]...\n"
 	     "Measures providers in turn between two processes on this machine, checks the\n"
 	     "results, and gives the ratio of the first provider to the best of the others.\n\n"
-	     "  -p, --provider NAME  a provider; ratchet@RAILS also sets FI_RATCHET_RAILS\n"
+	     "  -p, --provider NAME  a provider; ratchet@RAILS also sets FI_RATCHET_RAILS, and\n"
+	     "                       verbs/msg is its connected endpoint, for the fetch-add cases\n"
 	     "  -t, --cases LIST     cases to run, separated by commas (default: all)\n"
 	     "  -r, --rounds N       rounds for each case (default: 11)\n"
 	     "  -T, --time MS        length of a round (default: 50)\n"
@@ -58,7 +60,7 @@ static void print_usage(void)
 static void add_contender(struct options *options, char *argument)
 {
 	struct contender *contender = &options->contenders[options->contender_count];
-	char *rest;
+	char *rest, *suffix;
 
 	if (options->contender_count == CONTENDERS_MAX)
 		fatal(EXIT_MISUSE, "at most %d providers can be compared", CONTENDERS_MAX);
@@ -67,6 +69,10 @@ static void add_contender(struct options *options, char *argument)
 		      strlen(contender->label));
 	contender->provider = text_trim(strsep(&rest, "@"));
 	contender->rails = rest;
+	suffix = strrchr(contender->provider, '/');
+	contender->is_connected = suffix && strcasecmp(suffix, "/msg") == 0;
+	if (contender->is_connected)
+		*suffix = '\0';
 	if (!*contender->provider)
 		fatal(EXIT_MISUSE, "-p needs a provider's name");
 	options->contender_count++;

@@ -42,15 +42,14 @@ static uint64_t caps_for(enum action action)
 	return FI_TAGGED | (action == ACTION_WRITE || action == ACTION_READ ? FI_RMA : FI_ATOMIC);
 }
 
-/* A fetched result shows delivery, so bare verbs can run that case, on a connected endpoint. */
-static int find_bare_nic(struct worker *worker, struct fi_info *hints)
+/* A fetched result shows delivery, so even verbs, which does not promise that, can be compared. */
+static void ask_for_connected(struct worker *worker, struct fi_info *hints)
 {
-	const char *source = worker->options->source;
-
+	if (worker->bench_case->action != ACTION_FETCH_ADD || worker->options->cuda)
+		worker_give_up(worker, OUTCOME_UNSUPPORTED,
+			       "/msg is for fetch-adds on host memory");
 	hints->caps = FI_MSG | FI_ATOMIC;
-	hints->domain_attr->data_progress = FI_PROGRESS_UNSPEC;
-	station_fit_hints(hints, FI_EP_MSG, source);
-	return station_find(&worker->station, hints, source);
+	station_fit_hints(hints, FI_EP_MSG, worker->options->source);
 }
 
 static void join_namespace(struct worker *worker, const char *path)
@@ -67,7 +66,6 @@ static void open_station(struct worker *worker, const struct contender *contende
 {
 	struct fi_info *hints =
 		station_hints(contender->provider, caps_for(worker->bench_case->action));
-	int ret;
 
 	if (role == ROLE_TARGET && worker->options->target_namespace)
 		join_namespace(worker, worker->options->target_namespace);
@@ -79,10 +77,9 @@ static void open_station(struct worker *worker, const struct contender *contende
 		station_ask_for_hmem(hints);
 	hints->domain_attr->data_progress =
 		worker->options->automatic_progress ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
-	ret = station_find(&worker->station, hints, worker->options->source);
-	if (ret && worker->bench_case->action == ACTION_FETCH_ADD && !worker->options->cuda)
-		ret = find_bare_nic(worker, hints);
-	require(worker, ret);
+	if (contender->is_connected)
+		ask_for_connected(worker, hints);
+	require(worker, station_find(&worker->station, hints, worker->options->source));
 	fi_freeinfo(hints);
 	worker->station.listens = role == ROLE_TARGET;
 	require(worker, station_open(&worker->station));

@@ -129,8 +129,8 @@ int station_open(struct station *station)
 		ret = open_queues(station);
 	if (ret)
 		return ret;
-	if (station_is_connected(station) && station->listens)
-		return open_listener(station);
+	if (station_is_connected(station))
+		return station->listens ? open_listener(station) : 0;
 	return open_endpoint(station, station->info, &station->ep);
 }
 
@@ -188,9 +188,23 @@ int station_name(struct station *station, struct station_name *name)
 	size_t size = sizeof(name->bytes);
 
 	memset(name, 0, sizeof(*name));
+	if (!station->listener && !station->ep)
+		return 0;
 	return CALL(station, fi_getname,
 		    station->listener ? &station->listener->fid : &station->ep->fid, name->bytes,
 		    &size);
+}
+
+/* verbs needs the destination when the endpoint opens. */
+static int connect_to(struct station *station, struct station_name name)
+{
+	struct fi_info info = *station->info;
+	int ret;
+
+	info.dest_addr = name.bytes;
+	info.dest_addrlen = info.src_addrlen;
+	ret = open_endpoint(station, &info, &station->ep);
+	return ret ? ret : CALL(station, fi_connect, station->ep, name.bytes, NULL, 0);
 }
 
 int station_add_peer(struct station *station, const struct station_name *name, fi_addr_t *peer)
@@ -199,7 +213,7 @@ int station_add_peer(struct station *station, const struct station_name *name, f
 
 	*peer = 0;
 	if (station_is_connected(station))
-		return CALL(station, fi_connect, station->ep, name->bytes, NULL, 0);
+		return connect_to(station, *name);
 	ret = CALL(station, fi_av_insert, station->av, name->bytes, 1, peer, 0, NULL);
 	if (ret == 1)
 		return 0;

@@ -80,7 +80,7 @@ void station_close(struct station *station);
 int station_name(struct station *station, struct station_name *name);
 int station_add_peer(struct station *station, const struct station_name *name, fi_addr_t *peer);
 
-/* With connected endpoints, adding a peer only starts to connect. Both sides then call this. */
+/* With connected endpoints, adding a peer opens one and starts to connect. Both sides call this. */
 int station_tend(struct station *station);
 
 static inline bool station_is_connected(const struct station *station)
