@@ -1,8 +1,8 @@
-# The test programs. Each source file in unit/, functional/ and nic/ is one.
+# The test programs. Each source file in unit/, functional/, nic/ and rails/ is one.
 
 TEST_COMMON := $(call objects,$(wildcard fabtests/common/*.c)) $(UTIL_OBJECTS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/unit/*.c))
-FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/functional/*.c fabtests/nic/*.c))
+FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(patsubst %,fabtests/%/*.c,functional nic rails)))
 FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
 MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
 LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so

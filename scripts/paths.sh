@@ -9,3 +9,5 @@ build=${BUILD:-build}
 environments=${RATCHET_ENVIRONMENTS:-${XDG_CACHE_HOME:-$HOME/.cache}/ratchet}
 mpich_prefix=$environments/mpich
 openmpi5_prefix=$environments/openmpi5
+# For CI, if the machine has no CUDA toolkit.
+cuda_prefix=$environments/cuda

@@ -1,7 +1,6 @@
 # The ways to run fi_ratchet_check, and what it writes. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-checker=$build/bin/fi_ratchet_check
 quick=(--duration 0.1 --seed 1)
 faulty=(env "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=local)
 

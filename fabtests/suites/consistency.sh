@@ -1,25 +1,6 @@
 # fi_ratchet_check: on seeded faults, on stock providers, and on Ratchet. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-checker=$build/bin/fi_ratchet_check
-quick=(--duration 0.15 --seed 1)
-
-# finds TEST DIAGNOSIS CONTROLS COMMAND...: that test fails with that diagnosis (a pattern) or
-# verdict, and none of the tests in the comma-separated CONTROLS fails.
-finds() {
-	prints_json "
-		(.tests[] | select(.test == \"$1\") | .diagnosis + \" \" + .verdict | test(\"^($2) | ($2)$\")) and
-		all(.tests[] | select(.test != \"$1\"); .verdict == \"pass\" or .verdict == \"inconclusive\")" \
-		"${@:4}" --tests "$1,$3" --json - && holds "$json_status == 1"
-}
-
-# is_consistent [SKIPPED] COMMAND...: nothing fails, and exactly those tests are skipped.
-is_consistent() {
-	prints_json ".conclusion == \"consistent\" and
-		([.tests[] | select(.verdict == \"skipped\") | .test] | join(\",\")) == \"$1\"" \
-		"${@:2}" --json - && holds "$json_status == 0"
-}
-
 faulty=(env "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=local)
 
 # Each line: the fault, the test that must find it, its diagnosis, and tests that must not.

@@ -1,0 +1,15 @@
+# The provider's side of NICs and GPUs, on their mocks. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+check_programs "mock NICs" nic "actor domains faults moves" "${on_mock_nics[@]}"
+check_programs "mock NICs" functional "messages rma" "${on_mock_nics[@]}"
+
+if [[ -e $stand_in/libcuda.so.1 ]]; then
+	check_programs "stand-in" gpu "actor memory" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=local
+	for rail in local tcp; do
+		check_programs "stand-in, $rail" gpu "buffers faults target" \
+			env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=$rail
+	done
+else
+	lacks "the GPU tests" "The CUDA toolkit"
+fi

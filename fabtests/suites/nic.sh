@@ -1,0 +1,50 @@
+# The NIC route, on mock NICs with habits that Soft-RoCE lacks. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+info=$build/bin/fi_ratchet_info
+briefly=("${quick[@]}" --count 300)
+
+# The NIC did the work, and two rails carried frames.
+is_consistent_on_nic() {
+	is_consistent "" "${on_mock_nics[@]}" "MOCKNIC_QUIRKS=$1" FI_RATCHET_ROUTE=nic FI_RATCHET_STATS=1 \
+		"$checker" -p ratchet "${quick[@]}" "${@:2}" &&
+		holds "$(total atomics_nic_direct) > 0 && $(total mocknic_frames_sent) > 0"
+}
+
+# trusts QUIRKS DATATYPES: those, and no others, are the first NIC's.
+trusts() {
+	prints_json "[.actors[] | select(.domain == \"nic-mock0\") | .datatypes | to_entries[] |
+		select(.value.actor == \"nic-mock0\") | .key] | join(\",\") == \"$2\"" \
+		"${on_mock_nics[@]}" "MOCKNIC_QUIRKS=$1" "$info" --json
+}
+
+check "two NICs used naively lose updates, and one does not" finds domains lost-update fetch-add \
+	"${on_mock_nics[@]}" "$checker" -p mocknic -d mock0,mock1 --duration 0.5 --seed 1
+check "a NIC loses the processor's updates" finds host lost-update fetch-add \
+	"${on_mock_nics[@]}" "$checker" -p mocknic --duration 0.5 --seed 1
+check "Ratchet is consistent on the same two NICs" is_consistent_on_nic ""
+check "and on their CPU route" is_consistent "" "${on_mock_nics[@]}" "$checker" -p ratchet "${quick[@]}"
+check "and on a NIC with a wide set" is_consistent_on_nic wide --count 300
+check "and on one that swaps results and sends pointers" is_consistent "" "${on_mock_nics[@]}" \
+	MOCKNIC_QUIRKS=wide,swapped,pointers FI_RATCHET_ROUTE=nic "$checker" -p ratchet "${briefly[@]}" -t pairs,mixed,neighbours
+check_programs "a wide set" nic actor "${on_mock_nics[@]}" MOCKNIC_QUIRKS=wide
+check_programs "swapped results" nic "actor faults" "${on_mock_nics[@]}" MOCKNIC_QUIRKS=swapped
+
+check "the self-test trusts 64-bit integers" trusts "" int64,uint64
+check "and all of a wide set" trusts wide int8,uint8,int16,uint16,int32,uint32,int64,uint64,float,double
+check "but not doubles that are added as integers" trusts doubles int64,uint64
+check "nor narrow elements that spill" trusts wide,spills int64,uint64,double
+check "nor a NIC that adds wrongly" trusts no-carry ""
+check "operations that a NIC lacks are shown as emulated" prints_json \
+	'.domains == ["cpu", "nic-mock0", "nic-mock1"] and (.actors[1].datatypes.uint64 |
+	 .ops.sum == "native" and .ops.max == "emulated" and .passive_target and (.host_coherent | not))' \
+	"${on_mock_nics[@]}" "$info" --json
+
+unfit=("${on_mock_nics[@]}" MOCKNIC_QUIRKS=no-carry)
+check "FI_RATCHET_ROUTE=nic with an unfit NIC is an error" exits_with 1 \
+	"FI_RATCHET_ROUTE=nic, but mock1 is not fit: it adds and swaps no datatype correctly" \
+	"${unfit[@]}" FI_RATCHET_ROUTE=nic "$info"
+check "and with no NIC" exits_with 77 "FI_RATCHET_ROUTE=nic, but no rail has atomics in hardware" \
+	env FI_RATCHET_ROUTE=nic "$checker" -p ratchet -t once
+check "auto falls back to the processor, and logs why" exits_with 0 "the CPU route: mock1 is not fit" \
+	"${unfit[@]}" FI_LOG_LEVEL=info FI_LOG_PROV=ratchet "$checker" -p ratchet "${quick[@]}" --progress auto -t once

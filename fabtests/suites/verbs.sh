@@ -1,0 +1,69 @@
+# Real verbs. This runs inside the guest, where the guest suite starts it. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+export LD_PRELOAD=$build/fabtests/mock/verbs/liblossless.so
+both=verbs:rxe0,verbs:rxe1
+# The guest is emulated, and its NIC takes one element at a time.
+slowly=(--duration 0.3 --seed 1 --timeout 30)
+# shellcheck disable=SC2034
+patience=400
+
+# on_nic RAILS [OPTION]...: the NIC did the work, and no processor touched its datatypes.
+on_nic() {
+	is_consistent "" "${with_libfabric[@]}" "FI_RATCHET_RAILS=$1" FI_RATCHET_ROUTE=nic FI_RATCHET_STATS=1 \
+		"$checker" -p ratchet "${slowly[@]}" --count 200 "${@:2}" &&
+		holds "$(total atomics_nic_direct) > 10000" &&
+		holds "$(total atomics_int64) + $(total atomics_uint64) == $(total atomics_nic) - $(total atomics_nic_direct)"
+}
+
+stripes_on_cpu() {
+	is_consistent "" "${with_libfabric[@]}" FI_RATCHET_RAILS=$both FI_RATCHET_STATS=1 \
+		"$checker" -p ratchet "${slowly[@]}" -t order-raw,order-war,order-waw,fence,vector &&
+		holds "$(total verbs_bytes_received) > 100000 && $(total verbs2_bytes_received) > 100000"
+}
+
+# Two idle host processors are needed for the race, so it may not be seen.
+catches_raw_verbs() {
+	prints_json '.tests[0].verdict == "pass" and (.tests[1] | .diagnosis == "lost-update" or .verdict == "inconclusive")' \
+		"${with_libfabric[@]}" "$checker" -p verbs -e msg -t fetch-add,host --duration 2 --timeout 30 --json -
+}
+
+# mpi_on_nic LIBRARY CASE: the program checks its results, and the statistics show who did the work.
+mpi_on_nic() {
+	FI_RATCHET_RAILS=verbs:rxe0 FI_RATCHET_ROUTE=nic FI_RATCHET_STATS=1 within 200 \
+		"$root/scripts/mpi-launch" "$1" 2 1 "$PROGRAMS/cases-$1" "$2" && grep -q '^passed: ' "$output" &&
+		holds "$(total atomics_nic_direct) >= $(total calls) / 2 && $(total atomics_cpu) == 0"
+}
+
+check "RDMA is preferred to tcp on its port" prints_json \
+	'([.rails[] | select(.role == "active") | .name] | sort) == ["local", "verbs:rxe0", "verbs:rxe1"] and
+	 any(.rails[]; .name == "tcp:veth0" and .reason == "its port has RDMA") and
+	 .domains == ["cpu", "nic-rxe0", "nic-rxe1"]' "$build/bin/fi_ratchet_info" --json
+check "fi_info shows a NIC's domain with its attributes" exits_with 0 "name: rxe1" fi_info -p ratchet -d nic-rxe1 -v
+
+for libfabric in system 2.6; do
+	if ! use_libfabric $libfabric; then
+		lacks "verbs, libfabric $libfabric" "conda-forge's libfabric"
+		continue
+	fi
+	check "libfabric $libfabric: consistent on the NIC route" on_nic verbs:rxe0
+	check "libfabric $libfabric: consistent on the NIC route, over two rails" on_nic $both
+	check "libfabric $libfabric: consistent on the CPU route, striped over two rails" stripes_on_cpu
+	check_programs "libfabric $libfabric, verbs" nic "actor domains faults moves" \
+		"${with_libfabric[@]}" FI_RATCHET_RAILS=$both
+done
+
+use_libfabric system
+check "consistent with the rails and the route left to Ratchet" on_nic auto -t pairs,fetch-add,mixed,own
+if fi_info --version | grep -q '^libfabric: 1\.17'; then
+	check "verbs 1.17 adds its operand's address" finds fetch-add stray-value "" \
+		"$checker" -p verbs -e msg "${slowly[@]}"
+fi
+if use_libfabric 2.6; then
+	check "raw NIC atomics are caught racing the processor's" catches_raw_verbs
+	check "bench measures bare verbs" prints_json '.cases[0].ratio > 0' "${with_libfabric[@]}" \
+		"$build/bin/fi_ratchet_bench" -p ratchet@verbs:rxe0 -p verbs/msg -t fetch-add -r 1 --json
+fi
+FI_RATCHET_PROFILE=mpich check "MPICH: fetch-and-op on the NIC" mpi_on_nic mpich tickets
+check "Open MPI: fetch-and-op on the NIC" mpi_on_nic openmpi5 tickets
+unset LD_PRELOAD
