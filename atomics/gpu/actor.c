@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "atomics/kernels.h"
+
 enum {
 	BATCH_COUNT = 2,
 	GRANULES_MAX = UINT16_MAX + 1,
@@ -79,6 +81,25 @@ bool rt_gpu_actor_has_room(const struct rt_gpu_actor *actor, const struct rt_gpu
 	       slot_size(work) <= GRANULES_MAX - actor->granule_count;
 }
 
+/* One thread would make these one after another, and with no fetch between them none can tell. */
+static bool merges_into(const struct rt_gpu_command *last, const struct rt_gpu_work *work)
+{
+	return work->op == FI_SUM && last->op == FI_SUM && last->address == work->address &&
+	       last->datatype == work->datatype && rt_datatypes[work->datatype].integer &&
+	       last->length == work->length && !last->fetches && !work->fetches;
+}
+
+static const void *merge(struct rt_gpu_batch *batch, struct rt_gpu_command *last,
+			 const struct rt_gpu_work *work)
+{
+	void *operands = (char *)(batch->slots + last->slot) + work->address % RT_GRANULE_SIZE;
+
+	rt_kernels_portable.kernels[work->datatype][FI_SUM](operands, work->operand, NULL,
+							    work->length / last->size);
+	last->first_operands = batch->slots[last->slot];
+	return operands;
+}
+
 const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
 {
 	struct rt_gpu_batch *batch = &actor->batches[actor->open];
@@ -87,6 +108,8 @@ const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_gpu_wor
 
 	if (!rt_gpu_actor_has_room(actor, work))
 		return NULL;
+	if (actor->command_count && merges_into(&batch->commands[actor->command_count - 1], work))
+		return merge(batch, &batch->commands[actor->command_count - 1], work);
 	if (work->operand)
 		memcpy((char *)slot + offset, work->operand, work->length);
 	if (work->compare)

@@ -213,8 +213,8 @@ static void assert_work(const struct rt_gpu_work *work, const void *old)
 
 static void full_batches_of_overlapping_work_take_effect_in_order(void **state)
 {
-	static struct rt_gpu_work works[RT_GPU_COMMANDS_MAX + 1];
-	static const void *olds[RT_GPU_COMMANDS_MAX + 1];
+	static struct rt_gpu_work works[2 * RT_GPU_COMMANDS_MAX];
+	static const void *olds[2 * RT_GPU_COMMANDS_MAX];
 
 	for (uint64_t round = 0; round < 12; round++) {
 		size_t span = (size_t)RT_GPU_WORK_MAX >> round, count = 0;
@@ -224,7 +224,7 @@ static void full_batches_of_overlapping_work_take_effect_in_order(void **state)
 		fill_randomly(operands, span, 3 * round + 1);
 		fill_randomly(compares, span, 3 * round + 2);
 		upload(memory, targets, span);
-		for (;; count++) {
+		for (; count < COUNT(works); count++) {
 			works[count] = draw_work(&seed, span);
 			olds[count] = rt_gpu_actor_add(&actor, &works[count]);
 			if (!olds[count])
@@ -237,6 +237,34 @@ static void full_batches_of_overlapping_work_take_effect_in_order(void **state)
 	}
 }
 
+/* The operands repeat, and a fetch or another length ends a run. Floats must round at every step.
+ */
+static void runs_of_sums_on_one_place_match_the_reference(void **state)
+{
+	static const int datatypes[] = {FI_INT8, FI_UINT16, FI_INT32, FI_UINT64, FI_DOUBLE};
+	static struct rt_gpu_work works[100];
+	static const void *olds[COUNT(works)];
+	uint64_t seed = 1;
+
+	for (size_t i = 0; i < COUNT(datatypes); i++) {
+		size_t size = reference_size(datatypes[i]);
+
+		reference_fill(datatypes[i], 64, &seed, targets, operands, compares);
+		upload(memory, targets, 64 * size);
+		for (size_t j = 0; j < COUNT(works); j++) {
+			works[j] = work_at(datatypes[i], FI_SUM, size, j < 50 ? size : 35 * size,
+					   j % 20 == 19);
+			olds[j] = rt_gpu_actor_add(&actor, &works[j]);
+		}
+		assert_int_equal(actor.command_count,
+				 datatypes[i] == FI_DOUBLE ? COUNT(works) : 11);
+		run_batch();
+		for (size_t j = 0; j < COUNT(works); j++)
+			assert_work(&works[j], olds[j]);
+		assert_device_equal(memory, targets, 64 * size);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -245,6 +273,7 @@ int main(void)
 		cmocka_unit_test(small_floats_match_on_every_code),
 		cmocka_unit_test(subnormals_zeros_infinities_and_nans_behave_as_in_c),
 		cmocka_unit_test(full_batches_of_overlapping_work_take_effect_in_order),
+		cmocka_unit_test(runs_of_sums_on_one_place_match_the_reference),
 	};
 
 	return cmocka_run_group_tests(tests, open_actor, close_actor);

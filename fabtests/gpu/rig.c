@@ -115,6 +115,8 @@ void start_kernel(const char *name, void *memory)
 	void *parameters[] = {&memory};
 	CUfunction function;
 
+	if (getenv("KERNELS_TAKE_TURNS"))
+		skip();
 	assert_ok(cuModuleLoadData(&module, application_ptx_oldest));
 	assert_ok(cuModuleGetFunction(&function, module, name));
 	assert_ok(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));

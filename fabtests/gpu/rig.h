@@ -38,7 +38,7 @@ uint64_t device_word(const void *address);
 uint8_t *fill_device(void *address, size_t size, uint64_t seed);
 void assert_device_equal(const void *address, const void *expected, size_t size);
 
-/* Starts a kernel of application.cu, beside the provider's. */
+/* Starts a kernel of application.cu beside the provider's, or skips the test if that cannot be. */
 void start_kernel(const char *name, void *memory);
 void await_kernel(void);
 
