@@ -209,7 +209,9 @@ static void statistics_count_elements_and_frames(void **state)
 	node_close_endpoint(target);
 	node_close_endpoint(origin);
 	line = capture_end();
-	snprintf(frames, sizeof(frames), " %.*s_frames_received=", rail ? (int)strcspn(rail, ":,") : 5, rail ? rail : "local");
+	snprintf(frames, sizeof(frames),
+		 " %.*s_frames_received=", rail ? (int)strcspn(rail, ":,") : 5,
+		 rail ? rail : "local");
 	assert_ptr_equal(strstr(line, "ratchet: "), line);
 	assert_non_null(
 		strstr(line, " atomics_issued=0 atomics_cpu=6 atomics_uint64=1 atomics_double=5 "));

@@ -1,6 +1,8 @@
 /* Which domain an application gets, and what the queries say of it. */
 #include "fabtests/common/nic.h"
 
+static int mr_mode = FI_MR_ALLOCATED;
+
 static int get_info(const char *route, const char *domain, enum fi_progress progress, uint64_t caps,
 		    struct fi_info **info)
 {
@@ -9,6 +11,7 @@ static int get_info(const char *route, const char *domain, enum fi_progress prog
 
 	setenv("FI_RATCHET_ROUTE", route, 1);
 	hints->caps = caps;
+	hints->domain_attr->mr_mode = mr_mode;
 	hints->domain_attr->name = domain ? strdup(domain) : NULL;
 	hints->domain_attr->data_progress = progress;
 	ret = fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, info);
@@ -24,6 +27,7 @@ static void assert_only_domain(const char *route, const char *named, enum fi_pro
 
 	assert_ok(get_info(route, named, progress, FI_ATOMIC, &info));
 	assert_string_equal(info->domain_attr->name, expected);
+	assert_int_equal(info->domain_attr->mr_mode, strcmp(expected, "cpu") ? mr_mode : 0);
 	assert_null(info->next);
 	fi_freeinfo(info);
 }
@@ -40,6 +44,14 @@ static void the_name_then_the_setting_then_the_progress_model_decide(void **stat
 	assert_only_domain("cpu", nic_domain(1), FI_PROGRESS_UNSPEC, nic_domain(1));
 	assert_only_domain("nic", "cpu", FI_PROGRESS_AUTO, "cpu");
 	assert_int_equal(get_info("auto", "nic-nosuch", 0, FI_ATOMIC, &info), -FI_ENODATA);
+}
+
+static void pages_are_pinned_unasked_only_if_the_application_allows_it(void **state)
+{
+	mr_mode = 0;
+	assert_only_domain("auto", NULL, FI_PROGRESS_AUTO, "cpu");
+	assert_only_domain("nic", NULL, FI_PROGRESS_AUTO, nic_domain(0));
+	mr_mode = FI_MR_ALLOCATED;
 }
 
 static void overriding_manual_progress_names_the_race(void **state)
@@ -117,7 +129,10 @@ static void only_an_origin_that_reaches_the_nic_needs_nothing_of_the_target(void
 {
 	uint64_t key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
 	uint64_t write_only = node_expose(target, rig_memory(8), 8, FI_REMOTE_WRITE);
+	struct fi_ratchet_answer answer = {.size = sizeof(answer)};
 
+	assert_ok(query_of(target)->region(target->regions[1], &one_fetch_add, &answer));
+	assert_int_equal(answer.properties, 0);
 	target->paused = true;
 	assert_int_equal(ask_peer(FI_KEY_NOTAVAIL).properties, FI_RATCHET_PASSIVE_TARGET);
 	assert_int_equal(ask_peer(key).properties, FI_RATCHET_PASSIVE_TARGET);
@@ -130,6 +145,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		bare_test(the_name_then_the_setting_then_the_progress_model_decide),
+		bare_test(pages_are_pinned_unasked_only_if_the_application_allows_it),
 		bare_test(overriding_manual_progress_names_the_race),
 		bare_test(a_caller_that_wants_nothing_sees_every_domain),
 		nic_test(memory_cannot_have_two_actors),

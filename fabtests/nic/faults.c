@@ -1,5 +1,4 @@
 /* Bad requests, closed things and stopped processes, on the NIC route. */
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -106,12 +105,13 @@ static void regions_with_one_right_keep_to_it(void **state)
 	await_error(origin, FI_EACCES);
 
 	*constant = 77;
-	assert_ok(mprotect(constant, 8, PROT_READ));
 	read_only = node_expose(target, constant, 8, FI_REMOTE_READ);
 	POST(fi_fetch_atomic(origin->ep, NULL, 1, NULL, &fetched, NULL, to_target, 0, read_only,
 			     FI_UINT64, FI_ATOMIC_READ, NULL));
 	await_completion(origin);
 	assert_int_equal(fetched, 77);
+	/* A NIC would write the value back. */
+	assert_int_equal(stat_of(node_close_with_stats(target), "nic_steps"), 1);
 }
 
 static void a_key_that_is_used_again_means_the_new_region(void **state)
@@ -198,19 +198,63 @@ static void closing_the_origin_finishes_what_it_injected(void **state)
 	assert_int_equal(*word, 50);
 }
 
-static void results_wait_for_a_call_under_manual_progress(void **state)
+static void await_without_calls(const uint64_t *word, uint64_t value)
 {
-	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS),
-		 fetched = 99;
+	for (int64_t start = clock_now(); __atomic_load_n(word, __ATOMIC_ACQUIRE) != value;
+	     rig_progress())
+		assert_in_time(start);
+}
 
-	fetch_add(origin, to_target, 0, key, 1);
-	POST(fi_fetch_atomic(origin->ep, ones, 1, NULL, &fetched, NULL, to_target, 0, key,
-			     FI_UINT64, FI_SUM, NULL));
+static void put_and_flag(uint64_t key)
+{
+	assert_ok(fi_inject_write(origin->ep, ones, 8, to_target, 8, key));
+	assert_ok(fi_inject_atomic(origin->ep, ones, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+}
+
+/* First on first contact, and then behind a fetch and a message that the origin has not read. */
+static void injects_leave_while_the_origin_computes(void **state)
+{
+	uint64_t *words = rig_memory(24), key = node_expose(target, words, 24, REMOTE_ACCESS),
+		 fetched;
+
 	origin->paused = true;
-	rig_progress_for(100 * MILLISECOND);
-	assert_int_equal(fetched, 99);
+	put_and_flag(key);
+	await_without_calls(words, 1);
+	assert_int_equal(words[1], 1);
+
+	POST(fi_inject(target->ep, ones, 8, node_add(target, origin)));
+	assert_ok(fi_fetch_atomic(origin->ep, ones, 1, NULL, &fetched, NULL, to_target, 16, key,
+				  FI_UINT64, FI_SUM, NULL));
+	put_and_flag(key);
+	await_without_calls(words, 2);
 	await_completion(origin);
-	assert_int_equal(fetched, 1);
+}
+
+static void a_flag_behind_a_put_outlives_its_origin(void **state)
+{
+	uint64_t *words = rig_memory(16), key = node_expose(target, words, 16, REMOTE_ACCESS);
+
+	put_and_flag(key);
+	node_close_with_stats(origin);
+	await_without_calls(words, 1);
+	assert_int_equal(words[1], 1);
+}
+
+static void memory_that_the_nic_cannot_have_is_refused_with_its_cause(void **state)
+{
+	struct fid_mr *mr;
+	struct fid_ep *ep;
+
+	capture_begin();
+	assert_int_not_equal(
+		fi_mr_reg(target->domain, NULL, PTRDIFF_MAX, REMOTE_ACCESS, 0, 1, 0, &mr, NULL), 0);
+	assert_non_null(strstr(capture_end(), "the NIC cannot register"));
+
+	node_close_with_stats(target);
+	node_expose(target, NULL, PTRDIFF_MAX, REMOTE_ACCESS);
+	capture_begin();
+	assert_int_not_equal(fi_endpoint(target->domain, target->info, &ep, NULL), 0);
+	assert_non_null(strstr(capture_end(), "the NIC cannot register"));
 }
 
 int main(void)
@@ -223,7 +267,9 @@ int main(void)
 		nic_test(nothing_changes_after_a_region_closes),
 		nic_test(closing_the_target_ends_what_is_in_flight),
 		nic_test(closing_the_origin_finishes_what_it_injected),
-		nic_test(results_wait_for_a_call_under_manual_progress),
+		nic_test(injects_leave_while_the_origin_computes),
+		nic_test(a_flag_behind_a_put_outlives_its_origin),
+		nic_test(memory_that_the_nic_cannot_have_is_refused_with_its_cause),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -119,6 +119,53 @@ static void under_manual_progress_a_move_waits_for_the_target(void **state)
 	await_completion(origin);
 }
 
+static void an_endpoint_moves_to_itself_again_and_again(void **state)
+{
+	fi_addr_t self = node_add(target, target);
+
+	for (int i = 0; i < 4; i++) {
+		POST(fi_write(target->ep, here, SIZE, NULL, self, 0, key, NULL));
+		await_completion(target);
+		assert_memory_equal(there, here, SIZE);
+		here[SIZE - 1]++;
+	}
+}
+
+static void write_flag_and_close(uint64_t *flag)
+{
+	uint64_t flag_key = node_expose(target, flag, 8, REMOTE_ACCESS);
+
+	POST(fi_write(origin->ep, here, 256 * KIB, NULL, to_target, 0, key, NULL));
+	POST(fi_inject_write(origin->ep, &(uint64_t){1}, 8, to_target, 0, flag_key));
+	node_close_with_stats(origin);
+	rig_progress_for(200 * MILLISECOND);
+}
+
+/* The target makes no call until the origin has given up and gone. */
+static void a_flag_is_not_applied_without_the_data_before_it(void **state)
+{
+	uint64_t *flag = rig_memory(8);
+
+	write_flag_and_close(flag);
+	assert_int_equal(*flag, 0);
+}
+
+static void closing_waits_for_a_target_that_is_moving(void **state)
+{
+	uint64_t *flag = rig_memory(8);
+
+	node_close_last_region(target);
+	target = node_open(&(struct node_options){.progress = FI_PROGRESS_AUTO, .domain = "cpu"});
+	key = node_expose(target, there, SIZE, REMOTE_ACCESS);
+	to_target = node_add(origin, target);
+	fetch_add(origin, to_target, 0, key, 0);
+	rig_progress_for(500 * MILLISECOND);
+	write_flag_and_close(flag);
+	node_close_endpoint(target);
+	assert_int_equal(*flag, 1);
+	assert_memory_equal(there, here, 256 * KIB);
+}
+
 #define move_test(function) cmocka_unit_test_setup_teardown(function, open_pair, rig_close)
 
 int main(void)
@@ -130,6 +177,9 @@ int main(void)
 		move_test(read_only_pages_can_be_sources),
 		move_test(a_short_buffer_truncates_a_moved_message),
 		move_test(under_manual_progress_a_move_waits_for_the_target),
+		move_test(an_endpoint_moves_to_itself_again_and_again),
+		move_test(a_flag_is_not_applied_without_the_data_before_it),
+		move_test(closing_waits_for_a_target_that_is_moving),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

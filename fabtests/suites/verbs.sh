@@ -35,6 +35,12 @@ mpi_on_nic() {
 		holds "$(total atomics_nic_direct) >= $(total calls) / 2 && $(total atomics_cpu) == 0"
 }
 
+mpi_by_default() {
+	FI_RATCHET_RAILS=$both FI_RATCHET_STATS=1 within 200 "$root/scripts/mpi-launch" "$1" 2 1 \
+		"$PROGRAMS/cases-$1" tickets && grep -q '^passed: ' "$output" &&
+		holds "$(total atomics_nic) == 0 && $(total atomics_cpu) > 0 && $(total 'verbs2\?_frames_sent') > 1000"
+}
+
 check "RDMA is preferred to tcp on its port" prints_json \
 	'([.rails[] | select(.role == "active") | .name] | sort) == ["local", "verbs:rxe0", "verbs:rxe1"] and
 	 any(.rails[]; .name == "tcp:veth0" and .reason == "its port has RDMA") and
@@ -64,6 +70,10 @@ if use_libfabric 2.6; then
 	check "bench measures bare verbs" prints_json '.cases[0].ratio > 0' "${with_libfabric[@]}" \
 		"$build/bin/fi_ratchet_bench" -p ratchet@verbs:rxe0 -p verbs/msg -t fetch-add -r 1 --json
 fi
-FI_RATCHET_PROFILE=mpich check "MPICH: fetch-and-op on the NIC" mpi_on_nic mpich tickets
-check "Open MPI: fetch-and-op on the NIC" mpi_on_nic openmpi5 tickets
+for library in mpich openmpi5; do
+	[[ $library != mpich ]] || export FI_RATCHET_PROFILE=mpich
+	check "$library: fetch-and-op on the NIC" mpi_on_nic $library tickets
+	check "$library: every rank gets domain cpu by default, over verbs" mpi_by_default $library
+	unset FI_RATCHET_PROFILE
+done
 unset LD_PRELOAD

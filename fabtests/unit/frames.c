@@ -97,7 +97,7 @@ static struct frame frame_of(uint32_t sequence, struct rt_record record, uint64_
 
 static void deliver(const struct frame *frame)
 {
-	rt_inbound_frame(peer, frame, sizeof(frame->header) + frame->size);
+	rt_inbound_frame(peer, NULL, frame, sizeof(frame->header) + frame->size);
 	rt_transmit_flush_all(&engine);
 }
 

@@ -255,6 +255,8 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 	describe_counters(info);
 	narrow_endpoint(info, hints);
 	narrow_domain(info, request->version, hints, &request->settings);
+	if (nic && !(info->domain_attr->mr_mode & (FI_MR_BASIC | FI_MR_SCALABLE)))
+		info->domain_attr->mr_mode |= HINT(domain_attr, mr_mode) & FI_MR_ALLOCATED;
 	*result = info;
 	return 0;
 }

@@ -25,7 +25,10 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 static int mr_control(struct fid *fid, int command, void *argument)
 {
-	/* The pages behind the range have changed, so they may now be shared. */
+	/* The pages behind the range have changed. A NIC keeps the old, and the new may be shared.
+	 */
+	if (command == FI_REFRESH && rt_object(mr, fid)->domain->nic)
+		return -FI_EOPNOTSUPP;
 	if (command == FI_REFRESH)
 		atomic_store(&rt_object(mr, fid)->region.sharing, RT_SHARING_UNKNOWN);
 	return command == FI_ENABLE || command == FI_REFRESH ? 0 : -FI_ENOSYS;

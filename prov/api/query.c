@@ -72,8 +72,11 @@ static int give(const struct target *target, const struct fi_ratchet_question *q
 	return 0;
 }
 
+#define BOTH_RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
+
 /* `gpu` is NULL for host memory. */
-static int ask_domain(const struct rt_domain *domain, const struct rt_gpu_device *gpu, int ordinal,
+static int ask_domain(const struct rt_domain *domain, unsigned int rights,
+		      const struct rt_gpu_device *gpu, int ordinal,
 		      const struct fi_ratchet_question *question, struct fi_ratchet_answer *answer)
 {
 	const struct rt_nic *nic = domain->nic ? rt_nic_test(domain->nic) : NULL;
@@ -93,7 +96,7 @@ static int ask_domain(const struct rt_domain *domain, const struct rt_gpu_device
 		target.nic = nic->name;
 		target.nic_is_native =
 			rt_nic_is_native(nic->native_ops, question->datatype, question->op);
-		target.is_passive = true;
+		target.is_passive |= rights == BOTH_RIGHTS;
 	}
 	return give(&target, question, answer);
 }
@@ -106,11 +109,11 @@ static int query_memory(struct fid_domain *fid, enum fi_hmem_iface iface, int de
 	struct rt_gpu_device gpu;
 
 	if (iface == FI_HMEM_SYSTEM)
-		return ask_domain(domain, NULL, 0, question, answer);
+		return ask_domain(domain, BOTH_RIGHTS, NULL, 0, question, answer);
 	if (iface != FI_HMEM_CUDA || !domain->gpu_driver ||
 	    domain->gpu_driver->describe(device, &gpu))
 		return -FI_ENODEV;
-	return ask_domain(domain, &gpu, device, question, answer);
+	return ask_domain(domain, BOTH_RIGHTS, &gpu, device, question, answer);
 }
 
 static int query_region(struct fid_mr *fid, const struct fi_ratchet_question *question,
@@ -120,9 +123,10 @@ static int query_region(struct fid_mr *fid, const struct fi_ratchet_question *qu
 	const struct rt_gpu *gpu;
 
 	if (!mr->region.place)
-		return ask_domain(mr->domain, NULL, 0, question, answer);
+		return ask_domain(mr->domain, mr->region.rights, NULL, 0, question, answer);
 	gpu = mr->domain->regions.gpus.contexts[mr->region.place - 1];
-	return ask_domain(mr->domain, &gpu->device, gpu->context.device, question, answer);
+	return ask_domain(mr->domain, mr->region.rights, &gpu->device, gpu->context.device,
+			  question, answer);
 }
 
 static int describe_peer(struct rt_peer *peer, uint64_t key,

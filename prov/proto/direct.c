@@ -15,15 +15,6 @@
 /* Long enough for a connection, and short enough to bear once if packets are being dropped. */
 #define CONNECTING_TIME (3 * RT_SECOND)
 
-static bool may_store(struct rt_nic_run *run)
-{
-	struct rt_peer *peer = rt_container(run, struct rt_direct, run)->peer;
-
-	if (!run->engine->may_apply)
-		rt_list_append_once(&run->engine->holding, &peer->holding_node);
-	return run->engine->may_apply;
-}
-
 static void task_finished(struct rt_nic_run *run, int error)
 {
 	struct rt_direct *direct = rt_container(run, struct rt_direct, run);
@@ -56,7 +47,6 @@ void rt_direct_learn(struct rt_peer *peer, const struct rt_rail_list *list,
 	memcpy(direct->name, list->nic_name, sizeof(direct->name) - 1);
 	memcpy(direct->native_ops, list->native_ops, sizeof(direct->native_ops));
 	direct->run.engine = peer->engine;
-	direct->run.may_store = may_store;
 	direct->run.finish = task_finished;
 	rt_nic_init(&direct->run);
 	peer->direct = direct;
@@ -143,6 +133,17 @@ static void start(struct rt_direct *direct, struct rt_operation *operation,
 	rt_nic_start(&direct->run, &task);
 }
 
+/* They may be far from complete, since their replies wait for the application. */
+static bool are_all_served(const struct rt_outgoing *outgoing)
+{
+	uint32_t number = outgoing->requests_completed;
+
+	rt_list_each(node, &outgoing->requested)
+		if (!rt_before(number++, outgoing->served_seen))
+			return false;
+	return true;
+}
+
 enum rt_path rt_direct_offer(struct rt_operation *operation)
 {
 	struct rt_peer *peer = operation->peer;
@@ -165,8 +166,9 @@ enum rt_path rt_direct_offer(struct rt_operation *operation)
 		!is_good(facts, operation->remote->addr, operation->length, operation->datatype);
 	if (operation->needs_frames)
 		return RT_PATH_FRAMES;
-	if (!rt_list_empty(&peer->outgoing.requested))
-		return RT_PATH_UNKNOWN;
+	/* A closing engine cannot wait for the target's next call, and frames keep order too. */
+	if (!are_all_served(&peer->outgoing))
+		return peer->leave == RT_LEAVE_NOT_WANTED ? RT_PATH_UNKNOWN : RT_PATH_FRAMES;
 	start(peer->direct, operation, facts);
 	return RT_PATH_NIC;
 }
@@ -209,12 +211,6 @@ bool rt_direct_start_at_once(struct rt_operation *operation, const struct rt_pos
 	rt_list_init(&operation->node);
 	direct->operation = operation;
 	return true;
-}
-
-void rt_direct_resume(struct rt_peer *peer)
-{
-	if (peer->direct && peer->direct->run.is_paused)
-		rt_nic_resume(&peer->direct->run);
 }
 
 void rt_direct_lose_link(struct rt_peer *peer, struct rt_link *link, int error)

@@ -48,9 +48,6 @@ enum rt_path rt_direct_offer(struct rt_operation *operation);
 /* A short cut for a lone native element in the recent region. Nothing is queued ahead of it. */
 bool rt_direct_start_at_once(struct rt_operation *operation, const struct rt_post *post);
 
-/* In a pass that may change the application's memory. */
-void rt_direct_resume(struct rt_peer *peer);
-
 void rt_direct_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
 
 /* The peer's links are closed. */

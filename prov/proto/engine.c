@@ -85,7 +85,12 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		ret = rt_roster_add(&options->regions->roster, engine);
 	if (!ret)
 		ret = rt_gpus_equip(options->regions, engine);
+	if (!ret)
+		ret = rt_regions_expose(options->regions, engine);
 	if (ret) {
+		rt_lock(&engine->lock);
+		rt_loopback_close(engine);
+		rt_unlock(&engine->lock);
 		rt_roster_remove(&options->regions->roster, engine);
 		close_resources(engine);
 	}

@@ -185,7 +185,7 @@ static void link_frame(void *owner, struct rt_link *link, const void *frame, siz
 	link->rail->stats.bytes_received += size;
 	if (link->rail->slow_poll)
 		rt_stripe_meter_frame(link, frame, size);
-	rt_inbound_frame(link->peer, frame, size);
+	rt_inbound_frame(link->peer, link->is_up ? link : NULL, frame, size);
 }
 
 void rt_handshake_end(struct rt_engine *engine, struct rt_link *link)
@@ -214,7 +214,7 @@ static void link_down(void *owner, struct rt_link *link, int error)
 	if (rt_list_linked(&link->ended_node))
 		return;
 	if (link->purpose == RT_PURPOSE_LOOPBACK)
-		rt_loopback_lose_link(owner, link, error);
+		rt_loopback_lose_link(owner, error);
 	else if (link->purpose == RT_PURPOSE_NIC)
 		rt_direct_lose_link(link->peer, link, error);
 	else

@@ -6,7 +6,6 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/proto/direct.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
 #include "prov/proto/origin.h"
@@ -24,6 +23,7 @@ enum {
 struct held_frame {
 	struct rt_list node;
 	struct rt_frame_header header;
+	struct rt_link *link;
 	/* Those not yet applied. */
 	const char *records;
 	size_t size;
@@ -190,6 +190,7 @@ static RT_APART size_t apply_held(struct rt_peer *peer)
 
 		if (frame->header.sequence != peer->inbound.sequence)
 			break;
+		peer->inbound.link = frame->link;
 		used = apply(peer, &frame->header, frame->records, frame->size, SELECT_ORDERED);
 		frame->records += used;
 		frame->size -= used;
@@ -216,7 +217,6 @@ size_t rt_inbound_apply_held(struct rt_engine *engine)
 
 		count += apply_held(peer);
 		rt_list_remove(node);
-		rt_direct_resume(peer);
 	}
 	return count;
 }
@@ -266,6 +266,7 @@ static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *he
 		return;
 	}
 	frame->header = *header;
+	frame->link = peer->inbound.link;
 	frame->size = size;
 	frame->records = memcpy(frame->bytes, records, size);
 	rt_list_append(place, &frame->node);
@@ -288,6 +289,10 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 			rt_peer_needs_flush(peer);
 		outbound->acked = header->ack;
 		rt_send_acked(peer);
+	}
+	if (peer->nic_datatypes && rt_before(peer->outgoing.served_seen, header->served)) {
+		peer->outgoing.served_seen = header->served;
+		rt_peer_needs_flush(peer);
 	}
 	if (header->flags & RT_FRAME_PROBE) {
 		peer->inbound.has_probe = true;
@@ -327,7 +332,7 @@ static RT_COLD void answer_probe(struct rt_peer *peer)
 	rt_peer_needs_flush(peer);
 }
 
-void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size)
+void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
 {
 	const void *records = (const char *)frame + sizeof(struct rt_frame_header);
 	struct rt_frame_header header;
@@ -341,6 +346,7 @@ void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size)
 	memcpy(&header, frame, sizeof(header));
 	size -= sizeof(header);
 	peer->inbound.last_pass = peer->engine->passes;
+	peer->inbound.link = link;
 	take_header(peer, &header);
 
 	if (!size) {

@@ -4,8 +4,11 @@
 
 #include "prov/proto/peer.h"
 
-/* Applies the frame, or holds a copy until its turn comes in a pass that may apply it. */
-void rt_inbound_frame(struct rt_peer *peer, const void *frame, size_t size);
+/*
+ * Applies the frame, or holds a copy until its turn comes in a pass that may apply it. `link` is
+ * the one that it came on if that is up, and so lasts as long as the peer does, and otherwise NULL.
+ */
+void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size);
 
 /* Applies the held frames whose turn has come, and returns how many. */
 size_t rt_inbound_apply_held(struct rt_engine *engine);

@@ -8,13 +8,6 @@
 #include "prov/base/log.h"
 #include "prov/proto/handshake.h"
 
-/* Results go to the job's own memory. */
-static bool always(struct rt_nic_run *run)
-{
-	(void)run;
-	return true;
-}
-
 static void finish_first(struct rt_engine *engine, bool failed)
 {
 	struct rt_job *job = rt_container(rt_list_pop(&engine->loopback.jobs), struct rt_job, node);
@@ -61,10 +54,8 @@ int rt_loopback_open(struct rt_engine *engine)
 	if (!loopback->rail)
 		return 0;
 
-	loopback->run = (struct rt_nic_run){.engine = engine,
-					    .nic = rt_nic_test(engine->options.nic),
-					    .may_store = always,
-					    .finish = task_finished};
+	loopback->run = (struct rt_nic_run){
+		.engine = engine, .nic = rt_nic_test(engine->options.nic), .finish = task_finished};
 	rt_nic_init(&loopback->run);
 	rt_list_init(&loopback->connecting.node);
 	loopback->connecting.attempt = connect_to_self;
@@ -190,10 +181,10 @@ bool rt_loopback_submit(struct rt_engine *engine, const struct rt_job *model)
 	return true;
 }
 
-void rt_loopback_lose_link(struct rt_engine *engine, struct rt_link *link, int error)
+void rt_loopback_lose_link(struct rt_engine *engine, int error)
 {
 	struct rt_loopback *loopback = &engine->loopback;
-	bool never_worked = link == loopback->link && !link->is_up;
+	bool never_worked = loopback->link && !loopback->link->is_up;
 
 	rt_warn("NIC %s lost its link to itself: %s\n", loopback->run.nic->name,
 		fi_strerror(-error));

@@ -41,6 +41,6 @@ void rt_loopback_conceal(struct rt_engine *engine, const struct rt_region *regio
 bool rt_loopback_submit(struct rt_engine *engine, const struct rt_job *job);
 
 void rt_loopback_advance(struct rt_engine *engine);
-void rt_loopback_lose_link(struct rt_engine *engine, struct rt_link *link, int error);
+void rt_loopback_lose_link(struct rt_engine *engine, int error);
 
 #endif

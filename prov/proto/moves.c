@@ -1,4 +1,4 @@
-/* Each piece's record travels on the link that will move it, so that link is known to be up. */
+/* A piece is moved, and its receipt sent, on the link that its record travels on. */
 #include "prov/proto/moves.h"
 
 #include <rdma/fi_errno.h>
@@ -14,6 +14,8 @@ enum {
 };
 
 struct rt_moves {
+	struct rt_list node;
+	struct rt_operation *operation;
 	uint32_t rail_mask;
 	struct rt_exposure by_rail[RT_RAILS_MAX];
 };
@@ -22,8 +24,15 @@ void rt_moves_withdraw(struct rt_operation *operation)
 {
 	for (size_t i = 0; i < RT_RAILS_MAX; i++)
 		rt_exposure_end(&operation->moves->by_rail[i]);
+	rt_list_remove(&operation->moves->node);
 	free(operation->moves);
 	operation->moves = NULL;
+}
+
+void rt_moves_withdraw_all(struct rt_peer *peer)
+{
+	rt_list_each(node, &peer->outgoing.moves)
+		rt_moves_withdraw(rt_container(node, struct rt_moves, node)->operation);
 }
 
 /* With a rail that copies among the links, moves would leave that one idle. */
@@ -44,6 +53,10 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 	    !all_links_move(peer))
 		return;
 	operation->moves = calloc(1, sizeof(*operation->moves));
+	if (!operation->moves)
+		return;
+	operation->moves->operation = operation;
+	rt_list_append(&peer->outgoing.moves, &operation->moves->node);
 	for (size_t i = 0; i < peer->stripe_count && operation->moves; i++) {
 		struct rt_rail *rail = peer->stripes[i]->rail;
 
@@ -72,8 +85,7 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 	    !rt_outbound_open_on(peer, link, rt_record_size(&record->head), RT_LANE_WINDOW))
 		return 0;
 	exposure = &operation->moves->by_rail[link->rail->index];
-	buffer = (struct rt_remote_buffer){exposure->address + operation->issued, exposure->key,
-					   link->rail->index};
+	buffer = (struct rt_remote_buffer){exposure->address + operation->issued, exposure->key};
 	payload = rt_outbound_add(peer, record);
 	memcpy(payload, &buffer, sizeof(buffer));
 
@@ -103,25 +115,14 @@ uint64_t rt_moves_extent(const struct rt_record *record)
 
 struct rt_link *rt_moves_link(struct rt_peer *peer, const struct rt_record *record)
 {
+	struct rt_link *link = peer->inbound.link;
 	uint64_t extent = rt_moves_extent(record);
-	struct rt_remote_buffer buffer;
 
-	if (!(peer->features & RT_FEATURE_MOVES) || record->head.length != sizeof(buffer) ||
-	    !extent || extent > RT_MOVE_MAX)
+	if (!(peer->features & RT_FEATURE_MOVES) ||
+	    record->head.length != sizeof(struct rt_remote_buffer) || !extent ||
+	    extent > RT_MOVE_MAX)
 		return NULL;
-	memcpy(&buffer, record->payload, sizeof(buffer));
-	for (size_t i = 0; i < peer->stripe_count; i++)
-		if (peer->stripes[i]->peer_rail == buffer.rail &&
-		    peer->stripes[i]->rail->move_limit)
-			return peer->stripes[i];
-	rt_list_each(node, &peer->links) {
-		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
-
-		if (link->purpose == RT_PURPOSE_FRAMES && link->is_up &&
-		    link->peer_rail == buffer.rail && link->rail->move_limit)
-			return link;
-	}
-	return NULL;
+	return link && link->rail->move_limit ? link : NULL;
 }
 
 static void finish_in_order(struct rt_peer *peer)
@@ -149,8 +150,8 @@ static void move_done(struct rt_rail_work *work, int error, uint64_t fetched)
 	rt_exposure_end(&move->registration);
 	move->is_done = true;
 	move->failed = error;
-	/* A sender takes an acknowledgement to mean that its message has arrived. */
-	if (error && peer->state <= RT_PEER_UP)
+	/* Nothing sent after these bytes may be applied without them, or acknowledged. */
+	if (error && peer->state < RT_PEER_BROKEN)
 		rt_peer_break(peer, error, "its buffer cannot be reached by RDMA");
 	if (peer->state <= RT_PEER_UP) {
 		move->link->rail->stats.bytes_moved += move->move.length;

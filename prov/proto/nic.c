@@ -81,21 +81,17 @@ static void start_window(struct rt_nic_run *run)
 static void finish(struct rt_nic_run *run)
 {
 	run->is_busy = false;
-	run->is_paused = false;
 	rt_list_remove(&run->retry.node);
 	run->finish(run, run->error);
 }
 
-void rt_nic_resume(struct rt_nic_run *run)
+static void close_window(struct rt_nic_run *run)
 {
 	struct rt_cursor *results = run->error ? NULL : run->task.results;
 
 	for (size_t i = 0; i < run->element_count; i++)
 		if (run->elements[i].state != RT_ELEMENT_DONE)
 			return;
-	run->is_paused = results && !run->may_store(run);
-	if (run->is_paused)
-		return;
 	for (size_t i = 0; results && i < run->element_count; i++)
 		rt_cursor_scatter(results, &run->elements[i].old, size_of(run));
 	if (run->task.count && !run->error)
@@ -133,7 +129,7 @@ static void step_done(struct rt_rail_work *work, int error, uint64_t fetched)
 	element->state = !error && plan_swap(run, element) ? RT_ELEMENT_TO_POST : RT_ELEMENT_DONE;
 	if (element->state == RT_ELEMENT_TO_POST)
 		post_elements(run);
-	rt_nic_resume(run);
+	close_window(run);
 }
 
 static void try_again(struct rt_retry *retry)
@@ -141,7 +137,7 @@ static void try_again(struct rt_retry *retry)
 	struct rt_nic_run *run = rt_container(retry, struct rt_nic_run, retry);
 
 	post_elements(run);
-	rt_nic_resume(run);
+	close_window(run);
 }
 
 void rt_nic_init(struct rt_nic_run *run)

@@ -61,21 +61,18 @@ struct rt_nic_element {
 
 /*
  * Runs one task at a time, since a NIC need not keep order and a loop cannot. The owner sets the
- * first five fields.
+ * first four fields. Results are stored in any pass of progress, as a NIC would store them.
  */
 struct rt_nic_run {
 	struct rt_engine *engine;
 	const struct rt_nic *nic;
 	/* Up while a task starts. NULL once it has ended. */
 	struct rt_link *link;
-	/* Returns false if results may not be stored now. The owner then calls rt_nic_resume. */
-	bool (*may_store)(struct rt_nic_run *run);
 	/* `error` is a negative FI_E* number, after which any of the elements may have changed. */
 	void (*finish)(struct rt_nic_run *run, int error);
 
 	struct rt_nic_task task;
 	bool is_busy;
-	bool is_paused;
 	int error;
 	size_t element_count;
 	struct rt_retry retry;
@@ -90,8 +87,6 @@ void rt_nic_start(struct rt_nic_run *run, const struct rt_nic_task *task);
 /* A short cut for one native step. If it returns false, nothing has been done. */
 bool rt_nic_start_step(struct rt_nic_run *run, struct rt_rail_atomic *step,
 		       struct rt_cursor *result);
-
-void rt_nic_resume(struct rt_nic_run *run);
 
 /* Finishes the task with an error. Its link has been closed. */
 void rt_nic_cancel(struct rt_nic_run *run, int error);

@@ -217,9 +217,6 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 		rt_transmit_complete(operation,
 				     operation->refusal ? rt_refusal_errno(operation->refusal) : 0);
 	}
-	/* An atomic for its NIC waits until the requests in frames are done. */
-	if (peer->nic_datatypes)
-		rt_peer_needs_flush(peer);
 	return true;
 }
 

@@ -10,6 +10,7 @@
 #include "prov/proto/inbound.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
+#include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/transmit.h"
@@ -33,6 +34,7 @@ static void init_lists(struct rt_peer *peer)
 		&outgoing->offered,
 		&outgoing->streaming,
 		&outgoing->unconfirmed,
+		&outgoing->moves,
 		&peer->incoming.pulling,
 		&peer->jobs.from_records,
 		&peer->unflushed_node,
@@ -106,6 +108,7 @@ void rt_peer_hang_up(struct rt_peer *peer)
 	rt_outbound_send(peer);
 	peer->link = NULL;
 	peer->stripe_count = 0;
+	rt_moves_withdraw_all(peer);
 	if (peer->direct)
 		peer->direct->link = peer->direct->run.link = NULL;
 	while (!rt_list_empty(&peer->links)) {
@@ -244,12 +247,16 @@ bool rt_peer_take_leave(struct rt_peer *peer)
 	/* A closing engine takes no more results, so it would wait for that credit in vain. */
 	const struct rt_nic_run *run = peer->direct ? &peer->direct->run : NULL;
 	bool can_send_more = (rt_transmit_has_unsent(peer) || (run && run->is_busy)) &&
-			     peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX &&
-			     !(run && run->is_paused);
+			     peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
 
 	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)
 		return true;
-	if (peer->leave == RT_LEAVE_NOT_ASKED && !can_send_more && !peer->jobs.count) {
+	if (peer->leave == RT_LEAVE_NOT_WANTED) {
+		peer->leave = RT_LEAVE_NOT_ASKED;
+		rt_peer_needs_flush(peer);
+	}
+	if (peer->leave == RT_LEAVE_NOT_ASKED && !can_send_more && !peer->jobs.count &&
+	    rt_list_empty(&peer->outgoing.moves)) {
 		peer->leave = RT_LEAVE_ASKED;
 		peer->outbound.flags |= RT_FRAME_PROBE;
 		rt_peer_needs_flush(peer);

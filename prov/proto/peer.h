@@ -22,6 +22,7 @@ enum rt_lane {
 };
 
 enum rt_leave {
+	RT_LEAVE_NOT_WANTED,
 	RT_LEAVE_NOT_ASKED,
 	RT_LEAVE_ASKED,
 	RT_LEAVE_GIVEN,
@@ -53,6 +54,8 @@ struct rt_outbound {
 /* Frames from the peer (inbound.c). */
 struct rt_inbound {
 	uint32_t sequence;
+	/* Of the frame being applied, or NULL. */
+	struct rt_link *link;
 	/* Copies of frames that came early, or must wait for the application or a GPU. */
 	struct rt_list held;
 	/* A served count, from a frame without records, that waits for `late_sequence`. */
@@ -76,11 +79,15 @@ struct rt_outgoing {
 	struct rt_list offered;
 	struct rt_list streaming;
 	struct rt_list unconfirmed;
+	/* The buffers that the peer may reach by RDMA, whose operations are on those lists. */
+	struct rt_list moves;
 
 	/* Operations past the fence and not yet complete. */
 	size_t active;
 	size_t batched_bytes;
 	uint32_t requests_completed;
+	/* For a peer with a NIC: the highest served count in any frame, applied or not. */
+	uint32_t served_seen;
 	size_t results_due;
 	size_t eager_bytes;
 };

@@ -172,5 +172,6 @@ bool rt_progress_must_retry(struct rt_engine *engine)
 			return true;
 	return engine->jobs.count || !rt_list_empty(&engine->unflushed) ||
 	       !rt_list_empty(&engine->retries) || !rt_list_empty(&engine->ended_links) ||
-	       !rt_list_empty(&engine->calling);
+	       !rt_list_empty(&engine->calling) ||
+	       (engine->options.automatic_progress && !rt_list_empty(&engine->holding));
 }

@@ -24,25 +24,54 @@ void rt_regions_close(struct rt_regions *regions)
 	rt_table_clear(&regions->by_key);
 }
 
-/* An engine that opens later does this when it first needs to. */
-static int expose_everywhere(struct rt_roster *roster, const struct rt_region *region)
+static bool is_for_nic(const struct rt_regions *regions, const struct rt_region *region)
+{
+	return regions->has_nic && !region->place && region->length &&
+	       (region->rights & RT_RECORD_WRITES);
+}
+
+/* The caller holds the engine's lock. */
+static int expose(struct rt_engine *engine, const struct rt_region *region)
 {
 	const struct rt_exposure *exposure;
+	int ret = engine->loopback.rail ? rt_loopback_expose(engine, region, &exposure) : 0;
+
+	if (ret)
+		rt_tell_user(
+			"the NIC cannot register %zu bytes at %p: %s; its regions must be mapped, "
+			"and within the limit on locked memory",
+			region->length, (void *)region->start, fi_strerror(-ret));
+	return ret;
+}
+
+static int expose_everywhere(struct rt_roster *roster, const struct rt_region *region)
+{
 	int ret = 0;
 
 	rt_lock(&roster->lock);
 	for (size_t i = 0; i < roster->count && !ret; i++) {
-		struct rt_engine *engine = roster->engines[i];
-
-		rt_lock(&engine->lock);
-		if (engine->loopback.rail)
-			ret = rt_loopback_expose(engine, region, &exposure);
-		rt_unlock(&engine->lock);
+		rt_lock(&roster->engines[i]->lock);
+		ret = expose(roster->engines[i], region);
+		rt_unlock(&roster->engines[i]->lock);
 	}
 	rt_unlock(&roster->lock);
-	if (ret)
-		rt_warn("the domain's NIC cannot register %zu bytes: %s\n", region->length,
-			fi_strerror(-ret));
+	return ret;
+}
+
+int rt_regions_expose(struct rt_regions *regions, struct rt_engine *engine)
+{
+	int ret = 0;
+
+	rt_lock(&engine->lock);
+	rt_lock(&regions->lock);
+	rt_table_each(slot, &regions->by_key) {
+		const struct rt_region *region = slot->value;
+
+		if (!ret && is_for_nic(regions, region) && !atomic_load(&region->is_closing))
+			ret = expose(engine, region);
+	}
+	rt_unlock(&regions->lock);
+	rt_unlock(&engine->lock);
 	return ret;
 }
 
@@ -54,8 +83,7 @@ int rt_regions_add(struct rt_regions *regions, struct rt_region *region)
 	if (!rt_table_get(&regions->by_key, region->key))
 		ret = rt_table_put(&regions->by_key, region->key, region);
 	rt_unlock(&regions->lock);
-	if (ret || !regions->has_nic || region->place || !region->length ||
-	    !(region->rights & RT_RECORD_WRITES))
+	if (ret || !is_for_nic(regions, region))
 		return ret;
 
 	ret = expose_everywhere(&regions->roster, region);

@@ -317,12 +317,15 @@ static unsigned int place_of(struct rt_engine *engine, const struct rt_record *r
 	if (record->head.type != RT_RECORD_ATOMIC)
 		return record->head.type == RT_RECORD_MOVE ? RT_PLACE_RDMA : region->place;
 	place = actor_of(engine, record->head.datatype);
-	if (place != RT_PLACE_NIC || !rt_loopback_expose(engine, region, &exposure))
+	if (place != RT_PLACE_NIC)
 		return place;
 
-	/* A NIC's read adds 0, so it cannot have read-only pages. A load races with nothing. */
-	if (region->rights & RT_RECORD_WRITES)
-		*refusal = RT_REFUSAL_NIC;
+	/* A NIC's read adds 0, which would undo its owner's stores. A load races with nothing. */
+	if (!(region->rights & RT_RECORD_WRITES))
+		return RT_PLACE_HOST;
+	if (!rt_loopback_expose(engine, region, &exposure))
+		return RT_PLACE_NIC;
+	*refusal = RT_REFUSAL_NIC;
 	return RT_PLACE_HOST;
 }
 

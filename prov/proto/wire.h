@@ -237,11 +237,11 @@ struct rt_region_facts {
 	uint64_t nic_key;
 };
 
-/* The payload of MOVE and MOVED_PAYLOAD: the sender's buffer, as one of its rails names it. */
+/* The payload of MOVE and MOVED_PAYLOAD: the sender's buffer, as the rail that carries it names it.
+ */
 struct rt_remote_buffer {
 	uint64_t address;
 	uint64_t key;
-	uint64_t rail;
 };
 
 /* Whether a message may travel whole, when this much credit is in use. */

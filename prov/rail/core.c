@@ -3,7 +3,6 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/base/log.h"
 #include "prov/base/number.h"
 
 enum {
@@ -28,8 +27,7 @@ struct rt_packet *rt_core_packet_get(struct rt_core *core)
 	packet = rt_locality_allocate(&core->rail.locality, sizeof(*packet));
 	if (!packet)
 		return NULL;
-	if ((core->info->domain_attr->mr_mode & FI_MR_LOCAL) &&
-	    rt_core_expose(&core->rail, packet, sizeof(*packet), FI_SEND | FI_RECV,
+	if (rt_core_expose(&core->rail, packet, sizeof(*packet), FI_SEND | FI_RECV,
 			   &packet->registration)) {
 		rt_core_packet_free(packet);
 		return NULL;
@@ -137,6 +135,9 @@ static void deliver(struct rt_core *core, struct rt_packet *packet, size_t size)
 	struct rt_core_link *link = rt_table_get(&core->links_by_token, packet->token);
 	struct rt_rail *rail = &core->rail;
 
+	/* The frame has overtaken the event that brings its link up. */
+	while (link && link->state <= RT_CORE_ACCEPTING && rail->ops->tend(rail))
+		continue;
 	if (!link) {
 		if (core->av && !packet->token)
 			rt_connectionless_answer(core, packet->frame, size);
@@ -150,15 +151,18 @@ static void deliver(struct rt_core *core, struct rt_packet *packet, size_t size)
 	}
 }
 
+/* cxi refuses receives for as long as it is in flow control. */
+static void repost(struct rt_core *core, struct rt_packet *packet)
+{
+	rt_list_move(rt_core_post_receive(core, packet) ? &core->unposted : &core->posted,
+		     &packet->posted.node);
+}
+
 static void finish_receive(struct rt_core *core, struct rt_packet *packet, size_t size)
 {
-	int ret;
-
 	if (size >= sizeof(packet->token))
 		deliver(core, packet, size - sizeof(packet->token));
-	ret = rt_core_post_receive(core, packet);
-	if (ret)
-		rt_warn("%s rail: cannot post a receive: %s\n", core->rail.name, fi_strerror(-ret));
+	repost(core, packet);
 }
 
 static void finish(struct rt_core *core, struct rt_posted *posted, size_t size, int error)
@@ -197,6 +201,8 @@ size_t rt_core_poll(struct rt_rail *rail)
 	struct rt_core *core = rt_core_of(rail);
 	size_t count = read_completions(core);
 
+	if (!rt_list_empty(&core->unposted))
+		repost(core, rt_list_first(&core->unposted, struct rt_packet, posted.node));
 	rt_list_each(node, &core->stalled)
 		send_packet(core, rt_container(node, struct rt_core_link, stalled_node));
 	return count;
@@ -207,6 +213,7 @@ bool rt_core_arm(struct rt_rail *rail)
 	struct rt_core *core = rt_core_of(rail);
 	struct fid *queues[] = {&core->cq->fid, core->eq ? &core->eq->fid : NULL};
 
-	return core->can_sleep && rt_list_empty(&core->stalled) && rt_list_empty(&core->greeting) &&
+	return core->can_sleep && rt_list_empty(&core->stalled) && rt_list_empty(&core->unposted) &&
+	       rt_list_empty(&core->greeting) &&
 	       fi_trywait(core->fabric, queues, core->eq ? 2 : 1) == FI_SUCCESS;
 }

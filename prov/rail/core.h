@@ -96,6 +96,8 @@ struct rt_core {
 	/* Packets, and then steps, that the core provider has; and those that are spare. */
 	struct rt_list posted;
 	struct rt_list posted_steps;
+	/* Receives that it has refused. */
+	struct rt_list unposted;
 	struct rt_list spare_packets;
 	size_t spare_packet_count;
 	struct rt_list spare_steps;

@@ -41,6 +41,7 @@ static void core_close(struct rt_rail *rail)
 	CLOSE(core->listener);
 	CLOSE(core->receiver);
 	free_packets(&core->posted);
+	free_packets(&core->unposted);
 	free_packets(&core->spare_packets);
 	rt_core_free_steps(core);
 	CLOSE(core->av);
@@ -72,9 +73,13 @@ static int open_queue(struct rt_core *core)
 		.size = CQ_SIZE, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
 	struct rt_rail *rail = &core->rail;
 
-	core->can_sleep = !fi_cq_open(core->domain, &attr, &core->cq, NULL);
-	if (core->can_sleep)
-		return fi_control(&core->cq->fid, FI_GETWAIT, &rail->fds[rail->fd_count++]);
+	if (!fi_cq_open(core->domain, &attr, &core->cq, NULL)) {
+		/* opx takes any wait object, and has none. */
+		core->can_sleep =
+			!fi_control(&core->cq->fid, FI_GETWAIT, &rail->fds[rail->fd_count]);
+		rail->fd_count += core->can_sleep;
+		return 0;
+	}
 	attr.wait_obj = FI_WAIT_NONE;
 	core->cq = NULL;
 	return fi_cq_open(core->domain, &attr, &core->cq, NULL);
@@ -139,6 +144,7 @@ static struct rt_core *core_new(const struct rt_candidate *candidate)
 	rt_list_init(&core->stalled);
 	rt_list_init(&core->greeting);
 	rt_list_init(&core->posted);
+	rt_list_init(&core->unposted);
 	rt_list_init(&core->posted_steps);
 	rt_list_init(&core->spare_packets);
 	rt_list_init(&core->spare_steps);

@@ -44,9 +44,15 @@ int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t acc
 	struct rt_core *core = rt_core_of(rail);
 	int mode = core->info->domain_attr->mr_mode;
 	struct fid_mr *mr;
-	int ret = fi_mr_reg(core->domain, memory, size, access, 0, ++core->next_key,
-			    flags_for(core, access), &mr, NULL);
+	int ret;
 
+	/* cxi will not close an endpoint that has regions, and so could not stop a move. */
+	if (!(mode & FI_MR_LOCAL) && !(access & (FI_REMOTE_READ | FI_REMOTE_WRITE))) {
+		*exposure = (struct rt_exposure){0};
+		return 0;
+	}
+	ret = fi_mr_reg(core->domain, memory, size, access, 0, ++core->next_key,
+			flags_for(core, access), &mr, NULL);
 	if (ret)
 		return ret;
 	if (mode & FI_MR_ENDPOINT) {
@@ -68,7 +74,7 @@ static int add_block(struct rt_core *core)
 	struct block *block = rt_locality_allocate(&core->rail.locality, sizeof(*block));
 	int ret = block ? 0 : -FI_ENOMEM;
 
-	if (!ret && (core->info->domain_attr->mr_mode & FI_MR_LOCAL))
+	if (!ret)
 		ret = rt_core_expose(&core->rail, block, sizeof(*block), FI_READ | FI_WRITE,
 				     &block->registration);
 	if (ret) {

@@ -9,6 +9,7 @@
 
 #include "fabtests/mock/nic/nic.h"
 #include "util/common/fatal.h"
+#include "util/common/random.h"
 
 static struct sockaddr_un address_of(const struct name *name)
 {
@@ -75,7 +76,9 @@ static ssize_t post_receive(struct fid_ep *ep, void *buffer, size_t length, void
 {
 	struct endpoint *endpoint = (struct endpoint *)ep;
 
-	if (endpoint->receive_count == RECEIVES_MAX)
+	/* Once traffic has begun, receives are refused now and then, as cxi refuses them. */
+	if (endpoint->receive_count == RECEIVES_MAX ||
+	    (endpoint->has_received && !random_below(&endpoint->seed, 8)))
 		return -FI_EAGAIN;
 	take_call(context, buffer, length, descriptor);
 	endpoint->receives[endpoint->receive_count] = (struct iovec){buffer, length};
@@ -91,6 +94,7 @@ void receive_messages(struct endpoint *endpoint)
 
 		if (length < 0)
 			return;
+		endpoint->has_received = true;
 		complete(endpoint, endpoint->receive_contexts[--endpoint->receive_count],
 			 (size_t)length, 0);
 	}

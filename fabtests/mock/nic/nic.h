@@ -103,6 +103,7 @@ struct endpoint {
 	struct iovec receives[RECEIVES_MAX];
 	void *receive_contexts[RECEIVES_MAX];
 	size_t receive_count;
+	bool has_received;
 	struct transfer transfers[TRANSFERS_MAX];
 	size_t transfer_count;
 	uint64_t seed;

@@ -46,7 +46,12 @@ static int free_object(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops plain_ops = {.size = sizeof(struct fi_ops), .close = free_object};
+static int no_control(struct fid *fid, int command, void *argument)
+{
+	return -FI_ENOSYS;
+}
+
+static struct fi_ops plain_ops = {sizeof(plain_ops), .close = free_object, .control = no_control};
 
 static int close_region(struct fid *fid)
 {
@@ -190,7 +195,8 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attr, struct
 	static struct fi_ops_cq ops = {sizeof(ops), .read = read_queue, .readerr = read_error};
 	struct queue *queue;
 
-	if (attr->wait_obj != FI_WAIT_NONE)
+	/* The second NIC pretends to have one, as opx does. */
+	if (attr->wait_obj != FI_WAIT_NONE && ((struct domain *)domain)->nic == 0)
 		return -FI_ENOSYS;
 	queue = allocate(1, sizeof(*queue));
 	queue->fid = (struct fid_cq){{FI_CLASS_CQ, context, &plain_ops}, &ops};
@@ -203,6 +209,13 @@ static int close_endpoint(struct fid *fid)
 {
 	struct endpoint *endpoint = (struct endpoint *)fid;
 
+	pthread_mutex_lock(&regions_lock);
+	for (size_t i = 0; i < REGIONS_MAX; i++)
+		if (regions[i].serial == endpoint->name.serial &&
+		    (regions[i].access & (FI_REMOTE_READ | FI_REMOTE_WRITE)))
+			fatal(1,
+			      "mocknic: an endpoint is closed before a region that is open to peers");
+	pthread_mutex_unlock(&regions_lock);
 	endpoint->queue->endpoint = NULL;
 	close(endpoint->socket);
 	return free_object(fid);
