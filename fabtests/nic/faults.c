@@ -251,7 +251,8 @@ static void memory_that_the_nic_cannot_have_is_refused_with_its_cause(void **sta
 	assert_non_null(strstr(capture_end(), "the NIC cannot register"));
 
 	node_close_with_stats(target);
-	node_expose(target, NULL, PTRDIFF_MAX, REMOTE_ACCESS);
+	/* Another size, since a message that repeats the last is not printed. */
+	node_expose(target, NULL, PTRDIFF_MAX / 2, REMOTE_ACCESS);
 	capture_begin();
 	assert_int_not_equal(fi_endpoint(target->domain, target->info, &ep, NULL), 0);
 	assert_non_null(strstr(capture_end(), "the NIC cannot register"));
