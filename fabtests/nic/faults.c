@@ -55,6 +55,25 @@ static void post_sum(size_t count, uint64_t address, uint64_t key)
 		       NULL));
 }
 
+/* Awaits one error and so many successes, in any order. Returns the error's context. */
+static void *await_error_among(size_t successes, int error)
+{
+	struct fi_cq_tagged_entry entry;
+	int64_t start = clock_now();
+	void *context;
+	ssize_t ret;
+
+	while ((ret = fi_cq_read(origin->cq, &entry, 1)) != -FI_EAVAIL) {
+		if (ret == 1)
+			assert_true(successes--);
+		assert_in_time(start);
+		rig_progress();
+	}
+	context = await_error(origin, error).op_context;
+	await_completions(origin, successes);
+	return context;
+}
+
 static void assert_bad_requests_fail_alone(void)
 {
 	uint64_t *words = rig_memory(32), key = node_expose(target, words, 16, REMOTE_ACCESS);
@@ -74,11 +93,12 @@ static void assert_bad_requests_fail_alone(void)
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		post_sum(1, 0, key);
-		post_sum(cases[i].count, cases[i].address, cases[i].key);
+		POST(fi_atomic(origin->ep, ones, cases[i].count, NULL, to_target, cases[i].address,
+			       cases[i].key, FI_UINT64, FI_SUM, words));
 		post_sum(1, 0, key);
 		await_completion(origin);
-		await_error(origin, cases[i].error);
-		await_completion(origin);
+		/* The NIC's completion may overtake the refusal, which comes in a frame. */
+		assert_ptr_equal(await_error_among(1, cases[i].error), words);
 	}
 	assert_int_equal(words[0], 2 * COUNT(cases));
 	assert_all_bytes(words + 1, 24, 0);
