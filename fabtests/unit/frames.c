@@ -62,7 +62,7 @@ static int start(void **state)
 				    .rights = RT_RECORD_READS | RT_RECORD_WRITES};
 	assert_ok(rt_regions_add(&regions, &region));
 	assert_ok(rt_engine_open(&engine, &options));
-	engine.may_apply = true;
+	engine.licence = RT_APPLY_ALL;
 	meet_peer();
 	return 0;
 }

@@ -187,9 +187,10 @@ static RT_INLINE ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *io
 			       rt_transmit_defaults(ep));
 }
 
-static ssize_t fetch(struct fid_ep *ep, const void *buffer, size_t count, void *desc, void *result,
-		     void *result_desc, fi_addr_t destination, uint64_t address, uint64_t key,
-		     enum fi_datatype datatype, enum fi_op op, void *context)
+static RT_HOT ssize_t fetch(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+			    void *result, void *result_desc, fi_addr_t destination,
+			    uint64_t address, uint64_t key, enum fi_datatype datatype,
+			    enum fi_op op, void *context)
 {
 	struct fi_ioc operands = {(void *)buffer, count}, results = {result, count};
 

@@ -17,7 +17,7 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_a
 	return rt_queue_pop(&cq->queue, entries, cq->entry_size, count, sources);
 }
 
-static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
+static RT_HOT ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
 {
 	return cq_readfrom(fid, entries, count, NULL);
 }
@@ -176,7 +176,8 @@ int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 	if (attr->flags & ~FI_AFFINITY)
 		return -FI_EBADFLAGS;
 	cq = calloc(1, sizeof(*cq));
-	ret = cq ? rt_queue_open(&cq->queue, rt_wait_object_has_fd(attr->wait_obj)) : -FI_ENOMEM;
+	ret = cq ? rt_queue_open(&cq->queue, attr->size, rt_wait_object_has_fd(attr->wait_obj))
+		 : -FI_ENOMEM;
 	if (ret) {
 		free(cq);
 		return ret;

@@ -1,4 +1,5 @@
 /* The domain. */
+#include "prov/api/auth_key.h"
 #include "prov/api/hmem.h"
 #include "prov/api/info.h"
 #include "prov/api/limits.h"
@@ -87,19 +88,33 @@ static int find_route(struct rt_domain *domain, const char *name)
 	return 0;
 }
 
+/*
+ * MPICH applies some accumulates with plain loads and stores. Those from a rank's own node never
+ * pass through the provider, so nothing tells a thread when it could safely apply an atomic.
+ */
+static enum rt_licence background_for(const struct rt_settings *settings, enum fi_progress asked)
+{
+	if (rt_progress_is_automatic(settings, asked))
+		return RT_APPLY_ALL;
+	return settings->profile == RT_PROFILE_MPICH && settings->progress == RT_PROGRESS_UNSET
+		       ? RT_APPLY_ALL_BUT_ATOMICS
+		       : RT_APPLY_NOTHING;
+}
+
 int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
 		   void *context)
 {
 	const struct fi_domain_attr *attr = info ? info->domain_attr : NULL;
 	const struct rt_gpu_driver *gpu_driver = NULL;
 	struct rt_settings settings;
+	struct rt_secret auth_key = {0};
 	struct rt_domain *domain;
 	int ret;
 
 	if (!attr || rt_settings_read(&settings))
 		return -FI_EINVAL;
-	if (attr->auth_key_size)
-		return -FI_EOPNOTSUPP;
+	if (rt_auth_key_read(attr->auth_key, attr->auth_key_size, &auth_key))
+		return -FI_EINVAL;
 	if (info->caps & FI_HMEM) {
 		gpu_driver = rt_hmem_driver();
 		if (!gpu_driver)
@@ -120,7 +135,8 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	domain->fid.ops = &domain_ops;
 	domain->fid.mr = &rt_mr_ops;
 	domain->fabric = rt_object(fabric, fabric);
-	domain->automatic_progress = rt_progress_is_automatic(&settings, attr->data_progress);
+	domain->background = background_for(&settings, attr->data_progress);
+	domain->auth_key = auth_key;
 	domain->serialised = attr->threading == FI_THREAD_DOMAIN;
 	domain->virtual_addresses = attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
 	domain->provider_keys = attr->mr_mode & (FI_MR_BASIC | FI_MR_PROV_KEY);

@@ -1,4 +1,5 @@
 /* Endpoints: their life, name and options. */
+#include "prov/api/auth_key.h"
 #include "prov/api/bind.h"
 #include "prov/api/limits.h"
 #include "prov/api/pairs.h"
@@ -196,8 +197,6 @@ static const char *objection_to(const struct rt_domain *domain, const struct fi_
 		return "shared and multiple contexts are not supported";
 	if ((info->caps & FI_HMEM) && !domain->gpu_driver)
 		return "it has FI_HMEM, and its domain was opened without";
-	if (info->ep_attr->auth_key_size)
-		return "authorization keys are not supported";
 	if (info->tx_attr->size > RT_DEPTH_MAX || info->tx_attr->inject_size > RT_INJECT_SIZE)
 		return "the transmit size or the inject size is past its limit";
 	if ((info->tx_attr->op_flags & ~RT_TRANSMIT_DEFAULTS) ||
@@ -218,12 +217,17 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info)
 		.has_gpus = domain->gpu_driver,
 		.regions = &domain->regions,
 		.transmit_depth = info->tx_attr->size ? info->tx_attr->size : RT_DEFAULT_DEPTH,
-		.automatic_progress = domain->automatic_progress,
+		.background = domain->background,
+		.timeout = domain->settings.timeout,
+		.auth_key = domain->auth_key,
 		.one_lane = info->tx_attr->msg_order & RT_ORDERS_ON_REQUEST,
 		.report_sources = (info->caps | info->rx_attr->caps) & FI_SOURCE,
 		.print_stats = domain->settings.stats,
 	};
 
+	if (rt_auth_key_read(info->ep_attr->auth_key, info->ep_attr->auth_key_size,
+			     &options.auth_key))
+		return -FI_EINVAL;
 	if (info->src_addr)
 		memcpy(&options.source, info->src_addr, sizeof(options.source));
 	if (options.source.contact != RT_CONTACT_NONE) {

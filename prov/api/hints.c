@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "prov/api/limits.h"
 #include "prov/base/log.h"
 
 static bool met(bool is_met, const char *field)
@@ -16,6 +17,7 @@ static bool met(bool is_met, const char *field)
 #define AT_MOST(field) met(hints->field <= offer->field, #field)
 #define SAME(field) met(!hints->field || hints->field == offer->field, #field)
 #define NAMED(field) met(!hints->field || !strcasecmp(hints->field, offer->field), #field)
+#define KEY_FITS(attr) met(hints->attr->auth_key_size <= RT_AUTH_KEY_MAX, #attr "->auth_key_size")
 
 /* Applications commonly copy all of `caps` into each side, so a side is held only to the whole. */
 #define KNOWN_CAPS(attr) met(!(hints->attr->caps & ~offer->caps), #attr "->caps")
@@ -40,7 +42,7 @@ static bool endpoint_met(const struct fi_info *hints, const struct fi_info *offe
 	       AT_MOST(ep_attr->protocol_version) && AT_MOST(ep_attr->max_msg_size) &&
 	       AT_MOST(ep_attr->max_order_raw_size) && AT_MOST(ep_attr->max_order_war_size) &&
 	       AT_MOST(ep_attr->max_order_waw_size) && AT_MOST(ep_attr->tx_ctx_cnt) &&
-	       AT_MOST(ep_attr->rx_ctx_cnt) && AT_MOST(ep_attr->auth_key_size);
+	       AT_MOST(ep_attr->rx_ctx_cnt) && KEY_FITS(ep_attr);
 }
 
 static bool domain_met(const struct fi_info *hints, const struct fi_info *offer)
@@ -52,7 +54,7 @@ static bool domain_met(const struct fi_info *hints, const struct fi_info *offer)
 	       AT_MOST(domain_attr->max_ep_tx_ctx) && AT_MOST(domain_attr->max_ep_rx_ctx) &&
 	       AT_MOST(domain_attr->max_ep_stx_ctx) && AT_MOST(domain_attr->max_ep_srx_ctx) &&
 	       AT_MOST(domain_attr->cntr_cnt) && AT_MOST(domain_attr->mr_iov_limit) &&
-	       AT_MOST(domain_attr->mr_cnt) && AT_MOST(domain_attr->auth_key_size);
+	       AT_MOST(domain_attr->mr_cnt) && KEY_FITS(domain_attr);
 }
 
 bool rt_hints_met(const struct fi_info *hints, const struct fi_info *offer)

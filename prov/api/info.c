@@ -3,6 +3,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/api/auth_key.h"
 #include "prov/api/hints.h"
 #include "prov/api/hmem.h"
 #include "prov/api/limits.h"
@@ -248,6 +249,8 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 		ret = -FI_ENODATA;
 	if (!ret)
 		ret = add_addresses(info, request->node, request->service, request->flags, hints);
+	if (!ret && hints)
+		ret = rt_auth_key_copy_hints(hints, info);
 	if (ret) {
 		fi_freeinfo(info);
 		return ret;

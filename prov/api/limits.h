@@ -13,6 +13,7 @@
 enum {
 	RT_DEFAULT_DEPTH = 4096,
 	RT_DEPTH_MAX = 1 << 20,
+	RT_AUTH_KEY_MAX = 256,
 	/* Objects are limited only by memory and file descriptors. */
 	RT_OBJECTS_ADVERTISED = 1024,
 	RT_REGIONS_ADVERTISED = 1 << 20,

@@ -1,6 +1,8 @@
 /* Memory regions. Only those open to peers have a key; local host buffers need no region. */
+#include "prov/api/auth_key.h"
 #include "prov/api/hmem.h"
 #include "prov/api/unsupported.h"
+#include "prov/base/log.h"
 
 #define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
@@ -42,8 +44,22 @@ static struct fi_ops fid_ops = {
 	.ops_open = rt_ops_open,
 };
 
-static int check(const struct fi_mr_attr *attr, uint64_t flags)
+/* Peers are let in by endpoint, and then reach all of its domain's regions. */
+static bool has_own_auth_key(const struct rt_domain *domain, const struct fi_mr_attr *attr)
 {
+	struct rt_secret key = domain->auth_key;
+
+	return domain->fabric->fid.api_version >= FI_VERSION(1, 5) &&
+	       (rt_auth_key_read(attr->auth_key, attr->auth_key_size, &key) ||
+		memcmp(&key, &domain->auth_key, sizeof(key)) != 0);
+}
+
+static int check(const struct rt_domain *domain, const struct fi_mr_attr *attr, uint64_t flags)
+{
+	if (has_own_auth_key(domain, attr)) {
+		rt_warn("a region cannot have another auth_key than its domain\n");
+		return -FI_EOPNOTSUPP;
+	}
 	if (flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC))
 		return -FI_EBADFLAGS;
 	if (attr->iov_count != 1 || attr->offset || attr->access & ~ACCESS)
@@ -88,7 +104,7 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 		      struct fid_mr **result)
 {
 	struct rt_domain *domain = rt_object(domain, fid);
-	int ret = check(attr, flags);
+	int ret = check(domain, attr, flags);
 	struct rt_mr *mr;
 
 	if (!ret)

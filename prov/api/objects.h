@@ -50,7 +50,9 @@ struct rt_domain {
 	struct rt_plan *plan;
 	/* The rail in the plan that is the actor, or NULL. */
 	const struct rt_candidate *nic;
-	bool automatic_progress;
+	enum rt_licence background;
+	/* For its endpoints that have none of their own. */
+	struct rt_secret auth_key;
 	bool serialised;
 	bool virtual_addresses;
 	bool provider_keys;

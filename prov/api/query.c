@@ -81,7 +81,7 @@ static int ask_domain(const struct rt_domain *domain, unsigned int rights,
 {
 	const struct rt_nic *nic = domain->nic ? rt_nic_test(domain->nic) : NULL;
 	struct target target = {.actor = FI_RATCHET_ACTOR_CPU,
-				.is_passive = domain->automatic_progress,
+				.is_passive = domain->background == RT_APPLY_ALL,
 				.orders = RT_ORDERS_ALWAYS};
 	int ret = check(rt_pairs_choose(domain, false), question, answer);
 

@@ -5,6 +5,11 @@
 /* For a general function whose hot callers pass constants that remove most of it. */
 #define RT_INLINE inline __attribute__((always_inline))
 
+/* For the functions that every small operation passes, which then lie together. */
+#define RT_HOT __attribute__((hot))
+/* For one of those whose callees are worth inlining there, but not elsewhere. */
+#define RT_FLAT __attribute__((hot, flatten))
+
 /* For the less usual branch of a hot function, whose registers and stack it would otherwise swell.
  */
 #define RT_APART __attribute__((noinline))

@@ -6,7 +6,12 @@
 #include <string.h>
 #include <strings.h>
 
+#include "prov/base/clock.h"
 #include "prov/base/log.h"
+
+#define DEFAULT_TIMEOUT (60 * RT_SECOND)
+#define TIMEOUT_MIN (100 * RT_MILLISECOND)
+#define TIMEOUT_MAX (1000000 * RT_SECOND)
 
 /* Part of a setting's value; not terminated. */
 struct text {
@@ -61,9 +66,17 @@ static const struct setting profile_setting = {
 	"profile",
 	"FI_RATCHET_PROFILE",
 	"mpich or none",
-	"With mpich, the default windows of MPICH use the provider's atomics (default: none)",
+	"With mpich, the default windows of MPICH use the provider's atomics, and a thread serves its other requests (default: none)",
 	(const struct choice[]){
 		{"mpich", RT_PROFILE_MPICH}, {"none", RT_PROFILE_NONE}, {NULL, RT_PROFILE_NONE}},
+};
+
+static const struct setting timeout_setting = {
+	"timeout",
+	"FI_RATCHET_TIMEOUT",
+	"seconds from 0.1 to 1000000, or 0 for never",
+	"How long a peer may be unreachable before it counts as lost (default: 60)",
+	NULL,
 };
 
 static const struct setting stats_setting = {
@@ -94,6 +107,7 @@ void rt_settings_define(void)
 	define(&route_setting);
 	define(&progress_setting);
 	define(&profile_setting);
+	define(&timeout_setting);
 	define(&stats_setting);
 }
 
@@ -215,6 +229,43 @@ static int read_rails(struct rt_rail_choice *rails)
 	return 0;
 }
 
+/* Not with strtod, whose decimal point depends on the application's locale. */
+static bool parse_seconds(struct text text, uint64_t *time)
+{
+	struct text fraction = text, whole = split(&fraction, '.');
+	uint64_t unit = RT_SECOND;
+
+	*time = 0;
+	for (size_t i = 0; i < whole.length; i++) {
+		if (!isdigit((unsigned char)whole.start[i]) || *time > TIMEOUT_MAX)
+			return false;
+		*time = *time * 10 + (uint64_t)(whole.start[i] - '0') * unit;
+	}
+	for (size_t i = 0; i < fraction.length; i++) {
+		if (!isdigit((unsigned char)fraction.start[i]))
+			return false;
+		unit = unit >= 10 ? unit / 10 : 1;
+		*time += (uint64_t)(fraction.start[i] - '0') * unit;
+	}
+	return whole.length || fraction.length;
+}
+
+static int read_timeout(uint64_t *timeout)
+{
+	struct text value = value_of(&timeout_setting);
+
+	*timeout = DEFAULT_TIMEOUT;
+	if (!value.length)
+		return 0;
+	if (tolower((unsigned char)value.start[value.length - 1]) == 's')
+		value.length--;
+	if (!parse_seconds(value, timeout))
+		return refuse(&timeout_setting, "is not a number of seconds");
+	if (*timeout && (*timeout < TIMEOUT_MIN || *timeout > TIMEOUT_MAX))
+		return refuse(&timeout_setting, "is out of range");
+	return 0;
+}
+
 int rt_settings_read(struct rt_settings *settings)
 {
 	int route = read_word(&route_setting);
@@ -222,7 +273,8 @@ int rt_settings_read(struct rt_settings *settings)
 	int profile = read_word(&profile_setting);
 	int stats = read_word(&stats_setting);
 
-	if (read_rails(&settings->rails) || route < 0 || progress < 0 || profile < 0 || stats < 0)
+	if (read_rails(&settings->rails) || read_timeout(&settings->timeout) || route < 0 ||
+	    progress < 0 || profile < 0 || stats < 0)
 		return -FI_EINVAL;
 	settings->route = (enum rt_route_setting)route;
 	settings->progress = (enum rt_progress_setting)progress;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum {
 	RT_RAIL_NAME_SIZE = 64,
@@ -47,6 +48,8 @@ struct rt_settings {
 	enum rt_route_setting route;
 	enum rt_progress_setting progress;
 	enum rt_profile profile;
+	/* In nanoseconds, or 0 for none. */
+	uint64_t timeout;
 	bool stats;
 };
 

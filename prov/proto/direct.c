@@ -11,11 +11,12 @@
 #include "prov/proto/handshake.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
+#include "prov/proto/liveness.h"
 
 /* Long enough for a connection, and short enough to bear once if packets are being dropped. */
 #define CONNECTING_TIME (3 * RT_SECOND)
 
-static void task_finished(struct rt_nic_run *run, int error)
+static RT_FLAT void task_finished(struct rt_nic_run *run, int error)
 {
 	struct rt_direct *direct = rt_container(run, struct rt_direct, run);
 	struct rt_operation *operation = direct->operation;
@@ -23,13 +24,13 @@ static void task_finished(struct rt_nic_run *run, int error)
 
 	if (!error) {
 		run->engine->stats.atomics_direct += count;
-		rt_transmit_complete(operation, 0);
 	} else if (direct->peer->error) {
-		rt_transmit_complete(operation, -direct->peer->error);
+		error = -direct->peer->error;
 	} else {
 		operation->refusal = RT_REFUSAL_NIC;
-		rt_transmit_complete(operation, rt_refusal_errno(RT_REFUSAL_NIC));
+		error = rt_refusal_errno(RT_REFUSAL_NIC);
 	}
+	rt_transmit_complete(operation, error);
 	if (rt_transmit_has_unsent(direct->peer))
 		rt_peer_needs_flush(direct->peer);
 }
@@ -126,6 +127,7 @@ static void start(struct rt_direct *direct, struct rt_operation *operation,
 	};
 
 	rt_list_remove(&operation->node);
+	rt_liveness_watch(direct->peer);
 	direct->operation = operation;
 	direct->recent_facts = facts;
 	direct->recent_key = operation->remote->key;
@@ -178,7 +180,7 @@ static bool can_start_at_once(const struct rt_peer *peer, const struct rt_post *
 	const struct rt_direct *direct = peer->direct;
 
 	return direct && direct->run.link && !direct->run.is_busy && direct->recent_facts &&
-	       direct->recent_key == post->remote->key &&
+	       direct->recent_key == post->remote->key && post->result.count <= 1 &&
 	       rt_list_empty(&peer->outgoing.requested) &&
 	       (peer->nic_datatypes & (1U << post->datatype)) &&
 	       post->length == rt_datatypes[post->datatype].size && post->op != FI_ATOMIC_READ &&
@@ -209,6 +211,7 @@ bool rt_direct_start_at_once(struct rt_operation *operation, const struct rt_pos
 	operation->length = post->length;
 	operation->datatype = post->datatype;
 	rt_list_init(&operation->node);
+	rt_liveness_watch(direct->peer);
 	direct->operation = operation;
 	return true;
 }

@@ -15,6 +15,8 @@ struct rt_direct {
 	/* Before it is up too. Atomics wait for that until the deadline. */
 	struct rt_link *link;
 	uint64_t deadline;
+	/* For how long the NIC has owed an answer. */
+	uint64_t silence;
 	struct rt_operation *operation;
 	/* The region of the last atomic to go this way, while `run.link` is set and it is not
 	 * recalled. */

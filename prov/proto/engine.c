@@ -58,6 +58,7 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		&engine->failing,	  &engine->untagged.receives, &engine->untagged.messages,
 		&engine->tagged.receives, &engine->tagged.messages,   &engine->claimed,
 		&engine->calling,	  &engine->ended_links,	      &engine->retries,
+		&engine->watched,
 	};
 	int ret;
 
@@ -65,6 +66,7 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		.options = *options,
 		.address = options->source,
 		.min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE,
+		.tend_interval = RT_TEND_INTERVAL_MIN,
 		.keeper.wake_fd = -1,
 	};
 	for (size_t i = 0; i < RT_COUNT(lists); i++)
@@ -135,7 +137,7 @@ static void stop(struct rt_engine *engine)
 	rt_keeper_stop(engine);
 	rt_lock(&engine->lock);
 	engine->reports = (struct rt_reports){0};
-	engine->options.automatic_progress = false;
+	engine->options.background = RT_APPLY_NOTHING;
 	rt_unlock(&engine->lock);
 	rt_gpu_queues_settle(engine);
 	linger(engine);

@@ -35,6 +35,13 @@ enum {
 size_t rt_reports_watches(const struct rt_reports *reports,
 			  struct rt_watch *watches[RT_WATCHES_MAX]);
 
+/* Which records a pass of progress may act on, besides those that leave memory alone. */
+enum rt_licence {
+	RT_APPLY_NOTHING,
+	RT_APPLY_ALL_BUT_ATOMICS,
+	RT_APPLY_ALL,
+};
+
 struct rt_engine_options {
 	/* It outlasts the engine. `nic` is the rail that is the actor, or NULL. */
 	const struct rt_plan *plan;
@@ -44,8 +51,12 @@ struct rt_engine_options {
 	struct rt_address source;
 	struct rt_regions *regions;
 	size_t transmit_depth;
-	/* The keeper may change the application's memory. */
-	bool automatic_progress;
+	/* What the keeper may do to the application's memory. */
+	enum rt_licence background;
+	/* In nanoseconds, or 0 for none. */
+	uint64_t timeout;
+	/* A digest of the auth_key, or zeros if there is none. */
+	struct rt_secret auth_key;
 	/* Messages keep their order with one-sided operations. */
 	bool one_lane;
 	bool report_sources;
@@ -61,6 +72,8 @@ struct rt_stats {
 	uint64_t atomics_direct;
 	uint64_t nic_steps;
 	uint64_t frames_reordered;
+	uint64_t retransmissions;
+	uint64_t links_lost;
 };
 
 /* Posted receives and unmatched messages of one kind, tagged or not, oldest first. */
@@ -89,13 +102,18 @@ struct rt_engine {
 	struct rt_peer **peers_by_index;
 	size_t peers_by_index_count;
 	uint64_t removals_seen;
+	/* While a peer is connecting, every pass tends the rails, but only up to this time. */
 	size_t connecting_count;
+	uint64_t eager_until;
 	/* Peers with something to send; with frames held back; and with a link that has ended. */
 	struct rt_list unflushed;
 	struct rt_list holding;
 	struct rt_list failing;
 	/* Peers with a contact that is yet to be tried. */
 	struct rt_list calling;
+	/* Peers whose silence would matter, and when they are next looked at. */
+	struct rt_list watched;
+	uint64_t next_tick;
 
 	struct rt_pool operations;
 	/* Operations that count against the transmit depth. */
@@ -120,10 +138,11 @@ struct rt_engine {
 	size_t staged_bytes;
 	/* The region of the last request, or NULL. */
 	struct rt_region *recent_region;
-	/* This pass of progress may change the application's memory. */
-	bool may_apply;
+	/* Of this pass of progress. */
+	enum rt_licence licence;
 	uint64_t passes;
 	uint64_t next_tend;
+	uint64_t tend_interval;
 	struct rt_stats stats;
 
 	bool started;
@@ -137,6 +156,11 @@ static inline void rt_engine_used_rail(struct rt_engine *engine, struct rt_rail 
 	engine->recent_rail = rail;
 	if (rail->sending_disarms)
 		rt_keeper_rearm(&engine->keeper);
+}
+
+static inline bool rt_engine_has_several_networks(const struct rt_engine *engine)
+{
+	return engine->rail_count > 1U + engine->options.plan->local;
 }
 
 /* Opens the rails, so the address is known. Nothing moves until the engine starts. */

@@ -8,15 +8,39 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
+#include "prov/base/siphash.h"
 #include "prov/proto/direct.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/links.h"
+#include "prov/proto/liveness.h"
 #include "prov/proto/stripe.h"
 
 static uint64_t features_of(const struct rt_engine *engine)
 {
+	uint64_t features = RT_FEATURE_FAILURES | RT_FEATURE_ROUTES | RT_FEATURE_PINGS;
+
 	/* A NIC is never given device memory, and an origin cannot know which that is. */
-	return engine->options.has_gpus ? RT_FEATURES & ~RT_FEATURE_MOVES : RT_FEATURES;
+	if (!engine->options.has_gpus)
+		features |= RT_FEATURE_MOVES;
+	if (rt_engine_has_several_networks(engine))
+		features |= RT_FEATURE_FAILOVER;
+	return features;
+}
+
+static bool same_secret(const struct rt_secret *first, const struct rt_secret *second)
+{
+	/* No early exit, so the time taken says nothing about the secret. */
+	return !((first->words[0] ^ second->words[0]) | (first->words[1] ^ second->words[1]));
+}
+
+static struct rt_secret proof_of(const struct rt_engine *engine, const struct rt_hello *hello)
+{
+	const struct rt_secret *key = &engine->options.auth_key;
+	struct rt_secret proof = {0};
+
+	if (!same_secret(key, &proof))
+		rt_siphash(key->words, hello, offsetof(struct rt_hello, proof), proof.words);
+	return proof;
 }
 
 static void write_hello(const struct rt_engine *engine, const struct rt_peer *peer,
@@ -35,26 +59,39 @@ static void write_hello(const struct rt_engine *engine, const struct rt_peer *pe
 		.nic_datatypes = engine->loopback.datatypes,
 		.rail = rail->index,
 		.purpose = (uint8_t)purpose,
-		.flags = (options->automatic_progress ? RT_HELLO_AUTOMATIC : 0) |
+		.flags = (options->background == RT_APPLY_ALL ? RT_HELLO_AUTOMATIC : 0) |
 			 (options->one_lane ? 0 : RT_HELLO_TWO_LANES) |
 			 (rail->contact.is_standby ? RT_HELLO_STANDBY : 0),
 	};
 
-	if (!is_answer)
+	if (!is_answer) {
 		hello.secret = peer ? peer->address.secret : engine->address.secret;
+		hello.link = peer ? peer->links_opened : 0;
+	}
+	hello.proof = proof_of(engine, &hello);
 	memcpy(greeting, &hello, sizeof(hello));
 }
 
-static bool read_hello(const struct rt_greeting *greeting, struct rt_hello *hello)
+static bool read_hello(const struct rt_engine *engine, const struct rt_greeting *greeting,
+		       struct rt_hello *hello)
 {
+	struct rt_secret proof;
+
 	memcpy(hello, greeting, sizeof(*hello));
 	if (hello->magic != RT_WIRE_MAGIC || !hello->from || !hello->pairing ||
 	    hello->purpose >= RT_PURPOSE_END)
 		return false;
-	if (hello->version != RT_WIRE_VERSION)
+	if (hello->version != RT_WIRE_VERSION) {
 		rt_warn("a peer speaks wire version %u, and this is version %u\n", hello->version,
 			RT_WIRE_VERSION);
-	return hello->version == RT_WIRE_VERSION;
+		return false;
+	}
+	proof = proof_of(engine, hello);
+	if (!same_secret(&proof, &hello->proof)) {
+		rt_warn("a peer does not have this endpoint's auth_key\n");
+		return false;
+	}
+	return true;
 }
 
 /* Fails if the hello comes from a fresh start that knows nothing of this pairing's numbers. */
@@ -97,14 +134,13 @@ int rt_handshake_open(struct rt_engine *engine, struct rt_peer *peer, struct rt_
 		return ret;
 	take_link(peer, *link, purpose);
 	(*link)->opened_here = true;
+	(*link)->opened_at = rt_now();
+	if (peer)
+		(*link)->number = peer->links_opened++;
+	if (peer && rail->slow_poll)
+		rt_liveness_watch(peer);
 	rt_keeper_rearm(&engine->keeper);
 	return 0;
-}
-
-static bool same_secret(const struct rt_secret *first, const struct rt_secret *second)
-{
-	/* No early exit, so the time taken says nothing about the secret. */
-	return !((first->words[0] ^ second->words[0]) | (first->words[1] ^ second->words[1]));
 }
 
 static bool may_enter(const struct rt_address *self, const struct rt_hello *hello)
@@ -139,7 +175,8 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 	struct rt_engine *engine = owner;
 	struct rt_peer *peer = NULL;
 	struct rt_hello hello;
-	bool is_welcome = read_hello(greeting, &hello) && may_enter(&engine->address, &hello);
+	bool is_welcome =
+		read_hello(engine, greeting, &hello) && may_enter(&engine->address, &hello);
 
 	if (is_welcome && hello.purpose == RT_PURPOSE_LOOPBACK) {
 		is_welcome = hello.pairing == engine->loopback.nonce;
@@ -152,8 +189,11 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 		return false;
 	}
 	take_link(peer, link, hello.purpose);
+	link->number = hello.link;
 	if (!peer)
 		rt_list_append(&engine->loopback.accepted, &link->peer_node);
+	else if (link->rail->slow_poll)
+		rt_liveness_watch(peer);
 	write_hello(engine, peer, link->rail, hello.purpose, true, answer);
 	return true;
 }
@@ -163,15 +203,18 @@ static void link_up(void *owner, struct rt_link *link, const struct rt_greeting 
 	struct rt_peer *peer = link->peer;
 	struct rt_hello hello;
 
-	if (peer && answer && !(read_hello(answer, &hello) && adopt_hello(peer, link, &hello))) {
+	if (rt_list_linked(&link->ended_node) || link->standing != RT_LINK_IN_USE)
+		return;
+	if (peer && answer &&
+	    !(read_hello(owner, answer, &hello) && adopt_hello(peer, link, &hello))) {
 		rt_peer_break(peer, -FI_ECONNREFUSED, "its answer does not fit this pairing");
 		return;
 	}
-	link->is_up = true;
+	link->is_up = link->health.was_heard = true;
 	if (link->purpose == RT_PURPOSE_LOOPBACK)
 		rt_loopback_advance(owner);
 	else if (link->purpose == RT_PURPOSE_FRAMES)
-		rt_links_up(peer);
+		rt_links_up(peer, link);
 	if (peer)
 		rt_peer_needs_flush(peer);
 }
@@ -183,8 +226,12 @@ static void link_frame(void *owner, struct rt_link *link, const void *frame, siz
 		return;
 	link->rail->stats.frames_received++;
 	link->rail->stats.bytes_received += size;
-	if (link->rail->slow_poll)
-		rt_stripe_meter_frame(link, frame, size);
+	if (link->rail->slow_poll && size >= sizeof(struct rt_frame_header)) {
+		uint32_t flags = ((const struct rt_frame_header *)frame)->flags;
+
+		rt_liveness_hear(link, flags, size > sizeof(struct rt_frame_header));
+		rt_stripe_meter_frame(link, flags, size);
+	}
 	rt_inbound_frame(link->peer, link->is_up ? link : NULL, frame, size);
 }
 

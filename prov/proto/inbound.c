@@ -1,11 +1,12 @@
 /*
- * Sequencing and dispatch. Applying a record never blocks. Only one that must follow a device's
- * work is put off, with the rest of its peer's frames.
+ * Sequencing and dispatch. Applying a record never blocks. One that must wait for a device, for the
+ * application or for room in its queue is put off, with the rest of its peer's frames.
  */
 #include "prov/proto/inbound.h"
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/failover.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
 #include "prov/proto/origin.h"
@@ -41,7 +42,8 @@ static enum selection selection_of(const struct rt_record *record)
 {
 	unsigned int type = record->head.type;
 
-	return type == RT_RECORD_PULL || (type >= RT_RECORD_CREDIT && type <= RT_RECORD_FORGOTTEN)
+	return type == RT_RECORD_PULL || type == RT_RECORD_FAREWELL ||
+			       (type >= RT_RECORD_CREDIT && type <= RT_RECORD_FORGOTTEN)
 		       ? SELECT_PROMPT
 		       : SELECT_ORDERED;
 }
@@ -57,9 +59,35 @@ static enum fate fate_of(bool is_good)
 	return is_good ? FATE_APPLIED : FATE_MALFORMED;
 }
 
+/* Receives bound all other completions. */
+static bool must_wait_for_room(struct rt_peer *peer, const struct rt_record_head *head)
+{
+	struct rt_queue *queue = peer->engine->reports.receive;
+
+	if (!(head->flags & RT_RECORD_CQ_DATA) && head->type != RT_RECORD_EAGER &&
+	    head->type != RT_RECORD_ENVELOPE)
+		return false;
+	if (!queue || !rt_queue_is_full(queue))
+		return false;
+	rt_retry_later(peer->engine, &peer->inbound.resuming);
+	return true;
+}
+
+static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record_head *head)
+{
+	if (head->type != RT_RECORD_ATOMIC || peer->engine->licence == RT_APPLY_ALL)
+		return false;
+	peer->inbound.awaits_call = true;
+	return true;
+}
+
 static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
 	bool has_routes = peer->features & RT_FEATURE_ROUTES;
+
+	if (selection_of(record) == SELECT_ORDERED &&
+	    (must_wait_for_call(peer, &record->head) || must_wait_for_room(peer, &record->head)))
+		return FATE_PUT_OFF;
 
 	switch (record->head.type) {
 	case RT_RECORD_RESULT:
@@ -82,6 +110,10 @@ static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 	case RT_RECORD_RECALL:
 	case RT_RECORD_FORGOTTEN:
 		return fate_of(has_routes && rt_keys_take_record(peer, record));
+	case RT_RECORD_FAREWELL:
+		if (peer->features & RT_FEATURE_FAILOVER)
+			rt_failover_take_farewell(peer, record);
+		return fate_of(peer->features & RT_FEATURE_FAILOVER);
 	case RT_RECORD_PULL:
 		return fate_of(rt_send_pulled(peer, record));
 	case RT_RECORD_CREDIT:
@@ -111,7 +143,9 @@ static size_t run_common_records(struct rt_peer *peer, const void *bytes, size_t
 {
 	switch (rt_record_type_at(bytes)) {
 	case RT_RECORD_ATOMIC:
-		return rt_target_serve_words(peer, bytes, size);
+		return peer->engine->licence == RT_APPLY_ALL
+			       ? rt_target_serve_words(peer, bytes, size)
+			       : 0;
 	case RT_RECORD_RESULT:
 		return rt_origin_take_results(peer, bytes, size);
 	default:
@@ -208,6 +242,25 @@ void rt_inbound_resume(struct rt_peer *peer)
 		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
 }
 
+static RT_APART void apply_next_held(struct rt_peer *peer)
+{
+	apply_held(peer);
+	if (peer->inbound.awaits_call)
+		rt_inbound_resume(peer);
+}
+
+static void resume(struct rt_retry *retry)
+{
+	rt_inbound_resume(rt_container(retry, struct rt_peer, inbound.resuming));
+}
+
+void rt_inbound_init(struct rt_peer *peer)
+{
+	rt_list_init(&peer->inbound.held);
+	rt_list_init(&peer->inbound.resuming.node);
+	peer->inbound.resuming.attempt = resume;
+}
+
 size_t rt_inbound_apply_held(struct rt_engine *engine)
 {
 	size_t count = 0;
@@ -215,8 +268,12 @@ size_t rt_inbound_apply_held(struct rt_engine *engine)
 	rt_list_each(node, &engine->holding) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, holding_node);
 
+		if (peer->inbound.awaits_call && engine->licence != RT_APPLY_ALL)
+			continue;
+		peer->inbound.awaits_call = false;
 		count += apply_held(peer);
-		rt_list_remove(node);
+		if (!peer->inbound.awaits_call)
+			rt_list_remove(node);
 	}
 	return count;
 }
@@ -246,6 +303,22 @@ static struct rt_list *place_for(struct rt_peer *peer, uint32_t sequence, size_t
 	if (previous_end != sequence)
 		peer->engine->stats.frames_reordered++;
 	return after;
+}
+
+/* A frame is sent again whole, so its end identifies it even if its start has been applied. */
+static RT_APART bool is_repeat(const struct rt_peer *peer, uint32_t end)
+{
+	const struct rt_list *held = &peer->inbound.held;
+
+	if (!(peer->features & RT_FEATURE_FAILOVER))
+		return false;
+	for (const struct rt_list *node = held->prev; node != held; node = node->prev) {
+		uint32_t held_end = end_of(rt_container(node, struct held_frame, node));
+
+		if (!rt_before(end, held_end))
+			return end == held_end;
+	}
+	return !rt_before(peer->inbound.sequence, end);
 }
 
 static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *header,
@@ -289,6 +362,7 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 			rt_peer_needs_flush(peer);
 		outbound->acked = header->ack;
 		rt_send_acked(peer);
+		rt_failover_acked(peer);
 	}
 	if (peer->nic_datatypes && rt_before(peer->outgoing.served_seen, header->served)) {
 		peer->outgoing.served_seen = header->served;
@@ -332,6 +406,15 @@ static RT_COLD void answer_probe(struct rt_peer *peer)
 	rt_peer_needs_flush(peer);
 }
 
+static RT_INLINE bool is_next_held(const struct rt_peer *peer)
+{
+	const struct rt_list *held = &peer->inbound.held;
+
+	return !rt_list_empty(held) &&
+	       rt_list_first(held, struct held_frame, node)->header.sequence ==
+		       peer->inbound.sequence;
+}
+
 void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
 {
 	const void *records = (const char *)frame + sizeof(struct rt_frame_header);
@@ -351,22 +434,34 @@ void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *fr
 
 	if (!size) {
 		take_empty_frame(peer, &header);
-	} else if (peer->engine->may_apply && header.sequence == peer->inbound.sequence) {
+	} else if (peer->engine->licence && header.sequence == peer->inbound.sequence &&
+		   !is_next_held(peer)) {
 		size_t used = apply(peer, &header, records, size, SELECT_ALL);
 
 		if (used < size)
 			hold(peer, &header, (const char *)records + used, size - used);
 		else if (!rt_list_empty(&peer->inbound.held))
-			apply_held(peer);
-	} else {
+			apply_next_held(peer);
+	} else if (!is_repeat(peer, header.sequence + (uint32_t)size)) {
 		hold(peer, &header, records, size);
 	}
 	if (peer->inbound.has_probe)
 		answer_probe(peer);
 }
 
+void rt_inbound_forget_link(struct rt_peer *peer, const struct rt_link *link)
+{
+	rt_list_each(node, &peer->inbound.held) {
+		struct held_frame *frame = rt_container(node, struct held_frame, node);
+
+		if (frame->link == link)
+			frame->link = NULL;
+	}
+}
+
 void rt_inbound_discard(struct rt_peer *peer)
 {
+	rt_list_remove(&peer->inbound.resuming.node);
 	while (!rt_list_empty(&peer->inbound.held))
 		free(rt_list_pop(&peer->inbound.held));
 	rt_list_remove(&peer->holding_node);

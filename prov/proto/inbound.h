@@ -4,9 +4,11 @@
 
 #include "prov/proto/peer.h"
 
+void rt_inbound_init(struct rt_peer *peer);
+
 /*
  * Applies the frame, or holds a copy until its turn comes in a pass that may apply it. `link` is
- * the one that it came on if that is up, and so lasts as long as the peer does, and otherwise NULL.
+ * the one that it came on if that is up, and otherwise NULL.
  */
 void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size);
 
@@ -16,6 +18,7 @@ size_t rt_inbound_apply_held(struct rt_engine *engine);
 /* A job has finished, for which the held frames may have been waiting. */
 void rt_inbound_resume(struct rt_peer *peer);
 
+void rt_inbound_forget_link(struct rt_peer *peer, const struct rt_link *link);
 void rt_inbound_discard(struct rt_peer *peer);
 
 #endif

@@ -48,7 +48,8 @@ void rt_keeper_rearm(struct rt_keeper *keeper)
 		return;
 	/* It stands by for a tick first, so that a burst of sends wakes it only once. */
 	atomic_store(&keeper->application_polled, true);
-	rt_keeper_alert(keeper);
+	atomic_store(&keeper->glance_due, true);
+	rt_keeper_rouse(keeper);
 }
 
 void rt_keeper_invite(struct rt_keeper *keeper)
@@ -58,19 +59,19 @@ void rt_keeper_invite(struct rt_keeper *keeper)
 		rt_keeper_rouse(keeper);
 }
 
-static void set_timer(struct rt_keeper *keeper)
+static void set_timer(struct rt_keeper *keeper, uint64_t duration)
 {
 	timerfd_settime(keeper->timer_fd, 0,
-			&(struct itimerspec){.it_value = rt_timespec(DOZING_TICK)}, NULL);
+			&(struct itimerspec){.it_value = rt_timespec(duration)}, NULL);
 }
 
-void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now)
+void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now, uint64_t interval)
 {
 	if (now < keeper->next_delay ||
 	    atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_DOZING)
 		return;
-	keeper->next_delay = now + DOZING_TICK / 2;
-	set_timer(keeper);
+	keeper->next_delay = now + 2 * interval;
+	set_timer(keeper, 4 * interval);
 }
 
 static void doze(struct rt_keeper *keeper)
@@ -78,7 +79,7 @@ static void doze(struct rt_keeper *keeper)
 	struct pollfd fds[] = {{keeper->wake_fd, POLLIN, 0}, {keeper->timer_fd, POLLIN, 0}};
 	eventfd_t ignored;
 
-	set_timer(keeper);
+	set_timer(keeper, DOZING_TICK);
 	poll(fds, RT_COUNT(fds), -1);
 	if (fds[0].revents)
 		eventfd_read(keeper->wake_fd, &ignored);
@@ -112,10 +113,21 @@ static void stand_by(struct rt_engine *engine, uint64_t *alert_until)
 		atomic_store(&keeper->state, RT_KEEPER_ALERT);
 	}
 	atomic_store_explicit(&keeper->tend_due, true, memory_order_relaxed);
-	if (now < *alert_until)
+	if (atomic_exchange(&keeper->glance_due, false) || now < *alert_until)
 		sleep_on(engine, 0, ALERT_TICK);
 	else
 		doze(keeper);
+}
+
+static uint64_t time_to_sleep(struct rt_engine *engine)
+{
+	uint64_t deadline = rt_progress_deadline(engine), now = rt_now();
+
+	if (rt_progress_must_retry(engine))
+		return ALERT_TICK;
+	if (deadline == RT_NEVER)
+		return RT_NEVER;
+	return deadline > now ? deadline - now : 0;
 }
 
 static bool arm_rails(struct rt_engine *engine)
@@ -130,20 +142,21 @@ static bool arm_rails(struct rt_engine *engine)
 static bool take_over(struct rt_engine *engine, bool was_refused)
 {
 	struct rt_keeper *keeper = &engine->keeper;
-	bool worked, armed, must_retry, awaited;
+	bool worked, armed, awaited;
+	uint64_t duration;
 
 	rt_lock(&engine->lock);
 	atomic_store(&keeper->state, RT_KEEPER_ALERT);
 	worked = rt_progress_in_background(engine);
 	armed = !worked && arm_rails(engine);
-	must_retry = rt_progress_must_retry(engine);
+	duration = time_to_sleep(engine);
 	atomic_store(&keeper->alerted, false);
 	atomic_store(&keeper->state, armed ? RT_KEEPER_WATCHING : RT_KEEPER_ALERT);
 	awaited = rt_lock_is_awaited(&engine->lock);
 	rt_unlock(&engine->lock);
 
 	if (armed)
-		sleep_on(engine, engine->rail_count, must_retry ? ALERT_TICK : RT_NEVER);
+		sleep_on(engine, engine->rail_count, duration);
 	else if (awaited)
 		sleep_on(engine, 0, COURTESY_NAP);
 	else if (!worked && was_refused)

@@ -33,6 +33,8 @@ struct rt_keeper {
 	/* Requests to the thread, which clears them. */
 	atomic_bool application_polled;
 	atomic_bool alerted;
+	/* One short interval, where an alert brings many. */
+	atomic_bool glance_due;
 	atomic_bool stopping;
 	/* A request from the thread: the application's next poll should tend the rails. */
 	atomic_bool tend_due;
@@ -55,8 +57,11 @@ void rt_keeper_invite(struct rt_keeper *keeper);
 /* A rail may have been disarmed, so a keeper that sleeps on it must look again soon. */
 void rt_keeper_rearm(struct rt_keeper *keeper);
 
-/* The application is still polling. A system call of its own costs it less than being preempted. */
-void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now);
+/*
+ * The application is still polling, and tends the rails at this interval. A system call of its own
+ * costs it less than being preempted.
+ */
+void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now, uint64_t interval);
 
 void rt_keeper_rouse(struct rt_keeper *keeper);
 

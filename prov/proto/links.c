@@ -9,12 +9,17 @@
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
 #include "prov/proto/direct.h"
+#include "prov/proto/failover.h"
 #include "prov/proto/handshake.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/stripe.h"
 
 /* A contact that drops packets gives no error for minutes. */
 #define CONTACT_TIME (250 * RT_MILLISECOND)
+#define REDIAL_INTERVAL_MIN (250 * RT_MILLISECOND)
+#define REDIAL_INTERVAL_MAX (4 * RT_SECOND)
+/* TCP asks again after 1, 3 and 7 s, and from then on more slowly than a fresh start would. */
+#define DIALLING_TIME (8 * RT_SECOND)
 
 struct rt_rail *rt_links_rail_for(const struct rt_engine *engine,
 				  const struct rt_rail_contact *contact, uint32_t mask)
@@ -154,13 +159,14 @@ static bool has_more_to_offer(const struct rt_peer *peer)
 {
 	const struct rt_engine *engine = peer->engine;
 
-	return engine->loopback.rail ||
-	       (!is_local(peer) && engine->rail_count > 1U + engine->options.plan->local);
+	return engine->loopback.rail || (!is_local(peer) && rt_engine_has_several_networks(engine));
 }
 
-void rt_links_up(struct rt_peer *peer)
+void rt_links_up(struct rt_peer *peer, const struct rt_link *link)
 {
 	rt_stripe_choose_links(peer);
+	if (peer->direct && link->rail->is_hardware)
+		peer->direct->is_unreachable = false;
 	if (peer->state != RT_PEER_CONNECTING)
 		return;
 	rt_list_remove(&peer->calling_node);
@@ -180,13 +186,19 @@ static bool has_other_link(const struct rt_peer *peer, const struct rt_link *lin
 	return false;
 }
 
-/* Frames may be lost with a link that was up. One that never was costs nothing. */
+/* Frames may be lost with a link that was up. One that never was has had none from this side. */
 void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error)
 {
 	bool was_first_try = !link->is_up && link->opened_here &&
 			     peer->state == RT_PEER_CONNECTING &&
 			     link->rail->contact.kind != RT_RAIL_LOCAL;
 
+	if (link->standing != RT_LINK_IN_USE)
+		return;
+	if (link->is_up && rt_failover_is_possible(peer, link)) {
+		rt_failover_leave(peer, link, RT_LINK_BROKEN);
+		return;
+	}
 	if (was_first_try)
 		try_next_contact(peer, error);
 	if (link->is_up || !has_other_link(peer, link)) {
@@ -212,7 +224,7 @@ static bool opens_links(const struct rt_peer *peer)
 }
 
 /* Pairs the rails that have no link yet, nearest first, so that each has at most one. */
-static void open_more(struct rt_peer *peer, const struct rt_rail_contact contacts[], size_t count)
+static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact contacts[], size_t count)
 {
 	struct rt_engine *engine = peer->engine;
 	uint32_t own = 0, other = 0;
@@ -224,13 +236,14 @@ static void open_more(struct rt_peer *peer, const struct rt_rail_contact contact
 	rt_list_each(node, &peer->links) {
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (link->purpose == RT_PURPOSE_FRAMES && link->is_up && !link->is_standby) {
+		if ((rt_link_carries_frames(link) || link->is_listed) && !link->is_standby &&
+		    link->standing == RT_LINK_IN_USE) {
 			own &= ~(1U << link->rail->index);
 			other &= ~(1U << link->peer_rail % RT_RAILS_MAX);
 		}
 	}
 
-	for (;;) {
+	for (size_t tried = 0;; tried++) {
 		struct rt_rail *best = NULL;
 		size_t chosen = 0;
 		struct rt_link *link;
@@ -247,11 +260,53 @@ static void open_more(struct rt_peer *peer, const struct rt_rail_contact contact
 			chosen = i;
 		}
 		if (!best)
-			return;
+			return tried;
 		own &= ~(1U << best->index);
 		other &= ~(1U << chosen);
-		rt_handshake_open(engine, peer, best, &contacts[chosen], RT_PURPOSE_FRAMES, &link);
+		if (rt_handshake_open(engine, peer, best, &contacts[chosen], RT_PURPOSE_FRAMES,
+				      &link))
+			continue;
+		link->is_listed = true;
+		link->peer_rail = (uint8_t)chosen;
 	}
+}
+
+void rt_links_redial(struct rt_peer *peer, uint64_t now)
+{
+	struct rt_dialling *dialling = &peer->dialling;
+	bool is_dialling = false;
+
+	if (!dialling->contacts || now < dialling->next_try)
+		return;
+	rt_list_each(node, &peer->links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (link->is_up || !link->is_listed || link->standing != RT_LINK_IN_USE)
+			continue;
+		is_dialling = true;
+		if (now > link->opened_at + DIALLING_TIME)
+			rt_failover_leave(peer, link, RT_LINK_SILENT);
+	}
+	if (open_more(peer, dialling->contacts, dialling->count))
+		dialling->interval = rt_min(rt_max(2 * dialling->interval, REDIAL_INTERVAL_MIN),
+					    REDIAL_INTERVAL_MAX);
+	else if (!is_dialling)
+		dialling->interval = 0;
+	dialling->next_try = now + dialling->interval;
+}
+
+static void remember_rails(struct rt_peer *peer, const struct rt_rail_contact contacts[],
+			   size_t count)
+{
+	struct rt_dialling *dialling = &peer->dialling;
+
+	dialling->contacts = calloc(count, sizeof(*contacts));
+	if (!dialling->contacts) {
+		rt_peer_break(peer, -FI_ENOMEM, "no memory for its list of rails");
+		return;
+	}
+	memcpy(dialling->contacts, contacts, count * sizeof(*contacts));
+	dialling->count = count;
 }
 
 bool rt_links_take_list(struct rt_peer *peer, const struct rt_record *record)
@@ -270,7 +325,10 @@ bool rt_links_take_list(struct rt_peer *peer, const struct rt_record *record)
 	peer->has_listed = true;
 	if (peer->nic_datatypes)
 		rt_direct_learn(peer, &list, &contacts[list.nic_rail]);
-	if (!is_local(peer) && peer->state <= RT_PEER_UP && opens_links(peer))
-		open_more(peer, contacts, list.count);
+	if (is_local(peer) || peer->state > RT_PEER_UP || !opens_links(peer))
+		return true;
+	open_more(peer, contacts, list.count);
+	if (peer->features & RT_FEATURE_FAILOVER)
+		remember_rails(peer, contacts, list.count);
 	return true;
 }

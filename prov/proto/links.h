@@ -11,8 +11,11 @@ int rt_links_connect(struct rt_engine *engine, const struct rt_address *address,
 /* Tries another contact of each peer whose first has been silent for a while. */
 void rt_links_tend(struct rt_engine *engine);
 
+/* Tries again, less and less often, to open the links that the peer is without. */
+void rt_links_redial(struct rt_peer *peer, uint64_t now);
+
 /* Events of a link for frames. */
-void rt_links_up(struct rt_peer *peer);
+void rt_links_up(struct rt_peer *peer, const struct rt_link *link);
 void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error);
 
 /* Returns false if the record breaks the protocol. */

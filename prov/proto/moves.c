@@ -1,8 +1,12 @@
-/* A piece is moved, and its receipt sent, on the link that its record travels on. */
+/*
+ * A piece is moved, and its receipt sent, on the link that its record travels on. If that link is
+ * lost, the whole piece is moved again on another, which does no harm.
+ */
 #include "prov/proto/moves.h"
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/failover.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/stripe.h"
 
@@ -13,6 +17,8 @@ enum {
 	STRIPED_PIECE = 256 * 1024,
 };
 
+#define NO_RDMA_LEFT "no link is left for an RDMA transfer that has begun"
+
 struct rt_moves {
 	struct rt_list node;
 	struct rt_operation *operation;
@@ -20,7 +26,7 @@ struct rt_moves {
 	struct rt_exposure by_rail[RT_RAILS_MAX];
 };
 
-void rt_moves_withdraw(struct rt_operation *operation)
+RT_APART void rt_moves_withdraw(struct rt_operation *operation)
 {
 	for (size_t i = 0; i < RT_RAILS_MAX; i++)
 		rt_exposure_end(&operation->moves->by_rail[i]);
@@ -67,27 +73,37 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 	}
 }
 
+/* Returns the size of the names. */
+static uint32_t name_buffer(const struct rt_operation *operation, struct rt_remote_buffer buffers[])
+{
+	uint32_t count = 0;
+
+	for (size_t i = 0; i < RT_RAILS_MAX; i++) {
+		const struct rt_exposure *exposure = &operation->moves->by_rail[i];
+
+		if (operation->moves->rail_mask & (1U << i))
+			buffers[count++] = (struct rt_remote_buffer){
+				i, exposure->address + operation->issued, exposure->key};
+	}
+	return count * (uint32_t)sizeof(*buffers);
+}
+
 size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, uint8_t last_flags)
 {
 	struct rt_peer *peer = operation->peer;
 	size_t left = operation->length - operation->issued;
 	size_t length = rt_min(left, peer->stripe_count > 1 ? STRIPED_PIECE : RT_MOVE_MAX);
 	struct rt_link *link = rt_stripe_choose(peer, length, operation->moves->rail_mask);
-	const struct rt_exposure *exposure;
-	struct rt_remote_buffer buffer;
-	uint8_t *payload;
+	struct rt_remote_buffer buffers[RT_RAILS_MAX];
 
 	record->head.flags |= length == left ? last_flags : 0;
-	record->head.length = sizeof(buffer);
+	record->head.length = name_buffer(operation, buffers);
 	*(record->head.type == RT_RECORD_MOVE ? &record->remote.extent : &record->pull.size) =
 		length;
 	if (!link ||
 	    !rt_outbound_open_on(peer, link, rt_record_size(&record->head), RT_LANE_WINDOW))
 		return 0;
-	exposure = &operation->moves->by_rail[link->rail->index];
-	buffer = (struct rt_remote_buffer){exposure->address + operation->issued, exposure->key};
-	payload = rt_outbound_add(peer, record);
-	memcpy(payload, &buffer, sizeof(buffer));
+	memcpy(rt_outbound_add(peer, record), buffers, record->head.length);
 
 	rt_stripe_charge(link, length);
 	operation->issued += length;
@@ -99,6 +115,7 @@ struct move {
 	struct rt_rail_work work;
 	struct rt_retry retry;
 	struct rt_job *job;
+	/* NULL if it has none yet, or has lost it. */
 	struct rt_link *link;
 	struct rt_rail_move move;
 	struct rt_exposure registration;
@@ -106,23 +123,44 @@ struct move {
 	void *bounce;
 	bool is_done;
 	bool failed;
+	size_t buffer_count;
+	struct rt_remote_buffer buffers[];
 };
 
-uint64_t rt_moves_extent(const struct rt_record *record)
+static bool has_rail_for(const struct rt_peer *peer, const struct rt_moves *moves)
+{
+	for (size_t i = 0; i < peer->stripe_count; i++)
+		if (moves->rail_mask & (1U << peer->stripes[i]->rail->index))
+			return true;
+	return false;
+}
+
+void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link)
+{
+	rt_list_each(node, &peer->incoming.moves) {
+		struct move *move = rt_container(node, struct move, node);
+
+		if (!link || move->link == link)
+			move->link = NULL;
+	}
+	rt_list_each(node, &peer->outgoing.moves)
+		if (!has_rail_for(peer, rt_container(node, struct rt_moves, node)))
+			rt_peer_break(peer, -FI_ECONNRESET, NO_RDMA_LEFT);
+}
+
+static uint64_t extent_of(const struct rt_record *record)
 {
 	return record->head.type == RT_RECORD_MOVE ? record->remote.extent : record->pull.size;
 }
 
-struct rt_link *rt_moves_link(struct rt_peer *peer, const struct rt_record *record)
+bool rt_moves_is_valid(const struct rt_peer *peer, const struct rt_record *record)
 {
-	struct rt_link *link = peer->inbound.link;
-	uint64_t extent = rt_moves_extent(record);
+	size_t length = record->head.length;
 
-	if (!(peer->features & RT_FEATURE_MOVES) ||
-	    record->head.length != sizeof(struct rt_remote_buffer) || !extent ||
-	    extent > RT_MOVE_MAX)
-		return NULL;
-	return link && link->rail->move_limit ? link : NULL;
+	return (peer->features & RT_FEATURE_MOVES) &&
+	       length % sizeof(struct rt_remote_buffer) == 0 && length &&
+	       length <= RT_RAILS_MAX * sizeof(struct rt_remote_buffer) && extent_of(record) &&
+	       extent_of(record) <= RT_MOVE_MAX;
 }
 
 static void finish_in_order(struct rt_peer *peer)
@@ -141,49 +179,47 @@ static void finish_in_order(struct rt_peer *peer)
 	}
 }
 
-static void move_done(struct rt_rail_work *work, int error, uint64_t fetched)
+static void end(struct move *move, int error, const char *reason)
 {
-	struct move *move = rt_container(work, struct move, work);
 	struct rt_peer *peer = move->job->peer;
 
-	(void)fetched;
 	rt_exposure_end(&move->registration);
 	move->is_done = true;
 	move->failed = error;
 	/* Nothing sent after these bytes may be applied without them, or acknowledged. */
 	if (error && peer->state < RT_PEER_BROKEN)
-		rt_peer_break(peer, error, "its buffer cannot be reached by RDMA");
-	if (peer->state <= RT_PEER_UP) {
+		rt_peer_break(peer, error, reason);
+	if (!error && move->link && peer->state <= RT_PEER_UP) {
 		move->link->rail->stats.bytes_moved += move->move.length;
 		rt_stripe_acknowledge(move->link, move->move.length);
 	}
 	finish_in_order(peer);
 }
 
-static void post(struct rt_retry *retry)
+static void move_done(struct rt_rail_work *work, int error, uint64_t fetched)
 {
-	struct move *move = rt_container(retry, struct move, retry);
+	struct move *move = rt_container(work, struct move, work);
 	struct rt_peer *peer = move->job->peer;
-	int ret = peer->state > RT_PEER_UP
-			  ? peer->error
-			  : move->link->rail->ops->move(move->link, &move->move, &move->work);
 
-	if (ret == -FI_EAGAIN)
-		rt_retry_later(peer->engine, retry);
-	else if (ret)
-		move_done(&move->work, ret, 0);
-	else
-		rt_engine_used_rail(peer->engine, move->link->rail);
+	(void)fetched;
+	if (error && move->link && move->link->is_up && rt_failover_is_possible(peer, move->link))
+		rt_failover_leave(peer, move->link, RT_LINK_BROKEN);
+	if (!error || peer->state > RT_PEER_UP || (move->link && move->link->is_up)) {
+		end(move, error, "its buffer cannot be reached by RDMA");
+		return;
+	}
+	move->link = NULL;
+	rt_retry_later(peer->engine, &move->retry);
 }
 
-static int register_memory(struct move *move)
+static int register_memory(struct move *move, struct rt_rail *rail)
 {
 	uint64_t access = move->move.reads ? FI_READ : FI_WRITE;
-	struct rt_rail *rail = move->link->rail;
 	size_t length = move->move.length;
+	int ret = rail->ops->expose(rail, move->move.memory, length, access, &move->registration);
 
-	if (!rail->ops->expose(rail, move->move.memory, length, access, &move->registration))
-		return 0;
+	if (!ret || move->bounce)
+		return ret;
 	move->bounce = malloc(length);
 	if (!move->bounce)
 		return -FI_ENOMEM;
@@ -193,37 +229,84 @@ static int register_memory(struct move *move)
 	return rail->ops->expose(rail, move->bounce, length, access, &move->registration);
 }
 
-void rt_moves_start(struct rt_link *link, const struct rt_record *record, const struct rt_job *job)
+static bool try_link(struct move *move, struct rt_link *link)
+{
+	if (!link || !rt_link_carries_frames(link) || !link->rail->move_limit)
+		return false;
+	for (size_t i = 0; i < move->buffer_count; i++) {
+		if (move->buffers[i].rail != link->peer_rail)
+			continue;
+		move->link = link;
+		move->move.address = move->buffers[i].address;
+		move->move.key = move->buffers[i].key;
+		return true;
+	}
+	return false;
+}
+
+static bool take_link(struct move *move, struct rt_link *preferred)
+{
+	struct rt_peer *peer = move->job->peer;
+	int ret;
+
+	rt_exposure_end(&move->registration);
+	if (!try_link(move, preferred))
+		for (size_t i = 0; i < peer->stripe_count && !move->link; i++)
+			try_link(move, peer->stripes[i]);
+	if (!move->link) {
+		end(move, -FI_ECONNRESET, NO_RDMA_LEFT);
+		return false;
+	}
+	ret = register_memory(move, move->link->rail);
+	move->move.descriptor = move->registration.descriptor;
+	if (ret)
+		end(move, ret, "memory for an RDMA transfer cannot be registered");
+	return !ret;
+}
+
+static void post(struct rt_retry *retry)
+{
+	struct move *move = rt_container(retry, struct move, retry);
+	struct rt_peer *peer = move->job->peer;
+	int ret;
+
+	if (peer->state > RT_PEER_UP) {
+		move_done(&move->work, peer->error, 0);
+		return;
+	}
+	if (!move->link && !take_link(move, NULL))
+		return;
+	ret = move->link->rail->ops->move(move->link, &move->move, &move->work);
+	if (ret == -FI_EAGAIN)
+		rt_retry_later(peer->engine, retry);
+	else if (ret)
+		move_done(&move->work, ret, 0);
+	else
+		rt_engine_used_rail(peer->engine, move->link->rail);
+}
+
+void rt_moves_start(const struct rt_record *record, const struct rt_job *job)
 {
 	struct rt_peer *peer = job->peer;
-	struct move *move = calloc(1, sizeof(*move));
-	struct rt_remote_buffer buffer;
-	int ret;
+	struct move *move = calloc(1, sizeof(*move) + record->head.length);
 
 	if (move)
 		move->job = rt_jobs_begin(peer->engine, job, false);
 	if (!move || !move->job) {
 		free(move);
-		job->finish(peer->engine, job, NULL);
 		rt_peer_break(peer, -FI_ENOMEM, "no memory for an RDMA transfer");
+		job->finish(peer->engine, job, NULL);
 		return;
 	}
-	memcpy(&buffer, record->payload, sizeof(buffer));
-	move->link = link;
+	memcpy(move->buffers, record->payload, record->head.length);
+	move->buffer_count = record->head.length / sizeof(*move->buffers);
 	move->work.done = move_done;
 	move->retry.attempt = post;
 	move->move = (struct rt_rail_move){.reads = job->work.op == FI_ATOMIC_WRITE,
 					   .memory = (void *)job->work.address,
-					   .length = rt_moves_extent(record),
-					   .address = buffer.address,
-					   .key = buffer.key};
+					   .length = extent_of(record)};
 	rt_list_init(&move->retry.node);
 	rt_list_append(&peer->incoming.moves, &move->node);
-
-	ret = register_memory(move);
-	move->move.descriptor = move->registration.descriptor;
-	if (ret)
-		move_done(&move->work, ret, 0);
-	else
+	if (take_link(move, peer->inbound.link))
 		post(&move->retry);
 }

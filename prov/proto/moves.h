@@ -21,14 +21,16 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 void rt_moves_withdraw(struct rt_operation *operation);
 void rt_moves_withdraw_all(struct rt_peer *peer);
 
+/* Both sides: a link is leaving, or all are if it is NULL. Without any for RDMA, the peer is lost.
+ */
+void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link);
+
 /* The target's side. */
 
-uint64_t rt_moves_extent(const struct rt_record *record);
-
-/* Returns the link that the record is to be carried out on, or NULL if it breaks the protocol. */
-struct rt_link *rt_moves_link(struct rt_peer *peer, const struct rt_record *record);
+/* Returns false if the record breaks the protocol. */
+bool rt_moves_is_valid(const struct rt_peer *peer, const struct rt_record *record);
 
 /* The job's work has the memory, and its op says which way. A peer's moves finish in order. */
-void rt_moves_start(struct rt_link *link, const struct rt_record *record, const struct rt_job *job);
+void rt_moves_start(const struct rt_record *record, const struct rt_job *job);
 
 #endif

@@ -125,11 +125,26 @@ static void step_done(struct rt_rail_work *work, int error, uint64_t fetched)
 
 	if (error && !run->error)
 		run->error = error;
+	if (!error && run->link)
+		run->link->health.was_heard = true;
 	element->old = rt_nic_fetched(run->nic, fetched, size_of(run));
 	element->state = !error && plan_swap(run, element) ? RT_ELEMENT_TO_POST : RT_ELEMENT_DONE;
 	if (element->state == RT_ELEMENT_TO_POST)
 		post_elements(run);
 	close_window(run);
+}
+
+static RT_FLAT void lone_step_done(struct rt_rail_work *work, int error, uint64_t fetched)
+{
+	struct rt_nic_run *run = rt_container(work, struct rt_nic_run, lone_step);
+
+	fetched = rt_nic_fetched(run->nic, fetched, size_of(run));
+	if (!error && run->link)
+		run->link->health.was_heard = true;
+	if (!error && run->task.results)
+		rt_copy(run->task.results->segments->iov_base, &fetched, size_of(run));
+	run->is_busy = false;
+	run->finish(run, error);
 }
 
 static void try_again(struct rt_retry *retry)
@@ -144,6 +159,7 @@ void rt_nic_init(struct rt_nic_run *run)
 {
 	rt_list_init(&run->retry.node);
 	run->retry.attempt = try_again;
+	run->lone_step.done = lone_step_done;
 	for (size_t i = 0; i < RT_NIC_WINDOW; i++) {
 		run->elements[i].work.done = step_done;
 		run->elements[i].run = run;
@@ -164,16 +180,11 @@ bool rt_nic_start_step(struct rt_nic_run *run, struct rt_rail_atomic *step,
 	struct rt_link *link = run->link;
 
 	step->values_as_pointers = run->nic->values_as_pointers;
-	if (link->rail->ops->atomic(link, step, &run->elements->work))
+	if (link->rail->ops->atomic(link, step, &run->lone_step))
 		return false;
-	run->elements->state = RT_ELEMENT_POSTED;
-	run->element_count = 1;
-	run->task.count = 0;
 	run->task.datatype = step->datatype;
-	run->task.is_native = true;
 	run->task.results = result;
 	run->is_busy = true;
-	run->error = 0;
 	note_step(run);
 	return true;
 }

@@ -3,6 +3,8 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/failover.h"
+#include "prov/proto/liveness.h"
 #include "prov/proto/stripe.h"
 
 /* More than a refusal for each operation and a pull for each offer that a peer can have. */
@@ -43,6 +45,23 @@ static uint32_t reportable_ack(const struct rt_peer *peer)
 				   : rt_list_first(jobs, struct rt_job, peer_node)->sequence;
 }
 
+static uint32_t take_link_flags(struct rt_link *link, size_t size)
+{
+	uint32_t flags = rt_stripe_flags(link, size) | link->flags_due;
+
+	link->flags_due = 0;
+	return flags;
+}
+
+static RT_INLINE void commit(struct rt_peer *peer, struct rt_link *link, size_t size)
+{
+	link->rail->stats.frames_sent++;
+	link->rail->stats.bytes_sent += size;
+	link->rail->ops->commit(link, size);
+	if (link->rail->slow_poll)
+		rt_engine_used_rail(peer->engine, link->rail);
+}
+
 static void send_frame(struct rt_peer *peer)
 {
 	struct rt_outbound *outbound = &peer->outbound;
@@ -56,8 +75,13 @@ static void send_frame(struct rt_peer *peer)
 	};
 
 	if (link->rail->slow_poll)
-		header.flags |= rt_stripe_flags(link, size);
+		header.flags |= take_link_flags(link, size);
 	memcpy(outbound->frame, &header, sizeof(header));
+	if (link->rail->slow_poll && size > sizeof(header)) {
+		rt_liveness_watch(peer);
+		if (peer->features & RT_FEATURE_FAILOVER)
+			rt_failover_keep(peer, link, outbound->frame, size);
+	}
 	outbound->sequence = rt_outbound_position(peer);
 	outbound->ack_sent = header.ack;
 	outbound->served_sent = header.served;
@@ -66,12 +90,24 @@ static void send_frame(struct rt_peer *peer)
 	outbound->link = NULL;
 	outbound->used = 0;
 	outbound->room = 0;
+	commit(peer, link, size);
+}
 
-	link->rail->stats.frames_sent++;
-	link->rail->stats.bytes_sent += size;
-	link->rail->ops->commit(link, size);
-	if (link->rail->slow_poll)
-		rt_engine_used_rail(peer->engine, link->rail);
+bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
+			const struct rt_frame_header *first, const void *records, size_t size)
+{
+	struct rt_frame_header header = *first;
+	size_t room, whole = sizeof(header) + size;
+	uint8_t *frame = link->rail->ops->reserve(link, whole, &room);
+
+	if (!frame)
+		return false;
+	header.ack = reportable_ack(peer);
+	header.flags = (header.flags & RT_FRAME_ACK_NOW) | take_link_flags(link, whole);
+	memcpy(frame, &header, sizeof(header));
+	memcpy(frame + sizeof(header), records, size);
+	commit(peer, link, whole);
+	return true;
 }
 
 void rt_outbound_send(struct rt_peer *peer)
@@ -82,9 +118,10 @@ void rt_outbound_send(struct rt_peer *peer)
 
 bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window)
 {
-	struct rt_link *link = peer->link;
+	struct rt_link *link;
 
 	rt_outbound_send(peer);
+	link = peer->link;
 	if (size >= RT_STRIPED_SIZE && peer->stripe_count > 1)
 		link = rt_stripe_choose(peer, size, UINT32_MAX);
 	return link && rt_outbound_open_on(peer, link, size, window);
@@ -163,16 +200,21 @@ bool rt_outbound_send_backlog(struct rt_peer *peer)
 	return true;
 }
 
-static RT_APART void send_receipts(struct rt_peer *peer)
+static bool owes_news(const struct rt_link *link)
 {
-	peer->outbound.receipts_due = false;
+	return link->is_up && (link->meter.unreceipted || link->flags_due);
+}
+
+static RT_APART void send_on_each_link(struct rt_peer *peer)
+{
+	peer->outbound.links_due = false;
 	rt_outbound_send(peer);
 	rt_list_each(node, &peer->links) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (link->meter.unreceipted && rt_outbound_open_on(peer, link, 0, RT_WINDOW))
+		if (owes_news(link) && rt_outbound_open_on(peer, link, 0, RT_WINDOW))
 			send_frame(peer);
-		peer->outbound.receipts_due |= link->meter.unreceipted != 0;
+		peer->outbound.links_due |= owes_news(link);
 	}
 }
 
@@ -180,8 +222,8 @@ void rt_outbound_finish(struct rt_peer *peer)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 
-	if (outbound->receipts_due)
-		send_receipts(peer);
+	if (outbound->links_due)
+		send_on_each_link(peer);
 	if (!outbound->link &&
 	    ((outbound->ack_due && outbound->ack_sent != reportable_ack(peer)) || outbound->flags ||
 	     outbound->served_sent != reportable_served(peer)))

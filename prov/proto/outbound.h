@@ -12,6 +12,10 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 /* Sends the open frame, if any. */
 void rt_outbound_send(struct rt_peer *peer);
 
+/* Sends a frame again, unless the link is full. No frame may be open. */
+bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
+			const struct rt_frame_header *first, const void *records, size_t size);
+
 static RT_INLINE void *rt_outbound_claim(struct rt_peer *peer, size_t size, size_t window)
 {
 	struct rt_outbound *outbound = &peer->outbound;

@@ -7,6 +7,7 @@
 
 #include "prov/base/log.h"
 #include "prov/proto/direct.h"
+#include "prov/proto/failover.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
@@ -20,13 +21,15 @@ enum {
 	QUIET_PASSES = 2
 };
 
+/* A connection that takes longer is not hurried by polling for it, which slows the other peers. */
+#define EAGER_TIME (20 * RT_MILLISECOND)
+
 static void init_lists(struct rt_peer *peer)
 {
 	struct rt_outgoing *outgoing = &peer->outgoing;
 	struct rt_list *lists[] = {
 		&peer->links,
 		&peer->outbound.backlog,
-		&peer->inbound.held,
 		&outgoing->fenced,
 		&outgoing->lanes[RT_LANE_REQUESTS],
 		&outgoing->lanes[RT_LANE_MESSAGES],
@@ -42,6 +45,7 @@ static void init_lists(struct rt_peer *peer)
 		&peer->failing_node,
 		&peer->calling_node,
 		&peer->incoming.moves,
+		&peer->liveness.node,
 	};
 
 	for (size_t i = 0; i < RT_COUNT(lists); i++)
@@ -62,8 +66,11 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 	peer->identity = identity;
 	peer->state = RT_PEER_CONNECTING;
 	init_lists(peer);
+	rt_inbound_init(peer);
+	rt_failover_init(peer);
 	rt_list_append(&engine->peers, &peer->node);
 	engine->connecting_count++;
+	engine->eager_until = rt_now() + EAGER_TIME;
 	return peer;
 }
 
@@ -109,6 +116,7 @@ void rt_peer_hang_up(struct rt_peer *peer)
 	peer->link = NULL;
 	peer->stripe_count = 0;
 	rt_moves_withdraw_all(peer);
+	rt_moves_forget_link(peer, NULL);
 	if (peer->direct)
 		peer->direct->link = peer->direct->run.link = NULL;
 	while (!rt_list_empty(&peer->links)) {
@@ -129,6 +137,10 @@ static void lose(struct rt_peer *peer)
 	rt_receive_fail_pulls(peer);
 	rt_outbound_discard(peer);
 	rt_inbound_discard(peer);
+	rt_failover_discard(peer);
+	free(peer->dialling.contacts);
+	peer->dialling.contacts = NULL;
+	rt_list_remove(&peer->liveness.node);
 	rt_list_remove(&peer->unflushed_node);
 	rt_list_remove(&peer->failing_node);
 }
@@ -145,10 +157,14 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 		if (peer->state == RT_PEER_BROKEN ||
 		    (drained && (!peer->jobs.count || !rt_list_empty(&peer->incoming.moves))))
 			rt_peer_hang_up(peer);
-		if (peer->state == RT_PEER_BROKEN && !peer->jobs.count) {
+		if (peer->state != RT_PEER_BROKEN || peer->jobs.count)
+			continue;
+		/* A loss is remembered for the application, so not if it never named the peer. */
+		if (peer->serial)
 			lose(peer);
-			count++;
-		}
+		else
+			rt_peer_free(peer);
+		count++;
 	}
 	return count;
 }
@@ -163,7 +179,8 @@ static void forget_indices(struct rt_engine *engine)
 void rt_peer_free(struct rt_peer *peer)
 {
 	lose(peer);
-	forget_indices(peer->engine);
+	if (peer->serial)
+		forget_indices(peer->engine);
 	rt_table_remove(&peer->engine->peers_by_identity, peer->identity);
 	rt_list_remove(&peer->node);
 	free(peer);

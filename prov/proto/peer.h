@@ -43,7 +43,8 @@ struct rt_outbound {
 	uint32_t ack_sent;
 	uint32_t served_sent;
 	bool ack_due;
-	bool receipts_due;
+	/* Some link owes a receipt or has `flags_due`. */
+	bool links_due;
 	bool rail_full;
 	/* Replies that found no room, their number, and the result bytes that they hold. */
 	struct rt_list backlog;
@@ -66,6 +67,10 @@ struct rt_inbound {
 	bool has_probe;
 	uint32_t probe_sequence;
 	uint64_t last_pass;
+	/* The next record is an atomic, which only the application's own call may apply. */
+	bool awaits_call;
+	/* Applies the held frames again, while the receive queue is full. */
+	struct rt_retry resuming;
 };
 
 /* Operations to the peer (transmit.c, origin.c, send.c). Each is on one list. */
@@ -84,6 +89,8 @@ struct rt_outgoing {
 
 	/* Operations past the fence and not yet complete. */
 	size_t active;
+	/* Operations that count against the transmit depth. */
+	size_t counted;
 	size_t batched_bytes;
 	uint32_t requests_completed;
 	/* For a peer with a NIC: the highest served count in any frame, applied or not. */
@@ -108,6 +115,8 @@ struct rt_incoming {
 	/* Eager bytes whose credit the peer has not got back, and how many of them are consumed. */
 	size_t eager_bytes;
 	size_t eager_consumed;
+	/* Envelopes that have had no pull. */
+	size_t offers;
 };
 
 /* The peer's regions that this engine has looked up, and the other way round (keys.c). */
@@ -116,6 +125,34 @@ struct rt_keys {
 	uint32_t recalls_seen;
 	struct rt_table shown;
 	uint32_t recalls_sent;
+};
+
+/* liveness.c */
+struct rt_liveness {
+	struct rt_list node;
+	/* It has been watched for a whole tick. */
+	bool is_counting;
+	uint64_t silence;
+	uint64_t since_ping;
+	uint64_t ping_interval;
+	/* The two sequence numbers at the last tick. */
+	uint32_t sent;
+	uint32_t applied;
+};
+
+/* failover.c */
+struct rt_failover {
+	/* Copies of the frames that are not yet acknowledged, oldest first. */
+	struct rt_list kept;
+	struct rt_retry mending;
+};
+
+/* The peer's rails, on the side that opens links to them (links.c). */
+struct rt_dialling {
+	struct rt_rail_contact *contacts;
+	size_t count;
+	uint64_t next_try;
+	uint64_t interval;
 };
 
 struct rt_peer {
@@ -140,6 +177,8 @@ struct rt_peer {
 	uint8_t contacts_tried;
 	uint64_t next_contact_at;
 	bool has_listed;
+	struct rt_dialling dialling;
+	uint32_t links_opened;
 	struct rt_list links;
 	/* The link for small frames, and those that share the large ones. */
 	struct rt_link *link;
@@ -155,6 +194,8 @@ struct rt_peer {
 	struct rt_outgoing outgoing;
 	struct rt_incoming incoming;
 	struct rt_peer_jobs jobs;
+	struct rt_liveness liveness;
+	struct rt_failover failover;
 
 	struct rt_list node;
 	struct rt_list unflushed_node;
@@ -184,6 +225,11 @@ size_t rt_peer_reap(struct rt_engine *engine);
 
 /* Called until it returns true, which means that the peer has all that was sent, or is gone. */
 bool rt_peer_take_leave(struct rt_peer *peer);
+
+static inline bool rt_link_carries_frames(const struct rt_link *link)
+{
+	return link->purpose == RT_PURPOSE_FRAMES && link->is_up;
+}
 
 static inline void rt_peer_needs_flush(struct rt_peer *peer)
 {

@@ -5,7 +5,7 @@
 #include "prov/proto/handshake.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/links.h"
-#include "prov/proto/peer.h"
+#include "prov/proto/liveness.h"
 #include "prov/proto/transmit.h"
 
 enum {
@@ -13,16 +13,19 @@ enum {
 	/* A rail whose poll is a system call is polled less once it has been empty this often. */
 	EMPTY_POLLS_BEFORE_BACKOFF = 1024,
 	BACKOFF_PASSES = 32,
+	/* Tending takes at most this part of the time, where system calls are slow. */
+	TEND_DUTY = 128,
 };
 
-#define TEND_INTERVAL (500 * RT_MICROSECOND)
+#define TEND_INTERVAL_MAX (8 * RT_MILLISECOND)
 
-static bool is_tend_due(struct rt_engine *engine)
+static RT_INLINE bool is_tend_due(struct rt_engine *engine)
 {
 	atomic_bool *asked = &engine->keeper.tend_due;
 	uint64_t now;
 
-	if (engine->connecting_count || !rt_list_empty(&engine->failing))
+	if ((engine->connecting_count && rt_now() < engine->eager_until) ||
+	    !rt_list_empty(&engine->failing))
 		return true;
 	if (engine->passes % PASSES_BETWEEN_CLOCK_READS &&
 	    !atomic_load_explicit(asked, memory_order_relaxed))
@@ -30,11 +33,24 @@ static bool is_tend_due(struct rt_engine *engine)
 
 	atomic_store_explicit(asked, false, memory_order_relaxed);
 	now = rt_now();
-	rt_keeper_delay(&engine->keeper, now);
-	if (now < engine->next_tend)
-		return false;
-	engine->next_tend = now + TEND_INTERVAL;
-	return true;
+	rt_keeper_delay(&engine->keeper, now, engine->tend_interval);
+	return now >= engine->next_tend;
+}
+
+/* The interval grows slowly, since one slow round may only have been preempted. */
+static size_t tend_rails(struct rt_engine *engine)
+{
+	uint64_t start = rt_now(), affordable;
+	size_t events = 0;
+
+	for (size_t i = 0; i < engine->rail_count; i++)
+		events += engine->rails[i]->ops->tend(engine->rails[i]);
+	affordable = rt_min(TEND_DUTY * (rt_now() - start), engine->tend_interval / 8 * 9);
+	if (!events)
+		engine->tend_interval =
+			rt_max(RT_TEND_INTERVAL_MIN, rt_min(affordable, TEND_INTERVAL_MAX));
+	engine->next_tend = start + engine->tend_interval;
+	return events;
 }
 
 static bool is_worth_polling(const struct rt_engine *engine, const struct rt_rail *rail)
@@ -52,15 +68,15 @@ static bool is_worth_polling(const struct rt_engine *engine, const struct rt_rai
 
 static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
 {
-	size_t total = 0;
+	size_t total = tend ? tend_rails(engine) : 0;
 
 	for (size_t i = 0; i < engine->rail_count; i++) {
 		struct rt_rail *rail = engine->rails[i];
-		size_t events = tend ? rail->ops->tend(rail) : 0;
+		size_t events;
 
 		if (!tend && !is_worth_polling(engine, rail))
 			continue;
-		events += rail->ops->poll(rail);
+		events = rail->ops->poll(rail);
 		rt_transmit_flush_all(engine);
 		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
 		if (events && rail->slow_poll)
@@ -80,18 +96,21 @@ static RT_APART size_t drive_devices(struct rt_engine *engine)
 	return events;
 }
 
-static RT_INLINE size_t run_pass(struct rt_engine *engine, bool may_apply, bool tend)
+static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licence, bool tend)
 {
 	size_t events = 0;
 
-	engine->may_apply = may_apply;
+	engine->licence = licence;
 	engine->passes++;
-	if (may_apply && !rt_list_empty(&engine->holding))
+	if (licence && !rt_list_empty(&engine->holding))
 		events = rt_inbound_apply_held(engine);
 	rt_transmit_flush_all(engine);
 	events += poll_rails(engine, tend);
-	if (tend)
+	if (tend) {
 		rt_links_tend(engine);
+		rt_liveness_tend(engine);
+		rt_transmit_flush_all(engine);
+	}
 	if (engine->jobs.count || !rt_list_empty(&engine->retries) ||
 	    !rt_list_empty(&engine->ended_links))
 		events += drive_devices(engine);
@@ -100,9 +119,9 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, bool may_apply, bool 
 	return events;
 }
 
-static RT_APART size_t run_tending_pass(struct rt_engine *engine, bool may_apply)
+static RT_APART size_t run_tending_pass(struct rt_engine *engine, enum rt_licence licence)
 {
-	return run_pass(engine, may_apply, true);
+	return run_pass(engine, licence, true);
 }
 
 static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
@@ -110,7 +129,8 @@ static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
 	if (!engine->started)
 		return 0;
 	rt_keeper_relieve(&engine->keeper);
-	return is_tend_due(engine) ? run_tending_pass(engine, true) : run_pass(engine, true, false);
+	return is_tend_due(engine) ? run_tending_pass(engine, RT_APPLY_ALL)
+				   : run_pass(engine, RT_APPLY_ALL, false);
 }
 
 RT_APART size_t rt_progress_locked(struct rt_engine *engine)
@@ -118,7 +138,7 @@ RT_APART size_t rt_progress_locked(struct rt_engine *engine)
 	return run_application_pass(engine);
 }
 
-size_t rt_progress(struct rt_engine *engine)
+RT_HOT size_t rt_progress(struct rt_engine *engine)
 {
 	size_t events;
 
@@ -157,7 +177,7 @@ static void wake_waiters(const struct rt_reports *reports)
 
 size_t rt_progress_in_background(struct rt_engine *engine)
 {
-	size_t events = run_tending_pass(engine, engine->options.automatic_progress);
+	size_t events = run_tending_pass(engine, engine->options.background);
 
 	if (!rt_list_empty(&engine->holding))
 		wake_waiters(&engine->reports);
@@ -170,8 +190,20 @@ bool rt_progress_must_retry(struct rt_engine *engine)
 		if (!rt_list_linked(
 			    &rt_container(node, struct rt_peer, failing_node)->holding_node))
 			return true;
+	if (engine->options.background)
+		rt_list_each(node, &engine->holding)
+			if (!rt_container(node, struct rt_peer, holding_node)->inbound.awaits_call)
+				return true;
 	return engine->jobs.count || !rt_list_empty(&engine->unflushed) ||
 	       !rt_list_empty(&engine->retries) || !rt_list_empty(&engine->ended_links) ||
-	       !rt_list_empty(&engine->calling) ||
-	       (engine->options.automatic_progress && !rt_list_empty(&engine->holding));
+	       !rt_list_empty(&engine->calling);
+}
+
+uint64_t rt_progress_deadline(const struct rt_engine *engine)
+{
+	uint64_t deadline = rt_list_empty(&engine->watched) ? RT_NEVER : engine->next_tick;
+
+	for (size_t i = 0; i < engine->rail_count; i++)
+		deadline = rt_min(deadline, engine->rails[i]->next_tend);
+	return deadline;
 }

@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "prov/base/clock.h"
+
+#define RT_TEND_INTERVAL_MIN (500 * RT_MICROSECOND)
+
 struct rt_engine;
 
 /* From an application's call. Returns how many things happened; none if the engine is busy. */
@@ -22,5 +26,8 @@ size_t rt_progress_in_background(struct rt_engine *engine);
 
 /* True if there is work that no event on a rail will announce. */
 bool rt_progress_must_retry(struct rt_engine *engine);
+
+/* When a pass is due even if nothing happens, or RT_NEVER. */
+uint64_t rt_progress_deadline(const struct rt_engine *engine);
 
 #endif

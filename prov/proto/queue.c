@@ -6,16 +6,18 @@
 #include <string.h>
 
 #include "prov/base/compiler.h"
+#include "prov/base/number.h"
 
 enum {
-	FIRST_CAPACITY = 256
+	FIRST_CAPACITY = 256,
+	LIMIT_MIN = 250 * 1000,
 };
 
-int rt_queue_open(struct rt_queue *queue, bool with_fd)
+int rt_queue_open(struct rt_queue *queue, size_t size, bool with_fd)
 {
 	int ret;
 
-	*queue = (struct rt_queue){.capacity = FIRST_CAPACITY};
+	*queue = (struct rt_queue){.capacity = FIRST_CAPACITY, .limit = rt_max(size, LIMIT_MIN)};
 	queue->ring = calloc(queue->capacity, sizeof(*queue->ring));
 	if (!queue->ring)
 		return -FI_ENOMEM;
@@ -109,8 +111,8 @@ static void copy_entry(void *to, const struct fi_cq_tagged_entry *entry, size_t 
 		memcpy(to, entry, sizeof(*entry));
 }
 
-static RT_APART ssize_t pop_entries(struct rt_queue *queue, void *entries, size_t entry_size,
-				    size_t limit, fi_addr_t *sources)
+static RT_APART RT_HOT ssize_t pop_entries(struct rt_queue *queue, void *entries, size_t entry_size,
+					   size_t limit, fi_addr_t *sources)
 {
 	size_t count, taken;
 	ssize_t ret;

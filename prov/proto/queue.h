@@ -1,4 +1,5 @@
-/* Completions, in the order they happened, errors included. The queue grows as needed. */
+/* Completions, in the order they happened, errors included. The queue grows as needed, and
+ * once it is full, what would add to it waits. */
 #ifndef RT_PROTO_QUEUE_H
 #define RT_PROTO_QUEUE_H
 
@@ -24,6 +25,7 @@ struct rt_queue {
 	struct rt_lock lock;
 	struct rt_completion *ring;
 	size_t capacity;
+	size_t limit;
 	size_t head;
 	/* Written under the lock, and read without it to skip an empty queue. */
 	atomic_size_t count;
@@ -31,7 +33,8 @@ struct rt_queue {
 	bool overrun;
 };
 
-int rt_queue_open(struct rt_queue *queue, bool with_fd);
+/* It is full at `size` entries, or at a generous default if that is more. */
+int rt_queue_open(struct rt_queue *queue, size_t size, bool with_fd);
 void rt_queue_close(struct rt_queue *queue);
 void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion);
 
@@ -43,5 +46,10 @@ ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, s
 bool rt_queue_pop_error(struct rt_queue *queue, struct rt_completion *completion);
 
 bool rt_queue_has_entries(struct rt_queue *queue);
+
+static inline bool rt_queue_is_full(struct rt_queue *queue)
+{
+	return atomic_load_explicit(&queue->count, memory_order_relaxed) >= queue->limit;
+}
 
 #endif

@@ -175,10 +175,12 @@ static void answer(struct rt_peer *peer, const struct rt_envelope *envelope, siz
 		.head = {.type = RT_RECORD_PULL, .flags = is_movable ? RT_RECORD_MOVABLE : 0},
 		.pull = {envelope->offer, wanted}};
 
-	if (envelope->offer)
-		rt_outbound_reply(peer, &pull);
-	else
+	if (!envelope->offer) {
 		return_credit(peer, envelope->length);
+		return;
+	}
+	peer->incoming.offers--;
+	rt_outbound_reply(peer, &pull);
 }
 
 void rt_receive_drop(struct rt_engine *engine, const struct rt_envelope *envelope)
@@ -299,7 +301,7 @@ static bool read_envelope(struct rt_peer *peer, const struct rt_record *record,
 		.offer = record->message.id,
 	};
 	if (head->type == RT_RECORD_ENVELOPE)
-		return envelope->offer;
+		return envelope->offer && ++peer->incoming.offers <= RT_OFFERS_MAX;
 
 	if (!rt_eager_allowed(envelope->length, peer->incoming.eager_bytes))
 		return false;
@@ -329,7 +331,6 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 static bool fill_by_rdma(struct rt_receive *receive, struct rt_peer *peer,
 			 const struct rt_record *record)
 {
-	struct rt_link *link = rt_moves_link(peer, record);
 	struct iovec *rest = receive->buffer.segments;
 	struct rt_job job = {.work = {.address = (uintptr_t)rest->iov_base, .op = FI_ATOMIC_WRITE},
 			     .peer = peer,
@@ -337,13 +338,13 @@ static bool fill_by_rdma(struct rt_receive *receive, struct rt_peer *peer,
 			     .finish = rt_copies_finish,
 			     .copy = {&receive->copies}};
 
-	if (!link || record->pull.size > rest->iov_len)
+	if (!rt_moves_is_valid(peer, record) || record->pull.size > rest->iov_len)
 		return false;
 	rt_cursor_next(&receive->buffer, record->pull.size);
 	receive->received += record->pull.size;
 	receive->copies.settled = copies_settled;
 	receive->copies.pending++;
-	rt_moves_start(link, record, &job);
+	rt_moves_start(record, &job);
 	return true;
 }
 

@@ -76,7 +76,7 @@ static bool emit_envelope(struct rt_operation *operation)
 	}
 
 	operation->offer = record.message.id;
-	engine->operation_count--;
+	rt_transmit_uncount(peer);
 	rt_list_move(&peer->outgoing.offered, &operation->node);
 	rt_keeper_alert(&engine->keeper);
 	return true;

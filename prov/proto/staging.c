@@ -125,7 +125,7 @@ void rt_staging_take_result(struct rt_operation *operation, const void *from, si
 			  &operation->result, staging->places.result, from, length);
 }
 
-bool rt_staging_close(struct rt_operation *operation, int *error)
+RT_APART bool rt_staging_close(struct rt_operation *operation, int *error)
 {
 	struct rt_staging *staging = operation->staging;
 

@@ -48,7 +48,9 @@ void rt_stats_print(const struct rt_engine *engine)
 	fprintf(line, " atomics_nic=%" PRIu64 " atomics_nic_direct=%" PRIu64 " nic_steps=%" PRIu64,
 		engine->stats.atomics_loopback + engine->stats.atomics_direct,
 		engine->stats.atomics_direct, engine->stats.nic_steps);
-	fprintf(line, " frames_reordered=%" PRIu64 "\n", engine->stats.frames_reordered);
+	fprintf(line, " frames_reordered=%" PRIu64, engine->stats.frames_reordered);
+	fprintf(line, " links_lost=%" PRIu64 " retransmissions=%" PRIu64 "\n",
+		engine->stats.links_lost, engine->stats.retransmissions);
 
 	/* One write, so that the lines of a job's ranks do not mix. */
 	if (!fclose(line))

@@ -45,7 +45,7 @@ void rt_stripe_choose_links(struct rt_peer *peer)
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 		struct rt_link **rival = &by_rail[link->rail->index];
 
-		if (link->purpose != RT_PURPOSE_FRAMES || !link->is_up)
+		if (!rt_link_carries_frames(link))
 			continue;
 		if (!*rival || is_better(peer, link, *rival))
 			*rival = link;
@@ -117,7 +117,7 @@ void rt_stripe_acknowledge(struct rt_link *link, size_t size)
 	struct rt_peer *peer = link->peer;
 
 	link->meter.unreceipted += in_units(size);
-	peer->outbound.receipts_due = true;
+	peer->outbound.links_due = true;
 	rt_peer_needs_flush(peer);
 }
 
@@ -155,18 +155,15 @@ static void take_receipt(struct rt_link *link, uint64_t bytes)
 	rt_peer_needs_flush(peer);
 }
 
-void rt_stripe_meter_frame(struct rt_link *link, const void *frame, size_t size)
+void rt_stripe_meter_frame(struct rt_link *link, uint32_t flags, size_t size)
 {
-	struct rt_frame_header header;
-	uint64_t receipt;
+	uint64_t receipt = rt_min((uint64_t)(flags >> RT_RECEIPT_SHIFT) * RT_RECEIPT_UNIT,
+				  link->meter.outstanding);
 
-	if (size < sizeof(header))
+	if (!link->is_up)
 		return;
-	memcpy(&header, frame, sizeof(header));
-	if (header.flags & RT_FRAME_METERED)
+	if (flags & RT_FRAME_METERED)
 		rt_stripe_acknowledge(link, size);
-	receipt = rt_min((uint64_t)(header.flags >> RT_RECEIPT_SHIFT) * RT_RECEIPT_UNIT,
-			 link->meter.outstanding);
 	if (receipt)
 		take_receipt(link, receipt);
 }

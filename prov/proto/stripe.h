@@ -8,7 +8,7 @@ enum {
 	RT_STRIPED_SIZE = 16 * 1024
 };
 
-/* A link has come up. Sets the peer's `link` and `stripes`. */
+/* A link has come or gone. Sets the peer's `link` and `stripes`. */
 void rt_stripe_choose_links(struct rt_peer *peer);
 
 /* Returns the link that would deliver so many bytes first, or NULL if all must report back. */
@@ -23,6 +23,6 @@ void rt_stripe_acknowledge(struct rt_link *link, size_t size);
 /* Returns the flags of a frame that is about to leave on the link. */
 uint32_t rt_stripe_flags(struct rt_link *link, size_t size);
 
-void rt_stripe_meter_frame(struct rt_link *link, const void *frame, size_t size);
+void rt_stripe_meter_frame(struct rt_link *link, uint32_t flags, size_t size);
 
 #endif

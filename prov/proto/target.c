@@ -267,8 +267,7 @@ static void finish_job(struct rt_engine *engine, const struct rt_job *job, const
 			      : RT_REFUSAL_NIC);
 }
 
-static void start_job(struct rt_peer *peer, const struct rt_record *record, unsigned int place,
-		      struct rt_link *link)
+static void start_job(struct rt_peer *peer, const struct rt_record *record, unsigned int place)
 {
 	const struct rt_record_head *head = &record->head;
 	struct rt_engine *engine = peer->engine;
@@ -299,7 +298,7 @@ static void start_job(struct rt_peer *peer, const struct rt_record *record, unsi
 		if (head->flags & RT_RECORD_LAST)
 			peer->incoming.pending_place = RT_PLACE_HOST;
 		job.request.head.length = (uint32_t)record->remote.extent;
-		rt_moves_start(link, record, &job);
+		rt_moves_start(record, &job);
 	} else if (!(place == RT_PLACE_NIC ? rt_loopback_submit(engine, &job)
 					   : rt_gpu_queues_submit(engine, place, &job))) {
 		rt_peer_break(peer, -FI_ENOMEM, "a device cannot take its request");
@@ -344,10 +343,9 @@ RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *reco
 	bool is_good = !incoming->refused && !refusal;
 	bool has_work = is_good && head->length && head->type != RT_RECORD_CHECK;
 	unsigned int place = has_work ? place_of(peer->engine, record, &refusal) : RT_PLACE_HOST;
-	struct rt_link *link = head->type == RT_RECORD_MOVE ? rt_moves_link(peer, record) : NULL;
 
-	if (head->type == RT_RECORD_MOVE && !link) {
-		rt_peer_break(peer, -FI_EIO, "it asked for RDMA that its links cannot do");
+	if (head->type == RT_RECORD_MOVE && !rt_moves_is_valid(peer, record)) {
+		rt_peer_break(peer, -FI_EIO, "it sent a malformed request for RDMA");
 		return true;
 	}
 	if (follows_a_message(peer))
@@ -358,11 +356,11 @@ RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *reco
 	    (place == RT_PLACE_HOST || place != incoming->pending_place))
 		return is_good && head->type == RT_RECORD_CHECK && !(head->flags & RT_RECORD_LAST);
 	if (place != RT_PLACE_HOST) {
-		start_job(peer, record, place, link);
+		start_job(peer, record, place);
 		return true;
 	}
-	if (link)
-		rt_stripe_acknowledge(link, record->remote.extent);
+	if (head->type == RT_RECORD_MOVE && peer->inbound.link)
+		rt_stripe_acknowledge(peer->inbound.link, record->remote.extent);
 	if (has_work && !refusal)
 		refusal = serve_on_cpu(peer, record);
 	finish_piece(peer, head, record->cq_data, refusal);

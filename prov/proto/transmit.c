@@ -12,12 +12,12 @@
 #include "prov/proto/staging.h"
 
 enum {
-	/* Sends that may wait to be matched, outside the transmit depth. */
-	OFFERS_MAX = 1 << 20,
 	/* About what a small operation's record takes, beyond its payload. */
 	RECORD_OVERHEAD = 24,
 	/* Records that one lane may add before the next has its turn. */
 	LANE_TURN = 4,
+	/* Of the transmit depth, what a peer may have while others have filled it. */
+	SPARE_SHARE = 8,
 };
 
 #define COMPLETION_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_READ | FI_WRITE)
@@ -91,7 +91,7 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 	if (operation->offer)
 		rt_table_remove(&engine->offers, operation->offer);
 	else
-		engine->operation_count--;
+		rt_transmit_uncount(peer);
 	rt_list_remove(&operation->node);
 	rt_pool_put(&engine->operations, operation);
 
@@ -264,7 +264,8 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 
 /*
  * An operation may wait for company only if the caller has promised more, or must come back to
- * collect it. Even then it leaves at once if nothing is in flight, to keep latency low.
+ * collect it. Even then it leaves at once if nothing is in flight, to keep latency low, or if
+ * the answers have come while the caller was away, since no more would wake the keeper.
  */
 static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 {
@@ -274,6 +275,7 @@ static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 	if (flags & FI_MORE)
 		return true;
 	return !(flags & FI_SEND) && !rt_list_empty(&peer->outgoing.requested) &&
+	       !rt_list_linked(&peer->holding_node) &&
 	       ((flags & FI_COMPLETION) || counter_for(peer->engine, flags));
 }
 
@@ -306,7 +308,29 @@ static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operatio
 	engine->more_promised = flags & FI_MORE;
 }
 
-static int post_locked(struct rt_engine *engine, const struct rt_post *post)
+/* A peer that is slow or cut off can fill the queue, so the others may go some way past its end. */
+static RT_COLD bool has_spare_room(const struct rt_peer *peer)
+{
+	const struct rt_engine *engine = peer->engine;
+	size_t depth = engine->options.transmit_depth;
+
+	return !peer->outgoing.counted || (engine->operation_count < 2 * depth &&
+					   peer->outgoing.counted < depth / SPARE_SHARE);
+}
+
+static RT_INLINE bool has_room(const struct rt_peer *peer, uint64_t flags)
+{
+	const struct rt_engine *engine = peer->engine;
+	struct rt_queue *queue = engine->reports.transmit;
+
+	if ((flags & FI_COMPLETION) && queue && rt_queue_is_full(queue))
+		return false;
+	if ((flags & FI_SEND) && engine->offers.count + engine->operation_count >= RT_OFFERS_MAX)
+		return false;
+	return engine->operation_count < engine->options.transmit_depth || has_spare_room(peer);
+}
+
+static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post *post)
 {
 	struct rt_operation *operation;
 	struct rt_peer *peer;
@@ -314,14 +338,13 @@ static int post_locked(struct rt_engine *engine, const struct rt_post *post)
 
 	if (!engine->started)
 		return -FI_EOPBADSTATE;
-	if (engine->operation_count >= engine->options.transmit_depth ||
-	    ((post->flags & FI_SEND) && engine->offers.count >= OFFERS_MAX))
-		return -FI_EAGAIN;
 	ret = rt_peer_at(engine, post->destination, &peer);
 	if (ret)
 		return ret;
 	if (peer->state > RT_PEER_UP)
 		return peer->error;
+	if (!has_room(peer, post->flags))
+		return -FI_EAGAIN;
 	operation = rt_pool_get(&engine->operations);
 	if (!operation)
 		return -FI_ENOMEM;
@@ -333,6 +356,7 @@ static int post_locked(struct rt_engine *engine, const struct rt_post *post)
 	}
 
 	engine->operation_count++;
+	peer->outgoing.counted++;
 	if (post->flags & FI_ATOMIC)
 		engine->stats.atomics_issued +=
 			post->length >> __builtin_ctz(rt_datatypes[post->datatype].size);
@@ -342,7 +366,7 @@ static int post_locked(struct rt_engine *engine, const struct rt_post *post)
 	return 0;
 }
 
-ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
+RT_APART RT_HOT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
 {
 	int ret;
 

@@ -100,6 +100,13 @@ static inline void rt_transmit_flush_all(struct rt_engine *engine)
 		rt_transmit_flush_peers(engine);
 }
 
+/* One of the peer's operations no longer counts against the transmit depth. */
+static inline void rt_transmit_uncount(struct rt_peer *peer)
+{
+	peer->engine->operation_count--;
+	peer->outgoing.counted--;
+}
+
 /* Reports and frees the operation. `error` is a positive FI_E* number, or 0. */
 void rt_transmit_complete(struct rt_operation *operation, int error);
 

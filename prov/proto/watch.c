@@ -144,7 +144,7 @@ bool rt_watch_arm(struct rt_watch *watch, rt_ready *ready, void *argument)
 	return hand_over(watch) && !ready(argument);
 }
 
-void rt_watch_wake(struct rt_watch *watch)
+RT_APART void rt_watch_wake(struct rt_watch *watch)
 {
 	if (atomic_exchange(&watch->fd_armed, false))
 		eventfd_write(watch->fd, 1);

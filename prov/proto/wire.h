@@ -34,6 +34,8 @@ enum {
 	 */
 	RT_SMALL_MESSAGE = 256,
 	RT_SMALL_EAGER_CREDIT = 64 * 1024 * 1024,
+	/* Envelopes that may wait to be matched. */
+	RT_OFFERS_MAX = 1 << 20,
 };
 
 enum rt_feature {
@@ -42,7 +44,9 @@ enum rt_feature {
 	/* Several links, their receipts and purposes, and the records for rails and keys. */
 	RT_FEATURE_ROUTES = 1 << 1,
 	RT_FEATURE_MOVES = 1 << 2,
-	RT_FEATURES = RT_FEATURE_FAILURES | RT_FEATURE_ROUTES | RT_FEATURE_MOVES,
+	RT_FEATURE_PINGS = 1 << 3,
+	/* A frame may come twice, and a link may end without the pairing. */
+	RT_FEATURE_FAILOVER = 1 << 4,
 };
 
 enum rt_purpose {
@@ -79,7 +83,12 @@ struct rt_hello {
 	uint8_t rail;
 	uint8_t purpose;
 	uint8_t flags;
-	uint8_t reserved[33];
+	uint8_t reserved;
+	/* Tells the links that the opener has opened in this pairing apart. */
+	uint32_t link;
+	uint8_t more_reserved[12];
+	/* The hash of all the above under the sender's auth_key, or zeros if it has none. */
+	struct rt_secret proof;
 };
 
 _Static_assert(sizeof(struct rt_hello) == sizeof(struct rt_greeting), "a hello is a greeting");
@@ -90,6 +99,9 @@ enum rt_frame_flags {
 	RT_FRAME_ECHO = 1 << 2,
 	/* The sender wants a receipt, on this link. */
 	RT_FRAME_METERED = 1 << 3,
+	/* The sender wants a pong, on this link. */
+	RT_FRAME_PING = 1 << 4,
+	RT_FRAME_PONG = 1 << 5,
 };
 
 /* The flags' upper bits are a receipt, for bytes that this link has delivered since the last. */
@@ -130,6 +142,9 @@ enum rt_record_type {
 	RT_RECORD_FORGOTTEN,
 	RT_RECORD_MOVE,
 	RT_RECORD_MOVED_PAYLOAD,
+	/* `length` is the number of a link that has ended, and `op` is 1 if the sender opened it.
+	 */
+	RT_RECORD_FAREWELL,
 	RT_RECORD_TYPE_END,
 };
 
@@ -237,9 +252,10 @@ struct rt_region_facts {
 	uint64_t nic_key;
 };
 
-/* The payload of MOVE and MOVED_PAYLOAD: the sender's buffer, as the rail that carries it names it.
- */
+/* The payload of MOVE and MOVED_PAYLOAD has one for each of the sender's rails that knows its
+ * buffer. */
 struct rt_remote_buffer {
+	uint64_t rail;
 	uint64_t address;
 	uint64_t key;
 };

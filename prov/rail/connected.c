@@ -134,7 +134,7 @@ static struct rt_core_link *offer(struct rt_core *core, const struct rt_core_gre
 	link->peer_token = request->token;
 	reply->token = link->token;
 	if (greets_by_message(core)) {
-		rt_core_await_greeting(link, RT_CORE_AWAITING_OFFER);
+		rt_core_await_offer(link);
 		return link;
 	}
 	if (rail->events->offered(rail->owner, &link->link, &request->greeting, &reply->greeting))
@@ -170,7 +170,7 @@ static void take_reply(struct rt_core *core, struct rt_core_link *link,
 	}
 	link->peer_token = reply->token;
 	if (greets_by_message(core)) {
-		rt_core_await_greeting(link, RT_CORE_AWAITING_ANSWER);
+		link->state = RT_CORE_AWAITING_ANSWER;
 		rt_core_send_greeting(link);
 	} else {
 		link->state = RT_CORE_UP;
@@ -230,9 +230,9 @@ static bool read_event(struct rt_core *core)
 
 size_t rt_connected_tend(struct rt_rail *rail)
 {
-	size_t count = rt_core_expire_greetings(rail);
+	size_t count = 0;
 
 	while (count < EVENTS_PER_CALL && read_event(rt_core_of(rail)))
 		count++;
-	return count;
+	return count < EVENTS_PER_CALL ? count + rt_core_tend(rail) : count;
 }

@@ -30,38 +30,34 @@ int rt_connectionless_listen(struct rt_core *core, const union rt_sockaddr *sour
 }
 
 /* A name stays in the address vector, since other links may have it too. */
-static int link_to(struct rt_core *core, const struct rt_rail_contact *contact,
-		   enum rt_core_state state, struct rt_core_link **result)
+bool rt_connectionless_resolve(struct rt_core_link *link, const void *contact)
 {
-	struct rt_core_link *link;
+	struct rt_core *core = rt_core_of(link->link.rail);
 	fi_addr_t address;
 
-	if (fi_av_insert(core->av, &contact->name, 1, &address, 0, NULL) != 1)
-		return -FI_EHOSTUNREACH;
-	link = rt_core_link_new(core, state);
-	if (!link)
-		return -FI_ENOMEM;
+	if (fi_av_insert(core->av, (const char *)contact + offsetof(struct rt_rail_contact, name),
+			 1, &address, 0, NULL) != 1)
+		return false;
 	link->ep = core->receiver;
 	link->address = address;
-	rt_core_await_greeting(link, state);
-	*result = link;
-	return 0;
+	return true;
 }
 
 int rt_connectionless_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
 			      const struct rt_greeting *greeting, struct rt_link **result)
 {
 	struct rt_core *core = rt_core_of(rail);
-	struct rt_core_link *link;
-	int ret = link_to(core, contact, RT_CORE_AWAITING_ANSWER, &link);
+	struct rt_core_link *link = rt_core_link_new(core, RT_CORE_AWAITING_ANSWER);
 
-	if (ret)
-		return ret;
+	if (!link)
+		return -FI_ENOMEM;
 	link->greeting = *greeting;
 	link->packet = rt_core_packet_get(core);
-	if (!link->packet) {
+	if (!link->packet || !rt_connectionless_resolve(link, contact)) {
+		int ret = link->packet ? -FI_EHOSTUNREACH : -FI_ENOMEM;
+
 		rt_core_disconnect(&link->link);
-		return -FI_ENOMEM;
+		return ret;
 	}
 	rt_core_send_greeting(link);
 	*result = &link->link;
@@ -76,7 +72,9 @@ void rt_connectionless_answer(struct rt_core *core, const void *message, size_t 
 	if (size < sizeof(struct rt_core_greeting) + sizeof(contact))
 		return;
 	memcpy(&contact, (const char *)message + sizeof(struct rt_core_greeting), sizeof(contact));
-	if (rt_contact_nearness(&core->rail.contact, &contact) &&
-	    !link_to(core, &contact, RT_CORE_AWAITING_OFFER, &link))
+	if (!rt_contact_nearness(&core->rail.contact, &contact))
+		return;
+	link = rt_core_link_new(core, RT_CORE_AWAITING_OFFER);
+	if (link)
 		rt_core_take_greeting(link, message, size);
 }

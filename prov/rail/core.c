@@ -3,6 +3,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/base/compiler.h"
 #include "prov/base/number.h"
 
 enum {
@@ -47,11 +48,36 @@ void rt_core_packet_put(struct rt_core *core, struct rt_packet *packet)
 	core->spare_packet_count++;
 }
 
-int rt_core_post_receive(struct rt_core *core, struct rt_packet *packet)
+static int post_receive(struct rt_core *core, struct rt_packet *packet)
 {
 	return (int)fi_recv(core->receiver, &packet->token,
 			    sizeof(packet->token) + sizeof(packet->frame),
 			    packet->posted.descriptor, FI_ADDR_UNSPEC, &packet->posted);
+}
+
+/* tcp fills a receive as the bytes come, so peers that are cut off could hold them all. */
+static size_t receives_wanted(const struct rt_core *core)
+{
+	return rt_min(RT_CORE_RECEIVES + core->rail.silent_links,
+		      rt_max(RT_CORE_RECEIVES, core->info->rx_attr->size));
+}
+
+int rt_core_add_receives(struct rt_core *core)
+{
+	int ret = 0;
+
+	while (!ret && core->receive_count < receives_wanted(core)) {
+		struct rt_packet *packet = rt_core_packet_get(core);
+
+		if (!packet)
+			return -FI_ENOMEM;
+		packet->posted.kind = RT_POSTED_RECEIVE;
+		packet->posted.link = NULL;
+		ret = post_receive(core, packet);
+		rt_list_append(ret ? &core->unposted : &core->posted, &packet->posted.node);
+		core->receive_count++;
+	}
+	return ret;
 }
 
 void *rt_core_reserve(struct rt_link *base, size_t size, size_t *room)
@@ -154,7 +180,7 @@ static void deliver(struct rt_core *core, struct rt_packet *packet, size_t size)
 /* cxi refuses receives for as long as it is in flow control. */
 static void repost(struct rt_core *core, struct rt_packet *packet)
 {
-	rt_list_move(rt_core_post_receive(core, packet) ? &core->unposted : &core->posted,
+	rt_list_move(post_receive(core, packet) ? &core->unposted : &core->posted,
 		     &packet->posted.node);
 }
 
@@ -162,7 +188,14 @@ static void finish_receive(struct rt_core *core, struct rt_packet *packet, size_
 {
 	if (size >= sizeof(packet->token))
 		deliver(core, packet, size - sizeof(packet->token));
-	repost(core, packet);
+	if (core->receive_count <= RT_CORE_RECEIVES ||
+	    core->receive_count <= receives_wanted(core)) {
+		repost(core, packet);
+		return;
+	}
+	core->receive_count--;
+	rt_list_remove(&packet->posted.node);
+	rt_core_packet_put(core, packet);
 }
 
 static void finish(struct rt_core *core, struct rt_posted *posted, size_t size, int error)
@@ -178,7 +211,7 @@ static void finish(struct rt_core *core, struct rt_posted *posted, size_t size, 
 		rt_core_finish_step(core, posted, error);
 }
 
-static size_t read_completions(struct rt_core *core)
+static RT_INLINE size_t read_completions(struct rt_core *core)
 {
 	struct fi_cq_msg_entry entries[RT_CORE_RECEIVES];
 	ssize_t count = fi_cq_read(core->cq, entries, RT_COUNT(entries));
@@ -196,7 +229,7 @@ static size_t read_completions(struct rt_core *core)
 	return count > 0 ? (size_t)count : 0;
 }
 
-size_t rt_core_poll(struct rt_rail *rail)
+RT_HOT size_t rt_core_poll(struct rt_rail *rail)
 {
 	struct rt_core *core = rt_core_of(rail);
 	size_t count = read_completions(core);
@@ -214,6 +247,5 @@ bool rt_core_arm(struct rt_rail *rail)
 	struct fid *queues[] = {&core->cq->fid, core->eq ? &core->eq->fid : NULL};
 
 	return core->can_sleep && rt_list_empty(&core->stalled) && rt_list_empty(&core->unposted) &&
-	       rt_list_empty(&core->greeting) &&
 	       fi_trywait(core->fabric, queues, core->eq ? 2 : 1) == FI_SUCCESS;
 }

@@ -9,6 +9,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include "prov/base/table.h"
+#include "prov/rail/doorman.h"
 #include "prov/rail/plan.h"
 #include "prov/rail/rail.h"
 
@@ -91,13 +92,16 @@ struct rt_core {
 	/* An event may name an endpoint that was closed since, so its fid is only looked up. */
 	struct rt_table links_by_fid;
 	struct rt_list stalled;
+	/* The links that await an offer, oldest first. */
 	struct rt_list greeting;
+	struct rt_doorman doorman;
 
 	/* Packets, and then steps, that the core provider has; and those that are spare. */
 	struct rt_list posted;
 	struct rt_list posted_steps;
 	/* Receives that it has refused. */
 	struct rt_list unposted;
+	size_t receive_count;
 	struct rt_list spare_packets;
 	size_t spare_packet_count;
 	struct rt_list spare_steps;
@@ -124,7 +128,8 @@ static inline struct rt_core_link *rt_core_link_of(struct rt_link *link)
 struct rt_packet *rt_core_packet_get(struct rt_core *core);
 void rt_core_packet_put(struct rt_core *core, struct rt_packet *packet);
 void rt_core_packet_free(struct rt_packet *packet);
-int rt_core_post_receive(struct rt_core *core, struct rt_packet *packet);
+/* Posts receives until there are as many as the rail wants. */
+int rt_core_add_receives(struct rt_core *core);
 void *rt_core_reserve(struct rt_link *link, size_t size, size_t *room);
 void rt_core_commit(struct rt_link *link, size_t size);
 size_t rt_core_poll(struct rt_rail *rail);
@@ -134,11 +139,12 @@ bool rt_core_arm(struct rt_rail *rail);
 struct rt_core_link *rt_core_link_new(struct rt_core *core, enum rt_core_state state);
 void rt_core_disconnect(struct rt_link *link);
 void rt_core_link_fail(struct rt_core_link *link, int error);
-void rt_core_await_greeting(struct rt_core_link *link, enum rt_core_state state);
+void rt_core_await_offer(struct rt_core_link *link);
 /* Sends the link's greeting as a message, followed by the rail's contact. */
 void rt_core_send_greeting(struct rt_core_link *link);
 void rt_core_take_greeting(struct rt_core_link *link, const void *message, size_t size);
-size_t rt_core_expire_greetings(struct rt_rail *rail);
+/* What both types tend to, once the core provider has no event left. */
+size_t rt_core_tend(struct rt_rail *rail);
 
 /* core_remote.c */
 int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
@@ -161,6 +167,8 @@ size_t rt_connected_tend(struct rt_rail *rail);
 int rt_connectionless_listen(struct rt_core *core, const union rt_sockaddr *source);
 int rt_connectionless_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
 			      const struct rt_greeting *greeting, struct rt_link **link);
+/* Puts the link's peer in the address vector. */
+bool rt_connectionless_resolve(struct rt_core_link *link, const void *contact);
 /* A message that names no link. */
 void rt_connectionless_answer(struct rt_core *core, const void *message, size_t size);
 

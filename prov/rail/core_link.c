@@ -6,10 +6,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "prov/base/clock.h"
-
-/* A peer's keeper answers, whatever its application is doing. */
-#define GREETING_TIME (30 * RT_SECOND)
+#include "prov/base/number.h"
 
 struct rt_core_link *rt_core_link_new(struct rt_core *core, enum rt_core_state state)
 {
@@ -33,7 +30,8 @@ struct rt_core_link *rt_core_link_new(struct rt_core *core, enum rt_core_state s
 static void hang_up(struct rt_core *core, struct rt_core_link *link)
 {
 	if (core->av) {
-		if (core->receiver && link->peer_token && link->state != RT_CORE_DOWN)
+		if (core->receiver && link->address != FI_ADDR_UNSPEC && link->peer_token &&
+		    link->state != RT_CORE_DOWN)
 			fi_inject(link->ep, &link->peer_token, sizeof(link->peer_token),
 				  link->address);
 	} else if (link->ep) {
@@ -79,19 +77,26 @@ void rt_core_link_fail(struct rt_core_link *link, int error)
 	}
 }
 
-void rt_core_await_greeting(struct rt_core_link *link, enum rt_core_state state)
+void rt_core_await_offer(struct rt_core_link *link)
 {
-	link->state = state;
-	link->greeting_deadline = rt_now() + GREETING_TIME;
+	link->state = RT_CORE_AWAITING_OFFER;
+	link->greeting_deadline = rt_now() + RT_GREETING_TIME;
 	rt_list_append(&rt_core_of(link->link.rail)->greeting, &link->greeting_node);
 }
 
-size_t rt_core_expire_greetings(struct rt_rail *rail)
+size_t rt_core_tend(struct rt_rail *rail)
 {
-	struct rt_list *greeting = &rt_core_of(rail)->greeting;
-	struct rt_core_link *oldest = rt_list_first(greeting, struct rt_core_link, greeting_node);
+	struct rt_core *core = rt_core_of(rail);
+	struct rt_core_link *oldest =
+		rt_list_first(&core->greeting, struct rt_core_link, greeting_node);
+	uint64_t now = rt_now();
 
-	if (rt_list_empty(greeting) || rt_now() < oldest->greeting_deadline)
+	rt_core_add_receives(core);
+	rail->next_tend = rt_doorman_tend(&core->doorman, now);
+	if (rt_list_empty(&core->greeting))
+		return 0;
+	rail->next_tend = rt_min(rail->next_tend, oldest->greeting_deadline);
+	if (now < oldest->greeting_deadline)
 		return 0;
 	rt_core_link_fail(oldest, -FI_ETIMEDOUT);
 	return 1;
@@ -118,11 +123,8 @@ static bool accept_offer(struct rt_core_link *link, const struct rt_greeting *of
 	struct rt_rail *rail = link->link.rail;
 
 	link->packet = rt_core_packet_get(rt_core_of(rail));
-	if (!link->packet ||
-	    !rail->events->offered(rail->owner, &link->link, offer, &link->greeting))
-		return false;
-	rt_core_send_greeting(link);
-	return true;
+	return link->packet &&
+	       rail->events->offered(rail->owner, &link->link, offer, &link->greeting);
 }
 
 void rt_core_take_greeting(struct rt_core_link *link, const void *message, size_t size)
@@ -141,5 +143,13 @@ void rt_core_take_greeting(struct rt_core_link *link, const void *message, size_
 	}
 	link->state = RT_CORE_UP;
 	rt_list_remove(&link->greeting_node);
+	/* Only now, so that a stranger gets no entry in the address vector, and no message. */
+	if (!is_answer && rt_core_of(rail)->av &&
+	    !rt_connectionless_resolve(link, (const char *)message + sizeof(greeting))) {
+		rt_core_link_fail(link, -FI_EHOSTUNREACH);
+		return;
+	}
+	if (!is_answer)
+		rt_core_send_greeting(link);
 	rail->events->up(rail->owner, &link->link, is_answer ? &greeting.greeting : NULL);
 }

@@ -64,7 +64,7 @@ static void core_close(struct rt_rail *rail)
 static const struct rt_rail_ops connected_ops = {CORE_OPS, .connect = rt_connected_connect,
 						 .tend = rt_connected_tend};
 static const struct rt_rail_ops connectionless_ops = {
-	CORE_OPS, .connect = rt_connectionless_connect, .tend = rt_core_expire_greetings};
+	CORE_OPS, .connect = rt_connectionless_connect, .tend = rt_core_tend};
 
 /* Some providers have no descriptor to sleep on, and the keeper then polls them at intervals. */
 static int open_queue(struct rt_core *core)
@@ -85,23 +85,6 @@ static int open_queue(struct rt_core *core)
 	return fi_cq_open(core->domain, &attr, &core->cq, NULL);
 }
 
-static int post_receives(struct rt_core *core)
-{
-	int ret = 0;
-
-	for (size_t i = 0; i < RT_CORE_RECEIVES && !ret; i++) {
-		struct rt_packet *packet = rt_core_packet_get(core);
-
-		if (!packet)
-			return -FI_ENOMEM;
-		packet->posted.kind = RT_POSTED_RECEIVE;
-		packet->posted.link = NULL;
-		rt_list_append(&core->posted, &packet->posted.node);
-		ret = rt_core_post_receive(core, packet);
-	}
-	return ret;
-}
-
 static int open_objects(struct rt_core *core, const union rt_sockaddr *source)
 {
 	int ret = fi_fabric(core->info->fabric_attr, &core->fabric, NULL);
@@ -113,7 +96,7 @@ static int open_objects(struct rt_core *core, const union rt_sockaddr *source)
 	if (!ret)
 		ret = core->rail.ops == &connected_ops ? rt_connected_listen(core, source)
 						       : rt_connectionless_listen(core, source);
-	return ret ? ret : post_receives(core);
+	return ret ? ret : rt_core_add_receives(core);
 }
 
 static struct rt_core *core_new(const struct rt_candidate *candidate)
@@ -137,6 +120,7 @@ static struct rt_core *core_new(const struct rt_candidate *candidate)
 		.batch_size = BATCH_SIZE,
 		.slow_poll = true,
 		.sending_disarms = true,
+		.next_tend = RT_NEVER,
 	};
 	snprintf(rail->name, sizeof(rail->name), "%s", info->fabric_attr->prov_name);
 	memcpy(rail->contact.provider, rail->name, sizeof(rail->contact.provider) - 1);
@@ -166,6 +150,8 @@ int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *
 		core_close(&core->rail);
 		return ret;
 	}
+	if (core->rail.contact.is_ip && !candidate->is_hardware)
+		rt_doorman_start(&core->doorman, &core->rail.contact.name.ip);
 	/* It may listen on every interface, but peers need one to aim at. */
 	if (core->rail.contact.is_ip)
 		rt_sockaddr_replace_wildcard(&core->rail.contact.name.ip, &candidate->ip);

@@ -6,6 +6,8 @@
 #include <rdma/fi_rma.h>
 #include <string.h>
 
+#include "prov/base/compiler.h"
+
 enum {
 	BLOCK_STEPS = 128
 };
@@ -137,8 +139,8 @@ bool rt_core_has_atomic(struct rt_rail *rail, unsigned int datatype, unsigned in
 				compares(op) ? FI_COMPARE_ATOMIC : FI_FETCH_ATOMIC);
 }
 
-int rt_core_atomic(struct rt_link *base, const struct rt_rail_atomic *atomic,
-		   struct rt_rail_work *work)
+RT_HOT int rt_core_atomic(struct rt_link *base, const struct rt_rail_atomic *atomic,
+			  struct rt_rail_work *work)
 {
 	struct rt_core_link *link = rt_core_link_of(base);
 	const void *operand, *compare;

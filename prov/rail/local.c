@@ -240,13 +240,15 @@ int rt_local_open(const struct rt_address *self, struct rt_rail **rail)
 		.rail = {.ops = &local_ops,
 			 .name = "local",
 			 .contact.kind = RT_RAIL_LOCAL,
-			 .batch_size = BATCH_SIZE},
+			 .batch_size = BATCH_SIZE,
+			 .next_tend = RT_NEVER},
 		.listener = -1,
 		.epoll = -1,
 		.spare_fd = -1,
 	};
 	rt_list_init(&local->links);
 	rt_list_init(&local->polled);
+	rt_list_init(&local->greeting);
 	for (uint32_t slot = RT_LOCAL_SLOTS; slot--;)
 		local->free_slots[local->free_slot_count++] = slot;
 

@@ -60,7 +60,9 @@ struct rt_local_link {
 	uint32_t loans_made;
 	uint32_t loans_returned;
 	struct rt_list node;
+	/* On the rail's `polled` list, or while it is only accepted, on `greeting`. */
 	struct rt_list polled_node;
+	uint64_t greeting_deadline;
 	/* The reserved frame, if it is small enough for the ring. */
 	_Alignas(uint64_t) uint8_t draft[RT_RING_ENTRY_MAX];
 };
@@ -78,6 +80,7 @@ struct rt_local {
 	struct rt_list links;
 	/* The links whose rings are not parked. */
 	struct rt_list polled;
+	struct rt_list greeting;
 	/* A stack, so that the slots in use are few and warm. */
 	uint32_t free_slots[RT_LOCAL_SLOTS];
 	size_t free_slot_count;

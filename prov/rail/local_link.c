@@ -173,6 +173,7 @@ static void answer_offer(struct rt_local *local, struct rt_local_link *link)
 
 	if (ret == -EAGAIN)
 		return;
+	rt_list_remove(&link->polled_node);
 	if (ret || !rail->events->offered(rail->owner, &link->link, &greeting, &answer)) {
 		rt_local_link_free(link);
 		return;
@@ -248,8 +249,25 @@ static void accept_link(struct rt_local *local)
 		return;
 	}
 	link = link_new(local, socket, RT_LOCAL_ACCEPTED);
-	if (link)
-		answer_offer(local, link);
+	if (!link)
+		return;
+	link->greeting_deadline = rt_now() + RT_GREETING_TIME;
+	rt_list_append(&local->greeting, &link->polled_node);
+	answer_offer(local, link);
+}
+
+static void expire_greetings(struct rt_local *local)
+{
+	local->rail.next_tend = RT_NEVER;
+	rt_list_each(node, &local->greeting) {
+		struct rt_local_link *link = rt_container(node, struct rt_local_link, polled_node);
+
+		if (rt_now() < link->greeting_deadline) {
+			local->rail.next_tend = link->greeting_deadline;
+			return;
+		}
+		rt_local_link_free(link);
+	}
 }
 
 RT_APART size_t rt_local_tend(struct rt_rail *rail)
@@ -270,5 +288,7 @@ RT_APART size_t rt_local_tend(struct rt_rail *rail)
 		else
 			receive_wakeup(link);
 	}
+	if (count < EVENTS_PER_CALL)
+		expire_greetings(local);
 	return count > 0 ? (size_t)count : 0;
 }

@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "prov/base/clock.h"
 #include "prov/base/list.h"
 #include "prov/base/settings.h"
 #include "prov/rail/address.h"
@@ -21,6 +22,9 @@ enum {
 	/* With the local rail, and the tcp rails on standby. */
 	RT_RAILS_MAX = 1 + RT_NETWORK_RAILS_MAX + RT_ADDRESS_CONTACTS,
 };
+
+/* A connection that has not said who it is by then is closed. A peer's keeper says so at once. */
+#define RT_GREETING_TIME (5 * RT_SECOND)
 
 /* What two endpoints tell each other when a link opens. Rails do not look inside. */
 struct rt_greeting {
@@ -40,6 +44,28 @@ struct rt_link_meter {
 	uint64_t unreceipted;
 };
 
+/* What has come over a link since its peer was last looked at. */
+struct rt_link_health {
+	bool was_heard;
+	bool has_answered;
+	/* A ping is yet to be answered, and for this many ticks other links have answered theirs.
+	 */
+	bool is_pinged;
+	uint8_t lag;
+};
+
+/* It only moves down this list. */
+enum rt_link_standing {
+	RT_LINK_IN_USE,
+	/* Its rail has reported its end. */
+	RT_LINK_BROKEN,
+	/* Its frames have gone to other links. Those that had arrived on it are still taken. */
+	RT_LINK_DRAINING,
+	RT_LINK_SILENT,
+	/* The peer knows of its end. */
+	RT_LINK_RELEASED,
+};
+
 struct rt_link {
 	struct rt_rail *rail;
 
@@ -53,6 +79,15 @@ struct rt_link {
 	bool is_up;
 	bool is_standby;
 	bool opened_here;
+	/* It was opened to a contact from the peer's list of rails. */
+	bool is_listed;
+	/* For the next frame that it carries. */
+	uint8_t flags_due;
+	/* Among the links that its opener has opened to the other side. */
+	uint32_t number;
+	uint64_t opened_at;
+	enum rt_link_standing standing;
+	struct rt_link_health health;
 	struct rt_link_meter meter;
 };
 
@@ -177,6 +212,11 @@ struct rt_rail {
 	bool slow_poll;
 	/* A frame sent while the rail is armed may wait, unannounced, until it is armed again. */
 	bool sending_disarms;
+	/* When it must be tended even if nothing happens, or RT_NEVER. Set by tend. */
+	uint64_t next_tend;
+	/* Set by the owner: links that are overdue, each of which may hold a receive half filled.
+	 */
+	size_t silent_links;
 
 	/* For the owner. */
 	uint8_t index;

@@ -1,0 +1,194 @@
+/* Watched peers are looked at on each tick, so the data path reads no clock. */
+#include "prov/proto/liveness.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/proto/direct.h"
+#include "prov/proto/failover.h"
+#include "prov/proto/links.h"
+
+enum {
+	TICKS_PER_TIMEOUT = 10,
+	/* A link is given up when it has been silent while others answered in this many ticks. */
+	LAG_MAX = 4,
+	PINGS_PER_TIMEOUT = 4,
+};
+
+#define TICK_MAX (200 * RT_MILLISECOND)
+#define PING_INTERVAL_MAX (15 * RT_SECOND)
+
+struct tick {
+	uint64_t now;
+	/* Time in which this process did not run, as in a suspended job, counts against nobody. */
+	uint64_t elapsed;
+	uint64_t silence_max;
+	uint64_t ping_interval_max;
+};
+
+static void owe(struct rt_link *link, uint8_t flag)
+{
+	struct rt_peer *peer = link->peer;
+
+	link->flags_due |= flag;
+	peer->outbound.links_due = true;
+	rt_peer_needs_flush(peer);
+}
+
+void rt_liveness_hear(struct rt_link *link, uint32_t flags, bool has_records)
+{
+	link->health.was_heard = true;
+	if (has_records)
+		rt_liveness_watch(link->peer);
+	if (flags & RT_FRAME_PING)
+		owe(link, RT_FRAME_PONG);
+	if (flags & RT_FRAME_PONG) {
+		link->health.is_pinged = false;
+		link->health.has_answered = true;
+	}
+}
+
+void rt_liveness_ping(struct rt_peer *peer)
+{
+	rt_liveness_watch(peer);
+	rt_list_each(node, &peer->links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (rt_link_carries_frames(link) && !link->health.is_pinged) {
+			link->health.is_pinged = true;
+			owe(link, RT_FRAME_PING);
+		}
+	}
+}
+
+/* A NIC's atomics cannot be repeated on another link, so this one has the whole timeout. */
+static void check_nic_link(struct rt_peer *peer, const struct tick *tick)
+{
+	struct rt_direct *direct = peer->direct;
+
+	if (!direct || !direct->link)
+		return;
+	direct->silence = direct->run.is_busy && !direct->link->health.was_heard
+				  ? direct->silence + tick->elapsed
+				  : 0;
+	if (direct->silence >= tick->silence_max)
+		rt_direct_lose_link(peer, direct->link, -FI_ETIMEDOUT);
+}
+
+struct news {
+	bool was_heard;
+	bool has_answered;
+	bool owes_answer;
+};
+
+static struct news news_of(const struct rt_peer *peer)
+{
+	struct news news = {0};
+
+	rt_list_each(node, &peer->links) {
+		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		news.was_heard |= link->health.was_heard;
+		news.has_answered |= link->is_up && link->health.has_answered;
+		news.owes_answer |=
+			link->is_up ? link->health.is_pinged : link->standing == RT_LINK_DRAINING;
+	}
+	return news;
+}
+
+static void check_links(struct rt_peer *peer, bool another_has_answered)
+{
+	rt_list_each(node, &peer->links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+		struct rt_link_health *health = &link->health;
+		bool was_heard = health->was_heard;
+
+		health->was_heard = health->has_answered = false;
+		if (was_heard || !health->is_pinged)
+			health->lag = 0;
+		else if (another_has_answered && link->is_up && ++health->lag >= LAG_MAX)
+			rt_failover_leave(peer, link, RT_LINK_SILENT);
+		link->rail->silent_links += link->is_up && health->is_pinged && !was_heard;
+		if (link->standing == RT_LINK_DRAINING && !was_heard)
+			rt_failover_leave(peer, link, RT_LINK_RELEASED);
+	}
+}
+
+static bool is_awaited(const struct rt_peer *peer)
+{
+	return peer->outgoing.active || peer->outbound.sequence != peer->outbound.acked ||
+	       !rt_list_empty(&peer->incoming.pulling) || !rt_list_empty(&peer->inbound.held) ||
+	       !rt_list_empty(&peer->incoming.moves);
+}
+
+/* A peer that only keeps this side waiting is asked less and less often. */
+static void keep_in_touch(struct rt_peer *peer, bool owes_answer, const struct tick *tick)
+{
+	struct rt_liveness *liveness = &peer->liveness;
+	bool is_busy = liveness->sent != peer->outbound.sequence ||
+		       liveness->applied != peer->inbound.sequence;
+
+	liveness->sent = peer->outbound.sequence;
+	liveness->applied = peer->inbound.sequence;
+	liveness->since_ping += tick->elapsed;
+	if (is_busy || owes_answer) {
+		liveness->ping_interval = 0;
+	} else if (!is_awaited(peer)) {
+		liveness->is_counting = false;
+		rt_list_remove(&liveness->node);
+		return;
+	}
+	if (liveness->since_ping < liveness->ping_interval)
+		return;
+	liveness->ping_interval =
+		rt_min(2 * liveness->ping_interval + tick->elapsed, tick->ping_interval_max);
+	liveness->since_ping = 0;
+	rt_liveness_ping(peer);
+}
+
+static void check(struct rt_peer *peer, const struct tick *tick)
+{
+	struct rt_liveness *liveness = &peer->liveness;
+	struct news news = news_of(peer);
+
+	if (peer->state > RT_PEER_UP ||
+	    (peer->state == RT_PEER_UP && !(peer->features & RT_FEATURE_PINGS))) {
+		rt_list_remove(&liveness->node);
+		return;
+	}
+	liveness->silence =
+		news.was_heard || !liveness->is_counting ? 0 : liveness->silence + tick->elapsed;
+	liveness->is_counting = true;
+	if (liveness->silence >= tick->silence_max) {
+		rt_peer_drain(peer, -FI_ETIMEDOUT);
+		return;
+	}
+	if (peer->state != RT_PEER_UP)
+		return;
+	check_nic_link(peer, tick);
+	check_links(peer, news.has_answered);
+	rt_links_redial(peer, tick->now);
+	keep_in_touch(peer, news.owes_answer, tick);
+}
+
+void rt_liveness_tend(struct rt_engine *engine)
+{
+	uint64_t timeout = engine->options.timeout ? engine->options.timeout : RT_NEVER;
+	uint64_t length = rt_min(timeout / TICKS_PER_TIMEOUT, TICK_MAX);
+	struct tick tick;
+
+	if (rt_list_empty(&engine->watched))
+		return;
+	tick.now = rt_now();
+	if (tick.now < engine->next_tick)
+		return;
+	tick.elapsed = length + rt_min(tick.now - engine->next_tick, length);
+	/* A silence is seen up to a tick late, and so is its end, which must be within the timeout.
+	 */
+	tick.silence_max = timeout - 2 * length;
+	tick.ping_interval_max = rt_min(timeout / PINGS_PER_TIMEOUT, PING_INTERVAL_MAX);
+	engine->next_tick = tick.now + length;
+	for (size_t i = 0; i < engine->rail_count; i++)
+		engine->rails[i]->silent_links = 0;
+	rt_list_each(node, &engine->watched)
+		check(rt_container(node, struct rt_peer, liveness.node), &tick);
+}
