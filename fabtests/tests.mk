@@ -6,7 +6,13 @@ FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(patsubst %,fabtests/%
 FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
 MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
 LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so
-HISTORY_BENCH := $(BUILD)/fabtests/bench/history
+BENCHES := $(addprefix $(BUILD)/fabtests/bench/,history)
+SIM := $(BUILD)/fabtests/sim/sim
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/fuzz/*.c))
+
+# These define what keeper.c and core_open.c do, so the linker leaves those two in the archive.
+WORLD := $(call objects,fabtests/sim/world.c fabtests/sim/network.c)
+WORLD_FLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=clock_gettime,--wrap=getentropy,--wrap=usleep
 
 ifneq ($(CUDA_RELEASE),)
 GPU_RIG := fabtests/gpu/rig.c
@@ -14,9 +20,9 @@ GPU_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter-out $(GPU_RIG),$(wildcard fabtes
 MOCK_CUDA := $(BUILD)/fabtests/mock/cuda/libcuda.so.1
 endif
 
-.PHONY: tests gpu-tests check
+.PHONY: tests gpu-tests fuzzers check
 
-tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(HISTORY_BENCH) gpu-tests
+tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(BENCHES) $(SIM) gpu-tests
 
 gpu-tests: all $(GPU_TESTS)
 
@@ -61,9 +67,21 @@ $(BUILD)/obj/%.o: %.cc Makefile
 	@mkdir -p $(@D)
 	$(CC) -x c++ $(HOST_KERNEL_LANGUAGE) -fPIC -MMD -MP $(CFLAGS) -fwrapv -ffp-contract=off -c -o $@ $<
 
-$(HISTORY_BENCH): $(HISTORY_BENCH:$(BUILD)/%=$(BUILD)/obj/%.o) $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS)
+$(BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm
+
+$(SIM): $(call objects,$(wildcard fabtests/sim/*.c))
+$(FUZZERS): $(BUILD)/%: $(BUILD)/obj/%.o $(WORLD)
+$(FUZZERS): WORLD_FLAGS += -fsanitize=fuzzer
+
+$(SIM) $(FUZZERS): $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS) $(BUILD)/obj/provider.a
+	@mkdir -p $(@D)
+	$(LINK) $(PROVIDER_FLAGS) $(WORLD_FLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+		$(FABRIC_LIBS) $(HWLOC_LIBS) -lm -ldl
+
+# With clang and its sanitizers, as scripts/fuzz builds them.
+fuzzers: $(FUZZERS)
 
 $(BUILD)/obj/provider.a: $(PROVIDER_OBJECTS)
 	rm -f $@

@@ -30,8 +30,10 @@ void rt_copies_scatter(struct rt_engine *engine, struct rt_copies *copies, struc
 		       struct rt_cursor *cursor, union rt_places places, const void *from,
 		       size_t length)
 {
-	struct rt_job job = {
-		.work.op = FI_ATOMIC_WRITE, .peer = peer, .from_record = true, .copy = {copies}};
+	struct rt_job job = {.work.op = FI_ATOMIC_WRITE,
+			     .peer = peer,
+			     .from_record = true,
+			     .copy.copies = copies};
 
 	for (size_t done = 0; done < length;) {
 		struct iovec run = rt_cursor_next(cursor, rt_min(length - done, RT_GPU_WORK_MAX));
@@ -48,8 +50,9 @@ void rt_copies_scatter(struct rt_engine *engine, struct rt_copies *copies, struc
 void rt_copies_gather(struct rt_copies *copies, struct rt_peer *peer, struct rt_cursor *cursor,
 		      union rt_places places, void *to, size_t length)
 {
-	struct rt_job job = {
-		.work = {.op = FI_ATOMIC_READ, .fetches = true}, .peer = peer, .copy = {copies}};
+	struct rt_job job = {.work = {.op = FI_ATOMIC_READ, .fetches = true},
+			     .peer = peer,
+			     .copy.copies = copies};
 
 	for (size_t done = 0; done < length;) {
 		struct iovec run = rt_cursor_next(cursor, rt_min(length - done, RT_GPU_WORK_MAX));

@@ -63,9 +63,13 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 		return;
 	operation->moves->operation = operation;
 	rt_list_append(&peer->outgoing.moves, &operation->moves->node);
-	for (size_t i = 0; i < peer->stripe_count && operation->moves; i++) {
-		struct rt_rail *rail = peer->stripes[i]->rail;
+	/* Also on rails that have no link yet, since one of those may have to take over. */
+	for (size_t i = 0; i < peer->engine->rail_count && operation->moves; i++) {
+		struct rt_rail *rail = peer->engine->rails[i];
 
+		if (rail->move_limit < RT_MOVE_MAX ||
+		    (rail != peer->stripes[0]->rail && !(peer->features & RT_FEATURE_FAILOVER)))
+			continue;
 		operation->moves->rail_mask |= 1U << rail->index;
 		if (rail->ops->expose(rail, buffer->segments->iov_base, operation->length, access,
 				      &operation->moves->by_rail[rail->index]))

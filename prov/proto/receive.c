@@ -336,7 +336,7 @@ static bool fill_by_rdma(struct rt_receive *receive, struct rt_peer *peer,
 			     .peer = peer,
 			     .from_record = true,
 			     .finish = rt_copies_finish,
-			     .copy = {&receive->copies}};
+			     .copy.copies = &receive->copies};
 
 	if (!rt_moves_is_valid(peer, record) || record->pull.size > rest->iov_len)
 		return false;

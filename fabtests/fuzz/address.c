@@ -1,0 +1,46 @@
+/* Any bytes as an address: checked, printed, inserted and dialled. */
+#include "prov/rail/address.h"
+#include "fabtests/fuzz/fuzz.h"
+
+static void use(const struct rt_address *address)
+{
+	struct host *host = &world.hosts[0];
+	struct rt_address other = *address;
+	char text[128], other_text[sizeof(text)];
+	struct rt_rail_contact contact;
+	struct rt_peer *peer;
+	fi_addr_t index;
+
+	other.secret.words[0] = ~other.secret.words[0];
+	other.secret.words[1] = ~other.secret.words[1];
+	must_hold(rt_address_format(address, text, sizeof(text)) < (int)sizeof(text));
+	rt_address_format(&other, other_text, sizeof(other_text));
+	must_hold(strcmp(text, other_text) == 0);
+	must_hold(!rt_address_contact(address, RT_ADDRESS_CONTACTS, &contact));
+
+	must_hold(!rt_directory_insert(&host->directory, address, &index));
+	if (!rt_peer_at(&host->engine, index, &peer))
+		must_hold(peer->identity == address->identity);
+	world_run_until(world.now + 300 * RT_MILLISECOND);
+	if (address->secret.words[1] & 1)
+		must_hold(!rt_directory_remove(&host->directory, index));
+}
+
+/* The input is laid over a good address, so each change is one step from that. */
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+	struct input input = {bytes, size};
+
+	begin_pair((struct rt_engine_options){0});
+	while (input.size) {
+		struct rt_address address;
+
+		take(&input, &address, sizeof(address));
+		for (size_t i = 0; i < sizeof(address); i++)
+			((uint8_t *)&address)[i] ^= ((uint8_t *)&world.hosts[1].engine.address)[i];
+		if (rt_address_valid(&address) && address.identity)
+			use(&address);
+	}
+	end_pair();
+	return 0;
+}

@@ -1,0 +1,62 @@
+/* What the libFuzzer targets share. Each aborts if something that must hold does not. */
+#ifndef FABTESTS_FUZZ_FUZZ_H
+#define FABTESTS_FUZZ_FUZZ_H
+
+#include <stdio.h>
+
+#include "fabtests/sim/world.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+struct input {
+	const uint8_t *bytes;
+	size_t size;
+};
+
+/* Past the input's end come zeros. */
+static inline void take(struct input *input, void *to, size_t size)
+{
+	size_t given = rt_min(size, input->size);
+
+	memset(to, 0, size);
+	memcpy(to, input->bytes, given);
+	input->bytes += given;
+	input->size -= given;
+}
+
+static inline uint8_t take_byte(struct input *input)
+{
+	uint8_t byte;
+
+	take(input, &byte, sizeof(byte));
+	return byte;
+}
+
+#define must_hold(condition) \
+	((condition) ? (void)0 : (fprintf(stderr, "expected %s\n", #condition), abort()))
+
+/* Two hosts on two planes with RDMA, which know each other's addresses and have yet to connect. */
+static inline void begin_pair(struct rt_engine_options options)
+{
+	world_begin(1);
+	world.plane_count = 2;
+	world.link_depth = 8;
+	world.has_rdma = true;
+	world.delays[0] = world.delays[1] = RT_MICROSECOND;
+	options.transmit_depth = 16;
+	options.timeout = RT_SECOND;
+	world_add_host(options);
+	world_add_host(options);
+	world_introduce();
+}
+
+/* Without the wait for peers to confirm. */
+static inline void end_pair(void)
+{
+	for (size_t i = 0; i < world.host_count; i++)
+		rt_list_each(node, &world.hosts[i].engine.peers)
+			rt_peer_hang_up(rt_container(node, struct rt_peer, node));
+	world_end();
+}
+
+#endif

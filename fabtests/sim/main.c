@@ -1,0 +1,45 @@
+/*
+ * Usage: sim FIRST_SEED COUNT [lose|alter]
+ * A count of 1 prints every frame and fault. The last word makes the network misbehave once.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "fabtests/sim/story.h"
+
+static void print_tally(uint64_t seeds, uint64_t failures, const struct tally *tally)
+{
+	printf("seeds=%" PRIu64 " failures=%" PRIu64 " operations=%" PRIu64
+	       " frames_reordered=%" PRIu64 " retransmissions=%" PRIu64 " links_lost=%" PRIu64
+	       " bytes_moved=%" PRIu64 " peers_lost=%" PRIu64 " timeouts=%" PRIu64
+	       " failed_allocations=%" PRIu64 " digest=%016" PRIx64 "\n",
+	       seeds, failures, tally->operations, tally->frames_reordered, tally->retransmissions,
+	       tally->links_lost, tally->bytes_moved, tally->peers_lost, tally->timeouts,
+	       tally->failed_allocations, tally->digest);
+}
+
+int main(int argc, char **argv)
+{
+	const char *word = argc == 4 ? argv[3] : "";
+	enum sabotage sabotage = !strcmp(word, "lose")	  ? SABOTAGE_LOSE
+				 : !strcmp(word, "alter") ? SABOTAGE_ALTER
+							  : SABOTAGE_NONE;
+	uint64_t first, count, failures = 0;
+	struct tally tally = {0};
+
+	if (argc != 3 + (sabotage != SABOTAGE_NONE))
+		fatal(EXIT_MISUSE, "usage: sim FIRST_SEED COUNT [lose|alter]");
+	first = parse_number("FIRST_SEED", argv[1], 0, UINT32_MAX);
+	count = parse_number("COUNT", argv[2], 1, UINT32_MAX);
+	setlinebuf(stdout);
+	for (uint64_t seed = first; seed < first + count; seed++) {
+		story_run(seed, sabotage, count == 1, &tally);
+		if (program_verdict.outcome != OUTCOME_VIOLATION)
+			continue;
+		printf("seed %" PRIu64 ": %s: %s\n%s\n", seed, program_verdict.diagnosis,
+		       program_verdict.sentence, program_verdict.evidence);
+		failures++;
+	}
+	print_tally(count, failures, &tally);
+	return failures != 0;
+}

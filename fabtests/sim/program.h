@@ -1,0 +1,91 @@
+/*
+ * What each simulated host's application does. All race on host 0's elements, for the history
+ * checker. Each also draws tickets from every host, writes and reads back, and sends messages,
+ * where it can tell by itself what must come out even if operations fail.
+ */
+#ifndef FABTESTS_SIM_PROGRAM_H
+#define FABTESTS_SIM_PROGRAM_H
+
+#include "fabtests/sim/world.h"
+#include "util/consistency/workload.h"
+
+enum {
+	PROGRAM_WINDOW = 48,
+	BULK_MAX = 600 * 1024,
+};
+
+enum errand_kind {
+	ERRAND_FREE,
+	ERRAND_RACE,
+	ERRAND_TICKET,
+	ERRAND_WRITE,
+	ERRAND_READ,
+	ERRAND_SEND,
+	ERRAND_RECEIVE,
+};
+
+/* An operation in flight. */
+struct errand {
+	enum errand_kind kind;
+	unsigned int peer;
+	uint64_t number;
+	uint64_t posted_at;
+	uint8_t *buffer;
+	size_t size;
+	struct request request;
+};
+
+/* Between a program and one host. */
+struct dealings {
+	uint64_t tickets_asked;
+	uint64_t tickets_got;
+	uint64_t last_write;
+	size_t last_write_size;
+	uint64_t sent;
+	uint64_t received;
+	bool is_receiving;
+	/* The first error, as a positive number. */
+	int error;
+};
+
+/* What a host opens to its peers. */
+struct window {
+	uint64_t elements[ELEMENT_COUNT];
+	uint64_t tickets[HOSTS_MAX];
+	uint8_t bulk[HOSTS_MAX][BULK_MAX];
+};
+
+struct program {
+	struct host *host;
+	struct window *window;
+	struct rt_region region;
+	bool races;
+	struct workload workload;
+	struct errand errands[PROGRAM_WINDOW + HOSTS_MAX];
+	struct dealings with[HOSTS_MAX];
+};
+
+extern struct program programs[HOSTS_MAX];
+extern struct verdict program_verdict;
+
+/* Records the first violation of the run. */
+#define violation(...) \
+	((void)(program_verdict.outcome == OUTCOME_PASS && \
+		verdict_violation(&program_verdict, __VA_ARGS__)))
+
+void program_open(struct program *program, struct host *host);
+
+/* Posts one operation, if there is room. */
+void program_post(struct program *program);
+void program_post_ticket(struct program *program, unsigned int peer);
+
+/* Drives the engine, judges the completions, and posts receives for messages that were sent. */
+void program_poll(struct program *program);
+
+/* When its oldest operation to the peer was posted, or RT_NEVER. Receives do not count. */
+uint64_t program_waiting_since(const struct program *program, unsigned int peer);
+
+/* The engine has been closed. */
+void program_close(struct program *program);
+
+#endif

@@ -1,0 +1,218 @@
+/* Time, chance, memory and the hosts' lives. */
+#include "fabtests/sim/world.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "prov/proto/progress.h"
+
+/* Coarser than the real keeper's, so that a long outage takes few steps. */
+#define RETRY_TICK (20 * RT_MILLISECOND)
+#define KEEPER_DELAY (400 * RT_MICROSECOND)
+
+struct world world;
+
+/* The linker's --wrap gives these names. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__wrap_malloc(size_t size);
+void *__wrap_calloc(size_t count, size_t size);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
+int __wrap_getentropy(void *buffer, size_t size);
+int __wrap_usleep(useconds_t microseconds);
+
+static bool allocation_fails(void)
+{
+	bool fails = world.in_provider && world.allocation_odds && one_in(world.allocation_odds);
+
+	world.failed_allocations += fails;
+	return fails;
+}
+
+void *__wrap_malloc(size_t size)
+{
+	return allocation_fails() ? NULL : __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+	return allocation_fails() ? NULL : __real_calloc(count, size);
+}
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	(void)clock;
+	*time = rt_timespec(world.now);
+	return 0;
+}
+
+int __wrap_getentropy(void *buffer, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		((uint8_t *)buffer)[i] = (uint8_t)roll(256);
+	return 0;
+}
+
+/* An engine naps while it closes, and the rest of the world goes on. */
+int __wrap_usleep(useconds_t microseconds)
+{
+	world_run_until(world.now + rt_max(microseconds * RT_MICROSECOND, RT_MILLISECOND));
+	return 0;
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+void *world_allocate(size_t size)
+{
+	void *memory = __real_calloc(1, size);
+
+	if (!memory)
+		fatal(EXIT_FAILURE, "no memory");
+	return memory;
+}
+
+void world_trace(const char *format, ...)
+{
+	va_list arguments;
+
+	if (!world.is_traced)
+		return;
+	printf("%12.6f  ", (double)world.now / RT_SECOND);
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+	putchar('\n');
+}
+
+/*
+ * The keeper sleeps, and wakes only for what would wake the real one. So a wake-up that the engine
+ * forgets to ask for shows as a stall.
+ */
+int rt_keeper_start(struct rt_engine *engine)
+{
+	engine->keeper.state = RT_KEEPER_WATCHING;
+	return 0;
+}
+
+void rt_keeper_stop(struct rt_engine *engine)
+{
+	rt_container(engine, struct host, engine)->is_halted = true;
+}
+
+void rt_keeper_rouse(struct rt_keeper *keeper)
+{
+	struct host *host = rt_container(keeper, struct host, engine.keeper);
+
+	host->keeper_due = rt_min(host->keeper_due, world.now + KEEPER_DELAY);
+}
+
+void rt_keeper_alert(struct rt_keeper *keeper)
+{
+	rt_keeper_rouse(keeper);
+}
+
+void rt_keeper_rearm(struct rt_keeper *keeper)
+{
+	rt_keeper_rouse(keeper);
+}
+
+void rt_keeper_invite(struct rt_keeper *keeper)
+{
+	rt_keeper_rouse(keeper);
+}
+
+void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now, uint64_t interval)
+{
+	(void)keeper, (void)now, (void)interval;
+}
+
+static void run_keeper(struct host *host)
+{
+	struct rt_engine *engine = &host->engine;
+	size_t events;
+
+	IN_PROVIDER(events = rt_progress_in_background(engine));
+	if (events)
+		host->keeper_due = world.now + RT_MICROSECOND;
+	else if (rt_progress_must_retry(engine))
+		host->keeper_due = world.now + RETRY_TICK;
+	else
+		host->keeper_due = rt_max(rt_progress_deadline(engine), world.now + 1);
+}
+
+void world_run_until(uint64_t time)
+{
+	for (;;) {
+		struct host *next = NULL;
+		uint64_t soonest = time;
+
+		for (struct host *host = world.hosts; host < &world.hosts[world.host_count];
+		     host++) {
+			uint64_t due = host->is_halted ? RT_NEVER
+						       : rt_min(host->keeper_due,
+								network_next_arrival(host));
+
+			if (due < soonest) {
+				next = host;
+				soonest = due;
+			}
+		}
+		world.now = rt_max(world.now, soonest);
+		if (!next)
+			return;
+		run_keeper(next);
+	}
+}
+
+void world_begin(uint64_t seed)
+{
+	memset(&world, 0, sizeof(world));
+	world.seed = random_scramble(seed);
+	world.now = RT_SECOND;
+}
+
+struct host *world_add_host(struct rt_engine_options options)
+{
+	struct host *host = &world.hosts[world.host_count];
+
+	host->index = world.host_count++;
+	host->keeper_due = RT_NEVER;
+	host->plan.count = host->plan.rail_count = world.plane_count;
+	options.plan = &host->plan;
+	options.regions = &host->regions;
+	if (rt_queue_open(&host->queue, 0, false) || rt_engine_open(&host->engine, &options))
+		fatal(EXIT_FAILURE, "cannot open an engine");
+	host->engine.directory = &host->directory;
+	host->engine.reports.transmit = host->engine.reports.receive = &host->queue;
+	rt_engine_start(&host->engine);
+	return host;
+}
+
+void world_introduce(void)
+{
+	fi_addr_t index;
+
+	for (size_t i = 0; i < (size_t)world.host_count * world.host_count; i++)
+		rt_directory_insert(&world.hosts[i / world.host_count].directory,
+				    &world.hosts[i % world.host_count].engine.address, &index);
+}
+
+void world_close_host(struct host *host)
+{
+	if (!host->is_closed)
+		rt_engine_close(&host->engine);
+	host->is_closed = true;
+}
+
+void world_end(void)
+{
+	world.allocation_odds = 0;
+	for (struct host *host = world.hosts; host < &world.hosts[world.host_count]; host++) {
+		world_close_host(host);
+		rt_regions_close(&host->regions);
+		rt_directory_close(&host->directory);
+		rt_queue_close(&host->queue);
+	}
+	network_end();
+}

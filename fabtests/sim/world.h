@@ -1,0 +1,121 @@
+/*
+ * The provider's real engines in a simulated world. The clock, entropy, the allocator, the keeper
+ * thread and the network are replaced at link time, so one seed always gives one run.
+ */
+#ifndef FABTESTS_SIM_WORLD_H
+#define FABTESTS_SIM_WORLD_H
+
+#include "prov/proto/peer.h"
+#include "util/common/fatal.h"
+#include "util/common/random.h"
+
+enum {
+	HOSTS_MAX = 4,
+	/* A plane is a network to which each host has one rail. */
+	PLANES_MAX = 3,
+};
+
+/* What a faulty network does to one frame, to show that the judge notices. */
+enum sabotage {
+	SABOTAGE_NONE,
+	SABOTAGE_LOSE,
+	SABOTAGE_ALTER,
+};
+
+struct host {
+	struct rt_engine engine;
+	struct rt_plan plan;
+	struct rt_regions regions;
+	struct rt_directory directory;
+	struct rt_queue queue;
+	struct rt_rail *rails[PLANES_MAX];
+	unsigned int index;
+	/* It is killed, or its engine is closed or closing, so nothing else may drive it. */
+	bool is_halted;
+	bool is_killed;
+	bool is_closed;
+	uint64_t keeper_due;
+	/* Packets to and from it wait until then, as TCP's do. */
+	uint64_t cut_until[PLANES_MAX];
+};
+
+struct world {
+	uint64_t seed;
+	uint64_t now;
+	struct host hosts[HOSTS_MAX];
+	unsigned int host_count;
+	unsigned int plane_count;
+	uint64_t delays[PLANES_MAX];
+	/* Frames that a link takes before it is full. */
+	size_t link_depth;
+	bool has_rdma;
+	enum sabotage sabotage;
+	/* One in this many of the provider's allocations fails, or none if it is 0. */
+	uint64_t allocation_odds;
+	uint64_t failed_allocations;
+	bool in_provider;
+	/* Of all that crossed the network, and when. */
+	uint64_t digest;
+	bool is_traced;
+};
+
+extern struct world world;
+
+static inline uint64_t roll(uint64_t bound)
+{
+	return random_below(&world.seed, bound);
+}
+
+static inline bool one_in(uint64_t odds)
+{
+	return !roll(odds);
+}
+
+/* Runs a call into the provider, whose allocations may then fail. */
+#define IN_PROVIDER(call) \
+	do { \
+		world.in_provider = true; \
+		call; \
+		world.in_provider = false; \
+	} while (0)
+
+/* Zeroed memory for free(), which the simulation's own parts can always have. */
+void *world_allocate(size_t size);
+
+void world_trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Forgets the last run. The caller then sets the fields that describe this one. */
+void world_begin(uint64_t seed);
+
+/* Starts a host's engine with these options, of which the plan and the regions are filled in. */
+struct host *world_add_host(struct rt_engine_options options);
+
+/* Gives every host the address of each, at its index. */
+void world_introduce(void);
+
+/* Runs the network and the keepers up to this time. */
+void world_run_until(uint64_t time);
+
+void world_close_host(struct host *host);
+void world_end(void);
+
+/* network.c */
+
+/* When the next thing is due to reach the host, or RT_NEVER. */
+uint64_t network_next_arrival(const struct host *host);
+
+/* Whether the two have a link on this plane that both take to be up, and that is not cut. */
+bool network_connects(const struct host *first, const struct host *second, unsigned int plane);
+
+/* Ends the links between the two on this plane, losing part of what they carry. Both are told. */
+void network_reset(struct host *first, struct host *second, unsigned int plane);
+
+/* As a kernel does for a process that has died. */
+void network_kill(struct host *host);
+
+/* Any link of the host on this plane, or NULL. */
+struct rt_link *network_link(const struct host *host, unsigned int plane);
+
+void network_end(void);
+
+#endif
