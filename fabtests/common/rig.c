@@ -27,6 +27,12 @@ struct fi_info *rig_hints(void)
 	return hints;
 }
 
+static size_t give_key(uint8_t **to, const char *key)
+{
+	*to = key ? (uint8_t *)strdup(key) : NULL;
+	return key ? strlen(key) : 0;
+}
+
 static void find_info(struct node *node, const struct node_options *options)
 {
 	struct fi_info *hints = rig_hints();
@@ -36,6 +42,9 @@ static void find_info(struct node *node, const struct node_options *options)
 	if (options->hmem)
 		station_ask_for_hmem(hints);
 	hints->domain_attr->name = options->domain ? strdup(options->domain) : NULL;
+	hints->domain_attr->auth_key_size =
+		give_key(&hints->domain_attr->auth_key, options->domain_auth_key);
+	hints->ep_attr->auth_key_size = give_key(&hints->ep_attr->auth_key, options->auth_key);
 	hints->tx_attr->op_flags = options->transmit_flags;
 	hints->tx_attr->msg_order = options->orders;
 	hints->tx_attr->size = options->transmit_depth;

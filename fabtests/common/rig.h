@@ -35,6 +35,9 @@ struct node_options {
 	/* In place of the runner's FI_RATCHET_RAILS. */
 	const char *rails;
 	const char *domain;
+	/* Of the endpoint, and of its domain. */
+	const char *auth_key;
+	const char *domain_auth_key;
 	/* Another node, whose domain this one uses. */
 	struct node *host_node;
 	/* Where to listen. */

@@ -12,6 +12,7 @@ static int start(void **state)
 	unsetenv("FI_RATCHET_PROGRESS");
 	unsetenv("FI_RATCHET_PROFILE");
 	unsetenv("FI_RATCHET_STATS");
+	unsetenv("FI_RATCHET_TIMEOUT");
 	hints = rig_hints();
 	info = NULL;
 	return 0;
@@ -159,6 +160,11 @@ static void wrong_settings_are_named_with_their_choices(void **state)
 		{"FI_RATCHET_RAILS", ",", "PROVIDER[:DOMAIN]"},
 		{"FI_RATCHET_PROGRESS", "%s%n", "auto or manual"},
 		{"FI_RATCHET_PROFILE", "mpich2", "mpich or none"},
+		{"FI_RATCHET_TIMEOUT", "-1", "0 for never"},
+		{"FI_RATCHET_TIMEOUT", "0.01", "out of range"},
+		{"FI_RATCHET_TIMEOUT", "18446744074", "seconds from 0.1"},
+		{"FI_RATCHET_TIMEOUT", "2m", "not a number of seconds"},
+		{"FI_RATCHET_TIMEOUT", "1,5", "not a number of seconds"},
 		{"FI_RATCHET_STATS", "2", "1 or 0"},
 	};
 

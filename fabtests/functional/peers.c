@@ -1,17 +1,10 @@
-/* First contact, many peers, strangers, and peers that close or die. */
-#include <signal.h>
+/* First contact, many peers, and peers that close. */
 #include <stdio.h>
 #include <unistd.h>
 
 #include "fabtests/common/rig.h"
-#include "util/common/child.h"
 
 #define ANY FI_ADDR_UNSPEC
-
-/* The place of the secret in an address, from docs/protocol.md. */
-enum {
-	SECRET_OFFSET = 16
-};
 
 static void everyone_connects_to_everyone_at_once(void **state)
 {
@@ -68,17 +61,6 @@ static void an_explicit_service_is_reached_by_name(void **state)
 	assert_true(byte == 's' && source == address);
 }
 
-static void a_wrong_secret_is_refused(void **state)
-{
-	struct node *stranger = node_open(NULL);
-	struct station_name name = node_name(target);
-	uint64_t word = 0, key = node_expose(target, &word, 8, REMOTE_ACCESS);
-
-	name.bytes[SECRET_OFFSET] ^= 1;
-	assert_unreachable(stranger, node_add_name(stranger, &name));
-	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
-}
-
 static void a_closed_endpoint_is_unreachable(void **state)
 {
 	node_close_endpoint(target);
@@ -123,52 +105,6 @@ static void closing_with_operations_in_flight_writes_nothing_later(void **state)
 	/* The envelope arrived, but its payload is gone. */
 	POST(fi_recv(target->ep, region, MIB, NULL, ANY, NULL));
 	await_error(target, FI_ECONNRESET);
-}
-
-static void serve_until_killed(int parent)
-{
-	struct node *node = node_open(NULL);
-	struct station_name name = node_name(node);
-	uint64_t key = node_expose(node, rig_memory(8 * MIB), 8 * MIB, REMOTE_ACCESS);
-
-	socket_send(parent, &name, sizeof(name));
-	socket_send(parent, &key, sizeof(key));
-	for (;;)
-		rig_progress();
-}
-
-static void a_killed_peer_fails_its_operations_and_no_others(void **state)
-{
-	enum {
-		OPERATIONS = 40
-	};
-	struct child victim = child_start();
-	uint8_t *buffer = rig_memory(8 * MIB);
-	uint64_t word = 0, key, victim_key;
-	struct station_name name;
-	fi_addr_t to_victim;
-
-	if (!victim.pid)
-		serve_until_killed(victim.socket);
-	assert_true(socket_receive(victim.socket, &name, sizeof(name), clock_now() + PATIENCE));
-	assert_true(
-		socket_receive(victim.socket, &victim_key, sizeof(key), clock_now() + PATIENCE));
-	rig_open_pair(NULL);
-	key = node_expose(target, &word, 8, REMOTE_ACCESS);
-	to_victim = node_add_name(origin, &name);
-	fetch_add(origin, to_victim, 0, victim_key, 1);
-
-	POST(fi_send(origin->ep, buffer, MIB, NULL, to_victim, NULL));
-	for (int i = 1; i < OPERATIONS; i++)
-		POST(i % 2 ? fi_write(origin->ep, buffer, 8 * MIB, NULL, to_victim, 0, victim_key,
-				      NULL)
-			   : fi_read(origin->ep, buffer, 8, NULL, to_victim, 0, victim_key, NULL));
-	child_finish(&victim, 0);
-
-	for (int i = 0; i < OPERATIONS; i++)
-		await_error(origin, 0);
-	assert_unreachable(origin, to_victim);
-	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
 }
 
 static void a_restarted_service_is_reached_after_reinsertion(void **state)
@@ -223,10 +159,8 @@ static void statistics_count_elements_and_frames(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		bare_test(a_killed_peer_fails_its_operations_and_no_others),
 		bare_test(everyone_connects_to_everyone_at_once),
 		bare_test(an_explicit_service_is_reached_by_name),
-		rig_test(a_wrong_secret_is_refused),
 		rig_test(a_closed_endpoint_is_unreachable),
 		rig_test(messages_outlive_their_senders_endpoint),
 		rig_test(closing_with_operations_in_flight_writes_nothing_later),

@@ -259,15 +259,6 @@ static void manual_progress_changes_memory_only_inside_calls(void **state)
 	assert_true(*word == 1 && received == 1);
 }
 
-static void automatic_progress_serves_an_absent_target(void **state)
-{
-	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
-	expose_word();
-	target->paused = true;
-	for (uint64_t i = 0; i < 200; i++)
-		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), i);
-}
-
 static void a_loop_on_oneself_still_serves_others(void **state)
 {
 	fi_addr_t self = node_add(target, target);
@@ -399,7 +390,6 @@ int main(void)
 		bare_test(messages_pass_writes_unless_order_is_asked_for),
 		rig_test(a_fence_holds_what_follows_it),
 		rig_test(manual_progress_changes_memory_only_inside_calls),
-		bare_test(automatic_progress_serves_an_absent_target),
 		rig_test(a_loop_on_oneself_still_serves_others),
 		rig_test(blocked_readers_sleep_and_wake),
 		rig_test(one_signal_ends_every_blocked_read),

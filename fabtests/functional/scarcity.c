@@ -2,14 +2,14 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "fabtests/common/rig.h"
-#include "util/common/child.h"
+#include "fabtests/common/remote.h"
 
 enum {
-	INJECTS = 120
+	INJECTS = 120,
+	/* More than a rail has receives. */
+	STREAMS = 24,
 };
 
 static fi_addr_t meet(const struct child *child)
@@ -69,18 +69,61 @@ static void set_socket_space(const char *path)
 	close(file);
 }
 
-static void injects_into_a_full_socket_leave_while_the_sender_is_away(void **state)
+static void use_small_sockets(void)
 {
-	struct fi_msg greeting = {0};
-	char bytes[64] = "";
-	struct child child;
-
 	/* The runner gives this program a network namespace, so the small sockets are its alone. */
 	if (!getenv("RATCHET_OWN_NETWORK"))
 		skip();
 	set_socket_space("/proc/sys/net/ipv4/tcp_wmem");
 	set_socket_space("/proc/sys/net/ipv4/tcp_rmem");
 	setenv("FI_RATCHET_RAILS", "tcp", 1);
+}
+
+static _Noreturn void stream_to(const struct remote *peer, int parent)
+{
+	uint8_t *bytes = rig_memory(64 * MIB);
+	struct node *nodes[STREAMS];
+
+	for (size_t i = 0; i < STREAMS; i++)
+		nodes[i] = node_open(NULL);
+	for (size_t i = 0; i < STREAMS; i++)
+		fetch_add(nodes[i], node_add_name(nodes[i], &peer->name), 0, peer->key, 0);
+	for (size_t i = 0; i < STREAMS; i++)
+		POST(fi_write(nodes[i]->ep, bytes, 63 * MIB, NULL, 0, MIB, peer->key, NULL));
+	rig_progress_for(50 * MILLISECOND);
+	socket_send(parent, "", 1);
+	for (;;)
+		rig_progress();
+}
+
+/* A frame is larger than these sockets, so each stream stops inside one, and keeps a receive. */
+static void peers_cut_off_inside_a_frame_starve_no_other(void **state)
+{
+	struct child streams;
+	struct remote peer;
+	char byte;
+
+	use_small_sockets();
+	peer = remote_start(64 * MIB);
+	streams = child_start();
+	if (!streams.pid)
+		stream_to(&peer, streams.socket);
+	HEAR(streams.socket, byte);
+	process_stop(streams.pid);
+	usleep(100 * 1000);
+	origin = node_open(NULL);
+	assert_int_equal(fetch_add(origin, node_add_name(origin, &peer.name), 0, peer.key, 1), 0);
+	child_finish(&streams, 0);
+	child_finish(&peer.child, 0);
+}
+
+static void injects_into_a_full_socket_leave_while_the_sender_is_away(void **state)
+{
+	struct fi_msg greeting = {0};
+	char bytes[64] = "";
+	struct child child;
+
+	use_small_sockets();
 	child = child_start();
 	if (!child.pid)
 		receive_injects(child.socket);
@@ -88,8 +131,7 @@ static void injects_into_a_full_socket_leave_while_the_sender_is_away(void **sta
 	POST(fi_sendmsg(origin->ep, &greeting, FI_DELIVERY_COMPLETE));
 	await_completion(origin);
 
-	assert_ok(kill(child.pid, SIGSTOP));
-	assert_int_equal(waitpid(child.pid, NULL, WUNTRACED), child.pid);
+	process_stop(child.pid);
 	usleep(100 * 1000);
 	for (int i = 0; i < INJECTS; i++)
 		assert_ok(fi_inject(origin->ep, bytes, sizeof(bytes), greeting.addr));
@@ -104,6 +146,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bare_test(a_peer_without_descriptors_refuses_local_links),
 		bare_test(injects_into_a_full_socket_leave_while_the_sender_is_away),
+		bare_test(peers_cut_off_inside_a_frame_starve_no_other),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

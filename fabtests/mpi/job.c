@@ -13,9 +13,18 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } cases[] = {
-	{"tickets", case_tickets}, {"lock", case_lock},	      {"overlap", case_overlap},
-	{"order", case_order},	   {"dynamic", case_dynamic}, {"messages", case_messages},
+	{"tickets", case_tickets},
+	{"lock", case_lock},
+	{"overlap", case_overlap},
+	{"order", case_order},
+	{"dynamic", case_dynamic},
+	{"messages", case_messages},
 	{"quad", case_quad},
+	{"absent-fetch", case_absent_fetch},
+	{"absent-put", case_absent_put},
+	{"barrier-put", case_barrier_put},
+	{"mixed", case_mixed},
+	{"winners", case_winners},
 };
 
 void job_fail(const char *format, ...)

@@ -37,5 +37,10 @@ void case_order(void);
 void case_dynamic(void);
 void case_messages(void);
 void case_quad(void);
+void case_absent_fetch(void);
+void case_absent_put(void);
+void case_barrier_put(void);
+void case_mixed(void);
+void case_winners(void);
 
 #endif

@@ -1,9 +1,8 @@
 /* Bad requests, closed things and stopped processes, on the NIC route. */
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "fabtests/common/nic.h"
-#include "util/common/child.h"
+#include "fabtests/common/remote.h"
 
 static const uint64_t ones[1024] = {1, 1};
 
@@ -27,7 +26,6 @@ static void atomics_complete_while_the_target_is_stopped(void **state)
 	uint64_t *word = rig_shared_memory(8), key, largest = 100, fetched;
 	struct child child = child_start();
 	struct station_name name;
-	int status;
 
 	if (!child.pid)
 		serve(child.socket, word);
@@ -37,9 +35,7 @@ static void atomics_complete_while_the_target_is_stopped(void **state)
 	to_target = node_add_name(origin, &name);
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 5), 0);
 
-	assert_ok(kill(child.pid, SIGSTOP));
-	assert_int_equal(waitpid(child.pid, &status, WUNTRACED), child.pid);
-	assert_true(WIFSTOPPED(status));
+	process_stop(child.pid);
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 2), 5);
 	POST(fi_fetch_atomic(origin->ep, &largest, 1, NULL, &fetched, NULL, to_target, 0, key,
 			     FI_INT64, FI_MAX, NULL));
@@ -278,6 +274,40 @@ static void memory_that_the_nic_cannot_have_is_refused_with_its_cause(void **sta
 	assert_non_null(strstr(capture_end(), "the NIC cannot register"));
 }
 
+static void origins_that_pause_for_longer_than_the_timeout_go_on(void **state)
+{
+	struct node *origins[ORIGIN_KINDS];
+	uint64_t key;
+
+	setenv("FI_RATCHET_TIMEOUT", "2", 1);
+	open_nic_target();
+	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	for (uint64_t kind = 0; kind < ORIGIN_KINDS; kind++) {
+		open_nic_origin(kind);
+		origins[kind] = origin;
+		assert_int_equal(fetch_add(origin, 0, 0, key, 1), kind);
+	}
+	unsetenv("FI_RATCHET_TIMEOUT");
+	rig_progress_for(5 * SECOND / 2);
+	for (uint64_t kind = 0; kind < ORIGIN_KINDS; kind++)
+		assert_int_equal(fetch_add(origins[kind], 0, 0, key, 1), ORIGIN_KINDS + kind);
+}
+
+static void a_stranger_does_not_reach_the_nic(void **state)
+{
+	struct node *stranger;
+
+	nic_rig_open(state);
+	/* A connectionless rail gives a stranger no answer. */
+	setenv("FI_RATCHET_TIMEOUT", "1", 1);
+	stranger = node_open(&(struct node_options){.rails = nic_rail(0), .auth_key = "other"});
+	unsetenv("FI_RATCHET_TIMEOUT");
+	assert_unreachable(stranger, node_add(stranger, target));
+	assert_int_equal(fetch_add(origin, to_target, 0,
+				   node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), 1),
+			 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -291,6 +321,8 @@ int main(void)
 		nic_test(injects_leave_while_the_origin_computes),
 		nic_test(a_flag_behind_a_put_outlives_its_origin),
 		nic_test(memory_that_the_nic_cannot_have_is_refused_with_its_cause),
+		bare_test(origins_that_pause_for_longer_than_the_timeout_go_on),
+		bare_test(a_stranger_does_not_reach_the_nic),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -59,6 +59,8 @@ struct rail {
 	unsigned int plane;
 	struct rt_list ends;
 	struct rt_list exposures;
+	/* Moves whose links are closed, and which fail at their `arrival`. */
+	struct rt_list strays;
 };
 
 static struct rt_list all_ends = {&all_ends, &all_ends};
@@ -116,10 +118,13 @@ uint64_t network_next_arrival(const struct host *host)
 {
 	uint64_t soonest = RT_NEVER;
 
-	for (unsigned int plane = 0; plane < world.plane_count; plane++)
+	for (unsigned int plane = 0; plane < world.plane_count; plane++) {
 		rt_list_each(node, &rail_of(host, plane)->ends)
 			soonest = rt_min(soonest,
 					 next_arrival(rt_container(node, struct end, rail_node)));
+		rt_list_each(node, &rail_of(host, plane)->strays)
+			soonest = rt_min(soonest, rt_container(node, struct packet, node)->arrival);
+	}
 	return soonest;
 }
 
@@ -162,15 +167,40 @@ static int sim_connect(struct rt_rail *base, const struct rt_rail_contact *conta
 	return 0;
 }
 
-static void drop_packets(struct end *end, bool fails_moves)
+static size_t fail_strays(struct rail *rail, uint64_t time)
+{
+	size_t count = 0;
+
+	rt_list_each(node, &rail->strays) {
+		struct packet *packet = rt_container(node, struct packet, node);
+
+		if (packet->arrival > time)
+			continue;
+		rt_list_remove(node);
+		packet->work->done(packet->work, -FI_ECONNRESET, 0);
+		free(packet);
+		count++;
+	}
+	return count;
+}
+
+static void sim_abandon(struct rt_rail *rail)
+{
+	fail_strays(rt_container(rail, struct rail, rail), RT_NEVER);
+}
+
+/* Its moves go to `strays`, unless that is NULL. */
+static void drop_packets(struct end *end, struct rt_list *strays)
 {
 	while (!rt_list_empty(&end->packets)) {
 		struct packet *packet =
 			rt_container(rt_list_pop(&end->packets), struct packet, node);
 
-		if (packet->work && fails_moves)
-			packet->work->done(packet->work, -FI_ECONNRESET, 0);
-		free(packet);
+		packet->arrival = world.now + world.move_afterlife;
+		if (packet->work && strays)
+			rt_list_append(strays, &packet->node);
+		else
+			free(packet);
 	}
 }
 
@@ -189,7 +219,8 @@ static void sim_disconnect(struct rt_link *link)
 	world_trace("host %u closes a link to %u on plane %u", end->host->index,
 		    end->other->host->index, end->plane);
 	close_end(end);
-	drop_packets(end, true);
+	drop_packets(end, &rail_of(end->host, end->plane)->strays);
+	fail_strays(rail_of(end->host, end->plane), world.now);
 	link->rail->link_count--;
 	/* Whoever uses it from now on fails at once. */
 	memset(link, 0, sizeof(*link));
@@ -359,7 +390,7 @@ static void deliver(struct end *end, struct packet *packet)
 
 static size_t sim_poll(struct rt_rail *base)
 {
-	size_t count = 0;
+	size_t count = fail_strays(rt_container(base, struct rail, rail), world.now);
 
 	rt_list_each(node, &rt_container(base, struct rail, rail)->ends) {
 		struct end *end = rt_container(node, struct end, rail_node);
@@ -400,6 +431,7 @@ int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *
 		.close = sim_close,
 		.expose = sim_expose,
 		.move = sim_move,
+		.abandon = sim_abandon,
 	};
 	struct rail *rail = world_allocate(sizeof(*rail));
 
@@ -421,6 +453,7 @@ int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *
 		htonl(10U << 24 | rail->plane << 16 | rail->host->index);
 	rt_list_init(&rail->ends);
 	rt_list_init(&rail->exposures);
+	rt_list_init(&rail->strays);
 	*result = rail->host->rails[rail->plane] = &rail->rail;
 	return 0;
 }
@@ -501,7 +534,7 @@ void network_end(void)
 	while (!rt_list_empty(&all_ends)) {
 		struct end *end = rt_container(rt_list_pop(&all_ends), struct end, node);
 
-		drop_packets(end, false);
+		drop_packets(end, NULL);
 		free(end->draft);
 		free(end);
 	}

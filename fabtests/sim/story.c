@@ -41,6 +41,7 @@ static void choose_world(void)
 	world.plane_count = one_in(5) ? 1 : 2 + (unsigned int)roll(PLANES_MAX - 1);
 	world.link_depth = 1 + roll(32);
 	world.has_rdma = one_in(3);
+	world.move_afterlife = one_in(2) ? 0 : roll(story.timeout / 4);
 	for (size_t i = 0; i < PLANES_MAX; i++)
 		world.delays[i] = (2 + roll(one_in(2) ? 20 : 400)) * RT_MICROSECOND;
 	for (unsigned int i = 0; i < hosts; i++)
@@ -132,10 +133,21 @@ static bool has_other_plane(const struct host *first, const struct host *second,
 	return false;
 }
 
-static bool can_do_without(const struct host *host, unsigned int plane)
+static bool knows_rails_of(struct host *host, const struct host *other)
 {
-	for (unsigned int i = 0; i < world.host_count; i++)
-		if (!is_dead(i) && !has_other_plane(host, &world.hosts[i], plane))
+	const struct rt_peer *peer =
+		rt_table_get(&host->engine.peers_by_identity, other->engine.address.identity);
+
+	return peer && peer->dialling.contacts;
+}
+
+/* Another plane need have no link yet, unless it is for RDMA. */
+static bool can_do_without(struct host *host, unsigned int plane)
+{
+	for (struct host *other = world.hosts; other < &world.hosts[world.host_count]; other++)
+		if (!is_dead(other->index) && !has_other_plane(host, other, plane) &&
+		    (world.has_rdma || !knows_rails_of(host, other) ||
+		     !knows_rails_of(other, host)))
 			return false;
 	return true;
 }
@@ -176,6 +188,8 @@ static void end_victim(void)
 		    choice == 0	  ? "killed"
 		    : choice == 1 ? "cut off"
 				  : "closed");
+	if (world.move_afterlife && one_in(2))
+		world.move_afterlife = 2 * story.timeout;
 	if (choice == 0)
 		network_kill(host);
 	for (size_t plane = 0; choice == 1 && plane < PLANES_MAX; plane++)
@@ -207,7 +221,8 @@ static void episode(bool is_fatal)
 		over = strike();
 	burst();
 	settle();
-	world_run_until(over);
+	world_run_until(rt_max(over, is_fatal ? story.death + 2 * story.timeout : 0));
+	world.move_afterlife = rt_min(world.move_afterlife, story.timeout / 4);
 	mend_cuts();
 	/* Whatever a mended link had held must come out before the next fault can be judged. */
 	world_run_until(world.now + 50 * RT_MILLISECOND + (one_in(2) ? roll(3 * RT_SECOND) : 0));

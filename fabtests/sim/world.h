@@ -49,6 +49,8 @@ struct world {
 	/* Frames that a link takes before it is full. */
 	size_t link_depth;
 	bool has_rdma;
+	/* For how long a move outlives its link, as on a connectionless rail. */
+	uint64_t move_afterlife;
 	enum sabotage sabotage;
 	/* One in this many of the provider's allocations fails, or none if it is 0. */
 	uint64_t allocation_odds;

@@ -6,6 +6,7 @@
 
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
+#include "prov/base/own_files.h"
 #include "prov/proto/handshake.h"
 #include "prov/proto/peer.h"
 #include "prov/proto/progress.h"
@@ -48,6 +49,7 @@ static void close_resources(struct rt_engine *engine)
 	rt_pool_drain(&engine->receives);
 	rt_gpu_queues_close(&engine->gpu_queues);
 	rt_pool_drain(&engine->jobs.pool);
+	rt_own_files_remove(engine->cpu.locks.node_fd);
 	rt_cpu_close(&engine->cpu);
 }
 
@@ -80,7 +82,9 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		rt_warn("cannot open the node's lock file: %s\n", fi_strerror(-ret));
 		return ret;
 	}
-	ret = rt_rails_open(engine);
+	ret = rt_own_files_add(engine->cpu.locks.node_fd);
+	if (!ret)
+		ret = rt_rails_open(engine);
 	if (!ret)
 		ret = rt_loopback_open(engine);
 	if (!ret)

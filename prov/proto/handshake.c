@@ -10,6 +10,7 @@
 #include "prov/base/log.h"
 #include "prov/base/siphash.h"
 #include "prov/proto/direct.h"
+#include "prov/proto/failover.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/links.h"
 #include "prov/proto/liveness.h"
@@ -44,8 +45,8 @@ static struct rt_secret proof_of(const struct rt_engine *engine, const struct rt
 }
 
 static void write_hello(const struct rt_engine *engine, const struct rt_peer *peer,
-			const struct rt_rail *rail, enum rt_purpose purpose, bool is_answer,
-			struct rt_greeting *greeting)
+			const struct rt_rail *rail, enum rt_purpose purpose,
+			const struct rt_hello *offer, struct rt_greeting *greeting)
 {
 	const struct rt_engine_options *options = &engine->options;
 	struct rt_hello hello = {
@@ -64,7 +65,9 @@ static void write_hello(const struct rt_engine *engine, const struct rt_peer *pe
 			 (rail->contact.is_standby ? RT_HELLO_STANDBY : 0),
 	};
 
-	if (!is_answer) {
+	if (offer) {
+		hello.secret = offer->proof;
+	} else {
 		hello.secret = peer ? peer->address.secret : engine->address.secret;
 		hello.link = peer ? peer->links_opened : 0;
 	}
@@ -128,13 +131,15 @@ int rt_handshake_open(struct rt_engine *engine, struct rt_peer *peer, struct rt_
 	struct rt_greeting greeting;
 	int ret;
 
-	write_hello(engine, peer, rail, purpose, false, &greeting);
+	write_hello(engine, peer, rail, purpose, NULL, &greeting);
 	ret = rail->ops->connect(rail, contact, &greeting, link);
 	if (ret)
 		return ret;
 	take_link(peer, *link, purpose);
 	(*link)->opened_here = true;
 	(*link)->opened_at = rt_now();
+	memcpy(&(*link)->proof, (char *)&greeting + offsetof(struct rt_hello, proof),
+	       sizeof((*link)->proof));
 	if (peer)
 		(*link)->number = peer->links_opened++;
 	if (peer && rail->slow_poll)
@@ -159,6 +164,9 @@ static struct rt_peer *admit(struct rt_engine *engine, struct rt_link *link,
 		rt_peer_free(peer);
 		peer = NULL;
 	}
+	/* The peer has started afresh, so the old pairing is probably dead. This finds out. */
+	if (peer && peer->state == RT_PEER_UP && peer->peer_pairing != hello->pairing)
+		rt_liveness_ping(peer);
 	if (!peer && hello->purpose == RT_PURPOSE_FRAMES)
 		peer = rt_peer_new(engine, hello->from);
 
@@ -194,7 +202,7 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 		rt_list_append(&engine->loopback.accepted, &link->peer_node);
 	else if (link->rail->slow_poll)
 		rt_liveness_watch(peer);
-	write_hello(engine, peer, link->rail, hello.purpose, true, answer);
+	write_hello(engine, peer, link->rail, hello.purpose, &hello, answer);
 	return true;
 }
 
@@ -206,8 +214,13 @@ static void link_up(void *owner, struct rt_link *link, const struct rt_greeting 
 	if (rt_list_linked(&link->ended_node) || link->standing != RT_LINK_IN_USE)
 		return;
 	if (peer && answer &&
-	    !(read_hello(owner, answer, &hello) && adopt_hello(peer, link, &hello))) {
-		rt_peer_break(peer, -FI_ECONNREFUSED, "its answer does not fit this pairing");
+	    !(read_hello(owner, answer, &hello) && same_secret(&hello.secret, &link->proof) &&
+	      adopt_hello(peer, link, &hello))) {
+		if (link->is_listed && rt_failover_is_possible(peer, link))
+			rt_failover_leave(peer, link, RT_LINK_SILENT);
+		else
+			rt_peer_break(peer, -FI_ECONNREFUSED,
+				      "its answer does not fit this pairing");
 		return;
 	}
 	link->is_up = link->health.was_heard = true;
@@ -268,7 +281,20 @@ static void link_down(void *owner, struct rt_link *link, int error)
 		rt_links_down(link->peer, link, error);
 }
 
+static uint64_t link_ticket(void *owner, const struct rt_greeting *greeting)
+{
+	const struct rt_engine *engine = owner;
+	struct rt_hello hello = {.secret = engine->address.secret};
+	uint64_t digest[2];
+
+	if (greeting)
+		memcpy(&hello, greeting, sizeof(hello));
+	rt_siphash(engine->options.auth_key.words, &hello.secret, sizeof(hello.secret), digest);
+	return digest[0];
+}
+
 const struct rt_rail_events rt_handshake_events = {
+	.ticket = link_ticket,
 	.offered = link_offered,
 	.up = link_up,
 	.frame = link_frame,

@@ -271,12 +271,22 @@ static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact conta
 	}
 }
 
-void rt_links_redial(struct rt_peer *peer, uint64_t now)
+/* It takes the peer's secret, and the name by which the peer knows this side. */
+static bool can_dial(const struct rt_peer *peer)
+{
+	return peer->contacts_tried ||
+	       (peer->address.identity &&
+		(!peer->known_as || peer->known_as == peer->engine->address.identity));
+}
+
+/* A side that made a first contact does it. The other does only when it hears nothing. */
+void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent)
 {
 	struct rt_dialling *dialling = &peer->dialling;
 	bool is_dialling = false;
 
-	if (!dialling->contacts || now < dialling->next_try)
+	if (!dialling->contacts ||
+	    !(is_urgent ? can_dial(peer) : peer->contacts_tried && now >= dialling->next_try))
 		return;
 	rt_list_each(node, &peer->links) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
@@ -325,9 +335,10 @@ bool rt_links_take_list(struct rt_peer *peer, const struct rt_record *record)
 	peer->has_listed = true;
 	if (peer->nic_datatypes)
 		rt_direct_learn(peer, &list, &contacts[list.nic_rail]);
-	if (is_local(peer) || peer->state > RT_PEER_UP || !opens_links(peer))
+	if (is_local(peer) || peer->state > RT_PEER_UP)
 		return true;
-	open_more(peer, contacts, list.count);
+	if (opens_links(peer))
+		open_more(peer, contacts, list.count);
 	if (peer->features & RT_FEATURE_FAILOVER)
 		remember_rails(peer, contacts, list.count);
 	return true;

@@ -11,8 +11,9 @@ int rt_links_connect(struct rt_engine *engine, const struct rt_address *address,
 /* Tries another contact of each peer whose first has been silent for a while. */
 void rt_links_tend(struct rt_engine *engine);
 
-/* Tries again, less and less often, to open the links that the peer is without. */
-void rt_links_redial(struct rt_peer *peer, uint64_t now);
+/* Tries again, less and less often, to open the links that the peer is without. It is urgent when
+ * no other link is heard. */
+void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent);
 
 /* Events of a link for frames. */
 void rt_links_up(struct rt_peer *peer, const struct rt_link *link);

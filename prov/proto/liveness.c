@@ -6,6 +6,7 @@
 #include "prov/proto/direct.h"
 #include "prov/proto/failover.h"
 #include "prov/proto/links.h"
+#include "prov/proto/moves.h"
 
 enum {
 	TICKS_PER_TIMEOUT = 10,
@@ -39,6 +40,8 @@ void rt_liveness_hear(struct rt_link *link, uint32_t flags, bool has_records)
 	link->health.was_heard = true;
 	if (has_records)
 		rt_liveness_watch(link->peer);
+	if (flags & RT_FRAME_HERALD)
+		rt_liveness_ping(link->peer);
 	if (flags & RT_FRAME_PING)
 		owe(link, RT_FRAME_PONG);
 	if (flags & RT_FRAME_PONG) {
@@ -53,7 +56,8 @@ void rt_liveness_ping(struct rt_peer *peer)
 	rt_list_each(node, &peer->links) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (rt_link_carries_frames(link) && !link->health.is_pinged) {
+		if (rt_link_carries_frames(link) && link->rail->slow_poll &&
+		    !link->health.is_pinged) {
 			link->health.is_pinged = true;
 			owe(link, RT_FRAME_PING);
 		}
@@ -74,6 +78,16 @@ static void check_nic_link(struct rt_peer *peer, const struct tick *tick)
 		rt_direct_lose_link(peer, direct->link, -FI_ETIMEDOUT);
 }
 
+/* Nothing stops a move on a connectionless rail, so it cannot be repeated before it ends. */
+static void check_moves(struct rt_peer *peer, const struct tick *tick)
+{
+	uint64_t *time = &peer->liveness.stranded_time;
+
+	*time = rt_moves_is_stranded(peer) ? *time + tick->elapsed : 0;
+	if (*time >= tick->silence_max)
+		rt_peer_break(peer, -FI_ETIMEDOUT, "an RDMA transfer on a lost link does not end");
+}
+
 struct news {
 	bool was_heard;
 	bool has_answered;
@@ -87,7 +101,8 @@ static struct news news_of(const struct rt_peer *peer)
 	rt_list_each(node, &peer->links) {
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		news.was_heard |= link->health.was_heard;
+		/* A peer on this node is watched only for the sake of its NIC. */
+		news.was_heard |= link->health.was_heard || !link->rail->slow_poll;
 		news.has_answered |= link->is_up && link->health.has_answered;
 		news.owes_answer |=
 			link->is_up ? link->health.is_pinged : link->standing == RT_LINK_DRAINING;
@@ -102,7 +117,7 @@ static void check_links(struct rt_peer *peer, bool another_has_answered)
 		struct rt_link_health *health = &link->health;
 		bool was_heard = health->was_heard;
 
-		health->was_heard = health->has_answered = false;
+		health->was_heard = health->has_answered = health->has_heralded = false;
 		if (was_heard || !health->is_pinged)
 			health->lag = 0;
 		else if (another_has_answered && link->is_up && ++health->lag >= LAG_MAX)
@@ -165,8 +180,9 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 	if (peer->state != RT_PEER_UP)
 		return;
 	check_nic_link(peer, tick);
+	check_moves(peer, tick);
 	check_links(peer, news.has_answered);
-	rt_links_redial(peer, tick->now);
+	rt_links_redial(peer, tick->now, news.owes_answer && liveness->silence > tick->elapsed);
 	keep_in_touch(peer, news.owes_answer, tick);
 }
 

@@ -152,6 +152,22 @@ void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link)
 			rt_peer_break(peer, -FI_ECONNRESET, NO_RDMA_LEFT);
 }
 
+bool rt_moves_is_stranded(const struct rt_peer *peer)
+{
+	const struct move *oldest = rt_list_first(&peer->incoming.moves, struct move, node);
+
+	return !rt_list_empty(&peer->incoming.moves) && !oldest->link;
+}
+
+size_t rt_moves_count(const struct rt_peer *peer)
+{
+	size_t count = 0;
+
+	rt_list_each(node, &peer->incoming.moves)
+		count++;
+	return count;
+}
+
 static uint64_t extent_of(const struct rt_record *record)
 {
 	return record->head.type == RT_RECORD_MOVE ? record->remote.extent : record->pull.size;

@@ -27,6 +27,10 @@ void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link);
 
 /* The target's side. */
 
+/* The oldest move has lost its link, and has not ended or found another. */
+bool rt_moves_is_stranded(const struct rt_peer *peer);
+size_t rt_moves_count(const struct rt_peer *peer);
+
 /* Returns false if the record breaks the protocol. */
 bool rt_moves_is_valid(const struct rt_peer *peer, const struct rt_record *record);
 

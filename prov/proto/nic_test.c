@@ -82,7 +82,8 @@ static void drive(struct bench *bench, struct rt_rail *rail, uint64_t deadline)
 static int open_rail(struct bench *bench, const struct rt_candidate *candidate,
 		     struct rt_rail **rail)
 {
-	static const struct rt_rail_events events = {offered, up, frame, down};
+	static const struct rt_rail_events events = {
+		.offered = offered, .up = up, .frame = frame, .down = down};
 	int ret = rt_core_open(candidate, NULL, rail);
 
 	if (ret)

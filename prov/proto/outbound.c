@@ -7,9 +7,10 @@
 #include "prov/proto/liveness.h"
 #include "prov/proto/stripe.h"
 
-/* More than a refusal for each operation and a pull for each offer that a peer can have. */
 enum {
-	BACKLOG_MAX = 1 << 22
+	/* More than a refusal for each operation and a pull for each offer that a peer can have. */
+	BACKLOG_MAX = 1 << 22,
+	ONE_PACKET = 1200,
 };
 
 struct waiting_reply {
@@ -127,6 +128,24 @@ bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window)
 	return link && rt_outbound_open_on(peer, link, size, window);
 }
 
+/* The receiver watches a peer from its first whole frame on, so that must fit one packet. */
+static RT_APART void herald(struct rt_peer *peer, struct rt_link *link)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+	size_t room;
+
+	if (!(peer->features & RT_FEATURE_PINGS))
+		return;
+	outbound->frame = link->rail->ops->reserve(link, sizeof(struct rt_frame_header), &room);
+	if (!outbound->frame)
+		return;
+	outbound->link = link;
+	outbound->used = sizeof(struct rt_frame_header);
+	link->flags_due |= RT_FRAME_HERALD;
+	link->health.has_heralded = true;
+	rt_outbound_send(peer);
+}
+
 bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size, size_t window)
 {
 	const size_t header = sizeof(struct rt_frame_header);
@@ -137,6 +156,8 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	unacked = outbound->sequence - outbound->acked;
 	if (peer->state != RT_PEER_UP || unacked + size > window)
 		return false;
+	if (size > ONE_PACKET && link->rail->slow_poll && !link->health.has_heralded)
+		herald(peer, link);
 
 	outbound->frame = link->rail->ops->reserve(link, header + size, &room);
 	if (!outbound->frame) {

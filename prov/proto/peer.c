@@ -127,14 +127,19 @@ void rt_peer_hang_up(struct rt_peer *peer)
 	}
 }
 
+static void fail_operations(struct rt_peer *peer)
+{
+	rt_direct_discard(peer);
+	rt_transmit_fail_all(peer);
+	rt_receive_fail_pulls(peer);
+}
+
 static void lose(struct rt_peer *peer)
 {
 	rt_peer_hang_up(peer);
 	rt_peer_set_state(peer, RT_PEER_LOST);
-	rt_direct_discard(peer);
+	fail_operations(peer);
 	rt_keys_discard(peer);
-	rt_transmit_fail_all(peer);
-	rt_receive_fail_pulls(peer);
 	rt_outbound_discard(peer);
 	rt_inbound_discard(peer);
 	rt_failover_discard(peer);
@@ -157,8 +162,14 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 		if (peer->state == RT_PEER_BROKEN ||
 		    (drained && (!peer->jobs.count || !rt_list_empty(&peer->incoming.moves))))
 			rt_peer_hang_up(peer);
-		if (peer->state != RT_PEER_BROKEN || peer->jobs.count)
+		if (peer->state != RT_PEER_BROKEN)
 			continue;
+		if (peer->jobs.count) {
+			/* Its moves may long outlive their links, and need hold up nothing else. */
+			if (peer->jobs.count == rt_moves_count(peer))
+				fail_operations(peer);
+			continue;
+		}
 		/* A loss is remembered for the application, so not if it never named the peer. */
 		if (peer->serial)
 			lose(peer);

@@ -133,6 +133,7 @@ struct rt_liveness {
 	/* It has been watched for a whole tick. */
 	bool is_counting;
 	uint64_t silence;
+	uint64_t stranded_time;
 	uint64_t since_ping;
 	uint64_t ping_interval;
 	/* The two sequence numbers at the last tick. */
@@ -147,7 +148,7 @@ struct rt_failover {
 	struct rt_retry mending;
 };
 
-/* The peer's rails, on the side that opens links to them (links.c). */
+/* The peer's rails, for opening links to them again (links.c). */
 struct rt_dialling {
 	struct rt_rail_contact *contacts;
 	size_t count;

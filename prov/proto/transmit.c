@@ -4,6 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/proto/direct.h"
+#include "prov/proto/liveness.h"
 #include "prov/proto/moves.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/outbound.h"
@@ -169,8 +170,12 @@ static RT_APART void flush_queues(struct rt_peer *peer)
 {
 	if (rt_outbound_send_backlog(peer))
 		emit_all(peer);
-	if (rt_transmit_has_unsent(peer))
-		rt_keeper_alert(&peer->engine->keeper);
+	if (!rt_transmit_has_unsent(peer))
+		return;
+	rt_keeper_alert(&peer->engine->keeper);
+	/* A link that is cut may be too full to take even the first frame. */
+	if (peer->link && peer->link->rail->slow_poll)
+		rt_liveness_watch(peer);
 }
 
 static void flush(struct rt_peer *peer)

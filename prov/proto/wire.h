@@ -76,6 +76,7 @@ struct rt_hello {
 	uint64_t to;
 	/* Random. It tells another link of one pairing from a fresh start by the same identity. */
 	uint64_t pairing;
+	/* The receiver's. In an answer, the offer's proof. */
 	struct rt_secret secret;
 	/* One bit for each datatype whose actor in the sender's host memory is a NIC. */
 	uint32_t nic_datatypes;
@@ -102,6 +103,8 @@ enum rt_frame_flags {
 	/* The sender wants a pong, on this link. */
 	RT_FRAME_PING = 1 << 4,
 	RT_FRAME_PONG = 1 << 5,
+	/* A large frame follows, which would hold a receive if the link were cut in its middle. */
+	RT_FRAME_HERALD = 1 << 6,
 };
 
 /* The flags' upper bits are a receipt, for bytes that this link has delivered since the last. */

@@ -1,6 +1,7 @@
 /*
  * Links that are a core provider's connections. The greetings travel as connection data if there
- * is room for them. verbs has room only for the tokens.
+ * is room for them. verbs has room only for the tokens and a ticket, without which a stranger
+ * would have a connection to the NIC until it was found out.
  */
 #include "prov/rail/core.h"
 
@@ -23,7 +24,12 @@ static bool greets_by_message(const struct rt_core *core)
 
 static size_t data_size(const struct rt_core *core)
 {
-	return greets_by_message(core) ? sizeof(uint64_t) : sizeof(struct rt_core_greeting);
+	return greets_by_message(core) ? 2 * sizeof(uint64_t) : sizeof(struct rt_core_greeting);
+}
+
+static uint64_t ticket_for(const struct rt_rail *rail, const struct rt_greeting *greeting)
+{
+	return rail->events->ticket ? rail->events->ticket(rail->owner, greeting) : 0;
 }
 
 static int open_listener(struct rt_core *core, const union rt_sockaddr *source)
@@ -112,6 +118,8 @@ int rt_connected_connect(struct rt_rail *rail, const struct rt_rail_contact *con
 	if (!ret) {
 		struct rt_core_greeting data = {link->token, *greeting};
 
+		if (greets_by_message(core))
+			data.greeting.words[0] = ticket_for(rail, greeting);
 		ret = fi_connect(link->ep, &destination, &data, data_size(core));
 	}
 	if (ret) {
@@ -126,9 +134,12 @@ int rt_connected_connect(struct rt_rail *rail, const struct rt_rail_contact *con
 static struct rt_core_link *offer(struct rt_core *core, const struct rt_core_greeting *request,
 				  struct rt_core_greeting *reply)
 {
-	struct rt_core_link *link = rt_core_link_new(core, RT_CORE_ACCEPTING);
 	struct rt_rail *rail = &core->rail;
+	struct rt_core_link *link;
 
+	if (greets_by_message(core) && request->greeting.words[0] != ticket_for(rail, NULL))
+		return NULL;
+	link = rt_core_link_new(core, RT_CORE_ACCEPTING);
 	if (!link)
 		return NULL;
 	link->peer_token = request->token;
@@ -146,7 +157,7 @@ static struct rt_core_link *offer(struct rt_core *core, const struct rt_core_gre
 static void answer_request(struct rt_core *core, struct fi_info *info,
 			   const struct rt_core_greeting *request)
 {
-	struct rt_core_greeting reply;
+	struct rt_core_greeting reply = {0};
 	struct rt_core_link *link = request ? offer(core, request, &reply) : NULL;
 	int ret = link ? open_endpoint(core, link, info) : -FI_ECONNREFUSED;
 

@@ -40,7 +40,8 @@ static enum finding identify(const struct rt_doorman *doorman, int fd, struct tc
 	    !(rt_sockaddr_is_wildcard(door) || rt_sockaddr_same_host(&name, door)))
 		return FOUND_OTHER;
 	size = sizeof(*info);
-	if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, info, &size))
+	if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, info, &size) ||
+	    size <= offsetof(struct tcp_info, tcpi_data_segs_out))
 		return FOUND_OTHER;
 	size = sizeof(listens);
 	getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);

@@ -10,6 +10,7 @@
 
 #include "prov/base/compiler.h"
 #include "prov/base/number.h"
+#include "prov/base/own_files.h"
 #include "prov/rail/segment.h"
 
 enum {
@@ -189,6 +190,7 @@ static void local_close(struct rt_rail *rail)
 	rt_segment_unmap(local->commons, sizeof(*local->commons));
 	if (local->commons_fd >= 0)
 		close(local->commons_fd);
+	rt_own_files_remove(local->listener);
 	if (local->listener >= 0)
 		close(local->listener);
 	if (local->epoll >= 0)
@@ -222,6 +224,8 @@ static int open_resources(struct rt_local *local, uint64_t identity)
 	local->listener = rt_socket_listen(identity);
 	if (local->listener < 0)
 		return local->listener;
+	if (rt_own_files_add(local->listener))
+		return -FI_ENOMEM;
 	local->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (local->epoll < 0 || epoll_ctl(local->epoll, EPOLL_CTL_ADD, local->listener, &event))
 		return -errno;

@@ -10,6 +10,7 @@
 
 #include "prov/base/compiler.h"
 #include "prov/base/log.h"
+#include "prov/base/own_files.h"
 #include "prov/rail/segment.h"
 
 enum {
@@ -22,8 +23,10 @@ static struct rt_local_link *link_new(struct rt_local *local, int socket, enum r
 	struct rt_local_link *link = calloc(1, sizeof(*link));
 	struct epoll_event event = {.events = EPOLLIN, .data.ptr = link};
 
-	if (!link || epoll_ctl(local->epoll, EPOLL_CTL_ADD, socket, &event)) {
+	if (!link || rt_own_files_add(socket) ||
+	    epoll_ctl(local->epoll, EPOLL_CTL_ADD, socket, &event)) {
 		free(link);
+		rt_own_files_remove(socket);
 		close(socket);
 		return NULL;
 	}
@@ -51,9 +54,11 @@ void rt_local_link_free(struct rt_local_link *link)
 	rt_segment_unmap(link->rings, sizeof(*link->rings));
 	rt_segment_unmap(link->peer_commons, sizeof(*link->peer_commons));
 
-	/* A forked child may hold the socket too, and then closing it alone would do neither. */
+	/* A child that is being spawned holds the socket too, and then closing it would do neither.
+	 */
 	stop_watching(link);
 	shutdown(link->socket, SHUT_RDWR);
+	rt_own_files_remove(link->socket);
 	close(link->socket);
 
 	rt_list_remove(&link->polled_node);

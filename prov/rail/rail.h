@@ -44,10 +44,11 @@ struct rt_link_meter {
 	uint64_t unreceipted;
 };
 
-/* What has come over a link since its peer was last looked at. */
+/* What has passed over a link since its peer was last looked at. */
 struct rt_link_health {
 	bool was_heard;
 	bool has_answered;
+	bool has_heralded;
 	/* A ping is yet to be answered, and for this many ticks other links have answered theirs.
 	 */
 	bool is_pinged;
@@ -86,6 +87,8 @@ struct rt_link {
 	/* Among the links that its opener has opened to the other side. */
 	uint32_t number;
 	uint64_t opened_at;
+	/* Of the offer made from here, which the answer must name. */
+	struct rt_secret proof;
 	enum rt_link_standing standing;
 	struct rt_link_health health;
 	struct rt_link_meter meter;
@@ -140,6 +143,12 @@ struct rt_rail_events {
 	 * follows. */
 	bool (*offered)(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
 			struct rt_greeting *answer);
+	/*
+	 * For a rail that must connect before greetings can pass: a word that shows the right to
+	 * make this offer, or with NULL, the word to expect. May be NULL, and may be called
+	 * anywhere.
+	 */
+	uint64_t (*ticket)(void *owner, const struct rt_greeting *greeting);
 	/* The link can send. `answer` is NULL if the link came in. */
 	void (*up)(void *owner, struct rt_link *link, const struct rt_greeting *answer);
 	/* The frame is 8-byte aligned and untrusted, and lasts until this returns. */

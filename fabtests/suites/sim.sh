@@ -1,0 +1,23 @@
+# The protocol in a simulated world. fabtests/run sources this.
+# shellcheck shell=bash disable=SC2154
+
+sim=$build/fabtests/sim/sim
+
+survives() {
+	local key
+
+	within 300 "$sim" 0 "$1" || return
+	for key in frames_reordered retransmissions links_lost bytes_moved peers_lost timeouts failed_allocations; do
+		holds "$(total $key) > 100" || return
+	done
+}
+
+replays() {
+	"$sim" "$1" 1 >"$scratch/first" && within 60 "$sim" "$1" 1 && grep -q FAULT "$output" &&
+		cmp "$scratch/first" "$output"
+}
+
+check "3,000 seeds" survives 3000
+check "a seed gives the same run again" replays 77
+check "a lost frame is seen as a stall" exits_with 1 ": stall: " "$sim" 0 10 lose
+check "an altered frame is seen by the checker" exits_with 1 ": lost-sum: " "$sim" 0 20 alter
