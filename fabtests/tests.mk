@@ -6,7 +6,7 @@ FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(patsubst %,fabtests/%
 FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
 MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
 LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so
-BENCHES := $(addprefix $(BUILD)/fabtests/bench/,history)
+BENCHES := $(addprefix $(BUILD)/fabtests/bench/,history progress scale)
 SIM := $(BUILD)/fabtests/sim/sim
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/fuzz/*.c))
 
@@ -67,7 +67,8 @@ $(BUILD)/obj/%.o: %.cc Makefile
 	@mkdir -p $(@D)
 	$(CC) -x c++ $(HOST_KERNEL_LANGUAGE) -fPIC -MMD -MP $(CFLAGS) -fwrapv -ffp-contract=off -c -o $@ $<
 
-$(BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS)
+$(BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,fabtests/bench/duet.c) $(UTIL_OBJECTS) \
+		$(CONSISTENCY_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm
 

@@ -40,6 +40,7 @@ struct end {
 	/* On their way to this end. Its own moves are here too. */
 	struct rt_list packets;
 	size_t frame_count;
+	uint64_t stalled_until;
 	struct rt_list node;
 	struct rt_list rail_node;
 	/* Reserved, and lent to the engine. */
@@ -101,7 +102,9 @@ static struct packet *packet_new(enum kind kind, const void *bytes, size_t size)
 
 static uint64_t mended_at(const struct end *end)
 {
-	return rt_max(end->host->cut_until[end->plane], end->other->host->cut_until[end->plane]);
+	return rt_max(
+		rt_max(end->host->cut_until[end->plane], end->other->host->cut_until[end->plane]),
+		rt_max(end->stalled_until, end->other->stalled_until));
 }
 
 static uint64_t next_arrival(const struct end *end)
@@ -519,6 +522,13 @@ void network_reset(struct host *first, struct host *second, unsigned int plane)
 		reset_end(end);
 		reset_end(end->other);
 	}
+}
+
+void network_stall(struct host *host, unsigned int plane, uint64_t until)
+{
+	rt_list_each(node, &rail_of(host, plane)->ends)
+		if (one_in(3))
+			rt_container(node, struct end, rail_node)->stalled_until = until;
 }
 
 void network_kill(struct host *host)

@@ -157,7 +157,7 @@ static uint64_t strike(void)
 {
 	struct host *host = any_host(), *other = any_host();
 	unsigned int plane = (unsigned int)roll(world.plane_count);
-	uint64_t choice = roll(4);
+	uint64_t choice = roll(5), end = world.now + roll(story.timeout / 3);
 
 	if (choice == 0) {
 		world_trace("FAULT: host %u goes away", host->index);
@@ -171,10 +171,13 @@ static uint64_t strike(void)
 		network_reset(host, other, plane);
 		return world.now;
 	}
+	if (choice == 2) {
+		world_trace("FAULT: links of host %u stall on plane %u", host->index, plane);
+		network_stall(host, plane, end);
+		return end;
+	}
 	/* Traffic must go on even if the cut outlasts the test's patience. */
-	host->cut_until[plane] = can_do_without(host, plane) && one_in(2)
-					 ? RT_NEVER
-					 : world.now + roll(story.timeout / 3);
+	host->cut_until[plane] = can_do_without(host, plane) && one_in(2) ? RT_NEVER : end;
 	world_trace("FAULT: host %u is cut from plane %u", host->index, plane);
 	return host->cut_until[plane] == RT_NEVER ? world.now : host->cut_until[plane];
 }

@@ -112,6 +112,9 @@ bool network_connects(const struct host *first, const struct host *second, unsig
 /* Ends the links between the two on this plane, losing part of what they carry. Both are told. */
 void network_reset(struct host *first, struct host *second, unsigned int plane);
 
+/* Holds up some of the host's links on this plane, as congestion does. */
+void network_stall(struct host *host, unsigned int plane, uint64_t until);
+
 /* As a kernel does for a process that has died. */
 void network_kill(struct host *host);
 

@@ -1,4 +1,5 @@
-# Real faults: rails that are cut and restored, and processes that are killed. fabtests/run sources this.
+# Real faults: rails that are cut and restored, processes that are killed, and crowds.
+# fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
 two_links=("$root/scripts/shaped-links" "100mbit,100mbit")
@@ -35,6 +36,9 @@ for libfabric in system 2.6; do
 	check "libfabric $libfabric: consistent while a rail goes down and returns" outlives down mixed
 	check "libfabric $libfabric: consistent while a rail drops everything and returns" outlives drop vector
 	check "libfabric $libfabric: with every rail cut, operations time out" times_out drop
+	for rail in local tcp tcp:lo,tcp:ratchet0; do
+		check_programs "libfabric $libfabric, $rail" rails crowd "${with_libfabric[@]}" FI_RATCHET_RAILS=$rail
+	done
 done
 check "killed processes leave nothing in /dev/shm" leaves_nothing
 check_programs "two rails" functional liveness env FI_RATCHET_RAILS=tcp:lo,tcp:ratchet0

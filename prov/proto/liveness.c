@@ -20,6 +20,7 @@ enum {
 
 struct tick {
 	uint64_t now;
+	uint64_t length;
 	/* Time in which this process did not run, as in a suspended job, counts against nobody. */
 	uint64_t elapsed;
 	uint64_t silence_max;
@@ -110,7 +111,20 @@ static struct news news_of(const struct rt_peer *peer)
 	return news;
 }
 
-static void check_links(struct rt_peer *peer, bool another_has_answered)
+/* Leaving a link that is only slow must cost nothing, or else it has the whole timeout. */
+static void note_lag(struct rt_peer *peer, struct rt_link *link, const struct tick *tick)
+{
+	bool is_dispensable =
+		rt_failover_is_possible(peer, link) && !rt_moves_depend_on(peer, link);
+
+	link->health.lag++;
+	if (is_dispensable && link->health.lag >= LAG_MAX)
+		rt_failover_leave(peer, link, RT_LINK_SILENT);
+	else if (link->health.lag * tick->length >= tick->silence_max)
+		rt_peer_drain(peer, -FI_ETIMEDOUT);
+}
+
+static void check_links(struct rt_peer *peer, bool another_has_answered, const struct tick *tick)
 {
 	rt_list_each(node, &peer->links) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
@@ -120,8 +134,8 @@ static void check_links(struct rt_peer *peer, bool another_has_answered)
 		health->was_heard = health->has_answered = health->has_heralded = false;
 		if (was_heard || !health->is_pinged)
 			health->lag = 0;
-		else if (another_has_answered && link->is_up && ++health->lag >= LAG_MAX)
-			rt_failover_leave(peer, link, RT_LINK_SILENT);
+		else if (another_has_answered && link->is_up)
+			note_lag(peer, link, tick);
 		link->rail->silent_links += link->is_up && health->is_pinged && !was_heard;
 		if (link->standing == RT_LINK_DRAINING && !was_heard)
 			rt_failover_leave(peer, link, RT_LINK_RELEASED);
@@ -181,7 +195,9 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 		return;
 	check_nic_link(peer, tick);
 	check_moves(peer, tick);
-	check_links(peer, news.has_answered);
+	check_links(peer, news.has_answered, tick);
+	if (peer->state != RT_PEER_UP)
+		return;
 	rt_links_redial(peer, tick->now, news.owes_answer && liveness->silence > tick->elapsed);
 	keep_in_touch(peer, news.owes_answer, tick);
 }
@@ -190,7 +206,7 @@ void rt_liveness_tend(struct rt_engine *engine)
 {
 	uint64_t timeout = engine->options.timeout ? engine->options.timeout : RT_NEVER;
 	uint64_t length = rt_min(timeout / TICKS_PER_TIMEOUT, TICK_MAX);
-	struct tick tick;
+	struct tick tick = {.length = length};
 
 	if (rt_list_empty(&engine->watched))
 		return;

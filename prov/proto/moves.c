@@ -152,6 +152,14 @@ void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link)
 			rt_peer_break(peer, -FI_ECONNRESET, NO_RDMA_LEFT);
 }
 
+bool rt_moves_depend_on(const struct rt_peer *peer, const struct rt_link *link)
+{
+	for (size_t i = 0; i < peer->stripe_count; i++)
+		if (peer->stripes[i] != link && peer->stripes[i]->rail->move_limit)
+			return false;
+	return !rt_list_empty(&peer->outgoing.moves) || !rt_list_empty(&peer->incoming.moves);
+}
+
 bool rt_moves_is_stranded(const struct rt_peer *peer)
 {
 	const struct move *oldest = rt_list_first(&peer->incoming.moves, struct move, node);

@@ -25,6 +25,9 @@ void rt_moves_withdraw_all(struct rt_peer *peer);
  */
 void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link);
 
+/* A transfer has begun, and no other link could finish it. */
+bool rt_moves_depend_on(const struct rt_peer *peer, const struct rt_link *link);
+
 /* The target's side. */
 
 /* The oldest move has lost its link, and has not ended or found another. */

@@ -5,6 +5,7 @@
 #include <linux/tcp.h>
 #include <sys/ioctl.h>
 
+#include "prov/base/log.h"
 #include "prov/base/number.h"
 #include "prov/rail/rail.h"
 
@@ -80,8 +81,9 @@ static void inspect(struct rt_doorman *doorman, int fd)
 		return;
 	doorman->has_work = true;
 	if (info.tcpi_last_data_recv * RT_MILLISECOND >= RT_GREETING_TIME &&
-	    !ioctl(fd, FIONREAD, &unread) && !unread)
-		shutdown(fd, SHUT_RDWR);
+	    !ioctl(fd, FIONREAD, &unread) && !unread && !shutdown(fd, SHUT_RDWR))
+		rt_warn("closed a connection that was silent after %llu bytes\n",
+			info.tcpi_bytes_received);
 }
 
 static bool is_round_over(const struct rt_doorman *doorman)

@@ -52,7 +52,7 @@ struct rt_link_health {
 	/* A ping is yet to be answered, and for this many ticks other links have answered theirs.
 	 */
 	bool is_pinged;
-	uint8_t lag;
+	uint32_t lag;
 };
 
 /* It only moves down this list. */

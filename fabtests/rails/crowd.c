@@ -1,0 +1,92 @@
+/* Many processes that all deal with each other at once. */
+#include <unistd.h>
+
+#include "fabtests/common/remote.h"
+
+enum {
+	PROCESSES = 64,
+	ROUNDS = 4,
+	/* Past what travels with its envelope. */
+	MESSAGE_WORDS = 10000,
+};
+
+static struct station_name names[PROCESSES];
+
+/* All use the same key, each in its own domain. */
+static void exchange(size_t self, uint64_t key, uint64_t *sent, uint64_t *received)
+{
+	uint64_t addend = self + 1, fetched[PROCESSES];
+
+	for (size_t i = 0; i < PROCESSES; i++) {
+		size_t peer = (self + i) % PROCESSES;
+
+		POST(fi_recv(origin->ep, received + peer * MESSAGE_WORDS,
+			     MESSAGE_WORDS * sizeof(*received), NULL, peer, NULL));
+		POST(fi_fetch_atomic(origin->ep, &addend, 1, NULL, &fetched[peer], NULL, peer, 0,
+				     key, FI_UINT64, FI_SUM, NULL));
+		POST(fi_send(origin->ep, sent, MESSAGE_WORDS * sizeof(*sent), NULL, peer, NULL));
+	}
+	await_completions(origin, 3 * (size_t)PROCESSES);
+}
+
+static _Noreturn void take_part(int parent, size_t self)
+{
+	uint64_t *word = rig_memory(8), *sent = rig_memory(MESSAGE_WORDS * sizeof(*sent));
+	uint64_t *received = rig_memory(PROCESSES * sizeof(*received) * MESSAGE_WORDS), key;
+
+	/* A failure must end this process, and not return to cmocka. */
+	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	origin = node_open(NULL);
+	key = node_expose(origin, word, 8, REMOTE_ACCESS);
+	names[self] = node_name(origin);
+	TELL(parent, names[self]);
+	HEAR(parent, names);
+	for (size_t peer = 0; peer < PROCESSES; peer++)
+		node_add_name(origin, &names[peer]);
+	for (size_t round = 0; round < ROUNDS; round++) {
+		for (size_t i = 0; i < MESSAGE_WORDS; i++)
+			sent[i] = (round * PROCESSES + self) * MESSAGE_WORDS + i;
+		exchange(self, key, sent, received);
+		for (size_t i = 0; i < (size_t)PROCESSES * MESSAGE_WORDS; i++)
+			assert_int_equal(received[i], round * PROCESSES * MESSAGE_WORDS + i);
+	}
+	TELL(parent, self);
+	while (!socket_is_readable(parent, 0))
+		rig_progress();
+	TELL(parent, *word);
+	rig_close(NULL);
+	_exit(0);
+}
+
+static void sixty_four_processes_exchange_with_each_other(void **state)
+{
+	struct child children[PROCESSES];
+	uint64_t word;
+
+	for (size_t i = 0; i < PROCESSES; i++) {
+		children[i] = child_start();
+		if (!children[i].pid)
+			take_part(children[i].socket, i);
+	}
+	for (size_t i = 0; i < PROCESSES; i++)
+		HEAR(children[i].socket, names[i]);
+	for (size_t i = 0; i < PROCESSES; i++)
+		TELL(children[i].socket, names);
+	for (size_t i = 0; i < PROCESSES; i++)
+		HEAR(children[i].socket, word);
+	for (size_t i = 0; i < PROCESSES; i++)
+		TELL(children[i].socket, word);
+	for (size_t i = 0; i < PROCESSES; i++) {
+		HEAR(children[i].socket, word);
+		assert_int_equal(word, ROUNDS * PROCESSES * (PROCESSES + 1) / 2);
+		assert_ok(child_finish(&children[i], PATIENCE));
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(sixty_four_processes_exchange_with_each_other)};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
