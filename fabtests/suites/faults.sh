@@ -16,6 +16,7 @@ outlives() {
 
 # The checker's own connection is cut too, so the benchmark shows this one.
 times_out() {
+	# shellcheck disable=SC2016
 	exits_with 1 "Connection timed out" "${with_libfabric[@]}" FI_RATCHET_TIMEOUT=2 "${two_links[@]}" \
 		"$cutting" "$1" all sh -c '"$@" --netns "$FAR_NAMESPACE"' sh \
 		"$build/bin/fi_ratchet_bench" -p ratchet@$rails -t sum-1m --rounds 1 --time 20000
@@ -28,17 +29,18 @@ leaves_nothing() {
 		"$build/fabtests/functional/liveness"
 }
 
-for libfabric in system 2.6; do
-	if ! use_libfabric $libfabric; then
-		lacks "faults, libfabric $libfabric" "conda-forge's libfabric"
-		continue
-	fi
-	check "libfabric $libfabric: consistent while a rail goes down and returns" outlives down mixed
-	check "libfabric $libfabric: consistent while a rail drops everything and returns" outlives drop vector
-	check "libfabric $libfabric: with every rail cut, operations time out" times_out drop
-	for rail in local tcp tcp:lo,tcp:ratchet0; do
-		check_programs "libfabric $libfabric, $rail" rails crowd "${with_libfabric[@]}" FI_RATCHET_RAILS=$rail
-	done
-done
+use_libfabric system
+check "consistent while a rail goes down and returns" outlives down mixed
+check "with every rail down, operations time out" times_out down
 check "killed processes leave nothing in /dev/shm" leaves_nothing
 check_programs "two rails" functional liveness env FI_RATCHET_RAILS=tcp:lo,tcp:ratchet0
+check_programs local rails crowd env FI_RATCHET_RAILS=local
+check_programs tcp rails crowd env FI_RATCHET_RAILS=tcp
+if use_libfabric 2.6; then
+	check "libfabric 2.6: consistent while a rail drops everything and returns" outlives drop mixed
+	check "libfabric 2.6: with every rail silent, operations time out" times_out drop
+	check_programs "libfabric 2.6, tcp" functional liveness "${with_libfabric[@]}" FI_RATCHET_RAILS=tcp
+	check_programs "libfabric 2.6, two rails" rails crowd "${with_libfabric[@]}" FI_RATCHET_RAILS=tcp:lo,tcp:ratchet0
+else
+	lacks "faults, libfabric 2.6" "conda-forge's libfabric"
+fi

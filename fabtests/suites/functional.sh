@@ -12,7 +12,8 @@ for libfabric in system 2.6; do
 			# With only Ratchet visible, as MPI users run it, the tcp rail must still be found.
 			setting=(FI_PROVIDER=ratchet "FI_RATCHET_RAILS=$rail")
 			case $name,$rail in
-			info,tcp | scarcity,tcp) continue ;;
+			# The faults suite has liveness, which is mostly waiting.
+			info,tcp | scarcity,tcp | liveness,*) continue ;;
 			info,*) setting=() ;;
 			scarcity,*) setting=(-u RATCHET_ISOLATED RATCHET_OWN_NETWORK=1 "$root/scripts/isolate") ;;
 			esac

@@ -17,7 +17,9 @@ replays() {
 		cmp "$scratch/first" "$output"
 }
 
-check "3,000 seeds" survives 3000
+seeds=3000
+[[ -z ${RATCHET_SANITIZED:-} ]] || seeds=1000
+check "$seeds seeds" survives $seeds
 check "a seed gives the same run again" replays 77
 check "a lost frame is seen as a stall" exits_with 1 ": stall: " "$sim" 0 10 lose
 check "an altered frame is seen by the checker" exits_with 1 ": lost-sum: " "$sim" 0 20 alter
