@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		if (action & 4)
 			rt_progress(&host->engine);
 		if (action & 8)
-			world_run_until(world.now + (action >> 6) * 300 * RT_MILLISECOND);
+			world_run_until(world.now + (action >> 6) * (300 * RT_MILLISECOND));
 	}
 	end_pair();
 	return 0;

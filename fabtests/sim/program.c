@@ -22,10 +22,12 @@ void program_open(struct program *program, struct host *host)
 		.host = host,
 		.window = world_allocate(sizeof(struct window)),
 		.races = true,
-		.workload = {host->index,
-			     USE_FETCH_ADD | USE_SWAP | USE_COMPARE_SWAP | USE_SUM | USE_MIXED |
-				     USE_READS | USE_VECTORS,
-			     roll(UINT64_MAX), RACE_OPERATIONS_MAX, VECTOR_MAX},
+		.workload = {.origin = host->index,
+			     .ingredients = USE_FETCH_ADD | USE_SWAP | USE_COMPARE_SWAP | USE_SUM |
+					    USE_MIXED | USE_READS | USE_VECTORS,
+			     .seed = roll(UINT64_MAX),
+			     .capacity = RACE_OPERATIONS_MAX,
+			     .vector_limit = VECTOR_MAX},
 	};
 	workload_initial_values(program->window->elements);
 	program->region = (struct rt_region){.key = KEY,

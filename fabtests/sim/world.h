@@ -65,7 +65,7 @@ extern struct world world;
 
 static inline uint64_t roll(uint64_t bound)
 {
-	return random_below(&world.seed, bound);
+	return bound ? random_below(&world.seed, bound) : 0;
 }
 
 static inline bool one_in(uint64_t odds)

@@ -68,7 +68,7 @@ fi
 if use_libfabric 2.6; then
 	check "raw NIC atomics are caught racing the processor's" catches_raw_verbs
 	check "bench measures bare verbs" prints_json '.cases[0].ratio > 0' "${with_libfabric[@]}" \
-		"$build/bin/fi_ratchet_bench" -p ratchet@verbs:rxe0 -p verbs/msg -t fetch-add -r 1 --json
+		"$build/bin/fi_ratchet_bench" -p ratchet@verbs:rxe0@verbs:rxe1 -p verbs/msg@rxe0@rxe1 -t fetch-add -r 1 --json
 fi
 for library in mpich openmpi5; do
 	[[ $library != mpich ]] || export FI_RATCHET_PROFILE=mpich

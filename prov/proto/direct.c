@@ -80,7 +80,7 @@ enum rt_path rt_direct_path(struct rt_peer *peer, unsigned int datatype)
 		return peer->has_listed ? RT_PATH_FRAMES : RT_PATH_UNKNOWN;
 	if (!direct->link && !direct->is_unreachable)
 		connect_to_nic(direct);
-	if (direct->is_unreachable || !(direct->run.nic->datatypes & (1U << datatype)))
+	if (!direct->link || !(direct->run.nic->datatypes & (1U << datatype)))
 		return RT_PATH_FRAMES;
 	if (direct->link->is_up)
 		return RT_PATH_NIC;

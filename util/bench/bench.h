@@ -45,12 +45,12 @@ struct bench_case {
 #define COPY_BACK "copy-back"
 
 struct contender {
-	/* As the user wrote it: PROVIDER[/msg][@RAILS]. */
+	/* As the user wrote it: PROVIDER[/msg][@PATH[@PATH]]. */
 	const char *label;
 	const char *provider;
 	bool is_connected;
-	/* For FI_RATCHET_RAILS, or NULL. */
-	const char *rails;
+	/* The origin's and the target's FI_RATCHET_RAILS or, if connected, domain. May be NULL. */
+	const char *paths[2];
 };
 
 struct options {

@@ -39,7 +39,8 @@ static void print_usage(void)
 	     "Measures providers in turn between two processes on this machine, checks the\n"
 	     "results, and gives the ratio of the first provider to the best of the others.\n\n"
 	     "  -p, --provider NAME  a provider; ratchet@RAILS also sets FI_RATCHET_RAILS, and\n"
-	     "                       verbs/msg is its connected endpoint, for the fetch-add cases\n"
+	     "                       verbs/msg[@DOMAIN] is its connected endpoint, for the fetch-add\n"
+	     "                       cases. A second @ gives the target its own rails or domain.\n"
 	     "  -t, --cases LIST     cases to run, separated by commas (default: all)\n"
 	     "  -r, --rounds N       rounds for each case (default: 11)\n"
 	     "  -T, --time MS        length of a round (default: 50)\n"
@@ -68,7 +69,8 @@ static void add_contender(struct options *options, char *argument)
 	rest = memcpy(allocate(strlen(contender->label) + 1, 1), contender->label,
 		      strlen(contender->label));
 	contender->provider = text_trim(strsep(&rest, "@"));
-	contender->rails = rest;
+	contender->paths[0] = strsep(&rest, "@");
+	contender->paths[1] = rest ? rest : contender->paths[0];
 	suffix = strrchr(contender->provider, '/');
 	contender->is_connected = suffix && strcasecmp(suffix, "/msg") == 0;
 	if (contender->is_connected)

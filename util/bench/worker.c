@@ -66,13 +66,16 @@ static void open_station(struct worker *worker, const struct contender *contende
 {
 	struct fi_info *hints =
 		station_hints(contender->provider, caps_for(worker->bench_case->action));
+	const char *path = contender->paths[role == ROLE_TARGET];
 
 	if (role == ROLE_TARGET && worker->options->target_namespace)
 		join_namespace(worker, worker->options->target_namespace);
 	/* The contenders are named one by one, so a filter could only hide them. */
 	unsetenv("FI_PROVIDER");
-	if (contender->rails)
-		setenv("FI_RATCHET_RAILS", contender->rails, 1);
+	if (path && contender->is_connected)
+		hints->domain_attr->name = strdup(path);
+	else if (path)
+		setenv("FI_RATCHET_RAILS", path, 1);
 	if (worker->options->cuda)
 		station_ask_for_hmem(hints);
 	hints->domain_attr->data_progress =

@@ -60,7 +60,7 @@ static void write_script(struct rival *rival)
 	site->gpu->upload(steps, rival->steps, count * sizeof(*rival->steps));
 	rival->script =
 		(struct racer_script){(uintptr_t)site->device_memory, (uintptr_t)steps, count,
-				      (uint64_t)site->options->plan.duration / count};
+				      (uint64_t)site->options->plan.duration / (count ? count : 1)};
 }
 
 static void read_script(struct rival *rival)

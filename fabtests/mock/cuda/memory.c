@@ -43,7 +43,7 @@ static bool holds(const struct allocation *allocation, uint64_t address, size_t 
 /* By its device address or, if it is host memory, by that. */
 static struct allocation find(uint64_t address, bool by_host_address)
 {
-	struct allocation found = {FREE};
+	struct allocation found = {.kind = FREE};
 
 	pthread_mutex_lock(&lock);
 	for (size_t i = 0; i < ALLOCATIONS_MAX && !found.kind; i++) {

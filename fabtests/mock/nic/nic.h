@@ -47,10 +47,10 @@ struct name {
 struct region {
 	struct fid_mr fid;
 	bool is_taken;
+	uint32_t nic;
 	/* The serial of its endpoint, once it is enabled. */
 	uint64_t serial;
 	uint64_t bound_serial;
-	uint32_t nic;
 	uint64_t access;
 	uintptr_t start;
 	size_t length;

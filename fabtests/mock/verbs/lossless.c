@@ -1,7 +1,7 @@
 /*
  * Preloaded in the Soft-RoCE guest, to turn retransmission off. The guest's link loses nothing, yet
  * Linux 6.1's timer fires every 2 s under steady traffic, and now and then that stalls a queue pair
- * with an atomic in flight for good, under any provider.
+ * with an atomic in flight for good.
  */
 #include <dlfcn.h>
 
