@@ -1,6 +1,7 @@
-/* The process's set of them, which a child closes as it starts. */
+/* The process's set of them, which a child gives up as it starts. */
 #include "prov/base/own_files.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -20,17 +21,22 @@ static void release(void)
 	rt_unlock(&lock);
 }
 
-static void close_all(void)
+/* Their numbers stay taken, in case the child's exit handlers close what it has inherited. */
+static void disown_all(void)
 {
+	int nothing = files.count ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+
 	rt_table_each(slot, &files)
-		close((int)slot->key);
+		if (dup3(nothing, (int)slot->key, O_CLOEXEC) < 0)
+			close((int)slot->key);
+	close(nothing);
 	rt_table_clear(&files);
 	release();
 }
 
 static __attribute__((constructor)) void watch_forks(void)
 {
-	pthread_atfork(hold, release, close_all);
+	pthread_atfork(hold, release, disown_all);
 }
 
 int rt_own_files_add(int fd)

@@ -128,8 +128,7 @@ bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window)
 	return link && rt_outbound_open_on(peer, link, size, window);
 }
 
-/* The receiver watches a peer from its first whole frame on, so that must fit one packet. */
-static RT_APART void herald(struct rt_peer *peer, struct rt_link *link)
+static void herald(struct rt_peer *peer, struct rt_link *link)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 	size_t room;
@@ -142,22 +141,34 @@ static RT_APART void herald(struct rt_peer *peer, struct rt_link *link)
 	outbound->link = link;
 	outbound->used = sizeof(struct rt_frame_header);
 	link->flags_due |= RT_FRAME_HERALD;
-	link->health.has_heralded = true;
 	rt_outbound_send(peer);
+}
+
+/*
+ * The receiver watches a peer from its first whole frame on, so the first in a tick must fit one
+ * packet. Returns the most that the frame now to be opened may hold.
+ */
+static RT_APART size_t begin_tick(struct rt_peer *peer, struct rt_link *link, size_t size)
+{
+	link->health.has_heralded = true;
+	if (size <= ONE_PACKET)
+		return sizeof(struct rt_frame_header) + ONE_PACKET;
+	herald(peer, link);
+	return RT_FRAME_MAX;
 }
 
 bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size, size_t window)
 {
 	const size_t header = sizeof(struct rt_frame_header);
 	struct rt_outbound *outbound = &peer->outbound;
-	size_t unacked, room;
+	size_t unacked, room, limit = RT_FRAME_MAX;
 
 	rt_outbound_send(peer);
 	unacked = outbound->sequence - outbound->acked;
 	if (peer->state != RT_PEER_UP || unacked + size > window)
 		return false;
-	if (size > ONE_PACKET && link->rail->slow_poll && !link->health.has_heralded)
-		herald(peer, link);
+	if (link->rail->slow_poll && size && !link->health.has_heralded)
+		limit = begin_tick(peer, link, size);
 
 	outbound->frame = link->rail->ops->reserve(link, header + size, &room);
 	if (!outbound->frame) {
@@ -167,7 +178,8 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	outbound->link = link;
 	outbound->used = header;
 	/* Any record may join the frame, so only its first may go past the lanes' window. */
-	outbound->room = rt_min(room, header + rt_max(unacked + size, RT_LANE_WINDOW) - unacked);
+	outbound->room = rt_min(rt_min(room, limit),
+				header + rt_max(unacked + size, RT_LANE_WINDOW) - unacked);
 	return true;
 }
 
