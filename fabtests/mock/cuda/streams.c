@@ -19,6 +19,7 @@ struct CUfunc_st {
 };
 
 struct CUmod_st {
+	CUmodule older;
 	unsigned long long context_id;
 	const char *ptx;
 	int target;
@@ -44,6 +45,9 @@ struct CUstream_st {
 
 static atomic_bool held;
 
+/* None is freed, so that the use of one that an unload or a reset has ended is caught. */
+static _Atomic CUmodule newest_module;
+
 void mock_cuda_hold(bool hold)
 {
 	held = hold;
@@ -59,6 +63,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 		return CUDA_ERROR_INVALID_PTX;
 	*module = calloc(1, sizeof(**module));
 	**module = (struct CUmod_st){.context_id = context->id, .ptx = image, .target = number};
+	(*module)->older = atomic_exchange(&newest_module, *module);
 	mock_objects++;
 	return CUDA_SUCCESS;
 }
@@ -84,7 +89,7 @@ CUresult cuModuleUnload(CUmodule module)
 	/* A real driver would be using freed memory. */
 	if (module->context_id != context->id)
 		abort();
-	free(module);
+	module->context_id = 0;
 	mock_objects--;
 	return CUDA_SUCCESS;
 }
