@@ -39,6 +39,8 @@ static void find_info(struct node *node, const struct node_options *options)
 
 	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE |
 		      FI_MULTI_RECV | FI_FENCE;
+	if (options->counts_requests)
+		hints->caps |= FI_RMA_EVENT;
 	if (options->hmem)
 		station_ask_for_hmem(hints);
 	hints->domain_attr->name = options->domain ? strdup(options->domain) : NULL;
@@ -68,7 +70,7 @@ static struct fid_cntr *bind_counter(struct node *node, uint64_t flags)
 
 static struct node *open_node(struct node_options options)
 {
-	struct fi_av_attr av_attr = {.type = options.av_type};
+	struct fi_av_attr av_attr = {.type = options.av_type, .rx_ctx_bits = options.context_bits};
 	struct fi_cq_attr cq_attr = {
 		.format = options.cq_format ? options.cq_format : FI_CQ_FORMAT_TAGGED,
 		.wait_obj = FI_WAIT_FD,
@@ -97,6 +99,10 @@ static struct node *open_node(struct node_options options)
 	node->receives = bind_counter(node, FI_RECV);
 	node->reads = bind_counter(node, FI_READ);
 	node->writes = bind_counter(node, FI_WRITE);
+	if (options.counts_requests) {
+		node->remote_reads = bind_counter(node, FI_REMOTE_READ);
+		node->remote_writes = bind_counter(node, FI_REMOTE_WRITE);
+	}
 	assert_ok(fi_enable(node->ep));
 	return node;
 }
@@ -185,6 +191,8 @@ static void node_close(struct node *node)
 	CLOSE(node->receives);
 	CLOSE(node->reads);
 	CLOSE(node->writes);
+	CLOSE(node->remote_reads);
+	CLOSE(node->remote_writes);
 	CLOSE(node->cq);
 	CLOSE(node->av);
 	if (!node->is_guest) {

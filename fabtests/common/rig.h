@@ -28,7 +28,11 @@ struct node_options {
 	enum fi_cq_format cq_format;
 	enum fi_av_type av_type;
 	int mr_mode;
+	/* Of its address vector. */
+	int context_bits;
 	bool selective;
+	/* It has `remote_reads` and `remote_writes`. */
+	bool counts_requests;
 	bool hmem;
 	/* Its statistics can be had from node_close_with_stats. */
 	bool stats;
@@ -51,7 +55,7 @@ struct node {
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct fid_cq *cq;
-	struct fid_cntr *sends, *receives, *reads, *writes;
+	struct fid_cntr *sends, *receives, *reads, *writes, *remote_reads, *remote_writes;
 	struct fid_ep *ep;
 	struct fid_mr *regions[NODE_REGIONS_MAX];
 	size_t region_count;

@@ -53,6 +53,25 @@ static void assert_pairs(enum origin_kind kind, void (*run)(struct bench *, stru
 	rig_close(NULL);
 }
 
+/* An origin that went straight to the NIC would not be counted. */
+static void counted_requests_pass_through_the_target(void **state)
+{
+	struct fid_cntr *counter;
+	uint64_t key;
+
+	open_nic_target();
+	open_nic_origin(ORIGIN_REMOTE);
+	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	assert_ok(fi_cntr_open(target->domain, &(struct fi_cntr_attr){0}, &counter, NULL));
+	assert_ok(fi_mr_bind(target->regions[0], &counter->fid, FI_REMOTE_WRITE));
+	for (uint64_t i = 0; i < 10; i++)
+		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), i);
+	assert_int_equal(fi_cntr_read(counter), 10);
+	node_close_last_region(target);
+	assert_ok(fi_close(&counter->fid));
+	assert_int_equal(stat_of(node_close_with_stats(target), "atomics_nic"), 10);
+}
+
 static void every_pair_matches_from_every_kind_of_origin(void **state)
 {
 	for (enum origin_kind kind = 0; kind < ORIGIN_KINDS; kind++)
@@ -212,6 +231,7 @@ static void endpoints_of_one_domain_share_its_regions(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		bare_test(counted_requests_pass_through_the_target),
 		bare_test(every_pair_matches_from_every_kind_of_origin),
 		bare_test(every_operation_matches_on_long_vectors),
 		nic_test(scattered_buffers_and_ranges_reach_the_nic),

@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2154
 
 check_programs "mock NICs" nic "actor domains faults moves" "${on_mock_nics[@]}"
-check_programs "mock NICs" functional "messages rma" "${on_mock_nics[@]}"
+check_programs "mock NICs" functional "messages rma scalable" "${on_mock_nics[@]}"
 
 if [[ -e $stand_in/libcuda.so.1 ]]; then
 	check_programs "stand-in" gpu "actor memory" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=local

@@ -43,11 +43,11 @@ for libfabric in system 2.6; do
 	"${with_libfabric[@]}" fi_info --version | grep -q '^libfabric: 1\.17' && connectionless=net/rdm
 	check "libfabric $libfabric: consistent over $connectionless" is_consistent "" \
 		"${with_libfabric[@]}" FI_RATCHET_RAILS=$connectionless "$checker" -p ratchet "${quick[@]}"
-	check_programs "libfabric $libfabric, $connectionless" functional "messages rma" \
+	check_programs "libfabric $libfabric, $connectionless" functional "messages rma scalable" \
 		"${with_libfabric[@]}" FI_RATCHET_RAILS=$connectionless
 done
 use_libfabric system
-check_programs "two rails" functional "atomic_calls concurrency messages peers rma" \
+check_programs "two rails" functional "atomic_calls concurrency messages peers rma scalable" \
 	env FI_RATCHET_RAILS=tcp:lo,tcp:ratchet0
 check "eight rails" stripes 1gbit,1gbit,1gbit,1gbit,1gbit,1gbit,1gbit,1gbit
 check "nine rails are refused" exits_with 1 "FI_RATCHET_RAILS" env "FI_RATCHET_RAILS=$(rails_named 0 8)" "$info"

@@ -8,6 +8,11 @@
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
 
+/* The rest of an fi_addr_t is the index. */
+enum {
+	CONTEXT_BITS_MAX = 32
+};
+
 /* Gives the address at an index of one insertion call, or fails. */
 typedef int address_source(const void *source, size_t index, struct rt_address *address);
 
@@ -206,7 +211,9 @@ int rt_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av
 
 	if (!attr || attr->type > FI_AV_TABLE)
 		return -FI_EINVAL;
-	if (attr->name || attr->rx_ctx_bits)
+	if (attr->rx_ctx_bits < 0 || attr->rx_ctx_bits > CONTEXT_BITS_MAX)
+		return -FI_EINVAL;
+	if (attr->name)
 		return -FI_ENOSYS;
 	if (attr->flags & ~(FI_EVENT | FI_SYMMETRIC))
 		return -FI_EBADFLAGS;
@@ -218,6 +225,7 @@ int rt_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av
 		attr->type = FI_AV_TABLE;
 	av->fid = (struct fid_av){{FI_CLASS_AV, context, &fid_ops}, &av_ops};
 	av->domain = rt_object(domain, domain);
+	av->directory.context_bits = (unsigned int)attr->rx_ctx_bits;
 	av->reports_insertions = attr->flags & FI_EVENT;
 	rt_use(&av->domain->users);
 	*result = &av->fid;

@@ -6,6 +6,8 @@ static const uint64_t counted_flags[RT_COUNTED_END] = {
 	[RT_COUNTED_RECEIVE] = FI_RECV,
 	[RT_COUNTED_READ] = FI_READ,
 	[RT_COUNTED_WRITE] = FI_WRITE,
+	[RT_COUNTED_REMOTE_READ] = FI_REMOTE_READ,
+	[RT_COUNTED_REMOTE_WRITE] = FI_REMOTE_WRITE,
 };
 
 static struct rt_queue *bind_side(struct rt_side *side, struct rt_cq *cq, uint64_t flags)
@@ -40,7 +42,8 @@ static int bind_cq(struct rt_endpoint *endpoint, struct rt_cq *cq, uint64_t flag
 
 static int bind_cntr(struct rt_endpoint *endpoint, struct rt_cntr *cntr, uint64_t flags)
 {
-	if (!flags || flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE))
+	if (!flags ||
+	    flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE))
 		return -FI_EBADFLAGS;
 	if (cntr->domain != endpoint->domain)
 		return -FI_EDOMAIN;
@@ -81,6 +84,28 @@ static int bind_eq(struct rt_endpoint *endpoint, struct rt_eq *eq)
 	return 0;
 }
 
+static int bind_stx(struct rt_endpoint *endpoint, struct rt_stx *stx)
+{
+	if (stx->domain != endpoint->domain)
+		return -FI_EDOMAIN;
+	if (endpoint->stx)
+		return -FI_EINVAL;
+	endpoint->stx = stx;
+	rt_use(&stx->users);
+	return 0;
+}
+
+static int bind_srx(struct rt_endpoint *endpoint, struct rt_srx *srx)
+{
+	if (srx->base.domain != endpoint->domain)
+		return -FI_EDOMAIN;
+	if (endpoint->srx)
+		return -FI_EINVAL;
+	endpoint->srx = srx;
+	rt_use(&srx->base.users);
+	return 0;
+}
+
 int rt_endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct rt_endpoint *endpoint = rt_object(endpoint, fid);
@@ -96,6 +121,13 @@ int rt_endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		return bind_av(endpoint, rt_object(av, other));
 	case FI_CLASS_EQ:
 		return bind_eq(endpoint, rt_object(eq, other));
+	case FI_CLASS_STX_CTX:
+		return bind_stx(endpoint, rt_object(stx, other));
+	case FI_CLASS_SRX_CTX:
+		return bind_srx(endpoint, rt_object(srx, other));
+	case FI_CLASS_MR:
+		/* A region serves every endpoint of its domain from the start. */
+		return rt_object(mr, other)->domain == endpoint->domain ? 0 : -FI_EDOMAIN;
 	default:
 		return -FI_EINVAL;
 	}
@@ -108,6 +140,8 @@ void rt_endpoint_withdraw(struct rt_endpoint *endpoint)
 
 	for (size_t i = 0; i < count; i++)
 		rt_roster_remove(&watches[i]->roster, &endpoint->engine);
+	if (endpoint->srx)
+		rt_shared_receives_leave(&endpoint->srx->receives, &endpoint->engine);
 }
 
 void rt_endpoint_unbind(struct rt_endpoint *endpoint)
@@ -123,4 +157,9 @@ void rt_endpoint_unbind(struct rt_endpoint *endpoint)
 		rt_unuse(&endpoint->av->users);
 	if (endpoint->eq)
 		rt_unuse(&endpoint->eq->users);
+	if (endpoint->stx)
+		rt_unuse(&endpoint->stx->users);
+	if (endpoint->srx)
+		rt_unuse(&endpoint->srx->base.users);
+	rt_unuse(&endpoint->domain->users);
 }

@@ -62,11 +62,11 @@ static struct fi_ops_domain domain_ops = {
 	.av_open = rt_av_open,
 	.cq_open = rt_cq_open,
 	.endpoint = rt_endpoint_open,
-	.scalable_ep = rt_no_scalable_ep,
+	.scalable_ep = rt_scalable_open,
 	.cntr_open = rt_cntr_open,
 	.poll_open = rt_no_poll_open,
-	.stx_ctx = rt_no_stx_context,
-	.srx_ctx = rt_no_srx_context,
+	.stx_ctx = rt_stx_open,
+	.srx_ctx = rt_srx_open,
 	.query_atomic = domain_query_atomic,
 };
 

@@ -1,4 +1,6 @@
 /* Endpoints: their life, name and options. */
+#include "prov/api/endpoint.h"
+
 #include "prov/api/auth_key.h"
 #include "prov/api/bind.h"
 #include "prov/api/limits.h"
@@ -17,30 +19,38 @@ enum {
 	OPTION_INJECT_ATOMIC_SIZE = 19,
 };
 
-static int endpoint_close(struct fid *fid)
+void rt_endpoint_free(struct rt_endpoint *endpoint)
 {
-	struct rt_endpoint *endpoint = rt_object(endpoint, fid);
-
 	rt_endpoint_withdraw(endpoint);
 	rt_engine_close(&endpoint->engine);
 	rt_endpoint_unbind(endpoint);
-	rt_unuse(&endpoint->domain->users);
 	rt_plan_free(endpoint->own_plan);
 	free(endpoint);
+}
+
+static int endpoint_close(struct fid *fid)
+{
+	rt_endpoint_free(rt_object(endpoint, fid));
 	return 0;
 }
 
 static int enable(struct rt_endpoint *endpoint)
 {
 	struct rt_watch *watches[RT_WATCHES_MAX];
+	int ret = 0;
 
 	if (endpoint->engine.started)
 		return 0;
 	if (!endpoint->av)
 		return -FI_ENOAV;
-	if (!rt_reports_watches(&endpoint->engine.reports, watches))
+	/* Without a thread to do the work, there must be something to poll. */
+	if (!rt_reports_watches(&endpoint->engine.reports, watches) &&
+	    endpoint->domain->background != RT_APPLY_ALL)
 		return -FI_ENOCQ;
-	return rt_engine_start(&endpoint->engine);
+	if (endpoint->srx)
+		ret = rt_shared_receives_join(&endpoint->srx->receives, &endpoint->engine,
+					      endpoint->receive.forced_flags);
+	return ret ? ret : rt_engine_start(&endpoint->engine);
 }
 
 static int access_default_flags(struct rt_endpoint *endpoint, int command, uint64_t *flags)
@@ -61,7 +71,7 @@ static int access_default_flags(struct rt_endpoint *endpoint, int command, uint6
 	return 0;
 }
 
-static int endpoint_control(struct fid *fid, int command, void *argument)
+int rt_endpoint_control(struct fid *fid, int command, void *argument)
 {
 	if (command == FI_ENABLE)
 		return enable(rt_object(endpoint, fid));
@@ -72,7 +82,12 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
 
 static ssize_t endpoint_cancel(fid_t fid, void *context)
 {
-	rt_match_cancel(&rt_object(endpoint, fid)->engine, context);
+	struct rt_endpoint *endpoint = rt_object(endpoint, fid);
+
+	if (endpoint->srx)
+		rt_shared_receives_cancel(&endpoint->srx->receives, context);
+	else
+		rt_match_cancel(&endpoint->engine, context);
 	return 0;
 }
 
@@ -146,9 +161,13 @@ static int endpoint_setopt(fid_t fid, int level, int option, const void *value, 
 
 static int endpoint_getname(fid_t fid, void *buffer, size_t *size)
 {
-	const struct rt_address *address = &rt_object(endpoint, fid)->engine.address;
+	const struct rt_endpoint *endpoint = rt_object(endpoint, fid);
+	const struct rt_address *address =
+		&(endpoint->scalable ? endpoint->scalable : endpoint)->engine.address;
 	size_t room = *size;
 
+	if (fid->fclass == FI_CLASS_SRX_CTX)
+		return -FI_ENOSYS;
 	*size = sizeof(*address);
 	if (room)
 		memcpy(buffer, address, rt_min(room, sizeof(*address)));
@@ -159,7 +178,7 @@ static struct fi_ops fid_ops = {
 	.size = sizeof(struct fi_ops),
 	.close = endpoint_close,
 	.bind = rt_endpoint_bind,
-	.control = endpoint_control,
+	.control = rt_endpoint_control,
 	.ops_open = rt_ops_open,
 };
 
@@ -168,8 +187,8 @@ static struct fi_ops_ep endpoint_ops = {
 	.cancel = endpoint_cancel,
 	.getopt = endpoint_getopt,
 	.setopt = endpoint_setopt,
-	.tx_ctx = rt_no_tx_context,
-	.rx_ctx = rt_no_rx_context,
+	.tx_ctx = rt_tx_context_open,
+	.rx_ctx = rt_rx_context_open,
 	.rx_size_left = rt_no_size_left,
 	.tx_size_left = rt_no_size_left,
 };
@@ -193,8 +212,6 @@ static const char *objection_to(const struct rt_domain *domain, const struct fi_
 		return "attributes are missing";
 	if (info->ep_attr->type != FI_EP_RDM)
 		return "the type is not FI_EP_RDM";
-	if (info->ep_attr->tx_ctx_cnt > 1 || info->ep_attr->rx_ctx_cnt > 1)
-		return "shared and multiple contexts are not supported";
 	if ((info->caps & FI_HMEM) && !domain->gpu_driver)
 		return "it has FI_HMEM, and its domain was opened without";
 	if (info->tx_attr->size > RT_DEPTH_MAX || info->tx_attr->inject_size > RT_INJECT_SIZE)
@@ -208,7 +225,30 @@ static const char *objection_to(const struct rt_domain *domain, const struct fi_
 	return NULL;
 }
 
-static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info)
+int rt_endpoint_check(const struct rt_domain *domain, const struct fi_info *info)
+{
+	const char *objection = objection_to(domain, info);
+
+	if (objection)
+		rt_warn("cannot open an endpoint: %s\n", objection);
+	return objection ? -FI_EINVAL : 0;
+}
+
+/* A further context listens at any port of its endpoint's host. Nobody calls one that only sends.
+ */
+static void cast(struct rt_engine_options *options, struct rt_part part)
+{
+	options->owner = part.owner->identity;
+	options->context = (uint8_t)part.index;
+	options->source.version = RT_ADDRESS_VERSION;
+	options->source.port = 0;
+	options->source.identity =
+		part.receives ? rt_address_context_identity(options->owner, part.index) : 0;
+	options->source.secret = part.owner->secret;
+}
+
+static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info,
+		       struct rt_part part)
 {
 	struct rt_domain *domain = endpoint->domain;
 	struct rt_engine_options options = {
@@ -230,6 +270,8 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info)
 		return -FI_EINVAL;
 	if (info->src_addr)
 		memcpy(&options.source, info->src_addr, sizeof(options.source));
+	if (part.owner)
+		cast(&options, part);
 	if (options.source.contact != RT_CONTACT_NONE) {
 		struct rt_route route;
 		int ret = rt_route_plan(&domain->settings, domain->name, domain->gpu_driver,
@@ -243,30 +285,11 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info)
 	return rt_engine_open(&endpoint->engine, &options);
 }
 
-int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
-		     void *context)
+void rt_endpoint_init(struct rt_endpoint *endpoint, struct rt_domain *domain,
+		      const struct fi_info *info, struct fid fid)
 {
-	const char *objection = objection_to(rt_object(domain, domain), info);
-	struct rt_endpoint *endpoint;
-	int ret;
-
-	if (objection) {
-		rt_warn("cannot open an endpoint: %s\n", objection);
-		return -FI_EINVAL;
-	}
-	endpoint = calloc(1, sizeof(*endpoint));
-	if (!endpoint)
-		return -FI_ENOMEM;
-	endpoint->domain = rt_object(domain, domain);
-	ret = open_engine(endpoint, info);
-	if (ret) {
-		rt_plan_free(endpoint->own_plan);
-		free(endpoint);
-		return ret;
-	}
-
 	endpoint->fid = (struct fid_ep){
-		.fid = {FI_CLASS_EP, context, &fid_ops},
+		.fid = fid,
 		.ops = &endpoint_ops,
 		.cm = &cm_ops,
 		.msg = &rt_msg_ops,
@@ -274,12 +297,57 @@ int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid
 		.tagged = &rt_tagged_ops,
 		.atomic = &rt_atomic_ops,
 	};
+	endpoint->domain = domain;
 	endpoint->transmit.default_flags = info->tx_attr->op_flags;
 	endpoint->receive.default_flags = info->rx_attr->op_flags;
 	endpoint->directed_receives = (info->caps | info->rx_attr->caps) & FI_DIRECTED_RECV;
 	endpoint->has_hmem = info->caps & FI_HMEM;
-	endpoint->pairs = rt_pairs_choose(endpoint->domain, endpoint->has_hmem);
-	rt_use(&endpoint->domain->users);
+	endpoint->pairs = rt_pairs_choose(domain, endpoint->has_hmem);
+	rt_engine_init(&endpoint->engine);
+	rt_use(&domain->users);
+}
+
+int rt_endpoint_new(struct rt_domain *domain, const struct fi_info *info, struct rt_part part,
+		    struct rt_endpoint **result)
+{
+	struct rt_endpoint *endpoint = calloc(1, sizeof(*endpoint));
+	int ret;
+
+	if (!endpoint)
+		return -FI_ENOMEM;
+	rt_endpoint_init(endpoint, domain, info, (struct fid){FI_CLASS_EP, NULL, &fid_ops});
+	ret = open_engine(endpoint, info, part);
+	if (ret) {
+		rt_endpoint_unbind(endpoint);
+		rt_plan_free(endpoint->own_plan);
+		free(endpoint);
+		return ret;
+	}
+	*result = endpoint;
+	return 0;
+}
+
+static bool is_several(size_t context_count)
+{
+	return context_count > 1 && context_count != FI_SHARED_CONTEXT;
+}
+
+int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
+		     void *context)
+{
+	int ret = rt_endpoint_check(rt_object(domain, domain), info);
+	struct rt_endpoint *endpoint;
+
+	if (ret)
+		return ret;
+	if (is_several(info->ep_attr->tx_ctx_cnt) || is_several(info->ep_attr->rx_ctx_cnt)) {
+		rt_warn("several contexts need fi_scalable_ep\n");
+		return -FI_EINVAL;
+	}
+	ret = rt_endpoint_new(rt_object(domain, domain), info, (struct rt_part){0}, &endpoint);
+	if (ret)
+		return ret;
+	endpoint->fid.fid.context = context;
 	*result = &endpoint->fid;
 	return 0;
 }

@@ -17,6 +17,7 @@ static bool met(bool is_met, const char *field)
 #define AT_MOST(field) met(hints->field <= offer->field, #field)
 #define SAME(field) met(!hints->field || hints->field == offer->field, #field)
 #define NAMED(field) met(!hints->field || !strcasecmp(hints->field, offer->field), #field)
+#define CONTEXTS_FIT(field) (hints->field == FI_SHARED_CONTEXT || AT_MOST(field))
 #define KEY_FITS(attr) met(hints->attr->auth_key_size <= RT_AUTH_KEY_MAX, #attr "->auth_key_size")
 
 /* Applications commonly copy all of `caps` into each side, so a side is held only to the whole. */
@@ -41,8 +42,8 @@ static bool endpoint_met(const struct fi_info *hints, const struct fi_info *offe
 	return SAME(ep_attr->type) && SAME(ep_attr->protocol) &&
 	       AT_MOST(ep_attr->protocol_version) && AT_MOST(ep_attr->max_msg_size) &&
 	       AT_MOST(ep_attr->max_order_raw_size) && AT_MOST(ep_attr->max_order_war_size) &&
-	       AT_MOST(ep_attr->max_order_waw_size) && AT_MOST(ep_attr->tx_ctx_cnt) &&
-	       AT_MOST(ep_attr->rx_ctx_cnt) && KEY_FITS(ep_attr);
+	       AT_MOST(ep_attr->max_order_waw_size) && CONTEXTS_FIT(ep_attr->tx_ctx_cnt) &&
+	       CONTEXTS_FIT(ep_attr->rx_ctx_cnt) && KEY_FITS(ep_attr);
 }
 
 static bool domain_met(const struct fi_info *hints, const struct fi_info *offer)

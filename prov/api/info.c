@@ -17,9 +17,10 @@
 #define ONE_SIDED_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define KINDS (MESSAGE_KINDS | ONE_SIDED_KINDS)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TRANSMIT_CAPS (FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
+#define TRANSMIT_CAPS (FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_NAMED_RX_CTX)
 #define RECEIVE_CAPS \
-	(FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE)
+	(FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | \
+	 FI_SOURCE | FI_RMA_EVENT)
 
 /* Alternating bits mean that all 64 are usable, in any fields. */
 #define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
@@ -76,8 +77,8 @@ static int describe(struct fi_info *info, const struct rt_plan *plan,
 		.max_order_raw_size = RT_MESSAGE_MAX,
 		.max_order_war_size = RT_MESSAGE_MAX,
 		.max_order_waw_size = RT_MESSAGE_MAX,
-		.tx_ctx_cnt = 1,
-		.rx_ctx_cnt = 1,
+		.tx_ctx_cnt = RT_CONTEXTS_MAX,
+		.rx_ctx_cnt = RT_CONTEXTS_MAX,
 	};
 	*info->domain_attr = (struct fi_domain_attr){
 		.name = strdup(name),
@@ -87,8 +88,10 @@ static int describe(struct fi_info *info, const struct rt_plan *plan,
 		.ep_cnt = RT_OBJECTS_ADVERTISED,
 		.tx_ctx_cnt = RT_OBJECTS_ADVERTISED,
 		.rx_ctx_cnt = RT_OBJECTS_ADVERTISED,
-		.max_ep_tx_ctx = 1,
-		.max_ep_rx_ctx = 1,
+		.max_ep_tx_ctx = RT_CONTEXTS_MAX,
+		.max_ep_rx_ctx = RT_CONTEXTS_MAX,
+		.max_ep_stx_ctx = RT_OBJECTS_ADVERTISED,
+		.max_ep_srx_ctx = RT_OBJECTS_ADVERTISED,
 		.cntr_cnt = RT_OBJECTS_ADVERTISED,
 		.mr_iov_limit = 1,
 		.caps = reach,
@@ -115,8 +118,9 @@ static uint64_t granted_caps(uint64_t asked, uint64_t offered)
 {
 	uint64_t caps = asked | (offered & REACH) | FI_FENCE;
 
+	/* MPICH asks for all that it is shown, and would then give each window a context. */
 	if (!asked)
-		return offered & ~FI_REMOTE_CQ_DATA;
+		return offered & ~(FI_REMOTE_CQ_DATA | FI_NAMED_RX_CTX);
 	if (!(caps & KINDS))
 		caps |= KINDS;
 	if ((caps & MESSAGE_KINDS) && !(caps & MESSAGE_DIRECTIONS))
@@ -124,7 +128,7 @@ static uint64_t granted_caps(uint64_t asked, uint64_t offered)
 	if ((caps & ONE_SIDED_KINDS) && !(caps & ONE_SIDED_DIRECTIONS))
 		caps |= ONE_SIDED_DIRECTIONS;
 	if ((caps & FI_MSG) && (caps & FI_RECV))
-		caps |= FI_MULTI_RECV;
+		caps |= offered & FI_MULTI_RECV;
 	return caps;
 }
 
@@ -171,6 +175,23 @@ static void narrow_endpoint(struct fi_info *info, const struct fi_info *hints)
 	info->rx_attr->msg_order = orders;
 	info->rx_attr->size = HINT_OR(rx_attr, size, RT_DEFAULT_DEPTH);
 	info->ep_attr->mem_tag_format = HINT_OR(ep_attr, mem_tag_format, ANY_TAG_FORMAT);
+}
+
+/* Open MPI takes any offer of several contexts, although it would poll only some of them. */
+static void narrow_contexts(struct fi_info *info, const struct fi_info *hints)
+{
+	size_t transmit = HINT_OR(ep_attr, tx_ctx_cnt, 1),
+	       receive = HINT_OR(ep_attr, rx_ctx_cnt, 1);
+	bool is_wanted = !asked_caps(hints) || (asked_caps(hints) & FI_NAMED_RX_CTX) ||
+			 (transmit > 1 && transmit != FI_SHARED_CONTEXT) ||
+			 (receive > 1 && receive != FI_SHARED_CONTEXT) ||
+			 HINT(domain_attr, max_ep_tx_ctx) > 1 ||
+			 HINT(domain_attr, max_ep_rx_ctx) > 1;
+
+	info->ep_attr->tx_ctx_cnt = transmit;
+	info->ep_attr->rx_ctx_cnt = receive;
+	if (!is_wanted)
+		info->domain_attr->max_ep_tx_ctx = info->domain_attr->max_ep_rx_ctx = 1;
 }
 
 static void narrow_domain(struct fi_info *info, uint32_t version, const struct fi_info *hints,
@@ -245,6 +266,8 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 
 	if (!ret && request->has_hmem)
 		info->caps |= FI_HMEM;
+	if (!ret && HINT(ep_attr, rx_ctx_cnt) == FI_SHARED_CONTEXT)
+		info->caps &= ~FI_MULTI_RECV;
 	if (!ret && hints && !rt_hints_met(hints, info))
 		ret = -FI_ENODATA;
 	if (!ret)
@@ -257,6 +280,7 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 	}
 	describe_counters(info);
 	narrow_endpoint(info, hints);
+	narrow_contexts(info, hints);
 	narrow_domain(info, request->version, hints, &request->settings);
 	if (nic && !(info->domain_attr->mr_mode & (FI_MR_BASIC | FI_MR_SCALABLE)))
 		info->domain_attr->mr_mode |= HINT(domain_attr, mr_mode) & FI_MR_ALLOCATED;

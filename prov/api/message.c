@@ -35,7 +35,11 @@ static ssize_t post_receive(struct fid_ep *ep, uint64_t kind, const struct fi_ms
 	    rt_hmem_locate(&(struct rt_buffers){post.iov, post.iov_count, message->desc},
 			   &post.places))
 		return -FI_EINVAL;
-	return rt_match_post(&endpoint->engine, &post);
+	if (!endpoint->srx)
+		return rt_match_post(&endpoint->engine, &post);
+	return endpoint == &endpoint->srx->base
+		       ? rt_shared_receives_post(&endpoint->srx->receives, &post)
+		       : -FI_EOPNOTSUPP;
 }
 
 static ssize_t post_send(struct fid_ep *ep, uint64_t kind, const struct fi_msg_tagged *message,

@@ -14,15 +14,47 @@ static int mr_close(struct fid *fid)
 		rt_regions_remove(&mr->domain->regions, &mr->region);
 	if (mr->claim.length)
 		rt_claim_remove(&mr->claim);
+	if (mr->cntr)
+		rt_unuse(&mr->cntr->users);
 	rt_unuse(&mr->domain->users);
 	free(mr);
 	return 0;
 }
 
-/* A region serves every endpoint of its domain from the start, so binding one changes nothing. */
+static int bind_cntr(struct rt_mr *mr, struct rt_cntr *cntr, uint64_t flags)
+{
+	int ret;
+
+	if (flags != FI_REMOTE_WRITE)
+		return -FI_EBADFLAGS;
+	if (cntr->domain != mr->domain)
+		return -FI_EDOMAIN;
+	/* No peer can reach a region without rights, and its key may be another's. */
+	ret = mr->cntr ? -FI_EBUSY
+	      : mr->region.rights
+		      ? rt_regions_bind(&mr->domain->regions, &mr->region, &cntr->counter)
+		      : 0;
+	if (ret)
+		return ret;
+	mr->cntr = cntr;
+	rt_use(&cntr->users);
+	return 0;
+}
+
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	return other->fclass == FI_CLASS_EP ? 0 : -FI_ENOSYS;
+	switch (other ? other->fclass : FI_CLASS_UNSPEC) {
+	case FI_CLASS_CNTR:
+		return bind_cntr(rt_object(mr, fid), rt_object(cntr, other), flags);
+	/* A region serves every endpoint of its domain from the start. */
+	case FI_CLASS_EP:
+	case FI_CLASS_SEP:
+	case FI_CLASS_TX_CTX:
+	case FI_CLASS_RX_CTX:
+		return 0;
+	default:
+		return -FI_EINVAL;
+	}
 }
 
 static int mr_control(struct fid *fid, int command, void *argument)
@@ -60,7 +92,7 @@ static int check(const struct rt_domain *domain, const struct fi_mr_attr *attr, 
 		rt_warn("a region cannot have another auth_key than its domain\n");
 		return -FI_EOPNOTSUPP;
 	}
-	if (flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC))
+	if (flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC | FI_RMA_EVENT))
 		return -FI_EBADFLAGS;
 	if (attr->iov_count != 1 || attr->offset || attr->access & ~ACCESS)
 		return -FI_EINVAL;

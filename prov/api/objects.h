@@ -12,7 +12,7 @@
 
 #include "prov/api/claims.h"
 #include "prov/api/route.h"
-#include "prov/proto/engine.h"
+#include "prov/proto/shared_receives.h"
 
 /* libfabric fixes every entry point's signature, and few need all of theirs. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -69,6 +69,7 @@ struct rt_mr {
 	struct fid_mr fid;
 	struct rt_domain *domain;
 	struct rt_region region;
+	struct rt_cntr *cntr;
 	/* Its length is 0 unless peers may write to this host memory. */
 	struct rt_claim claim;
 };
@@ -112,11 +113,23 @@ struct rt_side {
 	uint64_t forced_flags;
 };
 
+struct rt_stx {
+	struct fid_stx fid;
+	atomic_size_t users;
+	struct rt_domain *domain;
+};
+
 struct rt_endpoint {
 	struct fid_ep fid;
+	atomic_size_t users;
 	struct rt_domain *domain;
 	struct rt_av *av;
 	struct rt_eq *eq;
+	struct rt_stx *stx;
+	/* A shared receive context has itself here. */
+	struct rt_srx *srx;
+	/* The scalable endpoint that it is a context of, or NULL. */
+	struct rt_endpoint *scalable;
 	struct rt_cntr *counters[RT_COUNTED_END];
 	struct rt_side transmit;
 	struct rt_side receive;
@@ -126,6 +139,11 @@ struct rt_endpoint {
 	/* In place of the domain's, if it was opened at an address. */
 	struct rt_plan *own_plan;
 	struct rt_engine engine;
+};
+
+struct rt_srx {
+	struct rt_endpoint base;
+	struct rt_shared_receives receives;
 };
 
 /* Every object starts with its fid, so any pointer to that is a pointer to the object. */
@@ -165,6 +183,16 @@ int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 		 void *context);
 int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
 		     void *context);
+int rt_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		     void *context);
+int rt_tx_context_open(struct fid_ep *ep, int index, struct fi_tx_attr *attr, struct fid_ep **tx,
+		       void *context);
+int rt_rx_context_open(struct fid_ep *ep, int index, struct fi_rx_attr *attr, struct fid_ep **rx,
+		       void *context);
+int rt_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx,
+		void *context);
+int rt_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
+		void *context);
 
 int rt_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
 

@@ -29,37 +29,7 @@ int rt_no_wait_open(struct fid_fabric *fabric, struct fi_wait_attr *attr, struct
 	return -FI_ENOSYS;
 }
 
-int rt_no_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
-		      void *context)
-{
-	return -FI_ENOSYS;
-}
-
 int rt_no_poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **poll)
-{
-	return -FI_ENOSYS;
-}
-
-int rt_no_stx_context(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx,
-		      void *context)
-{
-	return -FI_ENOSYS;
-}
-
-int rt_no_srx_context(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
-		      void *context)
-{
-	return -FI_ENOSYS;
-}
-
-int rt_no_tx_context(struct fid_ep *ep, int index, struct fi_tx_attr *attr, struct fid_ep **tx,
-		     void *context)
-{
-	return -FI_ENOSYS;
-}
-
-int rt_no_rx_context(struct fid_ep *ep, int index, struct fi_rx_attr *attr, struct fid_ep **rx,
-		     void *context)
 {
 	return -FI_ENOSYS;
 }

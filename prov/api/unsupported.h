@@ -12,18 +12,8 @@ int rt_no_passive_ep(struct fid_fabric *fabric, struct fi_info *info, struct fid
 		     void *context);
 int rt_no_wait_open(struct fid_fabric *fabric, struct fi_wait_attr *attr, struct fid_wait **wait);
 
-int rt_no_scalable_ep(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
-		      void *context);
 int rt_no_poll_open(struct fid_domain *domain, struct fi_poll_attr *attr, struct fid_poll **poll);
-int rt_no_stx_context(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx,
-		      void *context);
-int rt_no_srx_context(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
-		      void *context);
 
-int rt_no_tx_context(struct fid_ep *ep, int index, struct fi_tx_attr *attr, struct fid_ep **tx,
-		     void *context);
-int rt_no_rx_context(struct fid_ep *ep, int index, struct fi_rx_attr *attr, struct fid_ep **rx,
-		     void *context);
 ssize_t rt_no_size_left(struct fid_ep *ep);
 
 int rt_no_setname(fid_t fid, void *address, size_t size);

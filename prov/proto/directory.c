@@ -109,6 +109,7 @@ int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
 {
 	bool found;
 
+	index = rt_directory_index(directory, index);
 	rt_lock(&directory->lock);
 	found = in_use(directory, index);
 	if (found)

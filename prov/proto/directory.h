@@ -29,9 +29,21 @@ struct rt_directory {
 	/* Each identity's index, plus one. */
 	struct rt_table by_identity;
 	bool has_duplicates;
+	/* How many of an fi_addr_t's top bits name a receive context. Constant. */
+	unsigned int context_bits;
 	/* A change tells engines that what they remember by index is stale. */
 	_Atomic uint64_t removals;
 };
+
+static inline fi_addr_t rt_directory_index(const struct rt_directory *directory, fi_addr_t address)
+{
+	return address & (UINT64_MAX >> directory->context_bits);
+}
+
+static inline uint64_t rt_directory_context(const struct rt_directory *directory, fi_addr_t address)
+{
+	return directory->context_bits ? address >> (64 - directory->context_bits) : 0;
+}
 
 void rt_directory_close(struct rt_directory *directory);
 
@@ -39,7 +51,7 @@ void rt_directory_close(struct rt_directory *directory);
 int rt_directory_insert(struct rt_directory *directory, const struct rt_address *address,
 			fi_addr_t *index);
 
-/* These fail with -FI_EADDRNOTAVAIL if the index is not in use. */
+/* These fail with -FI_EADDRNOTAVAIL if the index is not in use. A get ignores a context. */
 int rt_directory_remove(struct rt_directory *directory, fi_addr_t index);
 int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
 		     struct rt_directory_entry *entry);

@@ -45,6 +45,7 @@ static void close_resources(struct rt_engine *engine)
 	rt_table_clear(&engine->peers_by_identity);
 	rt_table_clear(&engine->offers);
 	free(engine->peers_by_index);
+	rt_table_clear(&engine->context_peers);
 	rt_pool_drain(&engine->operations);
 	rt_pool_drain(&engine->receives);
 	rt_gpu_queues_close(&engine->gpu_queues);
@@ -53,20 +54,17 @@ static void close_resources(struct rt_engine *engine)
 	rt_cpu_close(&engine->cpu);
 }
 
-int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options)
+void rt_engine_init(struct rt_engine *engine)
 {
 	struct rt_list *lists[] = {
 		&engine->peers,		  &engine->unflushed,	      &engine->holding,
 		&engine->failing,	  &engine->untagged.receives, &engine->untagged.messages,
 		&engine->tagged.receives, &engine->tagged.messages,   &engine->claimed,
 		&engine->calling,	  &engine->ended_links,	      &engine->retries,
-		&engine->watched,
+		&engine->watched,	  &engine->referred_links,
 	};
-	int ret;
 
 	*engine = (struct rt_engine){
-		.options = *options,
-		.address = options->source,
 		.min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE,
 		.tend_interval = RT_TEND_INTERVAL_MIN,
 		.keeper.wake_fd = -1,
@@ -76,7 +74,15 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 	rt_pool_init(&engine->operations, sizeof(struct rt_operation), SPARE_OBJECTS);
 	rt_pool_init(&engine->receives, sizeof(struct rt_receive), SPARE_OBJECTS);
 	rt_pool_init(&engine->jobs.pool, sizeof(struct rt_job), SPARE_OBJECTS);
+}
 
+int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options)
+{
+	int ret;
+
+	rt_engine_init(engine);
+	engine->options = *options;
+	engine->address = options->source;
 	ret = rt_cpu_open(&engine->cpu);
 	if (ret) {
 		rt_warn("cannot open the node's lock file: %s\n", fi_strerror(-ret));
@@ -108,6 +114,8 @@ int rt_engine_start(struct rt_engine *engine)
 	int ret;
 
 	rt_lock(&engine->lock);
+	engine->counts_requests = engine->reports.counters[RT_COUNTED_REMOTE_READ] ||
+				  engine->reports.counters[RT_COUNTED_REMOTE_WRITE];
 	ret = rt_keeper_start(engine);
 	engine->started = !ret;
 	rt_unlock(&engine->lock);
@@ -153,6 +161,8 @@ static void hang_up(struct rt_engine *engine)
 	rt_list_each(node, &engine->peers)
 		rt_peer_hang_up(rt_container(node, struct rt_peer, node));
 	rt_loopback_close(engine);
+	rt_list_each(node, &engine->referred_links)
+		rt_handshake_end(engine, rt_container(node, struct rt_link, peer_node));
 	rt_handshake_close_ended(engine);
 	for (size_t i = 0; i < engine->rail_count; i++)
 		if (engine->rails[i]->ops->abandon)

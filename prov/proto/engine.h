@@ -17,6 +17,8 @@ enum rt_counted {
 	RT_COUNTED_RECEIVE,
 	RT_COUNTED_READ,
 	RT_COUNTED_WRITE,
+	RT_COUNTED_REMOTE_READ,
+	RT_COUNTED_REMOTE_WRITE,
 	RT_COUNTED_END,
 };
 
@@ -49,6 +51,12 @@ struct rt_engine_options {
 	bool has_gpus;
 	/* Where to listen. All zeros leaves it to the engine. */
 	struct rt_address source;
+	/* The identity of the scalable endpoint that it is a further context of, or 0. */
+	uint64_t owner;
+	/* Which receive context it is. Context 0 knows the addresses of all. */
+	uint8_t context;
+	const struct rt_address *contexts;
+	size_t context_count;
 	struct rt_regions *regions;
 	size_t transmit_depth;
 	/* What the keeper may do to the application's memory. */
@@ -89,18 +97,23 @@ struct rt_engine {
 	struct rt_address address;
 	struct rt_directory *directory;
 	struct rt_reports reports;
+	/* One of the counters is for peers' requests. */
+	bool counts_requests;
 	struct rt_rail *rails[RT_RAILS_MAX];
 	size_t rail_count;
 	/* The network rail that last had anything to do. */
 	struct rt_rail *recent_rail;
 	struct rt_list ended_links;
+	/* Links whose callers were referred to another context, and have yet to hang up. */
+	struct rt_list referred_links;
 	struct rt_list retries;
 
 	struct rt_list peers;
 	struct rt_table peers_by_identity;
-	/* A cache, good while the directory's `removals` equals `removals_seen`. */
+	/* Caches, good while the directory's `removals` equals `removals_seen`. */
 	struct rt_peer **peers_by_index;
 	size_t peers_by_index_count;
+	struct rt_table context_peers;
 	uint64_t removals_seen;
 	/* While a peer is connecting, every pass tends the rails, but only up to this time. */
 	size_t connecting_count;
@@ -129,6 +142,9 @@ struct rt_engine {
 	struct rt_match_lists tagged;
 	struct rt_list claimed;
 	size_t min_multi_receive;
+	/* NULL, or where its receives come from, and what is added to their flags. */
+	struct rt_shared_receives *shared_receives;
+	uint64_t shared_receive_flags;
 
 	struct rt_cpu cpu;
 	struct rt_loopback loopback;
@@ -162,6 +178,9 @@ static inline bool rt_engine_has_several_networks(const struct rt_engine *engine
 {
 	return engine->rail_count > 1U + engine->options.plan->local;
 }
+
+/* An engine that is only initialised holds nothing, and refuses operations. */
+void rt_engine_init(struct rt_engine *engine);
 
 /* Opens the rails, so the address is known. Nothing moves until the engine starts. */
 int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options);

@@ -14,6 +14,7 @@
 #include "prov/proto/inbound.h"
 #include "prov/proto/links.h"
 #include "prov/proto/liveness.h"
+#include "prov/proto/referral.h"
 #include "prov/proto/stripe.h"
 
 static uint64_t features_of(const struct rt_engine *engine)
@@ -44,9 +45,9 @@ static struct rt_secret proof_of(const struct rt_engine *engine, const struct rt
 	return proof;
 }
 
-static void write_hello(const struct rt_engine *engine, const struct rt_peer *peer,
-			const struct rt_rail *rail, enum rt_purpose purpose,
-			const struct rt_hello *offer, struct rt_greeting *greeting)
+static struct rt_hello make_hello(const struct rt_engine *engine, const struct rt_peer *peer,
+				  const struct rt_rail *rail, enum rt_purpose purpose,
+				  const struct rt_hello *offer)
 {
 	const struct rt_engine_options *options = &engine->options;
 	struct rt_hello hello = {
@@ -63,6 +64,7 @@ static void write_hello(const struct rt_engine *engine, const struct rt_peer *pe
 		.flags = (options->background == RT_APPLY_ALL ? RT_HELLO_AUTOMATIC : 0) |
 			 (options->one_lane ? 0 : RT_HELLO_TWO_LANES) |
 			 (rail->contact.is_standby ? RT_HELLO_STANDBY : 0),
+		.owner = options->owner,
 	};
 
 	if (offer) {
@@ -70,7 +72,14 @@ static void write_hello(const struct rt_engine *engine, const struct rt_peer *pe
 	} else {
 		hello.secret = peer ? peer->address.secret : engine->address.secret;
 		hello.link = peer ? peer->links_opened : 0;
+		hello.context = peer ? peer->context : 0;
 	}
+	return hello;
+}
+
+static void seal(const struct rt_engine *engine, struct rt_hello hello,
+		 struct rt_greeting *greeting)
+{
 	hello.proof = proof_of(engine, &hello);
 	memcpy(greeting, &hello, sizeof(hello));
 }
@@ -104,6 +113,8 @@ static bool adopt_hello(struct rt_peer *peer, struct rt_link *link, const struct
 		return false;
 	if (!peer->peer_pairing) {
 		peer->peer_pairing = hello->pairing;
+		if (hello->owner && !peer->context)
+			peer->owner = hello->owner;
 		peer->features = hello->features & features_of(peer->engine);
 		peer->hello_flags = hello->flags;
 		peer->nic_datatypes = hello->nic_datatypes;
@@ -131,7 +142,7 @@ int rt_handshake_open(struct rt_engine *engine, struct rt_peer *peer, struct rt_
 	struct rt_greeting greeting;
 	int ret;
 
-	write_hello(engine, peer, rail, purpose, NULL, &greeting);
+	seal(engine, make_hello(engine, peer, rail, purpose, NULL), &greeting);
 	ret = rail->ops->connect(rail, contact, &greeting, link);
 	if (ret)
 		return ret;
@@ -148,11 +159,33 @@ int rt_handshake_open(struct rt_engine *engine, struct rt_peer *peer, struct rt_
 	return 0;
 }
 
-static bool may_enter(const struct rt_address *self, const struct rt_hello *hello)
+static bool may_enter(const struct rt_address *self, uint64_t identity,
+		      const struct rt_hello *hello)
 {
 	/* An open endpoint has as many identities as its node has IP addresses. */
 	return same_secret(&self->secret, &hello->secret) &&
-	       (hello->to == self->identity || rt_address_is_open(self));
+	       hello->purpose != RT_PURPOSE_REFERRAL &&
+	       (hello->to == identity || rt_address_is_open(self));
+}
+
+/* The caller has meant one of this endpoint's other receive contexts. */
+static bool refer(struct rt_engine *engine, struct rt_link *link, const struct rt_hello *offer,
+		  struct rt_greeting *answer)
+{
+	uint64_t identity = rt_address_context_identity(engine->address.identity, offer->context);
+	struct rt_hello hello = make_hello(engine, NULL, link->rail, RT_PURPOSE_REFERRAL, offer);
+
+	hello.pairing = offer->pairing;
+	if (!may_enter(&engine->address, identity, offer) ||
+	    !rt_referral_write(engine, offer->context, &hello)) {
+		rt_warn("%s rail: refused a call to receive context %u\n", link->rail->name,
+			offer->context);
+		return false;
+	}
+	take_link(NULL, link, RT_PURPOSE_REFERRAL);
+	rt_list_append(&engine->referred_links, &link->peer_node);
+	seal(engine, hello, answer);
+	return true;
 }
 
 static struct rt_peer *admit(struct rt_engine *engine, struct rt_link *link,
@@ -183,9 +216,11 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 	struct rt_engine *engine = owner;
 	struct rt_peer *peer = NULL;
 	struct rt_hello hello;
-	bool is_welcome =
-		read_hello(engine, greeting, &hello) && may_enter(&engine->address, &hello);
+	bool is_welcome = read_hello(engine, greeting, &hello);
 
+	if (is_welcome && hello.context && hello.context != engine->options.context)
+		return refer(engine, link, &hello, answer);
+	is_welcome = is_welcome && may_enter(&engine->address, engine->address.identity, &hello);
 	if (is_welcome && hello.purpose == RT_PURPOSE_LOOPBACK) {
 		is_welcome = hello.pairing == engine->loopback.nonce;
 	} else if (is_welcome) {
@@ -202,7 +237,7 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 		rt_list_append(&engine->loopback.accepted, &link->peer_node);
 	else if (link->rail->slow_poll)
 		rt_liveness_watch(peer);
-	write_hello(engine, peer, link->rail, hello.purpose, &hello, answer);
+	seal(engine, make_hello(engine, peer, link->rail, hello.purpose, &hello), answer);
 	return true;
 }
 
@@ -210,12 +245,17 @@ static void link_up(void *owner, struct rt_link *link, const struct rt_greeting 
 {
 	struct rt_peer *peer = link->peer;
 	struct rt_hello hello;
+	bool is_genuine;
 
 	if (rt_list_linked(&link->ended_node) || link->standing != RT_LINK_IN_USE)
 		return;
-	if (peer && answer &&
-	    !(read_hello(owner, answer, &hello) && same_secret(&hello.secret, &link->proof) &&
-	      adopt_hello(peer, link, &hello))) {
+	is_genuine = peer && answer && read_hello(owner, answer, &hello) &&
+		     same_secret(&hello.secret, &link->proof);
+	if (is_genuine && hello.purpose == RT_PURPOSE_REFERRAL) {
+		rt_referral_follow(peer, &hello);
+		return;
+	}
+	if (peer && answer && !(is_genuine && adopt_hello(peer, link, &hello))) {
 		if (link->is_listed && rt_failover_is_possible(peer, link))
 			rt_failover_leave(peer, link, RT_LINK_SILENT);
 		else
@@ -275,6 +315,8 @@ static void link_down(void *owner, struct rt_link *link, int error)
 		return;
 	if (link->purpose == RT_PURPOSE_LOOPBACK)
 		rt_loopback_lose_link(owner, error);
+	else if (link->purpose == RT_PURPOSE_REFERRAL)
+		rt_handshake_end(owner, link);
 	else if (link->purpose == RT_PURPOSE_NIC)
 		rt_direct_lose_link(link->peer, link, error);
 	else

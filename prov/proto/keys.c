@@ -5,6 +5,7 @@
 
 #include "prov/proto/direct.h"
 #include "prov/proto/outbound.h"
+#include "prov/proto/tally.h"
 
 struct known_key {
 	bool is_answered;
@@ -62,7 +63,7 @@ static void describe(struct rt_engine *engine, const struct rt_region *region,
 
 		facts->gpu = (uint8_t)gpu->context.device;
 		facts->gpu_datatypes = gpu->device.datatypes;
-	} else if (engine->loopback.rail &&
+	} else if (engine->loopback.rail && !rt_tally_is_kept(engine, region) &&
 		   region->rights == (RT_RECORD_READS | RT_RECORD_WRITES) &&
 		   !rt_loopback_expose(engine, region, &exposure)) {
 		/* The NIC's key gives both rights, so only a region that has both can show it. */

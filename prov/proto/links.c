@@ -90,18 +90,32 @@ static int try_next_contact(struct rt_peer *peer, int error)
 	return 0;
 }
 
-int rt_links_connect(struct rt_engine *engine, const struct rt_address *address,
+void rt_links_call_again(struct rt_peer *peer)
+{
+	int ret;
+
+	peer->contacts_tried = 0;
+	ret = try_next_contact(peer, -FI_EHOSTUNREACH);
+	if (ret)
+		rt_peer_drain(peer, ret);
+}
+
+int rt_links_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
 		     struct rt_peer **result)
 {
-	struct rt_rail_contact local = {.kind = RT_RAIL_LOCAL, .name.identity = address->identity};
+	uint64_t identity = rt_address_context_identity(address->identity, context);
+	struct rt_rail_contact local = {.kind = RT_RAIL_LOCAL, .name.identity = identity};
 	struct rt_rail *rail = rt_links_rail_for(engine, &local, UINT32_MAX);
-	struct rt_peer *peer = rt_peer_new(engine, address->identity);
+	struct rt_peer *peer = rt_peer_new(engine, identity);
 	int ret = -FI_EHOSTUNREACH;
 	struct rt_link *link;
 
 	if (!peer)
 		return -FI_ENOMEM;
+	peer->owner = address->identity;
+	peer->context = context;
 	peer->address = *address;
+	peer->address.identity = identity;
 	if (rail)
 		ret = rt_handshake_open(engine, peer, rail, &local, RT_PURPOSE_FRAMES, &link);
 	if (ret == -FI_EHOSTUNREACH)

@@ -4,9 +4,12 @@
 
 #include "prov/proto/peer.h"
 
-/* Makes a peer, and starts to connect to it. */
-int rt_links_connect(struct rt_engine *engine, const struct rt_address *address,
+/* Makes a peer for one receive context at the address, and starts to connect to it. */
+int rt_links_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
 		     struct rt_peer **peer);
+
+/* Starts over on the network, for a peer whose contacts have changed. */
+void rt_links_call_again(struct rt_peer *peer);
 
 /* Tries another contact of each peer whose first has been silent for a while. */
 void rt_links_tend(struct rt_engine *engine);

@@ -5,11 +5,10 @@
 #include <rdma/fi_tagged.h>
 
 #include "prov/proto/progress.h"
-#include "prov/proto/receive.h"
 #include "prov/proto/transmit.h"
 
-static int read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
-			struct rt_pattern *pattern)
+int rt_match_read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
+			  struct rt_pattern *pattern)
 {
 	struct rt_directory_entry entry = {0};
 	int ret = 0;
@@ -20,12 +19,8 @@ static int read_pattern(struct rt_engine *engine, const struct rt_receive_post *
 	return ret;
 }
 
-static struct rt_receive *receive_new(struct rt_engine *engine, const struct rt_receive_post *post)
+void rt_match_describe(struct rt_receive *receive, const struct rt_receive_post *post)
 {
-	struct rt_receive *receive = rt_pool_get(&engine->receives);
-
-	if (!receive)
-		return NULL;
 	rt_list_init(&receive->node);
 	receive->context = post->context;
 	receive->flags = post->flags;
@@ -40,7 +35,45 @@ static struct rt_receive *receive_new(struct rt_engine *engine, const struct rt_
 	receive->open_parts = 0;
 	receive->has_been_cut = false;
 	receive->multi_state = RT_MULTI_POSTED;
+}
+
+static struct rt_receive *receive_new(struct rt_engine *engine, const struct rt_receive_post *post)
+{
+	struct rt_receive *receive = rt_pool_get(&engine->receives);
+
+	if (receive)
+		rt_match_describe(receive, post);
 	return receive;
+}
+
+static struct rt_message *find_matching(struct rt_list *messages, const struct rt_pattern *pattern)
+{
+	rt_list_each(node, messages) {
+		struct rt_message *message = rt_container(node, struct rt_message, node);
+
+		if (rt_pattern_matches(pattern, &message->envelope))
+			return message;
+	}
+	return NULL;
+}
+
+static struct rt_message *find_claimed(struct rt_engine *engine, const void *context)
+{
+	rt_list_each(node, &engine->claimed) {
+		struct rt_message *message = rt_container(node, struct rt_message, node);
+
+		if (message->claim == context)
+			return message;
+	}
+	return NULL;
+}
+
+bool rt_match_would_find(struct rt_engine *engine, const struct rt_receive_post *post,
+			 const struct rt_pattern *pattern)
+{
+	if ((post->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
+		return find_claimed(engine, post->context);
+	return find_matching(&rt_match_lists_for(engine, post->flags)->messages, pattern);
 }
 
 static void message_free(struct rt_message *message)
@@ -105,29 +138,30 @@ static void discard(struct rt_engine *engine, struct rt_message *message)
 static void peek(struct rt_engine *engine, const struct rt_receive_post *post,
 		 const struct rt_pattern *pattern)
 {
-	rt_progress_locked(engine);
-	rt_list_each(node, &engine->tagged.messages) {
-		struct rt_message *message = rt_container(node, struct rt_message, node);
+	struct rt_message *message;
 
-		if (!rt_pattern_matches(pattern, &message->envelope))
-			continue;
-		report_found(engine, post->context, message);
-		if (post->flags & FI_DISCARD) {
-			discard(engine, message);
-		} else if (post->flags & FI_CLAIM) {
-			message->claim = post->context;
-			rt_list_move(&engine->claimed, node);
-		}
+	rt_progress_locked(engine);
+	message = find_matching(&engine->tagged.messages, pattern);
+	if (!message) {
+		report_not_found(engine, post);
 		return;
 	}
-	report_not_found(engine, post);
+	report_found(engine, post->context, message);
+	if (post->flags & FI_DISCARD) {
+		discard(engine, message);
+	} else if (post->flags & FI_CLAIM) {
+		message->claim = post->context;
+		rt_list_move(&engine->claimed, &message->node);
+	}
 }
 
-static int take_claimed(struct rt_engine *engine, const struct rt_receive_post *post,
-			struct rt_message *message)
+static int claim(struct rt_engine *engine, const struct rt_receive_post *post)
 {
+	struct rt_message *message = find_claimed(engine, post->context);
 	struct rt_receive *receive;
 
+	if (!message)
+		return -FI_ENOMSG;
 	if (post->flags & FI_DISCARD) {
 		report_found(engine, post->context, message);
 		discard(engine, message);
@@ -141,18 +175,7 @@ static int take_claimed(struct rt_engine *engine, const struct rt_receive_post *
 	return 0;
 }
 
-static int claim(struct rt_engine *engine, const struct rt_receive_post *post)
-{
-	rt_list_each(node, &engine->claimed) {
-		struct rt_message *message = rt_container(node, struct rt_message, node);
-
-		if (message->claim == post->context)
-			return take_claimed(engine, post, message);
-	}
-	return -FI_ENOMSG;
-}
-
-static int post_locked(struct rt_engine *engine, const struct rt_receive_post *post)
+static int dispatch(struct rt_engine *engine, const struct rt_receive_post *post)
 {
 	struct rt_pattern pattern;
 	int ret;
@@ -164,7 +187,7 @@ static int post_locked(struct rt_engine *engine, const struct rt_receive_post *p
 	if ((post->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
 		return claim(engine, post);
 
-	ret = read_pattern(engine, post, &pattern);
+	ret = rt_match_read_pattern(engine, post, &pattern);
 	if (ret)
 		return ret;
 	if (!(post->flags & FI_PEEK))
@@ -173,15 +196,22 @@ static int post_locked(struct rt_engine *engine, const struct rt_receive_post *p
 	return 0;
 }
 
+int rt_match_post_locked(struct rt_engine *engine, const struct rt_receive_post *post)
+{
+	int ret = dispatch(engine, post);
+
+	rt_transmit_flush_all(engine);
+	if (post->places.any_gpu)
+		rt_gpu_queues_launch(engine);
+	return ret;
+}
+
 ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *post)
 {
 	int ret;
 
 	rt_lock(&engine->lock);
-	ret = post_locked(engine, post);
-	rt_transmit_flush_all(engine);
-	if (post->places.any_gpu)
-		rt_gpu_queues_launch(engine);
+	ret = rt_match_post_locked(engine, post);
 	rt_unlock(&engine->lock);
 	return ret;
 }

@@ -1,10 +1,10 @@
-/* The application's receive calls: post, peek, claim and cancel. Each takes the engine's lock. */
+/* The application's receive calls: post, peek, claim and cancel. */
 #ifndef RT_PROTO_MATCH_H
 #define RT_PROTO_MATCH_H
 
 #include <sys/uio.h>
 
-#include "prov/proto/copies.h"
+#include "prov/proto/receive.h"
 
 /* A receive as its caller gave it, checked and within the limits. */
 struct rt_receive_post {
@@ -21,9 +21,20 @@ struct rt_receive_post {
 	union rt_places places;
 };
 
+/* These two take the engine's lock. */
 ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *post);
 
 /* Cancels the oldest unmatched receive with this context, if there is one. */
 void rt_match_cancel(struct rt_engine *engine, void *context);
+
+/* The steps of a post, for a caller that holds the lock. */
+int rt_match_read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
+			  struct rt_pattern *pattern);
+bool rt_match_would_find(struct rt_engine *engine, const struct rt_receive_post *post,
+			 const struct rt_pattern *pattern);
+int rt_match_post_locked(struct rt_engine *engine, const struct rt_receive_post *post);
+
+/* Makes an unmatched receive, all but its pattern. */
+void rt_match_describe(struct rt_receive *receive, const struct rt_receive_post *post);
 
 #endif

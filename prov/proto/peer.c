@@ -63,7 +63,7 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 	}
 	peer->pairing |= 1;
 	peer->engine = engine;
-	peer->identity = identity;
+	peer->identity = peer->owner = identity;
 	peer->state = RT_PEER_CONNECTING;
 	init_lists(peer);
 	rt_inbound_init(peer);
@@ -185,6 +185,7 @@ static void forget_indices(struct rt_engine *engine)
 	free(engine->peers_by_index);
 	engine->peers_by_index = NULL;
 	engine->peers_by_index_count = 0;
+	rt_table_clear(&engine->context_peers);
 }
 
 void rt_peer_free(struct rt_peer *peer)
@@ -205,7 +206,7 @@ static RT_COLD void note_removals(struct rt_engine *engine, uint64_t removals)
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
 		if (peer->state == RT_PEER_LOST &&
-		    rt_directory_find(engine->directory, peer->identity) == FI_ADDR_NOTAVAIL)
+		    rt_directory_find(engine->directory, peer->owner) == FI_ADDR_NOTAVAIL)
 			rt_peer_free(peer);
 	}
 }
@@ -215,6 +216,10 @@ static void remember_index(struct rt_engine *engine, fi_addr_t index, struct rt_
 {
 	size_t count = engine->peers_by_index_count;
 
+	if (rt_directory_context(engine->directory, index)) {
+		rt_table_put(&engine->context_peers, index, peer);
+		return;
+	}
 	if (index >= count) {
 		size_t larger = rt_max(index + 1, 2 * count);
 		struct rt_peer **peers =
@@ -231,13 +236,22 @@ static void remember_index(struct rt_engine *engine, fi_addr_t index, struct rt_
 
 static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
 {
+	uint64_t context = rt_directory_context(engine->directory, index);
+	struct rt_peer *peer = context ? rt_table_get(&engine->context_peers, index) : NULL;
 	struct rt_directory_entry entry;
-	struct rt_peer *peer;
-	int ret = rt_directory_get(engine->directory, index, &entry);
+	int ret;
 
+	if (peer) {
+		*result = peer;
+		return 0;
+	}
+	if (context >= RT_CONTEXTS_MAX)
+		return -FI_EADDRNOTAVAIL;
+	ret = rt_directory_get(engine->directory, index, &entry);
 	if (ret)
 		return ret;
-	peer = rt_table_get(&engine->peers_by_identity, entry.address.identity);
+	peer = rt_table_get(&engine->peers_by_identity,
+			    rt_address_context_identity(entry.address.identity, (uint8_t)context));
 
 	/* Inserting its address again is how an application retries a lost peer. */
 	if (peer && peer->state > RT_PEER_UP && entry.serial > peer->serial) {
@@ -247,10 +261,11 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 		peer = NULL;
 	}
 	if (!peer)
-		ret = rt_links_connect(engine, &entry.address, &peer);
+		ret = rt_links_connect(engine, &entry.address, (uint8_t)context, &peer);
 	if (ret)
 		return ret;
-	peer->address = entry.address;
+	if (!context)
+		peer->address = entry.address;
 	peer->serial = rt_max(peer->serial, entry.serial);
 	remember_index(engine, index, peer);
 	*result = peer;

@@ -2,6 +2,7 @@
 #ifndef RT_PROTO_PEER_H
 #define RT_PROTO_PEER_H
 
+#include "prov/base/cursor.h"
 #include "prov/proto/engine.h"
 
 enum rt_peer_state {
@@ -105,6 +106,8 @@ struct rt_incoming {
 	/* Of the request being served. */
 	bool refused;
 	size_t request_bytes;
+	uint64_t counted_keys[RT_IOV_LIMIT];
+	size_t counted_key_count;
 	/* Pieces of requests that are jobs, and the one device that has them all. */
 	size_t pending_pieces;
 	unsigned int pending_place;
@@ -162,6 +165,11 @@ struct rt_peer {
 	/* Why it failed, as a negative FI_E* number. */
 	int error;
 	uint64_t identity;
+	/* The identity that applications know it by: its scalable endpoint's, or else its own. */
+	uint64_t owner;
+	/* Which receive context of that endpoint this engine has called. */
+	uint8_t context;
+	bool was_referred;
 	/* The identity under which the peer knows this engine, if it has connected. */
 	uint64_t known_as;
 	/* Of the newest directory entry through which the application has used it. */

@@ -166,13 +166,14 @@ bool rt_progress_hand_over(struct rt_engine *engine)
 	return idle;
 }
 
-static void wake_waiters(const struct rt_reports *reports)
+static void wake_waiters(const struct rt_engine *engine)
 {
 	struct rt_watch *watches[RT_WATCHES_MAX];
-	size_t count = rt_reports_watches(reports, watches);
+	size_t count = rt_reports_watches(&engine->reports, watches);
 
 	for (size_t i = 0; i < count; i++)
 		rt_watch_notify(watches[i]);
+	rt_regions_wake_waiters(engine->options.regions);
 }
 
 size_t rt_progress_in_background(struct rt_engine *engine)
@@ -180,7 +181,7 @@ size_t rt_progress_in_background(struct rt_engine *engine)
 	size_t events = run_tending_pass(engine, engine->options.background);
 
 	if (!rt_list_empty(&engine->holding))
-		wake_waiters(&engine->reports);
+		wake_waiters(engine);
 	return events;
 }
 

@@ -72,15 +72,16 @@ static int open_network(struct rt_engine *engine, struct rt_rail *rails[], struc
 }
 
 /* The first contact is all that an older peer reads, and is tcp's if there is one. */
-static void write_contacts(struct rt_address *address, struct rt_rail *rails[], size_t count,
+static void write_contacts(struct rt_engine *engine, struct rt_rail *rails[], size_t count,
 			   const struct rt_rail *placed)
 {
+	struct rt_address *address = &engine->address;
 	const struct rt_rail *first = placed;
 
 	for (size_t i = 0; i < count && !first; i++)
 		if (rails[i] && rails[i]->contact.kind == RT_RAIL_CONNECTED)
 			first = rails[i];
-	if (first && address->identity && rt_address_is_open(address)) {
+	if (first && address->identity && rt_address_is_open(address) && !engine->options.owner) {
 		/* It must be what a peer works out from the node and the service. */
 		rt_address_set_contact(address, &first->contact.name.ip);
 		rt_address_identify(address);
@@ -114,7 +115,7 @@ int rt_rails_open(struct rt_engine *engine)
 		ret = -FI_ENODATA;
 	}
 	if (!ret)
-		write_contacts(&engine->address, network, plan->rail_count, placed);
+		write_contacts(engine, network, plan->rail_count, placed);
 	if (!ret && !engine->address.identity)
 		ret = rt_address_generate(&engine->address);
 	if (!ret && plan->local)

@@ -5,6 +5,7 @@
 
 #include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
+#include "prov/proto/shared_receives.h"
 
 enum {
 	CREDIT_EVERY = RT_EAGER_CREDIT / 4
@@ -25,7 +26,7 @@ struct rt_completion rt_receive_completion(struct rt_engine *engine, void *conte
 			  .len = envelope->length,
 			  .data = envelope->cq_data,
 			  .tag = envelope->tag},
-		.source = rt_receive_source(engine, envelope->identity),
+		.source = rt_receive_source(engine, envelope->source),
 	};
 }
 
@@ -293,6 +294,7 @@ static bool read_envelope(struct rt_peer *peer, const struct rt_record *record,
 	*envelope = (struct rt_envelope){
 		.identity = peer->identity,
 		.pairing = peer->pairing,
+		.source = peer->owner,
 		.flags = (tagged ? FI_TAGGED : FI_MSG) |
 			 (head->flags & RT_RECORD_CQ_DATA ? FI_REMOTE_CQ_DATA : 0),
 		.tag = tagged ? record->message.tag : 0,
@@ -313,9 +315,15 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 {
 	struct rt_engine *engine = peer->engine;
 	struct rt_envelope envelope;
+	struct rt_receive *shared;
 
 	if (!read_envelope(peer, record, &envelope))
 		return false;
+	shared = engine->shared_receives ? rt_shared_receives_take(engine, &envelope) : NULL;
+	if (shared) {
+		deliver(engine, shared, &envelope, record->payload);
+		return true;
+	}
 	rt_list_each(node, &rt_match_lists_for(engine, envelope.flags)->receives) {
 		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
 

@@ -9,6 +9,8 @@ struct rt_envelope {
 	/* The sender may be lost before the match, so it is named and not pointed to. */
 	uint64_t identity;
 	uint64_t pairing;
+	/* The identity that applications know the sender by. */
+	uint64_t source;
 	/* FI_MSG or FI_TAGGED, and FI_REMOTE_CQ_DATA. */
 	uint64_t flags;
 	uint64_t tag;
@@ -72,7 +74,7 @@ static inline bool rt_pattern_matches(const struct rt_pattern *pattern,
 				      const struct rt_envelope *envelope)
 {
 	return !((pattern->tag ^ envelope->tag) & ~pattern->ignore) &&
-	       (!pattern->identity || pattern->identity == envelope->identity);
+	       (!pattern->identity || pattern->identity == envelope->source);
 }
 
 static inline struct rt_match_lists *rt_match_lists_for(struct rt_engine *engine, uint64_t flags)

@@ -22,6 +22,7 @@ void rt_regions_close(struct rt_regions *regions)
 	rt_gpus_close(&regions->gpus);
 	rt_roster_clear(&regions->roster);
 	rt_table_clear(&regions->by_key);
+	rt_table_clear(&regions->counted);
 }
 
 static bool is_for_nic(const struct rt_regions *regions, const struct rt_region *region)
@@ -92,6 +93,33 @@ int rt_regions_add(struct rt_regions *regions, struct rt_region *region)
 	return ret;
 }
 
+int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
+		    struct rt_counter *counter)
+{
+	int ret = -FI_EBUSY;
+
+	rt_lock(&regions->lock);
+	if (!atomic_load(&region->counter) &&
+	    !(regions->has_nic && atomic_load(&region->was_shown)))
+		ret = rt_table_put(&regions->counted, region->key, counter);
+	if (!ret)
+		atomic_store(&region->counter, counter);
+	rt_unlock(&regions->lock);
+
+	/* A request for the region may come to any endpoint of the domain. */
+	if (!ret)
+		atomic_store(&counter->watch.driven, &regions->roster);
+	return ret;
+}
+
+void rt_regions_wake_waiters(struct rt_regions *regions)
+{
+	rt_lock(&regions->lock);
+	rt_table_each(slot, &regions->counted)
+		rt_watch_notify(&((struct rt_counter *)slot->value)->watch);
+	rt_unlock(&regions->lock);
+}
+
 /* Returns true if the engine has no more to do with the region. */
 static bool let_go(struct rt_engine *engine, struct rt_region *region, uint64_t deadline)
 {
@@ -141,6 +169,7 @@ void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 
 	rt_lock(&regions->lock);
 	rt_table_remove(&regions->by_key, region->key);
+	rt_table_remove(&regions->counted, region->key);
 	rt_unlock(&regions->lock);
 }
 

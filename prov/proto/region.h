@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "prov/base/table.h"
+#include "prov/proto/counter.h"
 #include "prov/proto/gpus.h"
 #include "prov/proto/roster.h"
 #include "prov/proto/wire.h"
@@ -31,13 +32,17 @@ struct rt_region {
 	/* A peer has looked it up. */
 	atomic_bool was_shown;
 	atomic_bool is_closing;
+	/* Counts the requests that write to it, if it is not NULL. */
+	struct rt_counter *_Atomic counter;
 };
 
 /* All zeros is empty. */
 struct rt_regions {
-	/* Guards the table. Taken after an engine's lock. */
+	/* Guards the tables. Taken after an engine's lock. */
 	struct rt_lock lock;
 	struct rt_table by_key;
+	/* Those that have a counter. */
+	struct rt_table counted;
 	/* An engine uses a region only under its own lock, so removal waits for each in turn. */
 	struct rt_roster roster;
 	struct rt_gpus gpus;
@@ -52,6 +57,13 @@ int rt_regions_add(struct rt_regions *regions, struct rt_region *region);
 
 /* Gives the NIC of an engine that has just joined the roster the regions that came before it. */
 int rt_regions_expose(struct rt_regions *regions, struct rt_engine *engine);
+
+/* Fails with -FI_EBUSY if it has a counter already, or a peer may be using it through a NIC. */
+int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
+		    struct rt_counter *counter);
+
+/* Wakes the threads that wait on the regions' counters. */
+void rt_regions_wake_waiters(struct rt_regions *regions);
 
 /* After this returns, the provider does not touch the region's memory. */
 void rt_regions_remove(struct rt_regions *regions, struct rt_region *region);

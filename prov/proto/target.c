@@ -7,6 +7,7 @@
 #include "prov/proto/outbound.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/stripe.h"
+#include "prov/proto/tally.h"
 
 #define RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
 
@@ -201,7 +202,7 @@ static void report_cq_data(struct rt_peer *peer, const struct rt_record_head *he
 				   (head->type == RT_RECORD_ATOMIC ? FI_ATOMIC : FI_RMA),
 			  .len = peer->incoming.request_bytes,
 			  .data = data},
-		.source = rt_receive_source(peer->engine, peer->identity),
+		.source = rt_receive_source(peer->engine, peer->owner),
 	};
 
 	if (queue)
@@ -221,17 +222,22 @@ static bool is_read(const struct rt_record_head *head)
 	       (head->type == RT_RECORD_ATOMIC && (head->flags & RT_RECORD_READS));
 }
 
+/* `region` is NULL unless the piece has passed its checks. */
 static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head, uint64_t cq_data,
-			 enum rt_refusal refusal)
+			 const struct rt_region *region, enum rt_refusal refusal)
 {
 	struct rt_incoming *incoming = &peer->incoming;
 
 	if (refusal && !incoming->refused)
 		refuse(peer, refusal);
 	incoming->request_bytes += head->length;
+	if (region && atomic_load(&region->counter) && is_write(head))
+		rt_tally_note_write(peer, region);
 	if (!(head->flags & RT_RECORD_LAST) || peer->state >= RT_PEER_BROKEN)
 		return;
 
+	if (peer->engine->counts_requests || incoming->counted_key_count)
+		rt_tally_finish(peer, is_read(head) || !is_write(head));
 	if ((head->flags & RT_RECORD_CQ_DATA) && is_write(head) && !incoming->refused)
 		report_cq_data(peer, head, cq_data);
 	incoming->served++;
@@ -261,7 +267,7 @@ static void finish_job(struct rt_engine *engine, const struct rt_job *job, const
 		if (result)
 			memcpy(result, old, head->length);
 	}
-	finish_piece(peer, head, job->request.cq_data,
+	finish_piece(peer, head, job->request.cq_data, job->region,
 		     old      ? RT_REFUSAL_NONE
 		     : on_gpu ? RT_REFUSAL_GPU
 			      : RT_REFUSAL_NIC);
@@ -363,7 +369,8 @@ RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *reco
 		rt_stripe_acknowledge(peer->inbound.link, record->remote.extent);
 	if (has_work && !refusal)
 		refusal = serve_on_cpu(peer, record);
-	finish_piece(peer, head, record->cq_data, refusal);
+	finish_piece(peer, head, record->cq_data, is_good ? peer->engine->recent_region : NULL,
+		     refusal);
 	return true;
 }
 
@@ -374,6 +381,7 @@ static RT_INLINE bool is_good_word(struct rt_peer *peer, const struct rt_record 
 	return (head->flags & (RT_RECORD_LAST | RT_RECORD_CQ_DATA)) == RT_RECORD_LAST &&
 	       !check_atomic(peer, record) && head->length == rt_datatypes[head->datatype].size &&
 	       actor_of(peer->engine, head->datatype) == RT_PLACE_HOST &&
+	       !rt_tally_is_kept(peer->engine, peer->engine->recent_region) &&
 	       rt_cpu_is_word(memory_of(peer, record), head->length);
 }
 
@@ -383,7 +391,8 @@ size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t s
 	struct rt_record record;
 	size_t offset = 0, used;
 
-	if (peer->incoming.refused || peer->incoming.request_bytes || peer->jobs.from_record_count)
+	if (peer->incoming.refused || peer->incoming.request_bytes ||
+	    peer->incoming.counted_key_count || peer->jobs.from_record_count)
 		return 0;
 	while ((used = rt_record_parse_as(RT_RECORD_ATOMIC, (const char *)records + offset,
 					  size - offset, &record)) &&

@@ -23,6 +23,7 @@ enum {
 int rt_watch_open(struct rt_watch *watch, bool with_fd)
 {
 	*watch = (struct rt_watch){
+		.driven = &watch->roster,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.fd = with_fd ? eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) : -1,
@@ -63,7 +64,7 @@ static void pace(bool found_work)
 
 static RT_INLINE bool drive(struct rt_watch *watch)
 {
-	struct rt_roster *roster = &watch->roster;
+	struct rt_roster *roster = atomic_load(&watch->driven);
 	size_t events = 0;
 
 	/* A thread that holds the roster is driving these same engines. */
@@ -84,7 +85,7 @@ void rt_watch_progress(struct rt_watch *watch)
 
 static bool hand_over(struct rt_watch *watch)
 {
-	struct rt_roster *roster = &watch->roster;
+	struct rt_roster *roster = atomic_load(&watch->driven);
 	bool idle = true;
 
 	rt_lock(&roster->lock);

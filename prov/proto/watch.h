@@ -15,6 +15,8 @@ typedef bool rt_ready(void *argument);
 
 struct rt_watch {
 	struct rt_roster roster;
+	/* The engines that it drives: those of `roster`, or a roster that has them all. */
+	struct rt_roster *_Atomic driven;
 	/* The application makes one call at a time on the domain, so polling need not lock the
 	 * roster. */
 	bool serialised;

@@ -36,6 +36,8 @@ enum {
 	RT_SMALL_EAGER_CREDIT = 64 * 1024 * 1024,
 	/* Envelopes that may wait to be matched. */
 	RT_OFFERS_MAX = 1 << 20,
+	/* Of one kind, in a scalable endpoint. */
+	RT_CONTEXTS_MAX = 256,
 };
 
 enum rt_feature {
@@ -55,6 +57,8 @@ enum rt_purpose {
 	RT_PURPOSE_NIC,
 	/* An endpoint's atomics to its own NIC. */
 	RT_PURPOSE_LOOPBACK,
+	/* Only in an answer: the context that was asked for is at other contacts. */
+	RT_PURPOSE_REFERRAL,
 	RT_PURPOSE_END,
 };
 
@@ -84,10 +88,19 @@ struct rt_hello {
 	uint8_t rail;
 	uint8_t purpose;
 	uint8_t flags;
-	uint8_t reserved;
-	/* Tells the links that the opener has opened in this pairing apart. */
-	uint32_t link;
-	uint8_t more_reserved[12];
+	/* In an offer, which receive context of a scalable endpoint is meant. */
+	uint8_t context;
+	union {
+		struct {
+			/* Tells the links that the opener has opened in this pairing apart. */
+			uint32_t link;
+			uint32_t reserved;
+			/* The scalable endpoint that the sender is a context of, or 0. */
+			uint64_t owner;
+		};
+		/* In a referral, where `to` has the first 8 bytes of that context's address. */
+		uint8_t referred_ip[16];
+	};
 	/* The hash of all the above under the sender's auth_key, or zeros if it has none. */
 	struct rt_secret proof;
 };

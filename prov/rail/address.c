@@ -39,6 +39,11 @@ void rt_address_identify(struct rt_address *address)
 	address->identity = rt_mix(rt_mix(rt_mix(address->port) ^ halves[0]) ^ halves[1]) << 2 | 2;
 }
 
+uint64_t rt_address_context_identity(uint64_t identity, unsigned int context)
+{
+	return context ? rt_mix(rt_mix(identity) + context) | 1 : identity;
+}
+
 int rt_address_resolve(const char *node, const char *service, uint64_t flags,
 		       struct rt_address *address)
 {

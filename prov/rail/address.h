@@ -62,6 +62,9 @@ int rt_address_generate(struct rt_address *address);
 int rt_address_resolve(const char *node, const char *service, uint64_t flags,
 		       struct rt_address *address);
 
+/* The identity of a scalable endpoint's receive context. That of context 0 is the endpoint's. */
+uint64_t rt_address_context_identity(uint64_t identity, unsigned int context);
+
 /* Derives an open endpoint's identity from its contact. */
 void rt_address_identify(struct rt_address *address);
 
