@@ -1,13 +1,19 @@
-# Builds the provider and the commands into $(BUILD). `make check` also builds and runs the tests.
+# Builds the provider and the commands into $(BUILD). `make check` also builds and runs the tests,
+# and `make install` installs.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
+comma := ,
+# A library under a private prefix is found there at run time too.
+libraries = $(shell $(PKG_CONFIG) --libs $(1)) \
+	$(patsubst -L%,-Wl$(comma)-rpath$(comma)%,$(shell $(PKG_CONFIG) --libs-only-L $(1)))
+
 FABRIC_CFLAGS := $(shell $(PKG_CONFIG) --cflags libfabric)
-FABRIC_LIBS := $(shell $(PKG_CONFIG) --libs libfabric)
+FABRIC_LIBS := $(call libraries,libfabric)
 HWLOC_CFLAGS := $(shell $(PKG_CONFIG) --cflags hwloc)
-HWLOC_LIBS := $(shell $(PKG_CONFIG) --libs hwloc)
+HWLOC_LIBS := $(call libraries,hwloc)
 MACHINE := $(shell $(CC) -dumpmachine)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(WERROR)
@@ -15,9 +21,10 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iprov/include $(FABRIC_CFLAGS) $(HWLOC
 COMPILE = $(CC) $(LANGUAGE) -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
 
-# Integers wrap, and no instruction set may round a product differently from the others. gcc 12's
-# straight-line vectoriser fuses a complex product whatever -ffp-contract says.
-KERNEL_FLAGS := -O3 -fwrapv -ffp-contract=off -fno-trapping-math -fno-tree-slp-vectorize
+# No instruction set may round a product differently from the others. gcc 12's straight-line
+# vectoriser fuses a complex product whatever -ffp-contract says.
+UNFUSED := -ffp-contract=off -fno-tree-slp-vectorize
+KERNEL_FLAGS := -O3 -fwrapv -fno-trapping-math $(UNFUSED)
 KERNEL_SETS := portable
 ifneq ($(filter x86_64-%,$(MACHINE)),)
 LANGUAGE += -mcx16 -mprfchw
@@ -28,7 +35,10 @@ KERNEL_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl
 
 # The data path is many small functions in many files, which pass structures field by field.
 # Pairing those fields into vector loads would stall on the stores just made.
-PROVIDER_FLAGS ?= -O3 -flto=auto -fno-plt -fno-tree-vectorize
+# clang needs a linker plug-in for -flto, so there it is left to CFLAGS.
+ifneq ($(filter -O2 -O3,$(lastword $(filter -O%,$(CFLAGS)))),)
+PROVIDER_FLAGS ?= -O3 -fno-plt -fno-tree-vectorize $(if $(findstring clang,$(shell $(CC) --version)),,-flto=auto)
+endif
 
 .DEFAULT_GOAL := all
 include scripts/cuda.mk
@@ -53,18 +63,19 @@ MPICC ?= mpicc
 MPI_CHECK := $(BUILD)/bin/fi_ratchet_check_mpi
 MPI_CHECK_SOURCES := $(wildcard util/check_mpi/*.c util/consistency/*.c) \
 	util/common/fatal.c util/common/text.c
+PROGRAMS := $(COMMANDS) $(if $(MPICC),$(if $(shell command -v $(firstword $(MPICC))),$(MPI_CHECK)))
 
 .PHONY: all clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: cuda-notice $(PROVIDER) $(COMMANDS) $(if $(shell command -v $(firstword $(MPICC))),$(MPI_CHECK))
+all: cuda-notice $(PROVIDER) $(PROGRAMS)
 
 # nodelete: libfabric unloads providers at exit, when an unclosed endpoint's thread may still run.
 $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 	@mkdir -p $(@D)
-	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete -o $@ \
-		$(PROVIDER_OBJECTS) $(FABRIC_LIBS) $(HWLOC_LIBS) -ldl
+	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete \
+		-Wl,-soname,$(@F) -o $@ $(PROVIDER_OBJECTS) $(FABRIC_LIBS) $(HWLOC_LIBS) -ldl
 
 $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
 $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONSISTENCY_OBJECTS)
@@ -86,11 +97,13 @@ $(call objects,$(PROVIDER_SOURCES)): $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) $(PROVIDER_FLAGS) -c -o $@ $<
 
+$(BUILD)/obj/util/common/reference.o: COMPILE += $(UNFUSED)
+
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-include fabtests/tests.mk scripts/lint.mk
+include fabtests/tests.mk scripts/install.mk scripts/lint.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -9,5 +9,9 @@ build=${BUILD:-build}
 environments=${RATCHET_ENVIRONMENTS:-${XDG_CACHE_HOME:-$HOME/.cache}/ratchet}
 mpich_prefix=$environments/mpich
 openmpi5_prefix=$environments/openmpi5
-# For CI, if the machine has no CUDA toolkit.
+# The rest is for CI. Intel's library comes without a compiler or headers.
+intel_prefix=$environments/intel
+# Debian's libraries for aarch64, unpacked.
+aarch64_root=$environments/aarch64
+# If the machine has no CUDA toolkit.
 cuda_prefix=$environments/cuda

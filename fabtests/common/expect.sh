@@ -21,7 +21,7 @@ prints_json() {
 
 # total KEY: the sum of the values that the job printed under that key.
 total() {
-	grep -o "\b$1=[0-9]*" "$output" | awk -F = '{ sum += $2 } END { print sum + 0 }'
+	grep -o "\b$1=[0-9]*" "$output" | awk -F = '{ sum += $2 } END { printf "%.0f\n", sum }'
 }
 
 # holds EXPRESSION: an arithmetic test that says what it was when it fails.

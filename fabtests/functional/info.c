@@ -120,14 +120,41 @@ static void hints_that_cannot_be_met_give_nothing(void **state)
 	assert_ok(ask());
 }
 
+/* Counts the entries of that name, in a process that has or has not selected Ratchet. */
+static size_t count_entries(const char *name, const char *selection)
+{
+	struct fi_info *all = NULL;
+	size_t count = 0;
+
+	/* libfabric has read this already, and goes on offering every provider. */
+	setenv("FI_PROVIDER", selection, 1);
+	fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, NULL, &all);
+	unsetenv("FI_PROVIDER");
+	for (struct fi_info *entry = all; entry; entry = entry->next)
+		count += !strncmp(entry->fabric_attr->prov_name, name, strlen(name));
+	fi_freeinfo(all);
+	return count;
+}
+
+static void only_a_program_that_selects_ratchet_is_offered_it(void **state)
+{
+	assert_int_equal(count_entries("ratchet", ""), 0);
+	assert_int_equal(count_entries("ratchet", "^udp"), 0);
+	assert_int_equal(count_entries("ratchet", "tcp,Ratchet"), 1);
+}
+
 static void no_utility_provider_layers_itself_on_top(void **state)
 {
-	struct fi_info *all;
+	assert_int_equal(count_entries("ratchet;", "ratchet"), 0);
+}
 
-	assert_ok(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, NULL, &all));
-	for (struct fi_info *entry = all; entry; entry = entry->next)
-		assert_null(strstr(entry->fabric_attr->prov_name, "ratchet;"));
-	fi_freeinfo(all);
+static void there_is_always_a_source_and_any_kind_of_address_vector(void **state)
+{
+	assert_ok(ask());
+	assert_non_null(info->src_addr);
+	assert_int_equal(info->src_addrlen, 48);
+	assert_null(info->dest_addr);
+	assert_int_equal(info->domain_attr->av_type, FI_AV_UNSPEC);
 }
 
 static void settings_ignore_case_and_spaces(void **state)
@@ -219,7 +246,9 @@ int main(void)
 		info_test(choices_are_returned_as_asked),
 		info_test(an_answer_is_good_as_hints),
 		info_test(hints_that_cannot_be_met_give_nothing),
+		info_test(only_a_program_that_selects_ratchet_is_offered_it),
 		info_test(no_utility_provider_layers_itself_on_top),
+		info_test(there_is_always_a_source_and_any_kind_of_address_vector),
 		info_test(settings_ignore_case_and_spaces),
 		info_test(wrong_settings_are_named_with_their_choices),
 		info_test(overriding_manual_progress_warns_of_the_race),

@@ -66,7 +66,7 @@ origins_on_different_rails_share_one_actor() {
 
 runs_under() {
 	cd "$scratch" || return
-	exits_with 0 "consistent (2 passed" "$root/scripts/mpi-launch" "$1" 3 1 "$checker" -p ratchet \
+	FI_RATCHET_PROFILE=none exits_with 0 "consistent (2 passed" "$root/scripts/mpi-launch" "$1" 3 1 "$checker" -p ratchet \
 		-s 127.0.0.1 "${quick[@]}" -t once,swap "${@:2}" && ! compgen -G '.fi_ratchet_check*'
 }
 

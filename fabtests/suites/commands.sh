@@ -30,3 +30,23 @@ check "bench says when nothing ran" exits_with 77 "no provider" "$bench" -p nosu
 check "bench refuses an unknown case" exits_with 2 'no case "nosuch"' "$bench" -p ratchet -t nosuch
 check "bench refuses a bad number" exits_with 2 "--rounds needs" "$bench" -p ratchet -r -1
 check "the demo is exact" exits_with 0 "The result is exact" "$root/scripts/demo"
+
+info=$build/bin/fi_ratchet_info
+
+# settings_survive_a_shell FOLDER
+settings_survive_a_shell() {
+	mkdir "$1" && cp "$build/lib/libratchet-fi.so" "$1" && FI_PROVIDER_PATH=$1 within 10 "$info" --mpi mpich &&
+		[[ $(eval "$(<"$output")" && printenv FI_PROVIDER_PATH) == "$1" ]]
+}
+
+comes_last() {
+	within 60 fi_info && [[ $(grep '^provider: ' "$output" | uniq | grep -n ratchet) != 1:* ]] &&
+		[[ $(grep '^provider: ' "$output" | tail -n 1) == "provider: ratchet" ]]
+}
+
+check "fi_info lists Ratchet after the stock providers" comes_last
+check "MPI settings keep a path as text" settings_survive_a_shell "$scratch/it's a \$(false) \"folder\""
+check "MPI settings name what Open MPI must hand on" prints_json \
+	'.OMPI_MCA_mca_base_env_list == "FI_PROVIDER;FI_PROVIDER_PATH;FI_RATCHET_STATS"' \
+	env FI_RATCHET_STATS=1 "$info" --mpi ' OpenMPI ' --json
+check "an unknown MPI library is refused" exits_with 2 "mpich, openmpi or intel" "$info" --mpi lam

@@ -22,21 +22,21 @@ run_case() {
 }
 
 check_case() {
-	check "$library, $rail, $2 hosts of $3${FI_RATCHET_PROFILE:+, profile}: ${*:4}" run_case "$@"
+	check "$library, $rail, $2 hosts of $3${FI_RATCHET_PROFILE:+, no profile}: ${*:4}" run_case "$@"
 }
 
 check_mpich() {
 	local name
 
 	for name in tickets lock overlap order dynamic messages quad; do
-		FI_RATCHET_PROFILE=mpich check_case exact 2 1 $name
-		FI_RATCHET_PROFILE=mpich check_case exact 4 1 $name
-		FI_RATCHET_PROFILE=mpich check_case exact 2 2 $name disable_shm_accumulate=true
+		check_case exact 2 1 $name
+		check_case exact 4 1 $name
+		check_case exact 2 2 $name disable_shm_accumulate=true
 	done
-	FI_RATCHET_PROFILE=mpich check_case none 2 2 overlap
-	check_case none 2 1 overlap
-	check_case exact 2 1 overlap accumulate_ops=same_op
-	check_case exact 2 1 quad accumulate_ops=same_op
+	check_case none 2 2 overlap
+	FI_RATCHET_PROFILE=none check_case none 2 1 overlap
+	FI_RATCHET_PROFILE=none check_case exact 2 1 overlap accumulate_ops=same_op
+	FI_RATCHET_PROFILE=none check_case exact 2 1 quad accumulate_ops=same_op
 }
 
 check_open_mpi() {
@@ -67,8 +67,8 @@ check_stack() {
 
 	case $library in
 	mpich)
-		FI_RATCHET_PROFILE=mpich check "$name" judges 3 1
-		FI_RATCHET_PROFILE=mpich check "$name, 2 hosts of 2" judges 2 2 --info disable_shm_accumulate=true
+		check "$name" judges 3 1
+		check "$name, 2 hosts of 2" judges 2 2 --info disable_shm_accumulate=true
 		;;
 	openmpi5) check "$name" judges 3 1 ;;
 	# Its osc/rdma gets strided get-accumulates wrong and hangs in dynamic windows, on any provider.

@@ -22,16 +22,17 @@ check_mpich() {
 	local rail
 
 	for rail in local tcp; do
-		FI_RATCHET_PROFILE=mpich FI_RATCHET_RAILS=$rail check "mpich, $rail, profile: puts to ranks outside MPI" \
+		FI_RATCHET_RAILS=$rail check "mpich, $rail, profile: puts to ranks outside MPI" \
 			passes 3 absent-put
-		FI_RATCHET_RAILS=$rail check "mpich, $rail: puts to ranks in a barrier" passes 3 barrier-put
-		FI_RATCHET_PROFILE=mpich FI_RATCHET_RAILS=$rail check "mpich, $rail, profile: puts to ranks in a barrier" \
+		FI_RATCHET_PROFILE=none FI_RATCHET_RAILS=$rail check "mpich, $rail: puts to ranks in a barrier" passes 3 barrier-put
+		FI_RATCHET_RAILS=$rail check "mpich, $rail, profile: puts to ranks in a barrier" \
 			passes 3 barrier-put
 	done
-	FI_RATCHET_PROFILE=mpich FI_RATCHET_PROGRESS=auto check "mpich, profile, auto: fetch-and-op on ranks outside MPI" \
+	FI_RATCHET_PROGRESS=auto check "mpich, profile, auto: fetch-and-op on ranks outside MPI" \
 		uses_atomics 3 absent-fetch
-	check "mpich: strided and contiguous sums lose nothing in 20 runs" loses_nothing accumulate_ops=same_op
-	FI_RATCHET_PROFILE=mpich check "mpich, profile: strided and contiguous sums lose nothing in 20 runs" loses_nothing
+	FI_RATCHET_PROFILE=none check "mpich: strided and contiguous sums lose nothing in 20 runs" \
+		loses_nothing accumulate_ops=same_op
+	check "mpich, profile: strided and contiguous sums lose nothing in 20 runs" loses_nothing
 }
 
 check_open_mpi() {

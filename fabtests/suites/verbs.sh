@@ -71,9 +71,7 @@ if use_libfabric 2.6; then
 		"$build/bin/fi_ratchet_bench" -p ratchet@verbs:rxe0@verbs:rxe1 -p verbs/msg@rxe0@rxe1 -t fetch-add -r 1 --json
 fi
 for library in mpich openmpi5; do
-	[[ $library != mpich ]] || export FI_RATCHET_PROFILE=mpich
 	check "$library: fetch-and-op on the NIC" mpi_on_nic $library tickets
 	check "$library: every rank gets domain cpu by default, over verbs" mpi_by_default $library
-	unset FI_RATCHET_PROFILE
 done
 unset LD_PRELOAD

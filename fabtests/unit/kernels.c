@@ -4,6 +4,7 @@
 #include "fabtests/common/test.h"
 #include "util/common/reference.h"
 
+#include <math.h>
 #include <sys/mman.h>
 
 enum {
@@ -106,6 +107,31 @@ static void small_floats_have_their_published_codes(void **state)
 	}
 }
 
+static size_t count_products_that_fusing_changes(const float (*a)[2], const float (*b)[2], size_t count)
+{
+	size_t changed = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		float product[2] = {a[i][0], a[i][1]};
+
+		reference_apply(FI_FLOAT_COMPLEX, FI_PROD, product, b[i], b[i]);
+		changed += product[0] != fmaf(a[i][0], b[i][0], -(a[i][1] * b[i][1]));
+	}
+	return changed;
+}
+
+static void coarse_products_are_the_same_when_fused(void **state)
+{
+	static float a[1000][2], b[1000][2];
+	uint64_t seed = 1;
+
+	reference_fill(FI_FLOAT_COMPLEX, COUNT(a), &seed, a, b, compares);
+	assert_true(count_products_that_fusing_changes(a, b, COUNT(a)) > 0);
+	reference_coarsen(FI_FLOAT_COMPLEX, COUNT(a), a);
+	reference_coarsen(FI_FLOAT_COMPLEX, COUNT(b), b);
+	assert_int_equal(count_products_that_fusing_changes(a, b, COUNT(a)), 0);
+}
+
 static void only_wholly_private_ranges_are_private(void **state)
 {
 	size_t step = 64 * KIB;
@@ -134,6 +160,7 @@ int main(void)
 		cmocka_unit_test(all_sets_match_at_every_length),
 		cmocka_unit_test(small_floats_match_on_every_code),
 		cmocka_unit_test(small_floats_have_their_published_codes),
+		cmocka_unit_test(coarse_products_are_the_same_when_fused),
 		cmocka_unit_test(only_wholly_private_ranges_are_private),
 	};
 

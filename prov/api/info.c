@@ -1,6 +1,7 @@
 /* Describes the most that the provider offers, checks the hints, and narrows the offer to them. */
 #include "prov/api/info.h"
 
+#include <errno.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/api/auth_key.h"
@@ -207,7 +208,7 @@ static void narrow_domain(struct fi_info *info, uint32_t version, const struct f
 				      ? FI_PROGRESS_AUTO
 				      : FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = HINT_OR(domain_attr, resource_mgmt, FI_RM_ENABLED);
-	attr->av_type = HINT_OR(domain_attr, av_type, FI_AV_TABLE);
+	attr->av_type = HINT(domain_attr, av_type);
 	attr->mr_mode = granted_mr_mode(version, HINT(domain_attr, mr_mode));
 	if (info->caps & FI_HMEM)
 		attr->mr_mode |= FI_MR_HMEM;
@@ -231,9 +232,14 @@ static int add_addresses(struct fi_info *info, const char *node, const char *ser
 			 uint64_t flags, const struct fi_info *hints)
 {
 	struct fi_info given = hints ? *hints : (struct fi_info){0};
-	struct rt_address named;
+	struct rt_address named, any = {.version = RT_ADDRESS_VERSION};
 	int ret;
 
+	/* fi_getinfo(3) promises a source. This one leaves every choice to the endpoint. */
+	if (!given.src_addr) {
+		given.src_addr = &any;
+		given.src_addrlen = sizeof(any);
+	}
 	if (node || service) {
 		if (rt_address_resolve(node, service, flags, &named))
 			return -FI_ENODATA;
@@ -337,6 +343,21 @@ static int choose_route(const struct request *request, struct rt_route *route)
 	return ret;
 }
 
+/*
+ * MPI libraries rank all that they are shown, and other programs relax their hints until something
+ * fits. So that installing Ratchet changes nothing for them, only fi_info sees it unasked.
+ */
+static bool is_selected(const struct fi_info *hints)
+{
+	const char *hinted = HINT(fabric_attr, prov_name);
+	char *filter = NULL;
+
+	fi_param_get_str(NULL, "provider", &filter);
+	return (hinted && strcasestr(hinted, rt_provider.name)) ||
+	       (filter && strcasestr(filter, rt_provider.name)) ||
+	       !strcmp(program_invocation_short_name, "fi_info");
+}
+
 int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 	       const struct fi_info *hints, struct fi_info **result)
 {
@@ -351,6 +372,10 @@ int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 	/* Otherwise ofi_rxm and ofi_rxd would offer themselves on top. */
 	if (flags & RT_GETINFO_FOR_LAYERING)
 		return -FI_ENODATA;
+	if (!is_selected(hints)) {
+		rt_info("not selected; set FI_PROVIDER=ratchet\n");
+		return -FI_ENODATA;
+	}
 	ret = rt_settings_read(&request.settings);
 	if (ret)
 		return ret;

@@ -46,6 +46,11 @@ static const struct values *draw(const struct site *site, const struct round *ro
 
 	reference_fill(round->datatype, round->counts[trial], &seed, values.before, values.operands,
 		       values.compares);
+	/* C lets a provider fuse the steps of a complex product, and on Arm most do. */
+	if (round->op == FI_PROD) {
+		reference_coarsen(round->datatype, round->counts[trial], values.before);
+		reference_coarsen(round->datatype, round->counts[trial], values.operands);
+	}
 	return &values;
 }
 

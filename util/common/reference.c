@@ -409,3 +409,16 @@ void reference_fill(int datatype, size_t count, uint64_t *seed, void *targets, v
 			random_element(datatype, seed, (char *)compares + offset);
 	}
 }
+
+void reference_coarsen(int datatype, size_t count, void *values)
+{
+	size_t size = datatypes[datatype].size;
+
+	for (size_t at = 0; datatypes[datatype].family == COMPLEX && at < count * size; at += size) {
+		long double complex value = float_unpack(datatype, (char *)values + at);
+
+		__real__ value = (long double)(int)(creall(value) * 64) / 64;
+		__imag__ value = (long double)(int)(cimagl(value) * 64) / 64;
+		float_pack(datatype, (char *)values + at, value);
+	}
+}

@@ -47,4 +47,7 @@ bool reference_same(int datatype, const void *first, const void *second);
 void reference_fill(int datatype, size_t count, uint64_t *seed, void *targets, void *operands,
 		    void *compares);
 
+/* Shortens filled complex values so that their products are exact, fused or not. */
+void reference_coarsen(int datatype, size_t count, void *values);
+
 #endif

@@ -112,6 +112,25 @@ void text_write_xml(FILE *file, const char *text)
 	}
 }
 
+void text_write_shell(FILE *file, const char *text)
+{
+	bool is_plain = *text;
+
+	for (const char *next = text; *next; next++)
+		is_plain &= isalnum((unsigned char)*next) || strchr("_-+.,:/", *next);
+	if (is_plain) {
+		fputs(text, file);
+		return;
+	}
+	fputc('\'', file);
+	for (; *text; text++) {
+		if (*text == '\'')
+			fputs("'\\'", file);
+		fputc(*text, file);
+	}
+	fputc('\'', file);
+}
+
 bool text_names_cuda(char *text)
 {
 	text = text_trim(text);

@@ -21,7 +21,10 @@ void text_choose(char *list, const char *noun, const void *table, size_t entry_s
 /* Writes a quoted JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void text_write_json(FILE *file, const char *text);
 
-/* The same for XML text or an attribute's value, without quotes. */
+/* Writes one word for a POSIX shell, quoted if it needs to be. */
+void text_write_shell(FILE *file, const char *text);
+
+/* Writes XML text or an attribute's value, without quotes, and mends bytes as for JSON. */
 void text_write_xml(FILE *file, const char *text);
 
 /* Returns whether the argument of -D names CUDA, or ends the process with EXIT_MISUSE. */

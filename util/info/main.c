@@ -5,6 +5,7 @@
 
 #include "util/common/fatal.h"
 #include "util/common/text.h"
+#include "util/info/mpi.h"
 #include "util/info/survey.h"
 
 static void print_usage(void)
@@ -13,6 +14,7 @@ static void print_usage(void)
 	     "Shows the rails that Ratchet would use here, its domains, who performs each atomic,\n"
 	     "and why. It follows the FI_RATCHET_* settings and the processors that it is bound to.\n\n"
 	     "  -D, --device cuda  choose rails as for an application with memory on a GPU\n"
+	     "      --mpi LIBRARY  print the settings for mpich, openmpi or intel instead, for eval\n"
 	     "      --json         print JSON\n"
 	     "  -h, --help\n\n"
 	     "Exit status: 0 shown, 1 an application would get no domain, 2 misuse.");
@@ -22,18 +24,23 @@ int main(int argc, char **argv)
 {
 	static const struct option names[] = {
 		{"device", required_argument, NULL, 'D'},
+		{"mpi", required_argument, NULL, 'M'},
 		{"json", no_argument, NULL, 'J'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
 	static struct survey survey;
 	bool json = false, cuda = false;
+	char *mpi = NULL;
 	int letter;
 
 	while ((letter = getopt_long(argc, argv, "D:h", names, NULL)) != -1) {
 		switch (letter) {
 		case 'D':
 			cuda = text_names_cuda(optarg);
+			break;
+		case 'M':
+			mpi = optarg;
 			break;
 		case 'J':
 			json = true;
@@ -47,6 +54,10 @@ int main(int argc, char **argv)
 	}
 	if (optind < argc)
 		fatal(EXIT_MISUSE, "unexpected argument \"%.40s\"", argv[optind]);
+	if (mpi) {
+		mpi_print_settings(text_trim(mpi), json);
+		return 0;
+	}
 
 	survey_take(&survey, cuda);
 	if (json)

@@ -1,0 +1,100 @@
+# Installing from the tarball and the Debian package, and using what was installed. fabtests/run
+# sources this.
+# shellcheck shell=bash disable=SC2154
+
+unpacked=$scratch/source
+prefix="$scratch/a prefix"
+staged=$scratch/staged
+searched=$(pkg-config --variable=libdir libfabric)/libfabric
+
+# make_in FOLDER ARGUMENT...
+make_in() {
+	within 400 env -u MAKEFLAGS make --jobs "$(nproc)" --no-print-directory -C "$@"
+}
+
+# The copy is built once, quickly, and with a marker in each of the caller's variables.
+builds=(NVCC= MPICC=mpicc.openmpi WERROR=-Werror "CC=gcc -DFROM_CC" "CFLAGS=-O0 -DFROM_CFLAGS" "LDFLAGS=-Wl,-z,now")
+
+the_tarball_builds() {
+	make_in "$root" dist BUILD="$scratch" && mkdir "$unpacked" &&
+		tar -x -f "$scratch"/ratchet-*.tar.gz -C "$unpacked" --strip-components 1 && make_in "$unpacked" "${builds[@]}" &&
+		! grep '^gcc ' "$output" | grep -qv 'FROM_CC.*FROM_CFLAGS' &&
+		readelf --dynamic "$unpacked/build/lib/libratchet-fi.so" | grep -q BIND_NOW
+}
+
+stages_where_libfabric_looks() {
+	make_in "$unpacked" install DESTDIR="$staged" "${builds[@]}" && [[ -s $staged$searched/libratchet-fi.so ]] &&
+		fi_info -e | grep -aqF "(default: $searched)" && ! grep -rqF "$staged" "$staged"
+}
+
+uninstalls_only_its_own() {
+	touch "$staged/usr/local/bin/other"
+	make_in "$unpacked" uninstall DESTDIR="$staged" && find "$staged" ! -type d >"$output" &&
+		[[ $(<"$output") == "$staged/usr/local/bin/other" ]]
+}
+
+installs_privately() {
+	make_in "$unpacked" install PREFIX="$prefix" "${builds[@]}" &&
+		grep -qF "export FI_PROVIDER_PATH='$prefix/lib/libfabric'" "$output"
+}
+
+packages() {
+	make_in "$unpacked" deb "${builds[@]}" && dpkg --extract "$unpacked"/build/ratchet_*.deb "$scratch/deb" &&
+		dpkg --field "$unpacked"/build/ratchet_*.deb Depends | grep -q 'libfabric1.*libhwloc'
+}
+
+check "the tarball builds, with the caller's CC, CFLAGS and LDFLAGS" the_tarball_builds
+check "make install stages the provider where libfabric looks" stages_where_libfabric_looks
+check "make uninstall removes what it installed, and no more" uninstalls_only_its_own
+check "a private prefix gets the provider, and a notice" installs_privately
+check "make deb gives a package" packages
+rm -rf "$unpacked"
+
+# runs_mpi BIN: the command finds the provider that it was installed with.
+runs_mpi() {
+	"$root/scripts/mpi-compile" openmpi4 "$1/../share/doc/ratchet/docs/examples/histogram.c" -o "$scratch/histogram" &&
+		within 120 env "${@:2}" "RATCHET_INFO=$1/fi_ratchet_info" FI_RATCHET_STATS=1 \
+			"$root/scripts/mpi-launch" openmpi4 2 1 "$scratch/histogram" && holds "$(total atomics_cpu) > 0"
+}
+
+# check_installed NAME BIN PROVIDER_FOLDER
+check_installed() {
+	FI_PROVIDER_PATH=$3 check "$1: fi_info" exits_with 0 FI_EP_RDM fi_info -p ratchet
+	FI_PROVIDER_PATH=$3 check "$1: fi_ratchet_check" is_consistent "" "$2/fi_ratchet_check" -p ratchet "${quick[@]}" -t once,swap
+	check "$1: an MPI program" runs_mpi "$2" "FI_PROVIDER_PATH=$3"
+}
+
+check_installed "from the tarball" "$prefix/bin" "$prefix/lib/libfabric"
+check_installed "from the package" "$scratch/deb/usr/bin" "$scratch/deb$searched"
+check "fi_ratchet_info --mpi finds a provider that libfabric does not" runs_mpi "$prefix/bin" -u FI_PROVIDER_PATH
+
+# the_header_compiles COMPILER...
+the_header_compiles() {
+	local flags
+
+	eval "flags=($(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs ratchet))"
+	printf '#include <rdma/fi_ext_ratchet.h>\nint main(void) { return !fi_version(); }\n' >"$scratch/user"
+	within 60 "$@" -Wall -Wextra -Werror "$scratch/user" "${flags[@]}" -o "$scratch/user.out" && "$scratch/user.out"
+}
+
+check "pkg-config is enough for a C program" the_header_compiles gcc -x c
+check "and for C++" the_header_compiles g++ -x c++
+
+# documents PAGE PATTERN COMMAND...: the page has each word of that pattern that the command prints.
+documents() {
+	local word words
+
+	words=$("${@:3}" 2>&1 </dev/null | grep -aoE -- "$2" | sort -u)
+	echo "nothing matches $2" >"$output"
+	[[ -n $words ]] || return
+	for word in $words; do
+		echo "$1 lacks $word" >"$output"
+		sed 's/\\f.//g; s/\\-/-/g' "$prefix"/share/man/man?/"$1" | grep -qwF -- "$word" || return
+	done
+}
+
+check "the man pages are well formed" within 10 mandoc -T lint -W warning "$prefix"/share/man/*/*
+for program in "$prefix"/bin/*; do
+	check "${program##*/}(1) has every option" documents "${program##*/}.1" '--[a-z][a-z-]+' "$program" --help
+done
+check "fi_ratchet(7) has every setting" documents fi_ratchet.7 'FI_RATCHET_[A-Z]+' fi_info -e

@@ -1,0 +1,10 @@
+/* fi_ratchet_info --mpi: the environment in which an MPI library uses Ratchet. */
+#ifndef UTIL_INFO_MPI_H
+#define UTIL_INFO_MPI_H
+
+#include <stdbool.h>
+
+/* Prints export commands, or one JSON object. Failure ends the process. */
+void mpi_print_settings(const char *name, bool json);
+
+#endif
