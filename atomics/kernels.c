@@ -29,7 +29,8 @@ RT_DATATYPES(KERNELS)
 
 #define ENTRY(type, number, op) [number] = type##_##op,
 #define ROW(number, name, ctype, family) [number] = {RT_##family##_OPS(ENTRY, name)},
-#define NAMED_SET(set) const struct rt_kernel_set rt_kernels_##set = {NAME(set), {RT_DATATYPES(ROW)}}
+#define NAMED_SET(set) \
+	const struct rt_kernel_set rt_kernels_##set = {NAME(set), {RT_DATATYPES(ROW)}}
 #define SET(set) NAMED_SET(set)
 
 /* Every aarch64 processor has NEON, so there the portable set is built with it. */

@@ -59,6 +59,9 @@ static void primary_capabilities_are_granted_only_on_request(void **state)
 	hints->caps = FI_TAGGED;
 	assert_ok(ask());
 	assert_int_equal(info->rx_attr->caps, FI_TAGGED | FI_RECV);
+	hints->tx_attr->caps = FI_TAGGED | FI_SEND;
+	assert_ok(ask());
+	assert_int_equal(info->rx_attr->caps, FI_TAGGED | FI_RECV);
 }
 
 static void choices_are_returned_as_asked(void **state)
@@ -118,6 +121,22 @@ static void hints_that_cannot_be_met_give_nothing(void **state)
 	assert_unmet(domain_attr->name, "nic-none");
 	assert_unmet(fabric_attr->name, "other");
 	assert_ok(ask());
+	hints->caps &= ~FI_MULTI_RECV;
+	hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	assert_unmet(rx_attr->op_flags, FI_MULTI_RECV);
+	assert_ok(ask());
+}
+
+static void groups_of_peers_are_not_offered(void **state)
+{
+	/* max_group_id, from API 2.0. */
+	size_t offset = offsetof(struct fi_domain_attr, tclass) + 2 * sizeof(uint64_t);
+
+	assert_ok(ask_as(fi_version()));
+	if (fi_version() < FI_VERSION(2, 0))
+		return;
+	((uint8_t *)hints->domain_attr)[offset] = 1;
+	assert_int_equal(ask_as(fi_version()), -FI_ENODATA);
 }
 
 /* Counts the entries of that name, in a process that has or has not selected Ratchet. */
@@ -246,6 +265,7 @@ int main(void)
 		info_test(choices_are_returned_as_asked),
 		info_test(an_answer_is_good_as_hints),
 		info_test(hints_that_cannot_be_met_give_nothing),
+		info_test(groups_of_peers_are_not_offered),
 		info_test(only_a_program_that_selects_ratchet_is_offered_it),
 		info_test(no_utility_provider_layers_itself_on_top),
 		info_test(there_is_always_a_source_and_any_kind_of_address_vector),

@@ -106,6 +106,7 @@ static void both_av_types_insert_look_up_and_remove(void **state)
 		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
 		assert_ok(fi_av_remove(origin->av, &to_target, 1, 0));
 		assert_int_equal(fi_inject(origin->ep, "x", 1, to_target), -FI_EADDRNOTAVAIL);
+		assert_int_equal(fi_av_lookup(origin->av, to_target, &found, &size), -FI_EINVAL);
 		assert_int_equal(fetch_add(origin, twin, 0, key, 1), 1);
 
 		/* The freed index now names another endpoint. */
@@ -176,7 +177,7 @@ static void insertions_and_registrations_report_to_event_queues(void **state)
 {
 	struct fi_av_attr av_attr = {.flags = FI_EVENT};
 	struct station_name names = node_name(target);
-	struct fi_eq_err_entry error = {0};
+	struct fi_eq_err_entry error = {.err_data = &names};
 	struct fi_eq_attr attr = {0};
 	struct fi_eq_entry entry;
 	struct fid_domain *domain;
@@ -196,7 +197,7 @@ static void insertions_and_registrations_report_to_event_queues(void **state)
 	assert_ok(fi_av_insert(av, &names, 2, NULL, 0, &names));
 	assert_int_equal(fi_eq_read(eq, &event, &entry, sizeof(entry), 0), -FI_EAVAIL);
 	assert_int_equal(fi_eq_readerr(eq, &error, 0), sizeof(error));
-	assert_true(error.err == FI_EINVAL && error.data == 1);
+	assert_true(error.err == FI_EINVAL && error.data == 1 && !error.err_data);
 	assert_int_equal(fi_eq_read(eq, &event, &entry, sizeof(entry), 0), sizeof(entry));
 	assert_true(event == FI_AV_COMPLETE && entry.context == &names && entry.data == 1);
 
@@ -233,6 +234,38 @@ static void an_endpoint_must_be_bound_and_enabled(void **state)
 	assert_ok(fi_close(&ep->fid));
 }
 
+static void a_raw_key_maps_to_its_region(void **state)
+{
+	uint64_t *word = rig_memory(8), base = 1, key;
+	uint8_t raw[16];
+	size_t size = 1;
+
+	*word = 7;
+	node_expose(target, word, 8, REMOTE_ACCESS);
+	assert_ok(fi_ep_bind(target->ep, &target->regions[0]->fid, 0));
+	assert_int_equal(fi_mr_raw_attr(target->regions[0], &base, raw, &size, 0), -FI_ETOOSMALL);
+	assert_ok(fi_mr_raw_attr(target->regions[0], &base, raw, &size, 0));
+	assert_int_equal(fi_mr_map_raw(origin->domain, base, raw, size + 1, &key, 0), -FI_EINVAL);
+	assert_ok(fi_mr_map_raw(origin->domain, base, raw, size, &key, 0));
+	assert_int_equal(fetch_add(origin, to_target, base, key, 1), 7);
+	assert_ok(fi_mr_unmap_key(origin->domain, key));
+}
+
+static void a_tagged_atomic_is_refused(void **state)
+{
+	uint64_t *word = rig_memory(8), one = 1, key = node_expose(target, word, 8, REMOTE_ACCESS);
+	struct fi_msg_atomic message = {.msg_iov = &(struct fi_ioc){&one, 1},
+					.iov_count = 1,
+					.addr = to_target,
+					.rma_iov = &(struct fi_rma_ioc){0, 1, key},
+					.rma_iov_count = 1,
+					.datatype = FI_UINT64,
+					.op = FI_SUM};
+
+	assert_int_equal(fi_atomicmsg(origin->ep, &message, FI_TAGGED), -FI_EOPNOTSUPP);
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
+}
+
 static void objects_in_use_do_not_close(void **state)
 {
 	assert_int_equal(fi_close(&origin->cq->fid), -FI_EBUSY);
@@ -255,6 +288,8 @@ int main(void)
 		rig_test(event_queues_carry_events_in_order),
 		rig_test(insertions_and_registrations_report_to_event_queues),
 		rig_test(an_endpoint_must_be_bound_and_enabled),
+		rig_test(a_raw_key_maps_to_its_region),
+		rig_test(a_tagged_atomic_is_refused),
 		rig_test(objects_in_use_do_not_close),
 	};
 

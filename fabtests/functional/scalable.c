@@ -147,6 +147,24 @@ static void a_context_that_is_not_there_is_an_error(void **state)
 	assert_delivers(origin, at_context(to_server, 2), &server.receivers[2], to_origin, 8);
 }
 
+static void no_context_depends_on_the_first(void **state)
+{
+	struct scalable partial = {0};
+	struct node *last = &partial.receivers[CONTEXTS - 1];
+	fi_addr_t address;
+
+	close_context(&server.receivers[0]);
+	assert_delivers(origin, at_context(to_server, 1), &server.receivers[1], to_origin, 8);
+
+	assert_ok(fi_scalable_ep(target->domain, target->info, &partial.ep, NULL));
+	assert_ok(fi_scalable_ep_bind(partial.ep, &target->av->fid, 0));
+	assert_ok(fi_rx_context(partial.ep, CONTEXTS - 1, NULL, &last->ep, NULL));
+	enable_context(last, target, FI_RECV);
+	address = node_add(origin, &(struct node){.ep = partial.ep});
+	assert_delivers(origin, at_context(address, CONTEXTS - 1), last, to_origin, 8);
+	close_scalable(&partial);
+}
+
 static void a_wrong_secret_gets_no_referral(void **state)
 {
 	struct station_name name = node_name(&(struct node){.ep = server.ep});
@@ -262,6 +280,7 @@ int main(void)
 		scalable_test(every_context_reaches_every_other_under_one_address),
 		scalable_test(contexts_and_plain_endpoints_talk),
 		scalable_test(contexts_have_their_endpoints_name),
+		scalable_test(no_context_depends_on_the_first),
 		refusal_test(a_context_that_is_not_there_is_an_error),
 		refusal_test(a_wrong_secret_gets_no_referral),
 		scalable_test(an_explicit_service_reaches_every_context),

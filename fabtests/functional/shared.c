@@ -136,6 +136,59 @@ static void completion_follows_the_members_binding(void **state)
 	assert_int_equal(value, 3);
 }
 
+static void a_busy_member_does_not_starve_another(void **state)
+{
+	uint64_t values[2] = {0};
+
+	send_tag(to_member[1], 11);
+	for (size_t i = 0; i < COUNT(values); i++) {
+		send_tag(to_member[0], 10);
+		assert_ok(fi_trecv(srx, &values[i], 8, NULL, FI_ADDR_UNSPEC, 0, UINT64_MAX, NULL));
+	}
+	await_completion(&members[0]);
+	await_completion(&members[1]);
+	assert_int_equal(values[0] + values[1], 21);
+}
+
+/* The payload takes far longer than the close, so the entry is nearly always an error. */
+static void a_closing_member_gives_back_the_receives_that_it_took(void **state)
+{
+	uint8_t *sent = rig_memory(64 * MIB), *received = rig_memory(64 * MIB);
+	struct fi_cq_err_entry entry = {0};
+	struct node leaving = {0};
+	fi_addr_t address;
+
+	open_member(&leaving, target->av, 0);
+	assert_ok(fi_enable(leaving.ep));
+	address = node_add(origin, &leaving);
+	POST(fi_send(origin->ep, sent, 64 * MIB, NULL, address, NULL));
+	send_tag(address, 1);
+	assert_ok(fi_recv(srx, received, 64 * MIB, NULL, FI_ADDR_UNSPEC, received));
+	assert_ok(fi_close(&leaving.ep->fid));
+	if (fi_cq_read(leaving.cq, &entry, 1) != 1)
+		assert_int_equal(fi_cq_readerr(leaving.cq, &entry, 0), 1);
+	assert_ptr_equal(entry.op_context, received);
+	assert_ok(fi_close(&leaving.cq->fid));
+}
+
+static void a_cancel_is_counted_where_there_is_no_queue(void **state)
+{
+	struct fid_ep *receives, *member;
+	char byte;
+
+	assert_ok(fi_srx_context(target->domain, target->info->rx_attr, &receives, NULL));
+	assert_ok(fi_endpoint(target->domain, target->info, &member, NULL));
+	assert_ok(fi_ep_bind(member, &target->av->fid, 0));
+	assert_ok(fi_ep_bind(member, &target->receives->fid, FI_RECV));
+	assert_ok(fi_ep_bind(member, &receives->fid, 0));
+	assert_ok(fi_enable(member));
+	assert_ok(fi_recv(receives, &byte, 1, NULL, FI_ADDR_UNSPEC, &byte));
+	assert_ok(fi_cancel(&receives->fid, &byte));
+	assert_int_equal(fi_cntr_readerr(target->receives), 1);
+	assert_ok(fi_close(&member->fid));
+	assert_ok(fi_close(&receives->fid));
+}
+
 static void *send_many(void *unused)
 {
 	for (uint64_t i = 0; i < MESSAGES; i++)
@@ -201,6 +254,9 @@ int main(void)
 		shared_test(unmatched_messages_are_found_at_any_member),
 		shared_test(peek_claim_and_cancel_work),
 		shared_test(completion_follows_the_members_binding),
+		shared_test(a_busy_member_does_not_starve_another),
+		shared_test(a_closing_member_gives_back_the_receives_that_it_took),
+		shared_test(a_cancel_is_counted_where_there_is_no_queue),
 		shared_test(posts_that_race_arrivals_miss_nothing),
 		shared_test(members_transmit_under_their_own_names),
 		shared_test(misuse_is_refused),

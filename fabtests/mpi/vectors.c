@@ -1,5 +1,6 @@
 /* Cases on arrays: overlapping sums, the order of large and small, and quadruple precision. */
 #include <float.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "fabtests/mpi/job.h"
@@ -63,6 +64,7 @@ void case_overlap(void)
 			contiguous += length_of(round);
 		}
 	}
+	printf("strided=%d\n", ROUNDS * ranks * STRIDED);
 	job_settle(window);
 	for (int i = 0; i < ELEMENTS; i++)
 		expect(sums[i] == expected_sum(i), "element %d is %g, expected %g", i, sums[i],

@@ -308,6 +308,56 @@ static void a_stranger_does_not_reach_the_nic(void **state)
 			 0);
 }
 
+static void a_fence_keeps_the_nic_behind_a_message(void **state)
+{
+	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS);
+	struct fi_msg fence = {.addr = to_target};
+
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
+	target->paused = true;
+	POST(fi_inject(origin->ep, "x", 1, to_target));
+	POST(fi_sendmsg(origin->ep, &fence, FI_FENCE));
+	await_completion(origin);
+	post_sum(1, 0, key);
+	rig_progress_for(SECOND / 10);
+	assert_int_equal(*word, 1);
+	target->paused = false;
+	await_completion(origin);
+
+	/* The messages have arrived, so the target is no longer needed. */
+	target->paused = true;
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 2);
+}
+
+static void an_open_domain_in_the_hints_keeps_its_name(void **state)
+{
+	struct fi_info *hints = rig_hints(), *info;
+
+	hints->domain_attr->domain = target->domain;
+	assert_ok(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
+	assert_string_equal(info->domain_attr->name, nic_domain(0));
+	fi_freeinfo(info);
+	fi_freeinfo(hints);
+}
+
+static void a_frame_that_vanishes_ends_in_an_error(void **state)
+{
+	uint64_t key;
+
+	/* Only the mock can lose one. */
+	if (strncmp(nic_rail(0), "mocknic", strlen("mocknic")) != 0)
+		skip();
+	setenv("MOCKNIC_QUIRKS", "loses", 1);
+	setenv("FI_RATCHET_TIMEOUT", "1", 1);
+	rig_open_pair(&(struct node_options){.rails = nic_rail(0)});
+	unsetenv("FI_RATCHET_TIMEOUT");
+	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
+	POST(fi_write(origin->ep, "lose me!", 8, NULL, to_target, 0, key, NULL));
+	await_error(origin, FI_ECONNRESET);
+	unsetenv("MOCKNIC_QUIRKS");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -321,6 +371,9 @@ int main(void)
 		nic_test(injects_leave_while_the_origin_computes),
 		nic_test(a_flag_behind_a_put_outlives_its_origin),
 		nic_test(memory_that_the_nic_cannot_have_is_refused_with_its_cause),
+		nic_test(a_fence_keeps_the_nic_behind_a_message),
+		nic_test(an_open_domain_in_the_hints_keeps_its_name),
+		bare_test(a_frame_that_vanishes_ends_in_an_error),
 		bare_test(origins_that_pause_for_longer_than_the_timeout_go_on),
 		bare_test(a_stranger_does_not_reach_the_nic),
 	};

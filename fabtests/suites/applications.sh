@@ -39,10 +39,10 @@ benchmarks() {
 		holds "$(total "${FI_RATCHET_RAILS}_bytes_sent") > 100000000"
 }
 
-# applies_every_element HOSTS RANKS_PER_HOST CASE
+# applies_every_element HOSTS RANKS_PER_HOST CASE: unlike MPICH, it adds the strided ones too.
 applies_every_element() {
 	FI_RATCHET_STATS=1 exits_with 0 "passed: " "$launch" intel "$1" "$2" "$scratch/cases-intel" "$3" \
-		disable_shm_accumulate=true && holds "$(total atomics_cpu) == $(total elements)"
+		disable_shm_accumulate=true && holds "$(total atomics_cpu) == $(total elements) + $(total strided)"
 }
 
 if within 120 "$root/scripts/mpi-compile" intel -O2 -I"$root" "$root"/fabtests/mpi/*.c -o "$scratch/cases-intel"; then

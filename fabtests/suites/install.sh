@@ -84,7 +84,7 @@ check "and for C++" the_header_compiles g++ -x c++
 documents() {
 	local word words
 
-	words=$("${@:3}" 2>&1 </dev/null | grep -aoE -- "$2" | sort -u)
+	words=$("${@:3}" 2>&1 </dev/null | grep -aoE -- "$2" | tr -d ', ' | sort -u)
 	echo "nothing matches $2" >"$output"
 	[[ -n $words ]] || return
 	for word in $words; do
@@ -95,6 +95,6 @@ documents() {
 
 check "the man pages are well formed" within 10 mandoc -T lint -W warning "$prefix"/share/man/*/*
 for program in "$prefix"/bin/*; do
-	check "${program##*/}(1) has every option" documents "${program##*/}.1" '--[a-z][a-z-]+' "$program" --help
+	check "${program##*/}(1) has every option" documents "${program##*/}.1" '(^ +|, )--[a-z][a-z-]+' "$program" --help
 done
 check "fi_ratchet(7) has every setting" documents fi_ratchet.7 'FI_RATCHET_[A-Z]+' fi_info -e

@@ -107,7 +107,8 @@ static void small_floats_have_their_published_codes(void **state)
 	}
 }
 
-static size_t count_products_that_fusing_changes(const float (*a)[2], const float (*b)[2], size_t count)
+static size_t count_products_that_fusing_changes(const float (*a)[2], const float (*b)[2],
+						 size_t count)
 {
 	size_t changed = 0;
 

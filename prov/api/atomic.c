@@ -127,9 +127,18 @@ static RT_INLINE ssize_t post_contiguous(struct fid_ep *ep, struct elements oper
 
 static const struct extras no_extras = {.call = RT_CALL_PLAIN};
 
+static RT_INLINE ssize_t post_message(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				      const struct extras *extras, uint64_t flags)
+{
+	/* It would aim at a tagged receive, and the key would be a tag. */
+	if (flags & FI_TAGGED)
+		return rt_refuse(ep, -FI_EOPNOTSUPP);
+	return post_atomic(ep, message, extras, rt_transmit_flags(ep, flags));
+}
+
 static ssize_t plain_msg(struct fid_ep *ep, const struct fi_msg_atomic *message, uint64_t flags)
 {
-	return post_atomic(ep, message, &no_extras, rt_transmit_flags(ep, flags));
+	return post_message(ep, message, &no_extras, flags);
 }
 
 static RT_INLINE ssize_t plain_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
@@ -170,7 +179,7 @@ static ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
 	struct extras extras = {.call = RT_CALL_FETCH,
 				.result = {results, result_count, result_desc}};
 
-	return post_atomic(ep, message, &extras, rt_transmit_flags(ep, flags));
+	return post_message(ep, message, &extras, flags);
 }
 
 static RT_INLINE ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
@@ -207,7 +216,7 @@ static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *messag
 				{results, result_count, result_desc},
 				{compares, compare_count, compare_desc}};
 
-	return post_atomic(ep, message, &extras, rt_transmit_flags(ep, flags));
+	return post_message(ep, message, &extras, flags);
 }
 
 static RT_INLINE ssize_t compare_vector(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,

@@ -140,10 +140,9 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 static int av_lookup(struct fid_av *fid, fi_addr_t index, void *buffer, size_t *size)
 {
 	struct rt_directory_entry entry;
-	int ret = rt_directory_get(&rt_object(av, fid)->directory, index, &entry);
 
-	if (ret)
-		return ret;
+	if (rt_directory_get(&rt_object(av, fid)->directory, index, &entry))
+		return -FI_EINVAL;
 	if (*size)
 		memcpy(buffer, &entry.address, rt_min(*size, sizeof(entry.address)));
 	*size = sizeof(entry.address);

@@ -110,6 +110,9 @@ int rt_endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct rt_endpoint *endpoint = rt_object(endpoint, fid);
 
+	/* A region serves every endpoint of its domain from the start. */
+	if (other && other->fclass == FI_CLASS_MR)
+		return rt_object(mr, other)->domain == endpoint->domain ? 0 : -FI_EDOMAIN;
 	if (endpoint->engine.started)
 		return -FI_EOPBADSTATE;
 	switch (other ? other->fclass : FI_CLASS_UNSPEC) {
@@ -125,9 +128,6 @@ int rt_endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		return bind_stx(endpoint, rt_object(stx, other));
 	case FI_CLASS_SRX_CTX:
 		return bind_srx(endpoint, rt_object(srx, other));
-	case FI_CLASS_MR:
-		/* A region serves every endpoint of its domain from the start. */
-		return rt_object(mr, other)->domain == endpoint->domain ? 0 : -FI_EDOMAIN;
 	default:
 		return -FI_EINVAL;
 	}

@@ -49,11 +49,24 @@ static int domain_query_atomic(struct fid_domain *fid, enum fi_datatype datatype
 	return rt_pair_query(domain, domain->pairs, call, datatype, op, attr);
 }
 
+/* A raw key is the key's own bytes. */
+static int domain_control(struct fid *fid, int command, void *argument)
+{
+	const struct fi_mr_map_raw *raw = argument;
+
+	if (command != FI_MAP_RAW_MR)
+		return command == FI_UNMAP_KEY ? 0 : -FI_ENOSYS;
+	if (raw->key_size != sizeof(*raw->key))
+		return -FI_EINVAL;
+	memcpy(raw->key, raw->raw_key, sizeof(*raw->key));
+	return 0;
+}
+
 static struct fi_ops fid_ops = {
 	.size = sizeof(struct fi_ops),
 	.close = domain_close,
 	.bind = domain_bind,
-	.control = rt_no_control,
+	.control = domain_control,
 	.ops_open = rt_ops_open,
 };
 
@@ -69,6 +82,11 @@ static struct fi_ops_domain domain_ops = {
 	.srx_ctx = rt_srx_open,
 	.query_atomic = domain_query_atomic,
 };
+
+char *rt_domain_name(struct fid_domain *fid)
+{
+	return fid->ops == &domain_ops ? rt_object(domain, fid)->name : NULL;
+}
 
 static int find_route(struct rt_domain *domain, const char *name)
 {

@@ -234,8 +234,7 @@ int rt_endpoint_check(const struct rt_domain *domain, const struct fi_info *info
 	return objection ? -FI_EINVAL : 0;
 }
 
-/* A further context listens at any port of its endpoint's host. Nobody calls one that only sends.
- */
+/* A context listens at any port of its endpoint's host. Nobody calls one that only sends. */
 static void cast(struct rt_engine_options *options, struct rt_part part)
 {
 	options->owner = part.owner->identity;
@@ -281,6 +280,12 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info,
 			return ret ? ret : -FI_ENODEV;
 		options.plan = endpoint->own_plan;
 		options.nic = route.nic;
+	}
+	if (part.contexts) {
+		options.contexts = part.contexts;
+		options.context_count = info->ep_attr->rx_ctx_cnt;
+		options.nic = NULL;
+		options.print_stats = false;
 	}
 	return rt_engine_open(&endpoint->engine, &options);
 }

@@ -13,10 +13,12 @@ void rt_endpoint_init(struct rt_endpoint *endpoint, struct rt_domain *domain,
 
 /* What makes an engine one context of a scalable endpoint. All zeros is an ordinary endpoint. */
 struct rt_part {
-	/* The scalable endpoint's address, or NULL for the context that gives it that address. */
+	/* The scalable endpoint's address, or NULL for the engine that gives it that address. */
 	const struct rt_address *owner;
 	bool receives;
 	unsigned int index;
+	/* Makes it the porter, which only refers callers to the receive contexts at these. */
+	const struct rt_address *contexts;
 };
 
 int rt_endpoint_new(struct rt_domain *domain, const struct fi_info *info, struct rt_part part,

@@ -93,6 +93,8 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *error, uin
 		memcpy(error, event->bytes, sizeof(struct fi_eq_entry));
 		error->err = event->error;
 		error->prov_errno = event->error;
+		if (eq->fabric->fid.api_version < FI_VERSION(1, 5) || !error->err_data_size)
+			error->err_data = NULL;
 		if (eq->fabric->fid.api_version >= FI_VERSION(1, 5))
 			error->err_data_size = 0;
 		ret = sizeof(*error);

@@ -8,6 +8,7 @@
 #include "prov/api/hints.h"
 #include "prov/api/hmem.h"
 #include "prov/api/limits.h"
+#include "prov/api/objects.h"
 #include "prov/base/log.h"
 #include "prov/proto/transmit.h"
 #include "prov/rail/discovery.h"
@@ -114,6 +115,17 @@ static void describe_counters(struct fi_info *info)
 		memcpy((char *)info->domain_attr + DOMAIN_ATTR_TAIL_OFFSET, &tail, sizeof(tail));
 }
 
+/* Groups of peers, with their own authorization keys or identifiers. */
+static bool asks_for_groups(uint32_t version, const struct fi_info *hints)
+{
+	struct domain_attr_tail tail = {0};
+
+	if (version >= FI_VERSION(2, 0) && hints->domain_attr)
+		memcpy(&tail, (const char *)hints->domain_attr + DOMAIN_ATTR_TAIL_OFFSET,
+		       offsetof(struct domain_attr_tail, max_cntr_value));
+	return tail.max_ep_auth_key > 1 || tail.max_group_id;
+}
+
 /* Primary capabilities are granted only on request, and directions default to all of them. */
 static uint64_t granted_caps(uint64_t asked, uint64_t offered)
 {
@@ -165,8 +177,11 @@ static bool offers_hmem(const struct fi_info *hints)
 static void narrow_endpoint(struct fi_info *info, const struct fi_info *hints)
 {
 	uint64_t orders = RT_ORDERS_ALWAYS | HINT(tx_attr, msg_order) | HINT(rx_attr, msg_order);
+	uint64_t caps = granted_caps(asked_caps(hints), info->caps);
 
-	info->caps = granted_caps(asked_caps(hints), info->caps);
+	/* One side's directions do not narrow those of the whole. */
+	info->caps = hints && (hints->caps & KINDS) ? caps | granted_caps(hints->caps, info->caps)
+						    : caps;
 	info->tx_attr->caps = info->caps & (KINDS | TRANSMIT_CAPS | FI_HMEM);
 	info->tx_attr->op_flags = HINT(tx_attr, op_flags);
 	info->tx_attr->msg_order = orders;
@@ -208,6 +223,7 @@ static void narrow_domain(struct fi_info *info, uint32_t version, const struct f
 				      ? FI_PROGRESS_AUTO
 				      : FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = HINT_OR(domain_attr, resource_mgmt, FI_RM_ENABLED);
+	attr->max_err_data = HINT(domain_attr, max_err_data);
 	attr->av_type = HINT(domain_attr, av_type);
 	attr->mr_mode = granted_mr_mode(version, HINT(domain_attr, mr_mode));
 	if (info->caps & FI_HMEM)
@@ -272,9 +288,12 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 
 	if (!ret && request->has_hmem)
 		info->caps |= FI_HMEM;
-	if (!ret && HINT(ep_attr, rx_ctx_cnt) == FI_SHARED_CONTEXT)
+	if (!ret && HINT(ep_attr, rx_ctx_cnt) == FI_SHARED_CONTEXT) {
 		info->caps &= ~FI_MULTI_RECV;
-	if (!ret && hints && !rt_hints_met(hints, info))
+		info->rx_attr->op_flags &= ~FI_MULTI_RECV;
+	}
+	if (!ret && hints &&
+	    (!rt_hints_met(hints, info) || asks_for_groups(request->version, hints)))
 		ret = -FI_ENODATA;
 	if (!ret)
 		ret = add_addresses(info, request->node, request->service, request->flags, hints);
@@ -289,7 +308,8 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 	narrow_contexts(info, hints);
 	narrow_domain(info, request->version, hints, &request->settings);
 	if (nic && !(info->domain_attr->mr_mode & (FI_MR_BASIC | FI_MR_SCALABLE)))
-		info->domain_attr->mr_mode |= HINT(domain_attr, mr_mode) & FI_MR_ALLOCATED;
+		info->domain_attr->mr_mode |=
+			(hints ? HINT(domain_attr, mr_mode) : ~0) & FI_MR_ALLOCATED;
 	*result = info;
 	return 0;
 }
@@ -358,6 +378,47 @@ static bool is_selected(const struct fi_info *hints)
 	       !strcmp(program_invocation_short_name, "fi_info");
 }
 
+static int answer(struct request *request, struct fi_info **result)
+{
+	const struct fi_info *hints = request->hints;
+	struct rt_route route;
+	int ret = rt_settings_read(&request->settings);
+
+	if (ret)
+		return ret;
+	request->has_hmem = offers_hmem(hints);
+	ret = rt_route_plan(&request->settings, HINT(domain_attr, name), request->has_hmem, NULL,
+			    &request->plan);
+	if (ret)
+		return ret;
+
+	*result = NULL;
+	ret = choose_route(request, &route);
+	if (!ret)
+		ret = list_domains(request, route.nic, result);
+	rt_plan_free(request->plan);
+	return ret;
+}
+
+/* Hints that give an open domain ask for that one. */
+static int answer_for_domain(struct request request, struct fi_info **result)
+{
+	const struct fi_domain_attr *attr = request.hints->domain_attr;
+	struct fi_info *named;
+	int ret = -FI_ENOMEM;
+
+	if (!rt_domain_name(attr->domain))
+		return -FI_ENODATA;
+	named = fi_dupinfo(request.hints);
+	if (named && !attr->name)
+		named->domain_attr->name = strdup(rt_domain_name(attr->domain));
+	request.hints = named;
+	if (named && named->domain_attr->name)
+		ret = answer(&request, result);
+	fi_freeinfo(named);
+	return ret;
+}
+
 int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
 	       const struct fi_info *hints, struct fi_info **result)
 {
@@ -366,8 +427,6 @@ int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 				  .service = service,
 				  .flags = flags,
 				  .hints = hints};
-	struct rt_route route;
-	int ret;
 
 	/* Otherwise ofi_rxm and ofi_rxd would offer themselves on top. */
 	if (flags & RT_GETINFO_FOR_LAYERING)
@@ -376,19 +435,6 @@ int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 		rt_info("not selected; set FI_PROVIDER=ratchet\n");
 		return -FI_ENODATA;
 	}
-	ret = rt_settings_read(&request.settings);
-	if (ret)
-		return ret;
-	request.has_hmem = offers_hmem(hints);
-	ret = rt_route_plan(&request.settings, HINT(domain_attr, name), request.has_hmem, NULL,
-			    &request.plan);
-	if (ret)
-		return ret;
-
-	*result = NULL;
-	ret = choose_route(&request, &route);
-	if (!ret)
-		ret = list_domains(&request, route.nic, result);
-	rt_plan_free(request.plan);
-	return ret;
+	return HINT(domain_attr, domain) ? answer_for_domain(request, result)
+					 : answer(&request, result);
 }

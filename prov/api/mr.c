@@ -57,8 +57,22 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	}
 }
 
+static int get_raw_key(const struct rt_region *region, struct fi_mr_raw_attr *raw)
+{
+	size_t room = *raw->key_size;
+
+	*raw->key_size = sizeof(region->key);
+	if (room < sizeof(region->key))
+		return -FI_ETOOSMALL;
+	*raw->base_addr = region->base;
+	memcpy(raw->raw_key, &region->key, sizeof(region->key));
+	return 0;
+}
+
 static int mr_control(struct fid *fid, int command, void *argument)
 {
+	if (command == FI_GET_RAW_MR)
+		return get_raw_key(&rt_object(mr, fid)->region, argument);
 	/* The pages behind the range have changed. A NIC keeps the old, and the new may be shared.
 	 */
 	if (command == FI_REFRESH && rt_object(mr, fid)->domain->nic)
@@ -158,14 +172,15 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 	}
 
 	rt_use(&domain->users);
+	/* Before the event, which another thread may read at once. */
+	*result = &mr->fid;
 	if (domain->reports_registrations)
 		ret = rt_eq_report(domain->eq, FI_MR_COMPLETE, &mr->fid.fid, attr->context, 0, 0);
 	if (ret) {
+		*result = NULL;
 		mr_close(&mr->fid.fid);
-		return ret;
 	}
-	*result = &mr->fid;
-	return 0;
+	return ret;
 }
 
 static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,

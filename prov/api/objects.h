@@ -171,6 +171,9 @@ static inline uint64_t rt_given_flags(const struct rt_side *side, uint64_t flags
 }
 
 int rt_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
+/* NULL for another provider's domain. */
+char *rt_domain_name(struct fid_domain *fid);
+
 int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
 		   void *context);
 int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,

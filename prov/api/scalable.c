@@ -15,6 +15,8 @@ struct scalable {
 	struct rt_endpoint *receivers[RT_CONTEXTS_MAX];
 	bool is_handed_out[RT_CONTEXTS_MAX];
 	struct rt_address addresses[RT_CONTEXTS_MAX];
+	/* Listens at the endpoint's address if there are several, since any of them may close. */
+	struct rt_endpoint *porter;
 };
 
 static void forget(struct scalable *scalable, const struct rt_endpoint *context)
@@ -153,6 +155,8 @@ static int scalable_close(struct fid *fid)
 
 	if (atomic_load(&scalable->base.users))
 		return -FI_EBUSY;
+	if (scalable->porter)
+		rt_endpoint_free(scalable->porter);
 	for (size_t i = 0; i < RT_CONTEXTS_MAX; i++)
 		if (scalable->receivers[i])
 			rt_endpoint_free(scalable->receivers[i]);
@@ -185,12 +189,10 @@ static struct fi_ops fid_ops = {
 	.ops_open = rt_ops_open,
 };
 
-static int open_receivers(struct scalable *scalable)
+static int open_receivers(struct scalable *scalable, const struct rt_address *owner)
 {
-	size_t count = scalable->info->ep_attr->rx_ctx_cnt;
-
-	for (unsigned int i = 0; i < count; i++) {
-		struct rt_part part = {i ? scalable->addresses : NULL, true, i};
+	for (unsigned int i = 0; i < scalable->info->ep_attr->rx_ctx_cnt; i++) {
+		struct rt_part part = {.owner = owner, .receives = true, .index = i};
 		int ret = rt_endpoint_new(scalable->base.domain, scalable->info, part,
 					  &scalable->receivers[i]);
 
@@ -198,10 +200,26 @@ static int open_receivers(struct scalable *scalable)
 			return ret;
 		scalable->addresses[i] = scalable->receivers[i]->engine.address;
 	}
-	scalable->base.engine.address = scalable->addresses[0];
-	scalable->receivers[0]->engine.options.contexts = scalable->addresses;
-	scalable->receivers[0]->engine.options.context_count = count;
 	return 0;
+}
+
+static int listen_for_peers(struct scalable *scalable)
+{
+	struct rt_address *address = &scalable->base.engine.address;
+	int ret;
+
+	if (scalable->info->ep_attr->rx_ctx_cnt == 1) {
+		ret = open_receivers(scalable, NULL);
+		*address = scalable->addresses[0];
+		return ret;
+	}
+	ret = rt_endpoint_new(scalable->base.domain, scalable->info,
+			      (struct rt_part){.contexts = scalable->addresses}, &scalable->porter);
+	if (ret)
+		return ret;
+	*address = scalable->porter->engine.address;
+	ret = open_receivers(scalable, address);
+	return ret ? ret : rt_engine_start(&scalable->porter->engine);
 }
 
 /* Its contexts of one direction would be the shared one, or else one at the least. */
@@ -233,7 +251,7 @@ int rt_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid
 	if (scalable->info) {
 		scalable->info->ep_attr->tx_ctx_cnt = context_count(info->ep_attr->tx_ctx_cnt);
 		scalable->info->ep_attr->rx_ctx_cnt = context_count(info->ep_attr->rx_ctx_cnt);
-		ret = open_receivers(scalable);
+		ret = listen_for_peers(scalable);
 	}
 	if (ret) {
 		scalable_close(&scalable->base.fid.fid);

@@ -12,6 +12,7 @@
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
 #include "prov/proto/liveness.h"
+#include "prov/proto/outbound.h"
 
 /* Long enough for a connection, and short enough to bear once if packets are being dropped. */
 #define CONNECTING_TIME (3 * RT_SECOND)
@@ -146,6 +147,25 @@ static bool are_all_served(const struct rt_outgoing *outgoing)
 	return true;
 }
 
+void rt_direct_note_fence(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	if (!outgoing->has_unfenced_messages)
+		return;
+	outgoing->has_unfenced_messages = false;
+	outgoing->has_fenced_messages = true;
+	outgoing->fence_position = rt_outbound_position(peer);
+}
+
+static bool would_overtake_messages(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	outgoing->has_fenced_messages &= rt_before(peer->outbound.acked, outgoing->fence_position);
+	return outgoing->has_fenced_messages;
+}
+
 enum rt_path rt_direct_offer(struct rt_operation *operation)
 {
 	struct rt_peer *peer = operation->peer;
@@ -155,7 +175,8 @@ enum rt_path rt_direct_offer(struct rt_operation *operation)
 	if (peer->state != RT_PEER_UP || (peer->direct && peer->direct->run.is_busy))
 		return RT_PATH_UNKNOWN;
 	if ((operation->flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) != FI_ATOMIC ||
-	    operation->remote_count != 1 || operation->staging || operation->needs_frames)
+	    operation->remote_count != 1 || operation->staging || operation->needs_frames ||
+	    would_overtake_messages(peer))
 		return RT_PATH_FRAMES;
 	path = rt_direct_path(peer, operation->datatype);
 	if (path != RT_PATH_NIC)
@@ -181,7 +202,7 @@ static bool can_start_at_once(const struct rt_peer *peer, const struct rt_post *
 
 	return direct && direct->run.link && !direct->run.is_busy && direct->recent_facts &&
 	       direct->recent_key == post->remote->key && post->result.count <= 1 &&
-	       rt_list_empty(&peer->outgoing.requested) &&
+	       rt_list_empty(&peer->outgoing.requested) && !peer->outgoing.has_fenced_messages &&
 	       (peer->nic_datatypes & (1U << post->datatype)) &&
 	       post->length == rt_datatypes[post->datatype].size && post->op != FI_ATOMIC_READ &&
 	       rt_direct_is_native(direct, RT_PATH_NIC, post->datatype, post->op) &&

@@ -55,4 +55,7 @@ void rt_direct_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
 /* The peer's links are closed. */
 void rt_direct_discard(struct rt_peer *peer);
 
+/* Messages complete before they arrive, so atomics after a fence follow them in frames. */
+void rt_direct_note_fence(struct rt_peer *peer);
+
 #endif

@@ -146,9 +146,15 @@ static void linger(struct rt_engine *engine)
 
 static void stop(struct rt_engine *engine)
 {
+	struct rt_reports kept = {0};
+
+	if (engine->borrows_receives) {
+		kept.receive = engine->reports.receive;
+		kept.counters[RT_COUNTED_RECEIVE] = engine->reports.counters[RT_COUNTED_RECEIVE];
+	}
 	rt_keeper_stop(engine);
 	rt_lock(&engine->lock);
-	engine->reports = (struct rt_reports){0};
+	engine->reports = kept;
 	engine->options.background = RT_APPLY_NOTHING;
 	rt_unlock(&engine->lock);
 	rt_gpu_queues_settle(engine);

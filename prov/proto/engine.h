@@ -51,10 +51,12 @@ struct rt_engine_options {
 	bool has_gpus;
 	/* Where to listen. All zeros leaves it to the engine. */
 	struct rt_address source;
-	/* The identity of the scalable endpoint that it is a further context of, or 0. */
+	/* The identity of the scalable endpoint that it is a context of, or 0. */
 	uint64_t owner;
-	/* Which receive context it is. Context 0 knows the addresses of all. */
+	/* Which receive context it is. */
 	uint8_t context;
+	/* If set, it is that endpoint's porter: it has no peers, and refers all callers to these.
+	 */
 	const struct rt_address *contexts;
 	size_t context_count;
 	struct rt_regions *regions;
@@ -145,6 +147,8 @@ struct rt_engine {
 	/* NULL, or where its receives come from, and what is added to their flags. */
 	struct rt_shared_receives *shared_receives;
 	uint64_t shared_receive_flags;
+	/* It has had such receives, which outlast it, so it reports them even as it closes. */
+	bool borrows_receives;
 
 	struct rt_cpu cpu;
 	struct rt_loopback loopback;

@@ -168,7 +168,19 @@ static bool may_enter(const struct rt_address *self, uint64_t identity,
 	       (hello->to == identity || rt_address_is_open(self));
 }
 
-/* The caller has meant one of this endpoint's other receive contexts. */
+/* A caller hangs up as soon as it has been referred, unless it has died. */
+static void end_stale_referrals(struct rt_engine *engine, uint64_t now)
+{
+	rt_list_each(node, &engine->referred_links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (now < link->opened_at + RT_GREETING_TIME)
+			return;
+		rt_handshake_end(engine, link);
+	}
+}
+
+/* Only a porter has contexts to refer to. */
 static bool refer(struct rt_engine *engine, struct rt_link *link, const struct rt_hello *offer,
 		  struct rt_greeting *answer)
 {
@@ -183,6 +195,8 @@ static bool refer(struct rt_engine *engine, struct rt_link *link, const struct r
 		return false;
 	}
 	take_link(NULL, link, RT_PURPOSE_REFERRAL);
+	link->opened_at = rt_now();
+	end_stale_referrals(engine, link->opened_at);
 	rt_list_append(&engine->referred_links, &link->peer_node);
 	seal(engine, hello, answer);
 	return true;
@@ -218,7 +232,8 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 	struct rt_hello hello;
 	bool is_welcome = read_hello(engine, greeting, &hello);
 
-	if (is_welcome && hello.context && hello.context != engine->options.context)
+	if (is_welcome && (engine->options.contexts ||
+			   (hello.context && hello.context != engine->options.context)))
 		return refer(engine, link, &hello, answer);
 	is_welcome = is_welcome && may_enter(&engine->address, engine->address.identity, &hello);
 	if (is_welcome && hello.purpose == RT_PURPOSE_LOOPBACK) {
@@ -280,10 +295,10 @@ static void link_frame(void *owner, struct rt_link *link, const void *frame, siz
 	link->rail->stats.frames_received++;
 	link->rail->stats.bytes_received += size;
 	if (link->rail->slow_poll && size >= sizeof(struct rt_frame_header)) {
-		uint32_t flags = ((const struct rt_frame_header *)frame)->flags;
+		const struct rt_frame_header *header = frame;
 
-		rt_liveness_hear(link, flags, size > sizeof(struct rt_frame_header));
-		rt_stripe_meter_frame(link, flags, size);
+		rt_liveness_hear(link, header, size > sizeof(*header));
+		rt_stripe_meter_frame(link, header->flags, size);
 	}
 	rt_inbound_frame(link->peer, link->is_up ? link : NULL, frame, size);
 }

@@ -388,18 +388,24 @@ static void take_empty_frame(struct rt_peer *peer, const struct rt_frame_header 
 	take_late_served(peer);
 }
 
-static RT_COLD void answer_probe(struct rt_peer *peer)
+uint32_t rt_inbound_arrived(const struct rt_peer *peer)
 {
-	struct rt_inbound *inbound = &peer->inbound;
-	uint32_t arrived = inbound->sequence;
+	uint32_t arrived = peer->inbound.sequence;
 
-	rt_list_each(node, &inbound->held) {
+	rt_list_each(node, &peer->inbound.held) {
 		struct held_frame *frame = rt_container(node, struct held_frame, node);
 
 		if (frame->header.sequence == arrived)
 			arrived = end_of(frame);
 	}
-	if (rt_before(arrived, inbound->probe_sequence))
+	return arrived;
+}
+
+static RT_COLD void answer_probe(struct rt_peer *peer)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+
+	if (rt_before(rt_inbound_arrived(peer), inbound->probe_sequence))
 		return;
 	inbound->has_probe = false;
 	peer->outbound.flags |= RT_FRAME_ECHO;

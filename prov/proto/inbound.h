@@ -18,6 +18,9 @@ size_t rt_inbound_apply_held(struct rt_engine *engine);
 /* A job has finished, for which the held frames may have been waiting. */
 void rt_inbound_resume(struct rt_peer *peer);
 
+/* The sequence number up to which every frame has arrived, applied or not. */
+uint32_t rt_inbound_arrived(const struct rt_peer *peer);
+
 void rt_inbound_forget_link(struct rt_peer *peer, const struct rt_link *link);
 void rt_inbound_discard(struct rt_peer *peer);
 

@@ -82,7 +82,7 @@ static void answer(struct rt_peer *peer, uint64_t key)
 	uint8_t *payload;
 
 	if (region && !rt_table_put(&peer->keys.shown, key, region)) {
-		atomic_store(&region->was_shown, true);
+		rt_regions_show(peer->engine->options.regions, region);
 		describe(peer->engine, region, &facts);
 	}
 	payload = rt_outbound_reply(peer, &reply);

@@ -5,6 +5,7 @@
 
 #include "prov/proto/direct.h"
 #include "prov/proto/failover.h"
+#include "prov/proto/inbound.h"
 #include "prov/proto/links.h"
 #include "prov/proto/moves.h"
 
@@ -36,8 +37,23 @@ static void owe(struct rt_link *link, uint8_t flag)
 	rt_peer_needs_flush(peer);
 }
 
-void rt_liveness_hear(struct rt_link *link, uint32_t flags, bool has_records)
+/* A connectionless rail can lose a frame, tell nobody, and go on carrying pings. */
+static RT_COLD void expect_frames(struct rt_peer *peer, uint32_t announced)
 {
+	struct rt_liveness *liveness = &peer->liveness;
+
+	if (liveness->has_gap || !rt_before(rt_inbound_arrived(peer), announced))
+		return;
+	liveness->has_gap = true;
+	liveness->announced = announced;
+	liveness->gap_time = 0;
+	rt_liveness_watch(peer);
+}
+
+void rt_liveness_hear(struct rt_link *link, const struct rt_frame_header *header, bool has_records)
+{
+	uint32_t flags = header->flags;
+
 	link->health.was_heard = true;
 	if (has_records)
 		rt_liveness_watch(link->peer);
@@ -45,6 +61,9 @@ void rt_liveness_hear(struct rt_link *link, uint32_t flags, bool has_records)
 		rt_liveness_ping(link->peer);
 	if (flags & RT_FRAME_PING)
 		owe(link, RT_FRAME_PONG);
+	if ((flags & RT_FRAME_PING) && !has_records &&
+	    link->rail->contact.kind == RT_RAIL_CONNECTIONLESS)
+		expect_frames(link->peer, header->sequence);
 	if (flags & RT_FRAME_PONG) {
 		link->health.is_pinged = false;
 		link->health.has_answered = true;
@@ -87,6 +106,21 @@ static void check_moves(struct rt_peer *peer, const struct tick *tick)
 	*time = rt_moves_is_stranded(peer) ? *time + tick->elapsed : 0;
 	if (*time >= tick->silence_max)
 		rt_peer_break(peer, -FI_ETIMEDOUT, "an RDMA transfer on a lost link does not end");
+}
+
+static void check_gap(struct rt_peer *peer, const struct tick *tick)
+{
+	struct rt_liveness *liveness = &peer->liveness;
+	uint32_t arrived;
+
+	if (!liveness->has_gap)
+		return;
+	arrived = rt_inbound_arrived(peer);
+	liveness->has_gap = rt_before(arrived, liveness->announced);
+	liveness->gap_time = arrived == liveness->arrived ? liveness->gap_time + tick->elapsed : 0;
+	liveness->arrived = arrived;
+	if (liveness->has_gap && liveness->gap_time >= tick->silence_max)
+		rt_peer_break(peer, -FI_ETIMEDOUT, "a frame that it sent has not arrived");
 }
 
 struct news {
@@ -146,7 +180,7 @@ static bool is_awaited(const struct rt_peer *peer)
 {
 	return peer->outgoing.active || peer->outbound.sequence != peer->outbound.acked ||
 	       !rt_list_empty(&peer->incoming.pulling) || !rt_list_empty(&peer->inbound.held) ||
-	       !rt_list_empty(&peer->incoming.moves);
+	       !rt_list_empty(&peer->incoming.moves) || peer->liveness.has_gap;
 }
 
 /* A peer that only keeps this side waiting is asked less and less often. */
@@ -195,6 +229,7 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 		return;
 	check_nic_link(peer, tick);
 	check_moves(peer, tick);
+	check_gap(peer, tick);
 	check_links(peer, news.has_answered, tick);
 	if (peer->state != RT_PEER_UP)
 		return;

@@ -14,7 +14,7 @@ static inline void rt_liveness_watch(struct rt_peer *peer)
 }
 
 /* A frame with these flags has come over a network link. */
-void rt_liveness_hear(struct rt_link *link, uint32_t flags, bool has_records);
+void rt_liveness_hear(struct rt_link *link, const struct rt_frame_header *header, bool has_records);
 
 /* Pings each link that has answered its last ping. The answers bring the peer's counts too. */
 void rt_liveness_ping(struct rt_peer *peer);

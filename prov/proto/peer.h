@@ -98,6 +98,11 @@ struct rt_outgoing {
 	uint32_t served_seen;
 	size_t results_due;
 	size_t eager_bytes;
+	/* A NIC's atomics would overtake the messages before a fence, until this is acknowledged.
+	 */
+	bool has_unfenced_messages;
+	bool has_fenced_messages;
+	uint32_t fence_position;
 };
 
 /* Operations from the peer (target.c, receive.c). */
@@ -142,6 +147,11 @@ struct rt_liveness {
 	/* The two sequence numbers at the last tick. */
 	uint32_t sent;
 	uint32_t applied;
+	/* A ping has overtaken frames: up to where they should and did arrive, and for how long. */
+	bool has_gap;
+	uint32_t announced;
+	uint32_t arrived;
+	uint64_t gap_time;
 };
 
 /* failover.c */

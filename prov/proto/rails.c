@@ -118,7 +118,8 @@ int rt_rails_open(struct rt_engine *engine)
 		write_contacts(engine, network, plan->rail_count, placed);
 	if (!ret && !engine->address.identity)
 		ret = rt_address_generate(&engine->address);
-	if (!ret && plan->local)
+	/* On this node, callers find each context by its identity, and need no porter. */
+	if (!ret && plan->local && !engine->options.contexts)
 		ret = rt_local_open(&engine->address, &local);
 
 	if (local)

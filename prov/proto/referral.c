@@ -28,7 +28,7 @@ void rt_referral_follow(struct rt_peer *peer, const struct rt_hello *answer)
 
 	memcpy(&address, &answer->to, sizeof(answer->to));
 	memcpy(address.ip, answer->referred_ip, sizeof(address.ip));
-	if (!peer->context || peer->was_referred || peer->state != RT_PEER_CONNECTING ||
+	if (peer->was_referred || peer->state != RT_PEER_CONNECTING ||
 	    !rt_address_valid(&address)) {
 		rt_peer_break(peer, -FI_ECONNREFUSED, "it gave a referral that was not asked for");
 		return;

@@ -112,6 +112,13 @@ int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
 	return ret;
 }
 
+void rt_regions_show(struct rt_regions *regions, struct rt_region *region)
+{
+	rt_lock(&regions->lock);
+	atomic_store(&region->was_shown, true);
+	rt_unlock(&regions->lock);
+}
+
 void rt_regions_wake_waiters(struct rt_regions *regions)
 {
 	rt_lock(&regions->lock);
@@ -158,12 +165,17 @@ void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 			rt_keys_recall(engine, region);
 		rt_unlock(&engine->lock);
 	}
-	for (bool is_free = false; !is_free;) {
-		is_free = true;
+	for (;;) {
+		bool is_free = true;
+
 		for (size_t i = 0; i < roster->count; i++)
 			is_free &= let_go(roster->engines[i], region, deadline);
-		if (!is_free)
-			usleep(CLOSING_NAP_MICROSECONDS);
+		if (is_free)
+			break;
+		/* A region's counter drives the engines through this roster. */
+		rt_unlock(&roster->lock);
+		usleep(CLOSING_NAP_MICROSECONDS);
+		rt_lock(&roster->lock);
 	}
 	rt_unlock(&roster->lock);
 

@@ -90,4 +90,7 @@ static inline void *rt_region_at(const struct rt_region *region, uint64_t addres
 /* Looks the memory up at the first call, which most regions never get. */
 bool rt_region_is_private(struct rt_region *region);
 
+/* A peer is about to be told of it. A counter is either bound before this, or refused. */
+void rt_regions_show(struct rt_regions *regions, struct rt_region *region);
+
 #endif

@@ -30,6 +30,7 @@ static void finish_sending(struct rt_operation *operation)
 	struct rt_peer *peer = operation->peer;
 
 	if (!(operation->flags & CONFIRMED_COMPLETION)) {
+		peer->outgoing.has_unfenced_messages = true;
 		rt_transmit_complete(operation, 0);
 		return;
 	}

@@ -29,6 +29,7 @@ int rt_shared_receives_join(struct rt_shared_receives *shared, struct rt_engine 
 	if (!agrees)
 		return -FI_EINVAL;
 	engine->shared_receives = shared;
+	engine->borrows_receives = true;
 	engine->shared_receive_flags = flags;
 	return rt_roster_add(members, engine);
 }
@@ -55,13 +56,20 @@ static void unlock_all(struct rt_roster *members)
 	rt_unlock(&members->lock);
 }
 
-/* The member that reports what concerns none in particular, or NULL. */
+/* The member that reports what concerns none in particular, or NULL. One with a queue is best. */
 static struct rt_engine *spokesman(const struct rt_roster *members)
 {
-	for (size_t i = 0; i < members->count; i++)
-		if (members->engines[i]->started && members->engines[i]->reports.receive)
-			return members->engines[i];
-	return NULL;
+	struct rt_engine *counting = NULL;
+
+	for (size_t i = 0; i < members->count; i++) {
+		struct rt_engine *member = members->engines[i];
+
+		if (member->started && member->reports.receive)
+			return member;
+		if (member->started && !counting && member->reports.counters[RT_COUNTED_RECEIVE])
+			counting = member;
+	}
+	return counting;
 }
 
 static int post_to(struct rt_engine *engine, struct rt_receive_post post)
@@ -97,9 +105,15 @@ static int post_locked(struct rt_shared_receives *shared, const struct rt_receiv
 				     : -FI_ENOAV;
 	if (ret)
 		return ret;
-	for (size_t i = 0; i < members->count; i++)
-		if (rt_match_would_find(members->engines[i], post, &pattern))
-			return post_to(members->engines[i], *post);
+	for (size_t i = 0; i < members->count; i++) {
+		size_t turn = (shared->next_turn + i) % members->count;
+
+		if (!rt_match_would_find(members->engines[turn], post, &pattern))
+			continue;
+		/* The receive that follows a peek must find the same message. */
+		shared->next_turn = (post->flags & FI_PEEK) ? turn : turn + 1;
+		return post_to(members->engines[turn], *post);
+	}
 	if (is_claim)
 		return -FI_ENOMSG;
 	if (!(post->flags & FI_PEEK))

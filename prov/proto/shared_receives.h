@@ -6,6 +6,8 @@
 
 struct rt_shared_receives {
 	struct rt_roster members;
+	/* Under the roster's lock: where a search starts, so that no member's messages starve. */
+	size_t next_turn;
 	/* Guards the list. Taken after an engine's lock. */
 	struct rt_lock lock;
 	struct rt_list posted;

@@ -34,6 +34,8 @@ static void enter_lane(struct rt_peer *peer, struct rt_operation *operation)
 {
 	bool apart = (operation->flags & FI_SEND) && !peer->engine->options.one_lane;
 
+	if (operation->flags & FI_FENCE)
+		rt_direct_note_fence(peer);
 	rt_list_append(&peer->outgoing.lanes[apart ? RT_LANE_MESSAGES : RT_LANE_REQUESTS],
 		       &operation->node);
 	peer->outgoing.active++;

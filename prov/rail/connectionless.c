@@ -5,7 +5,30 @@
 #include <rdma/fi_errno.h>
 #include <string.h>
 
+#include "prov/base/log.h"
 #include "prov/base/number.h"
+
+/* efa aborts the process if it has nowhere to report an error. Others may have no such queue. */
+static void bind_event_queue(struct rt_core *core)
+{
+	struct fid_eq *eq;
+
+	if (fi_eq_open(core->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE}, &eq, NULL))
+		return;
+	core->eq = eq;
+	fi_ep_bind(core->receiver, &eq->fid, 0);
+}
+
+/* Such an error names no link. The peer that it concerns is lost by its silence. */
+size_t rt_connectionless_tend(struct rt_rail *rail)
+{
+	struct rt_core *core = rt_core_of(rail);
+	struct fi_eq_err_entry error = {0};
+
+	if (core->eq && fi_eq_readerr(core->eq, &error, 0) > 0)
+		rt_warn("%s rail: %s\n", rail->name, fi_strerror(error.err));
+	return rt_core_tend(rail);
+}
 
 int rt_connectionless_listen(struct rt_core *core, const union rt_sockaddr *source)
 {
@@ -23,8 +46,10 @@ int rt_connectionless_listen(struct rt_core *core, const union rt_sockaddr *sour
 		ret = fi_ep_bind(core->receiver, &core->av->fid, 0);
 	if (!ret)
 		ret = fi_ep_bind(core->receiver, &core->cq->fid, FI_TRANSMIT | FI_RECV);
-	if (!ret)
-		ret = fi_enable(core->receiver);
+	if (ret)
+		return ret;
+	bind_event_queue(core);
+	ret = fi_enable(core->receiver);
 	contact->kind = RT_RAIL_CONNECTIONLESS;
 	return ret ? ret : fi_getname(&core->receiver->fid, &contact->name, &size);
 }

@@ -98,7 +98,8 @@ static ssize_t post_send(struct rt_core_link *link, struct rt_packet *packet)
 {
 	struct iovec iov = {&packet->token, packet->size};
 	struct fi_msg message = {.msg_iov = &iov,
-				 .desc = &packet->posted.descriptor,
+				 .desc = packet->posted.descriptor ? &packet->posted.descriptor
+								   : NULL,
 				 .iov_count = 1,
 				 .addr = link->address,
 				 .context = &packet->posted};
@@ -119,6 +120,9 @@ static void send_packet(struct rt_core *core, struct rt_core_link *link)
 		return;
 	}
 
+	/* On verbs even an inject takes an entry, and an overrun would end every link. */
+	if (core->rail.is_hardware && ++core->sends % (RT_CORE_CQ_SIZE / 4) == 0)
+		rt_core_drain(core);
 	link->packet = NULL;
 	rt_list_remove(&link->stalled_node);
 	if (ret || inject) {
@@ -200,7 +204,7 @@ static void finish_receive(struct rt_core *core, struct rt_packet *packet, size_
 
 static void finish(struct rt_core *core, struct rt_posted *posted, size_t size, int error)
 {
-	/* A failed inject has no context. Its connection's end is reported as an event. */
+	/* A failed inject has no context. Its connection ends, or its peer finds the gap. */
 	if (!posted)
 		return;
 	if (posted->kind == RT_POSTED_RECEIVE)
@@ -247,5 +251,5 @@ bool rt_core_arm(struct rt_rail *rail)
 	struct fid *queues[] = {&core->cq->fid, core->eq ? &core->eq->fid : NULL};
 
 	return core->can_sleep && rt_list_empty(&core->stalled) && rt_list_empty(&core->unposted) &&
-	       fi_trywait(core->fabric, queues, core->eq ? 2 : 1) == FI_SUCCESS;
+	       fi_trywait(core->fabric, queues, core->av ? 1 : 2) == FI_SUCCESS;
 }

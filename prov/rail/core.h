@@ -16,6 +16,7 @@
 enum {
 	RT_CORE_RECEIVES = 16,
 	RT_CORE_LINK_SENDS = 16,
+	RT_CORE_CQ_SIZE = 4096,
 };
 
 enum rt_posted_kind {
@@ -87,6 +88,7 @@ struct rt_core {
 	struct fid_pep *listener;
 	bool can_sleep;
 	uint64_t next_key;
+	size_t sends;
 
 	struct rt_table links_by_token;
 	/* An event may name an endpoint that was closed since, so its fid is only looked up. */
@@ -122,6 +124,12 @@ static inline struct rt_core *rt_core_of(struct rt_rail *rail)
 static inline struct rt_core_link *rt_core_link_of(struct rt_link *link)
 {
 	return rt_container(link, struct rt_core_link, link);
+}
+
+/* Has the core provider move completions from the NIC's queue to its own, which grows. */
+static inline void rt_core_drain(struct rt_core *core)
+{
+	fi_cq_read(core->cq, NULL, 0);
 }
 
 /* core.c */
@@ -167,6 +175,7 @@ size_t rt_connected_tend(struct rt_rail *rail);
 int rt_connectionless_listen(struct rt_core *core, const union rt_sockaddr *source);
 int rt_connectionless_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
 			      const struct rt_greeting *greeting, struct rt_link **link);
+size_t rt_connectionless_tend(struct rt_rail *rail);
 /* Puts the link's peer in the address vector. */
 bool rt_connectionless_resolve(struct rt_core_link *link, const void *contact);
 /* A message that names no link. */

@@ -1,6 +1,7 @@
 /* The life of a link on a core rail, and greetings that travel as messages. */
 #include "prov/rail/core.h"
 
+#include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,6 +37,12 @@ static void hang_up(struct rt_core *core, struct rt_core_link *link)
 				  link->address);
 	} else if (link->ep) {
 		rt_table_remove(&core->links_by_fid, (uintptr_t)&link->ep->fid);
+		/* Some NICs discard a closed connection's completions, and shared receives with
+		 * them. */
+		if (core->rail.is_hardware) {
+			fi_shutdown(link->ep, 0);
+			rt_core_drain(core);
+		}
 		fi_close(&link->ep->fid);
 	}
 }

@@ -9,8 +9,7 @@
 #include "prov/base/number.h"
 
 enum {
-	BATCH_SIZE = 16 * 1024,
-	CQ_SIZE = 4096,
+	BATCH_SIZE = 16 * 1024
 };
 
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
@@ -64,13 +63,13 @@ static void core_close(struct rt_rail *rail)
 static const struct rt_rail_ops connected_ops = {CORE_OPS, .connect = rt_connected_connect,
 						 .tend = rt_connected_tend};
 static const struct rt_rail_ops connectionless_ops = {
-	CORE_OPS, .connect = rt_connectionless_connect, .tend = rt_core_tend};
+	CORE_OPS, .connect = rt_connectionless_connect, .tend = rt_connectionless_tend};
 
 /* Some providers have no descriptor to sleep on, and the keeper then polls them at intervals. */
 static int open_queue(struct rt_core *core)
 {
 	struct fi_cq_attr attr = {
-		.size = CQ_SIZE, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+		.size = RT_CORE_CQ_SIZE, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
 	struct rt_rail *rail = &core->rail;
 
 	if (!fi_cq_open(core->domain, &attr, &core->cq, NULL)) {

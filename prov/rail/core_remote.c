@@ -40,6 +40,16 @@ static uint64_t flags_for(const struct rt_core *core, uint64_t access)
 	return is_region && !strcmp(core->rail.contact.provider, "verbs") ? no_cache : 0;
 }
 
+/* cxi's keys have 32 bits. If one is still in use when they wrap, only that registration fails. */
+static uint64_t next_key(struct rt_core *core)
+{
+	size_t size = core->info->domain_attr->mr_key_size;
+
+	core->next_key++;
+	return size && size < sizeof(uint64_t) ? core->next_key % (UINT64_C(1) << 8 * size)
+					       : core->next_key;
+}
+
 int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
 		   struct rt_exposure *exposure)
 {
@@ -53,7 +63,7 @@ int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t acc
 		*exposure = (struct rt_exposure){0};
 		return 0;
 	}
-	ret = fi_mr_reg(core->domain, memory, size, access, 0, ++core->next_key,
+	ret = fi_mr_reg(core->domain, memory, size, access, 0, next_key(core),
 			flags_for(core, access), &mr, NULL);
 	if (ret)
 		return ret;

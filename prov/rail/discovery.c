@@ -54,8 +54,12 @@ static int ask(const char *provider, enum fi_ep_type type, uint64_t caps, struct
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
-				      FI_MR_PROV_KEY | (type == FI_EP_RDM ? FI_MR_ENDPOINT : 0);
+				      (type == FI_EP_RDM ? FI_MR_ENDPOINT : 0);
+	/* cxi caches the keys that it chooses, and they go on working after their closing. */
+	if (strcmp(provider, "cxi") != 0)
+		hints->domain_attr->mr_mode |= FI_MR_PROV_KEY;
 
 	/* Without a provider's name, the call would come back to Ratchet. */
 	hints->fabric_attr->prov_name = strdup(provider);

@@ -414,7 +414,8 @@ void reference_coarsen(int datatype, size_t count, void *values)
 {
 	size_t size = datatypes[datatype].size;
 
-	for (size_t at = 0; datatypes[datatype].family == COMPLEX && at < count * size; at += size) {
+	for (size_t at = 0; datatypes[datatype].family == COMPLEX && at < count * size;
+	     at += size) {
 		long double complex value = float_unpack(datatype, (char *)values + at);
 
 		__real__ value = (long double)(int)(creall(value) * 64) / 64;

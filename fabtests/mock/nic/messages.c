@@ -44,6 +44,9 @@ static ssize_t send_bytes(struct endpoint *endpoint, const void *bytes, size_t l
 {
 	struct sockaddr_un address = address_of(&endpoint->vector->names[peer]);
 
+	if (length >= 8 && !memcmp((const char *)bytes + length - 8, "lose me!", 8) &&
+	    has_quirk("loses"))
+		return 0;
 	if (sendto(endpoint->socket, bytes, length, 0, (struct sockaddr *)&address,
 		   sizeof(address)) >= 0)
 		return 0;

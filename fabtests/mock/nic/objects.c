@@ -288,9 +288,16 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 	return 0;
 }
 
+static int open_no_eq(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
+		      void *context)
+{
+	return -FI_ENOSYS;
+}
+
 static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
-	static struct fi_ops_fabric ops = {sizeof(ops), .domain = open_domain};
+	static struct fi_ops_fabric ops = {sizeof(ops), .domain = open_domain,
+					   .eq_open = open_no_eq};
 
 	*fabric = allocate(1, sizeof(**fabric));
 	**fabric = (struct fid_fabric){{FI_CLASS_FABRIC, context, &plain_ops}, &ops, 0};
