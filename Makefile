@@ -12,12 +12,14 @@ libraries = $(shell $(PKG_CONFIG) --libs $(1)) \
 
 FABRIC_CFLAGS := $(shell $(PKG_CONFIG) --cflags libfabric)
 FABRIC_LIBS := $(call libraries,libfabric)
+FABRIC_LIBDIR := $(abspath $(shell $(PKG_CONFIG) --variable=libdir libfabric))
 HWLOC_CFLAGS := $(shell $(PKG_CONFIG) --cflags hwloc)
 HWLOC_LIBS := $(call libraries,hwloc)
 MACHINE := $(shell $(CC) -dumpmachine)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(WERROR)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iprov/include $(FABRIC_CFLAGS) $(HWLOC_CFLAGS) $(WARNINGS)
+LANGUAGE += -DFABRIC_LIBDIR='"$(FABRIC_LIBDIR)"'
 COMPILE = $(CC) $(LANGUAGE) -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
 

@@ -12,7 +12,7 @@ MANDIR ?= $(DATADIR)/man
 INSTALL ?= install
 
 # libfabric searches one folder by itself. A private prefix leaves that folder alone.
-SEARCHED := $(abspath $(shell $(PKG_CONFIG) --variable=libdir libfabric))/libfabric
+SEARCHED := $(FABRIC_LIBDIR)/libfabric
 SHARED_PREFIXES := /usr /usr/local $(abspath $(shell $(PKG_CONFIG) --variable=prefix libfabric))
 PROVIDERDIR ?= $(if $(filter $(SHARED_PREFIXES),$(abspath $(PREFIX))),$(SEARCHED),$(LIBDIR)/libfabric)
 

@@ -117,18 +117,15 @@ static void put_open_mpi(struct printer *printer, const char *folder)
 
 /*
  * Intel's own libfabric has no built-in providers and reads one folder, so it would have either
- * Ratchet or its rails. Intel MPI is given the libfabric that this command runs on.
+ * Ratchet or its rails. Intel MPI is given the libfabric of the build, since after Intel's set-up
+ * script this command too runs on Intel's.
  */
 static void put_intel(struct printer *printer, const char *folder)
 {
-	Dl_info libfabric;
-
-	if (!dladdr(dlsym(RTLD_NEXT, "fi_version"), &libfabric))
-		fatal(1, "cannot find the file that libfabric was loaded from");
 	put(printer, "FI_PROVIDER_PATH", folder);
 	put(printer, "FI_RATCHET_PROFILE", "mpich");
 	put(printer, "I_MPI_FABRICS", "ofi");
-	put(printer, "I_MPI_OFI_LIBRARY", libfabric.dli_fname);
+	put(printer, "I_MPI_OFI_LIBRARY", FABRIC_LIBDIR "/libfabric.so.1");
 }
 
 static const struct library {
