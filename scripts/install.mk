@@ -67,5 +67,5 @@ dist:
 # Without the checker for MPI, which belongs to one MPI library.
 deb: all
 	rm -rf $(BUILD)/deb
-	$(MAKE) install DESTDIR=$(BUILD)/deb/debian/ratchet PREFIX=/usr MPICC=
+	$(MAKE) install DESTDIR=$(BUILD)/deb/debian/ratchet PREFIX=/usr LIBDIR=$(FABRIC_LIBDIR) MPICC=
 	scripts/pack-deb $(BUILD)/deb $(VERSION) $(BUILD)

@@ -75,20 +75,20 @@ static void choices_are_returned_as_asked(void **state)
 	hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
 	hints->domain_attr->av_type = FI_AV_MAP;
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-	hints->tx_attr->msg_order = FI_ORDER_STRICT;
+	hints->tx_attr->msg_order = OLD_ORDER_STRICT;
 	hints->ep_attr->mem_tag_format = 0x30ff;
 	assert_ok(ask());
 	assert_int_equal(info->domain_attr->data_progress, FI_PROGRESS_AUTO);
 	assert_int_equal(info->domain_attr->av_type, FI_AV_MAP);
 	assert_int_equal(info->tx_attr->op_flags, FI_DELIVERY_COMPLETE);
-	assert_int_equal(info->rx_attr->msg_order & FI_ORDER_STRICT, FI_ORDER_STRICT);
+	assert_int_equal(info->rx_attr->msg_order & OLD_ORDER_STRICT, OLD_ORDER_STRICT);
 	assert_int_equal(info->ep_attr->mem_tag_format, 0x30ff);
 
 	assert_ok(ask_as(FI_VERSION(1, 4)));
-	assert_int_equal(info->domain_attr->mr_mode, FI_MR_SCALABLE);
-	hints->domain_attr->mr_mode = FI_MR_BASIC;
+	assert_int_equal(info->domain_attr->mr_mode, OLD_MR_SCALABLE);
+	hints->domain_attr->mr_mode = OLD_MR_BASIC;
 	assert_ok(ask());
-	assert_int_equal(info->domain_attr->mr_mode, FI_MR_BASIC);
+	assert_int_equal(info->domain_attr->mr_mode, OLD_MR_BASIC);
 }
 
 static void an_answer_is_good_as_hints(void **state)
@@ -116,7 +116,7 @@ static void hints_that_cannot_be_met_give_nothing(void **state)
 	assert_unmet(tx_attr->inject_size, 257);
 	assert_unmet(tx_attr->iov_limit, 5);
 	assert_unmet(tx_attr->op_flags, FI_COMMIT_COMPLETE);
-	assert_unmet(tx_attr->comp_order, FI_ORDER_STRICT);
+	assert_unmet(tx_attr->comp_order, OLD_ORDER_STRICT);
 	assert_unmet(domain_attr->cq_data_size, 9);
 	assert_unmet(domain_attr->name, "nic-none");
 	assert_unmet(fabric_attr->name, "other");

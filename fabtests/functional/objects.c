@@ -188,10 +188,10 @@ static void insertions_and_registrations_report_to_event_queues(void **state)
 
 	assert_ok(fi_eq_open(origin->fabric, &attr, &eq, NULL));
 	assert_ok(fi_domain(origin->fabric, origin->info, &domain, NULL));
-	assert_ok(fi_domain_bind(domain, &eq->fid, FI_REG_MR));
+	assert_ok(fi_domain_bind(domain, &eq->fid, OLD_REG_MR));
 	assert_ok(fi_av_open(domain, &av_attr, &av, NULL));
 	assert_int_equal(fi_av_insert(av, &names, 1, NULL, 0, NULL), -FI_ENOEQ);
-	assert_ok(fi_av_bind(av, &eq->fid, 0));
+	assert_ok(av->fid.ops->bind(&av->fid, &eq->fid, 0));
 
 	/* The second address is all zeros. */
 	assert_ok(fi_av_insert(av, &names, 2, NULL, 0, &names));

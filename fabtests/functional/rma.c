@@ -86,7 +86,7 @@ static void cq_data_follows_the_whole_write(void **state)
 
 static void virtual_addresses_and_provider_keys(void **state)
 {
-	static const int modes[] = {FI_MR_BASIC, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY};
+	static const int modes[] = {OLD_MR_BASIC, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY};
 
 	for (size_t i = 0; i < COUNT(modes); i++) {
 		uint64_t *words = rig_memory(16), other, first, second;

@@ -28,10 +28,10 @@ static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 	if (other->fclass != FI_CLASS_EQ || domain->eq)
 		return -FI_EINVAL;
-	if (flags & ~FI_REG_MR)
+	if (flags & ~RT_REG_MR)
 		return -FI_EBADFLAGS;
 	domain->eq = rt_object(eq, other);
-	domain->reports_registrations = flags & FI_REG_MR;
+	domain->reports_registrations = flags & RT_REG_MR;
 	rt_use(&domain->eq->users);
 	return 0;
 }
@@ -156,8 +156,8 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	domain->background = background_for(&settings, attr->data_progress);
 	domain->auth_key = auth_key;
 	domain->serialised = attr->threading == FI_THREAD_DOMAIN;
-	domain->virtual_addresses = attr->mr_mode & (FI_MR_BASIC | FI_MR_VIRT_ADDR);
-	domain->provider_keys = attr->mr_mode & (FI_MR_BASIC | FI_MR_PROV_KEY);
+	domain->virtual_addresses = attr->mr_mode & (RT_MR_BASIC | FI_MR_VIRT_ADDR);
+	domain->provider_keys = attr->mr_mode & (RT_MR_BASIC | FI_MR_PROV_KEY);
 	domain->pairs = rt_pairs_choose(domain, gpu_driver);
 	rt_use(&domain->fabric->users);
 	*result = &domain->fid;

@@ -148,9 +148,9 @@ static uint64_t granted_caps(uint64_t asked, uint64_t offered)
 /* No mode bit is needed. The two older modes are wholes, and are kept if asked for. */
 static int granted_mr_mode(uint32_t version, int asked)
 {
-	if (asked == FI_MR_BASIC || asked == FI_MR_SCALABLE)
+	if (asked == RT_MR_BASIC || asked == RT_MR_SCALABLE)
 		return asked;
-	return version < FI_VERSION(1, 5) ? FI_MR_SCALABLE : 0;
+	return version < FI_VERSION(1, 5) ? RT_MR_SCALABLE : 0;
 }
 
 #define HINT(attr, field) (hints && hints->attr ? hints->attr->field : 0)
@@ -307,7 +307,7 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 	narrow_endpoint(info, hints);
 	narrow_contexts(info, hints);
 	narrow_domain(info, request->version, hints, &request->settings);
-	if (nic && !(info->domain_attr->mr_mode & (FI_MR_BASIC | FI_MR_SCALABLE)))
+	if (nic && !(info->domain_attr->mr_mode & (RT_MR_BASIC | RT_MR_SCALABLE)))
 		info->domain_attr->mr_mode |=
 			(hints ? HINT(domain_attr, mr_mode) : ~0) & FI_MR_ALLOCATED;
 	*result = info;

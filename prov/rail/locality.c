@@ -102,7 +102,9 @@ void rt_locality_find(const struct fi_info *info, const char *gpu, struct rt_loc
 		return;
 	locality->home = hwloc_get_non_io_ancestor_obj(topology, nic);
 	locality->distance = distance_of(nic, locality->home, gpu);
-	locality->numa_node = hwloc_bitmap_first(locality->home->nodeset);
+	locality->numa_node = hwloc_bitmap_weight(locality->home->nodeset) == 1
+				      ? hwloc_bitmap_first(locality->home->nodeset)
+				      : -1;
 	if (nic->type == HWLOC_OBJ_PCI_DEVICE)
 		snprintf(locality->bus_id, sizeof(locality->bus_id), "%04x:%02x:%02x.%x",
 			 nic->attr->pcidev.domain & 0xffff, nic->attr->pcidev.bus,

@@ -250,7 +250,7 @@ int station_register(struct station *station, void *memory, size_t size, enum fi
 	*registration = (struct registration){
 		.mr = mr,
 		.descriptor = fi_mr_desc(mr),
-		.remote = {mode & (FI_MR_VIRT_ADDR | FI_MR_BASIC) ? (uintptr_t)memory : 0,
+		.remote = {mode & (FI_MR_VIRT_ADDR | OLD_MR_BASIC) ? (uintptr_t)memory : 0,
 			   fi_mr_key(mr)},
 	};
 	return 0;

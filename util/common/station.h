@@ -10,6 +10,9 @@
 #include <rdma/fi_errno.h>
 #include <stdbool.h>
 
+/* FI_MR_BASIC, a name that libfabric 2.x warns of. */
+#define OLD_MR_BASIC 1
+
 enum {
 	STATION_NAME_MAX = 256,
 	STATION_CONNECTIONS_MAX = 256,
