@@ -47,7 +47,7 @@ applies_every_element() {
 
 # Intel's set-up script puts its own libfabric and providers first.
 works_after_intels_set_up() (
-	export LD_LIBRARY_PATH=$intel_prefix/lib FI_PROVIDER_PATH=$intel_prefix/lib FI_RATCHET_RAILS=tcp
+	export LD_LIBRARY_PATH=$intel_prefix/lib FI_PROVIDER_PATH=$intel_prefix/lib
 	eval "$("$build/bin/fi_ratchet_info" --mpi intel)" && applies_every_element 2 1 tickets
 )
 
@@ -61,7 +61,7 @@ if within 120 "$root/scripts/mpi-compile" intel -O2 -I"$root" "$root"/fabtests/m
 		done
 		unset FI_RATCHET_RAILS
 	done
-	check "Intel MPI, in its own environment" works_after_intels_set_up
+	FI_RATCHET_RAILS=tcp check "Intel MPI, in its own environment" works_after_intels_set_up
 else
 	lacks "Intel MPI" "Intel MPI"
 fi
