@@ -101,6 +101,8 @@ struct rt_engine {
 	struct rt_reports reports;
 	/* One of the counters is for peers' requests. */
 	bool counts_requests;
+	/* It has had shared receives, which outlast it, so it reports them even as it closes. */
+	bool borrows_receives;
 	struct rt_rail *rails[RT_RAILS_MAX];
 	size_t rail_count;
 	/* The network rail that last had anything to do. */
@@ -147,8 +149,6 @@ struct rt_engine {
 	/* NULL, or where its receives come from, and what is added to their flags. */
 	struct rt_shared_receives *shared_receives;
 	uint64_t shared_receive_flags;
-	/* It has had such receives, which outlast it, so it reports them even as it closes. */
-	bool borrows_receives;
 
 	struct rt_cpu cpu;
 	struct rt_loopback loopback;
