@@ -1,4 +1,5 @@
 /* fi_getinfo's answers to hints, and the settings. */
+#include <dlfcn.h>
 #include <float.h>
 #include <stdio.h>
 
@@ -129,14 +130,16 @@ static void hints_that_cannot_be_met_give_nothing(void **state)
 
 static void groups_of_peers_are_not_offered(void **state)
 {
-	/* max_group_id, from API 2.0. */
+	/* max_group_id, from API 2.0. The call that older headers link to would drop it. */
 	size_t offset = offsetof(struct fi_domain_attr, tclass) + 2 * sizeof(uint64_t);
+	typeof(fi_getinfo) *newest = dlsym(RTLD_DEFAULT, "fi_getinfo");
+	struct fi_info *refused;
 
-	assert_ok(ask_as(fi_version()));
+	assert_ok(newest(fi_version(), NULL, NULL, 0, hints, &info));
 	if (fi_version() < FI_VERSION(2, 0))
 		return;
 	((uint8_t *)hints->domain_attr)[offset] = 1;
-	assert_int_equal(ask_as(fi_version()), -FI_ENODATA);
+	assert_int_equal(newest(fi_version(), NULL, NULL, 0, hints, &refused), -FI_ENODATA);
 }
 
 /* Counts the entries of that name, in a process that has or has not selected Ratchet. */

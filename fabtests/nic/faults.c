@@ -342,20 +342,31 @@ static void an_open_domain_in_the_hints_keeps_its_name(void **state)
 
 static void a_frame_that_vanishes_ends_in_an_error(void **state)
 {
+	struct fi_cq_tagged_entry entry;
+	char *memory = rig_memory(8);
 	uint64_t key;
 
 	/* Only the mock can lose one. */
 	if (strncmp(nic_rail(0), "mocknic", strlen("mocknic")) != 0)
 		skip();
-	setenv("MOCKNIC_QUIRKS", "loses", 1);
 	setenv("FI_RATCHET_TIMEOUT", "1", 1);
 	rig_open_pair(&(struct node_options){.rails = nic_rail(0)});
 	unsetenv("FI_RATCHET_TIMEOUT");
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
-	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
-	POST(fi_write(origin->ep, "lose me!", 8, NULL, to_target, 0, key, NULL));
+	key = node_expose(target, memory, 8, REMOTE_ACCESS);
+
+	/* First contact is over tcp, which carries the writes until the mock's link is up. */
+	for (int64_t start = clock_now(); !fi_cntr_readerr(origin->writes); assert_in_time(start)) {
+		uint64_t written = fi_cntr_read(origin->writes);
+
+		memset(memory, 0, 8);
+		POST(fi_write(origin->ep, "lose me!", 8, NULL, to_target, 0, key, NULL));
+		while (fi_cq_read(origin->cq, &entry, 1) == -FI_EAGAIN) {
+			assert_in_time(start);
+			rig_progress();
+		}
+		assert_int_equal(*memory == 'l', fi_cntr_read(origin->writes) - written);
+	}
 	await_error(origin, FI_ECONNRESET);
-	unsetenv("MOCKNIC_QUIRKS");
 }
 
 int main(void)

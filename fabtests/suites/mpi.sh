@@ -76,14 +76,15 @@ check_stack() {
 	esac
 }
 
-for library in mpich openmpi5 openmpi4; do
-	program=$scratch/cases-$library
-	within 120 "$root/scripts/mpi-compile" $library -O2 -Wall -Wextra -Werror -I"$root" \
+check_library() {
+	local library=$1 program=$scratch/cases-$1 rails rail
+
+	within 120 "$root/scripts/mpi-compile" "$library" -O2 -Wall -Wextra -Werror -I"$root" \
 		"$root"/fabtests/mpi/*.c -o "$program"
 	case $? in
 	0) ;;
-	77) lacks "$library" "$library" && continue ;;
-	*) fail "$library: compiling" && continue ;;
+	77) lacks "$library" "$library" && return ;;
+	*) fail "$library: compiling" && return ;;
 	esac
 	# Open MPI takes only a provider that can reach other nodes, so local is not alone.
 	check "$library: building fi_ratchet_check_mpi" within 120 env -u MAKEFLAGS make -C "$root" BUILD="$scratch/$library" \
@@ -93,4 +94,6 @@ for library in mpich openmpi5 openmpi4; do
 		if [[ $library == mpich ]]; then check_mpich; else check_open_mpi; fi
 		check_stack
 	done
-done
+}
+
+side_by_side check_library mpich openmpi5 openmpi4

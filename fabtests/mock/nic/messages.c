@@ -44,8 +44,7 @@ static ssize_t send_bytes(struct endpoint *endpoint, const void *bytes, size_t l
 {
 	struct sockaddr_un address = address_of(&endpoint->vector->names[peer]);
 
-	if (length >= 8 && !memcmp((const char *)bytes + length - 8, "lose me!", 8) &&
-	    has_quirk("loses"))
+	if (length <= 1024 && memmem(bytes, length, "lose me!", 8))
 		return 0;
 	if (sendto(endpoint->socket, bytes, length, 0, (struct sockaddr *)&address,
 		   sizeof(address)) >= 0)

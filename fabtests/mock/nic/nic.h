@@ -11,7 +11,8 @@
  *   doubles   doubles are offered, and added as integers
  *   spills    a narrow element's neighbours are overwritten
  *   no-carry  sums do not carry past 32 bits
- *   loses     a message that ends in the 8 bytes "lose me!" vanishes
+ *
+ * With any of them, a short message that holds the text "lose me!" vanishes.
  */
 #ifndef FABTESTS_MOCK_NIC_NIC_H
 #define FABTESTS_MOCK_NIC_NIC_H
