@@ -3,6 +3,8 @@
 
 #include "fabtests/common/rig.h"
 
+static const uint64_t one = 1, two = 2, five = 5;
+
 static int open_counting(void **state)
 {
 	rig_open_pair(&(struct node_options){.counts_requests = true});
@@ -16,8 +18,7 @@ static void write_bytes(uint64_t key, uint64_t address, size_t size)
 
 static void add_one(uint64_t key)
 {
-	POST(fi_atomic(origin->ep, &(uint64_t){1}, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM,
-		       NULL));
+	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
 	await_completion(origin);
 }
 
@@ -51,8 +52,8 @@ static void plain_atomics_count_as_writes_and_the_rest_as_reads(void **state)
 	assert_counts(1, 0);
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 1);
 	assert_counts(1, 1);
-	POST(fi_compare_atomic(origin->ep, &(uint64_t){5}, 1, NULL, &(uint64_t){2}, NULL, &old,
-			       NULL, to_target, 0, key, FI_UINT64, FI_CSWAP, NULL));
+	POST(fi_compare_atomic(origin->ep, &five, 1, NULL, &two, NULL, &old, NULL, to_target, 0,
+			       key, FI_UINT64, FI_CSWAP, NULL));
 	await_completion(origin);
 	assert_counts(1, 2);
 }

@@ -16,6 +16,7 @@ struct scalable {
 	struct node receivers[CONTEXTS];
 };
 
+static const uint64_t one = 1;
 static struct scalable sender, server;
 static fi_addr_t to_server, to_sender;
 
@@ -200,9 +201,8 @@ static void *add_through_context(void *argument)
 	struct fi_cq_tagged_entry entry;
 
 	for (int i = 0; i < ADDS; i++)
-		if (fi_atomic(context->ep, &(uint64_t){1}, 1, NULL,
-			      at_context(to_server, i % CONTEXTS), 0, word_key, FI_UINT64, FI_SUM,
-			      NULL) ||
+		if (fi_atomic(context->ep, &one, 1, NULL, at_context(to_server, i % CONTEXTS), 0,
+			      word_key, FI_UINT64, FI_SUM, NULL) ||
 		    fi_cq_sread(context->cq, &entry, 1, NULL, PATIENCE / MILLISECOND) != 1)
 			return context;
 	return NULL;

@@ -66,7 +66,9 @@ static int close_region(struct fid *fid)
 
 static int bind_region(struct fid *fid, struct fid *endpoint, uint64_t flags)
 {
+	pthread_mutex_lock(&regions_lock);
 	((struct region *)fid)->bound_serial = ((struct endpoint *)endpoint)->name.serial;
+	pthread_mutex_unlock(&regions_lock);
 	return 0;
 }
 
@@ -74,7 +76,9 @@ static int enable_region(struct fid *fid, int command, void *argument)
 {
 	struct region *region = (struct region *)fid;
 
+	pthread_mutex_lock(&regions_lock);
 	region->serial = region->bound_serial;
+	pthread_mutex_unlock(&regions_lock);
 	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
 }
 
