@@ -241,6 +241,22 @@ static void an_update_is_dropped_only_if_nobody_could_have_undone_it(void **stat
 	assert_string_equal(verdict.diagnosis, "lost-update");
 }
 
+static void a_lost_update_is_named_before_a_stray_value(void **state)
+{
+	struct element element = {.final = 2};
+	struct operation operations[] = {{77, 78, 0, 0, 0, 0, KIND_FETCH_ADD},
+					 {0, 1, 1, 0, 0, 0, KIND_FETCH_ADD},
+					 {0, 2, 0, 0, 0, 1, KIND_FETCH_ADD}};
+	struct history history = {{.element_count = 1, .operation_count = 2}, &element, operations};
+	struct verdict verdict;
+
+	history_check(&history, &verdict);
+	assert_string_equal(verdict.diagnosis, "stray-value");
+	history.header.operation_count = 3;
+	history_check(&history, &verdict);
+	assert_string_equal(verdict.diagnosis, "lost-update");
+}
+
 static const char *load_bytes(const char *path, const uint8_t *bytes, size_t size)
 {
 	FILE *file = fopen(path, "wb");
@@ -298,6 +314,7 @@ int main(void)
 		cmocka_unit_test(the_checker_agrees_with_brute_force),
 		cmocka_unit_test(origins_that_only_take_turns_are_inconclusive),
 		cmocka_unit_test(an_update_is_dropped_only_if_nobody_could_have_undone_it),
+		cmocka_unit_test(a_lost_update_is_named_before_a_stray_value),
 		cmocka_unit_test(a_file_opens_whole_or_not_at_all),
 	};
 

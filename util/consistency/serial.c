@@ -163,13 +163,16 @@ static bool every_value_has_a_writer(const struct check *check)
 	return true;
 }
 
+/* A race that loses many updates may also tear a counter, so a fork is named before a stray value.
+ */
 static bool link_updates(struct check *check)
 {
 	for (uint32_t i = 0; i < check->count; i++) {
-		uint32_t *successor = &check->successor[check->source[i]];
+		uint32_t *successor;
 
-		if (!is_update(&check->operations[i]))
+		if (!is_update(&check->operations[i]) || check->source[i] == NOBODY)
 			continue;
+		successor = &check->successor[check->source[i]];
 		if (*successor != NOBODY)
 			return explain_fork(check->inquiry, &check->operations[*successor],
 					    &check->operations[i]);
@@ -313,9 +316,9 @@ void history_check(const struct history *history, struct verdict *verdict)
 
 	check.successor = allocate_writers((size_t)check.count + check.element_count);
 	check.place = allocate_writers((size_t)check.count + check.element_count);
-	if (no_value_is_torn(&check) && fetches_old_values(&check) &&
-	    every_value_has_a_writer(&check) && link_updates(&check) &&
-	    chains_are_whole(&check, &contention) && keeps_order(&check, latest))
+	if (no_value_is_torn(&check) && fetches_old_values(&check) && link_updates(&check) &&
+	    every_value_has_a_writer(&check) && chains_are_whole(&check, &contention) &&
+	    keeps_order(&check, latest))
 		tallies_add_up(&check);
 	verdict_weigh_contention(verdict, contention + count_racing_reads(&check));
 
