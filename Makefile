@@ -56,6 +56,7 @@ PROVIDER_OBJECTS := $(call objects,$(PROVIDER_SOURCES)) $(KERNEL_OBJECTS) \
 PROVIDER := $(BUILD)/lib/libratchet-fi.so
 
 UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c) $(call with_backend,util/gpu)) \
+	$(BUILD)/obj/util/harmony.o \
 	$(call ptx,util/gpu/racer.cu,oldest)
 CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c))
 COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info)
@@ -98,6 +99,11 @@ $(KERNEL_OBJECTS): $(BUILD)/obj/atomics/kernels-%.o: atomics/kernels.c Makefile
 $(call objects,$(PROVIDER_SOURCES)): $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) $(PROVIDER_FLAGS) -c -o $@ $<
+
+# The provider's own copy may hold only the linker's intermediate code.
+$(BUILD)/obj/util/harmony.o: prov/base/harmony.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/util/common/reference.o: COMPILE += $(UNFUSED)
 

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "fabtests/common/test.h"
-#include "util/common/harmony.h"
+#include "prov/base/harmony.h"
 
 enum {
 	MEMBERS = 3,
@@ -73,17 +73,17 @@ static void idle(void *context)
 
 static void *take_part(void *argument)
 {
-	static const struct harmony_ops ops = {send_word, receive_word, read_clock, idle};
+	static const struct rt_harmony_ops ops = {send_word, receive_word, read_clock, idle};
 	struct member *member = argument;
-	struct harmony harmony;
+	struct rt_harmony harmony;
 
-	harmony_init(&harmony, &ops, member, member->rank, MEMBERS);
+	rt_harmony_init(&harmony, &ops, member, member->rank, MEMBERS);
 	for (int round = 0; round < ROUNDS; round++) {
-		int64_t deadline = harmony_agree(&harmony);
+		int64_t deadline = rt_harmony_agree(&harmony);
 
 		if (round == LATE_ROUND && member->rank == 2)
 			member->time += MILLISECOND;
-		member->in_time[round] = harmony_wait(&harmony, deadline);
+		member->in_time[round] = rt_harmony_wait(&harmony, deadline);
 		member->left_at[round] = member->time;
 		member->slack[round] = harmony.slack;
 		member->time += 5 * MILLISECOND;

@@ -201,6 +201,7 @@ static struct fi_ops_av av_ops = {
 	.remove = av_remove,
 	.lookup = av_lookup,
 	.straddr = av_straddr,
+	.av_set = rt_av_set_open,
 };
 
 int rt_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **result,

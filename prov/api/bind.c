@@ -140,6 +140,8 @@ void rt_endpoint_withdraw(struct rt_endpoint *endpoint)
 
 	for (size_t i = 0; i < count; i++)
 		rt_roster_remove(&watches[i]->roster, &endpoint->engine);
+	if (endpoint->eq)
+		rt_roster_remove(&endpoint->eq->watch.roster, &endpoint->engine);
 	if (endpoint->srx)
 		rt_shared_receives_leave(&endpoint->srx->receives, &endpoint->engine);
 }

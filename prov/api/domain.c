@@ -81,6 +81,7 @@ static struct fi_ops_domain domain_ops = {
 	.stx_ctx = rt_stx_open,
 	.srx_ctx = rt_srx_open,
 	.query_atomic = domain_query_atomic,
+	.query_collective = rt_query_collective,
 };
 
 char *rt_domain_name(struct fid_domain *fid)

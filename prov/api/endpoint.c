@@ -30,6 +30,8 @@ void rt_endpoint_free(struct rt_endpoint *endpoint)
 
 static int endpoint_close(struct fid *fid)
 {
+	if (atomic_load(&rt_object(endpoint, fid)->users))
+		return -FI_EBUSY;
 	rt_endpoint_free(rt_object(endpoint, fid));
 	return 0;
 }
@@ -203,7 +205,7 @@ static struct fi_ops_cm cm_ops = {
 	.accept = rt_no_accept,
 	.reject = rt_no_reject,
 	.shutdown = rt_no_shutdown,
-	.join = rt_no_join,
+	.join = rt_join,
 };
 
 static const char *objection_to(const struct rt_domain *domain, const struct fi_info *info)
@@ -301,6 +303,7 @@ void rt_endpoint_init(struct rt_endpoint *endpoint, struct rt_domain *domain,
 		.rma = &rt_rma_ops,
 		.tagged = &rt_tagged_ops,
 		.atomic = &rt_atomic_ops,
+		.collective = &rt_collective_ops,
 	};
 	endpoint->domain = domain;
 	endpoint->transmit.default_flags = info->tx_attr->op_flags;
@@ -332,11 +335,6 @@ int rt_endpoint_new(struct rt_domain *domain, const struct fi_info *info, struct
 	return 0;
 }
 
-static bool is_several(size_t context_count)
-{
-	return context_count > 1 && context_count != FI_SHARED_CONTEXT;
-}
-
 int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
 		     void *context)
 {
@@ -345,7 +343,7 @@ int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid
 
 	if (ret)
 		return ret;
-	if (is_several(info->ep_attr->tx_ctx_cnt) || is_several(info->ep_attr->rx_ctx_cnt)) {
+	if (rt_is_several(info->ep_attr->tx_ctx_cnt) || rt_is_several(info->ep_attr->rx_ctx_cnt)) {
 		rt_warn("several contexts need fi_scalable_ep\n");
 		return -FI_EINVAL;
 	}

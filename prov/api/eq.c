@@ -1,4 +1,5 @@
-/* Event queues. They carry the application's own events, and those of AVs and registrations. */
+/* Event queues. They carry the application's own events, and those of AVs, registrations and joins.
+ */
 #include <stdio.h>
 
 #include "prov/api/objects.h"
@@ -62,6 +63,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buffer, size_t 
 	struct event *event;
 	ssize_t ret;
 
+	rt_watch_progress(&eq->watch);
 	rt_lock(&eq->lock);
 	event = oldest(eq);
 	if (!event) {

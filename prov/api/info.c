@@ -17,7 +17,7 @@
 #define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
 #define ONE_SIDED_KINDS (FI_RMA | FI_ATOMIC)
 #define ONE_SIDED_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define KINDS (MESSAGE_KINDS | ONE_SIDED_KINDS)
+#define KINDS (MESSAGE_KINDS | ONE_SIDED_KINDS | FI_COLLECTIVE)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define TRANSMIT_CAPS (FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_NAMED_RX_CTX)
 #define RECEIVE_CAPS \
@@ -135,8 +135,8 @@ static uint64_t granted_caps(uint64_t asked, uint64_t offered)
 	if (!asked)
 		return offered & ~(FI_REMOTE_CQ_DATA | FI_NAMED_RX_CTX);
 	if (!(caps & KINDS))
-		caps |= KINDS;
-	if ((caps & MESSAGE_KINDS) && !(caps & MESSAGE_DIRECTIONS))
+		caps |= MESSAGE_KINDS | ONE_SIDED_KINDS;
+	if ((caps & (MESSAGE_KINDS | FI_COLLECTIVE)) && !(caps & MESSAGE_DIRECTIONS))
 		caps |= MESSAGE_DIRECTIONS;
 	if ((caps & ONE_SIDED_KINDS) && !(caps & ONE_SIDED_DIRECTIONS))
 		caps |= ONE_SIDED_DIRECTIONS;
@@ -199,8 +199,7 @@ static void narrow_contexts(struct fi_info *info, const struct fi_info *hints)
 	size_t transmit = HINT_OR(ep_attr, tx_ctx_cnt, 1),
 	       receive = HINT_OR(ep_attr, rx_ctx_cnt, 1);
 	bool is_wanted = !asked_caps(hints) || (asked_caps(hints) & FI_NAMED_RX_CTX) ||
-			 (transmit > 1 && transmit != FI_SHARED_CONTEXT) ||
-			 (receive > 1 && receive != FI_SHARED_CONTEXT) ||
+			 rt_is_several(transmit) || rt_is_several(receive) ||
 			 HINT(domain_attr, max_ep_tx_ctx) > 1 ||
 			 HINT(domain_attr, max_ep_rx_ctx) > 1;
 
@@ -292,6 +291,9 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 		info->caps &= ~FI_MULTI_RECV;
 		info->rx_attr->op_flags &= ~FI_MULTI_RECV;
 	}
+	if (!ret &&
+	    (rt_is_several(HINT(ep_attr, tx_ctx_cnt)) || rt_is_several(HINT(ep_attr, rx_ctx_cnt))))
+		info->caps &= ~FI_COLLECTIVE;
 	if (!ret && hints &&
 	    (!rt_hints_met(hints, info) || asks_for_groups(request->version, hints)))
 		ret = -FI_ENODATA;

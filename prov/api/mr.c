@@ -4,7 +4,8 @@
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
 
-#define ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define ACCESS \
+	(FI_SEND | FI_RECV | FI_COLLECTIVE | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
 static int mr_close(struct fid *fid)
 {

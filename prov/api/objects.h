@@ -83,6 +83,16 @@ struct rt_av {
 	struct rt_directory directory;
 };
 
+/* The application makes one call at a time on it. */
+struct rt_av_set {
+	struct fid_av_set fid;
+	struct rt_av *av;
+	fi_addr_t *addresses;
+	size_t count;
+	size_t capacity;
+	struct rt_table members;
+};
+
 struct rt_cq {
 	struct fid_cq fid;
 	atomic_size_t users;
@@ -159,6 +169,11 @@ static inline void rt_unuse(atomic_size_t *users)
 	atomic_fetch_sub(users, 1);
 }
 
+static inline bool rt_is_several(size_t context_count)
+{
+	return context_count > 1 && context_count != FI_SHARED_CONTEXT;
+}
+
 /* The flags of an operation whose call takes none, and of one whose call does. */
 static inline uint64_t rt_default_flags(const struct rt_side *side)
 {
@@ -180,6 +195,8 @@ int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq
 	       void *context);
 int rt_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
 	       void *context);
+int rt_av_set_open(struct fid_av *av, struct fi_av_set_attr *attr, struct fid_av_set **set,
+		   void *context);
 int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
 	       void *context);
 int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
@@ -197,6 +214,10 @@ int rt_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_s
 int rt_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
 		void *context);
 
+int rt_join(struct fid_ep *ep, const void *target, uint64_t flags, struct fid_mc **mc,
+	    void *context);
+int rt_query_collective(struct fid_domain *domain, enum fi_collective_op kind,
+			struct fi_collective_attr *attr, uint64_t flags);
 int rt_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
 
 /* Reports an asynchronous call on `fid`. `error` is a positive FI_E* number, or 0. */
@@ -213,5 +234,6 @@ extern struct fi_ops_msg rt_msg_ops;
 extern struct fi_ops_tagged rt_tagged_ops;
 extern struct fi_ops_rma rt_rma_ops;
 extern struct fi_ops_atomic rt_atomic_ops;
+extern struct fi_ops_collective rt_collective_ops;
 
 #endif

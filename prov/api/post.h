@@ -21,24 +21,6 @@ static inline uint64_t rt_transmit_flags(struct fid_ep *ep, uint64_t flags)
 	return rt_given_flags(&rt_object(endpoint, ep)->transmit, flags & ~RT_REDUNDANT_FLAGS);
 }
 
-/* Field by field: an initialiser this large compiles to a string instruction that starts slowly. */
-static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t destination,
-				void *context, uint64_t cq_data)
-{
-	post->flags = flags;
-	post->destination = destination;
-	post->context = context;
-	post->tag = 0;
-	post->cq_data = cq_data;
-	post->datatype = 0;
-	post->op = 0;
-	post->source.count = 0;
-	post->compare.count = 0;
-	post->result.count = 0;
-	post->remote_count = 0;
-	post->places = NULL;
-}
-
 static inline ssize_t rt_refuse(struct fid_ep *ep, ssize_t error)
 {
 	return rt_transmit_refuse(&rt_object(endpoint, ep)->engine, error);

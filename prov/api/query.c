@@ -1,8 +1,8 @@
-/* fi_ext_ratchet.h. Each query first finds out about the target, and all then answer alike. */
+/* fi_ext_ratchet.h's queries. Each first finds out about the target, and all then answer alike. */
 #include <arpa/inet.h>
-#include <rdma/fi_ext_ratchet.h>
 #include <stdio.h>
 
+#include "prov/api/extensions.h"
 #include "prov/api/hmem.h"
 #include "prov/api/limits.h"
 #include "prov/api/pairs.h"
@@ -12,9 +12,6 @@
 #include "prov/proto/progress.h"
 
 #define PRINT(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
-
-/* The size that the first release gave a structure, which ended with this field. */
-#define FIRST_SIZE(type, field) (offsetof(struct type, field) + sizeof(((struct type *)0)->field))
 
 struct target {
 	enum fi_ratchet_actor actor;
@@ -32,8 +29,8 @@ static int check(struct rt_pairs pairs, const struct fi_ratchet_question *questi
 {
 	enum rt_call call;
 
-	if (question->size < FIRST_SIZE(fi_ratchet_question, count) ||
-	    answer->size < FIRST_SIZE(fi_ratchet_answer, actor_name) || !question->count)
+	if (question->size < RT_FIRST_SIZE(fi_ratchet_question, count) ||
+	    answer->size < RT_FIRST_SIZE(fi_ratchet_answer, actor_name) || !question->count)
 		return -FI_EINVAL;
 	if (!rt_call_of(question->flags, &call))
 		return -FI_EBADFLAGS;
@@ -232,7 +229,7 @@ static int query_rail(struct fid_domain *fid, size_t index, struct fi_ratchet_ra
 	const struct rt_plan *plan = rt_object(domain, fid)->plan;
 	struct fi_ratchet_rail rail = {.size = given->size};
 
-	if (given->size < FIRST_SIZE(fi_ratchet_rail, self_test))
+	if (given->size < RT_FIRST_SIZE(fi_ratchet_rail, self_test))
 		return -FI_EINVAL;
 	if (index >= plan->local + plan->count)
 		return -FI_ENODATA;
@@ -266,21 +263,11 @@ static int explain_route(const struct fi_info *hints, char *text, size_t size)
 	return snprintf(text, size, "%s", route.reason);
 }
 
-int rt_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context)
-{
-	static struct fi_ratchet_query_ops query_ops = {
-		.size = sizeof(query_ops),
-		.memory = query_memory,
-		.region = query_region,
-		.peer = query_peer,
-		.rail = query_rail,
-		.explain_route = explain_route,
-	};
-
-	if (strcmp(name, FI_RATCHET_QUERY_OPS) != 0)
-		return -FI_ENOSYS;
-	if (flags)
-		return -FI_EBADFLAGS;
-	*ops = &query_ops;
-	return 0;
-}
+struct fi_ratchet_query_ops rt_query_ops = {
+	.size = sizeof(struct fi_ratchet_query_ops),
+	.memory = query_memory,
+	.region = query_region,
+	.peer = query_peer,
+	.rail = query_rail,
+	.explain_route = explain_route,
+};

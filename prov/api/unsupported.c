@@ -74,8 +74,24 @@ int rt_no_shutdown(struct fid_ep *ep, uint64_t flags)
 	return -FI_ENOSYS;
 }
 
-int rt_no_join(struct fid_ep *ep, const void *address, uint64_t flags, struct fid_mc **mc,
-	       void *context)
+ssize_t rt_no_reduce_scatter(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+			     void *result, void *result_desc, fi_addr_t group,
+			     enum fi_datatype datatype, enum fi_op op, uint64_t flags,
+			     void *context)
+{
+	return -FI_ENOSYS;
+}
+
+ssize_t rt_no_reduce(struct fid_ep *ep, const void *buffer, size_t count, void *desc, void *result,
+		     void *result_desc, fi_addr_t group, fi_addr_t root, enum fi_datatype datatype,
+		     enum fi_op op, uint64_t flags, void *context)
+{
+	return -FI_ENOSYS;
+}
+
+ssize_t rt_no_scatter_or_gather(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+				void *result, void *result_desc, fi_addr_t group, fi_addr_t root,
+				enum fi_datatype datatype, uint64_t flags, void *context)
 {
 	return -FI_ENOSYS;
 }

@@ -23,7 +23,16 @@ int rt_no_listen(struct fid_pep *pep);
 int rt_no_accept(struct fid_ep *ep, const void *data, size_t size);
 int rt_no_reject(struct fid_pep *pep, fid_t handle, const void *data, size_t size);
 int rt_no_shutdown(struct fid_ep *ep, uint64_t flags);
-int rt_no_join(struct fid_ep *ep, const void *address, uint64_t flags, struct fid_mc **mc,
-	       void *context);
+
+ssize_t rt_no_reduce_scatter(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+			     void *result, void *result_desc, fi_addr_t group,
+			     enum fi_datatype datatype, enum fi_op op, uint64_t flags,
+			     void *context);
+ssize_t rt_no_reduce(struct fid_ep *ep, const void *buffer, size_t count, void *desc, void *result,
+		     void *result_desc, fi_addr_t group, fi_addr_t root, enum fi_datatype datatype,
+		     enum fi_op op, uint64_t flags, void *context);
+ssize_t rt_no_scatter_or_gather(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+				void *result, void *result_desc, fi_addr_t group, fi_addr_t root,
+				enum fi_datatype datatype, uint64_t flags, void *context);
 
 #endif

@@ -118,6 +118,16 @@ int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
 	return found ? 0 : -FI_EADDRNOTAVAIL;
 }
 
+size_t rt_directory_extent(struct rt_directory *directory)
+{
+	size_t count;
+
+	rt_lock(&directory->lock);
+	count = directory->count;
+	rt_unlock(&directory->lock);
+	return count;
+}
+
 fi_addr_t rt_directory_find(struct rt_directory *directory, uint64_t identity)
 {
 	fi_addr_t index;

@@ -56,6 +56,9 @@ int rt_directory_remove(struct rt_directory *directory, fi_addr_t index);
 int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
 		     struct rt_directory_entry *entry);
 
+/* No index from this one on is in use. */
+size_t rt_directory_extent(struct rt_directory *directory);
+
 /* Returns FI_ADDR_NOTAVAIL for a stranger. */
 fi_addr_t rt_directory_find(struct rt_directory *directory, uint64_t identity);
 

@@ -7,6 +7,7 @@
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
 #include "prov/base/own_files.h"
+#include "prov/proto/group.h"
 #include "prov/proto/handshake.h"
 #include "prov/proto/peer.h"
 #include "prov/proto/progress.h"
@@ -57,11 +58,12 @@ static void close_resources(struct rt_engine *engine)
 void rt_engine_init(struct rt_engine *engine)
 {
 	struct rt_list *lists[] = {
-		&engine->peers,		  &engine->unflushed,	      &engine->holding,
-		&engine->failing,	  &engine->untagged.receives, &engine->untagged.messages,
-		&engine->tagged.receives, &engine->tagged.messages,   &engine->claimed,
-		&engine->calling,	  &engine->ended_links,	      &engine->retries,
-		&engine->watched,	  &engine->referred_links,
+		&engine->peers,		  &engine->unflushed,		&engine->holding,
+		&engine->failing,	  &engine->untagged.receives,	&engine->untagged.messages,
+		&engine->tagged.receives, &engine->tagged.messages,	&engine->claimed,
+		&engine->calling,	  &engine->ended_links,		&engine->retries,
+		&engine->watched,	  &engine->referred_links,	&engine->tasks.all,
+		&engine->tasks.due,	  &engine->tasks.failed_groups, &engine->tasks.messages,
 	};
 
 	*engine = (struct rt_engine){
@@ -195,5 +197,7 @@ void rt_engine_close(struct rt_engine *engine)
 	rt_list_each(node, &engine->peers)
 		rt_peer_free(rt_container(node, struct rt_peer, node));
 	rt_receive_discard_all(engine);
+	rt_tasks_discard(engine);
+	rt_groups_discard(engine);
 	close_resources(engine);
 }

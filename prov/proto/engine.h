@@ -92,6 +92,23 @@ struct rt_match_lists {
 	struct rt_list messages;
 };
 
+/* Collectives and persistent requests (task.c, group.c). */
+struct rt_tasks {
+	struct rt_list all;
+	size_t active_count;
+	/* Those whose round has ended, and groups that are yet to be revoked. */
+	struct rt_list due;
+	struct rt_list failed_groups;
+	/* Collectives' messages that came early. */
+	struct rt_list messages;
+	/* By address, and by the hash of their members. */
+	struct rt_table groups;
+	struct rt_table group_names;
+	uint64_t joins;
+	/* Of the event queue that joins are reported to, or NULL. */
+	struct rt_watch *events;
+};
+
 struct rt_engine {
 	/* Guards everything below but the keeper, along with the rails and the peers. */
 	struct rt_lock lock;
@@ -149,6 +166,8 @@ struct rt_engine {
 	/* NULL, or where its receives come from, and what is added to their flags. */
 	struct rt_shared_receives *shared_receives;
 	uint64_t shared_receive_flags;
+
+	struct rt_tasks tasks;
 
 	struct rt_cpu cpu;
 	struct rt_loopback loopback;

@@ -19,7 +19,8 @@
 
 static uint64_t features_of(const struct rt_engine *engine)
 {
-	uint64_t features = RT_FEATURE_FAILURES | RT_FEATURE_ROUTES | RT_FEATURE_PINGS;
+	uint64_t features =
+		RT_FEATURE_FAILURES | RT_FEATURE_ROUTES | RT_FEATURE_PINGS | RT_FEATURE_COLLECTIVES;
 
 	/* A NIC is never given device memory, and an origin cannot know which that is. */
 	if (!engine->options.has_gpus)

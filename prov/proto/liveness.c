@@ -179,6 +179,7 @@ static void check_links(struct rt_peer *peer, bool another_has_answered, const s
 static bool is_awaited(const struct rt_peer *peer)
 {
 	return peer->outgoing.active || peer->outbound.sequence != peer->outbound.acked ||
+	       !rt_list_empty(&peer->incoming.expected) ||
 	       !rt_list_empty(&peer->incoming.pulling) || !rt_list_empty(&peer->inbound.held) ||
 	       !rt_list_empty(&peer->incoming.moves) || peer->liveness.has_gap;
 }

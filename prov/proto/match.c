@@ -4,6 +4,7 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
+#include "prov/proto/liveness.h"
 #include "prov/proto/progress.h"
 #include "prov/proto/transmit.h"
 
@@ -129,7 +130,7 @@ static void report_not_found(struct rt_engine *engine, const struct rt_receive_p
 	rt_queue_push(engine->reports.receive, &completion);
 }
 
-static void discard(struct rt_engine *engine, struct rt_message *message)
+void rt_match_discard(struct rt_engine *engine, struct rt_message *message)
 {
 	rt_receive_drop(engine, &message->envelope);
 	message_free(message);
@@ -148,7 +149,7 @@ static void peek(struct rt_engine *engine, const struct rt_receive_post *post,
 	}
 	report_found(engine, post->context, message);
 	if (post->flags & FI_DISCARD) {
-		discard(engine, message);
+		rt_match_discard(engine, message);
 	} else if (post->flags & FI_CLAIM) {
 		message->claim = post->context;
 		rt_list_move(&engine->claimed, &message->node);
@@ -164,7 +165,7 @@ static int claim(struct rt_engine *engine, const struct rt_receive_post *post)
 		return -FI_ENOMSG;
 	if (post->flags & FI_DISCARD) {
 		report_found(engine, post->context, message);
-		discard(engine, message);
+		rt_match_discard(engine, message);
 		return 0;
 	}
 	receive = receive_new(engine, post);
@@ -214,6 +215,33 @@ ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *po
 	ret = rt_match_post_locked(engine, post);
 	rt_unlock(&engine->lock);
 	return ret;
+}
+
+/* The message may have outlived its sender, so the peer is needed only if it has not come. */
+int rt_match_expect(struct rt_engine *engine, const struct rt_receive_post *post, uint64_t identity)
+{
+	struct rt_pattern pattern = {identity, post->tag, 0};
+	struct rt_message *message = find_matching(&engine->tasks.messages, &pattern);
+	struct rt_receive *receive;
+	struct rt_peer *peer;
+	int ret = message ? 0 : rt_peer_named(engine, post->source, identity, &peer);
+
+	if (ret)
+		return ret;
+	receive = receive_new(engine, post);
+	if (!receive)
+		return -FI_ENOMEM;
+	receive->pattern = pattern;
+	if (message) {
+		rt_receive_match(engine, receive, &message->envelope, message->payload);
+		message_free(message);
+		return 0;
+	}
+	receive->envelope = (struct rt_envelope){0};
+	rt_list_append(&peer->incoming.expected, &receive->node);
+	if (peer->link && peer->link->rail->slow_poll)
+		rt_liveness_watch(peer);
+	return 0;
 }
 
 static bool cancel_in(struct rt_engine *engine, struct rt_match_lists *lists, void *context)

@@ -34,6 +34,13 @@ bool rt_match_would_find(struct rt_engine *engine, const struct rt_receive_post 
 			 const struct rt_pattern *pattern);
 int rt_match_post_locked(struct rt_engine *engine, const struct rt_receive_post *post);
 
+/* Posts a collective's receive, which fails if its sender is lost. The caller holds the lock. */
+int rt_match_expect(struct rt_engine *engine, const struct rt_receive_post *post,
+		    uint64_t identity);
+
+/* Frees an unmatched message, and tells its sender. */
+void rt_match_discard(struct rt_engine *engine, struct rt_message *message);
+
 /* Makes an unmatched receive, all but its pattern. */
 void rt_match_describe(struct rt_receive *receive, const struct rt_receive_post *post);
 

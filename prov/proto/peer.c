@@ -38,6 +38,7 @@ static void init_lists(struct rt_peer *peer)
 		&outgoing->streaming,
 		&outgoing->unconfirmed,
 		&outgoing->moves,
+		&peer->incoming.expected,
 		&peer->incoming.pulling,
 		&peer->jobs.from_records,
 		&peer->unflushed_node,
@@ -131,7 +132,7 @@ static void fail_operations(struct rt_peer *peer)
 {
 	rt_direct_discard(peer);
 	rt_transmit_fail_all(peer);
-	rt_receive_fail_pulls(peer);
+	rt_receive_fail_all(peer);
 }
 
 static void lose(struct rt_peer *peer)
@@ -283,6 +284,18 @@ int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
 		return look_up(engine, index, peer);
 	*peer = engine->peers_by_index[index];
 	return 0;
+}
+
+int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
+		  struct rt_peer **peer)
+{
+	int ret = rt_peer_at(engine, index, peer);
+
+	if (ret)
+		return ret == -FI_EAGAIN ? -FI_ECONNRESET : ret;
+	if ((*peer)->identity != identity)
+		return -FI_EADDRNOTAVAIL;
+	return (*peer)->state >= RT_PEER_BROKEN ? (*peer)->error : 0;
 }
 
 bool rt_peer_take_leave(struct rt_peer *peer)

@@ -118,7 +118,8 @@ struct rt_incoming {
 	unsigned int pending_place;
 	struct rt_list moves;
 
-	/* Receives that wait for a payload. */
+	/* Collectives' receives that wait for a message, and any that wait for a payload. */
+	struct rt_list expected;
 	struct rt_list pulling;
 	/* Eager bytes whose credit the peer has not got back, and how many of them are consumed. */
 	size_t eager_bytes;
@@ -231,6 +232,10 @@ void rt_peer_free(struct rt_peer *peer);
 
 /* Finds the peer at an address vector's index, and connects to it on first use. */
 int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer);
+
+/* The same, but it fails if the index has since been given to another, or the peer is lost. */
+int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
+		  struct rt_peer **peer);
 
 /* Closes its links, which ends its work on them. Its operations have yet to fail. */
 void rt_peer_hang_up(struct rt_peer *peer);

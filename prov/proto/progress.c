@@ -6,7 +6,7 @@
 #include "prov/proto/inbound.h"
 #include "prov/proto/links.h"
 #include "prov/proto/liveness.h"
-#include "prov/proto/transmit.h"
+#include "prov/proto/task.h"
 
 enum {
 	PASSES_BETWEEN_CLOCK_READS = 16,
@@ -116,6 +116,8 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licen
 		events += drive_devices(engine);
 	if (!rt_list_empty(&engine->failing))
 		events += rt_peer_reap(engine);
+	if (!rt_list_empty(&engine->tasks.due) || !rt_list_empty(&engine->tasks.failed_groups))
+		events += rt_tasks_advance(engine);
 	return events;
 }
 
@@ -173,6 +175,8 @@ static void wake_waiters(const struct rt_engine *engine)
 
 	for (size_t i = 0; i < count; i++)
 		rt_watch_notify(watches[i]);
+	if (engine->tasks.events)
+		rt_watch_notify(engine->tasks.events);
 	rt_regions_wake_waiters(engine->options.regions);
 }
 
@@ -180,7 +184,7 @@ size_t rt_progress_in_background(struct rt_engine *engine)
 {
 	size_t events = run_tending_pass(engine, engine->options.background);
 
-	if (!rt_list_empty(&engine->holding))
+	if (!rt_list_empty(&engine->holding) || !rt_list_empty(&engine->tasks.due))
 		wake_waiters(engine);
 	return events;
 }

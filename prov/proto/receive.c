@@ -3,6 +3,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/group.h"
 #include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/shared_receives.h"
@@ -57,7 +58,21 @@ static void release_whole(struct rt_engine *engine, struct rt_receive *whole)
 	rt_pool_put(&engine->receives, whole);
 }
 
-static void report(struct rt_engine *engine, struct rt_receive *receive, int error)
+/* Members that disagree about a collective's count send messages of another length. */
+static RT_APART void report_to_task(struct rt_engine *engine, struct rt_receive *receive, int error)
+{
+	struct rt_task *task = receive->context;
+
+	if (receive->copies.failed)
+		error = rt_refusal_errno(RT_REFUSAL_NIC);
+	else if (!error && receive->envelope.length != receive->capacity)
+		error = FI_EMSGSIZE;
+	rt_list_remove(&receive->node);
+	rt_pool_put(&engine->receives, receive);
+	rt_task_take_end(task, error, RT_REFUSAL_NONE);
+}
+
+static void report_to_application(struct rt_engine *engine, struct rt_receive *receive, int error)
 {
 	struct rt_completion completion =
 		rt_receive_completion(engine, receive->context, &receive->envelope);
@@ -91,6 +106,14 @@ static void report(struct rt_engine *engine, struct rt_receive *receive, int err
 		push(engine, &completion);
 	if (whole && is_spent(whole))
 		release_whole(engine, whole);
+}
+
+static void report(struct rt_engine *engine, struct rt_receive *receive, int error)
+{
+	if (receive->flags & RT_FOR_TASK)
+		report_to_task(engine, receive, error);
+	else
+		report_to_application(engine, receive, error);
 }
 
 static void complete(struct rt_engine *engine, struct rt_receive *receive, int error)
@@ -269,8 +292,8 @@ enum rt_match rt_receive_match(struct rt_engine *engine, struct rt_receive *rece
 	return RT_MATCH_TAKEN;
 }
 
-static void keep_unmatched(struct rt_peer *peer, const struct rt_envelope *envelope,
-			   const void *payload)
+static void keep_unmatched(struct rt_peer *peer, struct rt_list *messages,
+			   const struct rt_envelope *envelope, const void *payload)
 {
 	size_t length = envelope->offer ? 0 : envelope->length;
 	struct rt_message *message = malloc(sizeof(*message) + length);
@@ -281,8 +304,7 @@ static void keep_unmatched(struct rt_peer *peer, const struct rt_envelope *envel
 	}
 	message->envelope = *envelope;
 	memcpy(message->payload, payload, length);
-	rt_list_append(&rt_match_lists_for(peer->engine, envelope->flags)->messages,
-		       &message->node);
+	rt_list_append(messages, &message->node);
 }
 
 static bool read_envelope(struct rt_peer *peer, const struct rt_record *record,
@@ -311,6 +333,25 @@ static bool read_envelope(struct rt_peer *peer, const struct rt_record *record,
 	return true;
 }
 
+static RT_APART void take_collective(struct rt_peer *peer, const struct rt_envelope *envelope,
+				     const void *payload)
+{
+	struct rt_engine *engine = peer->engine;
+
+	rt_list_each(node, &peer->incoming.expected) {
+		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
+
+		if (receive->pattern.tag == envelope->tag) {
+			deliver(engine, receive, envelope, payload);
+			return;
+		}
+	}
+	if (rt_groups_intercept(engine, envelope))
+		rt_receive_drop(engine, envelope);
+	else
+		keep_unmatched(peer, &engine->tasks.messages, envelope, payload);
+}
+
 bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 {
 	struct rt_engine *engine = peer->engine;
@@ -319,6 +360,10 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 
 	if (!read_envelope(peer, record, &envelope))
 		return false;
+	if (record->head.flags & RT_RECORD_COLLECTIVE) {
+		take_collective(peer, &envelope, record->payload);
+		return true;
+	}
 	shared = engine->shared_receives ? rt_shared_receives_take(engine, &envelope) : NULL;
 	if (shared) {
 		deliver(engine, shared, &envelope, record->payload);
@@ -332,7 +377,8 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 			    RT_MATCH_NO_ROOM)
 			return true;
 	}
-	keep_unmatched(peer, &envelope, record->payload);
+	keep_unmatched(peer, &rt_match_lists_for(engine, envelope.flags)->messages, &envelope,
+		       record->payload);
 	return true;
 }
 
@@ -382,8 +428,10 @@ bool rt_receive_payload(struct rt_peer *peer, const struct rt_record *record)
 	return false;
 }
 
-void rt_receive_fail_pulls(struct rt_peer *peer)
+void rt_receive_fail_all(struct rt_peer *peer)
 {
+	rt_list_each(node, &peer->incoming.expected)
+		complete(peer->engine, rt_container(node, struct rt_receive, node), -peer->error);
 	rt_list_each(node, &peer->incoming.pulling)
 		complete(peer->engine, rt_container(node, struct rt_receive, node), -peer->error);
 }
@@ -401,4 +449,5 @@ void rt_receive_discard_all(struct rt_engine *engine)
 	free_all(&engine->tagged.receives);
 	free_all(&engine->tagged.messages);
 	free_all(&engine->claimed);
+	free_all(&engine->tasks.messages);
 }

@@ -110,7 +110,8 @@ struct rt_completion rt_receive_completion(struct rt_engine *engine, void *conte
 /* The sender's place in the address vector, if the endpoint reports sources. */
 fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity);
 
-void rt_receive_fail_pulls(struct rt_peer *peer);
+/* Fails the receives that only this peer could have completed. */
+void rt_receive_fail_all(struct rt_peer *peer);
 void rt_receive_discard_all(struct rt_engine *engine);
 
 #endif

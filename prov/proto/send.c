@@ -18,6 +18,7 @@ static struct rt_record message_record(const struct rt_operation *operation,
 	return (struct rt_record){
 		.head = {.type = (uint8_t)type,
 			 .flags = (operation->flags & FI_TAGGED ? RT_RECORD_TAGGED : 0) |
+				  (operation->flags & FI_COLLECTIVE ? RT_RECORD_COLLECTIVE : 0) |
 				  (operation->flags & FI_REMOTE_CQ_DATA ? RT_RECORD_CQ_DATA : 0)},
 		.message = {operation->tag, operation->length, 0},
 		.cq_data = operation->cq_data,
@@ -83,8 +84,20 @@ static bool emit_envelope(struct rt_operation *operation)
 	return true;
 }
 
+static bool cannot_take_collective(const struct rt_peer *peer, unsigned int datatype)
+{
+	return peer->state == RT_PEER_UP &&
+	       (!(peer->features & RT_FEATURE_COLLECTIVES) ||
+		(peer->foreign_long_double && rt_datatype_is_long_double(datatype)));
+}
+
 bool rt_send_emit(struct rt_operation *operation)
 {
+	if ((operation->flags & FI_COLLECTIVE) &&
+	    cannot_take_collective(operation->peer, operation->datatype)) {
+		rt_transmit_complete(operation, FI_EOPNOTSUPP);
+		return true;
+	}
 	if (!rt_eager_allowed(operation->length, operation->peer->outgoing.eager_bytes) ||
 	    (operation->flags & FI_MATCH_COMPLETE))
 		return emit_envelope(operation);

@@ -11,6 +11,7 @@
 #include "prov/proto/progress.h"
 #include "prov/proto/send.h"
 #include "prov/proto/staging.h"
+#include "prov/proto/task.h"
 
 enum {
 	/* About what a small operation's record takes, beyond its payload. */
@@ -21,11 +22,12 @@ enum {
 	SPARE_SHARE = 8,
 };
 
-#define COMPLETION_FLAGS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_READ | FI_WRITE)
+#define COMPLETION_FLAGS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE | FI_SEND | FI_READ | FI_WRITE)
 
 static struct rt_counter *counter_for(const struct rt_engine *engine, uint64_t flags)
 {
-	if (flags & FI_SEND)
+	if (flags & (FI_SEND | FI_COLLECTIVE))
 		return engine->reports.counters[RT_COUNTED_SEND];
 	return engine->reports.counters[flags & FI_READ ? RT_COUNTED_READ : RT_COUNTED_WRITE];
 }
@@ -64,17 +66,17 @@ static RT_APART void open_fence(struct rt_peer *peer)
 	}
 }
 
-static void report(struct rt_engine *engine, const struct rt_operation *operation, int error)
+void rt_transmit_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
+			uint8_t refusal)
 {
 	/* The count comes first, so whoever has read the completion sees it counted. */
-	rt_counter_count(counter_for(engine, operation->flags), error);
-	if (engine->reports.transmit && (error || (operation->flags & FI_COMPLETION))) {
+	rt_counter_count(counter_for(engine, flags), error);
+	if (engine->reports.transmit && (error || (flags & FI_COMPLETION))) {
 		struct rt_completion completion = {
-			.entry = {.op_context = operation->context,
-				  .flags = operation->flags & COMPLETION_FLAGS},
+			.entry = {.op_context = context, .flags = flags & COMPLETION_FLAGS},
 			.source = FI_ADDR_NOTAVAIL,
 			.error = error,
-			.refusal = operation->refusal,
+			.refusal = refusal,
 		};
 
 		rt_queue_push(engine->reports.transmit, &completion);
@@ -90,7 +92,11 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 		return;
 	if (operation->moves)
 		rt_moves_withdraw(operation);
-	report(engine, operation, error);
+	if (!(operation->flags & RT_FOR_TASK))
+		rt_transmit_report(engine, operation->flags, operation->context, error,
+				   operation->refusal);
+	else if (operation->context)
+		rt_task_take_end(operation->context, error, operation->refusal);
 	if (operation->offer)
 		rt_table_remove(&engine->offers, operation->offer);
 	else
@@ -337,7 +343,8 @@ static RT_INLINE bool has_room(const struct rt_peer *peer, uint64_t flags)
 	return engine->operation_count < engine->options.transmit_depth || has_spare_room(peer);
 }
 
-static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post *post)
+static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post *post,
+				 bool is_limited)
 {
 	struct rt_operation *operation;
 	struct rt_peer *peer;
@@ -350,7 +357,7 @@ static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post 
 		return ret;
 	if (peer->state > RT_PEER_UP)
 		return peer->error;
-	if (!has_room(peer, post->flags))
+	if (is_limited && !has_room(peer, post->flags))
 		return -FI_EAGAIN;
 	operation = rt_pool_get(&engine->operations);
 	if (!operation)
@@ -378,13 +385,18 @@ RT_APART RT_HOT ssize_t rt_transmit_post(struct rt_engine *engine, const struct 
 	int ret;
 
 	rt_lock(&engine->lock);
-	ret = post_locked(engine, post);
+	ret = post_locked(engine, post, true);
 
 	/* Progress makes room for a caller that only retries, and ends a run of FI_MORE. */
 	if (ret)
 		rt_progress_locked(engine);
 	rt_unlock(&engine->lock);
 	return ret;
+}
+
+int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post)
+{
+	return post_locked(engine, post, false);
 }
 
 RT_COLD ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error)

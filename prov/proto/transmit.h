@@ -10,6 +10,9 @@ enum {
 	RT_INJECT_SIZE = RT_SMALL_MESSAGE
 };
 
+/* In an operation's or a receive's flags: its end goes to the task that is its context, if any. */
+#define RT_FOR_TASK (UINT64_C(1) << 62)
+
 /* Local buffers that hold exactly the operation's length, or none. */
 struct rt_buffers {
 	const struct iovec *iov;
@@ -46,6 +49,24 @@ struct rt_post {
 	/* NULL unless a buffer is on a GPU. */
 	const struct rt_post_places *places;
 };
+
+/* Field by field: an initialiser this large compiles to a string instruction that starts slowly. */
+static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t destination,
+				void *context, uint64_t cq_data)
+{
+	post->flags = flags;
+	post->destination = destination;
+	post->context = context;
+	post->tag = 0;
+	post->cq_data = cq_data;
+	post->datatype = 0;
+	post->op = 0;
+	post->source.count = 0;
+	post->compare.count = 0;
+	post->result.count = 0;
+	post->remote_count = 0;
+	post->places = NULL;
+}
 
 struct rt_operation {
 	struct rt_list node;
@@ -91,6 +112,13 @@ ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post);
 ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error);
 
 /* The rest are called under that lock. */
+
+/* Takes no heed of the queues' limits, and makes no progress. */
+int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post);
+
+/* Counts an operation or a task with these flags, and gives it its completion. */
+void rt_transmit_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
+			uint8_t refusal);
 
 void rt_transmit_flush_peers(struct rt_engine *engine);
 

@@ -42,7 +42,7 @@ void rt_watch_close(struct rt_watch *watch)
  * With more busy processes than processors, the peer that would answer may be waiting for this
  * one. Counted by thread, so that an idle endpoint does not slow a busy one polled in turn.
  */
-static void pace(bool found_work)
+void rt_watch_pace(bool found_work)
 {
 	static _Thread_local struct {
 		unsigned int empty_polls;
@@ -74,7 +74,7 @@ static RT_INLINE bool drive(struct rt_watch *watch)
 		if (!watch->serialised)
 			rt_unlock(&roster->lock);
 	}
-	pace(events);
+	rt_watch_pace(events);
 	return events;
 }
 

@@ -35,7 +35,10 @@ struct rt_watch {
 int rt_watch_open(struct rt_watch *watch, bool with_fd);
 void rt_watch_close(struct rt_watch *watch);
 
-/* Drives the engines once. Gives up the processor when this thread keeps finding nothing. */
+/* Follows each poll, and gives up the processor when this thread keeps finding nothing. */
+void rt_watch_pace(bool found_work);
+
+/* Drives the engines once, and paces. */
 void rt_watch_progress(struct rt_watch *watch);
 
 /* Drives the engines, and sleeps when they are idle, until `ready` or the deadline. */

@@ -49,6 +49,7 @@ enum rt_feature {
 	RT_FEATURE_PINGS = 1 << 3,
 	/* A frame may come twice, and a link may end without the pairing. */
 	RT_FEATURE_FAILOVER = 1 << 4,
+	RT_FEATURE_COLLECTIVES = 1 << 5,
 };
 
 enum rt_purpose {
@@ -176,6 +177,8 @@ enum rt_record_flags {
 	RT_RECORD_FAILED = 1 << 5,
 	/* On a pull: the receiver's buffer can take RDMA. */
 	RT_RECORD_MOVABLE = 1 << 6,
+	/* On a message: it is a collective's, and no receive of the application's takes it. */
+	RT_RECORD_COLLECTIVE = 1 << 7,
 };
 
 /* Why a target refused a request. Error completions carry it as prov_errno. */

@@ -33,7 +33,7 @@ static _Noreturn void take_part(struct team *team, int parent)
 {
 	static double barriers[STARTS], starts[STARTS];
 	int64_t end = clock_now() + SECOND;
-	struct harmony harmony;
+	struct rt_harmony harmony;
 	size_t count = 0;
 	struct skews skews;
 
@@ -43,7 +43,7 @@ static _Noreturn void take_part(struct team *team, int parent)
 	for (bool going = true; going; count++) {
 		team_barrier(team);
 		barriers[count] = skew_now(team);
-		harmonize(&harmony);
+		rt_harmony_meet(&harmony);
 		starts[count] = skew_now(team);
 		going = count + 1 < STARTS && clock_now() < end;
 		team_broadcast(team, &going, sizeof(going));

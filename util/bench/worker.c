@@ -171,7 +171,7 @@ static bool run_round(struct worker *worker, enum role role)
 
 	if (!socket_receive(worker->parent, &order, 1, NO_DEADLINE))
 		return false;
-	harmonize(&worker->harmony);
+	rt_harmony_meet(&worker->harmony);
 	if (role == ROLE_ORIGIN)
 		traffic_originate(worker, &note);
 	else if (!worker->copies_back)

@@ -35,7 +35,7 @@ struct worker {
 	const struct options *options;
 	int parent;
 	struct team team;
-	struct harmony harmony;
+	struct rt_harmony harmony;
 	struct station station;
 	struct fid_ep *ep;
 	fi_addr_t peer;

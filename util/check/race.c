@@ -275,7 +275,7 @@ struct start {
 	int64_t in_time;
 };
 
-static struct start duel(struct racer *racer, struct harmony *harmony, enum operation_kind look)
+static struct start duel(struct racer *racer, struct rt_harmony *harmony, enum operation_kind look)
 {
 	bool one_machine = racer->origin->site->options->role == ROLE_ALONE;
 	struct start start;
@@ -286,8 +286,8 @@ static struct start duel(struct racer *racer, struct harmony *harmony, enum oper
 	retire(racer, 0);
 
 	call_on_duel_element(racer, KIND_COMPARE_SWAP);
-	deadline = harmony_agree(harmony);
-	start.in_time = harmony_wait(harmony, deadline);
+	deadline = rt_harmony_agree(harmony);
+	start.in_time = rt_harmony_wait(harmony, deadline);
 	start.time = clock_now() - (one_machine ? 0 : deadline);
 	post(racer, 0);
 	retire(racer, 0);
@@ -295,12 +295,12 @@ static struct start duel(struct racer *racer, struct harmony *harmony, enum oper
 }
 
 /* Returns the time between the first origin's start and the last's, in microseconds. */
-static double referee(struct site *site, struct harmony *harmony, size_t *in_time)
+static double referee(struct site *site, struct rt_harmony *harmony, size_t *in_time)
 {
 	int64_t first = INT64_MAX, last = 0;
 	bool all = true;
 
-	harmony_agree(harmony);
+	rt_harmony_agree(harmony);
 	for (unsigned int rank = 1; rank < site->team.size; rank++) {
 		struct start start;
 
@@ -317,7 +317,7 @@ void test_duel(struct site *site)
 {
 	double *skews = allocate(DUELS_MAX, sizeof(*skews));
 	enum operation_kind look = KIND_READ;
-	struct harmony harmony;
+	struct rt_harmony harmony;
 	size_t rounds = 0, in_time = 0;
 	int64_t end;
 

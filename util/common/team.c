@@ -111,10 +111,10 @@ static void harmony_idle(void *team)
 	sched_yield();
 }
 
-void team_start_harmony(struct team *team, struct harmony *harmony)
+void team_start_harmony(struct team *team, struct rt_harmony *harmony)
 {
-	static const struct harmony_ops ops = {harmony_send, harmony_receive, harmony_now,
-					       harmony_idle};
+	static const struct rt_harmony_ops ops = {harmony_send, harmony_receive, harmony_now,
+						  harmony_idle};
 
-	harmony_init(harmony, &ops, team, team->rank, team->size);
+	rt_harmony_init(harmony, &ops, team, team->rank, team->size);
 }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "util/common/harmony.h"
+#include "prov/base/harmony.h"
 
 enum {
 	TEAM_MAX = 64
@@ -37,6 +37,6 @@ bool team_has_mail(struct team *team, unsigned int from);
 void team_broadcast(struct team *team, void *bytes, size_t size);
 void team_barrier(struct team *team);
 
-void team_start_harmony(struct team *team, struct harmony *harmony);
+void team_start_harmony(struct team *team, struct rt_harmony *harmony);
 
 #endif

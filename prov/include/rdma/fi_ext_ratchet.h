@@ -1,5 +1,6 @@
 /*
- * Ratchet's extensions to libfabric: who performs an atomic, and whether that is safe for you.
+ * Ratchet's extensions to libfabric: queries about who performs an atomic, persistent requests, and
+ * harmonize. Each table is opened on a domain or an endpoint, and lasts as long as the process.
  *
  *	struct fi_ratchet_query_ops *query;
  *
@@ -20,6 +21,8 @@ extern "C" {
 #endif
 
 #define FI_RATCHET_QUERY_OPS "fi_ratchet_query_ops"
+#define FI_RATCHET_REQUEST_OPS "fi_ratchet_request_ops"
+#define FI_RATCHET_GROUP_OPS "fi_ratchet_group_ops"
 
 #define FI_RATCHET_NAME_SIZE 80
 #define FI_RATCHET_TEXT_SIZE 256
@@ -97,7 +100,7 @@ struct fi_ratchet_rail {
 
 /*
  * The queries return 0, -FI_EOPNOTSUPP if that memory has no such atomic, -FI_EBADFLAGS, or
- * -FI_EINVAL for a size that is too small or a count of 0. The table lasts as long as the process.
+ * -FI_EINVAL for a size that is too small or a count of 0.
  */
 struct fi_ratchet_query_ops {
 	size_t size;
@@ -119,6 +122,84 @@ struct fi_ratchet_query_ops {
 	int (*rail)(struct fid_domain *domain, size_t index, struct fi_ratchet_rail *rail);
 	/* Writes, as snprintf does, why an application with these hints gets its domain. */
 	int (*explain_route)(const struct fi_info *hints, char *text, size_t size);
+};
+
+/* The arguments of fi_barrier, fi_broadcast, fi_allreduce, fi_allgather or fi_alltoall. */
+struct fi_ratchet_collective {
+	size_t size;
+	enum fi_collective_op coll;
+	enum fi_datatype datatype;
+	enum fi_op op;
+	fi_addr_t coll_addr;
+	fi_addr_t root_addr;
+	/* In an allgather or an all-to-all, the elements of each member. */
+	size_t count;
+	void *buf;
+	void *desc;
+	void *result;
+	void *result_desc;
+};
+
+/* The arguments of fi_atomic; with `result`, of fi_fetch_atomic or fi_compare_atomic. */
+struct fi_ratchet_atomic {
+	size_t size;
+	enum fi_datatype datatype;
+	enum fi_op op;
+	fi_addr_t dest_addr;
+	uint64_t addr;
+	uint64_t key;
+	size_t count;
+	const void *buf;
+	void *desc;
+	const void *compare;
+	void *compare_desc;
+	void *result;
+	void *result_desc;
+};
+
+/* It belongs to its endpoint, and closing that frees it in any state. */
+struct fi_ratchet_request;
+
+enum fi_ratchet_state {
+	FI_RATCHET_INACTIVE,
+	FI_RATCHET_ACTIVE,
+	/* Its work is over. It is inactive again before its completion or its count can be seen. */
+	FI_RATCHET_COMPLETE
+};
+
+/*
+ * The two inits check and plan, and touch no buffer. Each start reads the buffers afresh, and ends
+ * with one completion that has `context`. `flags` may have FI_COMPLETION.
+ */
+struct fi_ratchet_request_ops {
+	size_t size;
+
+	/* Members init in the order of their other collectives, and may then start in any order. */
+	int (*collective_init)(struct fid_ep *ep, const struct fi_ratchet_collective *collective,
+			       uint64_t flags, void *context, struct fi_ratchet_request **request);
+	/* A start is like posting each in turn. There may be up to tx_attr->size of them. */
+	int (*atomics_init)(struct fid_ep *ep, const struct fi_ratchet_atomic *atomics,
+			    size_t count, uint64_t flags, void *context,
+			    struct fi_ratchet_request **request);
+
+	/* -FI_EBUSY unless it is inactive, and -FI_EAGAIN while the queues are full. */
+	int (*start)(struct fi_ratchet_request *request);
+	/* Starts them all in this order, or none. They must be one endpoint's. */
+	int (*start_all)(struct fi_ratchet_request *const *requests, size_t count);
+	/* It makes no progress. */
+	enum fi_ratchet_state (*state)(struct fi_ratchet_request *request);
+	/* Frees it. -FI_EBUSY unless it is inactive. */
+	int (*release)(struct fi_ratchet_request *request);
+};
+
+struct fi_ratchet_group_ops {
+	size_t size;
+
+	/*
+	 * A blocking barrier that the members leave at nearly the same time, as far as the system
+	 * lets them. `*in_time` is 1 if this member left within a microsecond of that time.
+	 */
+	int (*harmonize)(struct fid_ep *ep, fi_addr_t coll_addr, int *in_time);
 };
 
 #ifdef __cplusplus

@@ -1,16 +1,17 @@
 /*
  * Harmonized starts. A barrier lets its members go microseconds apart. Here they learn how their
  * clocks differ from rank 0's, agree on a deadline, and each leaves when its own clock gets there.
- * Times are in nanoseconds. The module depends only on the operations that it is given.
+ * Times are in nanoseconds. It depends only on the operations that it is given, so the commands
+ * use it too.
  */
-#ifndef UTIL_COMMON_HARMONY_H
-#define UTIL_COMMON_HARMONY_H
+#ifndef RT_BASE_HARMONY_H
+#define RT_BASE_HARMONY_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
 /* Words go only to and from rank 0, in order. */
-struct harmony_ops {
+struct rt_harmony_ops {
 	void (*send)(void *context, unsigned int to, int64_t word);
 	int64_t (*receive)(void *context, unsigned int from);
 	int64_t (*now)(void *context);
@@ -18,8 +19,8 @@ struct harmony_ops {
 	void (*idle)(void *context);
 };
 
-struct harmony {
-	const struct harmony_ops *ops;
+struct rt_harmony {
+	const struct rt_harmony_ops *ops;
 	void *context;
 	unsigned int rank;
 	unsigned int size;
@@ -35,18 +36,18 @@ struct harmony {
 	bool missed;
 };
 
-void harmony_init(struct harmony *harmony, const struct harmony_ops *ops, void *context,
-		  unsigned int rank, unsigned int size);
+void rt_harmony_init(struct rt_harmony *harmony, const struct rt_harmony_ops *ops, void *context,
+		     unsigned int rank, unsigned int size);
 
 /* Collective. Returns the common deadline, on this member's clock. */
-int64_t harmony_agree(struct harmony *harmony);
+int64_t rt_harmony_agree(struct rt_harmony *harmony);
 
 /* Returns at the deadline, and says whether this member was in time for it. */
-bool harmony_wait(struct harmony *harmony, int64_t deadline);
+bool rt_harmony_wait(struct rt_harmony *harmony, int64_t deadline);
 
-static inline bool harmonize(struct harmony *harmony)
+static inline bool rt_harmony_meet(struct rt_harmony *harmony)
 {
-	return harmony_wait(harmony, harmony_agree(harmony));
+	return rt_harmony_wait(harmony, rt_harmony_agree(harmony));
 }
 
 #endif

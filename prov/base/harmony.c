@@ -1,5 +1,5 @@
 /* Clock comparison by the fastest of many round trips, and a slack that follows the misses. */
-#include "util/common/harmony.h"
+#include "prov/base/harmony.h"
 
 enum {
 	ROUND_TRIPS = 200,
@@ -18,20 +18,20 @@ enum {
 /* In place of a deadline. */
 #define COMPARE_CLOCKS INT64_MIN
 
-void harmony_init(struct harmony *harmony, const struct harmony_ops *ops, void *context,
-		  unsigned int rank, unsigned int size)
+void rt_harmony_init(struct rt_harmony *harmony, const struct rt_harmony_ops *ops, void *context,
+		     unsigned int rank, unsigned int size)
 {
-	*harmony = (struct harmony){
+	*harmony = (struct rt_harmony){
 		.ops = ops, .context = context, .rank = rank, .size = size, .slack = FIRST_SLACK};
 }
 
-static int64_t now(const struct harmony *harmony)
+static int64_t now(const struct rt_harmony *harmony)
 {
 	return harmony->ops->now(harmony->context);
 }
 
 /* The fastest round trip has the least room for delay in only one direction. */
-static void compare_with_leader(struct harmony *harmony)
+static void compare_with_leader(struct rt_harmony *harmony)
 {
 	int64_t fastest = INT64_MAX, offset = 0, at = 0;
 
@@ -55,7 +55,7 @@ static void compare_with_leader(struct harmony *harmony)
 	harmony->ops->send(harmony->context, 0, 0);
 }
 
-static void serve_comparisons(struct harmony *harmony)
+static void serve_comparisons(struct rt_harmony *harmony)
 {
 	for (unsigned int rank = 1; rank < harmony->size; rank++) {
 		harmony->ops->send(harmony->context, rank, COMPARE_CLOCKS);
@@ -69,7 +69,7 @@ static void serve_comparisons(struct harmony *harmony)
 	harmony->compared_at = now(harmony);
 }
 
-static int64_t lead(struct harmony *harmony)
+static int64_t lead(struct rt_harmony *harmony)
 {
 	unsigned int doublings =
 		harmony->comparisons > DOUBLINGS ? DOUBLINGS : harmony->comparisons;
@@ -93,7 +93,7 @@ static int64_t lead(struct harmony *harmony)
 	return deadline;
 }
 
-static int64_t follow(struct harmony *harmony)
+static int64_t follow(struct rt_harmony *harmony)
 {
 	int64_t deadline;
 
@@ -104,7 +104,7 @@ static int64_t follow(struct harmony *harmony)
 	       (int64_t)(harmony->drift * (double)(deadline - harmony->compared_at));
 }
 
-int64_t harmony_agree(struct harmony *harmony)
+int64_t rt_harmony_agree(struct rt_harmony *harmony)
 {
 	int64_t deadline = harmony->rank ? follow(harmony) : lead(harmony);
 
@@ -112,7 +112,7 @@ int64_t harmony_agree(struct harmony *harmony)
 	return deadline;
 }
 
-bool harmony_wait(struct harmony *harmony, int64_t deadline)
+bool rt_harmony_wait(struct rt_harmony *harmony, int64_t deadline)
 {
 	int64_t left;
 
