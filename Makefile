@@ -59,7 +59,7 @@ UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c) $(call with_backend,u
 	$(BUILD)/obj/util/harmony.o \
 	$(call ptx,util/gpu/racer.cu,oldest)
 CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c))
-COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info)
+COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info trace)
 
 # The checker for MPI stacks is built only where there is an MPI compiler.
 MPICC ?= mpicc
@@ -83,6 +83,8 @@ $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
 $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONSISTENCY_OBJECTS)
 $(BUILD)/bin/fi_ratchet_info: $(call objects,$(wildcard util/info/*.c))
+
+$(BUILD)/bin/fi_ratchet_trace: $(call objects,$(wildcard util/trace/*.c))
 
 $(COMMANDS): $(UTIL_OBJECTS)
 	@mkdir -p $(@D)

@@ -9,6 +9,8 @@
 int rank, ranks;
 MPI_Info window_info;
 
+static double started;
+
 static const struct {
 	const char *name;
 	void (*run)(void);
@@ -25,6 +27,8 @@ static const struct {
 	{"barrier-put", case_barrier_put},
 	{"mixed", case_mixed},
 	{"winners", case_winners},
+	{"late-sender", case_late_sender},
+	{"late-target", case_late_target},
 };
 
 void job_fail(const char *format, ...)
@@ -38,6 +42,11 @@ void job_fail(const char *format, ...)
 	fputc('\n', stderr);
 	MPI_Abort(MPI_COMM_WORLD, 1);
 	abort();
+}
+
+double job_elapsed(void)
+{
+	return MPI_Wtime() - started;
 }
 
 void *job_allocate(size_t count, size_t size)
@@ -89,6 +98,7 @@ int main(int argc, char **argv)
 	size_t chosen = 0, count = sizeof(cases) / sizeof(cases[0]);
 
 	MPI_Init(&argc, &argv);
+	started = MPI_Wtime();
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 	while (argc > 1 && chosen < count && strcmp(argv[1], cases[chosen].name) != 0)

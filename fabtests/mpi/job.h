@@ -14,6 +14,9 @@ _Noreturn void job_fail(const char *format, ...) __attribute__((format(printf, 1
 
 #define expect(condition, ...) ((condition) ? (void)0 : job_fail(__VA_ARGS__))
 
+/* Seconds since MPI_Init returned. */
+double job_elapsed(void);
+
 /* Zeroed, or the job fails. */
 void *job_allocate(size_t count, size_t size);
 
@@ -42,5 +45,7 @@ void case_absent_put(void);
 void case_barrier_put(void);
 void case_mixed(void);
 void case_winners(void);
+void case_late_sender(void);
+void case_late_target(void);
 
 #endif

@@ -1,4 +1,5 @@
 /* Point-to-point messages and collectives. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "fabtests/mpi/job.h"
@@ -6,6 +7,7 @@
 enum {
 	LARGEST = 1 << 20,
 	UNEXPECTED = 500,
+	STARTS = 100,
 };
 
 static int value_of(int sender, int index)
@@ -94,6 +96,37 @@ static void run_collectives(int *sent, int *received)
 	}
 }
 
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+static void restart_collectives(int *sent, int *received)
+{
+	const int counts[] = {1, 5000};
+	MPI_Request requests[2];
+	MPI_Status statuses[2];
+
+	MPI_Allreduce_init(sent, received, counts[0], MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+			   MPI_INFO_NULL, &requests[0]);
+	MPI_Allreduce_init(sent + 1, received + 1, counts[1], MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+			   MPI_INFO_NULL, &requests[1]);
+	for (int start = 0; start < STARTS; start++) {
+		for (int i = 0; i < counts[0] + counts[1]; i++)
+			sent[i] = rank * start + i;
+		MPI_Startall(2, requests);
+		/* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it knows no MPI_Startall.
+		 */
+		MPI_Waitall(2, requests, statuses);
+		for (int i = 0; i < counts[0] + counts[1]; i++)
+			expect(received[i] == ranks * (ranks - 1) / 2 * start + ranks * i,
+			       "sum %d of start %d is %d", i, start, received[i]);
+	}
+	MPI_Request_free(&requests[0]);
+	MPI_Request_free(&requests[1]);
+	if (!rank)
+		printf("persistent_starts=%d\n", STARTS);
+}
+#else
+#define restart_collectives(sent, received) ((void)0)
+#endif
+
 void case_messages(void)
 {
 	int *sent = job_allocate(LARGEST, sizeof(int)),
@@ -106,6 +139,7 @@ void case_messages(void)
 	probe_in_reverse(sent, received, next, previous);
 	cancel_a_receive(received, previous);
 	run_collectives(sent, received);
+	restart_collectives(sent, received);
 	free(sent);
 	free(received);
 	job_report("none", 0, 0);

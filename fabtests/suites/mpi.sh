@@ -14,6 +14,7 @@ run_case() {
 	datatype=$(sed -n 's/^passed: datatype=\([a-z0-9_]*\).*/\1/p' "$output")
 	[[ -n $datatype ]] || return
 	holds "$(total "${rail}_frames_sent") > 0 && $(total "${rail}_frames_sent") == $(total '[a-z]*_frames_sent')" || return
+	[[ $4 != messages || $library == openmpi4 ]] || holds "$(total persistent_starts) == 100" || return
 	case $1 in
 	exact) holds "$(total "atomics_$datatype") == $(total elements) && $(total atomics_cpu) == $(total elements)" ;;
 	some) holds "$(total atomics_cpu) >= $(total calls) / $2 * ($2 - 1)" ;;

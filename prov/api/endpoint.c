@@ -264,6 +264,8 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info,
 		.one_lane = info->tx_attr->msg_order & RT_ORDERS_ON_REQUEST,
 		.report_sources = (info->caps | info->rx_attr->caps) & FI_SOURCE,
 		.print_stats = domain->settings.stats,
+		.trace_folder =
+			*domain->settings.trace_folder ? domain->settings.trace_folder : NULL,
 	};
 
 	if (rt_auth_key_read(info->ep_attr->auth_key, info->ep_attr->auth_key_size,
@@ -288,6 +290,7 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info,
 		options.context_count = info->ep_attr->rx_ctx_cnt;
 		options.nic = NULL;
 		options.print_stats = false;
+		options.trace_folder = NULL;
 	}
 	return rt_engine_open(&endpoint->engine, &options);
 }

@@ -95,6 +95,14 @@ static const struct setting stats_setting = {
 				{NULL, false}},
 };
 
+static const struct setting trace_setting = {
+	"trace",
+	"FI_RATCHET_TRACE",
+	"a folder's path, of under 1024 bytes",
+	"Where each endpoint writes a trace for fi_ratchet_trace (default: none)",
+	NULL,
+};
+
 static void define(const struct setting *setting)
 {
 	fi_param_define(&rt_provider, setting->name, FI_PARAM_STRING, "%s. Values: %s.",
@@ -109,6 +117,7 @@ void rt_settings_define(void)
 	define(&profile_setting);
 	define(&timeout_setting);
 	define(&stats_setting);
+	define(&trace_setting);
 }
 
 static struct text trim(struct text text)
@@ -266,6 +275,17 @@ static int read_timeout(uint64_t *timeout)
 	return 0;
 }
 
+static int read_folder(char folder[RT_FOLDER_SIZE])
+{
+	struct text value = value_of(&trace_setting);
+
+	if (value.length >= RT_FOLDER_SIZE)
+		return refuse(&trace_setting, "is too long");
+	memcpy(folder, value.start, value.length);
+	folder[value.length] = '\0';
+	return 0;
+}
+
 int rt_settings_read(struct rt_settings *settings)
 {
 	int route = read_word(&route_setting);
@@ -273,8 +293,9 @@ int rt_settings_read(struct rt_settings *settings)
 	int profile = read_word(&profile_setting);
 	int stats = read_word(&stats_setting);
 
-	if (read_rails(&settings->rails) || read_timeout(&settings->timeout) || route < 0 ||
-	    progress < 0 || profile < 0 || stats < 0)
+	if (read_rails(&settings->rails) || read_timeout(&settings->timeout) ||
+	    read_folder(settings->trace_folder) || route < 0 || progress < 0 || profile < 0 ||
+	    stats < 0)
 		return -FI_EINVAL;
 	settings->route = (enum rt_route_setting)route;
 	settings->progress = (enum rt_progress_setting)progress;

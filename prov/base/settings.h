@@ -9,6 +9,7 @@
 enum {
 	RT_RAIL_NAME_SIZE = 64,
 	RT_NETWORK_RAILS_MAX = 8,
+	RT_FOLDER_SIZE = 1024,
 };
 
 struct rt_rail_name {
@@ -51,6 +52,8 @@ struct rt_settings {
 	/* In nanoseconds, or 0 for none. */
 	uint64_t timeout;
 	bool stats;
+	/* Empty for none. */
+	char trace_folder[RT_FOLDER_SIZE];
 };
 
 /* Declares the settings to libfabric, for `fi_info -e`. */

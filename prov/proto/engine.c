@@ -14,7 +14,7 @@
 #include "prov/proto/rails.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/stats.h"
-#include "prov/proto/transmit.h"
+#include "prov/proto/trace.h"
 
 enum {
 	SPARE_OBJECTS = 4096,
@@ -42,6 +42,7 @@ size_t rt_reports_watches(const struct rt_reports *reports,
 
 static void close_resources(struct rt_engine *engine)
 {
+	rt_trace_close(engine);
 	rt_rails_close(engine);
 	rt_table_clear(&engine->peers_by_identity);
 	rt_table_clear(&engine->offers);
@@ -101,6 +102,8 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		ret = rt_gpus_equip(options->regions, engine);
 	if (!ret)
 		ret = rt_regions_expose(options->regions, engine);
+	if (!ret)
+		ret = rt_trace_open(engine);
 	if (ret) {
 		rt_lock(&engine->lock);
 		rt_loopback_close(engine);

@@ -65,6 +65,8 @@ struct rt_engine_options {
 	enum rt_licence background;
 	/* In nanoseconds, or 0 for none. */
 	uint64_t timeout;
+	/* NULL for no trace. It outlasts the engine. */
+	const char *trace_folder;
 	/* A digest of the auth_key, or zeros if there is none. */
 	struct rt_secret auth_key;
 	/* Messages keep their order with one-sided operations. */
@@ -116,6 +118,8 @@ struct rt_engine {
 	struct rt_address address;
 	struct rt_directory *directory;
 	struct rt_reports reports;
+	/* NULL unless it is traced. */
+	struct rt_trace *trace;
 	/* One of the counters is for peers' requests. */
 	bool counts_requests;
 	/* It has had shared receives, which outlast it, so it reports them even as it closes. */

@@ -16,6 +16,7 @@
 #include "prov/proto/liveness.h"
 #include "prov/proto/referral.h"
 #include "prov/proto/stripe.h"
+#include "prov/proto/trace.h"
 
 static uint64_t features_of(const struct rt_engine *engine)
 {
@@ -27,6 +28,8 @@ static uint64_t features_of(const struct rt_engine *engine)
 		features |= RT_FEATURE_MOVES;
 	if (rt_engine_has_several_networks(engine))
 		features |= RT_FEATURE_FAILOVER;
+	if (engine->trace)
+		features |= RT_FEATURE_STAMPS;
 	return features;
 }
 
@@ -288,20 +291,36 @@ static void link_up(void *owner, struct rt_link *link, const struct rt_greeting 
 		rt_peer_needs_flush(peer);
 }
 
+/* Returns the frame's size without it. */
+static RT_APART size_t take_stamp(struct rt_peer *peer, const void *frame, size_t size)
+{
+	const struct rt_frame_header *header = frame;
+
+	if (size < sizeof(*header) + sizeof(struct rt_stamp) || !(header->flags & RT_FRAME_STAMPED))
+		return size;
+	size -= sizeof(struct rt_stamp);
+	rt_trace_read_stamp(peer, (const char *)frame + size);
+	return size;
+}
+
 static void link_frame(void *owner, struct rt_link *link, const void *frame, size_t size)
 {
+	struct rt_peer *peer = link->peer;
+
 	(void)owner;
-	if (link->purpose != RT_PURPOSE_FRAMES || !link->peer)
+	if (link->purpose != RT_PURPOSE_FRAMES || !peer)
 		return;
 	link->rail->stats.frames_received++;
 	link->rail->stats.bytes_received += size;
+	if (peer->features & RT_FEATURE_STAMPS)
+		size = take_stamp(peer, frame, size);
 	if (link->rail->slow_poll && size >= sizeof(struct rt_frame_header)) {
 		const struct rt_frame_header *header = frame;
 
 		rt_liveness_hear(link, header, size > sizeof(*header));
 		rt_stripe_meter_frame(link, header->flags, size);
 	}
-	rt_inbound_frame(link->peer, link->is_up ? link : NULL, frame, size);
+	rt_inbound_frame(peer, link->is_up ? link : NULL, frame, size);
 }
 
 void rt_handshake_end(struct rt_engine *engine, struct rt_link *link)

@@ -6,7 +6,7 @@
 
 #include "prov/proto/liveness.h"
 #include "prov/proto/progress.h"
-#include "prov/proto/transmit.h"
+#include "prov/proto/trace.h"
 
 int rt_match_read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
 			  struct rt_pattern *pattern)
@@ -147,6 +147,8 @@ static void peek(struct rt_engine *engine, const struct rt_receive_post *post,
 		report_not_found(engine, post);
 		return;
 	}
+	if (engine->trace)
+		rt_receive_trace(engine, &message->envelope, post->flags);
 	report_found(engine, post->context, message);
 	if (post->flags & FI_DISCARD) {
 		rt_match_discard(engine, message);
@@ -197,9 +199,23 @@ static int dispatch(struct rt_engine *engine, const struct rt_receive_post *post
 	return 0;
 }
 
+/* A peek is a way to wait. */
+static RT_APART int dispatch_traced(struct rt_engine *engine, const struct rt_receive_post *post)
+{
+	int ret;
+
+	if (post->flags & FI_PEEK)
+		rt_trace_enter_poll(engine->trace);
+	else
+		rt_trace_enter_post(engine->trace);
+	ret = dispatch(engine, post);
+	rt_trace_leave(engine->trace, true);
+	return ret;
+}
+
 int rt_match_post_locked(struct rt_engine *engine, const struct rt_receive_post *post)
 {
-	int ret = dispatch(engine, post);
+	int ret = engine->trace ? dispatch_traced(engine, post) : dispatch(engine, post);
 
 	rt_transmit_flush_all(engine);
 	if (post->places.any_gpu)

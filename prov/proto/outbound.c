@@ -6,6 +6,7 @@
 #include "prov/proto/failover.h"
 #include "prov/proto/liveness.h"
 #include "prov/proto/stripe.h"
+#include "prov/proto/trace.h"
 
 enum {
 	/* More than a refusal for each operation and a pull for each offer that a peer can have. */
@@ -63,6 +64,18 @@ static RT_INLINE void commit(struct rt_peer *peer, struct rt_link *link, size_t 
 		rt_engine_used_rail(peer->engine, link->rail);
 }
 
+/* A frame that its records fill goes without one, so tracing never makes another. */
+static RT_APART size_t add_stamp(struct rt_peer *peer, size_t size)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+
+	if (size + sizeof(struct rt_stamp) > outbound->capacity)
+		return size;
+	((struct rt_frame_header *)outbound->frame)->flags |= RT_FRAME_STAMPED;
+	rt_trace_write_stamp(peer, outbound->frame + size);
+	return size + sizeof(struct rt_stamp);
+}
+
 static void send_frame(struct rt_peer *peer)
 {
 	struct rt_outbound *outbound = &peer->outbound;
@@ -83,6 +96,8 @@ static void send_frame(struct rt_peer *peer)
 		if (peer->features & RT_FEATURE_FAILOVER)
 			rt_failover_keep(peer, link, outbound->frame, size);
 	}
+	if (peer->features & RT_FEATURE_STAMPS)
+		size = add_stamp(peer, size);
 	outbound->sequence = rt_outbound_position(peer);
 	outbound->ack_sent = header.ack;
 	outbound->served_sent = header.served;
@@ -131,11 +146,11 @@ bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window)
 static void herald(struct rt_peer *peer, struct rt_link *link)
 {
 	struct rt_outbound *outbound = &peer->outbound;
-	size_t room;
 
 	if (!(peer->features & RT_FEATURE_PINGS))
 		return;
-	outbound->frame = link->rail->ops->reserve(link, sizeof(struct rt_frame_header), &room);
+	outbound->frame =
+		link->rail->ops->reserve(link, sizeof(struct rt_frame_header), &outbound->capacity);
 	if (!outbound->frame)
 		return;
 	outbound->link = link;
@@ -161,7 +176,7 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 {
 	const size_t header = sizeof(struct rt_frame_header);
 	struct rt_outbound *outbound = &peer->outbound;
-	size_t unacked, room, limit = RT_FRAME_MAX;
+	size_t unacked, limit = RT_FRAME_MAX, wanted = header + size;
 
 	rt_outbound_send(peer);
 	unacked = outbound->sequence - outbound->acked;
@@ -170,7 +185,9 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	if (link->rail->slow_poll && size && !link->health.has_heralded)
 		limit = begin_tick(peer, link, size);
 
-	outbound->frame = link->rail->ops->reserve(link, header + size, &room);
+	if (peer->features & RT_FEATURE_STAMPS)
+		wanted = rt_min(wanted + sizeof(struct rt_stamp), RT_FRAME_MAX);
+	outbound->frame = link->rail->ops->reserve(link, wanted, &outbound->capacity);
 	if (!outbound->frame) {
 		outbound->rail_full = true;
 		return false;
@@ -178,7 +195,7 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	outbound->link = link;
 	outbound->used = header;
 	/* Any record may join the frame, so only its first may go past the lanes' window. */
-	outbound->room = rt_min(rt_min(room, limit),
+	outbound->room = rt_min(rt_min(outbound->capacity, limit),
 				header + rt_max(unacked + size, RT_LANE_WINDOW) - unacked);
 	return true;
 }

@@ -35,7 +35,9 @@ struct rt_outbound {
 	struct rt_link *link;
 	uint8_t *frame;
 	size_t used;
+	/* For records, and with a stamp. */
 	size_t room;
+	size_t capacity;
 
 	uint32_t sequence;
 	uint32_t acked;
@@ -110,6 +112,8 @@ struct rt_incoming {
 	uint32_t served;
 	/* Of the request being served. */
 	bool refused;
+	/* For the next stamp. */
+	bool used_gpu;
 	size_t request_bytes;
 	uint64_t counted_keys[RT_IOV_LIMIT];
 	size_t counted_key_count;
@@ -216,6 +220,8 @@ struct rt_peer {
 	struct rt_peer_jobs jobs;
 	struct rt_liveness liveness;
 	struct rt_failover failover;
+	/* The last that it sent. */
+	struct rt_stamp stamp;
 
 	struct rt_list node;
 	struct rt_list unflushed_node;

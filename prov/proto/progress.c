@@ -7,6 +7,7 @@
 #include "prov/proto/links.h"
 #include "prov/proto/liveness.h"
 #include "prov/proto/task.h"
+#include "prov/proto/trace.h"
 
 enum {
 	PASSES_BETWEEN_CLOCK_READS = 16,
@@ -126,11 +127,23 @@ static RT_APART size_t run_tending_pass(struct rt_engine *engine, enum rt_licenc
 	return run_pass(engine, licence, true);
 }
 
+static RT_APART size_t run_traced_pass(struct rt_engine *engine)
+{
+	size_t events;
+
+	rt_trace_enter_poll(engine->trace);
+	events = run_pass(engine, RT_APPLY_ALL, is_tend_due(engine));
+	rt_trace_leave(engine->trace, events);
+	return events;
+}
+
 static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
 {
 	if (!engine->started)
 		return 0;
 	rt_keeper_relieve(&engine->keeper);
+	if (engine->trace)
+		return run_traced_pass(engine);
 	return is_tend_due(engine) ? run_tending_pass(engine, RT_APPLY_ALL)
 				   : run_pass(engine, RT_APPLY_ALL, false);
 }
@@ -163,6 +176,8 @@ bool rt_progress_hand_over(struct rt_engine *engine)
 	if (engine->started) {
 		idle = !rt_progress_locked(engine);
 		rt_keeper_invite(&engine->keeper);
+		if (engine->trace)
+			rt_trace_sleep(engine->trace);
 	}
 	rt_unlock(&engine->lock);
 	return idle;

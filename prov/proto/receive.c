@@ -7,6 +7,7 @@
 #include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/shared_receives.h"
+#include "prov/proto/trace.h"
 
 enum {
 	CREDIT_EVERY = RT_EAGER_CREDIT / 4
@@ -108,8 +109,18 @@ static void report_to_application(struct rt_engine *engine, struct rt_receive *r
 		release_whole(engine, whole);
 }
 
+void rt_receive_trace(struct rt_engine *engine, const struct rt_envelope *envelope, uint64_t flags)
+{
+	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, envelope->identity);
+
+	if (peer)
+		rt_trace_complete(peer, flags, 0, envelope->length);
+}
+
 static void report(struct rt_engine *engine, struct rt_receive *receive, int error)
 {
+	if (engine->trace && !error)
+		rt_receive_trace(engine, &receive->envelope, receive->flags);
 	if (receive->flags & RT_FOR_TASK)
 		report_to_task(engine, receive, error);
 	else

@@ -107,6 +107,9 @@ void rt_receive_cancel(struct rt_engine *engine, struct rt_receive *receive);
 struct rt_completion rt_receive_completion(struct rt_engine *engine, void *context,
 					   const struct rt_envelope *envelope);
 
+/* Tells a traced engine that a receive or a peek with these flags has this message. */
+void rt_receive_trace(struct rt_engine *engine, const struct rt_envelope *envelope, uint64_t flags);
+
 /* The sender's place in the address vector, if the endpoint reports sources. */
 fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity);
 

@@ -253,6 +253,7 @@ static void finish_job(struct rt_engine *engine, const struct rt_job *job, const
 	struct rt_peer *peer = job->peer;
 
 	peer->incoming.pending_pieces--;
+	peer->incoming.used_gpu = on_gpu;
 	if (old && head->type == RT_RECORD_ATOMIC) {
 		size_t count = head->length / rt_datatypes[head->datatype].size;
 

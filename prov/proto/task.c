@@ -4,6 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/proto/group.h"
+#include "prov/proto/trace.h"
 
 struct rt_task *rt_task_new(struct rt_engine *engine, uint64_t flags, void *context)
 {
@@ -187,21 +188,30 @@ static void report_complete(struct rt_engine *engine)
 	}
 }
 
-static void finish_start(struct rt_engine *engine)
+static void launch_all(struct rt_task *const *tasks, size_t count)
 {
+	struct rt_engine *engine = tasks[0]->engine;
+
+	if (engine->trace)
+		rt_trace_enter_post(engine->trace);
+	for (size_t i = 0; i < count; i++)
+		activate(tasks[i]);
+	for (size_t i = 0; i < count; i++)
+		run(tasks[i]);
+
 	engine->more_promised = false;
 	rt_groups_revoke_failed(engine);
 	rt_transmit_flush_all(engine);
 	if (engine->options.has_gpus)
 		rt_gpu_queues_launch(engine);
 	report_complete(engine);
+	if (engine->trace)
+		rt_trace_leave(engine->trace, true);
 }
 
 void rt_task_launch(struct rt_task *task)
 {
-	activate(task);
-	run(task);
-	finish_start(task->engine);
+	launch_all(&task, 1);
 }
 
 bool rt_tasks_have_room(const struct rt_engine *engine, size_t task_count, size_t atomic_count)
@@ -248,11 +258,7 @@ int rt_task_start(struct rt_task *const *tasks, size_t count)
 		return ret;
 	if (!rt_tasks_have_room(engine, count, atomic_count))
 		return -FI_EAGAIN;
-	for (size_t i = 0; i < count; i++)
-		activate(tasks[i]);
-	for (size_t i = 0; i < count; i++)
-		run(tasks[i]);
-	finish_start(engine);
+	launch_all(tasks, count);
 	return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "prov/proto/send.h"
 #include "prov/proto/staging.h"
 #include "prov/proto/task.h"
+#include "prov/proto/trace.h"
 
 enum {
 	/* About what a small operation's record takes, beyond its payload. */
@@ -92,6 +93,8 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 		return;
 	if (operation->moves)
 		rt_moves_withdraw(operation);
+	if (engine->trace && !error)
+		rt_trace_complete(peer, operation->flags, operation->datatype, operation->length);
 	if (!(operation->flags & RT_FOR_TASK))
 		rt_transmit_report(engine, operation->flags, operation->context, error,
 				   operation->refusal);
@@ -227,6 +230,8 @@ static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer
 	operation->peer = peer;
 	operation->context = post->context;
 	operation->flags = post->flags;
+	operation->length = post->length;
+	operation->datatype = post->datatype;
 	operation->received = 0;
 	operation->offer = 0;
 	operation->refusal = RT_REFUSAL_NONE;
@@ -241,12 +246,10 @@ static RT_APART void enqueue(struct rt_operation *operation, const struct rt_pos
 
 	operation->tag = post->tag;
 	operation->cq_data = post->cq_data;
-	operation->length = post->length;
 	operation->issued = 0;
 	operation->ready = post->places && rt_staging_has_input(operation) ? 0 : post->length;
 	operation->pulled = false;
 	operation->needs_frames = false;
-	operation->datatype = post->datatype;
 	operation->op = post->op;
 	operation->remote_count = (uint8_t)post->remote_count;
 	operation->remote_checked = 0;
@@ -380,12 +383,22 @@ static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post 
 	return 0;
 }
 
+static RT_APART int post_traced(struct rt_engine *engine, const struct rt_post *post)
+{
+	int ret;
+
+	rt_trace_enter_transmit(engine, post);
+	ret = post_locked(engine, post, !(post->flags & RT_FOR_TASK));
+	rt_trace_leave(engine->trace, true);
+	return ret;
+}
+
 RT_APART RT_HOT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
 {
 	int ret;
 
 	rt_lock(&engine->lock);
-	ret = post_locked(engine, post, true);
+	ret = engine->trace ? post_traced(engine, post) : post_locked(engine, post, true);
 
 	/* Progress makes room for a caller that only retries, and ends a run of FI_MORE. */
 	if (ret)
@@ -396,7 +409,7 @@ RT_APART RT_HOT ssize_t rt_transmit_post(struct rt_engine *engine, const struct 
 
 int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post)
 {
-	return post_locked(engine, post, false);
+	return engine->trace ? post_traced(engine, post) : post_locked(engine, post, false);
 }
 
 RT_COLD ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error)

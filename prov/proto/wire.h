@@ -7,6 +7,7 @@
 #include "atomics/types.h"
 #include "prov/base/compiler.h"
 #include "prov/base/number.h"
+#include "prov/base/trace_format.h"
 #include "prov/rail/rail.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
@@ -50,6 +51,8 @@ enum rt_feature {
 	/* A frame may come twice, and a link may end without the pairing. */
 	RT_FEATURE_FAILOVER = 1 << 4,
 	RT_FEATURE_COLLECTIVES = 1 << 5,
+	/* Set only by an endpoint that is traced. */
+	RT_FEATURE_STAMPS = 1 << 6,
 };
 
 enum rt_purpose {
@@ -119,6 +122,8 @@ enum rt_frame_flags {
 	RT_FRAME_PONG = 1 << 5,
 	/* A large frame follows, which would hold a receive if the link were cut in its middle. */
 	RT_FRAME_HERALD = 1 << 6,
+	/* A stamp follows the records, and takes no sequence numbers. */
+	RT_FRAME_STAMPED = 1 << 7,
 };
 
 /* The flags' upper bits are a receipt, for bytes that this link has delivered since the last. */
@@ -138,6 +143,17 @@ struct rt_frame_header {
 };
 
 _Static_assert(sizeof(struct rt_frame_header) == 16, "the frame header has no padding");
+
+/* The longest dependent path that ends at the sender. */
+struct rt_stamp {
+	/* Moments, as in a trace: one that the frame left no sooner than, and the path's end. */
+	uint64_t sent;
+	uint64_t end;
+	struct rt_path_totals path;
+	uint32_t span;
+	/* A GPU has served the receiver since the last stamp. */
+	uint32_t used_gpu;
+};
 
 enum rt_record_type {
 	RT_RECORD_CHECK = 1,

@@ -1,0 +1,82 @@
+/* Programs whose critical path is known, since one rank is late. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "fabtests/mpi/job.h"
+
+enum {
+	LATE_RANK = 2,
+	LARGE = 256 * 1024,
+	TICKETS = 50,
+};
+
+/* Seconds. */
+#define DELAY 2.0
+
+/* The runner compares the path's length with these. */
+static void report_elapsed(void)
+{
+	double elapsed = job_elapsed(), longest;
+
+	MPI_Reduce(&elapsed, &longest, 1, MPI_DOUBLE, MPI_MAX, 0, MPI_COMM_WORLD);
+	if (!rank)
+		printf("elapsed_ms=%.0f\n", longest * 1e3);
+	job_report("none", 0, 0);
+}
+
+/* A binomial tree of blocking sends, each matched by MPI_Irecv and MPI_Wait. */
+static void reduce_by_hand(int count)
+{
+	int *sums = job_allocate((size_t)count, sizeof(int)),
+	    *more = job_allocate((size_t)count, sizeof(int));
+	int bit = 1;
+
+	for (int i = 0; i < count; i++)
+		sums[i] = rank + i;
+	for (; bit < ranks && !(rank & bit); bit *= 2) {
+		MPI_Request request;
+
+		if (rank + bit >= ranks)
+			continue;
+		MPI_Irecv(more, count, MPI_INT, rank + bit, 0, MPI_COMM_WORLD, &request);
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
+		for (int i = 0; i < count; i++)
+			sums[i] += more[i];
+	}
+	if (rank)
+		MPI_Send(sums, count, MPI_INT, rank - bit, 0, MPI_COMM_WORLD);
+	for (int i = 0; !rank && i < count; i++)
+		expect(sums[i] == ranks * (ranks - 1) / 2 + ranks * i, "sum %d is %d", i, sums[i]);
+	free(sums);
+	free(more);
+}
+
+/* The late rank sleeps. Another sleeps for less at the same time, which is on no critical path. */
+void case_late_sender(void)
+{
+	if (rank == LATE_RANK || rank == 1)
+		usleep((useconds_t)((rank == 1 ? DELAY / 2 : DELAY) * 1e6));
+	reduce_by_hand(1);
+	reduce_by_hand(LARGE);
+	MPI_Barrier(MPI_COMM_WORLD);
+	report_elapsed();
+}
+
+/* The late rank computes, while the others all draw tickets from its window. */
+void case_late_target(void)
+{
+	long *words, one = 1, ticket;
+	MPI_Win window = job_open_window(1, sizeof(long), &words);
+
+	for (double end = MPI_Wtime() + DELAY; rank == LATE_RANK && MPI_Wtime() < end;)
+		continue;
+	for (int i = 0; rank != LATE_RANK && i < TICKETS; i++) {
+		MPI_Fetch_and_op(&one, &ticket, MPI_LONG, LATE_RANK, 0, MPI_SUM, window);
+		MPI_Win_flush(LATE_RANK, window);
+	}
+	job_settle(window);
+	expect(*words == (rank == LATE_RANK ? (ranks - 1) * TICKETS : 0), "%ld tickets", *words);
+	job_close_window(&window);
+	report_elapsed();
+}

@@ -1,0 +1,10 @@
+/* A run in the Trace Event format: a track for each endpoint, and one for the critical path. */
+#ifndef UTIL_TRACE_TIMELINE_H
+#define UTIL_TRACE_TIMELINE_H
+
+#include "util/trace/run.h"
+
+/* Returns the length below which slices were left out to bound the file, or ends the process. */
+uint64_t timeline_write(const struct run *run, const char *path);
+
+#endif
