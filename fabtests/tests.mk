@@ -6,7 +6,8 @@ FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(patsubst %,fabtests/%
 FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
 MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
 LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so
-BENCHES := $(addprefix $(BUILD)/fabtests/bench/,history progress scale)
+BENCHES := $(addprefix $(BUILD)/fabtests/bench/,history progress scale tracing)
+GROUP_BENCH := $(BUILD)/fabtests/bench/groups
 SIM := $(BUILD)/fabtests/sim/sim
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/fuzz/*.c))
 
@@ -22,7 +23,8 @@ endif
 
 .PHONY: tests gpu-tests fuzzers check
 
-tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(BENCHES) $(SIM) gpu-tests
+tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(BENCHES) $(GROUP_BENCH) \
+	$(SIM) gpu-tests
 
 gpu-tests: all $(GPU_TESTS)
 
@@ -34,7 +36,9 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UTIL_OBJECTS) $(CONSISTENCY_OBJECT
 	@mkdir -p $(@D)
 	$(LINK) $(PROVIDER_FLAGS) -o $@ $^ $(FABRIC_LIBS) $(HWLOC_LIBS) -lcmocka -lm -ldl
 
-$(FUNCTIONAL_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
+$(BUILD)/fabtests/functional/harmonize $(GROUP_BENCH): $(call objects,fabtests/mock/clock/clock.c)
+
+$(FUNCTIONAL_TESTS) $(GROUP_BENCH): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm -ldl
 

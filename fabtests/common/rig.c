@@ -41,6 +41,8 @@ static void find_info(struct node *node, const struct node_options *options)
 		      FI_MULTI_RECV | FI_FENCE;
 	if (options->counts_requests)
 		hints->caps |= FI_RMA_EVENT;
+	if (options->collectives)
+		hints->caps |= FI_COLLECTIVE;
 	if (options->hmem)
 		station_ask_for_hmem(hints);
 	hints->domain_attr->name = options->domain ? strdup(options->domain) : NULL;
@@ -103,6 +105,11 @@ static struct node *open_node(struct node_options options)
 		node->remote_reads = bind_counter(node, FI_REMOTE_READ);
 		node->remote_writes = bind_counter(node, FI_REMOTE_WRITE);
 	}
+	if (options.collectives) {
+		assert_ok(fi_eq_open(node->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_UNSPEC},
+				     &node->eq, NULL));
+		assert_ok(fi_ep_bind(node->ep, &node->eq->fid, 0));
+	}
 	assert_ok(fi_enable(node->ep));
 	return node;
 }
@@ -147,8 +154,14 @@ struct node *node_open(const struct node_options *given)
 		(object) = NULL; \
 	} while (0)
 
+void node_leave_group(struct node *node)
+{
+	CLOSE(node->group);
+}
+
 void node_close_endpoint(struct node *node)
 {
+	CLOSE(node->group);
 	CLOSE(node->ep);
 }
 
@@ -184,7 +197,7 @@ static void node_close(struct node *node)
 {
 	if (node->has_stats)
 		node_close_with_stats(node);
-	CLOSE(node->ep);
+	node_close_endpoint(node);
 	for (size_t i = 0; i < node->region_count; i++)
 		CLOSE(node->regions[i]);
 	CLOSE(node->sends);
@@ -194,6 +207,7 @@ static void node_close(struct node *node)
 	CLOSE(node->remote_reads);
 	CLOSE(node->remote_writes);
 	CLOSE(node->cq);
+	CLOSE(node->eq);
 	CLOSE(node->av);
 	if (!node->is_guest) {
 		CLOSE(node->domain);

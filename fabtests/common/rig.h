@@ -5,6 +5,7 @@
 #ifndef FABTESTS_COMMON_RIG_H
 #define FABTESTS_COMMON_RIG_H
 
+#include <rdma/fi_collective.h>
 #include <rdma/fi_ext_ratchet.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
@@ -39,6 +40,8 @@ struct node_options {
 	/* It has `remote_reads` and `remote_writes`. */
 	bool counts_requests;
 	bool hmem;
+	/* It has an event queue. */
+	bool collectives;
 	/* Its statistics can be had from node_close_with_stats. */
 	bool stats;
 	/* In place of the runner's FI_RATCHET_RAILS. */
@@ -61,7 +64,9 @@ struct node {
 	struct fid_av *av;
 	struct fid_cq *cq;
 	struct fid_cntr *sends, *receives, *reads, *writes, *remote_reads, *remote_writes;
+	struct fid_eq *eq;
 	struct fid_ep *ep;
+	struct fid_mc *group;
 	struct fid_mr *regions[NODE_REGIONS_MAX];
 	size_t region_count;
 	bool is_guest;
@@ -78,6 +83,7 @@ struct fi_info *rig_hints(void);
 
 /* The node lasts until rig_close. Options may be NULL. */
 struct node *node_open(const struct node_options *options);
+void node_leave_group(struct node *node);
 void node_close_endpoint(struct node *node);
 /* Closes the endpoint. The line lasts until the next capture. */
 const char *node_close_with_stats(struct node *node);

@@ -77,7 +77,6 @@ static int read_atomic(const struct rt_endpoint *endpoint, const struct fi_ratch
 	return 0;
 }
 
-/* Finding each peer also starts to connect to it. */
 static int read_list(struct rt_endpoint *endpoint, const struct fi_ratchet_atomic *list,
 		     struct rt_task *task)
 {
@@ -86,15 +85,10 @@ static int read_list(struct rt_endpoint *endpoint, const struct fi_ratchet_atomi
 	for (size_t i = 0; i < task->atomic_count; i++) {
 		const struct fi_ratchet_atomic *given =
 			(const void *)((char *)list + i * list->size);
-		struct rt_peer *peer;
 		int ret = given->size == list->size
 				  ? read_atomic(endpoint, given, &task->atomics[i])
 				  : -FI_EINVAL;
 
-		if (!ret)
-			ret = rt_peer_at(&endpoint->engine, given->dest_addr, &peer);
-		if (!ret && peer->state > RT_PEER_UP)
-			ret = peer->error;
 		if (ret) {
 			rt_warn("atomic %zu of a list is refused: %s\n", i, fi_strerror(-ret));
 			return ret;
@@ -102,7 +96,7 @@ static int read_list(struct rt_endpoint *endpoint, const struct fi_ratchet_atomi
 		fetches |= given->result != NULL;
 	}
 	task->flags |= FI_ATOMIC | (fetches ? FI_READ : FI_WRITE);
-	return 0;
+	return rt_atomic_list_route(task);
 }
 
 static int make_list(struct rt_endpoint *endpoint, const struct fi_ratchet_atomic *list,

@@ -9,6 +9,7 @@
 
 #include "prov/base/log.h"
 #include "prov/proto/match.h"
+#include "prov/proto/outbound.h"
 
 enum {
 	SEQUENCE_BITS = 40
@@ -138,18 +139,39 @@ static struct rt_group *find_generation(const struct rt_group_name *name, uint64
 	return NULL;
 }
 
+/* Its sender is in a collective that this member will never finish. */
+static void answer_with_revocation(struct rt_engine *engine, const struct rt_envelope *envelope)
+{
+	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, envelope->identity);
+	struct rt_record record = {
+		.head = {RT_RECORD_EAGER,
+			 RT_RECORD_COLLECTIVE | RT_RECORD_TAGGED | RT_RECORD_CQ_DATA},
+		.message.tag =
+			envelope->cq_data ^ ((envelope->tag ^ envelope->cq_data) | REVOCATION),
+		.cq_data = envelope->cq_data,
+	};
+
+	if (peer && peer->state == RT_PEER_UP && rt_eager_allowed(0, peer->outgoing.eager_bytes) &&
+	    rt_outbound_reply(peer, &record))
+		peer->outgoing.eager_bytes += RT_EAGER_CHARGE;
+}
+
 bool rt_groups_intercept(struct rt_engine *engine, const struct rt_envelope *envelope)
 {
 	const struct rt_group_name *name =
 		rt_table_get(&engine->tasks.group_names, envelope->cq_data);
 	uint64_t plain = envelope->tag ^ envelope->cq_data, generation = plain >> SEQUENCE_BITS;
 	struct rt_group *group = name ? find_generation(name, generation) : NULL;
+	bool revokes = (plain & SEQUENCE_MASK) == REVOCATION, is_over;
 
-	if (!group)
-		return name && ((generation - name->joins) & GENERATION_MASK) > GENERATION_MASK / 2;
-	if ((plain & SEQUENCE_MASK) == REVOCATION)
+	if (group && revokes)
 		rt_group_fail(group, FI_ECONNABORTED);
-	return group->error;
+	is_over = group ? group->error
+			: name && ((generation - name->joins) & GENERATION_MASK) >
+					  GENERATION_MASK / 2;
+	if (is_over && !revokes)
+		answer_with_revocation(engine, envelope);
+	return is_over;
 }
 
 static void intercept_unmatched(struct rt_engine *engine)
@@ -208,7 +230,7 @@ void rt_group_leave(struct rt_group *group)
 
 	if (group->joining)
 		group->joining->report = report_nothing;
-	if (group->active_count)
+	if (group->active_count || group->is_harmonizing)
 		rt_group_fail(group, FI_ECANCELED);
 	if (!group->error)
 		group->error = FI_ECANCELED;
@@ -217,6 +239,7 @@ void rt_group_leave(struct rt_group *group)
 	rt_groups_revoke_failed(engine);
 	intercept_unmatched(engine);
 	rt_transmit_flush_all(engine);
+	rt_tasks_report_complete(engine);
 	rt_group_release(group);
 }
 
@@ -245,8 +268,8 @@ static int send_step(struct rt_group *group, struct rt_task *task, uint64_t tag,
 	struct rt_post post;
 	int ret = rt_peer_named(group->engine, member->address, member->identity, &peer);
 
-	if (ret)
-		return ret;
+	if (ret || peer->state > RT_PEER_UP)
+		return ret ? ret : peer->error;
 	rt_post_init(&post, RT_FOR_TASK | FI_COLLECTIVE | FI_TAGGED | FI_SEND | FI_REMOTE_CQ_DATA,
 		     member->address, task, group->name->hash);
 	post.tag = tag;

@@ -67,7 +67,7 @@ static bool must_wait_for_room(struct rt_peer *peer, const struct rt_record_head
 	if (!(head->flags & RT_RECORD_CQ_DATA) && head->type != RT_RECORD_EAGER &&
 	    head->type != RT_RECORD_ENVELOPE)
 		return false;
-	if (!queue || !rt_queue_is_full(queue))
+	if (!queue || !rt_queue_is_full(queue) || (head->flags & RT_RECORD_COLLECTIVE))
 		return false;
 	rt_retry_later(peer->engine, &peer->inbound.resuming);
 	return true;

@@ -170,6 +170,28 @@ bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post
 	return true;
 }
 
+bool rt_origin_emit_run(struct rt_operation *operation, const struct rt_listed_atomic *run,
+			size_t count)
+{
+	struct rt_record record = {.head = {RT_RECORD_ATOMIC, RT_RECORD_LAST, 0, FI_SUM, 1}};
+	size_t size = rt_record_size(&record.head);
+	uint8_t *space = rt_outbound_claim(operation->peer, count * size, RT_LANE_WINDOW);
+
+	if (!space)
+		return false;
+	for (size_t i = 0; i < count; i++, space += size) {
+		record.head.datatype = run[i].datatype;
+		record.head.op = run[i].op;
+		record.head.length = (uint32_t)run[i].remote.len;
+		record.remote.key = run[i].remote.key;
+		record.remote.address = run[i].remote.addr;
+		rt_copy(rt_record_write(&record, space), run[i].operand, record.head.length);
+	}
+	operation->repeats = (uint32_t)count - 1;
+	rt_list_append(&operation->peer->outgoing.requested, &operation->node);
+	return true;
+}
+
 static bool give_up(struct rt_operation *operation)
 {
 	if (operation == operation->peer->outgoing.issuing)
@@ -213,6 +235,14 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 
 		if (!operation || operation == outgoing->issuing || results_missing(operation))
 			return false;
+		if (operation->repeats) {
+			uint32_t count = (uint32_t)rt_min(operation->repeats,
+							  served - outgoing->requests_completed);
+
+			operation->repeats -= count;
+			outgoing->requests_completed += count;
+			continue;
+		}
 		outgoing->requests_completed++;
 		rt_transmit_complete(operation,
 				     operation->refusal ? rt_refusal_errno(operation->refusal) : 0);

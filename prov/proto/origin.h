@@ -14,6 +14,10 @@ bool rt_origin_emit(struct rt_operation *operation);
  */
 bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post);
 
+/* The same for a run of a list's atomics, each of which is a request of its own. */
+bool rt_origin_emit_run(struct rt_operation *operation, const struct rt_listed_atomic *run,
+			size_t count);
+
 /* Takes the good results at the start of these records, and returns the bytes used. */
 size_t rt_origin_take_results(struct rt_peer *peer, const void *records, size_t size);
 

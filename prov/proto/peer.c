@@ -291,8 +291,13 @@ int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 {
 	int ret = rt_peer_at(engine, index, peer);
 
+	/* What a peer sent before it closed may be yet to be applied. */
+	if (ret == -FI_EAGAIN)
+		*peer = rt_table_get(&engine->peers_by_identity, identity);
+	if (ret == -FI_EAGAIN && *peer)
+		ret = 0;
 	if (ret)
-		return ret == -FI_EAGAIN ? -FI_ECONNRESET : ret;
+		return ret == -FI_EAGAIN ? -FI_EADDRNOTAVAIL : ret;
 	if ((*peer)->identity != identity)
 		return -FI_EADDRNOTAVAIL;
 	return (*peer)->state >= RT_PEER_BROKEN ? (*peer)->error : 0;

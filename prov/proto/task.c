@@ -101,43 +101,6 @@ static void run_rounds(struct rt_task *task)
 	rt_task_take_end(task, 0, RT_REFUSAL_NONE);
 }
 
-static RT_INLINE int post_atomic(struct rt_task *task, const struct rt_listed_atomic *atomic)
-{
-	const struct rt_post_places *places = &atomic->places;
-	size_t length = atomic->remote.len;
-	struct iovec buffers[] = {
-		{atomic->operand, length}, {atomic->compare, length}, {atomic->result, length}};
-	struct rt_post post;
-
-	rt_post_init(&post,
-		     RT_FOR_TASK | FI_MORE | FI_ATOMIC | (atomic->result ? FI_READ : FI_WRITE),
-		     atomic->destination, task, 0);
-	post.length = length;
-	post.datatype = atomic->datatype;
-	post.op = atomic->op;
-	post.source = (struct rt_buffers){&buffers[0], atomic->operand != NULL, NULL};
-	post.compare = (struct rt_buffers){&buffers[1], atomic->compare != NULL, NULL};
-	post.result = (struct rt_buffers){&buffers[2], atomic->result != NULL, NULL};
-	post.remote = &atomic->remote;
-	post.remote_count = 1;
-	if (places->source.any_gpu | places->compare.any_gpu | places->result.any_gpu)
-		post.places = places;
-	return rt_transmit_post_for_task(task->engine, &post);
-}
-
-/* All are posted now, so that they keep their order with the calls before and after the start. */
-static void run_atomics(struct rt_task *task)
-{
-	task->pending = task->atomic_count + 1;
-	for (size_t i = 0; i < task->atomic_count; i++) {
-		int ret = post_atomic(task, &task->atomics[i]);
-
-		if (ret)
-			rt_task_take_end(task, -ret, RT_REFUSAL_NONE);
-	}
-	rt_task_take_end(task, 0, RT_REFUSAL_NONE);
-}
-
 static void activate(struct rt_task *task)
 {
 	task->state = RT_TASK_ACTIVE;
@@ -154,7 +117,7 @@ static void run(struct rt_task *task)
 	if (task->group)
 		run_rounds(task);
 	else
-		run_atomics(task);
+		rt_atomic_list_post(task);
 }
 
 static void report(struct rt_task *task)
@@ -176,7 +139,7 @@ static void report(struct rt_task *task)
 		rt_task_free(task);
 }
 
-static void report_complete(struct rt_engine *engine)
+void rt_tasks_report_complete(struct rt_engine *engine)
 {
 	rt_list_each(node, &engine->tasks.due) {
 		struct rt_task *task = rt_container(node, struct rt_task, due_node);
@@ -204,7 +167,7 @@ static void launch_all(struct rt_task *const *tasks, size_t count)
 	rt_transmit_flush_all(engine);
 	if (engine->options.has_gpus)
 		rt_gpu_queues_launch(engine);
-	report_complete(engine);
+	rt_tasks_report_complete(engine);
 	if (engine->trace)
 		rt_trace_leave(engine->trace, true);
 }
@@ -278,7 +241,7 @@ RT_APART size_t rt_tasks_advance(struct rt_engine *engine)
 		events += 1 + rt_groups_revoke_failed(engine);
 	}
 	rt_transmit_flush_all(engine);
-	report_complete(engine);
+	rt_tasks_report_complete(engine);
 	return events;
 }
 

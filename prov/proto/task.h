@@ -6,26 +6,14 @@
 #ifndef RT_PROTO_TASK_H
 #define RT_PROTO_TASK_H
 
+#include "prov/proto/atomic_list.h"
 #include "prov/proto/schedule.h"
-#include "prov/proto/transmit.h"
 
 enum rt_task_state {
 	RT_TASK_INACTIVE,
 	RT_TASK_ACTIVE,
 	/* Its operations have ended, and it becomes inactive as it is reported. */
 	RT_TASK_COMPLETE,
-};
-
-/* One atomic of a list, checked and within the limits. Buffers that it does not use are NULL. */
-struct rt_listed_atomic {
-	fi_addr_t destination;
-	struct fi_rma_iov remote;
-	void *operand;
-	void *compare;
-	void *result;
-	struct rt_post_places places;
-	uint8_t datatype;
-	uint8_t op;
 };
 
 struct rt_task {
@@ -84,6 +72,9 @@ void rt_task_take_end(struct rt_task *task, int error, uint8_t refusal);
 
 /* Takes the due tasks as far as they can go, and returns how many things happened. */
 size_t rt_tasks_advance(struct rt_engine *engine);
+
+/* Only reports those that are complete. */
+void rt_tasks_report_complete(struct rt_engine *engine);
 
 /* At the end, when no operation is left. It needs no lock. */
 void rt_tasks_discard(struct rt_engine *engine);

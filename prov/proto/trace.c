@@ -266,17 +266,18 @@ RT_APART void rt_trace_enter_post(struct rt_trace *trace)
 	enter(trace, true);
 }
 
-RT_APART void rt_trace_enter_transmit(struct rt_engine *engine, const struct rt_post *post)
+RT_APART bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_post *post)
 {
-	struct rt_trace *trace = engine->trace;
-	struct rt_peer *peer;
+	struct rt_trace *trace = peer->engine->trace;
 
+	if ((post->flags & RT_FOR_TASK) && !trace->depth)
+		return false;
 	enter(trace, true);
 	note_operation(trace);
-	if ((post->flags & FI_ATOMIC) && !rt_peer_at(engine, post->destination, &peer))
-		for (size_t i = 0; i < post->remote_count; i++)
-			rt_trace_file_count(&trace->file, peer->identity, post->remote[i].key,
-					    post->remote[i].addr);
+	for (size_t i = 0; (post->flags & FI_ATOMIC) && i < post->remote_count; i++)
+		rt_trace_file_count(&trace->file, peer->identity, post->remote[i].key,
+				    post->remote[i].addr);
+	return true;
 }
 
 RT_APART void rt_trace_leave(struct rt_trace *trace, bool did_something)
@@ -334,6 +335,12 @@ RT_APART void rt_trace_write_stamp(struct rt_peer *peer, void *to)
 	struct rt_trace *trace = peer->engine->trace;
 	struct rt_stamp stamp;
 
+	/* What the keeper sends for a sleeping application follows from what it has received. */
+	if (trace->is_asleep && trace->unseen.at) {
+		keep_better(&trace->ending, &trace->unseen);
+		trace->unseen = (struct ending){0};
+		trace->is_behind = true;
+	}
 	if (trace->is_behind)
 		end_wait(trace, trace->ending.at);
 	stamp = stamp_of(trace);

@@ -234,6 +234,7 @@ static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer
 	operation->datatype = post->datatype;
 	operation->received = 0;
 	operation->offer = 0;
+	operation->repeats = 0;
 	operation->refusal = RT_REFUSAL_NONE;
 	take_buffers(&operation->result, &post->result, NULL, post->length);
 }
@@ -267,15 +268,20 @@ static RT_APART void enqueue(struct rt_operation *operation, const struct rt_pos
 		enter_lane(peer, operation);
 }
 
-static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt_post *post)
+static RT_INLINE bool has_no_requests_queued(const struct rt_peer *peer)
 {
 	const struct rt_outgoing *outgoing = &peer->outgoing;
 
+	return !outgoing->issuing && rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
+	       rt_list_empty(&outgoing->fenced);
+}
+
+static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt_post *post)
+{
 	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA)) == FI_ATOMIC &&
 	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
 	       post->source.count <= 1 && post->compare.count <= 1 && !post->places &&
-	       !outgoing->issuing && rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
-	       rt_list_empty(&outgoing->fenced);
+	       has_no_requests_queued(peer);
 }
 
 /*
@@ -346,23 +352,23 @@ static RT_INLINE bool has_room(const struct rt_peer *peer, uint64_t flags)
 	return engine->operation_count < engine->options.transmit_depth || has_spare_room(peer);
 }
 
-static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post *post,
-				 bool is_limited)
+static RT_INLINE int admit(struct rt_engine *engine, const struct rt_post *post, bool is_limited,
+			   struct rt_peer **peer)
 {
-	struct rt_operation *operation;
-	struct rt_peer *peer;
-	int ret;
+	int ret = engine->started ? rt_peer_at(engine, post->destination, peer) : -FI_EOPBADSTATE;
 
-	if (!engine->started)
-		return -FI_EOPBADSTATE;
-	ret = rt_peer_at(engine, post->destination, &peer);
 	if (ret)
 		return ret;
-	if (peer->state > RT_PEER_UP)
-		return peer->error;
-	if (is_limited && !has_room(peer, post->flags))
-		return -FI_EAGAIN;
-	operation = rt_pool_get(&engine->operations);
+	if ((*peer)->state > RT_PEER_UP)
+		return (*peer)->error;
+	return !is_limited || has_room(*peer, post->flags) ? 0 : -FI_EAGAIN;
+}
+
+static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *post)
+{
+	struct rt_engine *engine = peer->engine;
+	struct rt_operation *operation = rt_pool_get(&engine->operations);
+
 	if (!operation)
 		return -FI_ENOMEM;
 	operation->staging = NULL;
@@ -383,14 +389,25 @@ static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post 
 	return 0;
 }
 
-static RT_APART int post_traced(struct rt_engine *engine, const struct rt_post *post)
+static RT_APART int post_traced(struct rt_peer *peer, const struct rt_post *post)
 {
-	int ret;
+	bool has_entered = rt_trace_enter_transmit(peer, post);
+	int ret = post_admitted(peer, post);
 
-	rt_trace_enter_transmit(engine, post);
-	ret = post_locked(engine, post, !(post->flags & RT_FOR_TASK));
-	rt_trace_leave(engine->trace, true);
+	if (has_entered)
+		rt_trace_leave(peer->engine->trace, true);
 	return ret;
+}
+
+static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post *post,
+				 bool is_limited)
+{
+	struct rt_peer *peer;
+	int ret = admit(engine, post, is_limited, &peer);
+
+	if (ret)
+		return ret;
+	return engine->trace ? post_traced(peer, post) : post_admitted(peer, post);
 }
 
 RT_APART RT_HOT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
@@ -398,7 +415,7 @@ RT_APART RT_HOT ssize_t rt_transmit_post(struct rt_engine *engine, const struct 
 	int ret;
 
 	rt_lock(&engine->lock);
-	ret = engine->trace ? post_traced(engine, post) : post_locked(engine, post, true);
+	ret = post_locked(engine, post, true);
 
 	/* Progress makes room for a caller that only retries, and ends a run of FI_MORE. */
 	if (ret)
@@ -409,7 +426,39 @@ RT_APART RT_HOT ssize_t rt_transmit_post(struct rt_engine *engine, const struct 
 
 int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post)
 {
-	return engine->trace ? post_traced(engine, post) : post_locked(engine, post, false);
+	return post_locked(engine, post, false);
+}
+
+bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_listed_atomic *run,
+			  size_t count)
+{
+	struct rt_operation *operation;
+	struct rt_peer *peer;
+	struct rt_post post;
+
+	rt_post_init(&post, RT_FOR_TASK | FI_ATOMIC | FI_WRITE, run->destination, task, 0);
+	post.length = 0;
+	if (engine->trace || admit(engine, &post, false, &peer) || peer->nic_datatypes ||
+	    !has_no_requests_queued(peer))
+		return false;
+	operation = rt_pool_get(&engine->operations);
+	if (!operation)
+		return false;
+	begin(operation, peer, &post);
+	operation->staging = NULL;
+	operation->moves = NULL;
+	if (!rt_origin_emit_run(operation, run, count)) {
+		rt_pool_put(&engine->operations, operation);
+		return false;
+	}
+	engine->operation_count++;
+	engine->stats.atomics_issued += count;
+	peer->outgoing.counted++;
+	peer->outgoing.active++;
+	rt_peer_needs_flush(peer);
+	if (run->run > count && !peer->link->rail->slow_poll)
+		flush(peer);
+	return true;
 }
 
 RT_COLD ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error)

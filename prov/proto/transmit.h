@@ -68,6 +68,21 @@ static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t 
 	post->places = NULL;
 }
 
+/* One atomic of a list, checked and within the limits. Buffers that it does not use are NULL. */
+struct rt_listed_atomic {
+	struct fi_rma_iov remote;
+	void *operand;
+	uint8_t datatype;
+	uint8_t op;
+	/* How many from this one on go to one peer, and are single words that fetch nothing. */
+	uint32_t run;
+	fi_addr_t destination;
+	uint64_t identity;
+	void *compare;
+	void *result;
+	struct rt_post_places places;
+};
+
 struct rt_operation {
 	struct rt_list node;
 	struct rt_peer *peer;
@@ -88,6 +103,8 @@ struct rt_operation {
 	uint64_t offer;
 	/* A send is confirmed when this sequence number is acknowledged. */
 	uint32_t end;
+	/* For a run of atomics: its requests that are yet to be served, less one. */
+	uint32_t repeats;
 	bool pulled;
 	/* It has been found unfit to go straight to the peer's NIC. */
 	bool needs_frames;
@@ -115,6 +132,10 @@ ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error);
 
 /* Takes no heed of the queues' limits, and makes no progress. */
 int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post);
+
+/* Sends a run of a task's atomics now, as one operation, or returns false. */
+bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_listed_atomic *run,
+			  size_t count);
 
 /* Counts an operation or a task with these flags, and gives it its completion. */
 void rt_transmit_report(struct rt_engine *engine, uint64_t flags, void *context, int error,

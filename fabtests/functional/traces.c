@@ -1,0 +1,169 @@
+/* What tracing may not change. The suite `tracing` reads what it records. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "fabtests/common/rig.h"
+
+static char folder[64];
+
+static int make_folder(void **state)
+{
+	snprintf(folder, sizeof(folder), "/tmp/ratchet-traces-XXXXXX");
+	return !mkdtemp(folder);
+}
+
+static void remove_traces(size_t expected)
+{
+	DIR *directory = opendir(folder);
+	size_t count = 0;
+	struct dirent *entry;
+
+	if (!directory)
+		give_up("expected %s", folder);
+	while ((entry = readdir(directory))) {
+		struct stat status;
+
+		assert_ok(fstatat(dirfd(directory), entry->d_name, &status, 0));
+		if (!S_ISREG(status.st_mode))
+			continue;
+		count++;
+		assert_ok(unlinkat(dirfd(directory), entry->d_name, 0));
+	}
+	closedir(directory);
+	assert_int_equal(count, expected);
+}
+
+static int remove_folder(void **state)
+{
+	unsetenv("FI_RATCHET_TRACE");
+	rig_close(state);
+	return rmdir(folder);
+}
+
+static struct node *open_traced(bool is_traced)
+{
+	char setting[sizeof(folder) + 4];
+
+	snprintf(setting, sizeof(setting), " %s\r\n", is_traced ? folder : "");
+	setenv("FI_RATCHET_TRACE", setting, 1);
+	return node_open(&(struct node_options){.stats = true});
+}
+
+struct traffic {
+	uint64_t frames;
+	uint64_t bytes;
+};
+
+/* Lengths on either side of those at which a frame has no room left for a stamp. */
+static void exchange(uint8_t *sent, uint8_t *received, uint64_t key)
+{
+	static const size_t lengths[] = {0,    8,    1160, 1200,     1944,
+					 1960, 2008, 2016, 64 * KIB, 64 * KIB + 1};
+
+	for (size_t i = 0; i < COUNT(lengths); i++) {
+		fill_randomly(sent, lengths[i], i);
+		POST(fi_trecv(target->ep, received, lengths[i], NULL, to_origin, i, 0, NULL));
+		POST(fi_tsend(origin->ep, sent, lengths[i], NULL, to_target, i, NULL));
+		await_completion(target);
+		await_completion(origin);
+		assert_memory_equal(received, sent, lengths[i]);
+		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), i);
+	}
+}
+
+static struct traffic traffic_of(bool traces_origin, bool traces_target)
+{
+	struct traffic traffic;
+	const char *line;
+
+	origin = open_traced(traces_origin);
+	target = open_traced(traces_target);
+	to_target = node_add(origin, target);
+	to_origin = node_add(target, origin);
+	exchange(rig_memory(MIB), rig_memory(MIB),
+		 node_expose(target, rig_memory(8), 8, REMOTE_ACCESS));
+	line = node_close_with_stats(origin);
+	traffic.frames = stat_of(line, "frames_sent") + stat_of(line, "frames_received");
+	traffic.bytes = stat_of(line, "bytes_sent") + stat_of(line, "bytes_received");
+	rig_close(NULL);
+	remove_traces((size_t)traces_origin + traces_target);
+	return traffic;
+}
+
+/* Pings and a target that answers two frames with one depend on timing, so the counts are modes. */
+static struct traffic usual_traffic(bool traces_origin, bool traces_target)
+{
+	struct traffic seen[32];
+	size_t count = 0;
+
+	for (; count < COUNT(seen); count++) {
+		size_t same = 0;
+
+		seen[count] = traffic_of(traces_origin, traces_target);
+		for (size_t i = 0; i < count; i++)
+			same += seen[i].frames == seen[count].frames;
+		if (same == 2)
+			return seen[count];
+	}
+	give_up("expected the same count of frames in three runs of %zu", count);
+}
+
+static void stamps_ride_in_the_same_frames_and_only_between_two_that_trace(void **state)
+{
+	struct traffic plain = usual_traffic(false, false), traced = usual_traffic(true, true);
+	struct traffic one_side = usual_traffic(true, false);
+
+	assert_int_equal(traced.frames, plain.frames);
+	assert_true(traced.bytes > plain.bytes);
+	assert_int_equal(one_side.frames, plain.frames);
+	assert_int_equal(one_side.bytes, plain.bytes);
+	traffic_of(false, true);
+}
+
+static void an_endpoint_that_is_not_enabled_still_refuses(void **state)
+{
+	struct node *node = open_traced(true);
+	struct fid_ep *ep;
+
+	assert_ok(fi_endpoint(node->domain, node->info, &ep, NULL));
+	assert_int_equal(fi_atomic(ep, "x", 1, NULL, 0, 0, 0, FI_UINT8, FI_SUM, NULL),
+			 -FI_EOPBADSTATE);
+	assert_ok(fi_close(&ep->fid));
+	remove_traces(2);
+}
+
+static void a_folder_that_cannot_be_made_is_named(void **state)
+{
+	struct fi_info *hints = station_hints("ratchet", FI_MSG);
+	struct station station = {0};
+	char path[sizeof(folder) + 16];
+	int ret;
+
+	snprintf(path, sizeof(path), "%s/no/such", folder);
+	setenv("FI_RATCHET_TRACE", path, 1);
+	assert_ok(station_find(&station, hints, NULL));
+	capture_begin();
+	ret = station_open(&station);
+	assert_non_null(strstr(capture_end(), path));
+	assert_int_equal(ret, -FI_ENOENT);
+	station_close(&station);
+	fi_freeinfo(hints);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(
+			stamps_ride_in_the_same_frames_and_only_between_two_that_trace, make_folder,
+			remove_folder),
+		cmocka_unit_test_setup_teardown(an_endpoint_that_is_not_enabled_still_refuses,
+						make_folder, remove_folder),
+		cmocka_unit_test_setup_teardown(a_folder_that_cannot_be_made_is_named, make_folder,
+						remove_folder),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
