@@ -2,7 +2,8 @@
 #ifndef RT_ATOMICS_LOCKS_H
 #define RT_ATOMICS_LOCKS_H
 
-#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,7 +14,7 @@ enum {
 
 /* One thread's hold on the locks. It holds at most one stripe, so holders cannot deadlock. */
 struct rt_locks {
-	pthread_mutex_t *stripe;
+	atomic_bool *stripe;
 	int node_fd;
 };
 

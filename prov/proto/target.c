@@ -11,6 +11,10 @@
 
 #define RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
 
+enum {
+	PREFETCH_DISTANCE = 8
+};
+
 /* On success, the record's region is the engine's recent one. */
 static RT_INLINE enum rt_refusal resolve(struct rt_peer *peer, const struct rt_record *record,
 					 uint64_t length, unsigned int rights)
@@ -386,31 +390,71 @@ static RT_INLINE bool is_good_word(struct rt_peer *peer, const struct rt_record 
 	       rt_cpu_is_word(memory_of(peer, record), head->length);
 }
 
+/* Returns false, having done nothing, if there is no room for its result. */
+static RT_INLINE bool serve_word(struct rt_peer *peer, const struct rt_record *record)
+{
+	uint8_t *result = NULL;
+	struct rt_update update;
+
+	if (record->head.flags & RT_RECORD_READS) {
+		result = add_result(peer, record->head.length);
+		if (!result)
+			return false;
+	}
+	describe(&update, peer, record, result);
+	rt_cpu_apply_word(&peer->engine->cpu, &update);
+	peer->incoming.served++;
+	return true;
+}
+
+/*
+ * Serves the records from `next` on that differ from this good one only in their address and
+ * payload, which leaves only the address to check. Returns how many.
+ */
+static RT_APART size_t serve_alike(struct rt_peer *peer, struct rt_record record,
+				   const uint8_t *next, size_t size, size_t stride)
+{
+	const struct rt_region *region = peer->engine->recent_region;
+	uint64_t base = region->base, last = region->length - record.head.length;
+	size_t count = 0;
+
+	for (; size >= stride && rt_record_parse_alike(next, &record);
+	     next += stride, size -= stride) {
+		uint64_t offset = record.remote.address - base;
+
+		/* An atomic instruction waits for its own miss, and so would overlap no other. */
+		if (size > PREFETCH_DISTANCE * stride)
+			__builtin_prefetch(
+				rt_region_at(region, rt_record_address_at(next + PREFETCH_DISTANCE *
+											 stride)),
+				1);
+		if (record.remote.address < base || offset > last ||
+		    !rt_cpu_is_word(memory_of(peer, &record), record.head.length) ||
+		    !serve_word(peer, &record))
+			break;
+		count++;
+	}
+	return count;
+}
+
 size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t size)
 {
-	struct rt_engine *engine = peer->engine;
+	const uint8_t *bytes = records;
 	struct rt_record record;
 	size_t offset = 0, used;
 
 	if (peer->incoming.refused || peer->incoming.request_bytes ||
 	    peer->incoming.counted_key_count || peer->jobs.from_record_count)
 		return 0;
-	while ((used = rt_record_parse_as(RT_RECORD_ATOMIC, (const char *)records + offset,
-					  size - offset, &record)) &&
-	       is_good_word(peer, &record)) {
-		uint8_t *result = NULL;
-		struct rt_update update;
+	while ((used = rt_record_parse_as(RT_RECORD_ATOMIC, bytes + offset, size - offset,
+					  &record)) &&
+	       is_good_word(peer, &record) && serve_word(peer, &record)) {
+		size_t count = 1, left = size - offset - used;
 
-		if (record.head.flags & RT_RECORD_READS) {
-			result = add_result(peer, record.head.length);
-			if (!result)
-				break;
-		}
-		describe(&update, peer, &record, result);
-		rt_cpu_apply_word(&engine->cpu, &update);
-		engine->stats.atomics_by_datatype[record.head.datatype]++;
-		peer->incoming.served++;
-		offset += used;
+		if (left)
+			count += serve_alike(peer, record, bytes + offset + used, left, used);
+		peer->engine->stats.atomics_by_datatype[record.head.datatype] += count;
+		offset += count * used;
 	}
 	rt_peer_needs_flush(peer);
 	return offset;

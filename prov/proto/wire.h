@@ -350,6 +350,12 @@ static RT_INLINE size_t rt_record_size(const struct rt_record_head *head)
 	       rt_record_buffers(head) * rt_padded(head->length);
 }
 
+static RT_INLINE uint64_t rt_record_first_word(const struct rt_record_head *head)
+{
+	return head->type | (uint64_t)head->flags << 8 | (uint64_t)head->datatype << 16 |
+	       (uint64_t)head->op << 24 | (uint64_t)head->length << 32;
+}
+
 /* Writes all but the payload's own bytes, and returns where those go. */
 static RT_INLINE uint8_t *rt_record_write(const struct rt_record *record, void *to)
 {
@@ -357,8 +363,7 @@ static RT_INLINE uint8_t *rt_record_write(const struct rt_record *record, void *
 	size_t words = rt_record_words(head->type);
 	uint64_t *word = to;
 
-	*word++ = head->type | (uint64_t)head->flags << 8 | (uint64_t)head->datatype << 16 |
-		  (uint64_t)head->op << 24 | (uint64_t)head->length << 32;
+	*word++ = rt_record_first_word(head);
 	if (words > 0)
 		*word++ = record->words[0];
 	if (words > 1)
@@ -401,6 +406,25 @@ static RT_INLINE size_t rt_record_parse_as(enum rt_record_type type, const void 
 	record->cq_data = record->head.flags & RT_RECORD_CQ_DATA ? *word++ : 0;
 	record->payload = (const uint8_t *)word;
 	return size;
+}
+
+/* Of an atomic's record. */
+static inline uint64_t rt_record_address_at(const void *from)
+{
+	return ((const volatile uint64_t *)from)[2];
+}
+
+/* Moves an atomic's record, which has no CQ data, on to the one here if it has the same head and
+ * key. */
+static RT_INLINE bool rt_record_parse_alike(const void *from, struct rt_record *record)
+{
+	const uint64_t *words = from;
+
+	if (words[0] != rt_record_first_word(&record->head) || words[1] != record->remote.key)
+		return false;
+	record->remote.address = rt_record_address_at(from);
+	record->payload = (const uint8_t *)(words + 3);
+	return true;
 }
 
 /* Of at least one byte. It may be no rt_record_type at all. */
