@@ -84,11 +84,15 @@ $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
 $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONSISTENCY_OBJECTS)
 $(BUILD)/bin/fi_ratchet_info: $(call objects,$(wildcard util/info/*.c))
 
-$(BUILD)/bin/fi_ratchet_trace: $(call objects,$(wildcard util/trace/*.c))
 
-$(COMMANDS): $(UTIL_OBJECTS)
+$(filter-out %_trace,$(COMMANDS)): $(UTIL_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm -ldl
+
+# It needs no libfabric, so traces can be read anywhere.
+$(BUILD)/bin/fi_ratchet_trace: $(call objects,$(wildcard util/trace/*.c) util/common/fatal.c util/common/text.c)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^
 
 $(MPI_CHECK): $(MPI_CHECK_SOURCES) $(wildcard util/*/*.h) Makefile
 	@mkdir -p $(@D)

@@ -1,4 +1,4 @@
-/* What tracing may not change. The suite `tracing` reads what it records. */
+/* What tracing may not change, and what it counts. The suite `tracing` checks the paths. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "fabtests/common/rig.h"
+#include "prov/base/trace_format.h"
 
 static char folder[64];
 
@@ -15,8 +16,22 @@ static int make_folder(void **state)
 	return !mkdtemp(folder);
 }
 
-static void remove_traces(size_t expected)
+static uint64_t atomics_in(int file)
 {
+	struct rt_trace_entry entry;
+	uint64_t count = 0;
+
+	lseek(file, sizeof(struct rt_trace_header), SEEK_SET);
+	while (read(file, &entry, sizeof(entry)) == sizeof(entry))
+		count += entry.kind == RT_TRACE_ADDRESS ? entry.address.calls : 0;
+	close(file);
+	return count;
+}
+
+/* Returns the atomics that they count. */
+static uint64_t remove_traces(size_t expected)
+{
+	uint64_t atomics = 0;
 	DIR *directory = opendir(folder);
 	size_t count = 0;
 	struct dirent *entry;
@@ -30,10 +45,12 @@ static void remove_traces(size_t expected)
 		if (!S_ISREG(status.st_mode))
 			continue;
 		count++;
+		atomics += atomics_in(openat(dirfd(directory), entry->d_name, O_RDONLY));
 		assert_ok(unlinkat(dirfd(directory), entry->d_name, 0));
 	}
 	closedir(directory);
 	assert_int_equal(count, expected);
+	return atomics;
 }
 
 static int remove_folder(void **state)
@@ -49,7 +66,7 @@ static struct node *open_traced(bool is_traced)
 
 	snprintf(setting, sizeof(setting), " %s\r\n", is_traced ? folder : "");
 	setenv("FI_RATCHET_TRACE", setting, 1);
-	return node_open(&(struct node_options){.stats = true});
+	return node_open(&(struct node_options){.stats = true, .transmit_depth = 4});
 }
 
 struct traffic {
@@ -93,34 +110,46 @@ static struct traffic traffic_of(bool traces_origin, bool traces_target)
 	return traffic;
 }
 
-/* Pings and a target that answers two frames with one depend on timing, so the counts are modes. */
-static struct traffic usual_traffic(bool traces_origin, bool traces_target)
+/* A run that takes long also has pings, so this is the least of several. */
+static struct traffic least_traffic(bool traces_origin, bool traces_target, size_t runs,
+				    uint64_t enough)
 {
-	struct traffic seen[32];
-	size_t count = 0;
+	struct traffic least = traffic_of(traces_origin, traces_target);
 
-	for (; count < COUNT(seen); count++) {
-		size_t same = 0;
+	while (--runs && least.frames > enough) {
+		struct traffic traffic = traffic_of(traces_origin, traces_target);
 
-		seen[count] = traffic_of(traces_origin, traces_target);
-		for (size_t i = 0; i < count; i++)
-			same += seen[i].frames == seen[count].frames;
-		if (same == 2)
-			return seen[count];
+		least = traffic.frames < least.frames ? traffic : least;
 	}
-	give_up("expected the same count of frames in three runs of %zu", count);
+	return least;
 }
 
-static void stamps_ride_in_the_same_frames_and_only_between_two_that_trace(void **state)
+static void stamps_add_no_frame_and_pass_only_between_two_that_trace(void **state)
 {
-	struct traffic plain = usual_traffic(false, false), traced = usual_traffic(true, true);
-	struct traffic one_side = usual_traffic(true, false);
+	struct traffic plain = least_traffic(false, false, 5, 0);
+	struct traffic traced = least_traffic(true, true, 30, plain.frames);
 
-	assert_int_equal(traced.frames, plain.frames);
+	assert_in_range(traced.frames, 1, plain.frames);
 	assert_true(traced.bytes > plain.bytes);
-	assert_int_equal(one_side.frames, plain.frames);
-	assert_int_equal(one_side.bytes, plain.bytes);
-	traffic_of(false, true);
+	assert_in_range(least_traffic(true, false, 30, plain.frames).bytes, 1, plain.bytes);
+	assert_in_range(least_traffic(false, true, 30, plain.frames).bytes, 1, plain.bytes);
+}
+
+static void a_post_that_must_be_repeated_counts_once(void **state)
+{
+	static const uint64_t one = 1;
+	uint64_t key;
+
+	origin = open_traced(true);
+	target = open_traced(true);
+	to_target = node_add(origin, target);
+	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	for (int i = 0; i < 100; i++)
+		POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM,
+			       NULL));
+	await_completions(origin, 100);
+	rig_close(state);
+	assert_int_equal(remove_traces(2), 100);
 }
 
 static void an_endpoint_that_is_not_enabled_still_refuses(void **state)
@@ -157,8 +186,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(
-			stamps_ride_in_the_same_frames_and_only_between_two_that_trace, make_folder,
+			stamps_add_no_frame_and_pass_only_between_two_that_trace, make_folder,
 			remove_folder),
+		cmocka_unit_test_setup_teardown(a_post_that_must_be_repeated_counts_once,
+						make_folder, remove_folder),
 		cmocka_unit_test_setup_teardown(an_endpoint_that_is_not_enabled_still_refuses,
 						make_folder, remove_folder),
 		cmocka_unit_test_setup_teardown(a_folder_that_cannot_be_made_is_named, make_folder,

@@ -1,4 +1,5 @@
 /* Device memory at both ends of RMA, atomics and messages. */
+#include "fabtests/common/members.h"
 #include "fabtests/gpu/rig.h"
 
 /* Around a granule, a frame, a staged chunk, a batch and the window. */
@@ -185,9 +186,53 @@ static void one_call_mixes_two_gpus(void **state)
 	assert_mixed_message(1);
 }
 
+static void a_list_reads_device_operands_at_each_start(void **state)
+{
+	static const uint64_t one = 1;
+	struct buffer local = device_buffer(origin, 16), remote = device_buffer(target, 8);
+	struct fi_ratchet_atomic list[3];
+	struct fi_ratchet_request *request;
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < COUNT(list); i++)
+		list[i] = (struct fi_ratchet_atomic){.size = sizeof(*list),
+						     .datatype = FI_UINT64,
+						     .op = FI_SUM,
+						     .dest_addr = to_target,
+						     .key = remote.key,
+						     .count = 1,
+						     .buf = &one};
+	list[2].buf = local.address;
+	list[2].result = local.address + 8;
+	list[2].desc = list[2].result_desc = local.descriptor;
+	assert_ok(requests_of(origin)->atomics_init(origin->ep, list, COUNT(list), 0, NULL,
+						    &request));
+	for (uint64_t addend = 10; addend < 13; addend++) {
+		upload(local.address, &addend, sizeof(addend));
+		assert_ok(requests_of(origin)->start(request));
+		await_completion(origin);
+		assert_int_equal(device_word(local.address + 8), total + 2);
+		total += 2 + addend;
+		assert_int_equal(device_word(remote.address), total);
+	}
+}
+
+static void a_collective_refuses_device_buffers(void **state)
+{
+	struct buffer buffer;
+
+	members_open(1, &with_hmem);
+	buffer = device_buffer(members[0], 8);
+	assert_int_equal(fi_broadcast(members[0]->ep, buffer.address, 1, buffer.descriptor,
+				      fi_mc_addr(members[0]->group), 0, FI_UINT64, 0, NULL),
+			 -FI_EOPNOTSUPP);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		gpu_test(a_list_reads_device_operands_at_each_start),
+		bare_gpu_test(a_collective_refuses_device_buffers),
 		gpu_test(rma_moves_every_size_at_odd_offsets),
 		gpu_test(large_atomics_take_operands_compares_and_results_on_the_device),
 		gpu_test(only_the_compare_value_is_on_the_device),

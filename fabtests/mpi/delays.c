@@ -1,5 +1,4 @@
 /* Programs whose critical path is known, since one rank is late. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -13,17 +12,6 @@ enum {
 
 /* Seconds. */
 #define DELAY 2.0
-
-/* The runner compares the path's length with these. */
-static void report_elapsed(void)
-{
-	double elapsed = job_elapsed(), longest;
-
-	MPI_Reduce(&elapsed, &longest, 1, MPI_DOUBLE, MPI_MAX, 0, MPI_COMM_WORLD);
-	if (!rank)
-		printf("elapsed_ms=%.0f\n", longest * 1e3);
-	job_report("none", 0, 0);
-}
 
 /* A binomial tree of blocking sends, each matched by MPI_Irecv and MPI_Wait. */
 static void reduce_by_hand(int count)
@@ -60,7 +48,8 @@ void case_late_sender(void)
 	reduce_by_hand(1);
 	reduce_by_hand(LARGE);
 	MPI_Barrier(MPI_COMM_WORLD);
-	report_elapsed();
+	job_report_times();
+	job_report("none", 0, 0);
 }
 
 /* The late rank computes, while the others all draw tickets from its window. */
@@ -78,5 +67,6 @@ void case_late_target(void)
 	job_settle(window);
 	expect(*words == (rank == LATE_RANK ? (ranks - 1) * TICKETS : 0), "%ld tickets", *words);
 	job_close_window(&window);
-	report_elapsed();
+	job_report_times();
+	job_report("none", 0, 0);
 }

@@ -6,10 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/common/clock.h"
+
 int rank, ranks;
 MPI_Info window_info;
 
-static double started;
+static int64_t launched, started;
 
 static const struct {
 	const char *name;
@@ -44,9 +46,15 @@ void job_fail(const char *format, ...)
 	abort();
 }
 
-double job_elapsed(void)
+void job_report_times(void)
 {
-	return MPI_Wtime() - started;
+	long own[] = {(clock_now() - started) / MILLISECOND,
+		      (clock_now() - launched) / MILLISECOND},
+	     longest[2];
+
+	MPI_Reduce(own, longest, 2, MPI_LONG, MPI_MAX, 0, MPI_COMM_WORLD);
+	if (!rank)
+		printf("after_init_ms=%ld with_init_ms=%ld\n", longest[0], longest[1]);
 }
 
 void *job_allocate(size_t count, size_t size)
@@ -97,8 +105,9 @@ int main(int argc, char **argv)
 {
 	size_t chosen = 0, count = sizeof(cases) / sizeof(cases[0]);
 
+	launched = clock_now();
 	MPI_Init(&argc, &argv);
-	started = MPI_Wtime();
+	started = clock_now();
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 	while (argc > 1 && chosen < count && strcmp(argv[1], cases[chosen].name) != 0)

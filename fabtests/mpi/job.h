@@ -14,8 +14,8 @@ _Noreturn void job_fail(const char *format, ...) __attribute__((format(printf, 1
 
 #define expect(condition, ...) ((condition) ? (void)0 : job_fail(__VA_ARGS__))
 
-/* Seconds since MPI_Init returned. */
-double job_elapsed(void);
+/* Prints how long the job has run, for the runner to compare with its trace. Collective. */
+void job_report_times(void);
 
 /* Zeroed, or the job fails. */
 void *job_allocate(size_t count, size_t size);

@@ -27,6 +27,8 @@ check "and on their CPU route" is_consistent "" "${on_mock_nics[@]}" "$checker" 
 check "and on a NIC with a wide set" is_consistent_on_nic wide --count 300
 check "and on one that swaps results and sends pointers" is_consistent "" "${on_mock_nics[@]}" \
 	MOCKNIC_QUIRKS=wide,swapped,pointers FI_RATCHET_ROUTE=nic "$checker" -p ratchet "${briefly[@]}" -t pairs,mixed,neighbours
+check_programs "RDMA" functional collectives "${on_mock_nics[@]}"
+check_programs "the NIC route" functional requests "${on_mock_nics[@]}" FI_RATCHET_ROUTE=nic
 check_programs "a wide set" nic actor "${on_mock_nics[@]}" MOCKNIC_QUIRKS=wide
 check_programs "swapped results" nic "actor faults" "${on_mock_nics[@]}" MOCKNIC_QUIRKS=swapped
 

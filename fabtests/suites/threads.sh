@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2154
 
 for rail in local tcp; do
-	for name in concurrency events keeper messages peers progress rma scalable shared strangers; do
+	for name in concurrency events groups harmonize keeper messages peers progress rma scalable shared strangers; do
 		check_cmocka "functional/$name, $rail" \
 			env FI_PROVIDER=ratchet FI_RATCHET_RAILS=$rail "$build/fabtests/functional/$name"
 	done
