@@ -9,11 +9,31 @@
 /* From API 1.20, the source's address follows err_data_size in an error entry. */
 #define ERROR_SOURCE_OFFSET (offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t))
 
+enum {
+	READS_BETWEEN_POLLS = 16
+};
+
+/*
+ * A reader with a backlog posts more as it works through it. A poll for each read would send those
+ * in small frames, but one that never came would starve the peers.
+ */
+static bool may_skip_poll(struct rt_cq *cq, size_t count)
+{
+	unsigned int skipped;
+
+	if (atomic_load_explicit(&cq->queue.count, memory_order_relaxed) <= count || !count)
+		return false;
+	skipped = atomic_load_explicit(&cq->polls_skipped, memory_order_relaxed) + 1;
+	atomic_store_explicit(&cq->polls_skipped, skipped, memory_order_relaxed);
+	return skipped % READS_BETWEEN_POLLS;
+}
+
 static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)
 {
 	struct rt_cq *cq = rt_object(cq, fid);
 
-	rt_watch_progress(&cq->queue.watch);
+	if (!may_skip_poll(cq, count))
+		rt_watch_progress(&cq->queue.watch);
 	return rt_queue_pop(&cq->queue, entries, cq->entry_size, count, sources);
 }
 

@@ -98,6 +98,7 @@ struct rt_cq {
 	atomic_size_t users;
 	struct rt_domain *domain;
 	size_t entry_size;
+	atomic_uint polls_skipped;
 	/* Calls of fi_cq_signal, and how many of them had come when a wait last ended for one. */
 	_Atomic uint64_t signals;
 	_Atomic uint64_t signals_seen;

@@ -9,6 +9,7 @@
 #include "prov/base/own_files.h"
 #include "prov/proto/group.h"
 #include "prov/proto/handshake.h"
+#include "prov/proto/moves.h"
 #include "prov/proto/peer.h"
 #include "prov/proto/progress.h"
 #include "prov/proto/rails.h"
@@ -52,6 +53,8 @@ static void close_resources(struct rt_engine *engine)
 	rt_pool_drain(&engine->receives);
 	rt_gpu_queues_close(&engine->gpu_queues);
 	rt_pool_drain(&engine->jobs.pool);
+	rt_pool_drain(&engine->offered_moves);
+	rt_pool_drain(&engine->moves);
 	rt_own_files_remove(engine->cpu.locks.node_fd);
 	rt_cpu_close(&engine->cpu);
 }
@@ -77,6 +80,7 @@ void rt_engine_init(struct rt_engine *engine)
 	rt_pool_init(&engine->operations, sizeof(struct rt_operation), SPARE_OBJECTS);
 	rt_pool_init(&engine->receives, sizeof(struct rt_receive), SPARE_OBJECTS);
 	rt_pool_init(&engine->jobs.pool, sizeof(struct rt_job), SPARE_OBJECTS);
+	rt_moves_init(engine);
 }
 
 int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options)

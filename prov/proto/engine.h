@@ -177,6 +177,9 @@ struct rt_engine {
 	struct rt_loopback loopback;
 	struct rt_gpu_queues gpu_queues;
 	struct rt_jobs jobs;
+	/* For the origin's side of RDMA transfers, and the target's. */
+	struct rt_pool offered_moves;
+	struct rt_pool moves;
 	/* In the bounce buffers of operations whose input is on a GPU. */
 	size_t staged_bytes;
 	/* The region of the last request, or NULL. */

@@ -192,6 +192,33 @@ static void take_late_served(struct rt_peer *peer)
 	}
 }
 
+static void acknowledge_now(struct rt_retry *retry)
+{
+	struct rt_peer *peer = rt_container(retry, struct rt_peer, inbound.acknowledging);
+
+	if (peer->engine->passes == peer->inbound.acknowledging_since) {
+		rt_retry_later(peer->engine, retry);
+	} else if (peer->outbound.ack_due) {
+		peer->inbound.is_answered_at_once = false;
+		rt_peer_needs_flush(peer);
+	}
+}
+
+/* On a network, a packet of its own would double the time of a ping-pong. */
+static RT_APART void acknowledge(struct rt_peer *peer, bool may_wait)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+	bool was_due = peer->outbound.ack_due;
+
+	peer->outbound.ack_due = true;
+	if (!may_wait || !inbound->is_answered_at_once || was_due) {
+		rt_peer_needs_flush(peer);
+		return;
+	}
+	inbound->acknowledging_since = peer->engine->passes;
+	rt_retry_later(peer->engine, &inbound->acknowledging);
+}
+
 /* Returns as run_records. What is left over is a frame too, since sequence numbers count bytes. */
 static RT_INLINE size_t apply(struct rt_peer *peer, struct rt_frame_header *header,
 			      const void *records, size_t size, enum selection selection)
@@ -205,11 +232,10 @@ static RT_INLINE size_t apply(struct rt_peer *peer, struct rt_frame_header *head
 		take_served(peer, header->served);
 	take_late_served(peer);
 
-	if ((header->flags & RT_FRAME_ACK_NOW) ||
-	    peer->inbound.sequence - outbound->ack_sent >= ACK_EVERY) {
-		outbound->ack_due = true;
-		rt_peer_needs_flush(peer);
-	}
+	if (peer->inbound.sequence - outbound->ack_sent >= ACK_EVERY)
+		acknowledge(peer, false);
+	else if (header->flags & RT_FRAME_ACK_NOW)
+		acknowledge(peer, true);
 	return used;
 }
 
@@ -259,6 +285,8 @@ void rt_inbound_init(struct rt_peer *peer)
 	rt_list_init(&peer->inbound.held);
 	rt_list_init(&peer->inbound.resuming.node);
 	peer->inbound.resuming.attempt = resume;
+	rt_list_init(&peer->inbound.acknowledging.node);
+	peer->inbound.acknowledging.attempt = acknowledge_now;
 }
 
 size_t rt_inbound_apply_held(struct rt_engine *engine)
@@ -468,6 +496,7 @@ void rt_inbound_forget_link(struct rt_peer *peer, const struct rt_link *link)
 void rt_inbound_discard(struct rt_peer *peer)
 {
 	rt_list_remove(&peer->inbound.resuming.node);
+	rt_list_remove(&peer->inbound.acknowledging.node);
 	while (!rt_list_empty(&peer->inbound.held))
 		free(rt_list_pop(&peer->inbound.held));
 	rt_list_remove(&peer->holding_node);

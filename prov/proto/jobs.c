@@ -63,7 +63,8 @@ struct rt_job *rt_jobs_begin(struct rt_engine *engine, const struct rt_job *mode
 	if (job->region)
 		atomic_fetch_add(&job->region->jobs, 1);
 	engine->jobs.count++;
-	rt_keeper_alert(&engine->keeper);
+	if (!job->ends_at_once)
+		rt_keeper_alert(&engine->keeper);
 	return job;
 }
 

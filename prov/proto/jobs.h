@@ -19,6 +19,8 @@ struct rt_job {
 	struct rt_region *region;
 	/* It carries out a record from that peer, which is not acknowledged until it has. */
 	bool from_record;
+	/* Before its caller returns, so the keeper need not know. */
+	bool ends_at_once;
 	/* `result` holds the old values until this returns. It is NULL if the job failed. */
 	void (*finish)(struct rt_engine *engine, const struct rt_job *job, const void *result);
 	/* For `finish`. */

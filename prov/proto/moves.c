@@ -15,6 +15,7 @@ enum {
 	MOVED_SIZE = 2 * RT_PIECE_MAX,
 	/* Small enough that 1 MiB is shared among links. */
 	STRIPED_PIECE = 256 * 1024,
+	SPARE_MOVES = 256,
 };
 
 #define NO_RDMA_LEFT "no link is left for an RDMA transfer that has begun"
@@ -31,7 +32,7 @@ RT_APART void rt_moves_withdraw(struct rt_operation *operation)
 	for (size_t i = 0; i < RT_RAILS_MAX; i++)
 		rt_exposure_end(&operation->moves->by_rail[i]);
 	rt_list_remove(&operation->moves->node);
-	free(operation->moves);
+	rt_pool_put(&operation->peer->engine->offered_moves, operation->moves);
 	operation->moves = NULL;
 }
 
@@ -44,9 +45,13 @@ void rt_moves_withdraw_all(struct rt_peer *peer)
 /* With a rail that copies among the links, moves would leave that one idle. */
 static bool all_links_move(const struct rt_peer *peer)
 {
-	for (size_t i = 0; i < peer->stripe_count; i++)
-		if (peer->stripes[i]->rail->move_limit < RT_MOVE_MAX)
+	for (size_t i = 0; i < peer->stripe_count; i++) {
+		const struct rt_rail *rail = peer->stripes[i]->rail;
+
+		if (rail->move_limit < RT_MOVE_MAX ||
+		    (rail->ops->is_reached && !rail->ops->is_reached(peer->stripes[i])))
 			return false;
+	}
 	return peer->stripe_count && (peer->features & RT_FEATURE_MOVES);
 }
 
@@ -58,16 +63,17 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 	if (operation->length < MOVED_SIZE || buffer->segments->iov_len < operation->length ||
 	    !all_links_move(peer))
 		return;
-	operation->moves = calloc(1, sizeof(*operation->moves));
+	operation->moves = rt_pool_get(&peer->engine->offered_moves);
 	if (!operation->moves)
 		return;
-	operation->moves->operation = operation;
+	*operation->moves = (struct rt_moves){.operation = operation};
 	rt_list_append(&peer->outgoing.moves, &operation->moves->node);
 	/* Also on rails that have no link yet, since one of those may have to take over. */
 	for (size_t i = 0; i < peer->engine->rail_count && operation->moves; i++) {
 		struct rt_rail *rail = peer->engine->rails[i];
 
 		if (rail->move_limit < RT_MOVE_MAX ||
+		    rail->slow_poll != peer->stripes[0]->rail->slow_poll ||
 		    (rail != peer->stripes[0]->rail && !(peer->features & RT_FEATURE_FAILOVER)))
 			continue;
 		operation->moves->rail_mask |= 1U << rail->index;
@@ -128,8 +134,14 @@ struct move {
 	bool is_done;
 	bool failed;
 	size_t buffer_count;
-	struct rt_remote_buffer buffers[];
+	struct rt_remote_buffer buffers[RT_RAILS_MAX];
 };
+
+void rt_moves_init(struct rt_engine *engine)
+{
+	rt_pool_init(&engine->offered_moves, sizeof(struct rt_moves), SPARE_MOVES);
+	rt_pool_init(&engine->moves, sizeof(struct move), SPARE_MOVES);
+}
 
 static bool has_rail_for(const struct rt_peer *peer, const struct rt_moves *moves)
 {
@@ -203,7 +215,7 @@ static void finish_in_order(struct rt_peer *peer)
 			memcpy(memory, move->bounce, move->move.length);
 		rt_jobs_end(peer->engine, move->job, move->failed ? NULL : memory);
 		free(move->bounce);
-		free(move);
+		rt_pool_put(&peer->engine->moves, move);
 	}
 }
 
@@ -308,7 +320,7 @@ static void post(struct rt_retry *retry)
 	if (ret == -FI_EAGAIN)
 		rt_retry_later(peer->engine, retry);
 	else if (ret)
-		move_done(&move->work, ret, 0);
+		move_done(&move->work, ret == RT_MOVE_DONE ? 0 : ret, 0);
 	else
 		rt_engine_used_rail(peer->engine, move->link->rail);
 }
@@ -316,10 +328,12 @@ static void post(struct rt_retry *retry)
 void rt_moves_start(const struct rt_record *record, const struct rt_job *job)
 {
 	struct rt_peer *peer = job->peer;
-	struct move *move = calloc(1, sizeof(*move) + record->head.length);
+	struct move *move = rt_pool_get(&peer->engine->moves);
+	struct rt_job model = *job;
 
+	model.ends_at_once = peer->link && !peer->link->rail->slow_poll;
 	if (move)
-		move->job = rt_jobs_begin(peer->engine, job, false);
+		*move = (struct move){.job = rt_jobs_begin(peer->engine, &model, false)};
 	if (!move || !move->job) {
 		free(move);
 		rt_peer_break(peer, -FI_ENOMEM, "no memory for an RDMA transfer");

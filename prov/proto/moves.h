@@ -1,11 +1,14 @@
 /*
- * Large payloads on rails with RDMA. The origin registers its buffer and says where it is. The
- * target checks the request, and in its turn reads or writes that buffer, with no copy.
+ * Large payloads on rails with RDMA, or its like on the local rail. The origin registers its buffer
+ * and says where it is. The target checks the request, and in its turn reads or writes that buffer,
+ * with no copy.
  */
 #ifndef RT_PROTO_MOVES_H
 #define RT_PROTO_MOVES_H
 
 #include "prov/proto/transmit.h"
+
+void rt_moves_init(struct rt_engine *engine);
 
 /* The origin's side. */
 

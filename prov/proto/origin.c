@@ -16,8 +16,9 @@ static uint8_t rights_of(const struct rt_operation *operation)
 
 static size_t piece_limit(const struct rt_operation *operation)
 {
-	return operation->flags & FI_ATOMIC && rt_op_compares(operation->op) ? RT_PIECE_MAX / 2
-									     : RT_PIECE_MAX;
+	return operation->flags & FI_ATOMIC && rt_op_compares(operation->op)
+		       ? RT_PIECE_MAX / 2
+		       : rt_outbound_piece(operation->peer, operation->length);
 }
 
 static void note_emitted(struct rt_operation *operation, bool last)
@@ -84,17 +85,41 @@ static struct rt_record_head piece_head(const struct rt_operation *operation, si
 	return head;
 }
 
+static RT_INLINE size_t results_of(const struct rt_record *record)
+{
+	return record->head.flags & RT_RECORD_READS ? record->head.length : 0;
+}
+
+static RT_INLINE bool has_credit(const struct rt_peer *peer, const struct rt_record *record)
+{
+	return peer->outgoing.results_due + results_of(record) <= RT_RESULT_CREDIT;
+}
+
 /* Adds a piece and charges for its results. Returns as rt_outbound_add, and NULL without credit. */
 static RT_INLINE uint8_t *add_piece(struct rt_peer *peer, const struct rt_record *record)
 {
-	size_t results = record->head.flags & RT_RECORD_READS ? record->head.length : 0;
+	uint8_t *payload = has_credit(peer, record) ? rt_outbound_add(peer, record) : NULL;
+
+	if (payload)
+		peer->outgoing.results_due += results_of(record);
+	return payload;
+}
+
+static bool add_piece_of(struct rt_operation *operation, const struct rt_record *record)
+{
+	size_t buffers = rt_record_buffers(&record->head), length = record->head.length;
 	uint8_t *payload;
 
-	if (peer->outgoing.results_due + results > RT_RESULT_CREDIT)
-		return NULL;
-	payload = rt_outbound_add(peer, record);
-	if (payload)
-		peer->outgoing.results_due += results;
+	/* A fetch may put its results where its operands were, and a bounce buffer is used again.
+	 */
+	if (buffers == 1 && !results_of(record))
+		return rt_outbound_add_from(operation->peer, record, &operation->source,
+					    !operation->staging);
+	payload = add_piece(operation->peer, record);
+	if (payload && buffers >= 1)
+		rt_cursor_gather(&operation->source, payload, length);
+	if (payload && buffers == 2)
+		rt_cursor_gather(&operation->compare, payload + rt_padded(length), length);
 	return payload;
 }
 
@@ -108,16 +133,9 @@ static bool emit_piece(struct rt_operation *operation)
 		.remote = {range->key, range->addr, 0},
 		.cq_data = operation->cq_data,
 	};
-	size_t buffers = rt_record_buffers(&record.head);
-	uint8_t *payload = add_piece(operation->peer, &record);
 
-	if (!payload)
+	if (!add_piece_of(operation, &record))
 		return false;
-	if (buffers >= 1)
-		rt_cursor_gather(&operation->source, payload, length);
-	if (buffers == 2)
-		rt_cursor_gather(&operation->compare, payload + rt_padded(length), length);
-
 	operation->issued += length;
 	range->addr += length;
 	range->len -= length;

@@ -12,6 +12,8 @@ enum {
 	/* More than a refusal for each operation and a pull for each offer that a peer can have. */
 	BACKLOG_MAX = 1 << 22,
 	ONE_PACKET = 1200,
+	/* A shorter payload is copied, and may share its frame. */
+	LENT_SIZE = 16 * 1024,
 };
 
 struct waiting_reply {
@@ -55,11 +57,17 @@ static uint32_t take_link_flags(struct rt_link *link, size_t size)
 	return flags;
 }
 
-static RT_INLINE void commit(struct rt_peer *peer, struct rt_link *link, size_t size)
+/* `size` counts the tail, which may be empty. */
+static RT_INLINE void commit(struct rt_peer *peer, struct rt_link *link, size_t size,
+			     struct iovec tail)
 {
 	link->rail->stats.frames_sent++;
 	link->rail->stats.bytes_sent += size;
-	link->rail->ops->commit(link, size);
+	if (tail.iov_len)
+		link->rail->ops->commit_with_tail(link, size - tail.iov_len, tail.iov_base,
+						  tail.iov_len);
+	else
+		link->rail->ops->commit(link, size);
 	if (link->rail->slow_poll)
 		rt_engine_used_rail(peer->engine, link->rail);
 }
@@ -76,7 +84,7 @@ static RT_APART size_t add_stamp(struct rt_peer *peer, size_t size)
 	return size + sizeof(struct rt_stamp);
 }
 
-static void send_frame(struct rt_peer *peer)
+static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 	struct rt_link *link = outbound->link;
@@ -106,7 +114,12 @@ static void send_frame(struct rt_peer *peer)
 	outbound->link = NULL;
 	outbound->used = 0;
 	outbound->room = 0;
-	commit(peer, link, size);
+	commit(peer, link, size, tail);
+}
+
+static void send_frame(struct rt_peer *peer)
+{
+	send_with_tail(peer, (struct iovec){0});
 }
 
 bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
@@ -122,7 +135,7 @@ bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
 	header.flags = (header.flags & RT_FRAME_ACK_NOW) | take_link_flags(link, whole);
 	memcpy(frame, &header, sizeof(header));
 	memcpy(frame + sizeof(header), records, size);
-	commit(peer, link, whole);
+	commit(peer, link, whole, (struct iovec){0});
 	return true;
 }
 
@@ -197,6 +210,29 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	/* Any record may join the frame, so only its first may go past the lanes' window. */
 	outbound->room = rt_min(rt_min(outbound->capacity, limit),
 				header + rt_max(unacked + size, RT_LANE_WINDOW) - unacked);
+	return true;
+}
+
+/* Failover and stamps need the whole frame in hand. */
+static bool can_lend(const struct rt_peer *peer, const struct rt_cursor *payload, size_t length)
+{
+	return length >= LENT_SIZE && length == rt_padded(length) &&
+	       peer->outbound.link->rail->takes_tails &&
+	       !(peer->features & (RT_FEATURE_FAILOVER | RT_FEATURE_STAMPS)) &&
+	       payload->segments[payload->index].iov_len >= length;
+}
+
+bool rt_outbound_add_from(struct rt_peer *peer, const struct rt_record *record,
+			  struct rt_cursor *payload, bool may_lend)
+{
+	uint8_t *space = rt_outbound_add(peer, record);
+
+	if (!space)
+		return false;
+	if (may_lend && can_lend(peer, payload, record->head.length))
+		send_with_tail(peer, rt_cursor_next(payload, record->head.length));
+	else
+		rt_cursor_gather(payload, space, record->head.length);
 	return true;
 }
 

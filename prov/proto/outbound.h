@@ -4,6 +4,12 @@
 
 #include "prov/proto/peer.h"
 
+enum {
+	/* With its headers it fits one of the kernel's 64 KiB segments, where a byte more would
+	 * take two. */
+	RT_SEGMENT_PIECE = RT_PIECE_MAX - 256
+};
+
 /* Sends the open frame, if any, and opens one with room for `size` bytes of records. */
 bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window);
 
@@ -38,6 +44,22 @@ static RT_INLINE uint8_t *rt_outbound_add(struct rt_peer *peer, const struct rt_
 
 	return space ? rt_record_write(record, space) : NULL;
 }
+
+/* The most payload for the next piece of a transfer of this length. */
+static inline size_t rt_outbound_piece(const struct rt_peer *peer, size_t length)
+{
+	return length > RT_PIECE_MAX && peer->link && peer->link->rail->takes_tails
+		       ? RT_SEGMENT_PIECE
+		       : RT_PIECE_MAX;
+}
+
+/*
+ * Adds a record with one buffer, which it takes from the cursor, or returns false. If `may_lend`,
+ * those bytes stay as they are until the peer has acknowledged them or is lost, which can save a
+ * copy.
+ */
+bool rt_outbound_add_from(struct rt_peer *peer, const struct rt_record *record,
+			  struct rt_cursor *payload, bool may_lend);
 
 /* Returns space at the end of the backlog, or NULL if the peer is broken. */
 void *rt_outbound_defer(struct rt_peer *peer, size_t size, size_t results);

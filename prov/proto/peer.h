@@ -74,6 +74,12 @@ struct rt_inbound {
 	bool awaits_call;
 	/* Applies the held frames again, while the receive queue is full. */
 	struct rt_retry resuming;
+	/* The application answered its last message before it polled again, and may well do so
+	 * again. */
+	bool is_answered_at_once;
+	/* Sends the acknowledgement that has waited for that answer since this pass. */
+	struct rt_retry acknowledging;
+	uint64_t acknowledging_since;
 };
 
 /* Operations to the peer (transmit.c, origin.c, send.c). Each is on one list. */

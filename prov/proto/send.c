@@ -10,8 +10,6 @@
 #include "prov/proto/outbound.h"
 #include "prov/proto/staging.h"
 
-#define CONFIRMED_COMPLETION (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
-
 static struct rt_record message_record(const struct rt_operation *operation,
 				       enum rt_record_type type)
 {
@@ -30,7 +28,7 @@ static void finish_sending(struct rt_operation *operation)
 {
 	struct rt_peer *peer = operation->peer;
 
-	if (!(operation->flags & CONFIRMED_COMPLETION)) {
+	if (!(operation->flags & RT_CONFIRMED)) {
 		peer->outgoing.has_unfenced_messages = true;
 		rt_transmit_complete(operation, 0);
 		return;
@@ -137,20 +135,19 @@ bool rt_send_emit_payload(struct rt_peer *peer)
 	struct rt_operation *operation =
 		rt_list_first(&peer->outgoing.streaming, struct rt_operation, node);
 	struct rt_record record = {.head.type = RT_RECORD_PAYLOAD, .pull.id = operation->offer};
-	uint8_t *payload;
 	size_t length;
 
 	if (operation->moves)
 		return emit_moved_payload(operation);
 	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation))
 		return give_up_payload(operation);
-	length = rt_min(RT_PIECE_MAX,
+	length = rt_min(rt_outbound_piece(peer, operation->length),
 			rt_min(operation->length, operation->ready) - operation->issued);
 	record.head.length = (uint32_t)length;
-	payload = length ? rt_outbound_add(peer, &record) : NULL;
-	if (!payload)
+	if (!length ||
+	    !rt_outbound_add_from(peer, &record, &operation->source,
+				  (operation->flags & RT_CONFIRMED) && !operation->staging))
 		return false;
-	rt_cursor_gather(&operation->source, payload, length);
 	operation->issued += length;
 	if (operation->issued == operation->length)
 		finish_sending(operation);

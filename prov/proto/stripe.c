@@ -54,8 +54,12 @@ void rt_stripe_choose_links(struct rt_peer *peer)
 	}
 
 	peer->stripe_count = 0;
-	if (!peer->link || !peer->link->rail->slow_poll || !(peer->features & RT_FEATURE_ROUTES))
+	if (!peer->link || !(peer->features & RT_FEATURE_ROUTES))
 		return;
+	if (!peer->link->rail->slow_poll) {
+		peer->stripes[peer->stripe_count++] = peer->link;
+		return;
+	}
 	for (size_t i = 0; i < RT_RAILS_MAX && peer->stripe_count < RT_NETWORK_RAILS_MAX; i++)
 		if (by_rail[i] && !by_rail[i]->is_standby)
 			peer->stripes[peer->stripe_count++] = by_rail[i];
@@ -81,6 +85,8 @@ struct rt_link *rt_stripe_choose(struct rt_peer *peer, size_t size, uint32_t rai
 	uint64_t now = rt_now();
 	double soonest = 0;
 
+	if (peer->stripe_count && !peer->stripes[0]->rail->slow_poll)
+		return peer->stripes[0];
 	for (size_t i = 0; i < peer->stripe_count; i++) {
 		struct rt_link *link = peer->stripes[i];
 		struct rt_link_meter *meter = &link->meter;
@@ -116,6 +122,8 @@ void rt_stripe_acknowledge(struct rt_link *link, size_t size)
 {
 	struct rt_peer *peer = link->peer;
 
+	if (!link->rail->slow_poll)
+		return;
 	link->meter.unreceipted += in_units(size);
 	peer->outbound.links_due = true;
 	rt_peer_needs_flush(peer);

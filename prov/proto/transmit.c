@@ -21,6 +21,8 @@ enum {
 	LANE_TURN = 4,
 	/* Of the transmit depth, what a peer may have while others have filled it. */
 	SPARE_SHARE = 8,
+	/* Operations in flight to a peer that make a stream, in which one more need not hurry. */
+	STREAM_DEPTH = 8,
 };
 
 #define COMPLETION_FLAGS \
@@ -245,6 +247,10 @@ static RT_APART void enqueue(struct rt_operation *operation, const struct rt_pos
 	struct rt_peer *peer = operation->peer;
 	bool inject = post->flags & FI_INJECT;
 
+	if (post->flags & FI_SEND)
+		peer->inbound.is_answered_at_once =
+			peer->inbound.last_pass == peer->engine->passes && peer->link &&
+			peer->link->rail->slow_poll;
 	operation->tag = post->tag;
 	operation->cq_data = post->cq_data;
 	operation->issued = 0;
@@ -284,6 +290,17 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 	       has_no_requests_queued(peer);
 }
 
+/* Its caller need not come back, so the keeper must see to it. */
+static RT_APART bool may_batch_send(const struct rt_peer *peer, uint64_t flags)
+{
+	if (!(flags & RT_CONFIRMED) || !peer->link->rail->slow_poll ||
+	    peer->outgoing.counted <= STREAM_DEPTH || rt_list_empty(&peer->outgoing.unconfirmed))
+		return false;
+	rt_keeper_alert(&peer->engine->keeper);
+	rt_keeper_rearm(&peer->engine->keeper);
+	return true;
+}
+
 /*
  * An operation may wait for company only if the caller has promised more, or must come back to
  * collect it. Even then it leaves at once if nothing is in flight, to keep latency low, or if
@@ -296,8 +313,9 @@ static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 		return false;
 	if (flags & FI_MORE)
 		return true;
-	return !(flags & FI_SEND) && !rt_list_empty(&peer->outgoing.requested) &&
-	       !rt_list_linked(&peer->holding_node) &&
+	if (flags & FI_SEND)
+		return may_batch_send(peer, flags);
+	return !rt_list_empty(&peer->outgoing.requested) && !rt_list_linked(&peer->holding_node) &&
 	       ((flags & FI_COMPLETION) || counter_for(peer->engine, flags));
 }
 

@@ -10,6 +10,9 @@ enum {
 	RT_INJECT_SIZE = RT_SMALL_MESSAGE
 };
 
+/* A send with one of these flags completes when the peer has acknowledged it. */
+#define RT_CONFIRMED (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
+
 /* In an operation's or a receive's flags: its end goes to the task that is its context, if any. */
 #define RT_FOR_TASK (UINT64_C(1) << 62)
 

@@ -96,11 +96,11 @@ void *rt_core_reserve(struct rt_link *base, size_t size, size_t *room)
 
 static ssize_t post_send(struct rt_core_link *link, struct rt_packet *packet)
 {
-	struct iovec iov = {&packet->token, packet->size};
-	struct fi_msg message = {.msg_iov = &iov,
+	struct iovec iov[] = {{&packet->token, packet->size}, packet->tail};
+	struct fi_msg message = {.msg_iov = iov,
 				 .desc = packet->posted.descriptor ? &packet->posted.descriptor
 								   : NULL,
-				 .iov_count = 1,
+				 .iov_count = packet->tail.iov_len ? 2 : 1,
 				 .addr = link->address,
 				 .context = &packet->posted};
 
@@ -111,7 +111,7 @@ static ssize_t post_send(struct rt_core_link *link, struct rt_packet *packet)
 static void send_packet(struct rt_core *core, struct rt_core_link *link)
 {
 	struct rt_packet *packet = link->packet;
-	bool inject = packet->size <= core->info->tx_attr->inject_size;
+	bool inject = !packet->tail.iov_len && packet->size <= core->info->tx_attr->inject_size;
 	ssize_t ret = inject ? fi_inject(link->ep, &packet->token, packet->size, link->address)
 			     : post_send(link, packet);
 
@@ -135,7 +135,7 @@ static void send_packet(struct rt_core *core, struct rt_core_link *link)
 		rt_core_link_fail(link, (int)ret);
 }
 
-void rt_core_commit(struct rt_link *base, size_t size)
+void rt_core_commit_with_tail(struct rt_link *base, size_t size, const void *tail, size_t tail_size)
 {
 	struct rt_core_link *link = rt_core_link_of(base);
 	struct rt_packet *packet = link->packet;
@@ -144,7 +144,13 @@ void rt_core_commit(struct rt_link *base, size_t size)
 	packet->posted.link = link;
 	packet->token = link->peer_token;
 	packet->size = sizeof(packet->token) + size;
+	packet->tail = (struct iovec){(void *)tail, tail_size};
 	send_packet(rt_core_of(base->rail), link);
+}
+
+void rt_core_commit(struct rt_link *link, size_t size)
+{
+	rt_core_commit_with_tail(link, size, NULL, 0);
 }
 
 static void finish_send(struct rt_core *core, struct rt_packet *packet, int error)

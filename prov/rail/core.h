@@ -40,6 +40,7 @@ struct rt_packet {
 	struct rt_posted posted;
 	struct rt_exposure registration;
 	size_t size;
+	struct iovec tail;
 	/* Sent from here on. A shared receive queue does not say who sent, so the token does. */
 	uint64_t token;
 	uint8_t frame[RT_FRAME_MAX];
@@ -140,6 +141,8 @@ void rt_core_packet_free(struct rt_packet *packet);
 int rt_core_add_receives(struct rt_core *core);
 void *rt_core_reserve(struct rt_link *link, size_t size, size_t *room);
 void rt_core_commit(struct rt_link *link, size_t size);
+void rt_core_commit_with_tail(struct rt_link *link, size_t size, const void *tail,
+			      size_t tail_size);
 size_t rt_core_poll(struct rt_rail *rail);
 bool rt_core_arm(struct rt_rail *rail);
 

@@ -121,6 +121,7 @@ void rt_core_send_greeting(struct rt_core_link *link)
 	packet->posted.kind = RT_POSTED_SEND;
 	packet->posted.link = link;
 	packet->token = link->peer_token;
+	packet->tail.iov_len = 0;
 	packet->size = sizeof(packet->token) + sizeof(greeting) + sizeof(core->rail.contact);
 	rt_list_append(&core->stalled, &link->stalled_node);
 }

@@ -58,7 +58,7 @@ static void core_close(struct rt_rail *rail)
 	.disconnect = rt_core_disconnect, .reserve = rt_core_reserve, .commit = rt_core_commit, \
 	.poll = rt_core_poll, .arm = rt_core_arm, .close = core_close, .expose = rt_core_expose, \
 	.has_atomic = rt_core_has_atomic, .atomic = rt_core_atomic, .move = rt_core_move, \
-	.abandon = core_abandon
+	.commit_with_tail = rt_core_commit_with_tail, .abandon = core_abandon
 
 static const struct rt_rail_ops connected_ops = {CORE_OPS, .connect = rt_connected_connect,
 						 .tend = rt_connected_tend};
@@ -117,6 +117,10 @@ static struct rt_core *core_new(const struct rt_candidate *candidate)
 				      ? info->ep_attr->max_msg_size
 				      : 0,
 		.batch_size = BATCH_SIZE,
+		/* Only closing a connection makes the core provider let go of a buffer. */
+		.takes_tails = info->ep_attr->type == FI_EP_MSG && !candidate->is_hardware &&
+			       info->tx_attr->iov_limit > 1 &&
+			       !(info->domain_attr->mr_mode & FI_MR_LOCAL),
 		.slow_poll = true,
 		.sending_disarms = true,
 		.next_tend = RT_NEVER,

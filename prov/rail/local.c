@@ -117,6 +117,8 @@ static RT_APART size_t poll_link(struct rt_rail *rail, struct rt_local_link *lin
 			break;
 		}
 
+		if (limit == 1)
+			rt_ring_prepare(&link->writer);
 		if (slot)
 			frame = link->peer_commons->slots[slot - 1].bytes;
 		rail->events->frame(rail->owner, &link->link, frame, size);
@@ -181,6 +183,32 @@ static bool local_arm(struct rt_rail *rail)
 	return true;
 }
 
+static int local_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+			struct rt_exposure *exposure)
+{
+	(void)rail, (void)size, (void)access;
+	*exposure = (struct rt_exposure){.address = (uintptr_t)memory};
+	return 0;
+}
+
+static bool local_is_reached(struct rt_link *link)
+{
+	return atomic_load_explicit(&rt_local_link_of(link)->writer.ring->reach.works,
+				    memory_order_relaxed);
+}
+
+static int local_move(struct rt_link *base, const struct rt_rail_move *move,
+		      struct rt_rail_work *work)
+{
+	struct rt_local_link *link = rt_local_link_of(base);
+	int ret = link->peer_process
+			  ? rt_reach_copy(&link->reader.ring->reach, link->peer_process, move)
+			  : -FI_EACCES;
+
+	(void)work;
+	return ret ? ret : RT_MOVE_DONE;
+}
+
 static void local_close(struct rt_rail *rail)
 {
 	struct rt_local *local = rt_local_of(rail);
@@ -209,6 +237,9 @@ static const struct rt_rail_ops local_ops = {
 	.tend = rt_local_tend,
 	.arm = local_arm,
 	.close = local_close,
+	.expose = local_expose,
+	.move = local_move,
+	.is_reached = local_is_reached,
 };
 
 static int open_resources(struct rt_local *local, uint64_t identity)
@@ -244,6 +275,7 @@ int rt_local_open(const struct rt_address *self, struct rt_rail **rail)
 		.rail = {.ops = &local_ops,
 			 .name = "local",
 			 .contact.kind = RT_RAIL_LOCAL,
+			 .move_limit = SIZE_MAX,
 			 .batch_size = BATCH_SIZE,
 			 .next_tend = RT_NEVER},
 		.listener = -1,

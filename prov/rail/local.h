@@ -51,6 +51,9 @@ struct rt_local_link {
 	struct rt_local_commons *peer_commons;
 	struct rt_ring_writer writer;
 	struct rt_ring_reader reader;
+	uint64_t reach_proof;
+	/* 0 if its memory is out of reach. */
+	pid_t peer_process;
 	/* The reserved frame is in the slot of the next loan. */
 	bool reserved_slot;
 	bool heard_lately;

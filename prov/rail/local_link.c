@@ -91,6 +91,8 @@ void rt_local_disconnect(struct rt_link *base)
 {
 	struct rt_local_link *link = rt_local_link_of(base);
 
+	if (link->writer.ring)
+		rt_reach_close(&link->writer.ring->reach, link->socket);
 	if (link->state != RT_LOCAL_UP || link->loans_made == link->loans_returned) {
 		rt_local_link_free(link);
 		return;
@@ -112,6 +114,7 @@ static int send_offer(struct rt_local *local, struct rt_local_link *link,
 	if (link->rings) {
 		link->writer.ring = &link->rings->from_connector;
 		link->reader.ring = &link->rings->to_connector;
+		rt_reach_offer(&link->writer.ring->reach, &link->reach_proof);
 		ret = rt_socket_send(link->socket, greeting, sizeof(*greeting), fds, 2);
 	}
 	close(fds[1]);
@@ -158,6 +161,7 @@ static int receive_offer(struct rt_local_link *link, struct rt_greeting *greetin
 		return -FI_EIO;
 	link->writer.ring = &link->rings->to_connector;
 	link->reader.ring = &link->rings->from_connector;
+	rt_reach_offer(&link->writer.ring->reach, &link->reach_proof);
 	return 0;
 }
 
@@ -166,6 +170,7 @@ static void come_up(struct rt_local_link *link, const struct rt_greeting *answer
 	struct rt_rail *rail = link->link.rail;
 
 	link->state = RT_LOCAL_UP;
+	link->peer_process = rt_reach_try(&link->reader.ring->reach, link->socket);
 	start_polling(link);
 	rail->events->up(rail->owner, &link->link, answer);
 }

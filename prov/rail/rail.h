@@ -132,6 +132,11 @@ struct rt_rail_move {
 	uint64_t key;
 };
 
+enum {
+	/* The bytes are in place already, and `done` is not called. */
+	RT_MOVE_DONE = 1
+};
+
 struct rt_rail_work {
 	/* Called inside poll, disconnect or abandon. After an error, its effect is unknown. */
 	void (*done)(struct rt_rail_work *work, int error, uint64_t fetched);
@@ -178,16 +183,26 @@ struct rt_rail_ops {
 	/* The owner has disconnected its links. */
 	void (*close)(struct rt_rail *rail);
 
-	/* Only network rails have the rest. Work is refused with -FI_EAGAIN while a link is full.
-	 */
 	int (*expose)(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
 		      struct rt_exposure *exposure);
+	/* Work is refused with -FI_EAGAIN while a link is full. A move may return RT_MOVE_DONE. */
+	int (*move)(struct rt_link *link, const struct rt_rail_move *move,
+		    struct rt_rail_work *work);
+	/* Whether the peer's moves can reach this side. NULL if they always can. */
+	bool (*is_reached)(struct rt_link *link);
+
+	/* Only network rails have the rest. */
+
+	/*
+	 * As commit, but the frame goes on with a tail, which must last until the peer has it or
+	 * the link is disconnected. Only for a rail that `takes_tails`.
+	 */
+	void (*commit_with_tail)(struct rt_link *link, size_t size, const void *tail,
+				 size_t tail_size);
 	/* What the core provider claims, which is not to be believed. */
 	bool (*has_atomic)(struct rt_rail *rail, unsigned int datatype, unsigned int op);
 	int (*atomic)(struct rt_link *link, const struct rt_rail_atomic *atomic,
 		      struct rt_rail_work *work);
-	int (*move)(struct rt_link *link, const struct rt_rail_move *move,
-		    struct rt_rail_work *work);
 	/* Ends the work that outlives its link. Only disconnect and close may follow. */
 	void (*abandon)(struct rt_rail *rail);
 };
@@ -217,6 +232,7 @@ struct rt_rail {
 	size_t move_limit;
 	/* Bytes of small operations worth gathering into a frame before it leaves. */
 	size_t batch_size;
+	bool takes_tails;
 	/* An empty poll costs a system call. */
 	bool slow_poll;
 	/* A frame sent while the rail is armed may wait, unannounced, until it is armed again. */

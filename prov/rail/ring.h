@@ -11,6 +11,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "prov/rail/reach.h"
+
 enum {
 	RT_RING_LINE = 64,
 	RT_RING_LINES = 256,
@@ -34,6 +36,8 @@ struct rt_ring {
 	_Alignas(RT_RING_APART) _Atomic uint32_t consumed;
 	/* The reader has stopped looking, and must be told of the next entry. */
 	_Alignas(RT_RING_APART) _Atomic uint32_t parked;
+	/* Of the writer's memory. */
+	struct rt_reach reach;
 	/* An entry that would wrap runs on into the extra lines, so it is always contiguous. */
 	_Alignas(RT_RING_APART) struct rt_ring_line lines[RT_RING_LINES + RT_RING_ENTRY_LINES];
 };
