@@ -7,7 +7,7 @@ FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
 MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
 LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so
 BENCHES := $(addprefix $(BUILD)/fabtests/bench/,history progress scale tracing)
-GROUP_BENCH := $(BUILD)/fabtests/bench/groups
+RIG_BENCHES := $(addprefix $(BUILD)/fabtests/bench/,footprint groups)
 SIM := $(BUILD)/fabtests/sim/sim
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/fuzz/*.c))
 
@@ -23,7 +23,7 @@ endif
 
 .PHONY: tests gpu-tests fuzzers check
 
-tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(BENCHES) $(GROUP_BENCH) \
+tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(BENCHES) $(RIG_BENCHES) \
 	$(SIM) gpu-tests
 
 gpu-tests: all $(GPU_TESTS)
@@ -36,9 +36,10 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UTIL_OBJECTS) $(CONSISTENCY_OBJECT
 	@mkdir -p $(@D)
 	$(LINK) $(PROVIDER_FLAGS) -o $@ $^ $(FABRIC_LIBS) $(HWLOC_LIBS) -lcmocka -lm -ldl
 
-$(BUILD)/fabtests/functional/harmonize $(GROUP_BENCH): $(call objects,fabtests/mock/clock/clock.c)
+$(BUILD)/fabtests/functional/harmonize $(BUILD)/fabtests/bench/groups: \
+	 $(call objects,fabtests/mock/clock/clock.c)
 
-$(FUNCTIONAL_TESTS) $(GROUP_BENCH): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
+$(FUNCTIONAL_TESTS) $(RIG_BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm -ldl
 

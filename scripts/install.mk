@@ -12,7 +12,7 @@ MANDIR ?= $(DATADIR)/man
 INSTALL ?= install
 
 # libfabric searches one folder by itself. A private prefix leaves that folder alone.
-SEARCHED := $(FABRIC_LIBDIR)/libfabric
+SEARCHED = $(or $(FABRIC_LIBDIR),$(error pkg-config does not find libfabric; set PKG_CONFIG_PATH))/libfabric
 SHARED_PREFIXES := /usr /usr/local $(abspath $(shell $(PKG_CONFIG) --variable=prefix libfabric))
 PROVIDERDIR ?= $(if $(filter $(SHARED_PREFIXES),$(abspath $(PREFIX))),$(SEARCHED),$(LIBDIR)/libfabric)
 

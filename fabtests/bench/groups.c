@@ -125,7 +125,7 @@ static void compare_allreduces(size_t rank, size_t count)
 		printf("allreduce of %zu doubles: %.2f us restarted, %.2f us ordinary, %.2fx\n",
 		       count, median(restarted, ROUNDS), median(ordinary, ROUNDS),
 		       median(ratios, ROUNDS));
-	free(call.buf);
+	free((void *)call.buf);
 	free(call.result);
 }
 

@@ -72,7 +72,7 @@ ssize_t post_collective(struct node *node, const struct fi_ratchet_collective *c
 	case FI_BARRIER:
 		return fi_barrier(node->ep, group, context);
 	case FI_BROADCAST:
-		return fi_broadcast(node->ep, call->buf, call->count, call->desc, group,
+		return fi_broadcast(node->ep, call->result, call->count, call->result_desc, group,
 				    call->root_addr, call->datatype, 0, context);
 	case FI_ALLREDUCE:
 		return fi_allreduce(node->ep, call->buf, call->count, call->desc, call->result,

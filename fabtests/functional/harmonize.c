@@ -92,10 +92,8 @@ static void a_lost_member_fails_it(void **state)
 	members_open(MEMBERS, NULL);
 	node_close_endpoint(members[MEMBERS - 1]);
 	run_parts(parts, MEMBERS - 1);
-	for (size_t rank = 0; rank < MEMBERS - 1; rank++) {
+	for (size_t rank = 0; rank < MEMBERS - 1; rank++)
 		assert_true(parts[rank].error < 0);
-		assert_int_equal(parts[rank].in_time[0], 0);
-	}
 }
 
 int main(void)

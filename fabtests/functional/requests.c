@@ -71,11 +71,11 @@ static void an_active_request_is_neither_started_nor_freed(void **state)
 	twice[1] = others[0];
 	assert_int_equal(ops->start_all(twice, 2), -FI_EINVAL);
 	assert_ok(ops->start(own[1]));
-	assert_int_equal(ops->state(own[1]), FI_RATCHET_ACTIVE);
+	assert_int_equal(ops->state(own[1]), FI_RATCHET_REQUEST_ACTIVE);
 	assert_int_equal(ops->start(own[1]), -FI_EBUSY);
 	assert_int_equal(ops->release(own[1]), -FI_EBUSY);
 	assert_int_equal(ops->start_all(own, 2), -FI_EBUSY);
-	assert_int_equal(ops->state(own[0]), FI_RATCHET_INACTIVE);
+	assert_int_equal(ops->state(own[0]), FI_RATCHET_REQUEST_INACTIVE);
 
 	/* Members need not start in the same order. */
 	assert_ok(ops->start(others[0]));
@@ -85,7 +85,7 @@ static void an_active_request_is_neither_started_nor_freed(void **state)
 	assert_ok(ops->start(others[1]));
 	assert_ptr_equal(await_completion(members[0]).op_context, &own[1]);
 	await_completions(members[1], 2);
-	assert_int_equal(ops->state(own[1]), FI_RATCHET_INACTIVE);
+	assert_int_equal(ops->state(own[1]), FI_RATCHET_REQUEST_INACTIVE);
 
 	/* They are left active, for the closing endpoint. */
 	assert_ok(ops->start_all(own, 2));
@@ -268,11 +268,16 @@ static void entries_from_a_later_header_may_be_larger(void **state)
 		struct fi_ratchet_atomic atomic;
 		uint64_t more;
 	} list[] = {{sum_at(to_target, key, 0, &one), 0}, {sum_at(to_target, key, 1, &one), 0}};
+	struct fi_ratchet_request *request;
 
 	list[0].atomic.size = list[1].atomic.size = sizeof(list[0]);
 	assert_ok(requests_of(origin)->start(init_list(&list->atomic, 2)));
 	await_completion(origin);
 	assert_int_equal(words[0] & words[1], 1);
+	list[1].more = 1;
+	assert_int_equal(
+		requests_of(origin)->atomics_init(origin->ep, &list->atomic, 2, 0, NULL, &request),
+		-FI_E2BIG);
 }
 
 int main(void)

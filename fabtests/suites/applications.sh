@@ -36,7 +36,7 @@ fi
 benchmarks() {
 	FI_RATCHET_STATS=1 exits_with 0 "All processes entering MPI_Finalize" "$launch" intel 2 1 "$intel_prefix/bin/$1" \
 		-iter 20 -msglog 3:20 && holds "$(grep -c '^# Benchmarking' "$output") >= $2" &&
-		holds "$(total "${FI_RATCHET_RAILS}_bytes_sent") > 100000000"
+		holds "$(total "${FI_RATCHET_RAILS}_bytes_sent") + $(total local_bytes_moved) > 100000000"
 }
 
 # applies_every_element HOSTS RANKS_PER_HOST CASE: unlike MPICH, it adds the strided ones too.

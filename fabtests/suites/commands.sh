@@ -23,6 +23,9 @@ check "bench measures every case on both rails" prints_json \
 	"$bench" -p ratchet@local -p ratchet@tcp -r 1 -T 5 --json
 check "bench measures a stock provider" exits_with 0 "x tcp;ofi_rxm" \
 	"$bench" -p ratchet -p 'tcp;ofi_rxm' -t ' Fetch-Add, sum-1m' -r 1 -T 5
+check "bench measures the machine's limits, which are no rivals" prints_json \
+	'all(.cases[]; .limit_ratio > 0 and .ratio == null and all(.results[]; .median > 0))' \
+	"$bench" -p ratchet -p bare-memory -p ' Bare-TCP' -t fetch-add,sum-1m -r 1 -T 5 --json
 check "bench keeps a provider's name as text" prints_json \
 	'.cases[0].results[0] | .provider == "a\"b\\\tc\ufffd" and .outcome == "unsupported"' \
 	"$bench" -p $'a"b\\\tc\xff' -t write --json

@@ -87,7 +87,7 @@ static int read_call(const struct rt_group *group, const struct fi_ratchet_colle
 	collective->source = call->buf;
 	collective->result = call->result;
 	if (call->coll == FI_BROADCAST) {
-		collective->result = call->buf;
+		collective->source = call->result;
 		collective->root = rt_group_rank_of(group, call->root_addr);
 		if (collective->root == RT_NO_RANK)
 			return refuse(-FI_EINVAL, "its root is not a member");
@@ -174,8 +174,8 @@ static ssize_t broadcast(struct fid_ep *ep, void *buffer, size_t count, void *de
 					     .coll_addr = group,
 					     .root_addr = root,
 					     .count = count,
-					     .buf = buffer,
-					     .desc = desc};
+					     .result = buffer,
+					     .result_desc = desc};
 
 	return run(ep, &call, flags, context);
 }
@@ -186,7 +186,7 @@ static ssize_t broadcast(struct fid_ep *ep, void *buffer, size_t count, void *de
 					 .op = (operation), \
 					 .coll_addr = group, \
 					 .count = count, \
-					 .buf = (void *)buffer, \
+					 .buf = buffer, \
 					 .desc = desc, \
 					 .result = result, \
 					 .result_desc = result_desc})
@@ -229,7 +229,9 @@ static ssize_t collective_msg(struct fid_ep *ep, const struct fi_msg_collective 
 		call.buf = message->msg_iov->addr;
 		call.desc = message->desc ? *message->desc : NULL;
 	}
-	if (result_count) {
+	if (message->coll == FI_BROADCAST) {
+		call.result = (void *)call.buf;
+	} else if (result_count) {
 		call.result = results->addr;
 		call.result_desc = result_desc ? *result_desc : NULL;
 	}

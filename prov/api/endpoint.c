@@ -264,6 +264,7 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info,
 		.one_lane = info->tx_attr->msg_order & RT_ORDERS_ON_REQUEST,
 		.report_sources = (info->caps | info->rx_attr->caps) & FI_SOURCE,
 		.print_stats = domain->settings.stats,
+		.single_copy = domain->settings.single_copy,
 		.trace_folder =
 			*domain->settings.trace_folder ? domain->settings.trace_folder : NULL,
 	};

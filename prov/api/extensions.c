@@ -1,7 +1,15 @@
-/* fi_open_ops. */
+/* fi_open_ops, and the rule for structures that grow. */
 #include "prov/api/extensions.h"
 
 #include "prov/api/objects.h"
+
+bool rt_has_unknown_fields(const void *given, size_t size, size_t known_size)
+{
+	for (size_t i = known_size; i < size; i++)
+		if (((const uint8_t *)given)[i])
+			return true;
+	return false;
+}
 
 int rt_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context)
 {

@@ -1,7 +1,8 @@
 /* Compares hints with an offer, field by field. Zero asks for nothing. */
 #include "prov/api/hints.h"
 
-#include <strings.h>
+#include <errno.h>
+#include <string.h>
 
 #include "prov/api/limits.h"
 #include "prov/base/log.h"
@@ -58,12 +59,39 @@ static bool domain_met(const struct fi_info *hints, const struct fi_info *offer)
 	       AT_MOST(domain_attr->mr_cnt) && KEY_FITS(domain_attr);
 }
 
-bool rt_hints_met(const struct fi_info *hints, const struct fi_info *offer)
+/* Groups of peers, with their own authorization keys or identifiers. */
+static bool asks_for_groups(uint32_t version, const struct fi_info *hints)
 {
-	return SUBSET(caps) && SAME(addr_format) && SAME(handle) &&
+	struct rt_domain_attr_tail tail = {0};
+
+	if (version >= FI_VERSION(2, 0) && hints->domain_attr)
+		memcpy(&tail, (const char *)hints->domain_attr + RT_DOMAIN_ATTR_TAIL_OFFSET,
+		       offsetof(struct rt_domain_attr_tail, max_cntr_value));
+	return tail.max_ep_auth_key > 1 || tail.max_group_id;
+}
+
+bool rt_hints_met(uint32_t version, const struct fi_info *hints, const struct fi_info *offer)
+{
+	return met(!asks_for_groups(version, hints), "for groups of peers") && SUBSET(caps) &&
+	       SAME(addr_format) && SAME(handle) &&
 	       (!hints->tx_attr || transmit_met(hints, offer)) &&
 	       (!hints->rx_attr || receive_met(hints, offer)) &&
 	       (!hints->ep_attr || endpoint_met(hints, offer)) &&
 	       (!hints->domain_attr || domain_met(hints, offer)) &&
 	       (!hints->fabric_attr || NAMED(fabric_attr->name));
+}
+
+/*
+ * MPI libraries rank all that they are shown, and other programs relax their hints until something
+ * fits. So that installing Ratchet changes nothing for them, only fi_info sees it unasked.
+ */
+bool rt_hints_select(const struct fi_info *hints)
+{
+	const char *hinted = hints && hints->fabric_attr ? hints->fabric_attr->prov_name : NULL;
+	char *filter = NULL;
+
+	fi_param_get_str(NULL, "provider", &filter);
+	return (hinted && strcasestr(hinted, rt_provider.name)) ||
+	       (filter && strcasestr(filter, rt_provider.name)) ||
+	       !strcmp(program_invocation_short_name, "fi_info");
 }

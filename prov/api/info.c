@@ -1,7 +1,6 @@
 /* Describes the most that the provider offers, checks the hints, and narrows the offer to them. */
 #include "prov/api/info.h"
 
-#include <errno.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/api/auth_key.h"
@@ -9,9 +8,9 @@
 #include "prov/api/hmem.h"
 #include "prov/api/limits.h"
 #include "prov/api/objects.h"
+#include "prov/base/getinfo.h"
 #include "prov/base/log.h"
 #include "prov/proto/transmit.h"
-#include "prov/rail/discovery.h"
 
 #define MESSAGE_KINDS (FI_MSG | FI_TAGGED)
 #define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
@@ -27,15 +26,6 @@
 /* Alternating bits mean that all 64 are usable, in any fields. */
 #define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
 
-/* What libfabric 2.x appends to fi_domain_attr. */
-struct domain_attr_tail {
-	size_t max_ep_auth_key;
-	uint32_t max_group_id;
-	uint64_t max_cntr_value;
-	uint64_t max_err_cntr_value;
-};
-
-#define DOMAIN_ATTR_TAIL_OFFSET (offsetof(struct fi_domain_attr, tclass) + sizeof(uint64_t))
 #define COUNTER_LIMITS_VERSION FI_VERSION(2, 5)
 
 bool rt_progress_is_automatic(const struct rt_settings *settings, enum fi_progress asked)
@@ -107,23 +97,12 @@ static int describe(struct fi_info *info, const struct rt_plan *plan,
 
 static void describe_counters(struct fi_info *info)
 {
-	struct domain_attr_tail tail = {.max_cntr_value = UINT64_MAX,
-					.max_err_cntr_value = UINT64_MAX};
+	struct rt_domain_attr_tail tail = {.max_cntr_value = UINT64_MAX,
+					   .max_err_cntr_value = UINT64_MAX};
 
 	/* libfabric allocated the structure, so its version says whether the tail is there. */
 	if (fi_version() >= COUNTER_LIMITS_VERSION)
-		memcpy((char *)info->domain_attr + DOMAIN_ATTR_TAIL_OFFSET, &tail, sizeof(tail));
-}
-
-/* Groups of peers, with their own authorization keys or identifiers. */
-static bool asks_for_groups(uint32_t version, const struct fi_info *hints)
-{
-	struct domain_attr_tail tail = {0};
-
-	if (version >= FI_VERSION(2, 0) && hints->domain_attr)
-		memcpy(&tail, (const char *)hints->domain_attr + DOMAIN_ATTR_TAIL_OFFSET,
-		       offsetof(struct domain_attr_tail, max_cntr_value));
-	return tail.max_ep_auth_key > 1 || tail.max_group_id;
+		memcpy((char *)info->domain_attr + RT_DOMAIN_ATTR_TAIL_OFFSET, &tail, sizeof(tail));
 }
 
 /* Primary capabilities are granted only on request, and directions default to all of them. */
@@ -294,8 +273,7 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 	if (!ret &&
 	    (rt_is_several(HINT(ep_attr, tx_ctx_cnt)) || rt_is_several(HINT(ep_attr, rx_ctx_cnt))))
 		info->caps &= ~FI_COLLECTIVE;
-	if (!ret && hints &&
-	    (!rt_hints_met(hints, info) || asks_for_groups(request->version, hints)))
+	if (!ret && hints && !rt_hints_met(request->version, hints, info))
 		ret = -FI_ENODATA;
 	if (!ret)
 		ret = add_addresses(info, request->node, request->service, request->flags, hints);
@@ -365,21 +343,6 @@ static int choose_route(const struct request *request, struct rt_route *route)
 	return ret;
 }
 
-/*
- * MPI libraries rank all that they are shown, and other programs relax their hints until something
- * fits. So that installing Ratchet changes nothing for them, only fi_info sees it unasked.
- */
-static bool is_selected(const struct fi_info *hints)
-{
-	const char *hinted = HINT(fabric_attr, prov_name);
-	char *filter = NULL;
-
-	fi_param_get_str(NULL, "provider", &filter);
-	return (hinted && strcasestr(hinted, rt_provider.name)) ||
-	       (filter && strcasestr(filter, rt_provider.name)) ||
-	       !strcmp(program_invocation_short_name, "fi_info");
-}
-
 static int answer(struct request *request, struct fi_info **result)
 {
 	const struct fi_info *hints = request->hints;
@@ -433,7 +396,7 @@ int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 	/* Otherwise ofi_rxm and ofi_rxd would offer themselves on top. */
 	if (flags & RT_GETINFO_FOR_LAYERING)
 		return -FI_ENODATA;
-	if (!is_selected(hints)) {
+	if (!rt_hints_select(hints)) {
 		rt_info("not selected; set FI_PROVIDER=ratchet\n");
 		return -FI_ENODATA;
 	}

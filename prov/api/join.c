@@ -1,8 +1,10 @@
-/* fi_join_collective, and the object that it makes. */
+/* Groups: fi_join_collective, the object that it makes, and harmonize. */
+#include "prov/api/extensions.h"
 #include "prov/api/objects.h"
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
 #include "prov/proto/group.h"
+#include "prov/proto/harmonize.h"
 
 struct membership {
 	struct fid_mc fid;
@@ -119,3 +121,18 @@ int rt_join(struct fid_ep *ep, const void *target, uint64_t flags, struct fid_mc
 		free(membership);
 	return ret;
 }
+
+static int harmonize(struct fid_ep *ep, fi_addr_t group, int *flag)
+{
+	bool in_time = false;
+	int ret = rt_harmonize(&rt_object(endpoint, ep)->engine, group, &in_time);
+
+	if (!ret)
+		*flag = in_time;
+	return ret;
+}
+
+struct fi_ratchet_group_ops rt_group_ops = {
+	.size = sizeof(struct fi_ratchet_group_ops),
+	.harmonize = harmonize,
+};

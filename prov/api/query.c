@@ -1,7 +1,4 @@
 /* fi_ext_ratchet.h's queries. Each first finds out about the target, and all then answer alike. */
-#include <arpa/inet.h>
-#include <stdio.h>
-
 #include "prov/api/extensions.h"
 #include "prov/api/hmem.h"
 #include "prov/api/limits.h"
@@ -10,8 +7,6 @@
 #include "prov/proto/direct.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/progress.h"
-
-#define PRINT(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
 
 struct target {
 	enum fi_ratchet_actor actor;
@@ -32,6 +27,8 @@ static int check(struct rt_pairs pairs, const struct fi_ratchet_question *questi
 	if (question->size < RT_FIRST_SIZE(fi_ratchet_question, count) ||
 	    answer->size < RT_FIRST_SIZE(fi_ratchet_answer, actor_name) || !question->count)
 		return -FI_EINVAL;
+	if (rt_has_unknown_fields(question, question->size, sizeof(*question)))
+		return -FI_E2BIG;
 	if (!rt_call_of(question->flags, &call))
 		return -FI_EBADFLAGS;
 	return rt_pair_offered(pairs, call, question->datatype, question->op) ? 0 : -FI_EOPNOTSUPP;
@@ -41,7 +38,7 @@ static int give(const struct target *target, const struct fi_ratchet_question *q
 		struct fi_ratchet_answer *given)
 {
 	struct fi_ratchet_answer answer = {
-		.size = given->size,
+		.size = rt_min(given->size, sizeof(answer)),
 		.actor = target->actor,
 		.properties = target->is_passive ? FI_RATCHET_PASSIVE_TARGET : 0,
 		.msg_order = target->orders,
@@ -53,19 +50,19 @@ static int give(const struct target *target, const struct fi_ratchet_question *q
 			return -FI_EOPNOTSUPP;
 		is_native = rt_gpu_is_native(question->datatype, question->op);
 		answer.properties |= FI_RATCHET_DEVICE_COHERENT;
-		PRINT(answer.actor_name, "cuda-%d", target->gpu);
+		RT_PRINT(answer.actor_name, "cuda-%d", target->gpu);
 	} else if (target->actor == FI_RATCHET_ACTOR_NIC) {
-		PRINT(answer.actor_name, RT_NIC_PREFIX "%s", target->nic);
+		RT_PRINT(answer.actor_name, RT_NIC_PREFIX "%s", target->nic);
 	} else {
 		if (question->count == 1 &&
 		    rt_datatypes[question->datatype].size <= sizeof(uint64_t))
 			answer.properties |= FI_RATCHET_HOST_COHERENT;
-		PRINT(answer.actor_name, RT_DOMAIN_NAME);
+		RT_PRINT(answer.actor_name, RT_DOMAIN_NAME);
 	}
 	answer.method = target->actor == FI_RATCHET_ACTOR_CPU ? FI_RATCHET_METHOD_SOFTWARE
 			: is_native			      ? FI_RATCHET_METHOD_NATIVE
 							      : FI_RATCHET_METHOD_EMULATED;
-	memcpy(given, &answer, rt_min(given->size, sizeof(answer)));
+	memcpy(given, &answer, answer.size);
 	return 0;
 }
 
@@ -191,83 +188,11 @@ static int query_peer(struct fid_ep *ep, fi_addr_t address, uint64_t key,
 	return ret;
 }
 
-static void describe_rail(const struct rt_candidate *one, struct fi_ratchet_rail *rail)
-{
-	static const char *const distances[] = {
-		[RT_DISTANCE_SAME_SWITCH] = "same PCI switch",
-		[RT_DISTANCE_SAME_NODE] = "same NUMA node",
-		[RT_DISTANCE_SAME_PACKAGE] = "same package",
-		[RT_DISTANCE_FAR] = "another package",
-		[RT_DISTANCE_UNKNOWN] = "unknown",
-	};
-	static const enum fi_ratchet_role roles[] = {[RT_ROLE_UNUSED] = FI_RATCHET_ROLE_UNUSED,
-						     [RT_ROLE_STANDBY] = FI_RATCHET_ROLE_STANDBY,
-						     [RT_ROLE_ACTIVE] = FI_RATCHET_ROLE_ACTIVE};
-	const struct fi_info *info = one->info;
-	const union rt_sockaddr *ip = &one->ip;
-
-	PRINT(rail->name, "%s%s:%s", info->fabric_attr->prov_name,
-	      info->ep_attr->type == FI_EP_RDM && !one->is_hardware ? "/rdm" : "",
-	      info->domain_attr->name);
-	rail->role = roles[one->role];
-	rail->numa_node = one->locality.home ? one->locality.numa_node : -1;
-	rail->speed = one->speed;
-	if (ip->any.sa_family)
-		inet_ntop(ip->any.sa_family,
-			  ip->any.sa_family == AF_INET ? (const void *)&ip->v4.sin_addr
-						       : &ip->v6.sin6_addr,
-			  rail->address, sizeof(rail->address));
-	PRINT(rail->bus_id, "%s", one->locality.bus_id);
-	PRINT(rail->distance, "%s", distances[one->locality.distance]);
-	PRINT(rail->reason, "%s", one->reason);
-	if (one->has_atomics)
-		PRINT(rail->self_test, "%s", rt_nic_test(one)->verdict);
-}
-
-static int query_rail(struct fid_domain *fid, size_t index, struct fi_ratchet_rail *given)
-{
-	const struct rt_plan *plan = rt_object(domain, fid)->plan;
-	struct fi_ratchet_rail rail = {.size = given->size};
-
-	if (given->size < RT_FIRST_SIZE(fi_ratchet_rail, self_test))
-		return -FI_EINVAL;
-	if (index >= plan->local + plan->count)
-		return -FI_ENODATA;
-	if (index < plan->local)
-		rail = (struct fi_ratchet_rail){.size = given->size,
-						.name = "local",
-						.role = FI_RATCHET_ROLE_ACTIVE,
-						.numa_node = -1,
-						.reason = "it reaches this node's processes"};
-	else
-		describe_rail(&plan->candidates[index - plan->local], &rail);
-	memcpy(given, &rail, rt_min(given->size, sizeof(rail)));
-	return 0;
-}
-
-static int explain_route(const struct fi_info *hints, char *text, size_t size)
-{
-	const char *named = hints && hints->domain_attr ? hints->domain_attr->name : NULL;
-	struct rt_settings settings;
-	struct rt_route route;
-	struct rt_plan *plan;
-	int ret = rt_settings_read(&settings);
-
-	if (!ret)
-		ret = rt_route_plan(&settings, named, hints && (hints->caps & FI_HMEM), NULL,
-				    &plan);
-	if (ret)
-		return ret;
-	rt_route_choose(plan, &settings, hints, &route);
-	rt_plan_free(plan);
-	return snprintf(text, size, "%s", route.reason);
-}
-
 struct fi_ratchet_query_ops rt_query_ops = {
 	.size = sizeof(struct fi_ratchet_query_ops),
 	.memory = query_memory,
 	.region = query_region,
 	.peer = query_peer,
-	.rail = query_rail,
-	.explain_route = explain_route,
+	.rail = rt_query_rail,
+	.explain_route = rt_explain_route,
 };

@@ -1,11 +1,10 @@
-/* fi_ext_ratchet.h's persistent requests, each of which is a task, and harmonize. */
+/* fi_ext_ratchet.h's persistent requests, each of which is a task. */
 #include "prov/api/collective.h"
 #include "prov/api/extensions.h"
 #include "prov/api/hmem.h"
 #include "prov/api/limits.h"
 #include "prov/api/pairs.h"
 #include "prov/base/log.h"
-#include "prov/proto/harmonize.h"
 #include "prov/proto/progress.h"
 
 static struct rt_task *task_of(struct fi_ratchet_request *request)
@@ -28,6 +27,8 @@ static int collective_init(struct fid_ep *ep, const struct fi_ratchet_collective
 
 	if (call->size < RT_FIRST_SIZE(fi_ratchet_collective, result_desc))
 		return -FI_EINVAL;
+	if (rt_has_unknown_fields(call, call->size, sizeof(*call)))
+		return -FI_E2BIG;
 	rt_lock(&endpoint->engine.lock);
 	ret = rt_collective_prepare(endpoint, call, flags, context, &task);
 	if (!ret)
@@ -51,6 +52,8 @@ static int read_atomic(const struct rt_endpoint *endpoint, const struct fi_ratch
 						      : RT_CALL_PLAIN;
 	size_t length;
 
+	if (rt_has_unknown_fields(given, given->size, sizeof(*given)))
+		return -FI_E2BIG;
 	if (!rt_pair_offered(endpoint->pairs, call, given->datatype, given->op))
 		return -FI_EOPNOTSUPP;
 	if (!given->count || given->count > RT_MESSAGE_MAX / rt_datatypes[given->datatype].size)
@@ -170,12 +173,12 @@ static int start(struct fi_ratchet_request *request)
 	return start_all(&request, 1);
 }
 
-static enum fi_ratchet_state state_of(struct fi_ratchet_request *request)
+static enum fi_ratchet_request_state state_of(struct fi_ratchet_request *request)
 {
-	static const enum fi_ratchet_state states[] = {
-		[RT_TASK_INACTIVE] = FI_RATCHET_INACTIVE,
-		[RT_TASK_ACTIVE] = FI_RATCHET_ACTIVE,
-		[RT_TASK_COMPLETE] = FI_RATCHET_COMPLETE,
+	static const enum fi_ratchet_request_state states[] = {
+		[RT_TASK_INACTIVE] = FI_RATCHET_REQUEST_INACTIVE,
+		[RT_TASK_ACTIVE] = FI_RATCHET_REQUEST_ACTIVE,
+		[RT_TASK_COMPLETE] = FI_RATCHET_REQUEST_COMPLETE,
 	};
 	struct rt_task *task = task_of(request);
 	enum rt_task_state state;
@@ -200,15 +203,6 @@ static int release(struct fi_ratchet_request *request)
 	return is_inactive ? 0 : -FI_EBUSY;
 }
 
-static int harmonize(struct fid_ep *ep, fi_addr_t group, int *flag)
-{
-	bool in_time = false;
-	int ret = rt_harmonize(&rt_object(endpoint, ep)->engine, group, &in_time);
-
-	*flag = in_time;
-	return ret;
-}
-
 struct fi_ratchet_request_ops rt_request_ops = {
 	.size = sizeof(struct fi_ratchet_request_ops),
 	.collective_init = collective_init,
@@ -217,9 +211,4 @@ struct fi_ratchet_request_ops rt_request_ops = {
 	.start_all = start_all,
 	.state = state_of,
 	.release = release,
-};
-
-struct fi_ratchet_group_ops rt_group_ops = {
-	.size = sizeof(struct fi_ratchet_group_ops),
-	.harmonize = harmonize,
 };

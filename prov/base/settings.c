@@ -95,6 +95,14 @@ static const struct setting stats_setting = {
 				{NULL, false}},
 };
 
+static const struct setting copies_setting = {
+	"local_copies",
+	"FI_RATCHET_LOCAL_COPIES",
+	"1 or 2",
+	"With 1, peers on a node copy large payloads straight between their buffers where the kernel allows it. With 2, always through shared memory (default: 1)",
+	(const struct choice[]){{"1", 1}, {"2", 2}, {NULL, 1}},
+};
+
 static const struct setting trace_setting = {
 	"trace",
 	"FI_RATCHET_TRACE",
@@ -117,6 +125,7 @@ void rt_settings_define(void)
 	define(&profile_setting);
 	define(&timeout_setting);
 	define(&stats_setting);
+	define(&copies_setting);
 	define(&trace_setting);
 }
 
@@ -292,14 +301,16 @@ int rt_settings_read(struct rt_settings *settings)
 	int progress = read_word(&progress_setting);
 	int profile = read_word(&profile_setting);
 	int stats = read_word(&stats_setting);
+	int copies = read_word(&copies_setting);
 
 	if (read_rails(&settings->rails) || read_timeout(&settings->timeout) ||
 	    read_folder(settings->trace_folder) || route < 0 || progress < 0 || profile < 0 ||
-	    stats < 0)
+	    stats < 0 || copies < 0)
 		return -FI_EINVAL;
 	settings->route = (enum rt_route_setting)route;
 	settings->progress = (enum rt_progress_setting)progress;
 	settings->profile = (enum rt_profile)profile;
 	settings->stats = stats;
+	settings->single_copy = copies == 1;
 	return 0;
 }

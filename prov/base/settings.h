@@ -52,6 +52,7 @@ struct rt_settings {
 	/* In nanoseconds, or 0 for none. */
 	uint64_t timeout;
 	bool stats;
+	bool single_copy;
 	/* Empty for none. */
 	char trace_folder[RT_FOLDER_SIZE];
 };

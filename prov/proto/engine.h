@@ -73,6 +73,7 @@ struct rt_engine_options {
 	bool one_lane;
 	bool report_sources;
 	bool print_stats;
+	bool single_copy;
 };
 
 struct rt_stats {

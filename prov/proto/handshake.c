@@ -184,7 +184,6 @@ static void end_stale_referrals(struct rt_engine *engine, uint64_t now)
 	}
 }
 
-/* Only a porter has contexts to refer to. */
 static bool refer(struct rt_engine *engine, struct rt_link *link, const struct rt_hello *offer,
 		  struct rt_greeting *answer)
 {
@@ -236,10 +235,10 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 	struct rt_hello hello;
 	bool is_welcome = read_hello(engine, greeting, &hello);
 
-	if (is_welcome && (engine->options.contexts ||
-			   (hello.context && hello.context != engine->options.context)))
+	if (is_welcome && engine->options.contexts)
 		return refer(engine, link, &hello, answer);
-	is_welcome = is_welcome && may_enter(&engine->address, engine->address.identity, &hello);
+	is_welcome = is_welcome && (!hello.context || hello.context == engine->options.context) &&
+		     may_enter(&engine->address, engine->address.identity, &hello);
 	if (is_welcome && hello.purpose == RT_PURPOSE_LOOPBACK) {
 		is_welcome = hello.pairing == engine->loopback.nonce;
 	} else if (is_welcome) {

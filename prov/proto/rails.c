@@ -120,7 +120,7 @@ int rt_rails_open(struct rt_engine *engine)
 		ret = rt_address_generate(&engine->address);
 	/* On this node, callers find each context by its identity, and need no porter. */
 	if (!ret && plan->local && !engine->options.contexts)
-		ret = rt_local_open(&engine->address, &local);
+		ret = rt_local_open(&engine->address, engine->options.single_copy, &local);
 
 	if (local)
 		add_rail(engine, local);

@@ -130,6 +130,13 @@ static bool emit_moved_payload(struct rt_operation *operation)
 	return true;
 }
 
+/* The last piece's frame must stay open, to ask for the acknowledgement. */
+static bool may_lend(const struct rt_operation *operation, size_t length)
+{
+	return (operation->flags & RT_CONFIRMED) && !operation->staging &&
+	       operation->issued + length < operation->length;
+}
+
 bool rt_send_emit_payload(struct rt_peer *peer)
 {
 	struct rt_operation *operation =
@@ -145,8 +152,7 @@ bool rt_send_emit_payload(struct rt_peer *peer)
 			rt_min(operation->length, operation->ready) - operation->issued);
 	record.head.length = (uint32_t)length;
 	if (!length ||
-	    !rt_outbound_add_from(peer, &record, &operation->source,
-				  (operation->flags & RT_CONFIRMED) && !operation->staging))
+	    !rt_outbound_add_from(peer, &record, &operation->source, may_lend(operation, length)))
 		return false;
 	operation->issued += length;
 	if (operation->issued == operation->length)
@@ -163,6 +169,16 @@ void rt_send_acked(struct rt_peer *peer)
 			return;
 		rt_transmit_complete(operation, 0);
 	}
+}
+
+/* On one node, a payload that the window holds need not wait for its receiver's next call. */
+static bool may_wait_for_receiver(const struct rt_operation *operation)
+{
+	const struct rt_peer *peer = operation->peer;
+
+	return (operation->flags & (RT_CONFIRMED | FI_COLLECTIVE)) ||
+	       operation->length > RT_LANE_WINDOW || (peer->hello_flags & RT_HELLO_AUTOMATIC) ||
+	       (peer->link && peer->link->rail->slow_poll);
 }
 
 bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
@@ -183,7 +199,7 @@ bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
 	rt_list_move(&peer->outgoing.streaming, &operation->node);
 	if (operation->staging)
 		rt_staging_prefetch(operation);
-	else if (record->head.flags & RT_RECORD_MOVABLE)
+	else if ((record->head.flags & RT_RECORD_MOVABLE) && may_wait_for_receiver(operation))
 		rt_moves_offer(operation, &operation->source);
 	rt_peer_needs_flush(peer);
 	return true;

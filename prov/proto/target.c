@@ -423,7 +423,7 @@ static RT_APART size_t serve_alike(struct rt_peer *peer, struct rt_record record
 		uint64_t offset = record.remote.address - base;
 
 		/* An atomic instruction waits for its own miss, and so would overlap no other. */
-		if (size > PREFETCH_DISTANCE * stride)
+		if (size >= (PREFETCH_DISTANCE + 1) * stride)
 			__builtin_prefetch(
 				rt_region_at(region, rt_record_address_at(next + PREFETCH_DISTANCE *
 											 stride)),

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "prov/base/getinfo.h"
 #include "prov/base/number.h"
 
 static bool has_prefix(const char *name, const char *const prefixes[], size_t count)

@@ -12,6 +12,7 @@
 #include "prov/base/number.h"
 #include "prov/base/own_files.h"
 #include "prov/rail/segment.h"
+#include "prov/rail/socket.h"
 
 enum {
 	/* An entry's note is the frame's size and, above these bits, its slot plus one. */
@@ -264,7 +265,7 @@ static int open_resources(struct rt_local *local, uint64_t identity)
 	return local->spare_fd < 0 ? -errno : 0;
 }
 
-int rt_local_open(const struct rt_address *self, struct rt_rail **rail)
+int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rail **rail)
 {
 	struct rt_local *local = malloc(sizeof(*local));
 	int ret;
@@ -275,7 +276,7 @@ int rt_local_open(const struct rt_address *self, struct rt_rail **rail)
 		.rail = {.ops = &local_ops,
 			 .name = "local",
 			 .contact.kind = RT_RAIL_LOCAL,
-			 .move_limit = SIZE_MAX,
+			 .move_limit = single_copy ? SIZE_MAX : 0,
 			 .batch_size = BATCH_SIZE,
 			 .next_tend = RT_NEVER},
 		.listener = -1,

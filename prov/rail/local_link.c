@@ -12,6 +12,7 @@
 #include "prov/base/log.h"
 #include "prov/base/own_files.h"
 #include "prov/rail/segment.h"
+#include "prov/rail/socket.h"
 
 enum {
 	EVENTS_PER_CALL = 64
@@ -170,7 +171,8 @@ static void come_up(struct rt_local_link *link, const struct rt_greeting *answer
 	struct rt_rail *rail = link->link.rail;
 
 	link->state = RT_LOCAL_UP;
-	link->peer_process = rt_reach_try(&link->reader.ring->reach, link->socket);
+	if (rail->move_limit)
+		link->peer_process = rt_reach_try(&link->reader.ring->reach, link->socket);
 	start_polling(link);
 	rail->events->up(rail->owner, &link->link, answer);
 }

@@ -251,6 +251,6 @@ struct rt_rail {
 };
 
 /* Listens for this node's endpoints under the identity of `self`. */
-int rt_local_open(const struct rt_address *self, struct rt_rail **rail);
+int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rail **rail);
 
 #endif

@@ -32,6 +32,8 @@ void rt_reach_close(struct rt_reach *reach, int socket)
 	for (int i = 0; i < PATIENCE && atomic_load(&reach->is_copying) && poll(&end, 1, 1) <= 0;
 	     i++)
 		continue;
+	if (atomic_load(&reach->is_copying) && poll(&end, 1, 0) <= 0)
+		rt_warn("local rail: a peer has stopped while it copies, and may yet use a buffer here\n");
 }
 
 static int transfer(pid_t owner, bool reads, void *memory, uint64_t address, size_t length)

@@ -44,11 +44,19 @@ struct bench_case {
 /* In place of a provider. */
 #define COPY_BACK "copy-back"
 
+enum limit {
+	LIMIT_NONE,
+	LIMIT_MEMORY,
+	LIMIT_TCP,
+};
+
 struct contender {
 	/* As the user wrote it: PROVIDER[/msg][@PATH[@PATH]]. */
 	const char *label;
 	const char *provider;
 	bool is_connected;
+	/* It is the machine's own limit, and no rival. */
+	enum limit limit;
 	/* The origin's and the target's FI_RATCHET_RAILS or, if connected, domain. May be NULL. */
 	const char *paths[2];
 };

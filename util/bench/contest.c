@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "util/bench/worker.h"
+#include "util/bench/bare.h"
 #include "util/common/child.h"
 #include "util/common/clock.h"
 
@@ -70,6 +70,20 @@ static void start_pair(struct pair *pair, const struct options *options,
 	team_close_others(teams, ROLE_COUNT, ROLE_COUNT);
 }
 
+static void start_bare_pair(struct pair *pair, const struct options *options,
+			    const struct contender *contender, const struct bench_case *bench_case)
+{
+	struct bare_channel channel;
+
+	bare_open(&channel, contender);
+	for (enum role role = 0; role < ROLE_COUNT; role++) {
+		pair->workers[role] = child_start();
+		if (!pair->workers[role].pid)
+			bare_main(options, bench_case, &channel, role, pair->workers[role].socket);
+	}
+	bare_close(&channel);
+}
+
 static void finish_pair(struct pair *pair, int64_t grace)
 {
 	for (enum role role = 0; role < ROLE_COUNT; role++)
@@ -120,7 +134,8 @@ void contest_run(const struct options *options, const struct bench_case *bench_c
 	/* The first round only warms up, and is overwritten. */
 	for (size_t i = 0; i < count; i++) {
 		results[i].outcome = OUTCOME_MEASURED;
-		start_pair(&pairs[i], options, &options->contenders[i], bench_case);
+		(options->contenders[i].limit ? start_bare_pair : start_pair)(
+			&pairs[i], options, &options->contenders[i], bench_case);
 		if (!introduce(&pairs[i], &results[i]) ||
 		    !run_round(&pairs[i], options, bench_case, &results[i], 0))
 			finish_pair(&pairs[i], 0);

@@ -41,6 +41,8 @@ static void print_usage(void)
 	     "  -p, --provider NAME  a provider; ratchet@RAILS also sets FI_RATCHET_RAILS, and\n"
 	     "                       verbs/msg[@DOMAIN] is its connected endpoint, for the fetch-add\n"
 	     "                       cases. A second @ gives the target its own rails or domain.\n"
+	     "                       bare-memory and bare-tcp are the machine's own limits, for\n"
+	     "                       fetch-add and sum-1m\n"
 	     "  -t, --cases LIST     cases to run, separated by commas (default: all)\n"
 	     "  -r, --rounds N       rounds for each case (default: 11)\n"
 	     "  -T, --time MS        length of a round (default: 50)\n"
@@ -75,6 +77,10 @@ static void add_contender(struct options *options, char *argument)
 	contender->is_connected = suffix && strcasecmp(suffix, "/msg") == 0;
 	if (contender->is_connected)
 		*suffix = '\0';
+	if (!strcasecmp(contender->provider, "bare-memory"))
+		contender->limit = LIMIT_MEMORY;
+	if (!strcasecmp(contender->provider, "bare-tcp"))
+		contender->limit = LIMIT_TCP;
 	if (!*contender->provider)
 		fatal(EXIT_MISUSE, "-p needs a provider's name");
 	options->contender_count++;

@@ -35,15 +35,17 @@ static double summarise(const struct options *options, const struct result *resu
 	return median(values, options->rounds);
 }
 
-/* Returns the best contender after the first, or 0 if there is nothing to compare. */
-static size_t best_rival(const struct options *options, const struct bench_case *bench_case,
-			 const struct result results[])
+/* Returns the best rival or limit after the first contender, or 0 if there is nothing to compare.
+ */
+static size_t best_other(const struct options *options, const struct bench_case *bench_case,
+			 const struct result results[], bool is_limit)
 {
 	double sign = bench_case->metric == METRIC_LATENCY ? -1 : 1;
 	size_t best = 0;
 
 	for (size_t i = 1; i < options->contender_count; i++)
 		if (results[i].outcome == OUTCOME_MEASURED &&
+		    (options->contenders[i].limit != LIMIT_NONE) == is_limit &&
 		    (!best || sign * summarise(options, &results[i], NULL) >
 				      sign * summarise(options, &results[best], NULL)))
 			best = i;
@@ -81,7 +83,8 @@ void report_begin(const struct options *options)
 static void print_row(const struct options *options, const struct bench_case *bench_case,
 		      const struct result results[])
 {
-	size_t rival = best_rival(options, bench_case, results);
+	size_t rival = best_other(options, bench_case, results, false);
+	size_t limit = best_other(options, bench_case, results, true);
 
 	printf("%-14s %-5s", bench_case->name, units[bench_case->metric]);
 	for (size_t i = 0; i < options->contender_count; i++) {
@@ -95,6 +98,9 @@ static void print_row(const struct options *options, const struct bench_case *be
 	if (rival)
 		printf("  %.2fx %s", summarise(options, &results[0], &results[rival]),
 		       options->contenders[rival].label);
+	if (limit)
+		printf("  %.2fx %s", summarise(options, &results[0], &results[limit]),
+		       options->contenders[limit].label);
 	putchar('\n');
 
 	for (size_t i = 0; i < options->contender_count; i++)
@@ -123,7 +129,8 @@ static void print_json_result(const struct options *options, const struct conten
 static void print_json_case(const struct options *options, const struct bench_case *bench_case,
 			    const struct result results[])
 {
-	size_t rival = best_rival(options, bench_case, results);
+	size_t rival = best_other(options, bench_case, results, false);
+	size_t limit = best_other(options, bench_case, results, true);
 
 	printf("\n {\"case\": \"%s\", \"unit\": \"%s\", ", bench_case->name,
 	       units[bench_case->metric]);
@@ -133,6 +140,8 @@ static void print_json_case(const struct options *options, const struct bench_ca
 		text_write_json(stdout, options->contenders[rival].label);
 		printf(", ");
 	}
+	if (limit)
+		printf("\"limit_ratio\": %.6g, ", summarise(options, &results[0], &results[limit]));
 	printf("\"results\": [");
 	for (size_t i = 0; i < options->contender_count; i++) {
 		printf("%s\n  ", i ? "," : "");

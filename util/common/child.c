@@ -1,8 +1,7 @@
-/* Starting, talking to and ending workers. */
+/* Starting and ending workers. */
 #include "util/common/child.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -71,45 +70,4 @@ void child_bind_processor(unsigned int place)
 		if (CPU_ISSET(cpu, &allowed) && !place--)
 			CPU_SET(cpu, &chosen);
 	sched_setaffinity(0, sizeof(chosen), &chosen);
-}
-
-bool socket_send(int socket, const void *bytes, size_t size)
-{
-	for (size_t done = 0; done < size;) {
-		ssize_t sent = send(socket, (const char *)bytes + done, size - done, MSG_NOSIGNAL);
-
-		if (sent < 0 && errno != EINTR)
-			return false;
-		done += sent > 0 ? (size_t)sent : 0;
-	}
-	return true;
-}
-
-bool socket_is_readable(int socket, int64_t deadline)
-{
-	struct pollfd wanted = {socket, POLLIN, 0};
-	int ready;
-
-	do {
-		int64_t now = clock_now(), left = deadline > now ? deadline - now : 0;
-		struct timespec timeout = {left / SECOND, left % SECOND};
-
-		ready = ppoll(&wanted, 1, &timeout, NULL);
-	} while (ready < 0 && errno == EINTR);
-	return ready > 0;
-}
-
-bool socket_receive(int socket, void *bytes, size_t size, int64_t deadline)
-{
-	for (size_t done = 0; done < size;) {
-		ssize_t received;
-
-		if (!socket_is_readable(socket, deadline))
-			return false;
-		received = recv(socket, (char *)bytes + done, size - done, 0);
-		if (received <= 0)
-			return false;
-		done += (size_t)received;
-	}
-	return true;
 }

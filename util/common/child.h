@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "util/common/socket.h"
+
 struct child {
 	pid_t pid;
 	int socket;
@@ -23,14 +25,5 @@ int child_finish(struct child *child, int64_t grace);
 
 /* Binds the caller to the processor at this place among those it may use, wrapping around. */
 void child_bind_processor(unsigned int place);
-
-/* These return false if the other end has gone, or the deadline (of clock_now) has passed. */
-bool socket_send(int socket, const void *bytes, size_t size);
-bool socket_receive(int socket, void *bytes, size_t size, int64_t deadline);
-
-/* True if a read would not block. */
-bool socket_is_readable(int socket, int64_t deadline);
-
-#define NO_DEADLINE INT64_MAX
 
 #endif

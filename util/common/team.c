@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "util/common/child.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
+#include "util/common/socket.h"
 
 void team_make_local(struct team teams[], unsigned int size)
 {
@@ -60,11 +60,6 @@ void team_receive(struct team *team, unsigned int from, void *bytes, size_t size
 			sched_yield();
 		}
 	}
-}
-
-bool team_has_mail(struct team *team, unsigned int from)
-{
-	return socket_is_readable(team->sockets[from], 0);
 }
 
 void team_broadcast(struct team *team, void *bytes, size_t size)

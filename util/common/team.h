@@ -31,8 +31,6 @@ void team_close_others(struct team teams[], unsigned int size, unsigned int keep
 void team_send(struct team *team, unsigned int to, const void *bytes, size_t size);
 void team_receive(struct team *team, unsigned int from, void *bytes, size_t size);
 
-bool team_has_mail(struct team *team, unsigned int from);
-
 /* From rank 0. */
 void team_broadcast(struct team *team, void *bytes, size_t size);
 void team_barrier(struct team *team);

@@ -7,8 +7,10 @@
  *	if (fi_open_ops(&domain->fid, FI_RATCHET_QUERY_OPS, 0, (void **)&query, NULL))
  *		... it is another provider ...
  *
- * Every structure starts with `size`. Set it to the structure's sizeof, also in those that the
- * provider fills. Later releases only append fields, and read and write no more than `size` bytes.
+ * Structures start with `size`, and later releases only append fields. Zero your own and set their
+ *size to their sizeof. The provider sets the size of those that it fills to how much it has filled,
+ *and gives -FI_E2BIG for a field that it does not know, unless that is zero. A table's size says
+ *which calls it has.
  */
 #ifndef FI_EXT_RATCHET_H
 #define FI_EXT_RATCHET_H
@@ -42,7 +44,7 @@ enum fi_ratchet_method {
 	FI_RATCHET_METHOD_EMULATED
 };
 
-/* On aligned elements, it is atomic against the target's own C11 atomics. */
+/* If aligned, it is atomic against the target's own C11 atomics. Only single words are. */
 #define FI_RATCHET_HOST_COHERENT (1ULL << 0)
 /* It is atomic against the atomics of kernels on the GPU that has the memory. */
 #define FI_RATCHET_DEVICE_COHERENT (1ULL << 1)
@@ -134,8 +136,9 @@ struct fi_ratchet_collective {
 	fi_addr_t root_addr;
 	/* In an allgather or an all-to-all, the elements of each member. */
 	size_t count;
-	void *buf;
+	const void *buf;
 	void *desc;
+	/* A broadcast uses only this, at its root too. */
 	void *result;
 	void *result_desc;
 };
@@ -160,11 +163,11 @@ struct fi_ratchet_atomic {
 /* It belongs to its endpoint, and closing that frees it in any state. */
 struct fi_ratchet_request;
 
-enum fi_ratchet_state {
-	FI_RATCHET_INACTIVE,
-	FI_RATCHET_ACTIVE,
+enum fi_ratchet_request_state {
+	FI_RATCHET_REQUEST_INACTIVE,
+	FI_RATCHET_REQUEST_ACTIVE,
 	/* Its work is over. It is inactive again before its completion or its count can be seen. */
-	FI_RATCHET_COMPLETE
+	FI_RATCHET_REQUEST_COMPLETE
 };
 
 /*
@@ -187,7 +190,7 @@ struct fi_ratchet_request_ops {
 	/* Starts them all in this order, or none. They must be one endpoint's. */
 	int (*start_all)(struct fi_ratchet_request *const *requests, size_t count);
 	/* It makes no progress. */
-	enum fi_ratchet_state (*state)(struct fi_ratchet_request *request);
+	enum fi_ratchet_request_state (*state)(struct fi_ratchet_request *request);
 	/* Frees it. -FI_EBUSY unless it is inactive. */
 	int (*release)(struct fi_ratchet_request *request);
 };

@@ -1,0 +1,258 @@
+/* The short cuts that speed rests on: that they are taken, and that they strand nothing. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "fabtests/common/remote.h"
+
+static const struct node_options confirming = {.transmit_flags = FI_DELIVERY_COMPLETE,
+					       .stats = true};
+static const uint64_t one = 1;
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define COUNTS_ALLOCATIONS
+
+static _Thread_local size_t allocations;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*,readability-inconsistent-declaration-parameter-name)
+ */
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *memory, size_t size);
+
+#pragma GCC visibility push(default)
+void *malloc(size_t size)
+{
+	allocations++;
+	return __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+	allocations++;
+	return __libc_calloc(count, size);
+}
+
+void *realloc(void *memory, size_t size)
+{
+	allocations++;
+	return __libc_realloc(memory, size);
+}
+#pragma GCC visibility pop
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*,readability-inconsistent-declaration-parameter-name)
+ */
+
+static void do_everything(uint8_t *buffer, uint8_t *inbox, size_t size, uint64_t key)
+{
+	POST(fi_trecv(target->ep, inbox, size, NULL, to_origin, 0, 0, NULL));
+	POST(fi_tsend(origin->ep, buffer, size, NULL, to_target, 0, NULL));
+	POST(fi_atomic(origin->ep, buffer, size / 8, NULL, to_target, 0, key, FI_DOUBLE, FI_SUM,
+		       NULL));
+	await_completions(origin, 2);
+	POST(fi_write(origin->ep, buffer, size, NULL, to_target, 0, key, NULL));
+	await_completion(origin);
+	POST(fi_read(origin->ep, buffer, size, NULL, to_target, 0, key, NULL));
+	await_completion(origin);
+	await_completion(target);
+	fetch_add(origin, to_target, 0, key, 0);
+}
+
+/* The first rounds fill pools, and one in which this thread is descheduled may have frames put
+ * aside. */
+static void the_steady_path_allocates_nothing(void **state)
+{
+	uint8_t *buffer = rig_memory(MIB), *inbox = rig_memory(MIB);
+	uint64_t key = node_expose(target, rig_memory(MIB), MIB, REMOTE_ACCESS);
+	int64_t start = clock_now();
+
+	allocations = 0;
+	do_everything(buffer, inbox, 8, key);
+	assert_int_not_equal(allocations, 0);
+	while (allocations) {
+		assert_in_time(start);
+		allocations = 0;
+		for (size_t i = 0; i < 10; i++)
+			do_everything(buffer, inbox, i ? 8 : MIB, key);
+	}
+}
+#endif
+
+static bool is_on_network(void)
+{
+	const char *rails = getenv("FI_RATCHET_RAILS");
+
+	return rails && !strstr(rails, "local");
+}
+
+/* Returns the target's statistics. */
+static const char *move_both_ways(void)
+{
+	uint8_t *sent = rig_memory(3 * MIB), *returned = rig_memory(3 * MIB);
+	uint64_t key;
+
+	rig_open_pair(&(struct node_options){.rails = "local", .stats = true});
+	key = node_expose(target, rig_memory(3 * MIB), 3 * MIB, REMOTE_ACCESS);
+	fetch_add(origin, to_target, 0, key, 0);
+	fill_randomly(sent, 3 * MIB, 1);
+	POST(fi_write(origin->ep, sent, 3 * MIB, NULL, to_target, 0, key, NULL));
+	POST(fi_read(origin->ep, returned, 3 * MIB, NULL, to_target, 0, key, NULL));
+	await_completions(origin, 2);
+	assert_ok(memcmp(returned, sent, 3 * MIB));
+	return node_close_with_stats(target);
+}
+
+static void forbid_reading_processes(void)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	assert_ok(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	assert_ok(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+			&(struct sock_fprog){COUNT(steps), steps}));
+}
+
+static void large_local_payloads_are_copied_once_or_else_twice(void **state)
+{
+	struct child child = child_start();
+	uint64_t moved = 1;
+
+	if (!child.pid) {
+		forbid_reading_processes();
+		moved = stat_of(move_both_ways(), "local_bytes_moved");
+		TELL(child.socket, moved);
+		_exit(0);
+	}
+	HEAR(child.socket, moved);
+	child_finish(&child, 0);
+	assert_int_equal(moved, 0);
+	assert_int_equal(stat_of(move_both_ways(), "local_bytes_moved"), 6 * MIB);
+
+	setenv("FI_RATCHET_LOCAL_COPIES", "2", 1);
+	assert_true(stat_of(move_both_ways(), "local_bytes_received") > 3 * MIB);
+	unsetenv("FI_RATCHET_LOCAL_COPIES");
+}
+
+static void a_plain_send_needs_no_further_call_from_its_receiver(void **state)
+{
+	uint8_t *buffer = rig_memory(2 * MIB);
+
+	POST(fi_send(origin->ep, buffer, MIB, NULL, to_target, NULL));
+	fetch_add(origin, to_target, 0, node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), 0);
+	rig_progress_for(10 * MILLISECOND);
+	POST(fi_recv(target->ep, buffer + MIB, MIB, NULL, to_origin, NULL));
+	target->paused = true;
+	await_completion(origin);
+	await_completion(target);
+}
+
+/* If each waited for a ping to bring its acknowledgement, they would take minutes. */
+static void a_confirmed_send_that_ends_with_a_long_piece_is_acknowledged(void **state)
+{
+	uint8_t *buffer = rig_memory(200000);
+	int64_t start = clock_now();
+
+	rig_open_pair(&confirming);
+	for (size_t i = 0; i < 500; i++) {
+		POST(fi_recv(target->ep, buffer + 100000, 100000, NULL, to_origin, NULL));
+		POST(fi_send(origin->ep, buffer, 100000, NULL, to_target, NULL));
+		await_completion(origin);
+		await_completion(target);
+		assert_in_time(start);
+	}
+}
+
+/* Polls only this node, so that it answers before it polls again, as a process of its own would. */
+static void receive_and_answer(struct node *node, fi_addr_t peer, uint64_t count)
+{
+	static uint64_t word;
+	int64_t start = clock_now();
+
+	while (fi_cntr_read(node->receives) < count)
+		assert_in_time(start);
+	assert_ok(fi_recv(node->ep, &word, sizeof(word), NULL, peer, NULL));
+	assert_ok(fi_send(node->ep, &one, sizeof(one), NULL, peer, NULL));
+}
+
+static void an_acknowledgement_rides_on_the_answer_or_leaves_without_it(void **state)
+{
+	enum {
+		VOLLEYS = 500
+	};
+	static uint64_t word;
+
+	rig_open_pair(&confirming);
+	assert_ok(fi_recv(target->ep, &word, sizeof(word), NULL, to_origin, NULL));
+	receive_and_answer(origin, to_target, 0);
+	for (uint64_t i = 1; i <= VOLLEYS; i++) {
+		receive_and_answer(target, to_origin, i);
+		receive_and_answer(origin, to_target, i);
+	}
+	await_count(target->receives, VOLLEYS + 1);
+	assert_ok(fi_cntr_wait(origin->sends, VOLLEYS + 1, PATIENCE / MILLISECOND));
+	if (is_on_network())
+		assert_in_range(stat_of(node_close_with_stats(target), "frames_sent"), VOLLEYS,
+				2 * VOLLEYS - 100);
+}
+
+static void a_stream_of_sends_arrives_while_its_sender_is_away(void **state)
+{
+	enum {
+		SENDS = 100
+	};
+	static uint64_t word;
+
+	rig_open_pair(&confirming);
+	fetch_add(origin, to_target, 0, node_expose(target, &word, 8, REMOTE_ACCESS), 0);
+	for (size_t i = 0; i < SENDS; i++)
+		assert_ok(fi_recv(target->ep, &word, sizeof(word), NULL, to_origin, NULL));
+	for (size_t i = 0; i < SENDS; i++)
+		assert_ok(fi_send(origin->ep, &one, sizeof(one), NULL, to_target, NULL));
+	origin->paused = true;
+	await_completions(target, SENDS);
+}
+
+static void a_reader_that_always_has_a_backlog_still_serves_its_peers(void **state)
+{
+	volatile uint64_t *word = rig_memory(8);
+	uint64_t key = node_expose(target, (void *)word, 8, REMOTE_ACCESS);
+	struct fi_cq_tagged_entry entry;
+	int64_t start = clock_now();
+
+	fetch_add(origin, to_target, 0, key, 0);
+	for (size_t i = 0; i < 10; i++)
+		POST(fi_send(target->ep, NULL, 0, NULL, to_origin, NULL));
+	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+	while (!*word) {
+		assert_in_time(start);
+		assert_ok(fi_trecv(target->ep, NULL, 0, NULL, to_origin, 0, 0, &entry));
+		assert_ok(fi_cancel(&target->ep->fid, &entry));
+		if (fi_cq_read(target->cq, &entry, 1) == -FI_EAVAIL)
+			assert_int_equal(fi_cq_readerr(target->cq, &(struct fi_cq_err_entry){0}, 0),
+					 1);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		bare_test(large_local_payloads_are_copied_once_or_else_twice),
+		rig_test(a_plain_send_needs_no_further_call_from_its_receiver),
+		bare_test(a_confirmed_send_that_ends_with_a_long_piece_is_acknowledged),
+#ifdef COUNTS_ALLOCATIONS
+		rig_test(the_steady_path_allocates_nothing),
+#endif
+		bare_test(an_acknowledgement_rides_on_the_answer_or_leaves_without_it),
+		bare_test(a_stream_of_sends_arrives_while_its_sender_is_away),
+		rig_test(a_reader_that_always_has_a_backlog_still_serves_its_peers),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
