@@ -37,7 +37,7 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_a
 	return rt_queue_pop(&cq->queue, entries, cq->entry_size, count, sources);
 }
 
-static RT_HOT ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
+static RT_FLAT ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
 {
 	return cq_readfrom(fid, entries, count, NULL);
 }

@@ -302,7 +302,7 @@ static RT_APART size_t take_stamp(struct rt_peer *peer, const void *frame, size_
 	return size;
 }
 
-static void link_frame(void *owner, struct rt_link *link, const void *frame, size_t size)
+static RT_FLAT void link_frame(void *owner, struct rt_link *link, const void *frame, size_t size)
 {
 	struct rt_peer *peer = link->peer;
 

@@ -208,7 +208,7 @@ static void flush(struct rt_peer *peer)
 	}
 }
 
-void rt_transmit_flush_peers(struct rt_engine *engine)
+RT_APART RT_FLAT void rt_transmit_flush_peers(struct rt_engine *engine)
 {
 	rt_list_each(node, &engine->unflushed)
 		flush(rt_container(node, struct rt_peer, unflushed_node));
@@ -428,7 +428,7 @@ static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post 
 	return engine->trace ? post_traced(peer, post) : post_admitted(peer, post);
 }
 
-RT_APART RT_HOT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
+RT_APART RT_FLAT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
 {
 	int ret;
 

@@ -99,7 +99,7 @@ static void local_commit(struct rt_link *base, size_t size)
 		ring_bell(link);
 }
 
-static RT_APART size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
+static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
 {
 	/* A lone frame is answered before the next line is read, which may be a cache miss. */
 	size_t count, limit = link->streaming ? FRAMES_PER_POLL : 1;
@@ -152,7 +152,7 @@ static RT_COLD void park_quiet_links(struct rt_local *local)
 	}
 }
 
-static size_t local_poll(struct rt_rail *rail)
+static RT_FLAT size_t local_poll(struct rt_rail *rail)
 {
 	struct rt_local *local = rt_local_of(rail);
 	uint32_t bell = atomic_load_explicit(&local->commons->bell, memory_order_acquire);
