@@ -140,6 +140,22 @@ static void large_local_payloads_are_copied_once_or_else_twice(void **state)
 	unsetenv("FI_RATCHET_LOCAL_COPIES");
 }
 
+static void one_poll_does_only_part_of_a_huge_write(void **state)
+{
+	uint8_t *region = rig_memory(64 * MIB), *sent = rig_memory(64 * MIB);
+	uint64_t key = node_expose(target, region, 64 * MIB, REMOTE_ACCESS);
+
+	fetch_add(origin, to_target, 0, key, 0);
+	sent[0] = sent[64 * MIB - 1] = 1;
+	POST(fi_write(origin->ep, sent, 64 * MIB, NULL, to_target, 0, key, NULL));
+	nanosleep(&(struct timespec){.tv_nsec = 20 * MILLISECOND}, NULL);
+	for (int64_t start = clock_now(); !region[0]; rig_progress())
+		assert_in_time(start);
+	assert_int_equal(region[64 * MIB - 1], 0);
+	await_completion(origin);
+	assert_int_equal(region[64 * MIB - 1], 1);
+}
+
 static void a_plain_send_needs_no_further_call_from_its_receiver(void **state)
 {
 	uint8_t *buffer = rig_memory(2 * MIB);
@@ -244,6 +260,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		bare_test(large_local_payloads_are_copied_once_or_else_twice),
+		rig_test(one_poll_does_only_part_of_a_huge_write),
 		rig_test(a_plain_send_needs_no_further_call_from_its_receiver),
 		bare_test(a_confirmed_send_that_ends_with_a_long_piece_is_acknowledged),
 #ifdef COUNTS_ALLOCATIONS

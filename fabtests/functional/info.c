@@ -13,6 +13,7 @@ static int start(void **state)
 	unsetenv("FI_RATCHET_PROGRESS");
 	unsetenv("FI_RATCHET_PROFILE");
 	unsetenv("FI_RATCHET_STATS");
+	unsetenv("FI_RATCHET_LOCAL_COPIES");
 	unsetenv("FI_RATCHET_TIMEOUT");
 	hints = rig_hints();
 	info = NULL;
@@ -215,6 +216,7 @@ static void wrong_settings_are_named_with_their_choices(void **state)
 		{"FI_RATCHET_TIMEOUT", "2m", "not a number of seconds"},
 		{"FI_RATCHET_TIMEOUT", "1,5", "not a number of seconds"},
 		{"FI_RATCHET_STATS", "2", "1 or 0"},
+		{"FI_RATCHET_LOCAL_COPIES", "0", "1 or 2"},
 	};
 
 	for (size_t i = 0; i < COUNT(wrong); i++) {

@@ -19,6 +19,7 @@ enum {
 	ACK_EVERY = RT_LANE_WINDOW / 4,
 	/* A peer that keeps to its window reaches this only with many small records. */
 	JOB_BYTES_MAX = RT_WINDOW,
+	COPIES_PER_PASS = 4,
 };
 
 struct held_frame {
@@ -81,12 +82,30 @@ static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record_head
 	return true;
 }
 
+/* On one node a move is a copy within this pass, and the window does not limit those. */
+static bool must_wait_for_next_pass(struct rt_peer *peer, const struct rt_record_head *head)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+
+	if ((head->type != RT_RECORD_MOVE && head->type != RT_RECORD_MOVED_PAYLOAD) ||
+	    !peer->link || peer->link->rail->slow_poll)
+		return false;
+	if (inbound->copying_pass != peer->engine->passes)
+		inbound->copies = 0;
+	inbound->copying_pass = peer->engine->passes;
+	if (inbound->copies++ < COPIES_PER_PASS)
+		return false;
+	rt_retry_later(peer->engine, &inbound->resuming);
+	return true;
+}
+
 static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
 	bool has_routes = peer->features & RT_FEATURE_ROUTES;
 
 	if (selection_of(record) == SELECT_ORDERED &&
-	    (must_wait_for_call(peer, &record->head) || must_wait_for_room(peer, &record->head)))
+	    (must_wait_for_call(peer, &record->head) || must_wait_for_room(peer, &record->head) ||
+	     must_wait_for_next_pass(peer, &record->head)))
 		return FATE_PUT_OFF;
 
 	switch (record->head.type) {

@@ -72,7 +72,11 @@ struct rt_inbound {
 	uint64_t last_pass;
 	/* The next record is an atomic, which only the application's own call may apply. */
 	bool awaits_call;
-	/* Applies the held frames again, while the receive queue is full. */
+	/* Payloads copied from or to its memory, in this pass. */
+	uint32_t copies;
+	uint64_t copying_pass;
+	/* Applies the held frames again, while the receive queue is full or they must take turns.
+	 */
 	struct rt_retry resuming;
 	/* The application answered its last message before it polled again, and may well do so
 	 * again. */
