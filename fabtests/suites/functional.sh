@@ -1,10 +1,13 @@
 # The public API, on each libfabric and each rail. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-for libfabric in system 2.6; do
-	if ! use_libfabric $libfabric; then
-		lacks "functional, libfabric $libfabric" "conda-forge's libfabric"
-		continue
+# Each program has a network of its own, since some listen at fixed ports.
+check_libfabric() {
+	local rail source name setting
+
+	if ! use_libfabric "$1"; then
+		lacks "functional, libfabric $1" "conda-forge's libfabric"
+		return
 	fi
 	for rail in local tcp; do
 		for source in "$root"/fabtests/functional/*.c; do
@@ -15,10 +18,12 @@ for libfabric in system 2.6; do
 			# The faults suite has liveness, which is mostly waiting.
 			info,tcp | scarcity,tcp | liveness,*) continue ;;
 			info,*) setting=() ;;
-			scarcity,*) setting=(-u RATCHET_ISOLATED RATCHET_OWN_NETWORK=1 "$root/scripts/isolate") ;;
+			scarcity,*) setting=(RATCHET_OWN_NETWORK=1) ;;
 			esac
-			check_cmocka "functional/$name, libfabric $libfabric, $rail" \
-				env "${setting[@]}" "${with_libfabric[@]}" "$build/fabtests/functional/$name"
+			check_cmocka "functional/$name, libfabric $1, $rail" env -u RATCHET_ISOLATED "${setting[@]}" \
+				"$root/scripts/isolate" "${with_libfabric[@]}" "$build/fabtests/functional/$name"
 		done
 	done
-done
+}
+
+side_by_side check_libfabric system 2.6
