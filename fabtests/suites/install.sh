@@ -97,4 +97,4 @@ check "the man pages are well formed" within 10 mandoc -T lint -W warning "$pref
 for program in "$prefix"/bin/*; do
 	check "${program##*/}(1) has every option" documents "${program##*/}.1" '(^ +|, )--[a-z][a-z-]+' "$program" --help
 done
-check "fi_ratchet(7) has every setting" documents fi_ratchet.7 'FI_RATCHET_[A-Z]+' fi_info -e
+check "fi_ratchet(7) has every setting" documents fi_ratchet.7 'FI_RATCHET_[A-Z_]+' fi_info -e

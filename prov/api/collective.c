@@ -139,7 +139,7 @@ static ssize_t run(struct fid_ep *ep, const struct fi_ratchet_collective *call, 
 {
 	struct rt_endpoint *endpoint = rt_object(endpoint, ep);
 	struct rt_engine *engine = &endpoint->engine;
-	struct rt_task *task;
+	struct rt_task *task = NULL;
 	int ret = -FI_EAGAIN;
 
 	/* Room comes first, since a task that has been prepared has its place in the group's order.
@@ -147,10 +147,10 @@ static ssize_t run(struct fid_ep *ep, const struct fi_ratchet_collective *call, 
 	rt_lock(&engine->lock);
 	if (rt_tasks_have_room(engine, 1, 0))
 		ret = rt_collective_prepare(endpoint, call, flags, context, &task);
-	if (ret)
-		rt_progress_locked(engine);
-	else
+	if (task)
 		rt_task_launch(task);
+	else
+		rt_progress_locked(engine);
 	rt_unlock(&engine->lock);
 	return ret;
 }

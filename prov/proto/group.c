@@ -144,8 +144,8 @@ static void answer_with_revocation(struct rt_engine *engine, const struct rt_env
 {
 	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, envelope->identity);
 	struct rt_record record = {
-		.head = {RT_RECORD_EAGER,
-			 RT_RECORD_COLLECTIVE | RT_RECORD_TAGGED | RT_RECORD_CQ_DATA},
+		.head = {.type = RT_RECORD_EAGER,
+			 .flags = RT_RECORD_COLLECTIVE | RT_RECORD_TAGGED | RT_RECORD_CQ_DATA},
 		.message.tag =
 			envelope->cq_data ^ ((envelope->tag ^ envelope->cq_data) | REVOCATION),
 		.cq_data = envelope->cq_data,

@@ -72,8 +72,10 @@ static int begin(struct call *call, fi_addr_t address)
 	struct rt_group *group = rt_group_find(call->engine, address);
 	struct rt_task *task;
 
-	if (!group || group->is_harmonizing || group->error)
-		return !group ? -FI_EINVAL : group->error ? -group->error : -FI_EBUSY;
+	if (!group)
+		return -FI_EINVAL;
+	if (group->error || group->is_harmonizing)
+		return group->error ? -group->error : -FI_EBUSY;
 	if (!group->harmony) {
 		group->harmony = malloc(sizeof(*group->harmony));
 		if (!group->harmony)
@@ -104,7 +106,7 @@ int rt_harmonize(struct rt_engine *engine, fi_addr_t group, bool *in_time)
 	rt_lock(&engine->lock);
 	ret = begin(&call, group);
 	rt_unlock(&engine->lock);
-	if (ret)
+	if (!call.task)
 		return ret;
 
 	deadline = rt_harmony_agree(call.group->harmony);
