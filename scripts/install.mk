@@ -28,7 +28,7 @@ $(call $(1),644,$(wildcard docs/man/*.1),$(MANDIR)/man1)
 $(call $(1),644,$(wildcard docs/man/*.3),$(MANDIR)/man3)
 $(call $(1),644,$(wildcard docs/man/*.7),$(MANDIR)/man7)
 $(call $(1),644,LICENSE README.md,$(DATADIR)/doc/ratchet)
-$(call $(1),644,$(wildcard docs/*.md),$(DATADIR)/doc/ratchet/docs)
+$(call $(1),644,$(wildcard docs/*.md docs/*.svg),$(DATADIR)/doc/ratchet/docs)
 $(call $(1),644,$(wildcard docs/examples/*.[ch]),$(DATADIR)/doc/ratchet/docs/examples)
 $(call $(1),644,$(wildcard fabtests/upstream/*),$(DATADIR)/ratchet)
 endef
