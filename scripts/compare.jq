@@ -13,7 +13,7 @@ def chart:
 	def label_at($x; $y; $anchor): "<text x=\"\($x)\" y=\"\($y)\" text-anchor=\"\($anchor)\">\(@html)</text>";
 	[in_order[] | select(.against | test("^(bare-|MPICH)") | not) | .gain = if .unit == "us" then 1 / .ratio else .ratio end] |
 	(length * 18 + 60) as $height |
-	"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"780\" height=\"\($height)\" font-family=\"sans-serif\" font-size=\"12\">",
+	"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"820\" height=\"\($height)\" font-family=\"sans-serif\" font-size=\"12\">",
 	"<rect width=\"100%\" height=\"100%\" fill=\"white\"/>",
 	("Ratchet's speed, as a multiple of its peer's" | label_at(470; 16; "middle")),
 	(0.25, 1, 4, 16, 64 | x as $x |
