@@ -286,6 +286,10 @@ int rig_open(void **state)
 
 int rig_close(void **state)
 {
+	/* Members call each other at once, and tcp leaks a connection whose listener closes first.
+	 */
+	if (node_count && nodes[0].eq)
+		rig_progress_for(40 * MILLISECOND);
 	while (node_count)
 		node_close(&nodes[--node_count]);
 	for (; mapping_count; mapping_count--)

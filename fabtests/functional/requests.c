@@ -221,7 +221,7 @@ static void lists_keep_to_the_transmit_queue_and_to_selective_completion(void **
 		list[i] = sum_at(to_target, key, 0, &one);
 	assert_int_equal(ops->atomics_init(origin->ep, list, 9, 0, NULL, &first), -FI_EMSGSIZE);
 	first = init_list(list, 8);
-	assert_ok(ops->atomics_init(origin->ep, list, 1, FI_COMPLETION, &second, &second));
+	assert_ok(ops->atomics_init(origin->ep, list, 8, FI_COMPLETION, &second, &second));
 	empty = init_list(NULL, 0);
 
 	assert_ok(ops->start(first));
@@ -231,7 +231,7 @@ static void lists_keep_to_the_transmit_queue_and_to_selective_completion(void **
 	assert_ok(ops->start(empty));
 	await_count(origin->writes, 3);
 	assert_quiet(origin);
-	assert_int_equal(*word, 9);
+	assert_int_equal(*word, 16);
 }
 
 static int try_init(struct fi_ratchet_atomic entry)
@@ -251,6 +251,7 @@ static int try_init(struct fi_ratchet_atomic entry)
 
 static void init_refuses_a_bad_entry(void **state)
 {
+	fetch_add(origin, to_target, 0, node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), 0);
 	assert_int_equal(try_init(SUM_WITH(size, 8)), -FI_EINVAL);
 	assert_int_equal(try_init(SUM_WITH(count, 0)), -FI_EMSGSIZE);
 	assert_int_equal(try_init(SUM_WITH(count, SIZE_MAX)), -FI_EMSGSIZE);

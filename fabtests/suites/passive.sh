@@ -18,6 +18,14 @@ loses_nothing() {
 	done
 }
 
+# check_strided_sums PROFILE
+check_strided_sums() {
+	local info=()
+
+	[[ $1 != none ]] || info=(accumulate_ops=same_op)
+	FI_RATCHET_PROFILE=$1 check "mpich, profile $1: strided and contiguous sums lose nothing in 20 runs" loses_nothing "${info[@]}"
+}
+
 check_mpich() {
 	local rail
 
@@ -30,9 +38,7 @@ check_mpich() {
 	done
 	FI_RATCHET_PROGRESS=auto check "mpich, profile, auto: fetch-and-op on ranks outside MPI" \
 		uses_atomics 3 absent-fetch
-	FI_RATCHET_PROFILE=none check "mpich: strided and contiguous sums lose nothing in 20 runs" \
-		loses_nothing accumulate_ops=same_op
-	check "mpich, profile: strided and contiguous sums lose nothing in 20 runs" loses_nothing
+	side_by_side check_strided_sums none mpich
 }
 
 check_open_mpi() {

@@ -1,9 +1,9 @@
 # The functional tests in which threads meet, for a ThreadSanitizer build. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-for rail in local tcp; do
-	for name in concurrency events groups harmonize keeper messages peers progress rma scalable shared strangers; do
-		check_cmocka "functional/$name, $rail" \
-			env FI_PROVIDER=ratchet FI_RATCHET_RAILS=$rail "$build/fabtests/functional/$name"
-	done
-done
+check_rail() {
+	check_programs "$1" functional "concurrency events groups harmonize keeper messages peers progress rma scalable shared strangers" \
+		env -u RATCHET_ISOLATED FI_PROVIDER=ratchet "FI_RATCHET_RAILS=$1" "$root/scripts/isolate"
+}
+
+side_by_side check_rail local tcp
