@@ -266,6 +266,40 @@ static void a_tagged_atomic_is_refused(void **state)
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
 }
 
+static void assert_wait_object_and_close(struct fid *fid, enum fi_wait_obj expected)
+{
+	enum fi_wait_obj kind;
+	int fd;
+
+	assert_ok(fi_control(fid, FI_GETWAITOBJ, &kind));
+	assert_int_equal(kind, expected);
+	assert_int_equal(fi_control(fid, FI_GETWAIT, &fd), kind == FI_WAIT_FD ? 0 : -FI_ENODATA);
+	assert_ok(fi_close(fid));
+}
+
+static void queues_and_counters_name_their_wait_object(void **state)
+{
+	static const enum fi_wait_obj kinds[] = {FI_WAIT_NONE, FI_WAIT_UNSPEC, FI_WAIT_FD,
+						 FI_WAIT_YIELD};
+
+	for (size_t i = 0; i < COUNT(kinds); i++) {
+		enum fi_wait_obj expected = kinds[i] == FI_WAIT_UNSPEC ? FI_WAIT_FD : kinds[i];
+		struct fi_cntr_attr counter_attr = {.wait_obj = kinds[i]};
+		struct fi_cq_attr cq_attr = {.wait_obj = kinds[i]};
+		struct fi_eq_attr eq_attr = {.wait_obj = kinds[i]};
+		struct fid_cntr *counter;
+		struct fid_cq *cq;
+		struct fid_eq *eq;
+
+		assert_ok(fi_cntr_open(origin->domain, &counter_attr, &counter, NULL));
+		assert_wait_object_and_close(&counter->fid, expected);
+		assert_ok(fi_cq_open(origin->domain, &cq_attr, &cq, NULL));
+		assert_wait_object_and_close(&cq->fid, expected);
+		assert_ok(fi_eq_open(origin->fabric, &eq_attr, &eq, NULL));
+		assert_wait_object_and_close(&eq->fid, expected);
+	}
+}
+
 static void objects_in_use_do_not_close(void **state)
 {
 	assert_int_equal(fi_close(&origin->cq->fid), -FI_EBUSY);
@@ -290,6 +324,7 @@ int main(void)
 		rig_test(an_endpoint_must_be_bound_and_enabled),
 		rig_test(a_raw_key_maps_to_its_region),
 		rig_test(a_tagged_atomic_is_refused),
+		rig_test(queues_and_counters_name_their_wait_object),
 		rig_test(objects_in_use_do_not_close),
 	};
 

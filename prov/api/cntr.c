@@ -124,7 +124,9 @@ static int cntr_close(struct fid *fid)
 
 static int cntr_control(struct fid *fid, int command, void *argument)
 {
-	return rt_wait_object_control(&rt_object(cntr, fid)->counter.watch, command, argument);
+	struct rt_cntr *cntr = rt_object(cntr, fid);
+
+	return rt_wait_object_control(&cntr->counter.watch, cntr->wait_kind, command, argument);
 }
 
 static struct fi_ops fid_ops = {
@@ -168,6 +170,7 @@ int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 
 	cntr->fid = (struct fid_cntr){{FI_CLASS_CNTR, context, &fid_ops}, &cntr_ops};
 	cntr->domain = rt_object(domain, domain);
+	cntr->wait_kind = attr->wait_obj;
 	cntr->counter.watch.serialised = cntr->domain->serialised;
 	rt_use(&cntr->domain->users);
 	*result = &cntr->fid;

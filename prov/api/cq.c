@@ -155,7 +155,9 @@ static int cq_close(struct fid *fid)
 
 static int cq_control(struct fid *fid, int command, void *argument)
 {
-	return rt_wait_object_control(&rt_object(cq, fid)->queue.watch, command, argument);
+	struct rt_cq *cq = rt_object(cq, fid);
+
+	return rt_wait_object_control(&cq->queue.watch, cq->wait_kind, command, argument);
 }
 
 static struct fi_ops fid_ops = {
@@ -207,6 +209,7 @@ int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 		attr->format = FI_CQ_FORMAT_CONTEXT;
 	cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &fid_ops}, &cq_ops};
 	cq->domain = rt_object(domain, domain);
+	cq->wait_kind = attr->wait_obj;
 	cq->queue.watch.serialised = cq->domain->serialised;
 	cq->entry_size = entry_sizes[attr->format];
 	rt_use(&cq->domain->users);

@@ -159,7 +159,9 @@ static int eq_close(struct fid *fid)
 
 static int eq_control(struct fid *fid, int command, void *argument)
 {
-	return rt_wait_object_control(&rt_object(eq, fid)->watch, command, argument);
+	struct rt_eq *eq = rt_object(eq, fid);
+
+	return rt_wait_object_control(&eq->watch, eq->wait_kind, command, argument);
 }
 
 static struct fi_ops fid_ops = {
@@ -200,6 +202,7 @@ int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq
 
 	eq->fid = (struct fid_eq){{FI_CLASS_EQ, context, &fid_ops}, &eq_ops};
 	eq->fabric = rt_object(fabric, fabric);
+	eq->wait_kind = attr->wait_obj;
 	eq->writable = attr->flags & FI_WRITE;
 	rt_list_init(&eq->events);
 	rt_use(&eq->fabric->users);

@@ -29,6 +29,7 @@ struct rt_eq {
 	atomic_size_t users;
 	struct rt_fabric *fabric;
 	struct rt_watch watch;
+	enum fi_wait_obj wait_kind;
 	bool writable;
 	/* Guards `events`. */
 	struct rt_lock lock;
@@ -97,6 +98,7 @@ struct rt_cq {
 	struct fid_cq fid;
 	atomic_size_t users;
 	struct rt_domain *domain;
+	enum fi_wait_obj wait_kind;
 	size_t entry_size;
 	atomic_uint polls_skipped;
 	/* Calls of fi_cq_signal, and how many of them had come when a wait last ended for one. */
@@ -109,6 +111,7 @@ struct rt_cntr {
 	struct fid_cntr fid;
 	atomic_size_t users;
 	struct rt_domain *domain;
+	enum fi_wait_obj wait_kind;
 	/* What the application last saw, which waits compare with. */
 	_Atomic uint64_t successes_read;
 	_Atomic uint64_t errors_read;

@@ -13,10 +13,11 @@ bool rt_wait_object_supported(enum fi_wait_obj kind)
 	return rt_wait_object_has_fd(kind) || kind == FI_WAIT_NONE || kind == FI_WAIT_YIELD;
 }
 
-int rt_wait_object_control(const struct rt_watch *watch, int command, void *argument)
+int rt_wait_object_control(const struct rt_watch *watch, enum fi_wait_obj kind, int command,
+			   void *argument)
 {
 	if (command == FI_GETWAITOBJ) {
-		*(enum fi_wait_obj *)argument = watch->fd < 0 ? FI_WAIT_NONE : FI_WAIT_FD;
+		*(enum fi_wait_obj *)argument = rt_wait_object_has_fd(kind) ? FI_WAIT_FD : kind;
 		return 0;
 	}
 	if (command != FI_GETWAIT)
