@@ -1,6 +1,7 @@
 /* The forms of the atomic calls, their limits, their accounting and their order. */
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "fabtests/common/rig.h"
 
@@ -131,6 +132,111 @@ static void each_class_has_its_counter(void **state)
 	assert_int_equal(fi_cntr_read(origin->writes), 1);
 	assert_int_equal(fi_cntr_read(origin->reads), 2);
 	assert_int_equal(fi_cntr_read(origin->sends), 0);
+}
+
+enum {
+	BURST = 300,
+};
+
+/* How the nth atomic of a burst is posted. The periods share no factor. */
+struct burst_item {
+	bool fetches;
+	bool is_reported;
+	bool is_refused;
+	bool is_fenced;
+	size_t count;
+};
+
+static struct burst_item burst_item(size_t n)
+{
+	return (struct burst_item){.fetches = n % 3 == 0,
+				   .is_reported = n % 5 != 0,
+				   .is_refused = n % 47 == 46,
+				   .is_fenced = n % 113 == 112,
+				   .count = n % 71 == 70 ? 2 : 1};
+}
+
+static void post_burst_item(size_t n, uint64_t fetched[2])
+{
+	static uint64_t ones[] = {1, 1};
+	struct burst_item item = burst_item(n);
+	uint64_t flags = (item.is_reported ? FI_COMPLETION : 0) | (item.is_fenced ? FI_FENCE : 0);
+	struct fi_ioc operands = {ones, item.count}, results = {fetched, item.count};
+	struct fi_rma_ioc range = {0, item.count, key + item.is_refused};
+	struct fi_msg_atomic message = {&operands, NULL,      1,      to_target, &range,
+					1,	   FI_UINT64, FI_SUM, fetched,	 0};
+
+	POST(item.fetches ? fi_fetch_atomicmsg(origin->ep, &message, &results, NULL, 1, flags)
+			  : fi_atomicmsg(origin->ep, &message, flags));
+}
+
+static void each_atomic_of_a_burst_has_its_own_outcome(void **state)
+{
+	static uint64_t fetched[BURST][2];
+	uint64_t reads = 0, writes = 0, refusals = 0;
+
+	rig_open_pair(&(struct node_options){.selective = true});
+	expose_words(2);
+	for (size_t n = 0; n < BURST; n++)
+		post_burst_item(n, fetched[n]);
+
+	for (size_t n = 0; n < BURST; n++) {
+		struct burst_item item = burst_item(n);
+
+		if (item.is_refused) {
+			assert_ptr_equal(await_error(origin, FI_EKEYREJECTED).op_context,
+					 fetched[n]);
+			refusals++;
+			continue;
+		}
+		*(item.fetches ? &reads : &writes) += 1;
+		if (item.is_reported) {
+			struct fi_cq_tagged_entry entry = await_completion(origin);
+
+			assert_ptr_equal(entry.op_context, fetched[n]);
+			assert_int_equal(entry.flags,
+					 FI_ATOMIC | (item.fetches ? FI_READ : FI_WRITE));
+			assert_int_equal(fetched[n][0], item.fetches ? n - refusals : 0);
+		}
+	}
+	assert_quiet(origin);
+	assert_int_equal(words[0], BURST - refusals);
+	assert_int_equal(fi_cntr_read(origin->reads), reads);
+	assert_int_equal(fi_cntr_read(origin->writes), writes);
+	assert_int_equal(fi_cntr_readerr(origin->reads) + fi_cntr_readerr(origin->writes),
+			 refusals);
+}
+
+/* The page after them cannot be touched. */
+static uint8_t *last_bytes_of_a_page(size_t count, uint8_t first)
+{
+	size_t page = (size_t)getpagesize();
+	uint8_t *end = (uint8_t *)rig_shared_memory(2 * page) + page, *bytes = end - count;
+
+	assert_ok(mprotect(end, page, PROT_NONE));
+	for (size_t i = 0; i < count; i++)
+		bytes[i] = (uint8_t)(first + i);
+	return bytes;
+}
+
+static void short_atomics_touch_only_their_own_bytes(void **state)
+{
+	expose_words(2);
+	for (size_t count = 1; count <= sizeof(uint64_t) + 1; count++) {
+		uint8_t *first = last_bytes_of_a_page(count, 10),
+			*second = last_bytes_of_a_page(count, 50);
+		uint8_t *fetched = last_bytes_of_a_page(count, 0);
+
+		memset(words, 0xff, 2 * sizeof(*words));
+		POST(fi_atomic(origin->ep, first, count, NULL, to_target, 0, key, FI_UINT8,
+			       FI_ATOMIC_WRITE, NULL));
+		POST(fi_compare_atomic(origin->ep, second, count, NULL, first, NULL, fetched, NULL,
+				       to_target, 0, key, FI_UINT8, FI_CSWAP, NULL));
+		await_completions(origin, 2);
+		assert_memory_equal(fetched, first, count);
+		assert_memory_equal(words, second, count);
+		assert_all_bytes((uint8_t *)words + count, 2 * sizeof(*words) - count, 0xff);
+	}
 }
 
 static void cq_data_reaches_the_target(void **state)
@@ -314,6 +420,8 @@ int main(void)
 		rig_test(injected_buffers_are_free_at_once),
 		bare_test(injects_are_counted_without_entries),
 		rig_test(each_class_has_its_counter),
+		bare_test(each_atomic_of_a_burst_has_its_own_outcome),
+		rig_test(short_atomics_touch_only_their_own_bytes),
 		rig_test(cq_data_reaches_the_target),
 		rig_test(counts_are_right_at_their_limits),
 		rig_test(mismatched_counts_are_refused),

@@ -74,6 +74,31 @@ static void note_error(struct program *program, const struct errand *errand, int
 		program->with[errand->peer].error = error;
 }
 
+/* As the API does, it takes the short way with one word. */
+static ssize_t hand_over(struct rt_engine *engine, const struct rt_post *post)
+{
+	enum rt_call call = post->compare.count	 ? RT_CALL_COMPARE
+			    : post->result.count ? RT_CALL_FETCH
+						 : RT_CALL_PLAIN;
+
+	if (!(post->flags & FI_ATOMIC) || post->length != sizeof(uint64_t))
+		return rt_transmit_post(engine, post);
+	return rt_transmit_post_word(engine,
+				     &(struct rt_word){.flags = post->flags,
+						       .destination = post->destination,
+						       .context = post->context,
+						       .key = post->remote->key,
+						       .address = post->remote->addr,
+						       .operand = post->source.iov->iov_base,
+						       .compare = post->compare.iov->iov_base,
+						       .result = post->result.iov->iov_base,
+						       .length = sizeof(uint64_t),
+						       .count = 1,
+						       .datatype = post->datatype,
+						       .op = post->op},
+				     call);
+}
+
 /* Returns false if the provider has not taken it. */
 static bool submit(struct program *program, struct errand *errand, struct rt_post *post)
 {
@@ -83,7 +108,7 @@ static bool submit(struct program *program, struct errand *errand, struct rt_pos
 	post->destination = errand->peer;
 	post->context = errand;
 	errand->posted_at = world.now;
-	IN_PROVIDER(ret = rt_transmit_post(&program->host->engine, post));
+	IN_PROVIDER(ret = hand_over(&program->host->engine, post));
 	if (ret && ret != -FI_EAGAIN)
 		note_error(program, errand, (int)-ret);
 	if (ret)

@@ -1,5 +1,6 @@
 /* Frames that no well-behaved peer on one link sends: reordered, malformed or unreasonable. */
 #include "fabtests/common/test.h"
+#include "prov/proto/flush.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/transmit.h"
 
@@ -98,7 +99,7 @@ static struct frame frame_of(uint32_t sequence, struct rt_record record, uint64_
 static void deliver(const struct frame *frame)
 {
 	rt_inbound_frame(peer, NULL, frame, sizeof(frame->header) + frame->size);
-	rt_transmit_flush_all(&engine);
+	rt_flush_all(&engine);
 }
 
 static void shuffled_frames_apply_in_sequence_across_the_wrap(void **state)

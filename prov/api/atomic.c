@@ -66,6 +66,48 @@ static RT_INLINE size_t convert_remote(const struct fi_msg_atomic *message, size
 	return length;
 }
 
+static RT_INLINE bool is_one_run(struct elements elements, size_t count)
+{
+	return elements.count == 1 && elements.ioc->count == count;
+}
+
+static RT_INLINE bool is_word(struct fid_ep *ep, const struct fi_msg_atomic *message,
+			      const struct extras *extras, uint64_t flags)
+{
+	struct elements operands = {message->msg_iov, message->iov_count, NULL};
+	size_t count = message->rma_iov_count == 1 ? message->rma_iov->count : 0;
+
+	return count && count <= sizeof(uint64_t) &&
+	       count * rt_datatypes[message->datatype].size <= sizeof(uint64_t) &&
+	       !(flags & ~(RT_TRANSMIT_DEFAULTS | FI_MORE)) &&
+	       !rt_object(endpoint, ep)->domain->gpu_driver &&
+	       (message->op == FI_ATOMIC_READ || is_one_run(operands, count)) &&
+	       (extras->call == RT_CALL_PLAIN || is_one_run(extras->result, count)) &&
+	       (extras->call != RT_CALL_COMPARE || is_one_run(extras->compare, count));
+}
+
+static RT_INLINE ssize_t post_word(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				   const struct extras *extras, uint64_t flags)
+{
+	const struct fi_rma_ioc *range = message->rma_iov;
+	struct rt_word word = {
+		.flags = flags | FI_ATOMIC | (extras->call == RT_CALL_PLAIN ? FI_WRITE : FI_READ),
+		.destination = message->addr,
+		.context = message->context,
+		.key = range->key,
+		.address = range->addr,
+		.operand = message->op == FI_ATOMIC_READ ? NULL : message->msg_iov->addr,
+		.compare = extras->call == RT_CALL_COMPARE ? extras->compare.ioc->addr : NULL,
+		.result = extras->call == RT_CALL_PLAIN ? NULL : extras->result.ioc->addr,
+		.length = (uint32_t)(range->count * rt_datatypes[message->datatype].size),
+		.count = (uint8_t)range->count,
+		.datatype = (uint8_t)message->datatype,
+		.op = (uint8_t)message->op,
+	};
+
+	return rt_transmit_post_word(&rt_object(endpoint, ep)->engine, &word, extras->call);
+}
+
 static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,
 				     const struct extras *extras, uint64_t flags)
 {
@@ -78,6 +120,8 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 	if (!rt_pair_offered(rt_object(endpoint, ep)->pairs, extras->call, message->datatype,
 			     message->op))
 		return rt_refuse(ep, -FI_EOPNOTSUPP);
+	if (is_word(ep, message, extras, flags))
+		return post_word(ep, message, extras, flags);
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
 	post.datatype = (uint8_t)message->datatype;
 	post.op = (uint8_t)message->op;
@@ -136,7 +180,8 @@ static RT_INLINE ssize_t post_message(struct fid_ep *ep, const struct fi_msg_ato
 	return post_atomic(ep, message, extras, rt_transmit_flags(ep, flags));
 }
 
-static ssize_t plain_msg(struct fid_ep *ep, const struct fi_msg_atomic *message, uint64_t flags)
+static RT_FLAT ssize_t plain_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				 uint64_t flags)
 {
 	return post_message(ep, message, &no_extras, flags);
 }
@@ -152,9 +197,9 @@ static RT_INLINE ssize_t plain_vector(struct fid_ep *ep, const struct fi_ioc *io
 			       rt_transmit_defaults(ep));
 }
 
-static ssize_t plain(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
-		     fi_addr_t destination, uint64_t address, uint64_t key,
-		     enum fi_datatype datatype, enum fi_op op, void *context)
+static RT_FLAT ssize_t plain(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+			     fi_addr_t destination, uint64_t address, uint64_t key,
+			     enum fi_datatype datatype, enum fi_op op, void *context)
 {
 	struct fi_ioc operands = {(void *)buffer, count};
 
@@ -162,8 +207,9 @@ static ssize_t plain(struct fid_ep *ep, const void *buffer, size_t count, void *
 			    context);
 }
 
-static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t count, fi_addr_t destination,
-		      uint64_t address, uint64_t key, enum fi_datatype datatype, enum fi_op op)
+static RT_FLAT ssize_t inject(struct fid_ep *ep, const void *buffer, size_t count,
+			      fi_addr_t destination, uint64_t address, uint64_t key,
+			      enum fi_datatype datatype, enum fi_op op)
 {
 	struct fi_ioc operands = {(void *)buffer, count};
 	struct aim aim = {destination, address, key, datatype, op, NULL};
@@ -172,9 +218,9 @@ static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t count, fi_ad
 			       FI_INJECT);
 }
 
-static ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
-			 struct fi_ioc *results, void **result_desc, size_t result_count,
-			 uint64_t flags)
+static RT_FLAT ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				 struct fi_ioc *results, void **result_desc, size_t result_count,
+				 uint64_t flags)
 {
 	struct extras extras = {.call = RT_CALL_FETCH,
 				.result = {results, result_count, result_desc}};
@@ -196,10 +242,10 @@ static RT_INLINE ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *io
 			       rt_transmit_defaults(ep));
 }
 
-static RT_HOT ssize_t fetch(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
-			    void *result, void *result_desc, fi_addr_t destination,
-			    uint64_t address, uint64_t key, enum fi_datatype datatype,
-			    enum fi_op op, void *context)
+static RT_FLAT ssize_t fetch(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+			     void *result, void *result_desc, fi_addr_t destination,
+			     uint64_t address, uint64_t key, enum fi_datatype datatype,
+			     enum fi_op op, void *context)
 {
 	struct fi_ioc operands = {(void *)buffer, count}, results = {result, count};
 

@@ -19,4 +19,12 @@ static inline void rt_counter_count(struct rt_counter *counter, bool failed)
 	rt_watch_notify(&counter->watch);
 }
 
+static inline void rt_counter_add(struct rt_counter *counter, uint64_t successes)
+{
+	if (!counter || !successes)
+		return;
+	atomic_fetch_add(&counter->successes, successes);
+	rt_watch_notify(&counter->watch);
+}
+
 #endif

@@ -8,6 +8,7 @@
 
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
+#include "prov/proto/flush.h"
 #include "prov/proto/handshake.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
@@ -32,7 +33,7 @@ static RT_FLAT void task_finished(struct rt_nic_run *run, int error)
 		error = rt_refusal_errno(RT_REFUSAL_NIC);
 	}
 	rt_transmit_complete(operation, error);
-	if (rt_transmit_has_unsent(direct->peer))
+	if (rt_flush_has_unsent(direct->peer))
 		rt_peer_needs_flush(direct->peer);
 }
 

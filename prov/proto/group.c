@@ -8,6 +8,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
+#include "prov/proto/flush.h"
 #include "prov/proto/match.h"
 #include "prov/proto/outbound.h"
 
@@ -238,7 +239,7 @@ void rt_group_leave(struct rt_group *group)
 	rt_list_remove(&group->name_node);
 	rt_groups_revoke_failed(engine);
 	intercept_unmatched(engine);
-	rt_transmit_flush_all(engine);
+	rt_flush_all(engine);
 	rt_tasks_report_complete(engine);
 	rt_group_release(group);
 }

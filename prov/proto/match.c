@@ -4,6 +4,7 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
+#include "prov/proto/flush.h"
 #include "prov/proto/liveness.h"
 #include "prov/proto/progress.h"
 #include "prov/proto/trace.h"
@@ -217,7 +218,7 @@ int rt_match_post_locked(struct rt_engine *engine, const struct rt_receive_post 
 {
 	int ret = engine->trace ? dispatch_traced(engine, post) : dispatch(engine, post);
 
-	rt_transmit_flush_all(engine);
+	rt_flush_all(engine);
 	if (post->places.any_gpu)
 		rt_gpu_queues_launch(engine);
 	return ret;

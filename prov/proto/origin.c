@@ -188,6 +188,44 @@ bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post
 	return true;
 }
 
+/* With its padding. */
+static RT_INLINE uint64_t load_word(const void *from, size_t length)
+{
+	uint64_t word = 0;
+
+	if (length == sizeof(uint64_t))
+		memcpy(&word, from, sizeof(uint64_t));
+	else
+		for (size_t i = 0; i < length; i++)
+			word |= (uint64_t)((const uint8_t *)from)[i] << 8 * i;
+	return word;
+}
+
+bool rt_origin_emit_word(struct rt_peer *peer, const struct rt_word *word, enum rt_call call)
+{
+	bool fetches = call != RT_CALL_PLAIN;
+	size_t buffers = call == RT_CALL_COMPARE ? 2 : !fetches || word->op != FI_ATOMIC_READ;
+	size_t results_due = peer->outgoing.results_due + (fetches ? word->length : 0);
+	uint64_t *space =
+		!fetches || results_due <= RT_RESULT_CREDIT
+			? rt_outbound_claim(peer, (3 + buffers) * sizeof(*space), RT_LANE_WINDOW)
+			: NULL;
+
+	if (!space)
+		return false;
+	peer->outgoing.results_due = results_due;
+	space[0] = rt_record_first_word(&(struct rt_record_head){
+		RT_RECORD_ATOMIC, RT_RECORD_LAST | (fetches ? RT_RECORD_READS : 0), word->datatype,
+		word->op, word->length});
+	space[1] = word->key;
+	space[2] = word->address;
+	if (buffers >= 1)
+		space[3] = load_word(word->operand, word->length);
+	if (buffers == 2)
+		space[4] = load_word(word->compare, word->length);
+	return true;
+}
+
 bool rt_origin_emit_run(struct rt_operation *operation, const struct rt_listed_atomic *run,
 			size_t count)
 {
@@ -249,8 +287,14 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 	struct rt_outgoing *outgoing = &peer->outgoing;
 
 	while (rt_before(outgoing->requests_completed, served)) {
-		struct rt_operation *operation = oldest_request(peer);
+		uint32_t words =
+			rt_transmit_complete_words(peer, served - outgoing->requests_completed);
+		struct rt_operation *operation;
 
+		outgoing->requests_completed += words;
+		if (words)
+			continue;
+		operation = oldest_request(peer);
 		if (!operation || operation == outgoing->issuing || results_missing(operation))
 			return false;
 		if (operation->repeats) {

@@ -14,6 +14,9 @@ bool rt_origin_emit(struct rt_operation *operation);
  */
 bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post);
 
+/* The same for a word, whose operation the caller must then add to the requested ones. */
+bool rt_origin_emit_word(struct rt_peer *peer, const struct rt_word *word, enum rt_call call);
+
 /* The same for a run of a list's atomics, each of which is a request of its own. */
 bool rt_origin_emit_run(struct rt_operation *operation, const struct rt_listed_atomic *run,
 			size_t count);

@@ -8,6 +8,7 @@
 #include "prov/base/log.h"
 #include "prov/proto/direct.h"
 #include "prov/proto/failover.h"
+#include "prov/proto/flush.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
@@ -307,7 +308,7 @@ bool rt_peer_take_leave(struct rt_peer *peer)
 {
 	/* A closing engine takes no more results, so it would wait for that credit in vain. */
 	const struct rt_nic_run *run = peer->direct ? &peer->direct->run : NULL;
-	bool can_send_more = (rt_transmit_has_unsent(peer) || (run && run->is_busy)) &&
+	bool can_send_more = (rt_flush_has_unsent(peer) || (run && run->is_busy)) &&
 			     peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
 
 	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)

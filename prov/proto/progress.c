@@ -2,6 +2,7 @@
 #include "prov/proto/progress.h"
 
 #include "prov/base/clock.h"
+#include "prov/proto/flush.h"
 #include "prov/proto/handshake.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/links.h"
@@ -78,7 +79,7 @@ static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
 		if (!tend && !is_worth_polling(engine, rail))
 			continue;
 		events = rail->ops->poll(rail);
-		rt_transmit_flush_all(engine);
+		rt_flush_all(engine);
 		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
 		if (events && rail->slow_poll)
 			engine->recent_rail = rail;
@@ -93,7 +94,7 @@ static RT_APART size_t drive_devices(struct rt_engine *engine)
 
 	rt_retry_all(engine);
 	events += rt_gpu_queues_progress(engine);
-	rt_transmit_flush_all(engine);
+	rt_flush_all(engine);
 	return events;
 }
 
@@ -105,12 +106,12 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licen
 	engine->passes++;
 	if (licence && !rt_list_empty(&engine->holding))
 		events = rt_inbound_apply_held(engine);
-	rt_transmit_flush_all(engine);
+	rt_flush_all(engine);
 	events += poll_rails(engine, tend);
 	if (tend) {
 		rt_links_tend(engine);
 		rt_liveness_tend(engine);
-		rt_transmit_flush_all(engine);
+		rt_flush_all(engine);
 	}
 	if (engine->jobs.count || !rt_list_empty(&engine->retries) ||
 	    !rt_list_empty(&engine->ended_links))

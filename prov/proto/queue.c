@@ -70,18 +70,34 @@ static void copy_completion(struct rt_completion *to, const struct rt_completion
 	to->refusal = from->refusal;
 }
 
-void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion)
+static RT_INLINE void append(struct rt_queue *queue, const struct rt_completion *completion)
 {
-	size_t count;
+	size_t count = count_of_entries(queue);
 
-	rt_lock(&queue->lock);
-	count = count_of_entries(queue);
 	if (count < queue->capacity || grow(queue)) {
 		copy_completion(at(queue, count), completion);
 		atomic_store_explicit(&queue->count, count + 1, memory_order_relaxed);
 	} else {
 		queue->overrun = true;
 	}
+}
+
+void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion)
+{
+	rt_lock(&queue->lock);
+	append(queue, completion);
+	rt_unlock(&queue->lock);
+	rt_watch_notify(&queue->watch);
+}
+
+void rt_queue_push_successes(struct rt_queue *queue, const struct rt_success *successes,
+			     size_t count)
+{
+	rt_lock(&queue->lock);
+	for (size_t i = 0; i < count; i++)
+		append(queue, &(struct rt_completion){.entry = {.op_context = successes[i].context,
+								.flags = successes[i].flags},
+						      .source = FI_ADDR_NOTAVAIL});
 	rt_unlock(&queue->lock);
 	rt_watch_notify(&queue->watch);
 }

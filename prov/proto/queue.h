@@ -19,6 +19,12 @@ struct rt_completion {
 	int refusal;
 };
 
+/* A completion that says only whose it is, and of what kind. */
+struct rt_success {
+	void *context;
+	uint64_t flags;
+};
+
 struct rt_queue {
 	struct rt_watch watch;
 	/* Guards the rest. Taken after an engine's lock. */
@@ -37,6 +43,8 @@ struct rt_queue {
 int rt_queue_open(struct rt_queue *queue, size_t size, bool with_fd);
 void rt_queue_close(struct rt_queue *queue);
 void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion);
+void rt_queue_push_successes(struct rt_queue *queue, const struct rt_success *successes,
+			     size_t count);
 
 /* Copies out successes up to the first error. Returns their number, -FI_EAVAIL or -FI_EAGAIN. */
 ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, size_t limit,

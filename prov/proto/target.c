@@ -411,8 +411,8 @@ static RT_INLINE bool serve_word(struct rt_peer *peer, const struct rt_record *r
  * Serves the records from `next` on that differ from this good one only in their address and
  * payload, which leaves only the address to check. Returns how many.
  */
-static RT_APART size_t serve_alike(struct rt_peer *peer, struct rt_record record,
-				   const uint8_t *next, size_t size, size_t stride)
+static RT_APART RT_FLAT size_t serve_alike(struct rt_peer *peer, struct rt_record record,
+					   const uint8_t *next, size_t size, size_t stride)
 {
 	const struct rt_region *region = peer->engine->recent_region;
 	uint64_t base = region->base, last = region->length - record.head.length;

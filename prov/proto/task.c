@@ -3,6 +3,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/flush.h"
 #include "prov/proto/group.h"
 #include "prov/proto/trace.h"
 
@@ -164,7 +165,7 @@ static void launch_all(struct rt_task *const *tasks, size_t count)
 
 	engine->more_promised = false;
 	rt_groups_revoke_failed(engine);
-	rt_transmit_flush_all(engine);
+	rt_flush_all(engine);
 	if (engine->options.has_gpus)
 		rt_gpu_queues_launch(engine);
 	rt_tasks_report_complete(engine);
@@ -240,7 +241,7 @@ RT_APART size_t rt_tasks_advance(struct rt_engine *engine)
 			run_rounds(task);
 		events += 1 + rt_groups_revoke_failed(engine);
 	}
-	rt_transmit_flush_all(engine);
+	rt_flush_all(engine);
 	rt_tasks_report_complete(engine);
 	return events;
 }

@@ -4,12 +4,11 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/proto/direct.h"
-#include "prov/proto/liveness.h"
+#include "prov/proto/flush.h"
 #include "prov/proto/moves.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/progress.h"
-#include "prov/proto/send.h"
 #include "prov/proto/staging.h"
 #include "prov/proto/task.h"
 #include "prov/proto/trace.h"
@@ -17,12 +16,12 @@
 enum {
 	/* About what a small operation's record takes, beyond its payload. */
 	RECORD_OVERHEAD = 24,
-	/* Records that one lane may add before the next has its turn. */
-	LANE_TURN = 4,
 	/* Of the transmit depth, what a peer may have while others have filled it. */
 	SPARE_SHARE = 8,
 	/* Operations in flight to a peer that make a stream, in which one more need not hurry. */
 	STREAM_DEPTH = 8,
+	/* Completions that share one hold of the queue's lock. */
+	WORDS_AT_ONCE = 32,
 };
 
 #define COMPLETION_FLAGS \
@@ -69,6 +68,14 @@ static RT_APART void open_fence(struct rt_peer *peer)
 	}
 }
 
+/* This many operations that were past the fence have ended. */
+static RT_INLINE void leave_fence(struct rt_peer *peer, size_t count)
+{
+	peer->outgoing.active -= count;
+	if (!peer->outgoing.active && !rt_list_empty(&peer->outgoing.fenced))
+		open_fence(peer);
+}
+
 void rt_transmit_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
 			uint8_t refusal)
 {
@@ -108,9 +115,47 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 		rt_transmit_uncount(peer);
 	rt_list_remove(&operation->node);
 	rt_pool_put(&engine->operations, operation);
+	leave_fence(peer, 1);
+}
 
-	if (!--peer->outgoing.active && !rt_list_empty(&peer->outgoing.fenced))
-		open_fence(peer);
+static RT_INLINE bool is_good_word(const struct rt_operation *operation)
+{
+	return (operation->flags & RT_AS_WORD) && !operation->refusal &&
+	       (!(operation->flags & FI_READ) || operation->received == operation->length);
+}
+
+uint32_t rt_transmit_complete_words(struct rt_peer *peer, uint32_t limit)
+{
+	struct rt_list *requested = &peer->outgoing.requested;
+	struct rt_engine *engine = peer->engine;
+	struct rt_success successes[WORDS_AT_ONCE];
+	uint32_t count = 0, reads = 0, reported = 0;
+
+	for (; count < rt_min(limit, WORDS_AT_ONCE) && !rt_list_empty(requested); count++) {
+		struct rt_operation *operation =
+			rt_list_first(requested, struct rt_operation, node);
+
+		if (!is_good_word(operation))
+			break;
+		reads += !!(operation->flags & FI_READ);
+		if (operation->flags & FI_COMPLETION)
+			successes[reported++] = (struct rt_success){
+				operation->context, operation->flags & COMPLETION_FLAGS};
+		rt_list_pop(requested);
+		rt_pool_put(&engine->operations, operation);
+	}
+	if (!count)
+		return 0;
+
+	/* The counts come first here too. */
+	rt_counter_add(counter_for(engine, FI_READ), reads);
+	rt_counter_add(counter_for(engine, FI_WRITE), count - reads);
+	if (reported && engine->reports.transmit)
+		rt_queue_push_successes(engine->reports.transmit, successes, reported);
+	engine->operation_count -= count;
+	peer->outgoing.counted -= count;
+	leave_fence(peer, count);
+	return count;
 }
 
 static void fail_list(struct rt_list *list, int error)
@@ -137,83 +182,6 @@ void rt_transmit_fail_all(struct rt_peer *peer)
 	}
 }
 
-bool rt_transmit_has_unsent(const struct rt_peer *peer)
-{
-	const struct rt_outgoing *outgoing = &peer->outgoing;
-
-	return outgoing->issuing || !rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) ||
-	       !rt_list_empty(&outgoing->lanes[RT_LANE_MESSAGES]) ||
-	       !rt_list_empty(&outgoing->streaming) || !rt_list_empty(&outgoing->fenced) ||
-	       !rt_list_empty(&peer->outbound.backlog);
-}
-
-static bool emit_from_lane(struct rt_peer *peer, enum rt_lane lane)
-{
-	struct rt_outgoing *outgoing = &peer->outgoing;
-	struct rt_operation *operation;
-	enum rt_path path;
-
-	if (lane == RT_LANE_REQUESTS && outgoing->issuing)
-		return rt_origin_emit(outgoing->issuing);
-	if (rt_list_empty(&outgoing->lanes[lane]))
-		return false;
-	operation = rt_list_first(&outgoing->lanes[lane], struct rt_operation, node);
-	if (operation->flags & FI_SEND)
-		return rt_send_emit(operation);
-	path = peer->nic_datatypes ? rt_direct_offer(operation) : RT_PATH_FRAMES;
-	return path == RT_PATH_FRAMES ? rt_origin_emit(operation) : path == RT_PATH_NIC;
-}
-
-/* The lanes take turns, so that a long transfer in one does not stop the others. */
-static void emit_all(struct rt_peer *peer)
-{
-	size_t emitted;
-
-	do {
-		emitted = 0;
-		for (enum rt_lane lane = 0; lane < RT_LANE_END; lane++)
-			for (size_t i = 0; i < LANE_TURN && emit_from_lane(peer, lane); i++)
-				emitted++;
-		if (!rt_list_empty(&peer->outgoing.streaming))
-			emitted += rt_send_emit_payload(peer);
-	} while (emitted);
-}
-
-static RT_APART void flush_queues(struct rt_peer *peer)
-{
-	if (rt_outbound_send_backlog(peer))
-		emit_all(peer);
-	if (!rt_transmit_has_unsent(peer))
-		return;
-	rt_keeper_alert(&peer->engine->keeper);
-	/* A link that is cut may be too full to take even the first frame. */
-	if (peer->link && peer->link->rail->slow_poll)
-		rt_liveness_watch(peer);
-}
-
-static void flush(struct rt_peer *peer)
-{
-	peer->outbound.rail_full = false;
-	peer->outgoing.batched_bytes = 0;
-	if (rt_transmit_has_unsent(peer))
-		flush_queues(peer);
-	rt_outbound_finish(peer);
-
-	/* A full rail must be retried. Whatever else stops a peer ends with news from it. */
-	if (peer->outbound.rail_full) {
-		rt_peer_needs_flush(peer);
-		rt_keeper_alert(&peer->engine->keeper);
-	} else {
-		rt_list_remove(&peer->unflushed_node);
-	}
-}
-
-RT_APART RT_FLAT void rt_transmit_flush_peers(struct rt_engine *engine)
-{
-	rt_list_each(node, &engine->unflushed)
-		flush(rt_container(node, struct rt_peer, unflushed_node));
-}
-
 static RT_INLINE void take_buffers(struct rt_cursor *cursor, const struct rt_buffers *buffers,
 				   uint8_t *copy, size_t length)
 {
@@ -226,19 +194,18 @@ static RT_INLINE void take_buffers(struct rt_cursor *cursor, const struct rt_buf
 	}
 }
 
-static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer,
-			    const struct rt_post *post)
+static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer, uint64_t flags,
+			    void *context, size_t length, uint8_t datatype)
 {
 	operation->peer = peer;
-	operation->context = post->context;
-	operation->flags = post->flags;
-	operation->length = post->length;
-	operation->datatype = post->datatype;
+	operation->context = context;
+	operation->flags = flags;
+	operation->length = length;
+	operation->datatype = datatype;
 	operation->received = 0;
 	operation->offer = 0;
 	operation->repeats = 0;
 	operation->refusal = RT_REFUSAL_NONE;
-	take_buffers(&operation->result, &post->result, NULL, post->length);
 }
 
 /* Keeps all that is needed to send the operation after the call has returned. */
@@ -319,16 +286,27 @@ static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 	       ((flags & FI_COMPLETION) || counter_for(peer->engine, flags));
 }
 
+static RT_INLINE void depart(struct rt_peer *peer, uint64_t flags, bool batch)
+{
+	struct rt_engine *engine = peer->engine;
+
+	if (!batch)
+		rt_flush(peer);
+	if (engine->more_promised && !(flags & FI_MORE))
+		rt_flush_all(engine);
+	engine->more_promised = flags & FI_MORE;
+}
+
 static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operation,
 			     const struct rt_post *post)
 {
-	struct rt_engine *engine = peer->engine;
 	uint64_t flags = post->flags;
 	bool batch, skips;
 
 	peer->outgoing.batched_bytes += RECORD_OVERHEAD + post->length;
 	batch = may_batch(peer, flags);
-	begin(operation, peer, post);
+	begin(operation, peer, flags, post->context, post->length, post->datatype);
+	take_buffers(&operation->result, &post->result, NULL, post->length);
 	skips = may_skip_queue(peer, post);
 	if (skips && !peer->nic_datatypes && rt_origin_emit_at_once(operation, post)) {
 		peer->outgoing.active++;
@@ -341,11 +319,45 @@ static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operatio
 		enqueue(operation, post);
 	}
 
-	if (!batch)
-		flush(peer);
-	if (engine->more_promised && !(flags & FI_MORE))
-		rt_transmit_flush_all(engine);
-	engine->more_promised = flags & FI_MORE;
+	depart(peer, flags, batch);
+}
+
+/* Returns false, having done nothing, unless the word can go straight into a frame. */
+static RT_INLINE bool launch_word(struct rt_peer *peer, const struct rt_word *word,
+				  enum rt_call call)
+{
+	struct rt_engine *engine = peer->engine;
+	struct rt_operation *operation;
+	bool batch;
+
+	if (engine->trace || peer->nic_datatypes || !has_no_requests_queued(peer))
+		return false;
+	operation = rt_pool_get(&engine->operations);
+	if (!operation)
+		return false;
+	if (!rt_origin_emit_word(peer, word, call)) {
+		rt_pool_put(&engine->operations, operation);
+		return false;
+	}
+
+	begin(operation, peer, word->flags | RT_AS_WORD, word->context, word->length,
+	      word->datatype);
+	operation->issued = word->length;
+	operation->staging = NULL;
+	operation->moves = NULL;
+	if (call != RT_CALL_PLAIN)
+		rt_cursor_set_one(&operation->result, word->result, word->length);
+	engine->stats.atomics_issued += word->count;
+	engine->operation_count++;
+	peer->outgoing.counted++;
+	peer->outgoing.active++;
+	peer->outgoing.batched_bytes += RECORD_OVERHEAD + word->length;
+	batch = may_batch(peer, word->flags & ~FI_SEND);
+	rt_list_append(&peer->outgoing.requested, &operation->node);
+	if (batch)
+		rt_peer_needs_flush(peer);
+	depart(peer, word->flags, batch);
+	return true;
 }
 
 /* A peer that is slow or cut off can fill the queue, so the others may go some way past its end. */
@@ -370,16 +382,16 @@ static RT_INLINE bool has_room(const struct rt_peer *peer, uint64_t flags)
 	return engine->operation_count < engine->options.transmit_depth || has_spare_room(peer);
 }
 
-static RT_INLINE int admit(struct rt_engine *engine, const struct rt_post *post, bool is_limited,
-			   struct rt_peer **peer)
+static RT_INLINE int admit(struct rt_engine *engine, fi_addr_t destination, uint64_t flags,
+			   bool is_limited, struct rt_peer **peer)
 {
-	int ret = engine->started ? rt_peer_at(engine, post->destination, peer) : -FI_EOPBADSTATE;
+	int ret = engine->started ? rt_peer_at(engine, destination, peer) : -FI_EOPBADSTATE;
 
 	if (ret)
 		return ret;
 	if ((*peer)->state > RT_PEER_UP)
 		return (*peer)->error;
-	return !is_limited || has_room(*peer, post->flags) ? 0 : -FI_EAGAIN;
+	return !is_limited || has_room(*peer, flags) ? 0 : -FI_EAGAIN;
 }
 
 static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *post)
@@ -421,25 +433,59 @@ static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post 
 				 bool is_limited)
 {
 	struct rt_peer *peer;
-	int ret = admit(engine, post, is_limited, &peer);
+	int ret = admit(engine, post->destination, post->flags, is_limited, &peer);
 
 	if (ret)
 		return ret;
 	return engine->trace ? post_traced(peer, post) : post_admitted(peer, post);
 }
 
-RT_APART RT_FLAT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
+static RT_INLINE ssize_t end_call(struct rt_engine *engine, int ret)
 {
-	int ret;
-
-	rt_lock(&engine->lock);
-	ret = post_locked(engine, post, true);
-
 	/* Progress makes room for a caller that only retries, and ends a run of FI_MORE. */
 	if (ret)
 		rt_progress_locked(engine);
 	rt_unlock(&engine->lock);
 	return ret;
+}
+
+RT_APART RT_FLAT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
+{
+	rt_lock(&engine->lock);
+	return end_call(engine, post_locked(engine, post, true));
+}
+
+static RT_APART RT_FLAT int post_word_in_full(struct rt_peer *peer, const struct rt_word *word)
+{
+	struct iovec source = {word->operand, word->length},
+		     compare = {word->compare, word->length};
+	struct iovec result = {word->result, word->length};
+	struct fi_rma_iov remote = {word->address, word->length, word->key};
+	struct rt_post post;
+
+	rt_post_init(&post, word->flags, word->destination, word->context, 0);
+	post.length = word->length;
+	post.datatype = word->datatype;
+	post.op = word->op;
+	post.source = (struct rt_buffers){&source, word->op != FI_ATOMIC_READ, NULL};
+	post.compare = (struct rt_buffers){&compare, rt_op_compares(word->op), NULL};
+	post.result = (struct rt_buffers){&result, !!(word->flags & FI_READ), NULL};
+	post.remote = &remote;
+	post.remote_count = 1;
+	return peer->engine->trace ? post_traced(peer, &post) : post_admitted(peer, &post);
+}
+
+RT_FLAT ssize_t rt_transmit_post_word(struct rt_engine *engine, const struct rt_word *word,
+				      enum rt_call call)
+{
+	struct rt_peer *peer;
+	int ret;
+
+	rt_lock(&engine->lock);
+	ret = admit(engine, word->destination, word->flags, true, &peer);
+	if (!ret && !launch_word(peer, word, call))
+		ret = post_word_in_full(peer, word);
+	return end_call(engine, ret);
 }
 
 int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post)
@@ -452,17 +498,15 @@ bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_
 {
 	struct rt_operation *operation;
 	struct rt_peer *peer;
-	struct rt_post post;
+	const uint64_t flags = RT_FOR_TASK | FI_ATOMIC | FI_WRITE;
 
-	rt_post_init(&post, RT_FOR_TASK | FI_ATOMIC | FI_WRITE, run->destination, task, 0);
-	post.length = 0;
-	if (engine->trace || admit(engine, &post, false, &peer) || peer->nic_datatypes ||
-	    !has_no_requests_queued(peer))
+	if (engine->trace || admit(engine, run->destination, flags, false, &peer) ||
+	    peer->nic_datatypes || !has_no_requests_queued(peer))
 		return false;
 	operation = rt_pool_get(&engine->operations);
 	if (!operation)
 		return false;
-	begin(operation, peer, &post);
+	begin(operation, peer, flags, task, 0, 0);
 	operation->staging = NULL;
 	operation->moves = NULL;
 	if (!rt_origin_emit_run(operation, run, count)) {
@@ -475,14 +519,14 @@ bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_
 	peer->outgoing.active++;
 	rt_peer_needs_flush(peer);
 	if (run->run > count && !peer->link->rail->slow_poll)
-		flush(peer);
+		rt_flush(peer);
 	return true;
 }
 
 RT_COLD ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error)
 {
 	rt_lock(&engine->lock);
-	rt_transmit_flush_all(engine);
+	rt_flush_all(engine);
 	rt_unlock(&engine->lock);
 	return error;
 }

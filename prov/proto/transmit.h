@@ -1,4 +1,4 @@
-/* The path of every outgoing operation: posting, fences, batching, flushing and completion. */
+/* The path of every outgoing operation: posting, fences, batching and completion. */
 #ifndef RT_PROTO_TRANSMIT_H
 #define RT_PROTO_TRANSMIT_H
 
@@ -15,6 +15,9 @@ enum {
 
 /* In an operation's or a receive's flags: its end goes to the task that is its context, if any. */
 #define RT_FOR_TASK (UINT64_C(1) << 62)
+
+/* In an operation's flags: it left whole as an rt_word, so its end needs only a report. */
+#define RT_AS_WORD (UINT64_C(1) << 63)
 
 /* Local buffers that hold exactly the operation's length, or none. */
 struct rt_buffers {
@@ -71,6 +74,25 @@ static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t 
 	post->places = NULL;
 }
 
+/*
+ * The post that comes by the million: an atomic of at most 8 bytes, from contiguous host memory,
+ * with no fence and no CQ data. Buffers that it does not use are NULL.
+ */
+struct rt_word {
+	uint64_t flags;
+	fi_addr_t destination;
+	void *context;
+	uint64_t key;
+	uint64_t address;
+	void *operand;
+	void *compare;
+	void *result;
+	uint32_t length;
+	uint8_t count;
+	uint8_t datatype;
+	uint8_t op;
+};
+
 /* One atomic of a list, checked and within the limits. Buffers that it does not use are NULL. */
 struct rt_listed_atomic {
 	struct fi_rma_iov remote;
@@ -125,8 +147,10 @@ struct rt_operation {
 	uint8_t copies[2 * RT_INJECT_SIZE];
 };
 
-/* Takes the engine's lock. */
+/* These take the engine's lock. */
 ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post);
+ssize_t rt_transmit_post_word(struct rt_engine *engine, const struct rt_word *word,
+			      enum rt_call call);
 
 /* Takes the lock too. Sends what FI_MORE has held, as a failed call must. Returns `error`. */
 ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error);
@@ -144,14 +168,6 @@ bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_
 void rt_transmit_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
 			uint8_t refusal);
 
-void rt_transmit_flush_peers(struct rt_engine *engine);
-
-static inline void rt_transmit_flush_all(struct rt_engine *engine)
-{
-	if (!rt_list_empty(&engine->unflushed))
-		rt_transmit_flush_peers(engine);
-}
-
 /* One of the peer's operations no longer counts against the transmit depth. */
 static inline void rt_transmit_uncount(struct rt_peer *peer)
 {
@@ -162,7 +178,9 @@ static inline void rt_transmit_uncount(struct rt_peer *peer)
 /* Reports and frees the operation. `error` is a positive FI_E* number, or 0. */
 void rt_transmit_complete(struct rt_operation *operation, int error);
 
-bool rt_transmit_has_unsent(const struct rt_peer *peer);
+/* Completes up to `limit` of the oldest requests, while they are good words. Returns how many. */
+uint32_t rt_transmit_complete_words(struct rt_peer *peer, uint32_t limit);
+
 void rt_transmit_fail_all(struct rt_peer *peer);
 
 #endif

@@ -1,0 +1,90 @@
+/* Takes a peer's queued operations in turn, until none is left or one cannot go. */
+#include "prov/proto/flush.h"
+
+#include "prov/proto/direct.h"
+#include "prov/proto/liveness.h"
+#include "prov/proto/origin.h"
+#include "prov/proto/outbound.h"
+#include "prov/proto/send.h"
+
+enum {
+	/* Records that one lane may add before the next has its turn. */
+	LANE_TURN = 4,
+};
+
+bool rt_flush_has_unsent(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+
+	return outgoing->issuing || !rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) ||
+	       !rt_list_empty(&outgoing->lanes[RT_LANE_MESSAGES]) ||
+	       !rt_list_empty(&outgoing->streaming) || !rt_list_empty(&outgoing->fenced) ||
+	       !rt_list_empty(&peer->outbound.backlog);
+}
+
+static bool emit_from_lane(struct rt_peer *peer, enum rt_lane lane)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+	struct rt_operation *operation;
+	enum rt_path path;
+
+	if (lane == RT_LANE_REQUESTS && outgoing->issuing)
+		return rt_origin_emit(outgoing->issuing);
+	if (rt_list_empty(&outgoing->lanes[lane]))
+		return false;
+	operation = rt_list_first(&outgoing->lanes[lane], struct rt_operation, node);
+	if (operation->flags & FI_SEND)
+		return rt_send_emit(operation);
+	path = peer->nic_datatypes ? rt_direct_offer(operation) : RT_PATH_FRAMES;
+	return path == RT_PATH_FRAMES ? rt_origin_emit(operation) : path == RT_PATH_NIC;
+}
+
+/* The lanes take turns, so that a long transfer in one does not stop the others. */
+static void emit_all(struct rt_peer *peer)
+{
+	size_t emitted;
+
+	do {
+		emitted = 0;
+		for (enum rt_lane lane = 0; lane < RT_LANE_END; lane++)
+			for (size_t i = 0; i < LANE_TURN && emit_from_lane(peer, lane); i++)
+				emitted++;
+		if (!rt_list_empty(&peer->outgoing.streaming))
+			emitted += rt_send_emit_payload(peer);
+	} while (emitted);
+}
+
+static RT_APART void flush_queues(struct rt_peer *peer)
+{
+	if (rt_outbound_send_backlog(peer))
+		emit_all(peer);
+	if (!rt_flush_has_unsent(peer))
+		return;
+	rt_keeper_alert(&peer->engine->keeper);
+	/* A link that is cut may be too full to take even the first frame. */
+	if (peer->link && peer->link->rail->slow_poll)
+		rt_liveness_watch(peer);
+}
+
+void rt_flush(struct rt_peer *peer)
+{
+	peer->outbound.rail_full = false;
+	peer->outgoing.batched_bytes = 0;
+	if (rt_flush_has_unsent(peer))
+		flush_queues(peer);
+	rt_outbound_finish(peer);
+
+	/* A full rail must be retried. Whatever else stops a peer ends with news from it. */
+	if (peer->outbound.rail_full) {
+		rt_peer_needs_flush(peer);
+		rt_keeper_alert(&peer->engine->keeper);
+	} else {
+		rt_list_remove(&peer->unflushed_node);
+	}
+}
+
+RT_APART RT_FLAT void rt_flush_marked(struct rt_engine *engine)
+{
+	rt_list_each(node, &engine->unflushed)
+		rt_flush(rt_container(node, struct rt_peer, unflushed_node));
+}
