@@ -1,4 +1,7 @@
 /* Large transfers by the rails' own RDMA. */
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "fabtests/common/nic.h"
@@ -166,6 +169,32 @@ static void closing_waits_for_a_target_that_is_moving(void **state)
 	assert_memory_equal(there, here, 256 * KIB);
 }
 
+/* Each call tells libfabric's memory monitor of the heap's holes, with the heap locked. */
+static void *trim_the_heap(void *stop)
+{
+	while (!atomic_load((atomic_bool *)stop))
+		malloc_trim(0);
+	return NULL;
+}
+
+/* A registration that allocates under the monitor's lock would hang here. */
+static void moves_go_on_while_another_thread_frees_memory(void **state)
+{
+	const size_t piece = 256 * KIB;
+	static atomic_bool stop;
+	pthread_t trimmer;
+
+	assert_ok(pthread_create(&trimmer, NULL, trim_the_heap, &stop));
+	for (size_t at = 0; at + piece <= SIZE; at += piece) {
+		POST(fi_write(origin->ep, here + at, piece, NULL, to_target, at, key, NULL));
+		await_completion(origin);
+	}
+	atomic_store(&stop, true);
+	assert_ok(pthread_join(trimmer, NULL));
+	assert_memory_equal(there, here, 3 * MIB);
+	assert_int_equal(stat_of(node_close_with_stats(target), "_bytes_moved"), 3 * MIB);
+}
+
 #define move_test(function) cmocka_unit_test_setup_teardown(function, open_pair, rig_close)
 
 int main(void)
@@ -180,6 +209,7 @@ int main(void)
 		move_test(an_endpoint_moves_to_itself_again_and_again),
 		move_test(a_flag_is_not_applied_without_the_data_before_it),
 		move_test(closing_waits_for_a_target_that_is_moving),
+		move_test(moves_go_on_while_another_thread_frees_memory),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

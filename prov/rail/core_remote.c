@@ -30,14 +30,18 @@ struct block {
 
 /*
  * verbs caches registrations, and a cached key goes on working after its closing, for any range
- * that was merged with it. This flag is internal to libfabric, and the same from 1.17 to 2.6.
+ * that was merged with it. Before libfabric 2.6 the cache also allocates under the memory
+ * monitor's lock, which another thread's free takes with the heap locked, so the two can deadlock.
+ * The flag is internal to libfabric, and the same from 1.17 to 2.6.
  */
 static uint64_t flags_for(const struct rt_core *core, uint64_t access)
 {
 	const uint64_t no_cache = UINT64_C(1) << 60;
 	bool is_region = access == (FI_REMOTE_READ | FI_REMOTE_WRITE);
 
-	return is_region && !strcmp(core->rail.contact.provider, "verbs") ? no_cache : 0;
+	if (strcmp(core->rail.contact.provider, "verbs"))
+		return 0;
+	return is_region || fi_version() < FI_VERSION(2, 6) ? no_cache : 0;
 }
 
 /* cxi's keys have 32 bits. If one is still in use when they wrap, only that registration fails. */
