@@ -39,7 +39,7 @@ static uint64_t flags_for(const struct rt_core *core, uint64_t access)
 	const uint64_t no_cache = UINT64_C(1) << 60;
 	bool is_region = access == (FI_REMOTE_READ | FI_REMOTE_WRITE);
 
-	if (strcmp(core->rail.contact.provider, "verbs"))
+	if (strcmp(core->rail.contact.provider, "verbs") != 0)
 		return 0;
 	return is_region || fi_version() < FI_VERSION(2, 6) ? no_cache : 0;
 }
