@@ -1,6 +1,8 @@
 /* Times an allreduce from a common start, and keeps only the trials that everyone began in time. */
 #include <time.h>
 
+/* Each member spins until the deadline, so it needs a core of its own. */
+#define MEMBERS 2
 #include "team.h"
 
 enum {

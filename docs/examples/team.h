@@ -14,8 +14,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifndef MEMBERS
+#define MEMBERS 3
+#endif
+
 enum {
-	MEMBERS = 3,
 	NAME_SIZE = 64,
 };
 
