@@ -39,19 +39,19 @@ static void everyone_connects_to_everyone_at_once(void **state)
 static void an_explicit_service_is_reached_by_name(void **state)
 {
 	struct node *server =
-		node_open(&(struct node_options){.host = "127.0.0.1", .service = "47611"});
+		node_open(&(struct node_options){.host = "127.0.0.1", .service = "27611"});
 	struct node *client = node_open(NULL);
 	struct fi_info *hints = rig_hints(), *info;
 	struct station_name name = node_name(server);
 	fi_addr_t address, source;
 	char byte = 0;
 
-	assert_ok(fi_getinfo(FI_VERSION(1, 17), "localhost", "47611", 0, hints, &info));
+	assert_ok(fi_getinfo(FI_VERSION(1, 17), "localhost", "27611", 0, hints, &info));
 	assert_memory_equal(info->dest_addr, name.bytes, info->dest_addrlen);
 	fi_freeinfo(info);
 	fi_freeinfo(hints);
 
-	assert_int_equal(fi_av_insertsvc(client->av, "127.0.0.1", "47611", &address, 0, NULL), 1);
+	assert_int_equal(fi_av_insertsvc(client->av, "127.0.0.1", "27611", &address, 0, NULL), 1);
 	POST(fi_inject(client->ep, "c", 1, address));
 	POST(fi_recv(server->ep, &byte, 1, NULL, ANY, NULL));
 	await_completion(server);
@@ -109,7 +109,7 @@ static void closing_with_operations_in_flight_writes_nothing_later(void **state)
 
 static void a_restarted_service_is_reached_after_reinsertion(void **state)
 {
-	const struct node_options place = {.host = "127.0.0.1", .service = "47612"};
+	const struct node_options place = {.host = "127.0.0.1", .service = "27612"};
 	struct node *client = node_open(NULL);
 
 	for (int life = 0; life < 2; life++) {

@@ -181,10 +181,10 @@ static void an_explicit_service_reaches_every_context(void **state)
 	fi_addr_t address;
 
 	target->info->ep_attr->tx_ctx_cnt = target->info->ep_attr->rx_ctx_cnt = 0;
-	assert_ok(fi_getinfo(FI_VERSION(1, 17), "127.0.0.1", "47620", FI_SOURCE, target->info,
+	assert_ok(fi_getinfo(FI_VERSION(1, 17), "127.0.0.1", "27620", FI_SOURCE, target->info,
 			     &info));
 	open_scalable(&listener, target, info);
-	assert_int_equal(fi_av_insertsvc(origin->av, "127.0.0.1", "47620", &address, 0, NULL), 1);
+	assert_int_equal(fi_av_insertsvc(origin->av, "127.0.0.1", "27620", &address, 0, NULL), 1);
 	for (int i = 0; i < CONTEXTS; i++)
 		assert_delivers(&sender.transmitters[0], at_context(address, i),
 				&listener.receivers[i], to_sender, 8);

@@ -221,29 +221,29 @@ static void an_auth_key_must_be_the_same_on_both_sides(void **state)
 static void an_auth_key_closes_an_explicit_service(void **state)
 {
 	struct node *server = node_open(&(struct node_options){
-		.host = "127.0.0.1", .service = "47613", .auth_key = "sesame"});
+		.host = "127.0.0.1", .service = "27613", .auth_key = "sesame"});
 	struct node *friend = node_open(&(struct node_options){.auth_key = "sesame"});
 	struct node *stranger = node_open(NULL);
 	fi_addr_t address;
 
 	key = node_expose(server, rig_memory(8), 8, REMOTE_ACCESS);
-	assert_int_equal(fi_av_insertsvc(stranger->av, "127.0.0.1", "47613", &address, 0, NULL), 1);
+	assert_int_equal(fi_av_insertsvc(stranger->av, "127.0.0.1", "27613", &address, 0, NULL), 1);
 	assert_unreachable(stranger, address);
-	assert_int_equal(fi_av_insertsvc(friend->av, "127.0.0.1", "47613", &address, 0, NULL), 1);
+	assert_int_equal(fi_av_insertsvc(friend->av, "127.0.0.1", "27613", &address, 0, NULL), 1);
 	assert_int_equal(fetch_add(friend, address, 0, key, 1), 0);
 }
 
 /* Whatever holds the port answers with the caller's own request. */
 static void an_echo_is_no_proof_of_the_key(void **state)
 {
-	struct sockaddr_in place = {AF_INET, htons(47614), {htonl(INADDR_LOOPBACK)}, {0}};
+	struct sockaddr_in place = {AF_INET, htons(27614), {htonl(INADDR_LOOPBACK)}, {0}};
 	int listener = socket(AF_INET, SOCK_STREAM, 0), door;
 	struct request request;
 
 	assert_ok(bind(listener, (struct sockaddr *)&place, sizeof(place)));
 	assert_ok(listen(listener, 1));
 	origin = node_open(&(struct node_options){.auth_key = "sesame"});
-	assert_int_equal(fi_av_insertsvc(origin->av, "127.0.0.1", "47614", &to_target, 0, NULL), 1);
+	assert_int_equal(fi_av_insertsvc(origin->av, "127.0.0.1", "27614", &to_target, 0, NULL), 1);
 	POST(fi_send(origin->ep, "x", 1, NULL, to_target, NULL));
 	assert_true(socket_is_readable(listener, clock_now() + PATIENCE));
 	door = accept(listener, NULL, NULL);

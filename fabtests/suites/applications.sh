@@ -66,19 +66,21 @@ else
 	lacks "Intel MPI" "Intel MPI"
 fi
 
-# pingpongs MODE: every size, with the data checked.
+# pingpongs MODE: every size, with the data checked. Its own default port is an ephemeral one.
 pingpongs() {
-	local server status command=(fi_pingpong -p ratchet -e rdm -m "$1" -c -I 10 -S all)
+	local server status port=27592 command=(fi_pingpong -p ratchet -e rdm -m "$1" -c -I 10 -S all)
 
-	timeout 100 "${command[@]}" >"$scratch/server" 2>&1 &
+	timeout 100 "${command[@]}" -B $port >"$scratch/server" 2>&1 &
 	server=$!
 	for _ in {1..50}; do
-		[[ -z $(ss --no-header --listening --tcp 'sport = 47592') ]] || break
+		[[ -z $(ss --no-header --listening --tcp "sport = $port") ]] || break
 		sleep 0.1
 	done
-	within 100 "${command[@]}" 127.0.0.1
+	within 100 "${command[@]}" -P $port 127.0.0.1
 	status=$?
-	wait $server && ((!status)) && grep -q '^1m ' "$output"
+	wait $server || status=1
+	sed 's/^/server: /' "$scratch/server" >>"$output"
+	((!status)) && grep -q '^1m ' "$output"
 }
 
 for rail in local tcp; do

@@ -64,6 +64,13 @@ origins_on_different_rails_share_one_actor() {
 		holds "$(total local_frames_received) > 0 && $(total tcp_frames_received) > 0"
 }
 
+default_port_is_not_ephemeral() {
+	local port
+
+	within 10 "$checker" --help && port=$(sed -n 's/.*--port .*default: \([0-9]*\).*/\1/p' "$output") &&
+		holds "$port < $(cut -f 1 /proc/sys/net/ipv4/ip_local_port_range)"
+}
+
 runs_under() {
 	cd "$scratch" || return
 	FI_RATCHET_PROFILE=none exits_with 0 "consistent (2 passed" "$root/scripts/mpi-launch" "$1" 3 1 "$checker" -p ratchet \
@@ -93,6 +100,7 @@ check "too many origins is misuse" exits_with 2 "from 1 to 63" "$checker" -p rat
 check "an unwritable report is misuse" exits_with 2 "cannot write" "$checker" -p ratchet --json "$scratch/no/such"
 check "a client without a server gives up" exits_with 2 "no server" "$checker" -p ratchet --timeout 0.1 127.0.0.1
 check "origins on different rails share one actor" origins_on_different_rails_share_one_actor
+check "no outgoing connection can take the default port" default_port_is_not_ephemeral
 check "a client's crash is the server's verdict" serves 1 "died of signal 11" faulty swap,bad-key FAULTY_MODE=crash FAULTY_MODE=none
 check "it runs under mpirun" runs_under openmpi4
 check "it runs with Slurm's variables" runs_with_slurm_variables

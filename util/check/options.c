@@ -11,6 +11,9 @@
 #include "util/common/team.h"
 #include "util/common/text.h"
 
+/* Below the ephemeral ports, which an outgoing connection holds for a minute after it ends. */
+#define DEFAULT_PORT "27593"
+
 enum {
 	OPTION_THREADS = 256,
 	OPTION_DOMAINS,
@@ -47,7 +50,7 @@ static _Noreturn void print_usage(void)
 	     "      --timeout SECONDS   a call that takes longer is a hang (default: 5)\n"
 	     "      --seed N            repeats a run's calls and values (default: random)\n"
 	     "      --progress auto|manual  the progress model to ask for\n"
-	     "  -P, -B, --port PORT     the server's port (default: 47593)\n"
+	     "  -P, -B, --port PORT     the server's port (default: " DEFAULT_PORT ")\n"
 	     "      --json FILE, --junit FILE  also write a report; - is standard output\n"
 	     "      --save FOLDER       keep each history, as TEST.history\n"
 	     "  -h, --help\n\n"
@@ -236,7 +239,7 @@ void options_parse(int argc, char **argv, struct options *options)
 			 .ranks = 3,
 			 .threads = 1,
 			 .domains = 2},
-		.port = "47593",
+		.port = DEFAULT_PORT,
 	};
 	while ((letter = getopt_long(argc, argv, "p:d:s:e:D:t:n:T:P:B:h", names, NULL)) != -1)
 		take_option(letter, optarg, options);
