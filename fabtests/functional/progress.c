@@ -6,6 +6,8 @@
 #include "fabtests/common/rig.h"
 
 #define ANY FI_ADDR_UNSPEC
+/* Several times what any rail may have in flight. */
+#define LONG (32 * MIB)
 
 static uint64_t *word;
 static uint64_t key;
@@ -194,27 +196,87 @@ static void nothing_waits_behind_unmatched_messages(void **state)
 	await_count(origin->sends, UNMATCHED + 1);
 }
 
-/* Returns whether a long write had finished when a message that followed it arrived. */
-static bool write_precedes_send(uint64_t orders, uint64_t flags)
+static void connect_pair(void)
 {
-	size_t size = 32 * MIB;
-	uint8_t *region = rig_memory(size), *sent = memset(rig_memory(size), 1, size);
+	expose_word();
+	fetch_add(origin, to_target, 0, key, 1);
+}
+
+/* Returns whether a long write had finished when a message that followed it arrived. */
+static bool write_precedes_send(uint64_t orders, uint64_t flags, bool is_connected)
+{
+	uint8_t *region = rig_memory(LONG), *sent = memset(rig_memory(LONG), 1, LONG);
 	struct fi_msg message = {0};
+	bool precedes;
 
 	rig_open_pair(&(struct node_options){.orders = orders});
-	key = node_expose(target, region, size, REMOTE_ACCESS);
+	if (is_connected)
+		connect_pair();
+	key = node_expose(target, region, LONG, REMOTE_ACCESS);
 	POST(fi_recv(target->ep, NULL, 0, NULL, ANY, NULL));
-	POST(fi_write(origin->ep, sent, size, NULL, to_target, 0, key, NULL));
+	POST(fi_write(origin->ep, sent, LONG, NULL, to_target, 0, key, NULL));
 	POST(fi_sendmsg(origin->ep, &message, flags));
 	await_completion(target);
-	return region[size - 1];
+	precedes = region[LONG - 1];
+
+	await_completions(origin, 2);
+	assert_ok(memcmp(region, sent, LONG));
+	rig_close(NULL);
+	return precedes;
 }
 
 static void messages_pass_writes_unless_order_is_asked_for(void **state)
 {
-	assert_false(write_precedes_send(0, 0));
-	assert_true(write_precedes_send(FI_ORDER_SAW, 0));
-	assert_true(write_precedes_send(0, FI_FENCE));
+	for (int is_connected = 0; is_connected < 2; is_connected++) {
+		assert_false(write_precedes_send(0, 0, is_connected));
+		assert_true(write_precedes_send(FI_ORDER_SAW, 0, is_connected));
+		assert_true(write_precedes_send(0, FI_FENCE, is_connected));
+	}
+}
+
+static void a_message_passes_a_long_read(void **state)
+{
+	uint8_t *region = memset(rig_memory(LONG), 1, LONG), *result = rig_memory(LONG);
+
+	connect_pair();
+	key = node_expose(target, region, LONG, REMOTE_ACCESS);
+	POST(fi_recv(target->ep, NULL, 0, NULL, ANY, NULL));
+	POST(fi_read(origin->ep, result, LONG, NULL, to_target, 0, key, NULL));
+	POST(fi_inject(origin->ep, NULL, 0, to_target));
+	await_completion(target);
+	assert_int_equal(result[LONG - 1], 0);
+
+	await_completion(origin);
+	assert_ok(memcmp(result, region, LONG));
+}
+
+static void an_atomic_passes_a_long_message(void **state)
+{
+	uint8_t *sent = memset(rig_memory(LONG), 1, LONG), *received = rig_memory(LONG);
+
+	connect_pair();
+	POST(fi_recv(target->ep, received, LONG, NULL, ANY, NULL));
+	POST(fi_send(origin->ep, sent, LONG, NULL, to_target, NULL));
+	for (int64_t start = clock_now(); !received[0]; rig_progress())
+		assert_in_time(start);
+	POST(fi_inject_atomic(origin->ep, &(uint64_t){1}, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+	await_word(2);
+	assert_int_equal(received[LONG - 1], 0);
+
+	await_completion(target);
+	assert_ok(memcmp(received, sent, LONG));
+}
+
+static void a_long_write_arrives_while_the_origin_is_away(void **state)
+{
+	uint8_t *region = rig_memory(LONG), *sent = memset(rig_memory(LONG), 1, LONG);
+
+	connect_pair();
+	key = node_expose(target, region, LONG, REMOTE_ACCESS);
+	POST(fi_writedata(origin->ep, sent, LONG, NULL, 7, to_target, 0, key, NULL));
+	origin->paused = true;
+	assert_int_equal(await_completion(target).data, 7);
+	assert_ok(memcmp(region, sent, LONG));
 }
 
 static void a_fence_holds_what_follows_it(void **state)
@@ -388,6 +450,9 @@ int main(void)
 		bare_test(a_pull_passes_writes_that_an_absent_sender_cannot_take),
 		bare_test(nothing_waits_behind_unmatched_messages),
 		bare_test(messages_pass_writes_unless_order_is_asked_for),
+		rig_test(a_message_passes_a_long_read),
+		rig_test(an_atomic_passes_a_long_message),
+		rig_test(a_long_write_arrives_while_the_origin_is_away),
 		rig_test(a_fence_holds_what_follows_it),
 		rig_test(manual_progress_changes_memory_only_inside_calls),
 		rig_test(a_loop_on_oneself_still_serves_others),

@@ -9,6 +9,7 @@
 #include "prov/proto/failover.h"
 #include "prov/proto/keys.h"
 #include "prov/proto/links.h"
+#include "prov/proto/moves.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/send.h"
@@ -82,7 +83,7 @@ static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record_head
 	return true;
 }
 
-/* On one node a move is a copy within this pass, and the window does not limit those. */
+/* On one node a move is a copy within this pass, which a stream of them must not prolong. */
 static bool must_wait_for_next_pass(struct rt_peer *peer, const struct rt_record_head *head)
 {
 	struct rt_inbound *inbound = &peer->inbound;
@@ -409,6 +410,7 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 			rt_peer_needs_flush(peer);
 		outbound->acked = header->ack;
 		rt_send_acked(peer);
+		rt_moves_acked(peer);
 		rt_failover_acked(peer);
 	}
 	if (peer->nic_datatypes && rt_before(peer->outgoing.served_seen, header->served)) {

@@ -16,6 +16,11 @@ enum {
 	/* Small enough that 1 MiB is shared among links. */
 	STRIPED_PIECE = 256 * 1024,
 	SPARE_MOVES = 256,
+	/*
+	 * A move takes almost none of the frames' window, yet all that follows it waits for its
+	 * copy. Receipts limit the bytes ahead on a network, and this does on one node.
+	 */
+	LOCAL_WINDOW = 8 * RT_MOVE_MAX,
 };
 
 #define NO_RDMA_LEFT "no link is left for an RDMA transfer that has begun"
@@ -98,6 +103,30 @@ static uint32_t name_buffer(const struct rt_operation *operation, struct rt_remo
 	return count * (uint32_t)sizeof(*buffers);
 }
 
+/* Asks for an acknowledgement at half the window, so the peer has work while it comes. */
+static void charge_local_window(struct rt_peer *peer, size_t length)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	outgoing->moved_bytes += (uint32_t)length;
+	if (outgoing->marked_bytes || outgoing->moved_bytes < LOCAL_WINDOW / 2)
+		return;
+	outgoing->marked_bytes = outgoing->moved_bytes;
+	outgoing->move_mark = rt_outbound_position(peer);
+	peer->outbound.flags |= RT_FRAME_ACK_NOW;
+}
+
+void rt_moves_acked(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	if (!outgoing->marked_bytes || rt_before(peer->outbound.acked, outgoing->move_mark))
+		return;
+	outgoing->moved_bytes -= outgoing->marked_bytes;
+	outgoing->marked_bytes = 0;
+	rt_peer_needs_flush(peer);
+}
+
 size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, uint8_t last_flags)
 {
 	struct rt_peer *peer = operation->peer;
@@ -110,12 +139,15 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 	record->head.length = name_buffer(operation, buffers);
 	*(record->head.type == RT_RECORD_MOVE ? &record->remote.extent : &record->pull.size) =
 		length;
-	if (!link ||
+	if (!link || peer->outgoing.moved_bytes >= LOCAL_WINDOW ||
 	    !rt_outbound_open_on(peer, link, rt_record_size(&record->head), RT_LANE_WINDOW))
 		return 0;
 	memcpy(rt_outbound_add(peer, record), buffers, record->head.length);
 
-	rt_stripe_charge(link, length);
+	if (link->rail->slow_poll)
+		rt_stripe_charge(link, length);
+	else
+		charge_local_window(peer, length);
 	operation->issued += length;
 	return length;
 }

@@ -21,6 +21,9 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
  */
 size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, uint8_t last_flags);
 
+/* The peer's acknowledgement has advanced. */
+void rt_moves_acked(struct rt_peer *peer);
+
 void rt_moves_withdraw(struct rt_operation *operation);
 void rt_moves_withdraw_all(struct rt_peer *peer);
 

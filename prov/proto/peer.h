@@ -99,6 +99,10 @@ struct rt_outgoing {
 	struct rt_list unconfirmed;
 	/* The buffers that the peer may reach by RDMA, whose operations are on those lists. */
 	struct rt_list moves;
+	/* On one node: moved bytes not known to be copied, and those of them before `move_mark`. */
+	uint32_t moved_bytes;
+	uint32_t marked_bytes;
+	uint32_t move_mark;
 
 	/* Operations past the fence and not yet complete. */
 	size_t active;
