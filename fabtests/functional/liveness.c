@@ -40,6 +40,8 @@ static void a_killed_target_fails_its_operations_and_no_others(void **state)
 	to_victim = node_add_name(origin, &victim.name);
 	fetch_add(origin, to_victim, 0, victim.key, 1);
 
+	/* Or it might serve some of them before it dies. */
+	process_stop(victim.child.pid);
 	POST(fi_send(origin->ep, buffer, MIB, NULL, to_victim, NULL));
 	for (int i = 1; i < OPERATIONS; i++)
 		POST(i % 2 ? fi_write(origin->ep, buffer, 8 * MIB, NULL, to_victim, 0, victim.key,
@@ -50,6 +52,51 @@ static void a_killed_target_fails_its_operations_and_no_others(void **state)
 	/* The rail reports it, so it is no timeout. */
 	for (int i = 0; i < OPERATIONS; i++)
 		await_error(origin, FI_ECONNRESET);
+	assert_unreachable(origin, to_victim);
+	assert_others_work();
+}
+
+static bool next_succeeds(void)
+{
+	struct fi_cq_tagged_entry entry;
+	ssize_t ret = fi_cq_sread(origin->cq, &entry, 1, NULL, PATIENCE / MILLISECOND);
+
+	if (ret != 1)
+		await_error(origin, FI_ECONNRESET);
+	return ret == 1;
+}
+
+static void a_target_killed_in_mid_stream_fails_what_is_left(void **state)
+{
+	enum {
+		WRITES = 200
+	};
+	struct remote victim = remote_start(8 * MIB);
+	uint8_t *buffer = rig_memory(8 * MIB);
+	size_t succeeded = 1, failed = 0;
+	fi_addr_t to_victim;
+
+	rig_open_pair(NULL);
+	to_victim = node_add_name(origin, &victim.name);
+	for (int i = 0; i < WRITES; i++)
+		POST(fi_write(origin->ep, buffer, 8 * MIB, NULL, to_victim, 0, victim.key, NULL));
+	/* It is never received, so at least this one fails. */
+	POST(fi_send(origin->ep, buffer, MIB, NULL, to_victim, NULL));
+	await_completion(origin);
+	child_finish(&victim.child, 0);
+
+	while (succeeded + failed < WRITES + 1) {
+		if (!next_succeeds())
+			failed++;
+		else if (failed)
+			give_up("a write succeeded after %zu had failed", failed);
+		else
+			succeeded++;
+	}
+	assert_int_not_equal(failed, 0);
+	assert_quiet(origin);
+	assert_int_equal(fi_cntr_read(origin->writes), succeeded);
+	assert_int_equal(fi_cntr_readerr(origin->writes), WRITES - succeeded);
 	assert_unreachable(origin, to_victim);
 	assert_others_work();
 }
@@ -311,6 +358,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		bare_test(a_killed_target_fails_its_operations_and_no_others),
+		bare_test(a_target_killed_in_mid_stream_fails_what_is_left),
 		bare_test(a_killed_origin_harms_no_one),
 		bare_test(a_process_killed_under_the_nodes_lock_blocks_no_one),
 		timed_test(a_peer_that_computes_for_three_timeouts_is_not_lost),
