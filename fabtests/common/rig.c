@@ -369,6 +369,14 @@ struct fi_cq_err_entry await_error(struct node *node, int expected)
 	return error;
 }
 
+int await_outcome(struct node *node)
+{
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
+
+	return await_entry(node, &entry, &source) == 1 ? 0 : await_error(node, 0).err;
+}
+
 void await_count(struct fid_cntr *counter, uint64_t count)
 {
 	for (int64_t start = clock_now(); fi_cntr_read(counter) < count; rig_progress())

@@ -119,6 +119,9 @@ struct fi_cq_err_entry await_error(struct node *node, int error);
 void await_count(struct fid_cntr *counter, uint64_t count);
 void assert_quiet(struct node *node);
 
+/* Returns the error of the node's next completion, or 0 if it is a success. */
+int await_outcome(struct node *node);
+
 /* The refusal comes from the call if the rail knows at once, and as a completion otherwise. */
 void assert_unreachable(struct node *node, fi_addr_t address);
 

@@ -56,16 +56,6 @@ static void a_killed_target_fails_its_operations_and_no_others(void **state)
 	assert_others_work();
 }
 
-static bool next_succeeds(void)
-{
-	struct fi_cq_tagged_entry entry;
-	ssize_t ret = fi_cq_sread(origin->cq, &entry, 1, NULL, PATIENCE / MILLISECOND);
-
-	if (ret != 1)
-		await_error(origin, FI_ECONNRESET);
-	return ret == 1;
-}
-
 static void a_target_killed_in_mid_stream_fails_what_is_left(void **state)
 {
 	enum {
@@ -86,12 +76,16 @@ static void a_target_killed_in_mid_stream_fails_what_is_left(void **state)
 	child_finish(&victim.child, 0);
 
 	while (succeeded + failed < WRITES + 1) {
-		if (!next_succeeds())
+		int error = await_outcome(origin);
+
+		if (error) {
+			assert_int_equal(error, FI_ECONNRESET);
 			failed++;
-		else if (failed)
+		} else if (failed) {
 			give_up("a write succeeded after %zu had failed", failed);
-		else
+		} else {
 			succeeded++;
+		}
 	}
 	assert_int_not_equal(failed, 0);
 	assert_quiet(origin);

@@ -18,6 +18,12 @@ static void expose_word(void)
 	key = node_expose(target, word, sizeof(*word), REMOTE_ACCESS);
 }
 
+static void connect_pair(void)
+{
+	expose_word();
+	fetch_add(origin, to_target, 0, key, 1);
+}
+
 static void await_word(uint64_t value)
 {
 	for (int64_t start = clock_now(); __atomic_load_n(word, __ATOMIC_SEQ_CST) != value;
@@ -122,8 +128,7 @@ static void a_run_of_more_leaves_when_it_ends_or_fails(void **state)
 	POST(fi_inject(origin->ep, "o", 1, to_other));
 	POST(fi_recv(other->ep, &byte, 1, NULL, ANY, NULL));
 	await_completion(other);
-	expose_word();
-	fetch_add(origin, to_target, 0, key, 1);
+	connect_pair();
 	origin->paused = true;
 
 	for (size_t size = 1; size <= MIB; size *= MIB) {
@@ -194,12 +199,6 @@ static void nothing_waits_behind_unmatched_messages(void **state)
 			assert_ok(memcmp(batch + j * SIZE, sent + i + j, SIZE));
 	}
 	await_count(origin->sends, UNMATCHED + 1);
-}
-
-static void connect_pair(void)
-{
-	expose_word();
-	fetch_add(origin, to_target, 0, key, 1);
 }
 
 /* Returns whether a long write had finished when a message that followed it arrived. */

@@ -151,13 +151,8 @@ static size_t await_any(size_t count)
 {
 	size_t successes = 0;
 
-	for (int64_t start = clock_now(); count; assert_in_time(start)) {
-		struct fi_cq_err_entry entry = {0};
-		ssize_t ret = fi_cq_read(origin->cq, &entry, 1);
-
-		successes += ret == 1;
-		count -= ret == 1 ||
-			 (ret == -FI_EAVAIL && fi_cq_readerr(origin->cq, &entry, 0) == 1);
+	for (int64_t start = clock_now(); count--; assert_in_time(start)) {
+		successes += !await_outcome(origin);
 		rig_progress();
 	}
 	return successes;
