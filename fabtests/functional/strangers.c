@@ -109,7 +109,7 @@ static struct request good_request(void)
 	struct station_name name = node_name(target);
 	struct request request = {3, 0, htons(sizeof(request) - offsetof(struct request, token)),
 				  .token = 1,
-				  .hello = {{'R', 'T', 'C', 'H'}, 1, .from = 12345, .pairing = 1}};
+				  .hello = {{'R', 'T', 'C', 'H'}, 2, .from = 12345, .pairing = 1}};
 
 	memcpy(&request.hello.to, name.bytes + IDENTITY_OFFSET, sizeof(request.hello.to));
 	memcpy(request.hello.secret, name.bytes + SECRET_OFFSET, sizeof(request.hello.secret));
@@ -132,9 +132,9 @@ static void another_wire_version_is_refused(void **state)
 	struct request request = good_request();
 	int door;
 
-	request.hello.version = 2;
-	assert_true(is_turned_away(visit(&request, sizeof(request))));
 	request.hello.version = 1;
+	assert_true(is_turned_away(visit(&request, sizeof(request))));
+	request.hello.version = 2;
 	door = visit(&request, sizeof(request));
 	assert_false(is_turned_away(door));
 	close(door);

@@ -353,7 +353,7 @@ static void take_offer(struct end *end, const struct rt_greeting *offer)
 	struct rt_rail *rail = end->link.rail;
 	struct rt_greeting answer;
 
-	if (!rail->events->offered(rail->owner, &end->link, offer, &answer)) {
+	if (rail->events->offered(rail->owner, &end->link, offer, &answer)) {
 		close_end(end);
 		return;
 	}

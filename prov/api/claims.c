@@ -1,6 +1,7 @@
 /* A list for each name, so that a process with one name never searches. */
 #include "prov/api/claims.h"
 
+#include <pthread.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,21 @@ struct actor {
 
 static struct rt_lock lock;
 static struct actor *actors;
+
+static void hold(void)
+{
+	rt_lock(&lock);
+}
+
+static void release(void)
+{
+	rt_unlock(&lock);
+}
+
+static __attribute__((constructor)) void watch_forks(void)
+{
+	pthread_atfork(hold, release, release);
+}
 
 static bool has_any_of(const struct actor *actor, const struct rt_claim *claim)
 {
@@ -62,15 +78,15 @@ int rt_claim_add(struct rt_claim *claim, const char *domain)
 {
 	int ret;
 
-	rt_lock(&lock);
+	hold();
 	ret = add(claim, domain);
-	rt_unlock(&lock);
+	release();
 	return ret;
 }
 
 void rt_claim_remove(struct rt_claim *claim)
 {
-	rt_lock(&lock);
+	hold();
 	rt_list_remove(&claim->node);
-	rt_unlock(&lock);
+	release();
 }

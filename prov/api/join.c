@@ -19,7 +19,7 @@ static int membership_close(struct fid *fid)
 	struct rt_engine *engine = &membership->endpoint->engine;
 
 	rt_lock(&engine->lock);
-	if (membership->group)
+	if (membership->group && !engine->is_inherited)
 		rt_group_leave(membership->group);
 	rt_unlock(&engine->lock);
 	rt_unuse(&membership->endpoint->users);

@@ -40,6 +40,12 @@ static inline bool rt_lock_is_awaited(struct rt_lock *lock)
 	return atomic_load_explicit(&lock->state, memory_order_relaxed) == RT_LOCK_AWAITED;
 }
 
+/* In a forked child, which lacks the thread that may have held it. Returns true if one did. */
+static inline bool rt_lock_reset(struct rt_lock *lock)
+{
+	return atomic_exchange(&lock->state, RT_LOCK_FREE) != RT_LOCK_FREE;
+}
+
 static inline void rt_unlock(struct rt_lock *lock)
 {
 	if (atomic_exchange(&lock->state, RT_LOCK_FREE) == RT_LOCK_AWAITED)

@@ -6,11 +6,24 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "prov/base/lock.h"
+
 struct fi_provider rt_provider = {.name = "ratchet"};
+
+static struct rt_lock lock;
+
+static void reset_lock(void)
+{
+	rt_lock_reset(&lock);
+}
+
+static __attribute__((constructor)) void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, reset_lock);
+}
 
 void rt_tell_user(const char *format, ...)
 {
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static char last[512];
 	char line[sizeof(last)];
 	va_list arguments;
@@ -20,9 +33,9 @@ void rt_tell_user(const char *format, ...)
 	va_end(arguments);
 
 	/* MPI libraries call fi_getinfo many times, and each call meets the same mistake. */
-	pthread_mutex_lock(&lock);
+	rt_lock(&lock);
 	if (strcmp(line, last) != 0)
 		fprintf(stderr, "libfabric:ratchet: %s\n", line);
 	memcpy(last, line, strlen(line) + 1);
-	pthread_mutex_unlock(&lock);
+	rt_unlock(&lock);
 }

@@ -63,6 +63,18 @@ int rt_atomic_list_route(struct rt_task *task)
 	return 0;
 }
 
+bool rt_atomic_list_is_for_idle_peers(const struct rt_task *task)
+{
+	for (size_t i = 0; i < task->atomic_count; i++) {
+		const struct rt_peer *peer =
+			rt_table_get(&task->engine->peers_by_identity, task->atomics[i].identity);
+
+		if (peer && peer->outgoing.counted)
+			return false;
+	}
+	return true;
+}
+
 static int post_atomic(struct rt_task *task, const struct rt_listed_atomic *atomic)
 {
 	size_t length = atomic->remote.len;

@@ -14,4 +14,7 @@ int rt_atomic_list_route(struct rt_task *task);
 /* Posts them all, so that they keep their order with the calls before and after. */
 void rt_atomic_list_post(struct rt_task *task);
 
+/* None of its peers has an operation in the transmit queue. */
+bool rt_atomic_list_is_for_idle_peers(const struct rt_task *task);
+
 #endif

@@ -2,29 +2,26 @@
 #include "prov/proto/engine.h"
 
 #include <rdma/fi_errno.h>
-#include <unistd.h>
 
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
 #include "prov/base/own_files.h"
 #include "prov/proto/group.h"
 #include "prov/proto/handshake.h"
+#include "prov/proto/linger.h"
 #include "prov/proto/moves.h"
 #include "prov/proto/peer.h"
 #include "prov/proto/progress.h"
 #include "prov/proto/rails.h"
 #include "prov/proto/receive.h"
+#include "prov/proto/shared_receives.h"
 #include "prov/proto/stats.h"
 #include "prov/proto/trace.h"
 
 enum {
 	SPARE_OBJECTS = 4096,
 	DEFAULT_MIN_MULTI_RECEIVE = 64,
-	LINGER_NAP_MICROSECONDS = 50,
 };
-
-/* A peer's keeper answers within milliseconds, so only a stopped or cut-off one takes this long. */
-#define LINGER_TIME (2 * RT_SECOND)
 
 size_t rt_reports_watches(const struct rt_reports *reports,
 			  struct rt_watch *watches[RT_WATCHES_MAX])
@@ -68,11 +65,13 @@ void rt_engine_init(struct rt_engine *engine)
 		&engine->calling,	  &engine->ended_links,		&engine->retries,
 		&engine->watched,	  &engine->referred_links,	&engine->tasks.all,
 		&engine->tasks.due,	  &engine->tasks.failed_groups, &engine->tasks.messages,
+&engine->hook.node,
 	};
 
 	*engine = (struct rt_engine){
 		.min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE,
 		.tend_interval = RT_TEND_INTERVAL_MIN,
+		.next_call = RT_NEVER,
 		.keeper.wake_fd = -1,
 	};
 	for (size_t i = 0; i < RT_COUNT(lists); i++)
@@ -83,8 +82,48 @@ void rt_engine_init(struct rt_engine *engine)
 	rt_moves_init(engine);
 }
 
+/*
+ * Its rails are the parent's, and its keeper may have been in the middle of anything. So nothing
+ * drives it, and calls on it are refused. What it was bound to may serve the child's own engines.
+ */
+static void inherit(struct rt_process_hook *hook)
+{
+	struct rt_engine *engine = rt_container(hook, struct rt_engine, hook);
+
+	rt_list_remove(&hook->node);
+	engine->is_inherited = true;
+	engine->started = false;
+	engine->trace = NULL;
+	rt_list_init(&engine->unflushed);
+	rt_lock_reset(&engine->lock);
+	rt_roster_forget(&engine->options.regions->roster);
+	rt_lock_reset(&engine->options.regions->lock);
+	if (engine->directory)
+		rt_lock_reset(&engine->directory->lock);
+	if (engine->shared_receives) {
+		rt_roster_forget(&engine->shared_receives->members);
+		if (rt_lock_reset(&engine->shared_receives->lock))
+			rt_list_init(&engine->shared_receives->posted);
+	}
+	if (engine->reports.transmit)
+		rt_queue_forget(engine->reports.transmit);
+	if (engine->reports.receive)
+		rt_queue_forget(engine->reports.receive);
+}
+
+static void announce_exit(struct rt_process_hook *hook)
+{
+	rt_linger_announce_exit(rt_container(hook, struct rt_engine, hook));
+}
+
+static void linger_at_exit(struct rt_process_hook *hook)
+{
+	rt_linger_to_exit(rt_container(hook, struct rt_engine, hook));
+}
+
 int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options)
 {
+	static const struct rt_process_ops ops = {inherit, announce_exit, linger_at_exit};
 	int ret;
 
 	rt_engine_init(engine);
@@ -114,14 +153,18 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		rt_unlock(&engine->lock);
 		rt_roster_remove(&options->regions->roster, engine);
 		close_resources(engine);
+		return ret;
 	}
-	return ret;
+	rt_process_add(&engine->hook, &ops);
+	return 0;
 }
 
 int rt_engine_start(struct rt_engine *engine)
 {
 	int ret;
 
+	if (engine->is_inherited)
+		return -FI_EOPBADSTATE;
 	rt_lock(&engine->lock);
 	engine->counts_requests = engine->reports.counters[RT_COUNTED_REMOTE_READ] ||
 				  engine->reports.counters[RT_COUNTED_REMOTE_WRITE];
@@ -129,28 +172,6 @@ int rt_engine_start(struct rt_engine *engine)
 	engine->started = !ret;
 	rt_unlock(&engine->lock);
 	return ret;
-}
-
-/* Closing a socket can discard what it has not delivered, so each peer confirms receipt first. */
-static void linger(struct rt_engine *engine)
-{
-	uint64_t deadline = rt_now() + LINGER_TIME;
-	bool settled = false;
-
-	while (!settled && rt_now() < deadline) {
-		size_t events;
-
-		settled = true;
-		rt_lock(&engine->lock);
-		rt_list_each(node, &engine->peers)
-			settled &= rt_peer_take_leave(rt_container(node, struct rt_peer, node));
-		events = rt_progress_in_background(engine);
-		rt_unlock(&engine->lock);
-		if (!events && !settled)
-			usleep(LINGER_NAP_MICROSECONDS);
-	}
-	if (!settled)
-		rt_warn("an endpoint is closing although a peer has not taken all that was sent\n");
 }
 
 static void stop(struct rt_engine *engine)
@@ -167,7 +188,7 @@ static void stop(struct rt_engine *engine)
 	engine->options.background = RT_APPLY_NOTHING;
 	rt_unlock(&engine->lock);
 	rt_gpu_queues_settle(engine);
-	linger(engine);
+	rt_linger_to_close(engine);
 }
 
 /* After this, only GPUs still have work of the engine's. */
@@ -190,8 +211,11 @@ void rt_engine_close(struct rt_engine *engine)
 {
 	bool was_started = engine->started;
 
+	if (engine->is_inherited)
+		return;
 	if (was_started)
 		stop(engine);
+	rt_process_remove(&engine->hook);
 	rt_lock(&engine->lock);
 	engine->started = false;
 	hang_up(engine);

@@ -148,8 +148,9 @@ struct rt_engine {
 	struct rt_list unflushed;
 	struct rt_list holding;
 	struct rt_list failing;
-	/* Peers with a contact that is yet to be tried. */
+	/* Peers that are to be called again, and a time no later than the first of those calls. */
 	struct rt_list calling;
+	uint64_t next_call;
 	/* Peers whose silence would matter, and when they are next looked at. */
 	struct rt_list watched;
 	uint64_t next_tick;
@@ -193,6 +194,9 @@ struct rt_engine {
 	struct rt_stats stats;
 
 	bool started;
+	/* It is a forked child's copy of its parent's, and so never starts or closes. */
+	bool is_inherited;
+	struct rt_process_hook hook;
 	struct rt_keeper keeper;
 };
 
@@ -219,7 +223,7 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 /* The directory and the reports must be set. */
 int rt_engine_start(struct rt_engine *engine);
 
-/* Lets what was sent reach its peers, then discards every operation without a report. */
+/* Lingers, then discards every operation without a report. */
 void rt_engine_close(struct rt_engine *engine);
 
 #endif

@@ -148,8 +148,8 @@ static void mend(struct rt_retry *retry)
 		vacate(peer, link);
 		/* Frames without records are not kept, so what they said is said again. */
 		rt_liveness_ping(peer);
-		if (peer->leave == RT_LEAVE_ASKED)
-			peer->leave = RT_LEAVE_NOT_ASKED;
+		if (peer->leave != RT_LEAVE_GIVEN)
+			peer->leave = RT_LEAVE_NOT_WANTED;
 	}
 
 	rt_outbound_send(peer);

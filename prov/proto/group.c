@@ -2,6 +2,9 @@
  * A collective's message has the group's name as its CQ data, and as its tag the name mixed with
  * the generation and a sequence number. A member at which the group fails revokes it: it tells the
  * members at each power of two from it, and they do the same, so that nobody waits for ever.
+ *
+ * One that leaves tells them in the same way how many collectives it has started. The others may
+ * still be finishing those, and the group fails at whoever starts more.
  */
 #include "prov/proto/group.h"
 
@@ -20,6 +23,8 @@ enum {
 #define GENERATION_MASK (UINT64_MAX >> SEQUENCE_BITS)
 #define REVOCATION SEQUENCE_MASK
 #define HARMONY (SEQUENCE_MASK - 1)
+/* With the count in its low 32 bits. Collectives have the numbers below it. */
+#define DEPARTURE (UINT64_C(1) << (SEQUENCE_BITS - 1))
 
 /* So that no group has an address vector's index as its address. */
 #define FIRST_ADDRESS (UINT64_C(1) << 62)
@@ -38,7 +43,7 @@ static uint64_t tag_of(const struct rt_group *group, uint64_t sequence)
 
 uint64_t rt_group_next_tag(struct rt_group *group)
 {
-	return tag_of(group, group->next_sequence++ % HARMONY);
+	return tag_of(group, group->next_sequence++ % DEPARTURE);
 }
 
 uint64_t rt_group_harmony_tag(const struct rt_group *group)
@@ -157,6 +162,28 @@ static void answer_with_revocation(struct rt_engine *engine, const struct rt_env
 		peer->outgoing.eager_bytes += RT_EAGER_CHARGE;
 }
 
+static void check_limit(struct rt_group *group)
+{
+	if (group->has_limit && rt_before(group->limit, group->started))
+		rt_group_fail(group, FI_ECONNABORTED);
+}
+
+void rt_group_count_start(struct rt_group *group)
+{
+	group->started++;
+	check_limit(group);
+}
+
+static void take_departure(struct rt_group *group, uint32_t limit)
+{
+	if (group->error || (group->has_limit && !rt_before(limit, group->limit)))
+		return;
+	group->has_limit = true;
+	group->limit = limit;
+	rt_list_append_once(&group->engine->tasks.failed_groups, &group->failed_node);
+	check_limit(group);
+}
+
 bool rt_groups_intercept(struct rt_engine *engine, const struct rt_envelope *envelope)
 {
 	const struct rt_group_name *name =
@@ -164,13 +191,18 @@ bool rt_groups_intercept(struct rt_engine *engine, const struct rt_envelope *env
 	uint64_t plain = envelope->tag ^ envelope->cq_data, generation = plain >> SEQUENCE_BITS;
 	struct rt_group *group = name ? find_generation(name, generation) : NULL;
 	bool revokes = (plain & SEQUENCE_MASK) == REVOCATION, is_over;
+	bool departs = (plain & SEQUENCE_MASK & ~(uint64_t)UINT32_MAX) == DEPARTURE;
 
 	if (group && revokes)
 		rt_group_fail(group, FI_ECONNABORTED);
+	if (group && departs) {
+		take_departure(group, (uint32_t)plain);
+		return true;
+	}
 	is_over = group ? group->error
 			: name && ((generation - name->joins) & GENERATION_MASK) >
 					  GENERATION_MASK / 2;
-	if (is_over && !revokes)
+	if (is_over && !revokes && !departs)
 		answer_with_revocation(engine, envelope);
 	return is_over;
 }
@@ -233,11 +265,12 @@ void rt_group_leave(struct rt_group *group)
 		group->joining->report = report_nothing;
 	if (group->active_count || group->is_harmonizing)
 		rt_group_fail(group, FI_ECANCELED);
-	if (!group->error)
-		group->error = FI_ECANCELED;
+	take_departure(group, group->started);
 	rt_table_remove(&engine->tasks.groups, group->address);
 	rt_list_remove(&group->name_node);
 	rt_groups_revoke_failed(engine);
+	if (!group->error)
+		group->error = FI_ECANCELED;
 	intercept_unmatched(engine);
 	rt_flush_all(engine);
 	rt_tasks_report_complete(engine);
@@ -246,7 +279,7 @@ void rt_group_leave(struct rt_group *group)
 
 struct rt_group *rt_group_find(struct rt_engine *engine, fi_addr_t address)
 {
-	return rt_table_get(&engine->tasks.groups, address);
+	return engine->started ? rt_table_get(&engine->tasks.groups, address) : NULL;
 }
 
 uint32_t rt_group_rank_of(const struct rt_group *group, fi_addr_t address)
@@ -301,12 +334,20 @@ void rt_group_fail(struct rt_group *group, int error)
 		return;
 	rt_warn("a collective group has failed: %s\n", fi_strerror(error));
 	group->error = error;
-	rt_list_append(&group->engine->tasks.failed_groups, &group->failed_node);
+	rt_list_append_once(&group->engine->tasks.failed_groups, &group->failed_node);
 }
 
-static void tell(struct rt_group *group, uint32_t rank)
+static void tell_neighbours(struct rt_group *group, uint64_t sequence)
 {
-	send_step(group, NULL, tag_of(group, REVOCATION), &(struct rt_step){.rank = rank});
+	uint64_t tag = tag_of(group, sequence);
+
+	for (uint32_t distance = 1; distance < group->size; distance *= 2) {
+		uint32_t above = (group->rank + distance) % group->size;
+		uint32_t below = (group->rank + group->size - distance) % group->size;
+
+		send_step(group, NULL, tag, &(struct rt_step){.rank = above});
+		send_step(group, NULL, tag, &(struct rt_step){.rank = below});
+	}
 }
 
 static void cancel_receives(struct rt_peer *peer, const struct rt_group *group)
@@ -327,10 +368,7 @@ static void revoke_group(struct rt_group *group)
 	rt_list_each(node, &engine->peers)
 		cancel_receives(rt_container(node, struct rt_peer, node), group);
 	intercept_unmatched(engine);
-	for (uint32_t distance = 1; distance < group->size; distance *= 2) {
-		tell(group, (group->rank + distance) % group->size);
-		tell(group, (group->rank + group->size - distance) % group->size);
-	}
+	tell_neighbours(group, REVOCATION);
 }
 
 size_t rt_groups_revoke_failed(struct rt_engine *engine)
@@ -338,8 +376,15 @@ size_t rt_groups_revoke_failed(struct rt_engine *engine)
 	struct rt_list *failed = &engine->tasks.failed_groups;
 	size_t count = 0;
 
-	for (; !rt_list_empty(failed); count++)
-		revoke_group(rt_container(rt_list_pop(failed), struct rt_group, failed_node));
+	for (; !rt_list_empty(failed); count++) {
+		struct rt_group *group =
+			rt_container(rt_list_pop(failed), struct rt_group, failed_node);
+
+		if (group->error)
+			revoke_group(group);
+		else
+			tell_neighbours(group, DEPARTURE | group->limit);
+	}
 	return count;
 }
 

@@ -32,12 +32,17 @@ struct rt_group {
 	/* A positive FI_E* number once it has failed, which is for ever. */
 	int error;
 	size_t active_count;
+	/* Collectives started here, and the fewest that a member which has left had started. */
+	uint32_t started;
+	uint32_t limit;
+	bool has_limit;
 	/* The join's task, until that has been reported. */
 	struct rt_task *joining;
 	/* NULL until it is first harmonized. */
 	struct rt_harmony *harmony;
 	bool is_harmonizing;
-	/* Among the name's groups until it is left, and among the engine's failed ones. */
+	/* Among the name's groups until it is left, and among the engine's failed ones while it
+	 * has a failure or a limit to pass on. */
 	struct rt_list name_node;
 	struct rt_list failed_node;
 
@@ -63,6 +68,9 @@ uint32_t rt_group_rank_of(const struct rt_group *group, fi_addr_t address);
 struct rt_group *rt_group_hold(struct rt_group *group);
 void rt_group_release(struct rt_group *group);
 
+/* The group fails if a member has left without starting this collective. */
+void rt_group_count_start(struct rt_group *group);
+
 uint64_t rt_group_next_tag(struct rt_group *group);
 uint64_t rt_group_harmony_tag(const struct rt_group *group);
 
@@ -73,7 +81,7 @@ int rt_group_transfer(struct rt_task *task, const struct rt_step *step);
 void rt_group_fail(struct rt_group *group, int error);
 size_t rt_groups_revoke_failed(struct rt_engine *engine);
 
-/* Acts on a revocation. Returns true if no collective will ever receive this message. */
+/* Acts on a revocation or a departure. Returns true if no collective will ever receive this message. */
 bool rt_groups_intercept(struct rt_engine *engine, const struct rt_envelope *envelope);
 
 /* At the end, after the tasks. */

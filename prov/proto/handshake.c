@@ -9,11 +9,13 @@
 
 #include "prov/base/log.h"
 #include "prov/base/siphash.h"
+#include "prov/proto/dial.h"
 #include "prov/proto/direct.h"
 #include "prov/proto/failover.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/links.h"
 #include "prov/proto/liveness.h"
+#include "prov/proto/outbound.h"
 #include "prov/proto/referral.h"
 #include "prov/proto/stripe.h"
 #include "prov/proto/trace.h"
@@ -184,8 +186,8 @@ static void end_stale_referrals(struct rt_engine *engine, uint64_t now)
 	}
 }
 
-static bool refer(struct rt_engine *engine, struct rt_link *link, const struct rt_hello *offer,
-		  struct rt_greeting *answer)
+static int refer(struct rt_engine *engine, struct rt_link *link, const struct rt_hello *offer,
+		 struct rt_greeting *answer)
 {
 	uint64_t identity = rt_address_context_identity(engine->address.identity, offer->context);
 	struct rt_hello hello = make_hello(engine, NULL, link->rail, RT_PURPOSE_REFERRAL, offer);
@@ -195,59 +197,85 @@ static bool refer(struct rt_engine *engine, struct rt_link *link, const struct r
 	    !rt_referral_write(engine, offer->context, &hello)) {
 		rt_warn("%s rail: refused a call to receive context %u\n", link->rail->name,
 			offer->context);
-		return false;
+		return RT_REJECT_FOR_GOOD;
 	}
 	take_link(NULL, link, RT_PURPOSE_REFERRAL);
 	link->opened_at = rt_now();
 	end_stale_referrals(engine, link->opened_at);
 	rt_list_append(&engine->referred_links, &link->peer_node);
 	seal(engine, hello, answer);
-	return true;
+	return 0;
 }
 
-static struct rt_peer *admit(struct rt_engine *engine, struct rt_link *link,
-			     const struct rt_hello *hello)
+/*
+ * The caller has started afresh, and so the earlier pairing is dead, unless the call is a stale one
+ * or another endpoint's at the same service. Returns 0 once the way is clear.
+ */
+static int displace(struct rt_peer *peer)
+{
+	bool is_silent = rt_liveness_is_overdue(peer);
+
+	if (peer->state == RT_PEER_CONNECTING && is_silent) {
+		rt_dial_forget_offers(peer);
+		return 0;
+	}
+	if (peer->state == RT_PEER_UP && is_silent)
+		rt_peer_drain(peer, -FI_ECONNRESET);
+	if (peer->state > RT_PEER_UP)
+		return RT_REJECT_BUSY;
+	rt_liveness_ping(peer);
+	return RT_REJECT_IN_USE;
+}
+
+static int admit(struct rt_engine *engine, struct rt_link *link, const struct rt_hello *hello,
+		 struct rt_peer **result)
 {
 	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, hello->from);
+	bool is_fresh = peer && peer->peer_pairing != hello->pairing;
+	int ret = 0;
 
-	if (peer && peer->state == RT_PEER_LOST && peer->peer_pairing != hello->pairing) {
+	if (is_fresh && peer->state == RT_PEER_LOST) {
 		rt_peer_free(peer);
 		peer = NULL;
+	} else if (is_fresh && (peer->peer_pairing || peer->state > RT_PEER_UP)) {
+		ret = displace(peer);
 	}
-	/* The peer has started afresh, so the old pairing is probably dead. This finds out. */
-	if (peer && peer->state == RT_PEER_UP && peer->peer_pairing != hello->pairing)
-		rt_liveness_ping(peer);
-	if (!peer && hello->purpose == RT_PURPOSE_FRAMES)
+	if (ret)
+		return ret;
+	if (!peer && hello->purpose != RT_PURPOSE_FRAMES)
+		return RT_REJECT_FOR_GOOD;
+	if (!peer)
 		peer = rt_peer_new(engine, hello->from);
-
-	if (!peer || peer->state > RT_PEER_UP || (peer->known_as && peer->known_as != hello->to) ||
-	    !adopt_hello(peer, link, hello))
-		return NULL;
+	if (!peer)
+		return -FI_ENOMEM;
+	if (peer->state > RT_PEER_UP || (peer->known_as && peer->known_as != hello->to))
+		return RT_REJECT_FOR_GOOD;
+	adopt_hello(peer, link, hello);
 	peer->known_as = hello->to;
-	return peer;
+	*result = peer;
+	return 0;
 }
 
-static bool link_offered(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
-			 struct rt_greeting *answer)
+static int link_offered(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
+			struct rt_greeting *answer)
 {
 	struct rt_engine *engine = owner;
 	struct rt_peer *peer = NULL;
 	struct rt_hello hello;
 	bool is_welcome = read_hello(engine, greeting, &hello);
+	int ret = RT_REJECT_FOR_GOOD;
 
 	if (is_welcome && engine->options.contexts)
 		return refer(engine, link, &hello, answer);
 	is_welcome = is_welcome && (!hello.context || hello.context == engine->options.context) &&
 		     may_enter(&engine->address, engine->address.identity, &hello);
-	if (is_welcome && hello.purpose == RT_PURPOSE_LOOPBACK) {
-		is_welcome = hello.pairing == engine->loopback.nonce;
-	} else if (is_welcome) {
-		peer = admit(engine, link, &hello);
-		is_welcome = peer;
-	}
-	if (!is_welcome) {
-		rt_warn("%s rail: refused a connection\n", link->rail->name);
-		return false;
+	if (is_welcome && hello.purpose != RT_PURPOSE_LOOPBACK)
+		ret = admit(engine, link, &hello, &peer);
+	else if (is_welcome && hello.pairing == engine->loopback.nonce)
+		ret = 0;
+	if (ret) {
+		rt_warn("%s rail: refused a connection: %s\n", link->rail->name, fi_strerror(-ret));
+		return ret;
 	}
 	take_link(peer, link, hello.purpose);
 	link->number = hello.link;
@@ -256,38 +284,68 @@ static bool link_offered(void *owner, struct rt_link *link, const struct rt_gree
 	else if (link->rail->slow_poll)
 		rt_liveness_watch(peer);
 	seal(engine, make_hello(engine, peer, link->rail, hello.purpose, &hello), answer);
-	return true;
+	return 0;
 }
 
-static void link_up(void *owner, struct rt_link *link, const struct rt_greeting *answer)
+static void come_up(struct rt_engine *engine, struct rt_link *link)
 {
-	struct rt_peer *peer = link->peer;
-	struct rt_hello hello;
-	bool is_genuine;
-
-	if (rt_list_linked(&link->ended_node) || link->standing != RT_LINK_IN_USE)
-		return;
-	is_genuine = peer && answer && read_hello(owner, answer, &hello) &&
-		     same_secret(&hello.secret, &link->proof);
-	if (is_genuine && hello.purpose == RT_PURPOSE_REFERRAL) {
-		rt_referral_follow(peer, &hello);
-		return;
-	}
-	if (peer && answer && !(is_genuine && adopt_hello(peer, link, &hello))) {
-		if (link->is_listed && rt_failover_is_possible(peer, link))
-			rt_failover_leave(peer, link, RT_LINK_SILENT);
-		else
-			rt_peer_break(peer, -FI_ECONNREFUSED,
-				      "its answer does not fit this pairing");
-		return;
-	}
 	link->is_up = link->health.was_heard = true;
 	if (link->purpose == RT_PURPOSE_LOOPBACK)
-		rt_loopback_advance(owner);
+		rt_loopback_advance(engine);
 	else if (link->purpose == RT_PURPOSE_FRAMES)
-		rt_links_up(peer, link);
-	if (peer)
-		rt_peer_needs_flush(peer);
+		rt_links_up(link->peer, link);
+	if (link->peer)
+		rt_peer_needs_flush(link->peer);
+}
+
+/* Returns true if the link may come up. */
+static bool take_answer(struct rt_peer *peer, struct rt_link *link,
+			const struct rt_greeting *answer)
+{
+	struct rt_hello hello;
+	bool is_genuine = read_hello(peer->engine, answer, &hello) &&
+			  same_secret(&hello.secret, &link->proof);
+
+	if (is_genuine && hello.purpose == RT_PURPOSE_REFERRAL) {
+		rt_referral_follow(peer, &hello);
+		return false;
+	}
+	/* An answer is fresh, where an offer may have waited for any time. */
+	if (is_genuine && peer->state == RT_PEER_CONNECTING && peer->peer_pairing != hello.pairing)
+		rt_dial_forget_offers(peer);
+	if (is_genuine && adopt_hello(peer, link, &hello))
+		return true;
+	if (link->is_listed && rt_failover_is_possible(peer, link))
+		rt_failover_leave(peer, link, RT_LINK_SILENT);
+	else
+		rt_peer_break(peer, -FI_ECONNREFUSED, "its answer does not fit this pairing");
+	return false;
+}
+
+/* A link for frames that came in is up with its first frame, which the caller sends at once. */
+static void link_up(void *owner, struct rt_link *link, const struct rt_greeting *answer)
+{
+	bool is_for_frames = link->purpose == RT_PURPOSE_FRAMES;
+	struct rt_peer *peer = link->peer;
+
+	if (rt_list_linked(&link->ended_node) || link->standing != RT_LINK_IN_USE ||
+	    (is_for_frames && !answer) || (peer && answer && !take_answer(peer, link, answer)))
+		return;
+	come_up(owner, link);
+	if (is_for_frames && rt_outbound_open_on(peer, link, 0, RT_WINDOW))
+		rt_outbound_send(peer);
+}
+
+static RT_COLD void take_first_frame(struct rt_peer *peer, struct rt_link *link)
+{
+	int error = link->early_error;
+
+	if (link->opened_here || link->standing != RT_LINK_IN_USE || peer->state > RT_PEER_UP)
+		return;
+	link->early_error = 0;
+	come_up(peer->engine, link);
+	if (error)
+		rt_links_down(peer, link, error);
 }
 
 /* Returns the frame's size without it. */
@@ -309,6 +367,8 @@ static RT_FLAT void link_frame(void *owner, struct rt_link *link, const void *fr
 	(void)owner;
 	if (link->purpose != RT_PURPOSE_FRAMES || !peer)
 		return;
+	if (!link->is_up)
+		take_first_frame(peer, link);
 	link->rail->stats.frames_received++;
 	link->rail->stats.bytes_received += size;
 	if (peer->features & RT_FEATURE_STAMPS)

@@ -92,6 +92,7 @@ static int begin(struct call *call, fi_addr_t address)
 	task->schedule = (struct rt_schedule){.steps = &call->step, .count = 1};
 	group->harmony->context = call;
 	group->is_harmonizing = true;
+	rt_group_count_start(group);
 	call->group = group;
 	call->task = task;
 	return 0;

@@ -12,6 +12,7 @@
 #include "prov/proto/moves.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/receive.h"
+#include "prov/proto/relay.h"
 #include "prov/proto/send.h"
 #include "prov/proto/target.h"
 
@@ -417,6 +418,10 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 		peer->outgoing.served_seen = header->served;
 		rt_peer_needs_flush(peer);
 	}
+	if (!(header->flags & (RT_FRAME_CLOSING | RT_FRAME_PROBE | RT_FRAME_ECHO)))
+		return;
+	if (header->flags & RT_FRAME_CLOSING)
+		peer->lingering.is_closing = true;
 	if (header->flags & RT_FRAME_PROBE) {
 		peer->inbound.has_probe = true;
 		peer->inbound.probe_sequence = header->sequence;
@@ -485,6 +490,11 @@ void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *fr
 	size -= sizeof(header);
 	peer->inbound.last_pass = peer->engine->passes;
 	peer->inbound.link = link;
+	if (header.flags & RT_FRAME_RELAY) {
+		if (link)
+			rt_relay_take(link, records, size);
+		return;
+	}
 	take_header(peer, &header);
 
 	if (!size) {

@@ -2,13 +2,16 @@
 #include "prov/proto/keeper.h"
 
 #include <errno.h>
+#include <link.h>
 #include <poll.h>
+#include <rdma/fi_errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "prov/base/clock.h"
+#include "prov/base/log.h"
 #include "prov/proto/engine.h"
 #include "prov/proto/progress.h"
 
@@ -19,6 +22,9 @@
 #define ALERT_TIME (10 * RT_MILLISECOND)
 /* The lock is not fair, so a busy keeper must pause to let a waiting call have it. */
 #define COURTESY_NAP (20 * RT_MICROSECOND)
+
+/* Ample for the core providers and a GPU's driver. The default is `ulimit -s`, often gigabytes. */
+#define STACK_SIZE ((size_t)2 << 20)
 
 static atomic_bool halted;
 
@@ -199,10 +205,42 @@ static void close_files(struct rt_keeper *keeper)
 	keeper->wake_fd = keeper->timer_fd = -1;
 }
 
+static int add_thread_locals(struct dl_phdr_info *object, size_t size, void *total)
+{
+	(void)size;
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_TLS)
+			*(size_t *)total += object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
+	return 0;
+}
+
+static int start_thread(struct rt_engine *engine)
+{
+	size_t stack_size = STACK_SIZE;
+	pthread_attr_t attributes;
+	sigset_t all, previous;
+	int ret;
+
+	/* They are carved from the stack, and a Fortran program's threadprivate arrays are among them. */
+	dl_iterate_phdr(add_thread_locals, &stack_size);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, stack_size);
+
+	/* The thread inherits this mask, and so takes none of the application's signals. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	ret = pthread_create(&engine->keeper.thread, &attributes, keep, engine);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	pthread_attr_destroy(&attributes);
+	if (ret)
+		rt_tell_user("cannot start an endpoint's thread: %s; see ulimit -u and -v", strerror(ret));
+	/* To the application, -FI_EAGAIN would mean that progress will help. */
+	return ret == EAGAIN ? -FI_ENOMEM : -ret;
+}
+
 int rt_keeper_start(struct rt_engine *engine)
 {
 	struct rt_keeper *keeper = &engine->keeper;
-	sigset_t all, previous;
 	int ret;
 
 	keeper->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -215,14 +253,10 @@ int rt_keeper_start(struct rt_engine *engine)
 		return ret;
 	}
 
-	/* The thread inherits this mask, and so takes none of the application's signals. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	ret = pthread_create(&keeper->thread, NULL, keep, engine);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	ret = start_thread(engine);
 	if (ret) {
 		close_files(keeper);
-		return -ret;
+		return ret;
 	}
 	place(engine);
 	return 0;

@@ -1,21 +1,16 @@
-/*
- * An address has a few contacts, which are tried in turn. Over the first link, each side lists its
- * rails, and the side that made that link opens the others.
- */
+/* Over the first link, each side lists its rails, and the side that made that link opens the others. */
 #include "prov/proto/links.h"
 
 #include <rdma/fi_errno.h>
 
 #include "prov/base/clock.h"
-#include "prov/base/log.h"
+#include "prov/proto/dial.h"
 #include "prov/proto/direct.h"
 #include "prov/proto/failover.h"
 #include "prov/proto/handshake.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/stripe.h"
 
-/* A contact that drops packets gives no error for minutes. */
-#define CONTACT_TIME (250 * RT_MILLISECOND)
 #define REDIAL_INTERVAL_MIN (250 * RT_MILLISECOND)
 #define REDIAL_INTERVAL_MAX (4 * RT_SECOND)
 /* TCP asks again after 1, 3 and 7 s, and from then on more slowly than a fresh start would. */
@@ -36,108 +31,6 @@ struct rt_rail *rt_links_rail_for(const struct rt_engine *engine,
 		}
 	}
 	return best;
-}
-
-static struct rt_rail *rail_for_address(const struct rt_peer *peer, struct rt_rail_contact *contact)
-{
-	struct rt_rail *rail = rt_links_rail_for(peer->engine, contact, UINT32_MAX);
-
-	/* An open address is made from a node and a service, which say nothing of the kind. */
-	while (!rail && rt_address_is_open(&peer->address) && ++contact->kind < RT_RAIL_LOCAL)
-		rail = rt_links_rail_for(peer->engine, contact, UINT32_MAX);
-	return rail;
-}
-
-/* Starts a link to the untried contact that is nearest to one of the engine's rails. */
-static int try_nearest_contact(struct rt_peer *peer)
-{
-	struct rt_rail_contact contact, best;
-	struct rt_rail *best_rail = NULL;
-	size_t best_index = 0;
-	struct rt_link *link;
-
-	for (size_t i = 0; rt_address_contact(&peer->address, i, &contact); i++) {
-		struct rt_rail *rail = rail_for_address(peer, &contact);
-
-		if (!rail || (peer->contacts_tried & (1U << i)) ||
-		    (best_rail && rt_contact_nearness(&rail->contact, &contact) <
-					  rt_contact_nearness(&best_rail->contact, &best) + 8))
-			continue;
-		best = contact;
-		best_rail = rail;
-		best_index = i;
-	}
-	if (!best_rail)
-		return -FI_ENODATA;
-	peer->contacts_tried |= 1U << best_index;
-	return rt_handshake_open(peer->engine, peer, best_rail, &best, RT_PURPOSE_FRAMES, &link);
-}
-
-/* Returns `error`, or a later one, if no contact is left. */
-static int try_next_contact(struct rt_peer *peer, int error)
-{
-	int ret;
-
-	rt_list_remove(&peer->calling_node);
-	while ((ret = try_nearest_contact(peer)) && ret != -FI_ENODATA)
-		error = ret;
-	if (ret)
-		return error;
-	if (peer->address.contact == RT_CONTACT_IPV4 && peer->address.more_ports[0]) {
-		peer->next_contact_at = rt_now() + CONTACT_TIME;
-		rt_list_append(&peer->engine->calling, &peer->calling_node);
-	}
-	return 0;
-}
-
-void rt_links_call_again(struct rt_peer *peer)
-{
-	int ret;
-
-	peer->contacts_tried = 0;
-	ret = try_next_contact(peer, -FI_EHOSTUNREACH);
-	if (ret)
-		rt_peer_drain(peer, ret);
-}
-
-int rt_links_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
-		     struct rt_peer **result)
-{
-	uint64_t identity = rt_address_context_identity(address->identity, context);
-	struct rt_rail_contact local = {.kind = RT_RAIL_LOCAL, .name.identity = identity};
-	struct rt_rail *rail = rt_links_rail_for(engine, &local, UINT32_MAX);
-	struct rt_peer *peer = rt_peer_new(engine, identity);
-	int ret = -FI_EHOSTUNREACH;
-	struct rt_link *link;
-
-	if (!peer)
-		return -FI_ENOMEM;
-	peer->owner = address->identity;
-	peer->context = context;
-	peer->address = *address;
-	peer->address.identity = identity;
-	if (rail)
-		ret = rt_handshake_open(engine, peer, rail, &local, RT_PURPOSE_FRAMES, &link);
-	if (ret == -FI_EHOSTUNREACH)
-		ret = try_next_contact(peer, ret);
-	if (ret) {
-		char text[128];
-
-		rt_address_format(address, text, sizeof(text));
-		rt_warn("cannot connect to %s: %s\n", text, fi_strerror(-ret));
-		rt_peer_free(peer);
-		return ret;
-	}
-	*result = peer;
-	return 0;
-}
-
-void rt_links_tend(struct rt_engine *engine)
-{
-	struct rt_peer *oldest = rt_list_first(&engine->calling, struct rt_peer, calling_node);
-
-	if (!rt_list_empty(&engine->calling) && rt_now() >= oldest->next_contact_at)
-		try_next_contact(oldest, 0);
 }
 
 static void send_list(struct rt_peer *peer)
@@ -183,44 +76,23 @@ void rt_links_up(struct rt_peer *peer, const struct rt_link *link)
 		peer->direct->is_unreachable = false;
 	if (peer->state != RT_PEER_CONNECTING)
 		return;
-	rt_list_remove(&peer->calling_node);
+	rt_dial_succeed(peer, link);
 	rt_peer_set_state(peer, RT_PEER_UP);
 	if ((peer->features & RT_FEATURE_ROUTES) && has_more_to_offer(peer))
 		send_list(peer);
 }
 
-static bool has_other_link(const struct rt_peer *peer, const struct rt_link *link)
-{
-	rt_list_each(node, &peer->links) {
-		const struct rt_link *other = rt_container(node, struct rt_link, peer_node);
-
-		if (other != link && other->purpose == RT_PURPOSE_FRAMES)
-			return true;
-	}
-	return false;
-}
-
 /* Frames may be lost with a link that was up. One that never was has had none from this side. */
 void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error)
 {
-	bool was_first_try = !link->is_up && link->opened_here &&
-			     peer->state == RT_PEER_CONNECTING &&
-			     link->rail->contact.kind != RT_RAIL_LOCAL;
-
 	if (link->standing != RT_LINK_IN_USE)
 		return;
-	if (link->is_up && rt_failover_is_possible(peer, link)) {
+	if (!link->is_up)
+		rt_dial_lose_link(peer, link, error);
+	else if (rt_failover_is_possible(peer, link))
 		rt_failover_leave(peer, link, RT_LINK_BROKEN);
-		return;
-	}
-	if (was_first_try)
-		try_next_contact(peer, error);
-	if (link->is_up || !has_other_link(peer, link)) {
+	else
 		rt_peer_drain(peer, error);
-		return;
-	}
-	rt_info("%s rail: no link to a peer: %s\n", link->rail->name, fi_strerror(-error));
-	rt_handshake_end(peer->engine, link);
 }
 
 /* If both sides made a first link, the lower identity opens the rest. */
@@ -288,7 +160,7 @@ static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact conta
 /* It takes the peer's secret, and the name by which the peer knows this side. */
 static bool can_dial(const struct rt_peer *peer)
 {
-	return peer->contacts_tried ||
+	return peer->dial.has_called ||
 	       (peer->address.identity &&
 		(!peer->known_as || peer->known_as == peer->engine->address.identity));
 }
@@ -300,7 +172,7 @@ void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent)
 	bool is_dialling = false;
 
 	if (!dialling->contacts ||
-	    !(is_urgent ? can_dial(peer) : peer->contacts_tried && now >= dialling->next_try))
+	    !(is_urgent ? can_dial(peer) : peer->dial.has_called && now >= dialling->next_try))
 		return;
 	rt_list_each(node, &peer->links) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);

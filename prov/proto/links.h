@@ -1,18 +1,8 @@
-/* Which links carry a peer's frames: the first contact, and then one for each pair of rails. */
+/* Which links carry a peer's frames after first contact: one for each pair of rails. */
 #ifndef RT_PROTO_LINKS_H
 #define RT_PROTO_LINKS_H
 
 #include "prov/proto/peer.h"
-
-/* Makes a peer for one receive context at the address, and starts to connect to it. */
-int rt_links_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
-		     struct rt_peer **peer);
-
-/* Starts over on the network, for a peer whose contacts have changed. */
-void rt_links_call_again(struct rt_peer *peer);
-
-/* Tries another contact of each peer whose first has been silent for a while. */
-void rt_links_tend(struct rt_engine *engine);
 
 /* Tries again, less and less often, to open the links that the peer is without. It is urgent when
  * no other link is heard. */

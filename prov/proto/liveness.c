@@ -223,7 +223,9 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 		news.was_heard || !liveness->is_counting ? 0 : liveness->silence + tick->elapsed;
 	liveness->is_counting = true;
 	if (liveness->silence >= tick->silence_max) {
-		rt_peer_drain(peer, -FI_ETIMEDOUT);
+		rt_peer_drain(peer, peer->dial.cause && peer->dial.cause != RT_REJECT_BUSY
+					    ? peer->dial.cause
+					    : -FI_ETIMEDOUT);
 		return;
 	}
 	if (peer->state != RT_PEER_UP)
@@ -238,10 +240,24 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 	keep_in_touch(peer, news.owes_answer, tick);
 }
 
+static uint64_t timeout_of(const struct rt_engine *engine)
+{
+	return engine->options.timeout ? engine->options.timeout : RT_NEVER;
+}
+
+static uint64_t tick_length(const struct rt_engine *engine)
+{
+	return rt_min(timeout_of(engine) / TICKS_PER_TIMEOUT, TICK_MAX);
+}
+
+bool rt_liveness_is_overdue(const struct rt_peer *peer)
+{
+	return peer->liveness.silence >= LAG_MAX * tick_length(peer->engine);
+}
+
 void rt_liveness_tend(struct rt_engine *engine)
 {
-	uint64_t timeout = engine->options.timeout ? engine->options.timeout : RT_NEVER;
-	uint64_t length = rt_min(timeout / TICKS_PER_TIMEOUT, TICK_MAX);
+	uint64_t timeout = timeout_of(engine), length = tick_length(engine);
 	struct tick tick = {.length = length};
 
 	if (rt_list_empty(&engine->watched))

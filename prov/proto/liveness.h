@@ -19,6 +19,9 @@ void rt_liveness_hear(struct rt_link *link, const struct rt_frame_header *header
 /* Pings each link that has answered its last ping. The answers bring the peer's counts too. */
 void rt_liveness_ping(struct rt_peer *peer);
 
+/* It has been silent for longer than a peer that is running would be. */
+bool rt_liveness_is_overdue(const struct rt_peer *peer);
+
 void rt_liveness_tend(struct rt_engine *engine);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "prov/proto/failover.h"
 #include "prov/proto/outbound.h"
+#include "prov/proto/relay.h"
 #include "prov/proto/stripe.h"
 
 enum {
@@ -28,6 +29,7 @@ enum {
 struct rt_moves {
 	struct rt_list node;
 	struct rt_operation *operation;
+	char *memory;
 	uint32_t rail_mask;
 	struct rt_exposure by_rail[RT_RAILS_MAX];
 };
@@ -71,7 +73,7 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 	operation->moves = rt_pool_get(&peer->engine->offered_moves);
 	if (!operation->moves)
 		return;
-	*operation->moves = (struct rt_moves){.operation = operation};
+	*operation->moves = (struct rt_moves){.operation = operation, .memory = buffer->segments->iov_base};
 	rt_list_append(&peer->outgoing.moves, &operation->moves->node);
 	/* Also on rails that have no link yet, since one of those may have to take over. */
 	for (size_t i = 0; i < peer->engine->rail_count && operation->moves; i++) {
@@ -86,6 +88,22 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 				      &operation->moves->by_rail[rail->index]))
 			rt_moves_withdraw(operation);
 	}
+}
+
+void *rt_moves_find(const struct rt_peer *peer, const struct rt_remote_buffer *place, size_t length,
+		    bool is_read)
+{
+	rt_list_each(node, &peer->outgoing.moves) {
+		const struct rt_moves *moves = rt_container(node, struct rt_moves, node);
+		const struct rt_exposure *exposure = &moves->by_rail[place->rail % RT_RAILS_MAX];
+		uint64_t offset = place->address - exposure->address;
+
+		if ((moves->rail_mask & (1U << place->rail % RT_RAILS_MAX)) &&
+		    exposure->key == place->key && is_read == !(moves->operation->flags & FI_READ) &&
+		    offset <= moves->operation->length && length <= moves->operation->length - offset)
+			return moves->memory + offset;
+	}
+	return NULL;
 }
 
 /* Returns the size of the names. */
@@ -143,6 +161,7 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 	    !rt_outbound_open_on(peer, link, rt_record_size(&record->head), RT_LANE_WINDOW))
 		return 0;
 	memcpy(rt_outbound_add(peer, record), buffers, record->head.length);
+	peer->outgoing.moves_end = rt_outbound_position(peer);
 
 	if (link->rail->slow_poll)
 		rt_stripe_charge(link, length);
@@ -161,8 +180,7 @@ struct move {
 	struct rt_link *link;
 	struct rt_rail_move move;
 	struct rt_exposure registration;
-	/* Takes the place of memory that cannot be registered. */
-	void *bounce;
+	bool is_relayed;
 	bool is_done;
 	bool failed;
 	size_t buffer_count;
@@ -191,6 +209,7 @@ void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link)
 		if (!link || move->link == link)
 			move->link = NULL;
 	}
+	rt_relay_forget_link(peer, link);
 	rt_list_each(node, &peer->outgoing.moves)
 		if (!has_rail_for(peer, rt_container(node, struct rt_moves, node)))
 			rt_peer_break(peer, -FI_ECONNRESET, NO_RDMA_LEFT);
@@ -241,14 +260,24 @@ static void finish_in_order(struct rt_peer *peer)
 
 	while (!rt_list_empty(moves) && rt_list_first(moves, struct move, node)->is_done) {
 		struct move *move = rt_container(rt_list_pop(moves), struct move, node);
-		void *memory = (void *)move->job->work.address;
 
-		if (move->bounce && move->move.reads && !move->failed)
-			memcpy(memory, move->bounce, move->move.length);
-		rt_jobs_end(peer->engine, move->job, move->failed ? NULL : memory);
-		free(move->bounce);
+		rt_jobs_end(peer->engine, move->job, move->failed ? NULL : move->move.memory);
 		rt_pool_put(&peer->engine->moves, move);
 	}
+}
+
+/*
+ * Nothing that is ordered after these bytes may be applied without them. On one node the cause is
+ * that their origin is gone, and the messages that it had completed meanwhile are here.
+ */
+static void cut_off(struct rt_peer *peer, int error, const char *reason)
+{
+	if (!peer->link || peer->link->rail->slow_poll || !(peer->hello_flags & RT_HELLO_TWO_LANES)) {
+		rt_peer_break(peer, error, reason);
+		return;
+	}
+	peer->incoming.refused = peer->incoming.is_cut_off = true;
+	rt_peer_drain(peer, error);
 }
 
 static void end(struct move *move, int error, const char *reason)
@@ -258,11 +287,10 @@ static void end(struct move *move, int error, const char *reason)
 	rt_exposure_end(&move->registration);
 	move->is_done = true;
 	move->failed = error;
-	/* Nothing sent after these bytes may be applied without them, or acknowledged. */
 	if (error && peer->state < RT_PEER_BROKEN)
-		rt_peer_break(peer, error, reason);
+		cut_off(peer, error, reason);
 	if (!error && move->link && peer->state <= RT_PEER_UP) {
-		move->link->rail->stats.bytes_moved += move->move.length;
+		move->link->rail->stats.bytes_moved += move->is_relayed ? 0 : move->move.length;
 		rt_stripe_acknowledge(move->link, move->move.length);
 	}
 	finish_in_order(peer);
@@ -274,6 +302,12 @@ static void move_done(struct rt_rail_work *work, int error, uint64_t fetched)
 	struct rt_peer *peer = move->job->peer;
 
 	(void)fetched;
+	/* The frame that completes the origin's read may take another link, and overtake the write. */
+	if (!error && !move->move.reads && !move->move.flushes && !move->is_relayed) {
+		move->move.flushes = true;
+		move->retry.attempt(&move->retry);
+		return;
+	}
 	if (error && move->link && move->link->is_up && rt_failover_is_possible(peer, move->link))
 		rt_failover_leave(peer, move->link, RT_LINK_BROKEN);
 	if (!error || peer->state > RT_PEER_UP || (move->link && move->link->is_up)) {
@@ -282,23 +316,6 @@ static void move_done(struct rt_rail_work *work, int error, uint64_t fetched)
 	}
 	move->link = NULL;
 	rt_retry_later(peer->engine, &move->retry);
-}
-
-static int register_memory(struct move *move, struct rt_rail *rail)
-{
-	uint64_t access = move->move.reads ? FI_READ : FI_WRITE;
-	size_t length = move->move.length;
-	int ret = rail->ops->expose(rail, move->move.memory, length, access, &move->registration);
-
-	if (!ret || move->bounce)
-		return ret;
-	move->bounce = malloc(length);
-	if (!move->bounce)
-		return -FI_ENOMEM;
-	if (!move->move.reads)
-		memcpy(move->bounce, move->move.memory, length);
-	move->move.memory = move->bounce;
-	return rail->ops->expose(rail, move->bounce, length, access, &move->registration);
 }
 
 static bool try_link(struct move *move, struct rt_link *link)
@@ -319,7 +336,7 @@ static bool try_link(struct move *move, struct rt_link *link)
 static bool take_link(struct move *move, struct rt_link *preferred)
 {
 	struct rt_peer *peer = move->job->peer;
-	int ret;
+	struct rt_rail *rail;
 
 	rt_exposure_end(&move->registration);
 	if (!try_link(move, preferred))
@@ -329,18 +346,20 @@ static bool take_link(struct move *move, struct rt_link *preferred)
 		end(move, -FI_ECONNRESET, NO_RDMA_LEFT);
 		return false;
 	}
-	ret = register_memory(move, move->link->rail);
+	rail = move->link->rail;
+	move->move.flushes = false;
+	move->is_relayed = rail->ops->expose(rail, move->move.memory, move->move.length,
+					     move->move.reads ? FI_READ : FI_WRITE,
+					     &move->registration) != 0;
 	move->move.descriptor = move->registration.descriptor;
-	if (ret)
-		end(move, ret, "memory for an RDMA transfer cannot be registered");
-	return !ret;
+	return true;
 }
 
 static void post(struct rt_retry *retry)
 {
 	struct move *move = rt_container(retry, struct move, retry);
 	struct rt_peer *peer = move->job->peer;
-	int ret;
+	int ret = RT_MOVE_IMPOSSIBLE;
 
 	if (peer->state > RT_PEER_UP) {
 		move_done(&move->work, peer->error, 0);
@@ -348,12 +367,19 @@ static void post(struct rt_retry *retry)
 	}
 	if (!move->link && !take_link(move, NULL))
 		return;
-	ret = move->link->rail->ops->move(move->link, &move->move, &move->work);
+	if (!move->is_relayed)
+		ret = move->link->rail->ops->move(move->link, &move->move, &move->work);
+	if (ret == RT_MOVE_IMPOSSIBLE) {
+		move->is_relayed = true;
+		ret = rt_relay_move(move->link, &move->move, &move->work);
+	}
 	if (ret == -FI_EAGAIN)
 		rt_retry_later(peer->engine, retry);
+	else if (ret == RT_MOVE_DONE)
+		end(move, 0, NULL);
 	else if (ret)
-		move_done(&move->work, ret == RT_MOVE_DONE ? 0 : ret, 0);
-	else
+		move_done(&move->work, ret, 0);
+	else if (move->link->rail->slow_poll)
 		rt_engine_used_rail(peer->engine, move->link->rail);
 }
 

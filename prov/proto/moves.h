@@ -24,6 +24,10 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 /* The peer's acknowledgement has advanced. */
 void rt_moves_acked(struct rt_peer *peer);
 
+/* Returns those bytes of a buffer that has been offered for reading, or for writing; or NULL. */
+void *rt_moves_find(const struct rt_peer *peer, const struct rt_remote_buffer *place, size_t length,
+		    bool is_read);
+
 void rt_moves_withdraw(struct rt_operation *operation);
 void rt_moves_withdraw_all(struct rt_peer *peer);
 

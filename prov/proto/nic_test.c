@@ -11,6 +11,7 @@
 
 #include "atomics/kernels.h"
 #include "prov/base/clock.h"
+#include "prov/base/lock.h"
 #include "prov/base/log.h"
 
 #define CONNECTING_TIME (10 * RT_SECOND)
@@ -33,17 +34,17 @@ struct bench {
 	uint64_t fetched;
 };
 
-static bool offered(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
-		    struct rt_greeting *answer)
+static int offered(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
+		   struct rt_greeting *answer)
 {
 	struct bench *bench = owner;
 
 	/* The address of this structure is known to no one else. */
 	if (bench->accepted || greeting->words[0] != (uintptr_t)bench)
-		return false;
+		return RT_REJECT_FOR_GOOD;
 	bench->accepted = link;
 	*answer = (struct rt_greeting){0};
-	return true;
+	return 0;
 }
 
 static void up(void *owner, struct rt_link *link, const struct rt_greeting *answer)
@@ -279,11 +280,22 @@ struct tested {
 	struct rt_nic nic;
 };
 
+static struct rt_lock lock;
+
+static void reset_lock(void)
+{
+	rt_lock_reset(&lock);
+}
+
+static __attribute__((constructor)) void watch_forks(void)
+{
+	pthread_atfork(NULL, NULL, reset_lock);
+}
+
 const struct rt_nic *rt_nic_test(const struct rt_candidate *candidate)
 {
 	static const struct rt_nic without = {.verdict = "it has no atomics in hardware"};
 	static const struct rt_nic untested = {.verdict = "there was no memory to test it"};
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static struct tested *all;
 	const char *provider = candidate->info->fabric_attr->prov_name;
 	const char *name = candidate->info->domain_attr->name;
@@ -291,7 +303,7 @@ const struct rt_nic *rt_nic_test(const struct rt_candidate *candidate)
 
 	if (!candidate->has_atomics)
 		return &without;
-	pthread_mutex_lock(&lock);
+	rt_lock(&lock);
 	for (one = all; one; one = one->next)
 		if (!strcmp(one->provider, provider) && !strcmp(one->nic.name, name))
 			break;
@@ -303,6 +315,6 @@ const struct rt_nic *rt_nic_test(const struct rt_candidate *candidate)
 		one->next = all;
 		all = one;
 	}
-	pthread_mutex_unlock(&lock);
+	rt_unlock(&lock);
 	return one ? &one->nic : &untested;
 }

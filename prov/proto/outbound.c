@@ -139,6 +139,26 @@ bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
 	return true;
 }
 
+bool rt_outbound_relay(struct rt_peer *peer, struct rt_link *link, const struct rt_relay *relay,
+		       const void *bytes)
+{
+	struct rt_frame_header header = {.flags = RT_FRAME_RELAY};
+	size_t room, start = sizeof(header) + sizeof(*relay), length = bytes ? relay->length : 0;
+	uint8_t *frame;
+
+	rt_outbound_send(peer);
+	frame = link->rail->ops->reserve(link, start + rt_padded(length), &room);
+	if (!frame)
+		return false;
+	memcpy(frame, &header, sizeof(header));
+	memcpy(frame + sizeof(header), relay, sizeof(*relay));
+	if (bytes)
+		memcpy(frame + start, bytes, length);
+	memset(frame + start + length, 0, rt_padded(length) - length);
+	commit(peer, link, start + rt_padded(length), (struct iovec){0});
+	return true;
+}
+
 void rt_outbound_send(struct rt_peer *peer)
 {
 	if (peer->outbound.link)

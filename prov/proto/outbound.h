@@ -22,6 +22,10 @@ void rt_outbound_send(struct rt_peer *peer);
 bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
 			const struct rt_frame_header *first, const void *records, size_t size);
 
+/* Sends a frame with RT_FRAME_RELAY, unless the link is full. `bytes` may be NULL. */
+bool rt_outbound_relay(struct rt_peer *peer, struct rt_link *link, const struct rt_relay *relay,
+		       const void *bytes);
+
 static RT_INLINE void *rt_outbound_claim(struct rt_peer *peer, size_t size, size_t window)
 {
 	struct rt_outbound *outbound = &peer->outbound;

@@ -6,15 +6,15 @@
 #include <sys/random.h>
 
 #include "prov/base/log.h"
+#include "prov/proto/dial.h"
 #include "prov/proto/direct.h"
 #include "prov/proto/failover.h"
-#include "prov/proto/flush.h"
 #include "prov/proto/inbound.h"
 #include "prov/proto/keys.h"
-#include "prov/proto/links.h"
 #include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/receive.h"
+#include "prov/proto/relay.h"
 #include "prov/proto/transmit.h"
 
 /* A draining peer is given up after this many passes that bring no frame from it. */
@@ -45,7 +45,6 @@ static void init_lists(struct rt_peer *peer)
 		&peer->unflushed_node,
 		&peer->holding_node,
 		&peer->failing_node,
-		&peer->calling_node,
 		&peer->incoming.moves,
 		&peer->liveness.node,
 	};
@@ -68,8 +67,10 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 	peer->identity = peer->owner = identity;
 	peer->state = RT_PEER_CONNECTING;
 	init_lists(peer);
+	rt_dial_init(peer);
 	rt_inbound_init(peer);
 	rt_failover_init(peer);
+	rt_relay_init(peer);
 	rt_list_append(&engine->peers, &peer->node);
 	engine->connecting_count++;
 	engine->eager_until = rt_now() + EAGER_TIME;
@@ -89,7 +90,7 @@ static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int er
 		return;
 	rt_peer_set_state(peer, state);
 	peer->error = error;
-	rt_list_remove(&peer->calling_node);
+	rt_list_remove(&peer->dial.node);
 	peer->inbound.last_pass = peer->engine->passes;
 	rt_list_append_once(&peer->engine->failing, &peer->failing_node);
 	rt_keeper_alert(&peer->engine->keeper);
@@ -113,7 +114,7 @@ void rt_peer_hang_up(struct rt_peer *peer)
 		peer->error = -FI_ECANCELED;
 	if (peer->state < RT_PEER_BROKEN)
 		rt_peer_set_state(peer, RT_PEER_BROKEN);
-	rt_list_remove(&peer->calling_node);
+	rt_list_remove(&peer->dial.node);
 	rt_outbound_send(peer);
 	peer->link = NULL;
 	peer->stripe_count = 0;
@@ -145,11 +146,27 @@ static void lose(struct rt_peer *peer)
 	rt_outbound_discard(peer);
 	rt_inbound_discard(peer);
 	rt_failover_discard(peer);
+	rt_dial_discard(peer);
 	free(peer->dialling.contacts);
 	peer->dialling.contacts = NULL;
 	rt_list_remove(&peer->liveness.node);
 	rt_list_remove(&peer->unflushed_node);
 	rt_list_remove(&peer->failing_node);
+}
+
+/* A shortage at first contact fails what was posted, or else one call, and is then forgotten. */
+static bool was_only_short(const struct rt_peer *peer)
+{
+	return rt_is_shortage(peer->dial.cause) && peer->error == peer->dial.cause;
+}
+
+RT_COLD int rt_peer_take_error(struct rt_peer *peer)
+{
+	int error = peer->error;
+
+	if (peer->state == RT_PEER_LOST && was_only_short(peer))
+		rt_peer_free(peer);
+	return error;
 }
 
 RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
@@ -173,7 +190,7 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 			continue;
 		}
 		/* A loss is remembered for the application, so not if it never named the peer. */
-		if (peer->serial)
+		if (peer->serial && !(was_only_short(peer) && peer->outgoing.active))
 			lose(peer);
 		else
 			rt_peer_free(peer);
@@ -263,10 +280,12 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 		peer = NULL;
 	}
 	if (!peer)
-		ret = rt_links_connect(engine, &entry.address, (uint8_t)context, &peer);
+		ret = rt_dial_connect(engine, &entry.address, (uint8_t)context, &peer);
+	else if (peer->state == RT_PEER_CONNECTING && !peer->address.identity)
+		rt_dial_stand_by(peer, &entry.address, (uint8_t)context);
 	if (ret)
 		return ret;
-	if (!context)
+	if (!context && !(peer->was_referred && peer->state == RT_PEER_CONNECTING))
 		peer->address = entry.address;
 	peer->serial = rt_max(peer->serial, entry.serial);
 	remember_index(engine, index, peer);
@@ -301,27 +320,5 @@ int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 		return ret == -FI_EAGAIN ? -FI_EADDRNOTAVAIL : ret;
 	if ((*peer)->identity != identity)
 		return -FI_EADDRNOTAVAIL;
-	return (*peer)->state >= RT_PEER_BROKEN ? (*peer)->error : 0;
-}
-
-bool rt_peer_take_leave(struct rt_peer *peer)
-{
-	/* A closing engine takes no more results, so it would wait for that credit in vain. */
-	const struct rt_nic_run *run = peer->direct ? &peer->direct->run : NULL;
-	bool can_send_more = (rt_flush_has_unsent(peer) || (run && run->is_busy)) &&
-			     peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
-
-	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)
-		return true;
-	if (peer->leave == RT_LEAVE_NOT_WANTED) {
-		peer->leave = RT_LEAVE_NOT_ASKED;
-		rt_peer_needs_flush(peer);
-	}
-	if (peer->leave == RT_LEAVE_NOT_ASKED && !can_send_more && !peer->jobs.count &&
-	    rt_list_empty(&peer->outgoing.moves)) {
-		peer->leave = RT_LEAVE_ASKED;
-		peer->outbound.flags |= RT_FRAME_PROBE;
-		rt_peer_needs_flush(peer);
-	}
-	return false;
+	return (*peer)->state >= RT_PEER_BROKEN ? rt_peer_take_error(*peer) : 0;
 }

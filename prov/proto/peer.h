@@ -29,6 +29,17 @@ enum rt_leave {
 	RT_LEAVE_GIVEN,
 };
 
+/* While this side closes or exits (linger.c). */
+struct rt_lingering {
+	/* So does the peer, which then needs nothing more. */
+	bool is_closing;
+	bool was_owed;
+	bool is_unconfirmed;
+	/* For how long the acknowledgement has stood at this. */
+	uint32_t acked;
+	uint64_t waited;
+};
+
 /* Frames to the peer (outbound.c). */
 struct rt_outbound {
 	/* The open frame, if `link` is set. Each pass of progress sends it. */
@@ -103,11 +114,16 @@ struct rt_outgoing {
 	uint32_t moved_bytes;
 	uint32_t marked_bytes;
 	uint32_t move_mark;
+	/* The sequence numbers past the last move, and past the last send that completed as it left. */
+	uint32_t moves_end;
+	uint32_t completed_end;
 
 	/* Operations past the fence and not yet complete. */
 	size_t active;
 	/* Operations that count against the transmit depth. */
 	size_t counted;
+	/* Sends that do not, since their envelope has left. */
+	size_t offers;
 	size_t batched_bytes;
 	uint32_t requests_completed;
 	/* For a peer with a NIC: the highest served count in any frame, applied or not. */
@@ -126,6 +142,8 @@ struct rt_incoming {
 	uint32_t served;
 	/* Of the request being served. */
 	bool refused;
+	/* The origin is gone with a buffer of a move, so every later request stays refused. */
+	bool is_cut_off;
 	/* For the next stamp. */
 	bool used_gpu;
 	size_t request_bytes;
@@ -154,6 +172,21 @@ struct rt_keys {
 	uint32_t recalls_sent;
 };
 
+/* relay.c */
+struct rt_relaying {
+	/* As the target: the move that is under way if there is a link, and the piece asked for. */
+	struct rt_link *link;
+	const struct rt_rail_move *move;
+	struct rt_rail_work *work;
+	size_t offset;
+	uint64_t number;
+	struct rt_retry asking;
+	/* As the origin: the last request. */
+	struct rt_relay request;
+	struct rt_link *request_link;
+	struct rt_retry answering;
+};
+
 /* liveness.c */
 struct rt_liveness {
 	struct rt_list node;
@@ -178,6 +211,26 @@ struct rt_failover {
 	/* Copies of the frames that are not yet acknowledged, oldest first. */
 	struct rt_list kept;
 	struct rt_retry mending;
+};
+
+/* First contact (dial.c). */
+struct rt_dial {
+	/* Among the engine's `calling`, until `due`. */
+	struct rt_list node;
+	uint64_t due;
+	/* Between rounds. */
+	uint64_t pause;
+	/* A bit for each of the address's contacts: in this round, and for good. */
+	uint8_t tried;
+	uint8_t refused;
+	/* It listened on this node at the last call. */
+	bool is_local;
+	/* This side has called it over a network. */
+	bool has_called;
+	/* A failure that says more than a timeout would, or 0; and when a shortage was first met. */
+	int cause;
+	uint64_t short_since;
+	struct rt_retry settling;
 };
 
 /* The peer's rails, for opening links to them again (links.c). */
@@ -209,11 +262,11 @@ struct rt_peer {
 	uint8_t hello_flags;
 	bool foreign_long_double;
 	enum rt_leave leave;
+	struct rt_lingering lingering;
 
 	/* All zeros until the application has named the peer, if it called first. */
 	struct rt_address address;
-	uint8_t contacts_tried;
-	uint64_t next_contact_at;
+	struct rt_dial dial;
 	bool has_listed;
 	struct rt_dialling dialling;
 	uint32_t links_opened;
@@ -234,6 +287,7 @@ struct rt_peer {
 	struct rt_peer_jobs jobs;
 	struct rt_liveness liveness;
 	struct rt_failover failover;
+	struct rt_relaying relaying;
 	/* The last that it sent. */
 	struct rt_stamp stamp;
 
@@ -241,7 +295,6 @@ struct rt_peer {
 	struct rt_list unflushed_node;
 	struct rt_list holding_node;
 	struct rt_list failing_node;
-	struct rt_list calling_node;
 };
 
 /* Returns a peer that is connecting and has no link yet, or NULL. */
@@ -257,6 +310,9 @@ int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
 int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 		  struct rt_peer **peer);
 
+/* For a call that a failed peer makes fail. The peer may be gone afterwards. */
+int rt_peer_take_error(struct rt_peer *peer);
+
 /* Closes its links, which ends its work on them. Its operations have yet to fail. */
 void rt_peer_hang_up(struct rt_peer *peer);
 
@@ -266,9 +322,6 @@ void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
 void rt_peer_drain(struct rt_peer *peer, int error);
 void rt_peer_break(struct rt_peer *peer, int error, const char *reason);
 size_t rt_peer_reap(struct rt_engine *engine);
-
-/* Called until it returns true, which means that the peer has all that was sent, or is gone. */
-bool rt_peer_take_leave(struct rt_peer *peer);
 
 static inline bool rt_link_carries_frames(const struct rt_link *link)
 {

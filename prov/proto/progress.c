@@ -2,10 +2,10 @@
 #include "prov/proto/progress.h"
 
 #include "prov/base/clock.h"
+#include "prov/proto/dial.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/handshake.h"
 #include "prov/proto/inbound.h"
-#include "prov/proto/links.h"
 #include "prov/proto/liveness.h"
 #include "prov/proto/task.h"
 #include "prov/proto/trace.h"
@@ -109,7 +109,7 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licen
 	rt_flush_all(engine);
 	events += poll_rails(engine, tend);
 	if (tend) {
-		rt_links_tend(engine);
+		rt_dial_tend(engine);
 		rt_liveness_tend(engine);
 		rt_flush_all(engine);
 	}
@@ -216,14 +216,15 @@ bool rt_progress_must_retry(struct rt_engine *engine)
 			if (!rt_container(node, struct rt_peer, holding_node)->inbound.awaits_call)
 				return true;
 	return engine->jobs.count || !rt_list_empty(&engine->unflushed) ||
-	       !rt_list_empty(&engine->retries) || !rt_list_empty(&engine->ended_links) ||
-	       !rt_list_empty(&engine->calling);
+	       !rt_list_empty(&engine->retries) || !rt_list_empty(&engine->ended_links);
 }
 
 uint64_t rt_progress_deadline(const struct rt_engine *engine)
 {
 	uint64_t deadline = rt_list_empty(&engine->watched) ? RT_NEVER : engine->next_tick;
 
+	if (!rt_list_empty(&engine->calling))
+		deadline = rt_min(deadline, engine->next_call);
 	for (size_t i = 0; i < engine->rail_count; i++)
 		deadline = rt_min(deadline, engine->rails[i]->next_tend);
 	return deadline;

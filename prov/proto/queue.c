@@ -33,6 +33,20 @@ void rt_queue_close(struct rt_queue *queue)
 	free(queue->ring);
 }
 
+void rt_queue_forget(struct rt_queue *queue)
+{
+	/* The lock's holder may have been moving the ring. */
+	struct rt_completion *ring =
+		rt_lock_reset(&queue->lock) ? calloc(FIRST_CAPACITY, sizeof(*ring)) : NULL;
+
+	if (ring) {
+		queue->ring = ring;
+		queue->capacity = FIRST_CAPACITY;
+	}
+	queue->head = 0;
+	atomic_store(&queue->count, 0);
+}
+
 static size_t count_of_entries(struct rt_queue *queue)
 {
 	return atomic_load_explicit(&queue->count, memory_order_relaxed);

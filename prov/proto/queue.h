@@ -42,6 +42,10 @@ struct rt_queue {
 /* It is full at `size` entries, or at a generous default if that is more. */
 int rt_queue_open(struct rt_queue *queue, size_t size, bool with_fd);
 void rt_queue_close(struct rt_queue *queue);
+
+/* In a forked child: the entries are the parent's. */
+void rt_queue_forget(struct rt_queue *queue);
+
 void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion);
 void rt_queue_push_successes(struct rt_queue *queue, const struct rt_success *successes,
 			     size_t count);

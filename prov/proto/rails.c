@@ -60,6 +60,10 @@ static int open_network(struct rt_engine *engine, struct rt_rail *rails[], struc
 			rt_warn("cannot open the rail %s:%s: %s\n",
 				one->info->fabric_attr->prov_name, one->info->domain_attr->name,
 				fi_strerror(-ret));
+			if (rt_is_shortage(ret))
+				rt_tell_user("cannot open the rail %s:%s: %s; see ulimit -l and -n",
+					     one->info->fabric_attr->prov_name,
+					     one->info->domain_attr->name, fi_strerror(-ret));
 			if (!plan->automatic || one == chosen || one == engine->options.nic)
 				return ret;
 			continue;

@@ -3,8 +3,8 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/proto/dial.h"
 #include "prov/proto/handshake.h"
-#include "prov/proto/links.h"
 
 _Static_assert(offsetof(struct rt_address, identity) == sizeof(((struct rt_hello *)0)->to),
 	       "an address's head fits in place of the receiver's identity");
@@ -37,5 +37,5 @@ void rt_referral_follow(struct rt_peer *peer, const struct rt_hello *answer)
 		rt_handshake_end(peer->engine, rt_container(node, struct rt_link, peer_node));
 	peer->was_referred = true;
 	peer->address = address;
-	rt_links_call_again(peer);
+	rt_dial_again(peer);
 }

@@ -47,6 +47,12 @@ void rt_roster_remove(struct rt_roster *roster, struct rt_engine *engine)
 	rt_unlock(&roster->lock);
 }
 
+void rt_roster_forget(struct rt_roster *roster)
+{
+	roster->count = 0;
+	rt_lock_reset(&roster->lock);
+}
+
 void rt_roster_clear(struct rt_roster *roster)
 {
 	free(roster->engines);

@@ -21,4 +21,7 @@ int rt_roster_add(struct rt_roster *roster, struct rt_engine *engine);
 void rt_roster_remove(struct rt_roster *roster, struct rt_engine *engine);
 void rt_roster_clear(struct rt_roster *roster);
 
+/* In a forked child: the engines are the parent's. */
+void rt_roster_forget(struct rt_roster *roster);
+
 #endif

@@ -30,6 +30,7 @@ static void finish_sending(struct rt_operation *operation)
 
 	if (!(operation->flags & RT_CONFIRMED)) {
 		peer->outgoing.has_unfenced_messages = true;
+		peer->outgoing.completed_end = rt_outbound_position(peer);
 		rt_transmit_complete(operation, 0);
 		return;
 	}
@@ -77,6 +78,7 @@ static bool emit_envelope(struct rt_operation *operation)
 
 	operation->offer = record.message.id;
 	rt_transmit_uncount(peer);
+	peer->outgoing.offers++;
 	rt_list_move(&peer->outgoing.offered, &operation->node);
 	rt_keeper_alert(&engine->keeper);
 	return true;

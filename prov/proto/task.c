@@ -109,8 +109,12 @@ static void activate(struct rt_task *task)
 	task->refusal = RT_REFUSAL_NONE;
 	task->next_step = 0;
 	task->engine->tasks.active_count++;
-	if (task->group)
-		task->group->active_count++;
+	if (!task->group)
+		return;
+	task->group->active_count++;
+	/* A harmonize counts once, whatever number of words this member has in it. */
+	if (task->tag != rt_group_harmony_tag(task->group))
+		rt_group_count_start(task->group);
 }
 
 static void run(struct rt_task *task)
@@ -178,11 +182,16 @@ void rt_task_launch(struct rt_task *task)
 	launch_all(&task, 1);
 }
 
+static bool can_report(const struct rt_engine *engine)
+{
+	return !engine->reports.transmit || !rt_queue_is_full(engine->reports.transmit);
+}
+
 bool rt_tasks_have_room(const struct rt_engine *engine, size_t task_count, size_t atomic_count)
 {
 	size_t depth = engine->options.transmit_depth;
 
-	if (engine->reports.transmit && rt_queue_is_full(engine->reports.transmit))
+	if (!can_report(engine))
 		return false;
 	if (engine->tasks.active_count && engine->tasks.active_count + task_count > depth)
 		return false;
@@ -212,15 +221,24 @@ static int check_start(struct rt_task *const *tasks, size_t count, size_t *atomi
 	return ret;
 }
 
+/* Stopped peers can fill the queue, and lists for peers with nothing in it may pass them. */
+static bool are_for_idle_peers(struct rt_task *const *tasks, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (tasks[i]->group || !rt_atomic_list_is_for_idle_peers(tasks[i]))
+			return false;
+	return can_report(tasks[0]->engine);
+}
+
 int rt_task_start(struct rt_task *const *tasks, size_t count)
 {
 	struct rt_engine *engine = tasks[0]->engine;
 	size_t atomic_count = 0;
-	int ret = check_start(tasks, count, &atomic_count);
+	int ret = engine->started ? check_start(tasks, count, &atomic_count) : -FI_EOPBADSTATE;
 
 	if (ret)
 		return ret;
-	if (!rt_tasks_have_room(engine, count, atomic_count))
+	if (!rt_tasks_have_room(engine, count, atomic_count) && !are_for_idle_peers(tasks, count))
 		return -FI_EAGAIN;
 	launch_all(tasks, count);
 	return 0;

@@ -16,6 +16,8 @@
 enum {
 	/* About what a small operation's record takes, beyond its payload. */
 	RECORD_OVERHEAD = 24,
+	/* The most that an injected one's takes: its head, words, CQ data and padding. */
+	INJECT_OVERHEAD = 40,
 	/* Of the transmit depth, what a peer may have while others have filled it. */
 	SPARE_SHARE = 8,
 	/* Operations in flight to a peer that make a stream, in which one more need not hurry. */
@@ -34,14 +36,17 @@ static struct rt_counter *counter_for(const struct rt_engine *engine, uint64_t f
 	return engine->reports.counters[flags & FI_READ ? RT_COUNTED_READ : RT_COUNTED_WRITE];
 }
 
+static enum rt_lane lane_for(const struct rt_peer *peer, uint64_t flags)
+{
+	return (flags & FI_SEND) && !peer->engine->options.one_lane ? RT_LANE_MESSAGES
+								    : RT_LANE_REQUESTS;
+}
+
 static void enter_lane(struct rt_peer *peer, struct rt_operation *operation)
 {
-	bool apart = (operation->flags & FI_SEND) && !peer->engine->options.one_lane;
-
 	if (operation->flags & FI_FENCE)
 		rt_direct_note_fence(peer);
-	rt_list_append(&peer->outgoing.lanes[apart ? RT_LANE_MESSAGES : RT_LANE_REQUESTS],
-		       &operation->node);
+	rt_list_append(&peer->outgoing.lanes[lane_for(peer, operation->flags)], &operation->node);
 	peer->outgoing.active++;
 	rt_peer_needs_flush(peer);
 
@@ -109,10 +114,12 @@ void rt_transmit_complete(struct rt_operation *operation, int error)
 				   operation->refusal);
 	else if (operation->context)
 		rt_task_take_end(operation->context, error, operation->refusal);
-	if (operation->offer)
+	if (operation->offer) {
 		rt_table_remove(&engine->offers, operation->offer);
-	else
+		peer->outgoing.offers--;
+	} else {
 		rt_transmit_uncount(peer);
+	}
 	rt_list_remove(&operation->node);
 	rt_pool_put(&engine->operations, operation);
 	leave_fence(peer, 1);
@@ -370,28 +377,77 @@ static RT_COLD bool has_spare_room(const struct rt_peer *peer)
 					   peer->outgoing.counted < depth / SPARE_SHARE);
 }
 
-static RT_INLINE bool has_room(const struct rt_peer *peer, uint64_t flags)
+/* Even if all that is queued ahead of it takes credit first, it need not wait for a pull. */
+static bool has_credit_to_inject(const struct rt_outgoing *outgoing)
+{
+	return rt_eager_allowed(RT_INJECT_SIZE,
+				outgoing->eager_bytes + RT_EAGER_CREDIT +
+					outgoing->counted * (RT_INJECT_SIZE + RT_EAGER_CHARGE));
+}
+
+static bool has_frame_to_inject(struct rt_peer *peer, uint64_t flags, size_t length)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+	size_t size = INJECT_OVERHEAD + length;
+
+	if (peer->state != RT_PEER_UP || !rt_list_empty(&outbound->backlog))
+		return false;
+	if (outbound->room - outbound->used >= size || ((flags & FI_ATOMIC) && peer->nic_datatypes))
+		return true;
+	rt_peer_needs_flush(peer);
+	return rt_outbound_open(peer, size, RT_LANE_WINDOW);
+}
+
+/*
+ * It must be able to arrive with no more help from the application, so it may queue only behind
+ * its like. If it leaves its caller nothing to wait for, it must go to the rail in this call.
+ */
+static RT_APART bool can_inject(struct rt_peer *peer, uint64_t flags, size_t length)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+	enum rt_lane lane = lane_for(peer, flags);
+	const struct rt_list *queued = &outgoing->lanes[lane];
+	bool is_first = rt_list_empty(queued) && !(lane == RT_LANE_REQUESTS && outgoing->issuing);
+
+	if (!rt_list_empty(&outgoing->fenced) || ((flags & FI_FENCE) && outgoing->active) ||
+	    ((flags & FI_SEND) && !has_credit_to_inject(outgoing)))
+		return false;
+	if ((flags & FI_COMPLETION) || counter_for(peer->engine, flags))
+		return is_first ||
+		       (!rt_list_empty(queued) &&
+			rt_is_injected(rt_container(queued->prev, struct rt_operation, node)->flags));
+	return is_first && (lane == RT_LANE_MESSAGES || rt_list_empty(&outgoing->moves)) &&
+	       has_frame_to_inject(peer, flags, length);
+}
+
+static RT_INLINE bool has_room(struct rt_peer *peer, uint64_t flags, size_t length)
 {
 	const struct rt_engine *engine = peer->engine;
 	struct rt_queue *queue = engine->reports.transmit;
 
 	if ((flags & FI_COMPLETION) && queue && rt_queue_is_full(queue))
 		return false;
-	if ((flags & FI_SEND) && engine->offers.count + engine->operation_count >= RT_OFFERS_MAX)
+	if ((flags & FI_SEND) && peer->outgoing.offers + peer->outgoing.counted >= RT_OFFERS_MAX)
 		return false;
-	return engine->operation_count < engine->options.transmit_depth || has_spare_room(peer);
+	return (engine->operation_count < engine->options.transmit_depth ||
+		has_spare_room(peer)) &&
+	       (!rt_is_injected(flags) || can_inject(peer, flags, length));
 }
 
-static RT_INLINE int admit(struct rt_engine *engine, fi_addr_t destination, uint64_t flags,
-			   bool is_limited, struct rt_peer **peer)
+static RT_INLINE int find_peer(struct rt_engine *engine, fi_addr_t destination,
+			       struct rt_peer **peer)
 {
 	int ret = engine->started ? rt_peer_at(engine, destination, peer) : -FI_EOPBADSTATE;
 
-	if (ret)
-		return ret;
-	if ((*peer)->state > RT_PEER_UP)
-		return (*peer)->error;
-	return !is_limited || has_room(*peer, flags) ? 0 : -FI_EAGAIN;
+	return !ret && (*peer)->state > RT_PEER_UP ? rt_peer_take_error(*peer) : ret;
+}
+
+static RT_INLINE int admit(struct rt_engine *engine, fi_addr_t destination, uint64_t flags,
+			   size_t length, struct rt_peer **peer)
+{
+	int ret = find_peer(engine, destination, peer);
+
+	return ret || has_room(*peer, flags, length) ? ret : -FI_EAGAIN;
 }
 
 static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *post)
@@ -433,7 +489,8 @@ static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post 
 				 bool is_limited)
 {
 	struct rt_peer *peer;
-	int ret = admit(engine, post->destination, post->flags, is_limited, &peer);
+	int ret = is_limited ? admit(engine, post->destination, post->flags, post->length, &peer)
+			     : find_peer(engine, post->destination, &peer);
 
 	if (ret)
 		return ret;
@@ -482,7 +539,7 @@ RT_FLAT ssize_t rt_transmit_post_word(struct rt_engine *engine, const struct rt_
 	int ret;
 
 	rt_lock(&engine->lock);
-	ret = admit(engine, word->destination, word->flags, true, &peer);
+	ret = admit(engine, word->destination, word->flags, word->length, &peer);
 	if (!ret && !launch_word(peer, word, call))
 		ret = post_word_in_full(peer, word);
 	return end_call(engine, ret);
@@ -500,7 +557,7 @@ bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_
 	struct rt_peer *peer;
 	const uint64_t flags = RT_FOR_TASK | FI_ATOMIC | FI_WRITE;
 
-	if (engine->trace || admit(engine, run->destination, flags, false, &peer) ||
+	if (engine->trace || find_peer(engine, run->destination, &peer) ||
 	    peer->nic_datatypes || !has_no_requests_queued(peer))
 		return false;
 	operation = rt_pool_get(&engine->operations);

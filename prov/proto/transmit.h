@@ -19,6 +19,12 @@ enum {
 /* In an operation's flags: it left whole as an rt_word, so its end needs only a report. */
 #define RT_AS_WORD (UINT64_C(1) << 63)
 
+/* Its caller may have nothing to wait for, so it is owed to the peer from the call on. */
+static inline bool rt_is_injected(uint64_t flags)
+{
+	return (flags & (FI_INJECT | FI_READ | FI_MATCH_COMPLETE)) == FI_INJECT;
+}
+
 /* Local buffers that hold exactly the operation's length, or none. */
 struct rt_buffers {
 	const struct iovec *iov;

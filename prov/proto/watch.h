@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "prov/base/process.h"
 #include "prov/proto/roster.h"
 
 /* Says whether a wait is over. It must be ordered with the change that precedes a notification. */
@@ -30,6 +31,7 @@ struct rt_watch {
 	/* The application's wait object, or -1. */
 	int fd;
 	atomic_bool fd_armed;
+	struct rt_process_hook hook;
 };
 
 int rt_watch_open(struct rt_watch *watch, bool with_fd);

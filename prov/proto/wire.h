@@ -14,7 +14,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-en
 
 enum {
 	RT_WIRE_MAGIC = 0x48435452,
-	RT_WIRE_VERSION = 1,
+	RT_WIRE_VERSION = 2,
 	/* The most payload in one record. */
 	RT_PIECE_MAX = 64 * 1024,
 	/* The most bytes in one piece that RDMA moves. */
@@ -124,11 +124,15 @@ enum rt_frame_flags {
 	RT_FRAME_HERALD = 1 << 6,
 	/* A stamp follows the records, and takes no sequence numbers. */
 	RT_FRAME_STAMPED = 1 << 7,
+	/* The sender is closing, so nobody need wait for it to take anything. */
+	RT_FRAME_CLOSING = 1 << 8,
+	/* It holds an rt_relay in place of records, and takes no sequence numbers. */
+	RT_FRAME_RELAY = 1 << 9,
 };
 
 /* The flags' upper bits are a receipt, for bytes that this link has delivered since the last. */
 enum {
-	RT_RECEIPT_SHIFT = 8,
+	RT_RECEIPT_SHIFT = 10,
 	RT_RECEIPT_UNIT = 64,
 };
 
@@ -293,6 +297,23 @@ struct rt_remote_buffer {
 	uint64_t rail;
 	uint64_t address;
 	uint64_t key;
+};
+
+enum rt_relay_kind {
+	/* From the target: send these bytes of the buffer, or here they are. */
+	RT_RELAY_READ,
+	RT_RELAY_WRITE,
+	/* From the origin, with the bytes of a read. */
+	RT_RELAY_DONE,
+};
+
+/* A part of a move that the rail cannot do. Any bytes follow it, padded. */
+struct rt_relay {
+	struct rt_remote_buffer buffer;
+	/* The answer repeats it. */
+	uint64_t number;
+	uint32_t length;
+	uint32_t kind;
 };
 
 /* Whether a message may travel whole, when this much credit is in use. */

@@ -5,10 +5,12 @@
  */
 #include "prov/rail/core.h"
 
+#include <errno.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <string.h>
 
+#include "prov/base/log.h"
 #include "prov/base/number.h"
 
 enum {
@@ -130,41 +132,52 @@ int rt_connected_connect(struct rt_rail *rail, const struct rt_rail_contact *con
 	return 0;
 }
 
-/* Returns the link, unless the owner refuses it. */
-static struct rt_core_link *offer(struct rt_core *core, const struct rt_core_greeting *request,
-				  struct rt_core_greeting *reply)
+/* Returns 0 with the link, or a rejection. */
+static int offer(struct rt_core *core, const struct rt_core_greeting *request,
+		 struct rt_core_greeting *reply, struct rt_core_link **result)
 {
 	struct rt_rail *rail = &core->rail;
 	struct rt_core_link *link;
+	int ret = 0;
 
-	if (greets_by_message(core) && request->greeting.words[0] != ticket_for(rail, NULL))
-		return NULL;
+	if (!request ||
+	    (greets_by_message(core) && request->greeting.words[0] != ticket_for(rail, NULL)))
+		return RT_REJECT_FOR_GOOD;
 	link = rt_core_link_new(core, RT_CORE_ACCEPTING);
 	if (!link)
-		return NULL;
+		return -FI_ENOMEM;
 	link->peer_token = request->token;
 	reply->token = link->token;
-	if (greets_by_message(core)) {
+	if (greets_by_message(core))
 		rt_core_await_offer(link);
-		return link;
-	}
-	if (rail->events->offered(rail->owner, &link->link, &request->greeting, &reply->greeting))
-		return link;
-	rt_core_disconnect(&link->link);
-	return NULL;
+	else
+		ret = rail->events->offered(rail->owner, &link->link, &request->greeting,
+					    &reply->greeting);
+	if (ret)
+		rt_core_disconnect(&link->link);
+	else
+		*result = link;
+	return ret;
 }
 
 static void answer_request(struct rt_core *core, struct fi_info *info,
 			   const struct rt_core_greeting *request)
 {
 	struct rt_core_greeting reply = {0};
-	struct rt_core_link *link = request ? offer(core, request, &reply) : NULL;
-	int ret = link ? open_endpoint(core, link, info) : -FI_ECONNREFUSED;
+	struct rt_core_link *link = NULL;
+	int32_t ret = rt_doorman_take_request(&core->doorman);
 
+	if (!ret)
+		ret = offer(core, request, &reply, &link);
+	if (!ret)
+		ret = open_endpoint(core, link, info);
 	if (!link || !link->ep)
-		fi_reject(core->listener, info->handle, NULL, 0);
+		fi_reject(core->listener, info->handle, &ret, sizeof(ret));
 	else if (!ret)
 		ret = fi_accept(link->ep, &reply, data_size(core));
+	if (rt_is_shortage(ret))
+		rt_tell_user("cannot accept a connection on rail %s: %s; see ulimit -n and -l",
+			     core->rail.name, strerror(-ret));
 	if (link && ret)
 		rt_core_link_fail(link, ret);
 	fi_freeinfo(info);
@@ -176,7 +189,7 @@ static void take_reply(struct rt_core *core, struct rt_core_link *link,
 	if (reply && greets_by_message(core))
 		link->packet = rt_core_packet_get(core);
 	if (!reply || (greets_by_message(core) && !link->packet)) {
-		rt_core_link_fail(link, -FI_ECONNREFUSED);
+		rt_core_link_fail(link, reply ? -FI_ENOMEM : RT_REJECT_FOR_GOOD);
 		return;
 	}
 	link->peer_token = reply->token;
@@ -202,14 +215,16 @@ static void come_up(struct rt_core *core, struct rt_core_link *link,
 
 static bool read_error(struct rt_core *core)
 {
-	struct fi_eq_err_entry error = {0};
+	uint8_t data[CONNECTION_DATA_MAX] = {0};
+	struct fi_eq_err_entry error = {.err_data = data, .err_data_size = sizeof(data)};
 	struct rt_core_link *link;
 
 	if (fi_eq_readerr(core->eq, &error, 0) <= 0)
 		return false;
 	link = rt_table_get(&core->links_by_fid, (uintptr_t)error.fid);
 	if (link)
-		rt_core_link_fail(link, error.err > 0 ? -error.err : -FI_ECONNREFUSED);
+		rt_core_link_fail(link, rt_rejection_read(error.err_data, error.err_data_size,
+							  error.err > 0 ? -error.err : -FI_EIO));
 	return true;
 }
 
@@ -222,8 +237,12 @@ static bool read_event(struct rt_core *core)
 	struct rt_core_greeting data, *given = NULL;
 	struct rt_core_link *link;
 	uint32_t event;
-	ssize_t size = fi_eq_read(core->eq, &event, &buffer, sizeof(buffer), 0);
+	ssize_t size;
 
+	rt_doorman_watch_listener(&core->doorman);
+	/* The tcp provider of libfabric 1.17 takes a connection's end for whatever errno holds. */
+	errno = 0;
+	size = fi_eq_read(core->eq, &event, &buffer, sizeof(buffer), 0);
 	if (size < 0)
 		return size == -FI_EAVAIL && read_error(core);
 	if ((size_t)size >= sizeof(buffer.entry) + data_size(core))

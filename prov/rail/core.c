@@ -257,5 +257,6 @@ bool rt_core_arm(struct rt_rail *rail)
 	struct fid *queues[] = {&core->cq->fid, core->eq ? &core->eq->fid : NULL};
 
 	return core->can_sleep && rt_list_empty(&core->stalled) && rt_list_empty(&core->unposted) &&
+	       !core->doorman.is_stuck &&
 	       fi_trywait(core->fabric, queues, core->av ? 1 : 2) == FI_SUCCESS;
 }

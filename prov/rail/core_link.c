@@ -126,13 +126,25 @@ void rt_core_send_greeting(struct rt_core_link *link)
 	rt_list_append(&core->stalled, &link->stalled_node);
 }
 
-static bool accept_offer(struct rt_core_link *link, const struct rt_greeting *offer)
+static int accept_offer(struct rt_core_link *link, const struct rt_greeting *offer)
 {
 	struct rt_rail *rail = link->link.rail;
 
 	link->packet = rt_core_packet_get(rt_core_of(rail));
-	return link->packet &&
-	       rail->events->offered(rail->owner, &link->link, offer, &link->greeting);
+	return link->packet ? rail->events->offered(rail->owner, &link->link, offer, &link->greeting)
+			    : -FI_ENOMEM;
+}
+
+/* With no connection, only a caller that has shown its right is answered. */
+static void reject(struct rt_core_link *link, int rejection, const void *contact)
+{
+	const uint64_t message[] = {link->peer_token, (uint32_t)rejection};
+
+	if (!rt_core_of(link->link.rail)->av ||
+	    (rejection != RT_REJECT_FOR_GOOD && !rt_is_shortage(rejection) &&
+	     rt_connectionless_resolve(link, contact)))
+		fi_inject(link->ep, message, sizeof(message), link->address);
+	rt_core_link_fail(link, rejection);
 }
 
 void rt_core_take_greeting(struct rt_core_link *link, const void *message, size_t size)
@@ -140,20 +152,24 @@ void rt_core_take_greeting(struct rt_core_link *link, const void *message, size_
 	bool is_answer = link->state == RT_CORE_AWAITING_ANSWER;
 	struct rt_rail *rail = link->link.rail;
 	struct rt_core_greeting greeting;
+	const char *contact = (const char *)message + sizeof(greeting);
+	int ret;
 
-	if (size >= sizeof(greeting)) {
-		memcpy(&greeting, message, sizeof(greeting));
-		link->peer_token = greeting.token;
+	if (size < sizeof(greeting)) {
+		rt_core_link_fail(link, rt_rejection_read(message, size, -FI_ECONNRESET));
+		return;
 	}
-	if (size < sizeof(greeting) || (!is_answer && !accept_offer(link, &greeting.greeting))) {
-		rt_core_link_fail(link, -FI_ECONNREFUSED);
+	memcpy(&greeting, message, sizeof(greeting));
+	link->peer_token = greeting.token;
+	ret = is_answer ? 0 : accept_offer(link, &greeting.greeting);
+	if (ret) {
+		reject(link, ret, contact);
 		return;
 	}
 	link->state = RT_CORE_UP;
 	rt_list_remove(&link->greeting_node);
 	/* Only now, so that a stranger gets no entry in the address vector, and no message. */
-	if (!is_answer && rt_core_of(rail)->av &&
-	    !rt_connectionless_resolve(link, (const char *)message + sizeof(greeting))) {
+	if (!is_answer && rt_core_of(rail)->av && !rt_connectionless_resolve(link, contact)) {
 		rt_core_link_fail(link, -FI_EHOSTUNREACH);
 		return;
 	}

@@ -37,6 +37,7 @@ static void core_close(struct rt_rail *rail)
 
 	rt_list_each(node, &core->greeting)
 		rt_core_disconnect(&rt_container(node, struct rt_core_link, greeting_node)->link);
+	rt_doorman_stop(&core->doorman);
 	CLOSE(core->listener);
 	CLOSE(core->receiver);
 	free_packets(&core->posted);

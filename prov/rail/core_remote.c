@@ -67,7 +67,9 @@ int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t acc
 		*exposure = (struct rt_exposure){0};
 		return 0;
 	}
-	ret = fi_mr_reg(core->domain, memory, size, access, 0, next_key(core),
+	/* The flush that follows a write is a read. */
+	ret = fi_mr_reg(core->domain, memory, size,
+			access | (access & FI_REMOTE_WRITE ? FI_REMOTE_READ : 0), 0, next_key(core),
 			flags_for(core, access), &mr, NULL);
 	if (ret)
 		return ret;
@@ -193,9 +195,14 @@ int rt_core_move(struct rt_link *base, const struct rt_rail_move *move, struct r
 	ssize_t ret = next_step(link, &step);
 
 	if (ret)
-		return (int)ret;
+		return link->state == RT_CORE_UP ? RT_MOVE_IMPOSSIBLE : (int)ret;
 	message.context = step;
-	ret = move->reads ? fi_readmsg(link->ep, &message, FI_COMPLETION)
+	if (move->flushes) {
+		local = (struct iovec){&step->result, 1};
+		descriptor = step->posted.descriptor;
+		remote = (struct fi_rma_iov){move->address + move->length - 1, 1, move->key};
+	}
+	ret = move->reads || move->flushes ? fi_readmsg(link->ep, &message, FI_COMPLETION)
 			  : fi_writemsg(link->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 	return note_posted(link, step, RT_POSTED_MOVE, work, ret);
 }

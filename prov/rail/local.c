@@ -6,6 +6,7 @@
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "prov/base/compiler.h"
@@ -25,7 +26,7 @@ enum {
 	BATCH_SIZE = 512,
 };
 
-static void collect_loans(struct rt_local *local, struct rt_local_link *link)
+static void collect_loans(struct rt_local_link *link)
 {
 	if (link->loans_returned == link->loans_made)
 		return;
@@ -36,26 +37,39 @@ static void collect_loans(struct rt_local *local, struct rt_local_link *link)
 
 		if (rt_before(link->writer.consumed, loan->end))
 			break;
-		local->free_slots[local->free_slot_count++] = loan->slot;
+		rt_local_return_slot(link, loan->slot);
 		link->loans_returned++;
 	}
+}
+
+/* Each stopped peer brings this about in every pass, so the search is made once for them all. */
+static RT_COLD void search_for_slots(struct rt_local *local)
+{
+	if (local->searched_at == local->polls)
+		return;
+	local->searched_at = local->polls;
+	rt_list_each(node, &local->links)
+		collect_loans(rt_container(node, struct rt_local_link, node));
 }
 
 static RT_APART void *reserve_slot(struct rt_local *local, struct rt_local_link *link)
 {
 	struct rt_local_loan *loan = &link->loans[link->loans_made % RT_LOCAL_LINK_SLOTS];
 
-	collect_loans(local, link);
+	collect_loans(link);
 	if (link->loans_made - link->loans_returned == RT_LOCAL_LINK_SLOTS)
 		return NULL;
 	if (!local->free_slot_count)
-		rt_list_each(node, &local->links)
-			collect_loans(local, rt_container(node, struct rt_local_link, node));
-	if (!local->free_slot_count)
+		search_for_slots(local);
+	if (local->free_slot_count) {
+		loan->slot = local->free_slots[--local->free_slot_count];
+		return local->commons->slots[loan->slot].bytes;
+	}
+	if (link->own_slot_is_lent)
 		return NULL;
-
-	loan->slot = local->free_slots[--local->free_slot_count];
-	return local->commons->slots[loan->slot].bytes;
+	link->own_slot_is_lent = link->own_slot_has_pages = true;
+	loan->slot = RT_LOCAL_OWN_SLOT;
+	return link->rings->own_slots[link->is_acceptor];
 }
 
 static void *local_reserve(struct rt_link *base, size_t size, size_t *room)
@@ -112,7 +126,7 @@ static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
 			break;
 		slot = note >> NOTE_SIZE_BITS;
 		size = note & ((1U << NOTE_SIZE_BITS) - 1);
-		if (slot > RT_LOCAL_SLOTS || size > (slot ? RT_FRAME_MAX : RT_RING_ENTRY_MAX)) {
+		if (slot > RT_LOCAL_OWN_SLOT + 1 || size > (slot ? RT_FRAME_MAX : RT_RING_ENTRY_MAX)) {
 			rt_local_link_fail(link, -FI_EIO);
 			rt_list_remove(&link->polled_node);
 			break;
@@ -121,7 +135,9 @@ static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
 		if (limit == 1)
 			rt_ring_prepare(&link->writer);
 		if (slot)
-			frame = link->peer_commons->slots[slot - 1].bytes;
+			frame = slot - 1 == RT_LOCAL_OWN_SLOT
+					? link->rings->own_slots[!link->is_acceptor]
+					: link->peer_commons->slots[slot - 1].bytes;
 		rail->events->frame(rail->owner, &link->link, frame, size);
 		rt_ring_consume(&link->reader, slot ? 0 : size);
 		link->heard_lately = true;
@@ -130,10 +146,22 @@ static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
 	return count;
 }
 
+static void release_own_slot(struct rt_local_link *link)
+{
+	collect_loans(link);
+	if (link->own_slot_is_lent)
+		return;
+	madvise(link->rings->own_slots[link->is_acceptor], sizeof(*link->rings->own_slots),
+		MADV_REMOVE);
+	link->own_slot_has_pages = false;
+}
+
 static bool park(struct rt_local_link *link)
 {
 	if (!rt_ring_park(&link->reader))
 		return false;
+	if (link->own_slot_has_pages)
+		release_own_slot(link);
 	rt_list_remove(&link->polled_node);
 	return true;
 }
@@ -207,7 +235,10 @@ static int local_move(struct rt_link *base, const struct rt_rail_move *move,
 			  : -FI_EACCES;
 
 	(void)work;
-	return ret ? ret : RT_MOVE_DONE;
+	if (!ret || ret == -FI_ECONNRESET)
+		return ret ? ret : RT_MOVE_DONE;
+	link->peer_process = 0;
+	return RT_MOVE_IMPOSSIBLE;
 }
 
 static void local_close(struct rt_rail *rail)
@@ -282,10 +313,12 @@ int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rai
 		.listener = -1,
 		.epoll = -1,
 		.spare_fd = -1,
+		.listens_at = RT_NEVER,
 	};
 	rt_list_init(&local->links);
 	rt_list_init(&local->polled);
-	rt_list_init(&local->greeting);
+	rt_list_init(&local->strangers);
+	rt_list_init(&local->sending);
 	for (uint32_t slot = RT_LOCAL_SLOTS; slot--;)
 		local->free_slots[local->free_slot_count++] = slot;
 

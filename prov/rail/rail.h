@@ -14,6 +14,7 @@
 #include "prov/base/settings.h"
 #include "prov/rail/address.h"
 #include "prov/rail/locality.h"
+#include "prov/rail/rejection.h"
 
 enum {
 	/* Every rail carries frames of this size: 64 KiB of payload and its headers. */
@@ -21,6 +22,8 @@ enum {
 	RT_RAIL_FDS_MAX = 2,
 	/* With the local rail, and the tcp rails on standby. */
 	RT_RAILS_MAX = 1 + RT_NETWORK_RAILS_MAX + RT_ADDRESS_CONTACTS,
+	/* Connections to one rail that have yet to say who they are. More displace the oldest. */
+	RT_STRANGERS_MAX = 128,
 };
 
 /* A connection that has not said who it is by then is closed. A peer's keeper says so at once. */
@@ -82,6 +85,11 @@ struct rt_link {
 	bool opened_here;
 	/* It was opened to a contact from the peer's list of rails. */
 	bool is_listed;
+	/* For a first contact on a network: which of the address's contacts it was opened to. */
+	uint8_t contact;
+	/* If it ended before it was up here: why, and in which pass. Its frames may still come. */
+	int early_error;
+	uint64_t early_pass;
 	/* For the next frame that it carries. */
 	uint8_t flags_due;
 	/* Among the links that its opener has opened to the other side. */
@@ -122,9 +130,11 @@ struct rt_rail_atomic {
 	bool values_as_pointers;
 };
 
-/* An RDMA read or write. It ends when the bytes are in place. */
+/* An RDMA read or write. A write may end when it has only been queued, as on iWARP. */
 struct rt_rail_move {
 	bool reads;
+	/* It follows this same write on its link, moves nothing, and ends when that is in place. */
+	bool flushes;
 	void *memory;
 	void *descriptor;
 	size_t length;
@@ -134,7 +144,9 @@ struct rt_rail_move {
 
 enum {
 	/* The bytes are in place already, and `done` is not called. */
-	RT_MOVE_DONE = 1
+	RT_MOVE_DONE = 1,
+	/* For lack of a permission or of registered memory. The link is unharmed. */
+	RT_MOVE_IMPOSSIBLE,
 };
 
 struct rt_rail_work {
@@ -144,10 +156,12 @@ struct rt_rail_work {
 
 /* Calls from a rail to its owner, made inside poll and tend. They may send, but not disconnect. */
 struct rt_rail_events {
-	/* A link came in. If this returns true, the link is the owner's, and `up` or `down`
-	 * follows. */
-	bool (*offered)(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
-			struct rt_greeting *answer);
+	/*
+	 * A link came in. If this returns 0, the link is the owner's, and `up` or `down` follows.
+	 * Otherwise it returns a rejection, which the caller's `down` reports if it gets through.
+	 */
+	int (*offered)(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
+		       struct rt_greeting *answer);
 	/*
 	 * For a rail that must connect before greetings can pass: a word that shows the right to
 	 * make this offer, or with NULL, the word to expect. May be NULL, and may be called
@@ -185,7 +199,7 @@ struct rt_rail_ops {
 
 	int (*expose)(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
 		      struct rt_exposure *exposure);
-	/* Work is refused with -FI_EAGAIN while a link is full. A move may return RT_MOVE_DONE. */
+	/* Work is refused with -FI_EAGAIN while a link is full. A move may return an RT_MOVE_*. */
 	int (*move)(struct rt_link *link, const struct rt_rail_move *move,
 		    struct rt_rail_work *work);
 	/* Whether the peer's moves can reach this side. NULL if they always can. */

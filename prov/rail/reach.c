@@ -42,7 +42,9 @@ static int transfer(pid_t owner, bool reads, void *memory, uint64_t address, siz
 	ssize_t done =
 		(reads ? process_vm_readv : process_vm_writev)(owner, &local, 1, &remote, 1, 0);
 
-	return done == (ssize_t)length ? 0 : done < 0 && errno != ESRCH ? -errno : -FI_ECONNRESET;
+	if (done >= 0)
+		return done == (ssize_t)length ? 0 : -EFAULT;
+	return errno == ESRCH ? -FI_ECONNRESET : -errno;
 }
 
 /* A process id may have been given to another since, or may name another from the start. */
@@ -54,6 +56,13 @@ static int check_owner(const struct rt_reach *reach, pid_t owner)
 	return ret || proof == reach->proof ? ret : -FI_ECONNRESET;
 }
 
+static void give_up(struct rt_reach *reach, int error)
+{
+	rt_info("local rail: a peer's memory is out of reach, so payloads are copied twice: %s\n",
+		fi_strerror(-error));
+	atomic_store(&reach->works, false);
+}
+
 pid_t rt_reach_try(struct rt_reach *reach, int socket)
 {
 	struct ucred owner;
@@ -63,8 +72,7 @@ pid_t rt_reach_try(struct rt_reach *reach, int socket)
 			  : check_owner(reach, owner.pid);
 
 	if (ret) {
-		rt_info("local rail: a peer's memory is out of reach, so payloads are copied twice: %s\n",
-			fi_strerror(-ret));
+		give_up(reach, ret);
 		return 0;
 	}
 	atomic_store(&reach->works, true);
@@ -75,12 +83,14 @@ int rt_reach_copy(struct rt_reach *reach, pid_t owner, const struct rt_rail_move
 {
 	int ret = check_owner(reach, owner);
 
+	if (!ret) {
+		atomic_store(&reach->is_copying, true);
+		ret = atomic_load(&reach->is_closed)
+			      ? -FI_ECONNRESET
+			      : transfer(owner, move->reads, move->memory, move->address, move->length);
+		atomic_store(&reach->is_copying, false);
+	}
 	if (ret)
-		return ret;
-	atomic_store(&reach->is_copying, true);
-	ret = atomic_load(&reach->is_closed)
-		      ? -FI_ECONNRESET
-		      : transfer(owner, move->reads, move->memory, move->address, move->length);
-	atomic_store(&reach->is_copying, false);
+		give_up(reach, ret);
 	return ret;
 }

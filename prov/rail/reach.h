@@ -32,6 +32,7 @@ void rt_reach_close(struct rt_reach *reach, int socket);
 /* The other side. Returns the owner's process, or 0 if its memory is out of reach. */
 pid_t rt_reach_try(struct rt_reach *reach, int socket);
 
+/* -FI_ECONNRESET means that the owner is gone. After any error, the owner offers no more. */
 int rt_reach_copy(struct rt_reach *reach, pid_t owner, const struct rt_rail_move *move);
 
 #endif

@@ -9,6 +9,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "prov/rail/rejection.h"
+
 #define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
 
 union control {
@@ -80,19 +82,25 @@ int rt_socket_accept(int listener)
 	return fd < 0 ? -errno : keep_if_same_user(fd);
 }
 
+void rt_socket_reject(int socket, int32_t rejection)
+{
+	send(socket, &rejection, sizeof(rejection), MSG_NOSIGNAL);
+}
+
 int rt_socket_send(int socket, const void *message, size_t size, const int *fds, size_t fd_count)
 {
 	struct iovec iov = {(void *)message, size};
 	union control control = {.bytes = {0}};
-	struct msghdr header = {.msg_iov = &iov,
-				.msg_iovlen = 1,
-				.msg_control = &control,
-				.msg_controllen = CMSG_SPACE(fd_count * sizeof(int))};
+	struct msghdr header = {.msg_iov = &iov, .msg_iovlen = 1};
 
-	control.header.cmsg_level = SOL_SOCKET;
-	control.header.cmsg_type = SCM_RIGHTS;
-	control.header.cmsg_len = CMSG_LEN(fd_count * sizeof(int));
-	memcpy(control.bytes + CMSG_LEN(0), fds, fd_count * sizeof(int));
+	if (fd_count) {
+		header.msg_control = &control;
+		header.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		control.header.cmsg_len = CMSG_LEN(fd_count * sizeof(int));
+		memcpy(control.bytes + CMSG_LEN(0), fds, fd_count * sizeof(int));
+	}
 	return sendmsg(socket, &header, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
@@ -105,21 +113,32 @@ int rt_socket_receive(int socket, void *message, size_t size, int *fds, size_t f
 				.msg_control = &control,
 				.msg_controllen = sizeof(control)};
 	ssize_t received = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
-	int passed[RT_SOCKET_FDS_MAX];
+	int passed[RT_SOCKET_FDS_MAX], ret = 0;
 	size_t count = 0;
 
+	/* The news that the other side left a message unread comes before what it had sent. */
+	if (received < 0 && errno == ECONNRESET)
+		received = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
 	if (received < 0)
 		return -errno;
 	if (CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS)
 		count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int);
 	memcpy(passed, control.bytes + CMSG_LEN(0), count * sizeof(int));
 
-	if ((size_t)received == size && count == fd_count &&
-	    !(header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
-		memcpy(fds, passed, count * sizeof(int));
-		return 0;
+	if (!received)
+		ret = -ECONNRESET;
+	else if ((header.msg_flags & MSG_CTRUNC) && count < fd_count)
+		ret = -EMFILE;
+	else if (received == sizeof(int32_t) && !count)
+		ret = rt_rejection_read(message, sizeof(int32_t), -EPROTO);
+	else if ((size_t)received != size || count != fd_count ||
+		 (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)))
+		ret = -EPROTO;
+	while (count--) {
+		if (ret)
+			close(passed[count]);
+		else
+			fds[count] = passed[count];
 	}
-	while (count)
-		close(passed[--count]);
-	return received ? -EPROTO : -ECONNREFUSED;
+	return ret;
 }

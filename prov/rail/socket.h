@@ -14,9 +14,13 @@ int rt_socket_listen(uint64_t identity);
 int rt_socket_connect(uint64_t identity);
 int rt_socket_accept(int listener);
 
+void rt_socket_reject(int socket, int32_t rejection);
 int rt_socket_send(int socket, const void *message, size_t size, const int *fds, size_t fd_count);
 
-/* Succeeds only for a message of exactly `size` bytes with exactly `fd_count` descriptors. */
+/*
+ * Succeeds only for a message of exactly `size` bytes with exactly `fd_count` descriptors. If the
+ * other side has sent a rejection in its place, this returns that.
+ */
 int rt_socket_receive(int socket, void *message, size_t size, int *fds, size_t fd_count);
 
 #endif

@@ -1,0 +1,70 @@
+/* The process's list of hooks. */
+#include "prov/base/process.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include "prov/base/lock.h"
+
+static struct rt_lock lock;
+static struct rt_list hooks = {&hooks, &hooks};
+/* A child that clone has made runs no fork handler, but may run destructors. */
+static pid_t owner;
+
+static struct rt_process_hook *hook_of(struct rt_list *node)
+{
+	return rt_container(node, struct rt_process_hook, node);
+}
+
+static void hold(void)
+{
+	rt_lock(&lock);
+}
+
+static void release(void)
+{
+	rt_unlock(&lock);
+}
+
+static void run_in_child(void)
+{
+	owner = getpid();
+	rt_list_each(node, &hooks)
+		hook_of(node)->ops->in_child(hook_of(node));
+	release();
+}
+
+static __attribute__((constructor)) void watch_forks(void)
+{
+	owner = getpid();
+	pthread_atfork(hold, release, run_in_child);
+}
+
+static __attribute__((destructor)) void run_at_exit(void)
+{
+	if (getpid() != owner)
+		return;
+	hold();
+	rt_list_each(node, &hooks)
+		if (hook_of(node)->ops->before_exit)
+			hook_of(node)->ops->before_exit(hook_of(node));
+	rt_list_each(node, &hooks)
+		if (hook_of(node)->ops->at_exit)
+			hook_of(node)->ops->at_exit(hook_of(node));
+	release();
+}
+
+void rt_process_add(struct rt_process_hook *hook, const struct rt_process_ops *ops)
+{
+	hook->ops = ops;
+	hold();
+	rt_list_append(&hooks, &hook->node);
+	release();
+}
+
+void rt_process_remove(struct rt_process_hook *hook)
+{
+	hold();
+	rt_list_remove(&hook->node);
+	release();
+}
