@@ -1,10 +1,10 @@
 /*
  * Chooses how an update is made atomic. Every update holds the process's stripe lock, and then:
  *
- *   one aligned word               a processor atomic
- *   private memory                 a vector kernel
- *   shared memory, aligned words   a vector kernel on a copy, stored by compare-and-swap
- *   shared memory, other elements  a vector kernel under the node lock
+ *   one aligned word                   a processor atomic
+ *   memory known to be private         a vector kernel
+ *   other memory, aligned elements     a vector kernel on a copy, stored by compare-and-swap
+ *   other memory, other elements       a vector kernel under a range lock
  *
  * An element's size and alignment are the same in every mapping, so processes agree on the method.
  */
@@ -13,24 +13,29 @@
 #include <string.h>
 
 typedef unsigned __int128 pair_t;
+typedef uint64_t pair_vector_t __attribute__((vector_size(sizeof(pair_t)), may_alias));
 
-/* Small enough that the copy of a block is still current when it is swapped in. */
 enum {
-	BLOCK_PAIRS = 32
+	/* Small enough that the copy of a block is still current when it is swapped in. */
+	BLOCK_PAIRS = 32,
+	/* Swapping in this much takes as long as asking whether the memory is private. */
+	BYTES_WORTH_A_GLANCE = 512,
 };
 
-int rt_cpu_open(struct rt_cpu *cpu)
+void rt_cpu_open(struct rt_cpu *cpu)
 {
 	const struct rt_kernel_set *sets[RT_KERNEL_SETS_MAX];
 
 	rt_kernel_sets(sets);
-	cpu->set = sets[0];
-	return rt_locks_open(&cpu->locks);
+	*cpu = (struct rt_cpu){.set = sets[0]};
+	rt_range_lock_open(&cpu->range_lock);
+	rt_mappings_open();
 }
 
 void rt_cpu_close(struct rt_cpu *cpu)
 {
-	rt_locks_close(&cpu->locks);
+	rt_mappings_close();
+	rt_range_lock_close(&cpu->range_lock);
 }
 
 #define APPLY_WORD(bits) \
@@ -107,9 +112,32 @@ __attribute__((no_sanitize("thread"))) static bool swap_pair(pair_t *pair, pair_
 	return __sync_bool_compare_and_swap(pair, before, after);
 }
 
-/* Swaps in up to a block of aligned 16-byte pairs, and stops at one that another process changed.
+/*
+ * Intel and AMD promise that an aligned 16-byte load is atomic on their processors with AVX.
+ * Elsewhere it may take a compare-and-swap, which a read-only mapping does not allow.
  */
-static void apply_block(rt_kernel *kernel, struct rt_update *rest, size_t size)
+static bool can_load_pairs(void)
+{
+#ifdef __x86_64__
+	return __builtin_cpu_supports("avx");
+#else
+	return false;
+#endif
+}
+
+static void load_pairs(const struct rt_update *update, size_t size)
+{
+	const volatile pair_vector_t *pairs = update->target;
+
+	for (size_t i = 0; i < update->count * size / sizeof(pair_t); i++) {
+		pair_vector_t pair = pairs[i];
+
+		memcpy((char *)update->result + i * sizeof(pair), &pair, sizeof(pair));
+	}
+}
+
+/* Swaps in up to a block of pairs, and stops at one that another process changed. */
+static void swap_block(rt_kernel *kernel, struct rt_update *rest, size_t size)
 {
 	pair_t before[BLOCK_PAIRS], after[BLOCK_PAIRS], *pairs = rest->target;
 	size_t per_pair = sizeof(pair_t) / size;
@@ -125,19 +153,39 @@ static void apply_block(rt_kernel *kernel, struct rt_update *rest, size_t size)
 	if (rest->result)
 		memcpy(rest->result, before, swapped * sizeof(pair_t));
 	take(rest, swapped * per_pair, size);
-	if (swapped < count)
+	if (swapped < count && per_pair > 1)
 		apply_words(kernel, take(rest, per_pair, size), size);
 }
 
-static void apply_shared_words(rt_kernel *kernel, struct rt_update rest, size_t size)
+/* The update covers whole, aligned pairs. A read has no kernel, and must not store. */
+static void apply_pairs(rt_kernel *kernel, struct rt_update rest, size_t size)
+{
+	if (kernel) {
+		while (rest.count)
+			swap_block(kernel, &rest, size);
+	} else if (can_load_pairs()) {
+		load_pairs(&rest, size);
+	} else {
+		apply_words(kernel, rest, size);
+	}
+}
+
+static bool is_lock_free(const void *target, size_t size)
+{
+	if (size == sizeof(pair_t))
+		return !((uintptr_t)target % sizeof(pair_t)) && can_load_pairs();
+	return rt_cpu_is_word(target, size);
+}
+
+static void apply_lock_free(rt_kernel *kernel, struct rt_update rest, size_t size)
 {
 	size_t unaligned = -(uintptr_t)rest.target % sizeof(pair_t) / size;
 
-	/* A read has no kernel, and must not store: the mapping may be read-only. */
-	if (kernel && unaligned < rest.count) {
+	if (unaligned < rest.count) {
+		size_t paired = ((rest.count - unaligned) * size & -sizeof(pair_t)) / size;
+
 		apply_words(kernel, take(&rest, unaligned, size), size);
-		while (rest.count * size >= sizeof(pair_t))
-			apply_block(kernel, &rest, size);
+		apply_pairs(kernel, take(&rest, paired, size), size);
 	}
 	apply_words(kernel, rest, size);
 }
@@ -150,40 +198,69 @@ static void apply_excluded(rt_kernel *kernel, const struct rt_update *update, si
 		kernel(update->target, update->operand, update->compare, update->count);
 }
 
-static int apply_in_stripe(struct rt_cpu *cpu, rt_kernel *kernel, const struct rt_update *update,
-			   size_t size)
+/* An element is locked by its first byte, since its last may lie in another mapping. */
+static int apply_locked(struct rt_cpu *cpu, rt_kernel *kernel, const struct rt_update *update,
+			size_t size)
 {
-	int ret;
+	int ret = rt_range_lock_hold(&cpu->range_lock, &cpu->mapping, (uintptr_t)update->target,
+				     (update->count - 1) * size + 1);
 
-	if (update->is_private) {
-		apply_excluded(kernel, update, size);
-		return 0;
-	}
-	if (rt_cpu_is_word(update->target, size)) {
-		apply_shared_words(kernel, *update, size);
-		return 0;
-	}
-
-	ret = rt_locks_hold_node(&cpu->locks, update->target, update->count * size);
 	if (ret)
 		return ret;
 	apply_excluded(kernel, update, size);
-	rt_locks_release_node(&cpu->locks);
+	rt_range_lock_release(&cpu->range_lock);
 	return 0;
 }
 
-static int apply_by_stripes(struct rt_cpu *cpu, rt_kernel *kernel, struct rt_update rest,
-			    size_t size)
+static int apply_part(struct rt_cpu *cpu, rt_kernel *kernel, const struct rt_update *part,
+		      size_t size)
+{
+	rt_locks_hold_stripe(&cpu->locks, part->target);
+	if (cpu->mapping.sharing == RT_SHARING_PRIVATE)
+		apply_excluded(kernel, part, size);
+	else if (is_lock_free(part->target, size))
+		apply_lock_free(kernel, *part, size);
+	else
+		return apply_locked(cpu, kernel, part, size);
+	return 0;
+}
+
+/* Makes cpu->mapping cover the first element, and asks the kernel only if that pays or must be. */
+static void find_mapping(struct rt_cpu *cpu, const struct rt_update *update, size_t size)
+{
+	uintptr_t address = (uintptr_t)update->target;
+	size_t length = update->count * size;
+	bool is_covered = cpu->mapping.start <= address && address < cpu->mapping.end;
+
+	if (is_covered && cpu->mapping.sharing != RT_SHARING_UNKNOWN)
+		return;
+	if (!is_lock_free(update->target, size)) {
+		cpu->mapping = rt_mapping_search(address, length);
+	} else if (cpu->blind_bytes + length >= BYTES_WORTH_A_GLANCE) {
+		cpu->mapping = rt_mapping_glance(address, length);
+		cpu->blind_bytes = 0;
+	} else {
+		cpu->mapping = (struct rt_mapping){.start = address, .end = address + length};
+		cpu->blind_bytes += length;
+	}
+}
+
+/* A part is the elements that start in one stripe and one mapping. */
+static int apply_in_parts(struct rt_cpu *cpu, rt_kernel *kernel, struct rt_update rest, size_t size)
 {
 	int ret = 0;
 
 	while (rest.count && !ret) {
-		size_t room = RT_STRIPE_SIZE - (uintptr_t)rest.target % RT_STRIPE_SIZE;
-		size_t fit = (room + size - 1) / size;
-		struct rt_update part = take(&rest, fit < rest.count ? fit : rest.count, size);
+		uintptr_t address = (uintptr_t)rest.target;
+		size_t room = RT_STRIPE_SIZE - address % RT_STRIPE_SIZE, fit;
+		struct rt_update part;
 
-		rt_locks_hold_stripe(&cpu->locks, part.target);
-		ret = apply_in_stripe(cpu, kernel, &part, size);
+		find_mapping(cpu, &rest, size);
+		if (room > cpu->mapping.end - address)
+			room = cpu->mapping.end - address;
+		fit = (room + size - 1) / size;
+		part = take(&rest, fit < rest.count ? fit : rest.count, size);
+		ret = apply_part(cpu, kernel, &part, size);
 	}
 	return ret;
 }
@@ -204,7 +281,7 @@ int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update)
 	size_t size = rt_datatypes[update->datatype].size;
 
 	if (update->count != 1 || !rt_cpu_is_word(update->target, size))
-		return apply_by_stripes(cpu, kernel_for(cpu, update), *update, size);
+		return apply_in_parts(cpu, kernel_for(cpu, update), *update, size);
 	rt_cpu_apply_word(cpu, update);
 	return 0;
 }

@@ -4,6 +4,8 @@
 
 #include "atomics/kernels.h"
 #include "atomics/locks.h"
+#include "atomics/mapping.h"
+#include "atomics/range_lock.h"
 
 /* One valid operation on `count` elements. Nothing needs alignment. */
 struct rt_update {
@@ -15,17 +17,20 @@ struct rt_update {
 	size_t count;
 	unsigned int datatype;
 	unsigned int op;
-	/* No other mapping shows this memory. False is always safe, but slower. */
-	bool is_private;
 };
 
 /* Used by one thread at a time. All instances on a node are atomic against each other. */
 struct rt_cpu {
 	const struct rt_kernel_set *set;
 	struct rt_locks locks;
+	/* What this batch last learnt of its memory, and how much it has updated since in
+	 * ignorance. */
+	struct rt_mapping mapping;
+	size_t blind_bytes;
+	struct rt_range_lock range_lock;
 };
 
-int rt_cpu_open(struct rt_cpu *cpu);
+void rt_cpu_open(struct rt_cpu *cpu);
 void rt_cpu_close(struct rt_cpu *cpu);
 
 /* True if the processor can update an element of this size at this address in one step. */
@@ -34,7 +39,11 @@ static inline bool rt_cpu_is_word(const void *target, size_t size)
 	return size <= sizeof(uint64_t) && !((uintptr_t)target & (size - 1));
 }
 
-/* Keeps a lock for the next update: end every batch with rt_cpu_release. */
+/*
+ * Keeps a lock, and what it learns of the memory, for the next update: end every batch with
+ * rt_cpu_release. All updates of a batch must have been posted before the first is applied.
+ * Fails, with a negative errno, only if it needs a range lock and cannot have one.
+ */
 int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update);
 
 /* The same, for one element of which rt_cpu_is_word is true. */
@@ -43,6 +52,8 @@ void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update);
 static inline void rt_cpu_release(struct rt_cpu *cpu)
 {
 	rt_locks_release_stripe(&cpu->locks);
+	cpu->mapping.end = 0;
+	cpu->blind_bytes = 0;
 }
 
 #endif

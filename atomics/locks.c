@@ -1,22 +1,16 @@
-/* Striped locks for the process, and record locks for the node. */
+/* Spin locks, each for the stripes of addresses that hash to it. */
 #include "atomics/locks.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <unistd.h>
 
 enum {
 	STRIPE_BITS = 10,
-	/* Every mapping of a byte agrees on its address modulo this. */
-	SMALLEST_PAGE = 4096,
 	/* A stripe is held for microseconds, unless its holder is not running. */
 	YIELDS_BEFORE_NAPS = 200,
 	NAP_MICROSECONDS = 50,
 };
-
-/* Record locks on a device that every node has leave no file behind and need no set-up. */
-static const char node_lock_path[] = "/dev/zero";
 
 /*
  * Shared by every domain in the process, which is what makes them one actor. Scattered words take
@@ -26,16 +20,17 @@ static struct {
 	_Alignas(64) atomic_bool is_held;
 } stripes[1 << STRIPE_BITS];
 
-int rt_locks_open(struct rt_locks *locks)
+/* A child has none of the threads that held them. It looks first, so that no page is copied. */
+static void release_all(void)
 {
-	locks->stripe = NULL;
-	locks->node_fd = open(node_lock_path, O_WRONLY | O_CLOEXEC);
-	return locks->node_fd < 0 ? -errno : 0;
+	for (size_t i = 0; i < 1 << STRIPE_BITS; i++)
+		if (atomic_load_explicit(&stripes[i].is_held, memory_order_relaxed))
+			atomic_store_explicit(&stripes[i].is_held, false, memory_order_relaxed);
 }
 
-void rt_locks_close(struct rt_locks *locks)
+static __attribute__((constructor)) void watch_forks(void)
 {
-	close(locks->node_fd);
+	pthread_atfork(NULL, NULL, release_all);
 }
 
 static __attribute__((noinline, cold)) void await_release(atomic_bool *stripe)
@@ -68,26 +63,4 @@ void rt_locks_release_stripe(struct rt_locks *locks)
 		return;
 	atomic_store_explicit(locks->stripe, false, memory_order_release);
 	locks->stripe = NULL;
-}
-
-int rt_locks_hold_node(struct rt_locks *locks, const void *address, size_t length)
-{
-	size_t start = (uintptr_t)address % SMALLEST_PAGE;
-	struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = SMALLEST_PAGE};
-
-	if (start + length <= SMALLEST_PAGE) {
-		range.l_start = (off_t)start;
-		range.l_len = (off_t)length;
-	}
-	while (fcntl(locks->node_fd, F_OFD_SETLKW, &range))
-		if (errno != EINTR)
-			return -errno;
-	return 0;
-}
-
-void rt_locks_release_node(struct rt_locks *locks)
-{
-	struct flock everything = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
-
-	fcntl(locks->node_fd, F_OFD_SETLK, &everything);
 }

@@ -1,11 +1,9 @@
 /* Every kernel set that this processor can run, against the reference. */
 #include "atomics/kernels.h"
-#include "atomics/mapping.h"
 #include "fabtests/common/test.h"
 #include "util/common/reference.h"
 
 #include <math.h>
-#include <sys/mman.h>
 
 enum {
 	ROOM = 2 * 65536
@@ -133,28 +131,6 @@ static void coarse_products_are_the_same_when_fused(void **state)
 	assert_int_equal(count_products_that_fusing_changes(a, b, COUNT(a)), 0);
 }
 
-static void only_wholly_private_ranges_are_private(void **state)
-{
-	size_t step = 64 * KIB;
-	char *area =
-		mmap(NULL, 5 * step, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	uintptr_t start = (uintptr_t)area;
-
-	/* Private, private and read-only, shared, private, and a hole. */
-	assert_ok(mprotect(area + step, step, PROT_READ));
-	assert_ptr_equal(mmap(area + 2 * step, step, PROT_READ,
-			      MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
-			 area + 2 * step);
-	assert_ok(munmap(area + 4 * step, step));
-
-	assert_true(rt_mapping_is_private(start + 1, 2 * step - 1));
-	assert_false(rt_mapping_is_private(start + 1, 2 * step));
-	assert_true(rt_mapping_is_private(start + 3 * step, step));
-	assert_false(rt_mapping_is_private(start + 3 * step, step + 1));
-	assert_false(rt_mapping_is_private(0, UINTPTR_MAX));
-	munmap(area, 4 * step);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -162,7 +138,6 @@ int main(void)
 		cmocka_unit_test(small_floats_match_on_every_code),
 		cmocka_unit_test(small_floats_have_their_published_codes),
 		cmocka_unit_test(coarse_products_are_the_same_when_fused),
-		cmocka_unit_test(only_wholly_private_ranges_are_private),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

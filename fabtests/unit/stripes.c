@@ -20,8 +20,7 @@ static void add_and_keep_lock(struct adder *adder)
 				   .operand = ones,
 				   .count = COUNT(ones),
 				   .datatype = FI_DOUBLE,
-				   .op = FI_SUM,
-				   .is_private = true};
+				   .op = FI_SUM};
 
 	rt_cpu_apply(&adder->cpu, &update);
 }
@@ -44,7 +43,7 @@ static void a_batch_holds_up_only_its_own_stripe(void **state)
 	struct adder *adders[] = {&holder, &near, &far};
 
 	for (size_t i = 0; i < COUNT(adders); i++)
-		assert_ok(rt_cpu_open(&adders[i]->cpu));
+		rt_cpu_open(&adders[i]->cpu);
 	add_and_keep_lock(&holder);
 	assert_ok(pthread_create(&near.thread, NULL, add, &near));
 	assert_ok(pthread_create(&far.thread, NULL, add, &far));

@@ -74,12 +74,9 @@ static int mr_control(struct fid *fid, int command, void *argument)
 {
 	if (command == FI_GET_RAW_MR)
 		return get_raw_key(&rt_object(mr, fid)->region, argument);
-	/* The pages behind the range have changed. A NIC keeps the old, and the new may be shared.
-	 */
+	/* The pages behind the range have changed. A NIC keeps the old. */
 	if (command == FI_REFRESH && rt_object(mr, fid)->domain->nic)
 		return -FI_EOPNOTSUPP;
-	if (command == FI_REFRESH)
-		atomic_store(&rt_object(mr, fid)->region.sharing, RT_SHARING_UNKNOWN);
 	return command == FI_ENABLE || command == FI_REFRESH ? 0 : -FI_ENOSYS;
 }
 

@@ -1,6 +1,6 @@
 /*
  * Descriptors that a forked child must not keep. While it did, this process could die without its
- * peers being told, or its locks being released.
+ * peers being told.
  */
 #ifndef RT_BASE_OWN_FILES_H
 #define RT_BASE_OWN_FILES_H

@@ -5,7 +5,6 @@
 
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
-#include "prov/base/own_files.h"
 #include "prov/proto/group.h"
 #include "prov/proto/handshake.h"
 #include "prov/proto/linger.h"
@@ -52,7 +51,6 @@ static void close_resources(struct rt_engine *engine)
 	rt_pool_drain(&engine->jobs.pool);
 	rt_pool_drain(&engine->offered_moves);
 	rt_pool_drain(&engine->moves);
-	rt_own_files_remove(engine->cpu.locks.node_fd);
 	rt_cpu_close(&engine->cpu);
 }
 
@@ -129,14 +127,8 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 	rt_engine_init(engine);
 	engine->options = *options;
 	engine->address = options->source;
-	ret = rt_cpu_open(&engine->cpu);
-	if (ret) {
-		rt_warn("cannot open the node's lock file: %s\n", fi_strerror(-ret));
-		return ret;
-	}
-	ret = rt_own_files_add(engine->cpu.locks.node_fd);
-	if (!ret)
-		ret = rt_rails_open(engine);
+	rt_cpu_open(&engine->cpu);
+	ret = rt_rails_open(engine);
 	if (!ret)
 		ret = rt_loopback_open(engine);
 	if (!ret)

@@ -4,7 +4,6 @@
 #include <rdma/fi_errno.h>
 #include <unistd.h>
 
-#include "atomics/mapping.h"
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
 #include "prov/proto/keys.h"
@@ -195,16 +194,4 @@ struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key)
 		region = NULL;
 	rt_unlock(&regions->lock);
 	return region;
-}
-
-bool rt_region_is_private(struct rt_region *region)
-{
-	enum rt_sharing sharing = atomic_load_explicit(&region->sharing, memory_order_relaxed);
-
-	if (sharing == RT_SHARING_UNKNOWN) {
-		sharing = rt_mapping_is_private(region->start, region->length) ? RT_SHARING_PRIVATE
-									       : RT_SHARING_SHARED;
-		atomic_store_explicit(&region->sharing, sharing, memory_order_relaxed);
-	}
-	return sharing == RT_SHARING_PRIVATE;
 }

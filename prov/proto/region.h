@@ -10,12 +10,6 @@
 #include "prov/proto/roster.h"
 #include "prov/proto/wire.h"
 
-enum rt_sharing {
-	RT_SHARING_UNKNOWN,
-	RT_SHARING_PRIVATE,
-	RT_SHARING_SHARED,
-};
-
 /* Constant once added, but for its atomic fields. */
 struct rt_region {
 	uint64_t key;
@@ -27,7 +21,6 @@ struct rt_region {
 	unsigned int rights;
 	/* RT_PLACE_HOST, or which GPU is its actor. */
 	uint8_t place;
-	_Atomic enum rt_sharing sharing;
 	atomic_size_t jobs;
 	/* A peer has looked it up. */
 	atomic_bool was_shown;
@@ -86,9 +79,6 @@ static inline void *rt_region_at(const struct rt_region *region, uint64_t addres
 	/* A region may start at address 0, so this cannot be pointer arithmetic. */
 	return (void *)(region->start + (address - region->base));
 }
-
-/* Looks the memory up at the first call, which most regions never get. */
-bool rt_region_is_private(struct rt_region *region);
 
 /* A peer is about to be told of it. A counter is either bound before this, or refused. */
 void rt_regions_show(struct rt_regions *regions, struct rt_region *region);

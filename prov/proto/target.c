@@ -3,6 +3,7 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/base/log.h"
 #include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/receive.h"
@@ -144,7 +145,6 @@ static RT_INLINE void describe(struct rt_update *update, const struct rt_peer *p
 	update->count = head->length >> __builtin_ctz(rt_datatypes[head->datatype].size);
 	update->datatype = head->datatype;
 	update->op = head->op;
-	update->is_private = false;
 }
 
 static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *record,
@@ -152,13 +152,14 @@ static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *
 {
 	const struct rt_record_head *head = &record->head;
 	struct rt_engine *engine = peer->engine;
-	unsigned int size = rt_datatypes[head->datatype].size;
 	struct rt_update update;
+	int ret;
 
 	describe(&update, peer, record, result);
-	if (update.count > 1 || !rt_cpu_is_word(update.target, size))
-		update.is_private = rt_region_is_private(engine->recent_region);
-	if (rt_cpu_apply(&engine->cpu, &update)) {
+	ret = rt_cpu_apply(&engine->cpu, &update);
+	if (ret) {
+		rt_tell_user("an atomic failed, since its shared memory cannot be locked: %s",
+			     fi_strerror(-ret));
 		if (result)
 			memset(result, 0, head->length);
 		return RT_REFUSAL_LOCK;
