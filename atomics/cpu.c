@@ -20,6 +20,8 @@ enum {
 	BLOCK_PAIRS = 32,
 	/* Swapping in this much takes as long as asking whether the memory is private. */
 	BYTES_WORTH_A_GLANCE = 512,
+	/* A glance costs little more if it takes in the pieces that are likely to follow. */
+	PIECES_IN_A_GLANCE = 8,
 };
 
 void rt_cpu_open(struct rt_cpu *cpu)
@@ -234,6 +236,8 @@ static void find_mapping(struct rt_cpu *cpu, const struct rt_update *update, siz
 
 	if (is_covered && cpu->mapping.sharing != RT_SHARING_UNKNOWN)
 		return;
+	if (update->continues)
+		length *= PIECES_IN_A_GLANCE;
 	if (!is_lock_free(update->target, size)) {
 		cpu->mapping = rt_mapping_search(address, length);
 	} else if (cpu->blind_bytes + length >= BYTES_WORTH_A_GLANCE) {
@@ -279,6 +283,12 @@ void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update)
 int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update)
 {
 	size_t size = rt_datatypes[update->datatype].size;
+
+	if (cpu->is_stale && !update->continues) {
+		cpu->mapping.end = 0;
+		cpu->blind_bytes = 0;
+	}
+	cpu->is_stale = false;
 
 	if (update->count != 1 || !rt_cpu_is_word(update->target, size))
 		return apply_in_parts(cpu, kernel_for(cpu, update), *update, size);

@@ -17,16 +17,20 @@ struct rt_update {
 	size_t count;
 	unsigned int datatype;
 	unsigned int op;
+	/* It may rely on what was learnt of the memory for its earlier piece. False is always safe.
+	 */
+	bool continues;
 };
 
 /* Used by one thread at a time. All instances on a node are atomic against each other. */
 struct rt_cpu {
 	const struct rt_kernel_set *set;
 	struct rt_locks locks;
-	/* What this batch last learnt of its memory, and how much it has updated since in
-	 * ignorance. */
+	/* What was last learnt of the memory, and how much has been updated since in ignorance. */
 	struct rt_mapping mapping;
 	size_t blind_bytes;
+	/* The batch that learnt it has ended. */
+	bool is_stale;
 	struct rt_range_lock range_lock;
 };
 
@@ -52,8 +56,7 @@ void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update);
 static inline void rt_cpu_release(struct rt_cpu *cpu)
 {
 	rt_locks_release_stripe(&cpu->locks);
-	cpu->mapping.end = 0;
-	cpu->blind_bytes = 0;
+	cpu->is_stale = true;
 }
 
 #endif

@@ -40,7 +40,7 @@ struct query {
 #define PAGE_IS_EXCLUSIVE (UINT64_C(1) << 56)
 
 enum {
-	GLANCE_PAGES_MAX = 32
+	GLANCE_PAGES_MAX = 129
 };
 
 enum source {

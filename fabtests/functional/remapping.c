@@ -3,7 +3,8 @@
 #include "fabtests/common/trap.h"
 #include "util/common/child.h"
 
-#define SIZE (128 * KIB)
+/* More than one pass of progress applies. */
+#define SIZE (8 * MIB)
 #define ELEMENTS (SIZE / sizeof(double))
 
 /* The node aims at itself, so the calling thread applies its sums. */
@@ -21,14 +22,28 @@ static struct adder adder_on(double *memory)
 			      node_expose(node, memory, SIZE, REMOTE_ACCESS)};
 }
 
-static void add_ones(const struct adder *adder)
+/* The first piece is a single word, which needs to know nothing of its memory. */
+static void post_ones(const struct adder *adder)
 {
 	static double ones[ELEMENTS];
+	struct fi_rma_ioc ranges[] = {{0, 1, adder->key},
+				      {sizeof(*ones), ELEMENTS - 1, adder->key}};
+	struct fi_msg_atomic sum = {.msg_iov = &(struct fi_ioc){ones, ELEMENTS},
+				    .iov_count = 1,
+				    .addr = adder->self,
+				    .rma_iov = ranges,
+				    .rma_iov_count = COUNT(ranges),
+				    .datatype = FI_DOUBLE,
+				    .op = FI_SUM};
 
 	for (size_t i = 0; i < ELEMENTS; i++)
 		ones[i] = 1;
-	POST(fi_atomic(adder->node->ep, ones, ELEMENTS, NULL, adder->self, 0, adder->key, FI_DOUBLE,
-		       FI_SUM, NULL));
+	POST(fi_atomicmsg(adder->node->ep, &sum, FI_COMPLETION));
+}
+
+static void add_ones(const struct adder *adder)
+{
+	post_ones(adder);
 	await_completion(adder->node);
 }
 
@@ -41,21 +56,28 @@ static double *map_file(void *address, int file, size_t from)
 	return memory;
 }
 
-static _Noreturn void remap_and_add(int file, size_t from, int parent)
+static _Noreturn void remap_and_add(int file, size_t from, bool is_midway, int parent)
 {
 	double *memory =
 		mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct adder adder = adder_on(memory);
 
 	add_ones(&adder);
+	if (is_midway) {
+		post_ones(&adder);
+		for (int64_t start = clock_now(); memory[1] == 1; rig_progress())
+			assert_in_time(start);
+	}
 	trap_set(map_file((char *)memory + from, file, from), SIZE - from, parent);
-	add_ones(&adder);
+	if (!is_midway)
+		post_ones(&adder);
+	await_completion(adder.node);
 	rig_close(NULL);
 	_Exit(0);
 }
 
 /* This process adds while the child is between its first load from the file and its first store. */
-static void assert_no_sum_is_lost(size_t from)
+static void assert_no_sum_is_lost(size_t from, bool is_midway)
 {
 	int file = memfd_create("window", 0);
 	struct adder adder;
@@ -66,7 +88,7 @@ static void assert_no_sum_is_lost(size_t from)
 	assert_ok(ftruncate(file, SIZE));
 	child = child_start();
 	if (!child.pid)
-		remap_and_add(file, from, child.socket);
+		remap_and_add(file, from, is_midway, child.socket);
 	sums = map_file(NULL, file, 0);
 	adder = adder_on(sums);
 	assert_true(socket_receive(child.socket, &byte, 1, clock_now() + PATIENCE));
@@ -81,12 +103,17 @@ static void assert_no_sum_is_lost(size_t from)
 
 static void a_private_region_may_become_shared(void **state)
 {
-	assert_no_sum_is_lost(0);
+	assert_no_sum_is_lost(0, false);
 }
 
 static void part_of_a_private_region_may_become_shared(void **state)
 {
-	assert_no_sum_is_lost(SIZE / 2);
+	assert_no_sum_is_lost(64 * KIB, false);
+}
+
+static void the_rest_of_a_long_sum_may_become_shared(void **state)
+{
+	assert_no_sum_is_lost(SIZE - 64 * KIB, true);
 }
 
 int main(void)
@@ -94,6 +121,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bare_test(a_private_region_may_become_shared),
 		bare_test(part_of_a_private_region_may_become_shared),
+		bare_test(the_rest_of_a_long_sum_may_become_shared),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -147,6 +147,8 @@ struct rt_incoming {
 	/* For the next stamp. */
 	bool used_gpu;
 	size_t request_bytes;
+	/* The pass of progress in which the processor last applied a piece of it, or 0. */
+	uint64_t atomic_pass;
 	uint64_t counted_keys[RT_IOV_LIMIT];
 	size_t counted_key_count;
 	/* Pieces of requests that are jobs, and the one device that has them all. */

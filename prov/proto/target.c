@@ -156,6 +156,9 @@ static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *
 	int ret;
 
 	describe(&update, peer, record, result);
+	/* Between passes the application runs, and may map the range anew. */
+	update.continues = peer->incoming.atomic_pass == engine->passes;
+	peer->incoming.atomic_pass = engine->passes;
 	ret = rt_cpu_apply(&engine->cpu, &update);
 	if (ret) {
 		rt_tell_user("an atomic failed, since its shared memory cannot be locked: %s",
@@ -248,6 +251,7 @@ static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head
 	incoming->served++;
 	incoming->refused = false;
 	incoming->request_bytes = 0;
+	incoming->atomic_pass = 0;
 	rt_peer_needs_flush(peer);
 }
 
