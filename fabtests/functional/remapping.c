@@ -22,23 +22,14 @@ static struct adder adder_on(double *memory)
 			      node_expose(node, memory, SIZE, REMOTE_ACCESS)};
 }
 
-/* The first piece is a single word, which needs to know nothing of its memory. */
 static void post_ones(const struct adder *adder)
 {
 	static double ones[ELEMENTS];
-	struct fi_rma_ioc ranges[] = {{0, 1, adder->key},
-				      {sizeof(*ones), ELEMENTS - 1, adder->key}};
-	struct fi_msg_atomic sum = {.msg_iov = &(struct fi_ioc){ones, ELEMENTS},
-				    .iov_count = 1,
-				    .addr = adder->self,
-				    .rma_iov = ranges,
-				    .rma_iov_count = COUNT(ranges),
-				    .datatype = FI_DOUBLE,
-				    .op = FI_SUM};
 
 	for (size_t i = 0; i < ELEMENTS; i++)
 		ones[i] = 1;
-	POST(fi_atomicmsg(adder->node->ep, &sum, FI_COMPLETION));
+	POST(fi_atomic(adder->node->ep, ones, ELEMENTS, NULL, adder->self, 0, adder->key, FI_DOUBLE,
+		       FI_SUM, NULL));
 }
 
 static void add_ones(const struct adder *adder)
@@ -65,7 +56,7 @@ static _Noreturn void remap_and_add(int file, size_t from, bool is_midway, int p
 	add_ones(&adder);
 	if (is_midway) {
 		post_ones(&adder);
-		for (int64_t start = clock_now(); memory[1] == 1; rig_progress())
+		for (int64_t start = clock_now(); memory[0] == 1; rig_progress())
 			assert_in_time(start);
 	}
 	trap_set(map_file((char *)memory + from, file, from), SIZE - from, parent);

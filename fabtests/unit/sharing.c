@@ -62,6 +62,8 @@ struct adder {
 };
 
 static char initial[VIEW], operands[VIEW], unused[VIEW];
+/* Updates are later pieces of one operation. */
+static bool continues;
 
 static char *map(char *address, size_t size, int flags, int file, size_t offset)
 {
@@ -135,7 +137,8 @@ static int apply(struct rt_cpu *cpu, char *view, const struct vector *vector, in
 				   .result = result,
 				   .count = vector->count,
 				   .datatype = vector->datatype,
-				   .op = op};
+				   .op = op,
+				   .continues = continues};
 	int ret = rt_cpu_apply(cpu, &update);
 
 	rt_cpu_release(cpu);
@@ -297,6 +300,14 @@ static void remap_shared(struct rt_cpu *cpu, const struct adder *adder)
 	remap(cpu, adder, MAP_SHARED);
 }
 
+/* The operation's first piece is a single word, for which the actor asks nothing. */
+static void remap_and_begin(struct rt_cpu *cpu, const struct adder *adder)
+{
+	remap_private(cpu, adder);
+	EXPECT(!apply(cpu, adder->view, &(struct vector){FI_DOUBLE, 0, 1}, FI_ATOMIC_READ, unused));
+	continues = true;
+}
+
 static void assert_order_after_remapping(confinement *confine)
 {
 	struct adder held = {.view = map_anonymous(NULL, VIEW, MAP_PRIVATE), .confine = confine};
@@ -305,9 +316,13 @@ static void assert_order_after_remapping(confinement *confine)
 	window = memfd_create("window", 0);
 	assert_ok(ftruncate(window, VIEW));
 	other.view = map(NULL, VIEW, MAP_SHARED, window, 0);
-	for (size_t i = 0; i < 2 * COUNT(vectors); i++) {
-		held.vector = other.vector = &vectors[i / 2];
-		held.prepare = i % 2 ? remap_shared : remap_private;
+	for (size_t i = 0; i < COUNT(vectors); i++) {
+		held.vector = other.vector = &vectors[i];
+		held.prepare = remap_private;
+		assert_no_sum_is_lost(held, other);
+		held.prepare = remap_shared;
+		assert_no_sum_is_lost(held, other);
+		held.prepare = remap_and_begin;
 		assert_no_sum_is_lost(held, other);
 	}
 	close(window);
@@ -339,6 +354,7 @@ static void assert_order_after_a_boundary(int sharing, const struct vector *vect
 	map(held.view, VIEW, MAP_SHARED, file, 0);
 	close(file);
 
+	/* Each child keeps the operands that it starts with. */
 	fill(other.view, vector);
 	memmove(operands + lead * size, operands, vector->count * size);
 	start(&held, true);
