@@ -33,8 +33,7 @@ void program_open(struct program *program, struct host *host)
 	program->region = (struct rt_region){.key = KEY,
 					     .start = (uintptr_t)program->window,
 					     .length = sizeof(struct window),
-					     .rights = RT_RECORD_READS | RT_RECORD_WRITES,
-					     .sharing = RT_SHARING_PRIVATE};
+					     .rights = RT_RECORD_READS | RT_RECORD_WRITES};
 	rt_regions_add(&host->regions, &program->region);
 }
 
