@@ -3,9 +3,18 @@
 
 #include <sys/wait.h>
 
+struct child process_start(void)
+{
+	struct child child = child_start();
+
+	if (!child.pid)
+		setenv("CMOCKA_TEST_ABORT", "1", 1);
+	return child;
+}
+
 struct remote remote_start(size_t size)
 {
-	struct remote remote = {.child = child_start()};
+	struct remote remote = {.child = process_start()};
 	struct node *node;
 
 	if (remote.child.pid) {

@@ -15,6 +15,9 @@ struct remote {
 /* It polls for ever. It must be started before this process opens a node. */
 struct remote remote_start(size_t size);
 
+/* As child_start, but a failed assertion ends the child, and does not return to cmocka. */
+struct child process_start(void);
+
 /* Returns once the process has stopped. */
 void process_stop(pid_t pid);
 

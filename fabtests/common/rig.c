@@ -97,10 +97,12 @@ static struct node *open_node(struct node_options options)
 	assert_ok(fi_ep_bind(node->ep, &node->cq->fid,
 			     FI_TRANSMIT | FI_RECV |
 				     (options.selective ? FI_SELECTIVE_COMPLETION : 0)));
-	node->sends = bind_counter(node, FI_SEND);
-	node->receives = bind_counter(node, FI_RECV);
-	node->reads = bind_counter(node, FI_READ);
-	node->writes = bind_counter(node, FI_WRITE);
+	if (!options.uncounted) {
+		node->sends = bind_counter(node, FI_SEND);
+		node->receives = bind_counter(node, FI_RECV);
+		node->reads = bind_counter(node, FI_READ);
+		node->writes = bind_counter(node, FI_WRITE);
+	}
 	if (options.counts_requests) {
 		node->remote_reads = bind_counter(node, FI_REMOTE_READ);
 		node->remote_writes = bind_counter(node, FI_REMOTE_WRITE);

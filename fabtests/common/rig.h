@@ -37,6 +37,8 @@ struct node_options {
 	/* Of its address vector. */
 	int context_bits;
 	bool selective;
+	/* It has no counters, so an inject leaves it nothing to wait for. */
+	bool uncounted;
 	/* It has `remote_reads` and `remote_writes`. */
 	bool counts_requests;
 	bool hmem;

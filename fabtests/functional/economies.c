@@ -109,6 +109,7 @@ static void forbid_reading_processes(void)
 {
 	struct sock_filter steps[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
@@ -138,6 +139,40 @@ static void large_local_payloads_are_copied_once_or_else_twice(void **state)
 	setenv("FI_RATCHET_LOCAL_COPIES", "2", 1);
 	assert_true(stat_of(move_both_ways(), "local_bytes_received") > 3 * MIB);
 	unsetenv("FI_RATCHET_LOCAL_COPIES");
+}
+
+static _Noreturn void move_across_a_ban(void)
+{
+	uint8_t *sent = rig_memory(3 * MIB), *returned = rig_memory(3 * MIB);
+	uint8_t *inbox = rig_memory(3 * MIB);
+	uint64_t key;
+
+	rig_open_pair(&(struct node_options){.rails = "local", .stats = true});
+	key = node_expose(target, rig_memory(3 * MIB), 3 * MIB, REMOTE_ACCESS);
+	fetch_add(origin, to_target, 0, key, 0);
+	POST(fi_write(origin->ep, sent, 3 * MIB, NULL, to_target, 0, key, NULL));
+	await_completion(origin);
+	forbid_reading_processes();
+	fill_randomly(sent, 3 * MIB, 1);
+	POST(fi_write(origin->ep, sent, 3 * MIB, NULL, to_target, 0, key, NULL));
+	POST(fi_read(origin->ep, returned, 3 * MIB, NULL, to_target, 0, key, NULL));
+	POST(fi_send(origin->ep, sent, 3 * MIB, NULL, to_target, NULL));
+	POST(fi_recv(target->ep, inbox, 3 * MIB, NULL, to_origin, NULL));
+	await_completions(origin, 3);
+	await_completion(target);
+	assert_ok(memcmp(returned, sent, 3 * MIB));
+	assert_ok(memcmp(inbox, sent, 3 * MIB));
+	assert_true(stat_of(node_close_with_stats(target), "local_bytes_moved") >= 3 * MIB);
+	_exit(0);
+}
+
+static void a_single_copy_that_is_no_longer_allowed_becomes_two(void **state)
+{
+	struct child child = process_start();
+
+	if (!child.pid)
+		move_across_a_ban();
+	assert_ok(child_finish(&child, PATIENCE));
 }
 
 static void one_poll_does_only_part_of_a_huge_write(void **state)
@@ -260,6 +295,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		bare_test(large_local_payloads_are_copied_once_or_else_twice),
+		bare_test(a_single_copy_that_is_no_longer_allowed_becomes_two),
 		rig_test(one_poll_does_only_part_of_a_huge_write),
 		rig_test(a_plain_send_needs_no_further_call_from_its_receiver),
 		bare_test(a_confirmed_send_that_ends_with_a_long_piece_is_acknowledged),

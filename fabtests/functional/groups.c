@@ -317,6 +317,26 @@ static void a_member_that_has_left_fails_the_others(void **state)
 	assert_all_fail(4, FI_ALLREDUCE, false, NULL);
 }
 
+/* In a broadcast from it, no other member sends it anything that it could refuse. */
+static void a_root_that_leaves_fails_those_who_wait_for_it(void **state)
+{
+	for (int leaves_first = 0; leaves_first < 2; leaves_first++) {
+		uint64_t words[MEMBERS_MAX];
+
+		members_open(MEMBERS_MAX, NULL);
+		if (leaves_first)
+			node_leave_group(members[0]);
+		for (size_t rank = 1; rank < MEMBERS_MAX; rank++)
+			POST(fi_broadcast(members[rank]->ep, &words[rank], 1, NULL,
+					  fi_mc_addr(members[rank]->group), 0, FI_UINT64, 0, NULL));
+		rig_progress_for(10 * MILLISECOND);
+		node_leave_group(members[0]);
+		for (size_t rank = 1; rank < MEMBERS_MAX; rank++)
+			await_error(members[rank], FI_ECONNABORTED);
+		rig_close(NULL);
+	}
+}
+
 static void leaving_reports_at_once_to_whoever_sleeps(void **state)
 {
 	struct fi_cq_err_entry error = {0};
@@ -353,6 +373,7 @@ int main(void)
 		bare_test(a_join_with_a_member_that_is_gone_fails),
 		bare_test(leaving_in_mid_collective_fails_it_everywhere_and_a_new_group_works),
 		bare_test(a_member_that_has_left_fails_the_others),
+		bare_test(a_root_that_leaves_fails_those_who_wait_for_it),
 		bare_test(leaving_reports_at_once_to_whoever_sleeps),
 		bare_test(counts_that_differ_are_an_error),
 	};

@@ -109,8 +109,7 @@ static void atomics_that_nobody_collects_are_not_held(void **state)
 	expose_word();
 	for (uint64_t total = 5; total <= 10; total += 5) {
 		for (int i = 0; i < 5; i++)
-			assert_ok(fi_inject_atomic(ep, &one, 1, to_target, 0, key, FI_UINT64,
-						   FI_SUM));
+			POST(fi_inject_atomic(ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM));
 		await_word(total);
 	}
 	assert_ok(fi_close(&ep->fid));

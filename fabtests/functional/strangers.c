@@ -14,6 +14,7 @@ enum {
 	SECRET_OFFSET = 16,
 	HOST_OFFSET = 32,
 	VISITORS = 200,
+	STRANGERS_MAX = 128,
 	NOBODY = 65534,
 };
 
@@ -189,6 +190,36 @@ static void noise_half_requests_and_silence_are_turned_away(void **state)
 	assert_undisturbed();
 }
 
+static size_t count_open(const int doors[], size_t count)
+{
+	size_t open = 0;
+
+	for (size_t i = 0; i < count; i++)
+		open += !socket_is_readable(doors[i], 0);
+	return open;
+}
+
+/* A silent visitor has 5 s to speak, so only the limit can close these doors so soon. */
+static void silent_visitors_are_limited(void **state)
+{
+	int64_t start = clock_now();
+	int doors[3 * STRANGERS_MAX];
+
+	for (size_t i = 0; i < COUNT(doors); i++) {
+		doors[i] = visit(NULL, 0);
+		assert_undisturbed();
+	}
+	while (count_open(doors, COUNT(doors)) > STRANGERS_MAX) {
+		assert_true(clock_now() < start + 5 * SECOND);
+		rig_progress_for(10 * MILLISECOND);
+	}
+	origin = node_open(NULL);
+	to_target = node_add(origin, target);
+	assert_undisturbed();
+	for (size_t i = 0; i < COUNT(doors); i++)
+		close(doors[i]);
+}
+
 static void assert_admits(const char *target_key, const char *origin_key, bool is_admitted)
 {
 	struct node *server = node_open(&(struct node_options){.auth_key = target_key});
@@ -302,6 +333,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		guarded_test(a_wrong_secret_is_refused),
 		guarded_test(noise_half_requests_and_silence_are_turned_away),
+		guarded_test(silent_visitors_are_limited),
 		bare_test(an_auth_key_must_be_the_same_on_both_sides),
 		bare_test(an_auth_key_closes_an_explicit_service),
 		guarded_test(keys_that_cannot_be_honoured_are_refused),

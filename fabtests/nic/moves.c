@@ -102,6 +102,34 @@ static void read_only_pages_can_be_sources(void **state)
 	assert_memory_equal(back, here, SIZE);
 }
 
+static void a_read_is_in_place_though_the_nic_s_writes_end_early(void **state)
+{
+	uint8_t *back = rig_memory(SIZE);
+
+	fill_randomly(there, SIZE, 2);
+	setenv("MOCKNIC_QUIRKS", "iwarp", 1);
+	POST(fi_read(origin->ep, back, SIZE, NULL, to_target, 0, key, NULL));
+	await_completion(origin);
+	unsetenv("MOCKNIC_QUIRKS");
+	assert_ok(memcmp(back, there, SIZE));
+	assert_moved(SIZE);
+}
+
+/* The origins have offered their buffers by the time that the target cannot register its own. */
+static void a_target_that_cannot_register_memory_is_only_slower(void **state)
+{
+	uint8_t *back = rig_memory(SIZE);
+
+	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
+	POST(fi_read(origin->ep, back, SIZE, NULL, to_target, 0, key, NULL));
+	setenv("MOCKNIC_REGION_MAX", "200000", 1);
+	await_completions(origin, 2);
+	unsetenv("MOCKNIC_REGION_MAX");
+	assert_ok(memcmp(there, here, SIZE));
+	assert_ok(memcmp(back, here, SIZE));
+	assert_true(stat_of(node_close_with_stats(target), "_bytes_moved") < MIB);
+}
+
 static void a_short_buffer_truncates_a_moved_message(void **state)
 {
 	POST(fi_send(origin->ep, here, SIZE, NULL, to_target, NULL));
@@ -149,6 +177,12 @@ static void a_flag_is_not_applied_without_the_data_before_it(void **state)
 {
 	uint64_t *flag = rig_memory(8);
 
+	setenv("FI_RATCHET_TIMEOUT", "4", 1);
+	origin = node_open(&(struct node_options){.stats = true});
+	unsetenv("FI_RATCHET_TIMEOUT");
+	to_target = node_add(origin, target);
+	fetch_add(origin, to_target, 0, key, 0);
+	rig_progress_for(500 * MILLISECOND);
 	write_flag_and_close(flag);
 	assert_int_equal(*flag, 0);
 }
@@ -211,6 +245,11 @@ int main(void)
 		move_test(closing_waits_for_a_target_that_is_moving),
 		move_test(moves_go_on_while_another_thread_frees_memory),
 	};
+	const struct CMUnitTest on_mock[] = {
+		move_test(a_read_is_in_place_though_the_nic_s_writes_end_early),
+		move_test(a_target_that_cannot_register_memory_is_only_slower),
+	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, NULL, NULL) +
+	       (strstr(nic_rail(0), "mocknic") ? cmocka_run_group_tests(on_mock, NULL, NULL) : 0);
 }

@@ -1,11 +1,14 @@
 /* Many processes that all deal with each other at once. */
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "fabtests/common/remote.h"
 
 enum {
-	PROCESSES = 64,
-	ROUNDS = 4,
+	PROCESSES = 128,
+	ROUNDS = 2,
+	NOBODY = 65534,
 	/* Past what travels with its envelope. */
 	MESSAGE_WORDS = 10000,
 };
@@ -29,13 +32,22 @@ static void exchange(size_t self, uint64_t key, uint64_t *sent, uint64_t *receiv
 	await_completions(origin, 3 * (size_t)PROCESSES);
 }
 
+/* Root is exempt from the limit on descriptors in flight, but a user namespace's root is not. */
+static void become_ordinary(void)
+{
+	assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1024, 1024}));
+	if (setuid(NOBODY))
+		return;
+	assert_ok(prctl(PR_SET_DUMPABLE, 1));
+	assert_ok(prctl(PR_SET_PDEATHSIG, SIGKILL));
+}
+
 static _Noreturn void take_part(int parent, size_t self)
 {
 	uint64_t *word = rig_memory(8), *sent = rig_memory(MESSAGE_WORDS * sizeof(*sent));
 	uint64_t *received = rig_memory(PROCESSES * sizeof(*received) * MESSAGE_WORDS), key;
 
-	/* A failure must end this process, and not return to cmocka. */
-	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	become_ordinary();
 	origin = node_open(NULL);
 	key = node_expose(origin, word, 8, REMOTE_ACCESS);
 	names[self] = node_name(origin);
@@ -58,13 +70,16 @@ static _Noreturn void take_part(int parent, size_t self)
 	_exit(0);
 }
 
-static void sixty_four_processes_exchange_with_each_other(void **state)
+static void an_ordinary_user_s_processes_exchange_with_each_other(void **state)
 {
 	struct child children[PROCESSES];
 	uint64_t word;
 
+	/* Another user may not be able to read the provider's file. */
+	node_open(NULL);
+	rig_close(NULL);
 	for (size_t i = 0; i < PROCESSES; i++) {
-		children[i] = child_start();
+		children[i] = process_start();
 		if (!children[i].pid)
 			take_part(children[i].socket, i);
 	}
@@ -86,7 +101,7 @@ static void sixty_four_processes_exchange_with_each_other(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(sixty_four_processes_exchange_with_each_other)};
+		cmocka_unit_test(an_ordinary_user_s_processes_exchange_with_each_other)};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

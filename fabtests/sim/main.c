@@ -7,15 +7,24 @@
 
 #include "fabtests/sim/story.h"
 
+#define PRINT(field) printf(" " #field "=%" PRIu64, tally->field)
+
 static void print_tally(uint64_t seeds, uint64_t failures, const struct tally *tally)
 {
-	printf("seeds=%" PRIu64 " failures=%" PRIu64 " operations=%" PRIu64
-	       " frames_reordered=%" PRIu64 " retransmissions=%" PRIu64 " links_lost=%" PRIu64
-	       " bytes_moved=%" PRIu64 " peers_lost=%" PRIu64 " timeouts=%" PRIu64
-	       " failed_allocations=%" PRIu64 " digest=%016" PRIx64 "\n",
-	       seeds, failures, tally->operations, tally->frames_reordered, tally->retransmissions,
-	       tally->links_lost, tally->bytes_moved, tally->peers_lost, tally->timeouts,
-	       tally->failed_allocations, tally->digest);
+	printf("seeds=%" PRIu64 " failures=%" PRIu64, seeds, failures);
+	PRINT(operations);
+	PRINT(frames_reordered);
+	PRINT(retransmissions);
+	PRINT(links_lost);
+	PRINT(bytes_moved);
+	PRINT(peers_lost);
+	PRINT(timeouts);
+	PRINT(failed_allocations);
+	PRINT(failed_registrations);
+	PRINT(failed_calls);
+	PRINT(stops);
+	PRINT(parting_messages);
+	printf(" digest=%016" PRIx64 "\n", tally->digest);
 }
 
 int main(int argc, char **argv)

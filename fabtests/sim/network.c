@@ -21,6 +21,8 @@ struct packet {
 	struct rt_list node;
 	enum kind kind;
 	uint64_t arrival;
+	/* Of an end: why a link that was not up has failed. */
+	int error;
 	struct rt_rail_move move;
 	struct rt_rail_work *work;
 	size_t size;
@@ -100,6 +102,14 @@ static struct packet *packet_new(enum kind kind, const void *bytes, size_t size)
 	return packet;
 }
 
+static void send_end(struct end *to, int error)
+{
+	struct packet *packet = packet_new(KIND_END, NULL, 0);
+
+	packet->error = error;
+	enqueue(to, packet);
+}
+
 static uint64_t mended_at(const struct end *end)
 {
 	return rt_max(
@@ -151,19 +161,29 @@ static int sim_connect(struct rt_rail *base, const struct rt_rail_contact *conta
 	struct rail *rail = rt_container(base, struct rail, rail);
 	uint32_t address = ntohl(contact->name.ip.v4.sin_addr.s_addr);
 	struct end *near, *far;
+	bool is_unreachable;
 
 	if (rail->host->is_killed || (uint8_t)(address >> 16) != rail->plane ||
 	    (uint8_t)address >= world.host_count)
 		return -FI_EHOSTUNREACH;
+	is_unreachable = world.now < rt_max(rail->host->unreachable_until,
+					    world.hosts[(uint8_t)address].unreachable_until);
+	world.failed_calls += is_unreachable;
+	if (is_unreachable && one_in(2))
+		return -FI_ENETUNREACH;
 	near = end_new(rail->host, rail->plane);
 	far = end_new(&world.hosts[(uint8_t)address], rail->plane);
 	near->other = far;
 	far->other = near;
 	near->is_owned = true;
 	base->link_count++;
+	if (is_unreachable) {
+		far->is_closed = true;
+		rt_list_remove(&far->rail_node);
+	}
 	enqueue(far, packet_new(KIND_OFFER, greeting, sizeof(*greeting)));
 	if (far->is_closed)
-		enqueue(near, packet_new(KIND_END, NULL, 0));
+		send_end(near, is_unreachable ? -FI_EHOSTUNREACH : -FI_ECONNREFUSED);
 	world_trace("host %u dials %u on plane %u", rail->host->index, far->host->index,
 		    rail->plane);
 	*link = &near->link;
@@ -210,7 +230,7 @@ static void drop_packets(struct end *end, struct rt_list *strays)
 static void close_end(struct end *end)
 {
 	if (!end->is_closed)
-		enqueue(end->other, packet_new(KIND_END, NULL, 0));
+		send_end(end->other, -FI_ECONNRESET);
 	end->is_closed = true;
 	rt_list_remove(&end->rail_node);
 }
@@ -286,9 +306,14 @@ static int sim_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t 
 		      struct rt_exposure *result)
 {
 	static struct fi_ops ops = {.close = close_exposure};
-	struct exposure *exposure = world_allocate(sizeof(*exposure));
+	struct exposure *exposure;
 
 	(void)access;
+	if (world.registration_odds && one_in(world.registration_odds)) {
+		world.failed_registrations++;
+		return -FI_ENOMEM;
+	}
+	exposure = world_allocate(sizeof(*exposure));
 	*exposure = (struct exposure){
 		.mr = {.fid.ops = &ops, .key = roll(UINT64_MAX)}, .memory = memory, .size = size};
 	rt_list_append(&rt_container(rail, struct rail, rail)->exposures, &exposure->node);
@@ -301,6 +326,8 @@ static bool copy(struct end *end, const struct rt_rail_move *move, size_t length
 {
 	if (end->other->is_closed)
 		return false;
+	if (!move->reads && move->flushes != world.writes_end_early)
+		length = 0;
 	rt_list_each(node, &rail_of(end->other->host, end->plane)->exposures) {
 		struct exposure *exposure = rt_container(node, struct exposure, node);
 		char *remote;
@@ -336,15 +363,14 @@ static int sim_move(struct rt_link *link, const struct rt_rail_move *move,
 	return 0;
 }
 
-static void go_down(struct end *end)
+static void go_down(struct end *end, int error)
 {
 	struct rt_rail *rail = end->link.rail;
 
 	if (!end->is_owned)
 		close_end(end);
 	else if (!end->is_down)
-		rail->events->down(rail->owner, &end->link,
-				   end->is_up ? -FI_ECONNRESET : -FI_ECONNREFUSED);
+		rail->events->down(rail->owner, &end->link, end->is_up ? -FI_ECONNRESET : error);
 	end->is_down = true;
 }
 
@@ -352,8 +378,10 @@ static void take_offer(struct end *end, const struct rt_greeting *offer)
 {
 	struct rt_rail *rail = end->link.rail;
 	struct rt_greeting answer;
+	int rejection = rail->events->offered(rail->owner, &end->link, offer, &answer);
 
-	if (rail->events->offered(rail->owner, &end->link, offer, &answer)) {
+	if (rejection) {
+		send_end(end->other, rejection);
 		close_end(end);
 		return;
 	}
@@ -381,11 +409,11 @@ static void deliver(struct end *end, struct packet *packet)
 		end->frame_count--;
 		rail->events->frame(rail->owner, &end->link, packet->bytes, packet->size);
 	} else if (packet->kind != KIND_MOVE) {
-		go_down(end);
+		go_down(end, packet->error);
 	} else if (!end->is_down && copy(end, &packet->move, packet->move.length)) {
 		packet->work->done(packet->work, 0, 0);
 	} else {
-		go_down(end);
+		go_down(end, -FI_ECONNRESET);
 		packet->work->done(packet->work, -FI_ECONNRESET, 0);
 	}
 	free(packet);
@@ -497,6 +525,7 @@ static void reset_end(struct end *end)
 		return;
 	}
 	reset->arrival = world.now;
+	reset->error = -FI_ECONNRESET;
 	rt_list_init(&reset->node);
 	rt_list_each(node, &end->packets) {
 		is_lost |= one_in(3);
@@ -521,6 +550,30 @@ void network_reset(struct host *first, struct host *second, unsigned int plane)
 			continue;
 		reset_end(end);
 		reset_end(end->other);
+	}
+}
+
+/* A caller without an answer has sent nothing, so all that is on its way may go. */
+static void break_call(struct end *caller)
+{
+	struct end *callee = caller->other;
+
+	drop_packets(caller, NULL);
+	if (!callee->is_owned)
+		drop_packets(callee, NULL);
+	reset_end(caller);
+	reset_end(callee);
+	world.failed_calls++;
+}
+
+void network_break_calls(struct host *host)
+{
+	rt_list_each(node, &all_ends) {
+		struct end *end = rt_container(node, struct end, node);
+
+		if ((end->host == host || end->other->host == host) && end->is_owned &&
+		    !end->is_up && !end->is_down && !end->is_closed)
+			break_call(end);
 	}
 }
 

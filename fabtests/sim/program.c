@@ -16,6 +16,9 @@ enum {
 struct program programs[HOSTS_MAX];
 struct verdict program_verdict;
 
+/* An inject is reported only if it fails, and then these say to which host it went. */
+static struct errand inject_contexts[HOSTS_MAX];
+
 void program_open(struct program *program, struct host *host)
 {
 	*program = (struct program){
@@ -29,12 +32,16 @@ void program_open(struct program *program, struct host *host)
 			     .capacity = RACE_OPERATIONS_MAX,
 			     .vector_limit = VECTOR_MAX},
 	};
+	inject_contexts[host->index].peer = host->index;
 	workload_initial_values(program->window->elements);
 	program->region = (struct rt_region){.key = KEY,
 					     .start = (uintptr_t)program->window,
 					     .length = sizeof(struct window),
 					     .rights = RT_RECORD_READS | RT_RECORD_WRITES};
 	rt_regions_add(&host->regions, &program->region);
+	if (one_in(2))
+		host->engine.reports.counters[RT_COUNTED_SEND] =
+			host->engine.reports.counters[RT_COUNTED_WRITE] = &program->counter;
 }
 
 static uint8_t pattern_at(uint64_t number, size_t offset)
@@ -101,16 +108,17 @@ static ssize_t hand_over(struct rt_engine *engine, const struct rt_post *post)
 /* Returns false if the provider has not taken it. */
 static bool submit(struct program *program, struct errand *errand, struct rt_post *post)
 {
+	bool injects = post->flags & FI_INJECT;
 	ssize_t ret;
 
-	post->flags |= FI_COMPLETION;
+	post->flags |= injects ? 0 : FI_COMPLETION;
 	post->destination = errand->peer;
-	post->context = errand;
+	post->context = injects ? (void *)&inject_contexts[errand->peer] : errand;
 	errand->posted_at = world.now;
 	IN_PROVIDER(ret = hand_over(&program->host->engine, post));
 	if (ret && ret != -FI_EAGAIN)
 		note_error(program, errand, (int)-ret);
-	if (ret)
+	if (ret || injects)
 		release(errand);
 	return !ret;
 }
@@ -210,27 +218,65 @@ static void post_bulk(struct program *program, struct errand *errand)
 	}
 }
 
-static void post_send(struct program *program, struct errand *errand)
+static void post_send(struct program *program, struct errand *errand, size_t size, uint64_t flags)
 {
 	struct dealings *dealings = &program->with[errand->peer];
 	struct iovec iov;
 
+	if (dealings->sent == MESSAGES_MAX)
+		return;
 	errand->kind = ERRAND_SEND;
 	errand->number = dealings->sent;
-	give_buffer(errand, any_size(), true);
-	iov = (struct iovec){errand->buffer, errand->size};
-	dealings->sent += submit(program, errand,
-				 &(struct rt_post){.flags = FI_TAGGED | FI_SEND |
-							    (one_in(2) ? FI_DELIVERY_COMPLETE : 0),
-						   .tag = errand->number << 32 | errand->size,
-						   .length = errand->size,
-						   .source = {&iov, 1, NULL}});
+	give_buffer(errand, size, true);
+	iov = (struct iovec){errand->buffer, size};
+	if (submit(program, errand,
+		   &(struct rt_post){.flags = FI_TAGGED | FI_SEND | flags,
+				     .tag = errand->number << 32 | size,
+				     .length = size,
+				     .source = {&iov, 1, NULL}}))
+		dealings->is_promised[dealings->sent++] = flags & FI_INJECT;
+}
+
+static void inject_sum(struct program *program, struct errand *errand)
+{
+	uint64_t one = 1;
+	struct iovec operand = {&one, sizeof(one)}, none = {0};
+	struct fi_rma_iov remote = {
+		offsetof(struct window, injected) + program->host->index * sizeof(one), sizeof(one),
+		KEY};
+
+	program->with[errand->peer].sums_injected +=
+		submit(program, errand,
+		       &(struct rt_post){.flags = FI_ATOMIC | FI_WRITE | FI_INJECT,
+					 .length = sizeof(one),
+					 .datatype = FI_UINT64,
+					 .op = FI_SUM,
+					 .source = {&operand, 1, NULL},
+					 .compare.iov = &none,
+					 .result.iov = &none,
+					 .remote = &remote,
+					 .remote_count = 1});
+}
+
+void program_post_parting(struct program *program)
+{
+	struct errand *errand = free_errand(program, (unsigned int)roll(world.host_count));
+	uint64_t choice = roll(3);
+
+	if (!errand)
+		return;
+	if (choice == 0)
+		inject_sum(program, errand);
+	else if (choice == 1)
+		post_send(program, errand, 1 + roll(RT_INJECT_SIZE), FI_INJECT);
+	else
+		post_send(program, errand, 1 + roll(RT_PIECE_MAX), 0);
 }
 
 void program_post(struct program *program)
 {
 	struct errand *errand = free_errand(program, (unsigned int)roll(world.host_count));
-	uint64_t choice = roll(10);
+	uint64_t choice = roll(11);
 
 	if (!errand)
 		return;
@@ -240,8 +286,10 @@ void program_post(struct program *program)
 		program_post_ticket(program, errand->peer);
 	else if (choice < 9)
 		post_bulk(program, errand);
+	else if (choice < 10)
+		post_send(program, errand, any_size(), one_in(2) ? FI_DELIVERY_COMPLETE : 0);
 	else
-		post_send(program, errand);
+		program_post_parting(program);
 }
 
 static void post_receive(struct program *program, unsigned int peer)
@@ -278,6 +326,8 @@ static void judge_receive(struct program *program, struct errand *errand,
 	if (entry->tag != (errand->number << 32 | entry->len) || !has_pattern(errand, entry->len))
 		violation("wrong-message", "Host %u expected message %" PRIu64 " from %u.",
 			  program->host->index, errand->number, errand->peer);
+	else
+		dealings->has_arrived[errand->number] = true;
 	dealings->received = errand->number + 1;
 }
 
@@ -302,6 +352,8 @@ static void judge(struct program *program, struct errand *errand,
 			  index, errand->number, errand->peer);
 	if (errand->kind == ERRAND_RECEIVE)
 		judge_receive(program, errand, entry);
+	if (errand->kind == ERRAND_SEND)
+		program->with[errand->peer].is_promised[errand->number] = true;
 	program->with[errand->peer].tickets_got += errand->kind == ERRAND_TICKET;
 }
 

@@ -12,6 +12,7 @@
 enum {
 	PROGRAM_WINDOW = 48,
 	BULK_MAX = 600 * 1024,
+	MESSAGES_MAX = 512,
 };
 
 enum errand_kind {
@@ -43,6 +44,10 @@ struct dealings {
 	size_t last_write_size;
 	uint64_t sent;
 	uint64_t received;
+	/* By number: the sends that have completed or were injected, and the messages that came. */
+	bool is_promised[MESSAGES_MAX];
+	bool has_arrived[MESSAGES_MAX];
+	uint64_t sums_injected;
 	bool is_receiving;
 	/* The first error, as a positive number. */
 	int error;
@@ -52,6 +57,7 @@ struct dealings {
 struct window {
 	uint64_t elements[ELEMENT_COUNT];
 	uint64_t tickets[HOSTS_MAX];
+	uint64_t injected[HOSTS_MAX];
 	uint8_t bulk[HOSTS_MAX][BULK_MAX];
 };
 
@@ -59,6 +65,8 @@ struct program {
 	struct host *host;
 	struct window *window;
 	struct rt_region region;
+	/* With one bound, the provider may queue what is injected. */
+	struct rt_counter counter;
 	bool races;
 	struct workload workload;
 	struct errand errands[PROGRAM_WINDOW + HOSTS_MAX];
@@ -78,6 +86,9 @@ void program_open(struct program *program, struct host *host);
 /* Posts one operation, if there is room. */
 void program_post(struct program *program);
 void program_post_ticket(struct program *program, unsigned int peer);
+
+/* Posts what leaves nothing to wait for: an inject, or a send that completes as it leaves. */
+void program_post_parting(struct program *program);
 
 /* Drives the engine, judges the completions, and posts receives for messages that were sent. */
 void program_poll(struct program *program);

@@ -1,7 +1,8 @@
 /*
- * A story is a series of episodes, each a burst of traffic with one fault in it. Rail faults and
- * absences must cause no error. The last host may also be killed, closed or cut off, and then its
- * peers must have their errors in time. In some stories allocations fail, and any error is allowed.
+ * A story is a series of episodes, each a burst of traffic with one fault in it. Rail faults,
+ * absences, stops and trouble at first contact must cause no error. The last host may also be
+ * killed, closed, cut off or stopped for good, and then its peers must have their errors in time.
+ * In some stories allocations fail, and any error is allowed.
  */
 #include "fabtests/sim/story.h"
 
@@ -17,13 +18,20 @@ static struct {
 	uint64_t timeout;
 	struct program *victim;
 	uint64_t death;
+	/* It has closed its engine, after no error. Its peers had this many of its messages then. */
+	bool has_closed;
+	uint64_t received_at_closing;
+	uint64_t stops;
 	/* A host is away from its program until then. */
 	uint64_t away_until[HOSTS_MAX];
 } story;
 
 static bool is_running(const struct program *program)
 {
-	return !program->host->is_halted && world.now >= story.away_until[program->host->index];
+	const struct host *host = program->host;
+
+	return !host->is_halted &&
+	       world.now >= rt_max(story.away_until[host->index], host->stopped_until);
 }
 
 static bool is_dead(unsigned int index)
@@ -41,6 +49,8 @@ static void choose_world(void)
 	world.plane_count = one_in(5) ? 1 : 2 + (unsigned int)roll(PLANES_MAX - 1);
 	world.link_depth = 1 + roll(32);
 	world.has_rdma = one_in(3);
+	world.writes_end_early = one_in(2);
+	world.registration_odds = one_in(2) ? 0 : 2 + roll(20);
 	world.move_afterlife = one_in(2) ? 0 : roll(story.timeout / 4);
 	for (size_t i = 0; i < PLANES_MAX; i++)
 		world.delays[i] = (2 + roll(one_in(2) ? 20 : 400)) * RT_MICROSECOND;
@@ -65,7 +75,9 @@ static void check_deadlines(const struct program *program)
 
 	if (!story.death || program == story.victim)
 		return;
-	since = program_waiting_since(program, story.victim->host->index);
+	/* Time in which a host is stopped itself does not count. */
+	since = rt_max(program_waiting_since(program, story.victim->host->index),
+		       program->host->stopped_until);
 	if (since != RT_NEVER &&
 	    world.now > rt_max(since, story.death) + story.timeout + 3 * POLL_INTERVAL_MAX)
 		violation("late-error", "Host %u waits for a dead peer past the timeout.",
@@ -152,12 +164,40 @@ static bool can_do_without(struct host *host, unsigned int plane)
 	return true;
 }
 
+static bool others_are_served(const struct host *stopped)
+{
+	for (unsigned int i = 0; i < world.host_count; i++)
+		for (unsigned int peer = 0; peer < world.host_count && !is_dead(i); peer++)
+			if (i != stopped->index && peer != stopped->index && !is_dead(peer) &&
+			    program_waiting_since(&programs[i], peer) != RT_NEVER)
+				return false;
+	return true;
+}
+
+/* While it is stopped, with work queued to it, the other hosts go on with each other. */
+static uint64_t stop(struct host *host)
+{
+	uint64_t interval = 10 * RT_MICROSECOND;
+
+	world_trace("FAULT: host %u is stopped", host->index);
+	host->stopped_until = world.now + story.timeout / 2;
+	story.stops++;
+	burst();
+	while (!others_are_served(host) && world.now < host->stopped_until) {
+		step(interval, false);
+		interval = rt_min(interval + interval / 8, POLL_INTERVAL_MAX);
+	}
+	if (world.now >= host->stopped_until && !world.failed_allocations)
+		violation("held-up", "Other hosts wait for the stopped host %u.", host->index);
+	return host->stopped_until;
+}
+
 /* Returns the time by which it is over. */
 static uint64_t strike(void)
 {
 	struct host *host = any_host(), *other = any_host();
 	unsigned int plane = (unsigned int)roll(world.plane_count);
-	uint64_t choice = roll(5), end = world.now + roll(story.timeout / 3);
+	uint64_t choice = roll(6), end = world.now + roll(story.timeout / 3);
 
 	if (choice == 0) {
 		world_trace("FAULT: host %u goes away", host->index);
@@ -176,29 +216,71 @@ static uint64_t strike(void)
 		network_stall(host, plane, end);
 		return end;
 	}
+	if (choice == 3)
+		return stop(host);
 	/* Traffic must go on even if the cut outlasts the test's patience. */
 	host->cut_until[plane] = can_do_without(host, plane) && one_in(2) ? RT_NEVER : end;
 	world_trace("FAULT: host %u is cut from plane %u", host->index, plane);
 	return host->cut_until[plane] == RT_NEVER ? world.now : host->cut_until[plane];
 }
 
-static void end_victim(void)
+/* The host takes nothing from its peers for a while. */
+static void hinder(struct host *host, uint64_t until)
 {
-	struct host *host = story.victim->host;
 	uint64_t choice = roll(3);
 
 	world_trace("FAULT: host %u is %s", host->index,
-		    choice == 0	  ? "killed"
-		    : choice == 1 ? "cut off"
-				  : "closed");
-	if (world.move_afterlife && one_in(2))
+		    choice == 0 ? "away" : choice == 1 ? "stopped" : "cut off");
+	if (choice == 0)
+		story.away_until[host->index] = until;
+	if (choice == 1)
+		host->stopped_until = until;
+	for (size_t plane = 0; choice == 2 && plane < PLANES_MAX; plane++)
+		host->cut_until[plane] = until;
+}
+
+static uint64_t received_from(const struct program *sender)
+{
+	uint64_t count = 0;
+
+	for (unsigned int i = 0; i < world.host_count; i++)
+		count += programs[i].with[sender->host->index].received;
+	return count;
+}
+
+/* It leaves as soon as it has seen its sends complete, though their receiver may be hindered. */
+static void close_victim(void)
+{
+	struct program *victim = story.victim;
+
+	if (!one_in(4))
+		hinder(&world.hosts[roll(world.host_count - 1)], world.now + roll(story.timeout / 2));
+	for (uint64_t count = roll(40); count--;)
+		program_post_parting(victim);
+	program_poll(victim);
+	story.has_closed = true;
+	story.received_at_closing = received_from(victim);
+	world_close_host(victim->host);
+}
+
+static void end_victim(void)
+{
+	static const char *const fates[] = {"killed", "cut off", "stopped for good", "closed",
+					    "closed"};
+	struct host *host = story.victim->host;
+	uint64_t choice = roll(RT_COUNT(fates));
+
+	world_trace("FAULT: host %u is %s", host->index, fates[choice]);
+	if (world.move_afterlife && one_in(2) && choice < 3)
 		world.move_afterlife = 2 * story.timeout;
 	if (choice == 0)
 		network_kill(host);
 	for (size_t plane = 0; choice == 1 && plane < PLANES_MAX; plane++)
 		host->cut_until[plane] = RT_NEVER;
 	if (choice == 2)
-		world_close_host(host);
+		host->is_halted = true;
+	if (choice >= 3)
+		close_victim();
 	story.death = world.now;
 }
 
@@ -231,6 +313,26 @@ static void episode(bool is_fatal)
 	world_run_until(world.now + 50 * RT_MILLISECOND + (one_in(2) ? roll(3 * RT_SECOND) : 0));
 }
 
+/* The first calls meet an outage or a stopped host, or are broken off. */
+static void trouble_first_contact(void)
+{
+	struct host *host = any_host();
+	uint64_t over = world.now + roll(story.timeout / 2);
+
+	world_trace("FAULT: first contact with host %u fails", host->index);
+	if (one_in(2))
+		host->unreachable_until = over;
+	else if (one_in(2))
+		host->stopped_until = over;
+	for (uint64_t count = 1 + roll(4); count--;) {
+		step(roll(200) * RT_MICROSECOND, true);
+		network_break_calls(host);
+	}
+	burst();
+	settle();
+	world_run_until(over);
+}
+
 static bool has_all_links(void)
 {
 	for (unsigned int i = 0; i < world.host_count; i++)
@@ -257,6 +359,23 @@ static void await_rails(void)
 	}
 }
 
+/* What has completed or was injected arrives, even if its sender has closed since. */
+static void judge_promises(unsigned int origin, unsigned int target)
+{
+	const struct dealings *dealings = &programs[origin].with[target];
+	uint64_t sums = programs[target].window->injected[origin];
+	bool is_binding = !world.failed_allocations && !is_dead(target) &&
+			  (!is_dead(origin) || story.has_closed);
+
+	if (sums > dealings->sums_injected || (is_binding && sums < dealings->sums_injected))
+		violation("lost-inject", "Host %u has %" PRIu64 " of %u's %" PRIu64 " injected sums.",
+			  target, sums, origin, dealings->sums_injected);
+	for (uint64_t i = 0; is_binding && i < dealings->sent; i++)
+		if (dealings->is_promised[i] && !programs[target].with[origin].has_arrived[i])
+			violation("lost-message", "Host %u never got message %" PRIu64 " from %u.",
+				  target, i, origin);
+}
+
 static void judge_pair(unsigned int origin, unsigned int target, struct tally *tally)
 {
 	const struct dealings *dealings = &programs[origin].with[target];
@@ -268,6 +387,7 @@ static void judge_pair(unsigned int origin, unsigned int target, struct tally *t
 	if (count < dealings->tickets_got || count > dealings->tickets_asked)
 		violation("wrong-count", "Host %u counts %" PRIu64 " tickets of %u.", target, count,
 			  origin);
+	judge_promises(origin, target);
 	tally->operations += dealings->tickets_asked + dealings->sent + dealings->last_write;
 	tally->peers_lost += dealings->error != 0;
 	tally->timeouts += dealings->error == FI_ETIMEDOUT;
@@ -326,6 +446,8 @@ void story_run(uint64_t seed, enum sabotage sabotage, bool is_traced, struct tal
 	world.is_traced = is_traced;
 	program_verdict = (struct verdict){0};
 	choose_world();
+	if (one_in(2))
+		trouble_first_contact();
 	episodes = 2 + roll(4);
 	fatal_one = story.victim ? roll(episodes) : episodes;
 	for (uint64_t i = 0; i < episodes && program_verdict.outcome == OUTCOME_PASS; i++)
@@ -340,6 +462,11 @@ void story_run(uint64_t seed, enum sabotage sabotage, bool is_traced, struct tal
 	for (unsigned int i = 0; i < world.host_count; i++)
 		count(&world.hosts[i].engine, tally);
 	tally->failed_allocations += world.failed_allocations;
+	tally->failed_registrations += world.failed_registrations;
+	tally->failed_calls += world.failed_calls;
+	tally->stops += story.stops;
+	if (story.has_closed)
+		tally->parting_messages += received_from(story.victim) - story.received_at_closing;
 	world_end();
 	tally->digest = random_scramble(tally->digest) ^ world.digest;
 	for (unsigned int i = 0; i < world.host_count; i++)

@@ -14,6 +14,11 @@ struct tally {
 	uint64_t peers_lost;
 	uint64_t timeouts;
 	uint64_t failed_allocations;
+	uint64_t failed_registrations;
+	uint64_t failed_calls;
+	uint64_t stops;
+	/* Messages that arrived after their sender had begun to close. */
+	uint64_t parting_messages;
 	uint64_t digest;
 };
 

@@ -141,6 +141,13 @@ static void run_keeper(struct host *host)
 		host->keeper_due = rt_max(rt_progress_deadline(engine), world.now + 1);
 }
 
+static uint64_t next_step(const struct host *host)
+{
+	if (host->is_halted)
+		return RT_NEVER;
+	return rt_max(rt_min(host->keeper_due, network_next_arrival(host)), host->stopped_until);
+}
+
 void world_run_until(uint64_t time)
 {
 	for (;;) {
@@ -149,9 +156,7 @@ void world_run_until(uint64_t time)
 
 		for (struct host *host = world.hosts; host < &world.hosts[world.host_count];
 		     host++) {
-			uint64_t due = host->is_halted ? RT_NEVER
-						       : rt_min(host->keeper_due,
-								network_next_arrival(host));
+			uint64_t due = next_step(host);
 
 			if (due < soonest) {
 				next = host;

@@ -34,9 +34,13 @@ struct host {
 	bool is_halted;
 	bool is_killed;
 	bool is_closed;
+	/* Neither its program nor its keeper runs until then. */
+	uint64_t stopped_until;
 	uint64_t keeper_due;
 	/* Packets to and from it wait until then, as TCP's do. */
 	uint64_t cut_until[PLANES_MAX];
+	/* Calls to and from it fail until then, as they do without a route or an ARP answer. */
+	uint64_t unreachable_until;
 };
 
 struct world {
@@ -49,6 +53,12 @@ struct world {
 	/* Frames that a link takes before it is full. */
 	size_t link_depth;
 	bool has_rdma;
+	/* As on iWARP, a write ends before its bytes are in place. Here they wait for its flush. */
+	bool writes_end_early;
+	/* One in this many registrations fails, or none if it is 0. */
+	uint64_t registration_odds;
+	uint64_t failed_registrations;
+	uint64_t failed_calls;
 	/* For how long a move outlives its link, as on a connectionless rail. */
 	uint64_t move_afterlife;
 	enum sabotage sabotage;
@@ -111,6 +121,9 @@ bool network_connects(const struct host *first, const struct host *second, unsig
 
 /* Ends the links between the two on this plane, losing part of what they carry. Both are told. */
 void network_reset(struct host *first, struct host *second, unsigned int plane);
+
+/* Ends the host's links whose callers have had no answer yet. */
+void network_break_calls(struct host *host);
 
 /* Holds up some of the host's links on this plane, as congestion does. */
 void network_stall(struct host *host, unsigned int plane, uint64_t until);

@@ -29,6 +29,21 @@ leaves_nothing() {
 		"$build/fabtests/functional/liveness"
 }
 
+comes_and_goes() {
+	local rail
+
+	if ! use_libfabric "$1"; then
+		lacks "first contact and leaving, libfabric $1" "conda-forge's libfabric"
+		return
+	fi
+	check_programs "libfabric $1" functional contact env -u RATCHET_ISOLATED RATCHET_OWN_NETWORK=1 \
+		"$root/scripts/isolate" "${with_libfabric[@]}"
+	for rail in local tcp; do
+		check_programs "libfabric $1, $rail" functional leaving "${with_libfabric[@]}" FI_RATCHET_RAILS=$rail
+	done
+}
+
+side_by_side comes_and_goes system 2.6
 use_libfabric system
 check "consistent while a rail goes down and returns" outlives down mixed
 check "with every rail down, operations time out" times_out down

@@ -15,8 +15,8 @@ check_libfabric() {
 			# With only Ratchet visible, as MPI users run it, the tcp rail must still be found.
 			setting=(FI_PROVIDER=ratchet "FI_RATCHET_RAILS=$rail")
 			case $name,$rail in
-			# The faults suite has liveness, which is mostly waiting.
-			info,tcp | scarcity,tcp | liveness,*) continue ;;
+			# The faults suite has those that are mostly waiting.
+			info,tcp | scarcity,tcp | liveness,* | leaving,* | contact,*) continue ;;
 			info,*) setting=() ;;
 			scarcity,*) setting=(RATCHET_OWN_NETWORK=1) ;;
 			esac

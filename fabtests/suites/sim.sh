@@ -7,7 +7,8 @@ survives() {
 	local key
 
 	within 300 "$sim" 0 "$1" || return
-	for key in frames_reordered retransmissions links_lost bytes_moved peers_lost timeouts failed_allocations; do
+	for key in frames_reordered retransmissions links_lost bytes_moved peers_lost timeouts failed_allocations \
+		failed_registrations failed_calls stops parting_messages; do
 		holds "$(total $key) > 100" || return
 	done
 }

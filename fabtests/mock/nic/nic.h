@@ -11,6 +11,9 @@
  *   doubles   doubles are offered, and added as integers
  *   spills    a narrow element's neighbours are overwritten
  *   no-carry  sums do not carry past 32 bits
+ *   iwarp     an RDMA write ends at once, and takes effect only with the next read from that target
+ *
+ * A process cannot register more than MOCKNIC_REGION_MAX bytes at once, if that is set.
  *
  * With any of them, a short message that holds the text "lose me!" vanishes.
  */
@@ -108,6 +111,8 @@ struct endpoint {
 	bool has_received;
 	struct transfer transfers[TRANSFERS_MAX];
 	size_t transfer_count;
+	struct transfer unplaced[COMPLETIONS_MAX];
+	size_t unplaced_count;
 	uint64_t seed;
 };
 

@@ -97,10 +97,13 @@ static int register_region(struct fid *domain, const void *buffer, size_t length
 {
 	static struct fi_ops ops = {sizeof(ops), .close = close_region, .bind = bind_region,
 				    .control = enable_region};
+	const char *limit = getenv("MOCKNIC_REGION_MAX");
 	size_t index = 0;
 
 	if (flags)
 		return -FI_EBADFLAGS;
+	if (limit && length > strtoull(limit, NULL, 10))
+		return -FI_ENOMEM;
 	if (!can_pin(buffer, length, access))
 		return -FI_EFAULT;
 	pthread_mutex_lock(&regions_lock);

@@ -76,12 +76,35 @@ static bool update(struct endpoint *endpoint, const struct transfer *transfer, u
 	return reach(transfer->target.pid, address, &next, stored, true);
 }
 
+static bool run(struct endpoint *endpoint, const struct transfer *transfer)
+{
+	int lock = lock_nic(transfer->target.nic);
+	uint64_t address = resolve(transfer);
+	bool worked = address && (transfer->bytes ? reach(transfer->target.pid, address, transfer->bytes,
+							  transfer->length,
+							  transfer->op == FI_ATOMIC_WRITE)
+						  : update(endpoint, transfer, address));
+
+	close(lock);
+	return worked;
+}
+
+static void place_writes(struct endpoint *endpoint, const struct name *target)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < endpoint->unplaced_count; i++)
+		if (memcmp(&endpoint->unplaced[i].target, target, sizeof(*target)) != 0)
+			endpoint->unplaced[kept++] = endpoint->unplaced[i];
+		else
+			run(endpoint, &endpoint->unplaced[i]);
+	endpoint->unplaced_count = kept;
+}
+
 void run_a_transfer(struct endpoint *endpoint)
 {
 	struct transfer *chosen, transfer;
-	uint64_t address;
-	bool worked;
-	int lock;
+	bool worked = true;
 
 	if (!endpoint->transfer_count)
 		return;
@@ -89,12 +112,13 @@ void run_a_transfer(struct endpoint *endpoint)
 	transfer = *chosen;
 	*chosen = endpoint->transfers[--endpoint->transfer_count];
 
-	lock = lock_nic(transfer.target.nic);
-	address = resolve(&transfer);
-	worked = address && (transfer.bytes ? reach(transfer.target.pid, address, transfer.bytes,
-						    transfer.length, transfer.op == FI_ATOMIC_WRITE)
-					    : update(endpoint, &transfer, address));
-	close(lock);
+	if (transfer.bytes && transfer.op == FI_ATOMIC_WRITE && has_quirk("iwarp") &&
+	    endpoint->unplaced_count < COMPLETIONS_MAX) {
+		endpoint->unplaced[endpoint->unplaced_count++] = transfer;
+	} else {
+		place_writes(endpoint, &transfer.target);
+		worked = run(endpoint, &transfer);
+	}
 	complete(endpoint, transfer.context, 0, worked ? 0 : FI_EACCES);
 }
 

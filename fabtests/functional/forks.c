@@ -1,0 +1,105 @@
+/* A forked child, with its parent's endpoints and with its own. */
+#include <unistd.h>
+
+#include "fabtests/common/remote.h"
+
+enum {
+	ELEMENTS = 64 * 1024,
+	FORKS = 40,
+};
+
+static void assert_refused(ssize_t ret)
+{
+	assert_int_equal(ret, -FI_EOPBADSTATE);
+}
+
+static _Noreturn void use_and_close_everything(uint64_t key)
+{
+	uint64_t word = 1;
+
+	assert_refused(fi_send(origin->ep, &word, 8, NULL, to_target, NULL));
+	assert_refused(fi_recv(target->ep, &word, 8, NULL, to_origin, NULL));
+	assert_refused(fi_inject_write(origin->ep, &word, 8, to_target, 0, key));
+	assert_refused(fi_inject_atomic(origin->ep, &word, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+	rig_progress_for(10 * MILLISECOND);
+	fi_av_remove(origin->av, &to_target, 1, 0);
+	rig_close(NULL);
+	exit(0);
+}
+
+/* The sum is in flight, and its frame there for the taking, while the child runs. */
+static void nothing_that_a_child_does_harms_its_parent(void **state)
+{
+	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS);
+	const uint64_t one = 1;
+
+	fetch_add(origin, to_target, 0, key, 1);
+	for (int closes = 0; closes < 2; closes++) {
+		struct child child;
+
+		POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+		child = process_start();
+		if (!child.pid && closes)
+			use_and_close_everything(key);
+		if (!child.pid)
+			exit(0);
+		assert_ok(child_finish(&child, PATIENCE));
+		await_completion(origin);
+	}
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 3);
+	origin = node_open(NULL);
+	assert_int_equal(fetch_add(origin, node_add(origin, target), 0, key, 1), 4);
+}
+
+static void post_sums(const double *ones, uint64_t key)
+{
+	POST(fi_atomic(origin->ep, ones, ELEMENTS, NULL, to_target, 0, key, FI_DOUBLE, FI_SUM, NULL));
+}
+
+static _Noreturn void add_to_own_copy(double *array, const double *ones)
+{
+	double before = array[0];
+
+	origin = node_open(NULL);
+	to_target = node_add(origin, origin);
+	post_sums(ones, node_expose(origin, array, ELEMENTS * sizeof(*array), REMOTE_ACCESS));
+	await_completion(origin);
+	_exit(array[0] != before + 1);
+}
+
+static void a_child_opens_endpoints_while_its_parent_s_thread_applies_sums(void **state)
+{
+	const size_t size = ELEMENTS * sizeof(double), depth = 8;
+	double *array = rig_memory(size), *ones = rig_memory(size);
+	uint64_t key;
+
+	for (size_t i = 0; i < ELEMENTS; i++)
+		ones[i] = 1;
+	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
+	key = node_expose(target, array, size, REMOTE_ACCESS);
+	target->paused = true;
+	for (size_t i = 0; i < FORKS; i++) {
+		struct child child;
+
+		for (size_t j = 0; j < depth; j++)
+			post_sums(ones, key);
+		await_completion(origin);
+		child = process_start();
+		if (!child.pid)
+			add_to_own_copy(array, ones);
+		await_completions(origin, depth - 1);
+		assert_ok(child_finish(&child, PATIENCE));
+	}
+	node_close_endpoint(target);
+	assert_true(array[0] == FORKS * depth && array[ELEMENTS - 1] == FORKS * depth);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		rig_test(nothing_that_a_child_does_harms_its_parent),
+		bare_test(a_child_opens_endpoints_while_its_parent_s_thread_applies_sums),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
