@@ -96,6 +96,8 @@ struct rt_local {
 	int spare_fd;
 	/* When to watch the listener again, after it could not be served at all. Or RT_NEVER. */
 	uint64_t listens_at;
+	/* When the kernel last took descriptors for a peer. */
+	uint64_t passed_at;
 	int commons_fd;
 	struct rt_local_commons *commons;
 	uint32_t bell_heard;

@@ -3,7 +3,7 @@
  *
  * The kernel lets a user have only `ulimit -n` descriptors in flight, over all processes, and none
  * can be taken back. So segments go only to a side that has just shown that it is running, and a
- * send that the kernel refuses is tried again.
+ * send that the kernel refuses is tried again, for as long as any of the rail's get through.
  */
 #include "prov/rail/local.h"
 
@@ -98,9 +98,13 @@ static int send_segments(struct rt_local_link *link)
 /* Returns false if it must be tried again. */
 static bool try_to_send_segments(struct rt_local_link *link)
 {
+	struct rt_local *local = rt_local_of(link->link.rail);
 	int ret = send_segments(link);
 
-	if (ret == -ETOOMANYREFS && rt_now() < link->deadline)
+	if (!ret)
+		local->passed_at = rt_now();
+	if (ret == -ETOOMANYREFS &&
+	    rt_now() < rt_max(link->deadline, local->passed_at + RT_GREETING_TIME))
 		return false;
 	rt_list_remove(&link->polled_node);
 	if (rt_is_shortage(ret)) {
