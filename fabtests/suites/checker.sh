@@ -1,6 +1,9 @@
 # The ways to run fi_ratchet_check, and what it writes. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
+# shellcheck source=fabtests/common/outputs.sh
+. "$root/fabtests/common/outputs.sh"
+
 quick=(--duration 0.1 --seed 1)
 faulty=(env "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=local)
 
@@ -104,3 +107,71 @@ check "no outgoing connection can take the default port" default_port_is_not_eph
 check "a client's crash is the server's verdict" serves 1 "died of signal 11" faulty swap,bad-key FAULTY_MODE=crash FAULTY_MODE=none
 check "it runs under mpirun" runs_under openmpi4
 check "it runs with Slurm's variables" runs_with_slurm_variables
+
+history=$scratch/judged.history
+cp "$root/fabtests/data/format-1.history" "$history"
+racing=("$checker" -p ratchet "${quick[@]}" -t swap)
+
+# needs_file OPTION COMMAND...
+needs_file() {
+	exits_with 2 "cannot write /dev/full: No space left" "${@:2}" "$1" /dev/full && over_quota "$written" "${@:2}" "$1" "$written"
+}
+
+# needs_saving TEST COMMAND...: the report is still whole.
+needs_saving() {
+	local saved=$scratch/unsaved/$1.history
+
+	mkdir -p "${saved%/*}" && ln -sf /dev/full "$saved" &&
+		exits_with 2 "cannot save $saved: No space left" "${@:2}" --save "${saved%/*}" && grep -q "^$1  *[pi]" "$output" &&
+		rm "$saved" && over_quota "$saved" "${@:2}" --save "${saved%/*}"
+}
+
+one_failed_report_leaves_the_other() {
+	rm -f "$written"
+	exits_with 2 "No space left" "$checker" --check "$history" --json /dev/full --junit "$written" &&
+		within 10 xmllint --noout "$written"
+}
+
+a_report_does_not_stand_in_for_closed_streams() {
+	within 60 sh -c 'exec "$@" >&- 2>&-' - "$checker" --check "$history" --json "$written"
+	holds "$? == 2" && prints_json '.conclusion == "violation"' cat "$written"
+}
+
+two_new_reports_are_kept_apart() {
+	ln -sf new.json "$scratch/new.xml" &&
+		exits_with 2 "it is the same file as" "$checker" --check "$history" --json "$scratch/new.json" --junit "$scratch/new.xml"
+}
+
+a_longer_report_is_replaced() {
+	seq 100000 >"$written" && exits_with 1 lost-update "$checker" --check "$history" --json "$written" --junit /dev/null &&
+		prints_json '.conclusion == "violation"' cat "$written"
+}
+
+check "the table needs its output" needs_stdout "$checker" --check "$history"
+check "and so does JSON on standard output" needs_stdout "${racing[@]}" --json -
+check "--json needs its file" needs_file --json "$checker" --check "$history"
+check "--junit needs its file" needs_file --junit "$checker" --check "$history"
+check "--save needs its file" needs_saving swap "${racing[@]}"
+check "one failed report leaves the other" one_failed_report_leaves_the_other
+check "a report does not stand in for closed streams" a_report_does_not_stand_in_for_closed_streams
+check "a longer report is replaced" a_longer_report_is_replaced
+check "--json spares the history" spares_by_any_name "$history" "$checker" --check "$history" --json
+check "--junit spares the history" spares_by_any_name "$history" "$checker" --check "$history" --junit
+# shellcheck disable=SC2016
+check "the table spares the history" spares "$history" sh -c 'exec "$@" >>"$0"' "$history" "$checker" --check "$history"
+check "two new reports are kept apart" two_new_reports_are_kept_apart
+# shellcheck disable=SC2016
+check "a report and the table are kept apart" spares "$written" sh -c 'exec "$@" >>"$0"' "$written" \
+	"$checker" --check "$history" --json "$written"
+check "a report and a history to come are kept apart" exits_with 2 "it is the same file as" \
+	"${racing[@]}" --save "$scratch/fresh" --json "$scratch/fresh/swap.history"
+
+mpi_checker=$build/bin/fi_ratchet_check_mpi
+if [[ -x $mpi_checker ]]; then
+	mpi_racing=("$root/scripts/mpi-launch" openmpi4 2 1 "$mpi_checker" "${quick[@]}" -t create-fence)
+	check "the MPI checker's help needs its output" needs_stdout "$mpi_checker" --help
+	check "its report needs its file" needs_file --junit "${mpi_racing[@]}"
+	check "its --save needs its file" needs_saving create-fence "${mpi_racing[@]}"
+else
+	lacks "the MPI checker's output" mpicc
+fi

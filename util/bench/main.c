@@ -8,6 +8,7 @@
 #include "util/bench/bench.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
+#include "util/common/output.h"
 #include "util/common/text.h"
 
 #define MIB ((size_t)1 << 20)
@@ -54,7 +55,8 @@ static void print_usage(void)
 	     "      --auto-progress  ask for FI_PROGRESS_AUTO\n"
 	     "      --json           print JSON in place of the table\n"
 	     "  -h, --help\n\n"
-	     "Exit status: 0 measured, 1 a provider failed, 2 misuse, 77 nothing could run.\n\n"
+	     "Exit status: 0 measured, 1 a provider failed, 2 misuse or a failed write,\n"
+	     "77 nothing could run.\n\n"
 	     "Cases:");
 	for (size_t i = 0; i < CASE_COUNT; i++)
 		printf("  %-14s %s\n", cases[i].name, cases[i].description);
@@ -139,7 +141,7 @@ static void parse(int argc, char **argv, struct options *options, bool chosen[CA
 			break;
 		case 'h':
 			print_usage();
-			exit(0);
+			exit(output_finish(0));
 		default:
 			fatal(EXIT_MISUSE, "--help lists the options");
 		}
@@ -158,6 +160,7 @@ int main(int argc, char **argv)
 	bool all, first = true;
 	struct skews skews;
 
+	output_start();
 	parse(argc, argv, &options, chosen);
 	all = !memchr(chosen, true, sizeof(chosen));
 
@@ -167,6 +170,8 @@ int main(int argc, char **argv)
 			continue;
 		contest_run(&options, &cases[i], results);
 		report_case(&options, &cases[i], results, first);
+		if (!output_flush(STANDARD_OUTPUT))
+			return EXIT_MISUSE;
 		first = false;
 		for (size_t j = 0; j < options.contender_count; j++)
 			seen[results[j].outcome] = true;
@@ -175,6 +180,8 @@ int main(int argc, char **argv)
 		fatal(1, "could not measure the skew of starts");
 	report_end(&options, &skews);
 
+	if (!output_close(STANDARD_OUTPUT))
+		return EXIT_MISUSE;
 	if (seen[OUTCOME_FAILED])
 		return 1;
 	if (!seen[OUTCOME_MEASURED])

@@ -159,7 +159,6 @@ void report_case(const struct options *options, const struct bench_case *bench_c
 		print_json_case(options, bench_case, results);
 	else
 		print_row(options, bench_case, results);
-	fflush(stdout);
 }
 
 void report_end(const struct options *options, const struct skews *skews)

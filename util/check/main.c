@@ -15,7 +15,9 @@ static int check_saved_history(const struct options *options)
 
 	if (problem)
 		fatal(EXIT_MISUSE, "cannot check %s: %s", options->history_path, problem);
-	report_open(&report, options->json_path, options->junit_path);
+	report_open(&report, &(struct report_paths){.json = options->json_path,
+						    .junit = options->junit_path,
+						    .history = options->history_path});
 	report.subject = history.header.subject;
 	report.seed = history.header.seed;
 	report_begin_test(&report, history.header.test, 1);
@@ -48,6 +50,7 @@ int main(int argc, char **argv)
 	struct network network = {0};
 	int status;
 
+	output_start();
 	options_parse(argc, argv, &options);
 	if (options.history_path)
 		return check_saved_history(&options);
@@ -59,9 +62,9 @@ int main(int argc, char **argv)
 
 	report.subject = options.provider;
 	report.seed = options.plan.seed;
-	report_open(&report, options.json_path, options.junit_path);
-	if (options.save_folder)
-		report_make_folder(options.save_folder);
+	report_open(&report, &(struct report_paths){.json = options.json_path,
+						    .junit = options.junit_path,
+						    .save_folder = options.save_folder});
 	if (options.role == ROLE_SERVER)
 		network_gather(&options, &network);
 

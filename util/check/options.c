@@ -7,6 +7,7 @@
 #include "util/check/check.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
+#include "util/common/output.h"
 #include "util/common/random.h"
 #include "util/common/team.h"
 #include "util/common/text.h"
@@ -54,12 +55,12 @@ static _Noreturn void print_usage(void)
 	     "      --json FILE, --junit FILE  also write a report; - is standard output\n"
 	     "      --save FOLDER       keep each history, as TEST.history\n"
 	     "  -h, --help\n\n"
-	     "Exit status: 0 consistent, 1 a violation, crash or hang, 2 misuse,\n"
+	     "Exit status: 0 consistent, 1 a violation, crash or hang, 2 misuse or a failed write,\n"
 	     "77 nothing could run, or no race was seen.\n\n"
 	     "Tests:");
 	for (size_t i = 0; i < test_count; i++)
 		printf("  %-13s %s\n", tests[i].name, tests[i].description);
-	exit(0);
+	exit(output_finish(0));
 }
 
 static void choose_domains(char *list, struct options *options)

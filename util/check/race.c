@@ -129,6 +129,7 @@ static void retire(struct racer *racer, size_t slot)
 	memcpy(request->results, call->results, request->count * sizeof(uint64_t));
 	if (!workload_finish(&racer->workload, request, &verdict)) {
 		verdict.races = false;
+		verdict.is_unsaved = false;
 		verdict.operations = racer->workload.count;
 		verdict.contention = 0;
 		site_conclude(racer->origin->site, &verdict);

@@ -104,7 +104,6 @@ void site_main(const struct options *options, const struct test *test, struct te
 
 	/* Whatever a provider prints must not end up inside a report on standard output. */
 	dup2(STDERR_FILENO, STDOUT_FILENO);
-	signal(SIGPIPE, SIG_IGN);
 
 	/* Some of libfabric's dependencies catch these, leave a file behind and hide the cause. */
 	for (size_t i = 0; i < sizeof(faults) / sizeof(faults[0]); i++)

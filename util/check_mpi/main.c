@@ -38,7 +38,7 @@ enum {
 static struct {
 	bool chosen[TEST_COUNT];
 	int64_t timeout;
-	const char *json_path, *junit_path, *save_folder;
+	struct report_paths paths;
 } options = {.timeout = 20 * SECOND};
 
 /* The watchdog and the main thread take turns with these two. */
@@ -58,7 +58,8 @@ static void print_usage(void)
 	     "      --json FILE, --junit FILE  also write a report; - is standard output\n"
 	     "      --save FOLDER       keep each history, for fi_ratchet_check --check\n"
 	     "  -h, --help\n\n"
-	     "Exit status: 0 consistent, 1 a violation or hang, 2 misuse, 77 no race was seen.\n\n"
+	     "Exit status: 0 consistent, 1 a violation or hang, 2 misuse or a failed write,\n"
+	     "77 no race was seen.\n\n"
 	     "Tests:");
 	for (size_t i = 0; i < TEST_COUNT; i++)
 		printf("  %s\n", tests[i].name);
@@ -99,11 +100,11 @@ static bool parse(int argc, char **argv, struct job *job)
 		else if (letter == 'S')
 			job->seed = parse_number("--seed", optarg, 0, UINT64_MAX);
 		else if (letter == 'J')
-			options.json_path = optarg;
+			options.paths.json = optarg;
 		else if (letter == 'U')
-			options.junit_path = optarg;
+			options.paths.junit = optarg;
 		else if (letter == 'V')
-			options.save_folder = optarg;
+			options.paths.save_folder = optarg;
 		else
 			fatal(EXIT_MISUSE, "--help lists the options");
 	}
@@ -142,9 +143,7 @@ static void open_report(const struct job *job)
 	library[strcspn(library, ",\n")] = '\0';
 	report.subject = library;
 	report.seed = job->seed;
-	report_open(&report, options.json_path, options.junit_path);
-	if (options.save_folder)
-		report_make_folder(options.save_folder);
+	report_open(&report, &options.paths);
 	if (pthread_create(&watchdog, NULL, watch, NULL))
 		fatal(EXIT_MISUSE, "cannot start a thread");
 }
@@ -169,7 +168,8 @@ static void run_test(const struct job *job, const struct mpi_test *test, size_t 
 	pthread_mutex_lock(&lock);
 	deadline = INT64_MAX;
 	if (has_history)
-		report_judge(&history, report.subject, test->name, options.save_folder, &verdict);
+		report_judge(&history, report.subject, test->name, options.paths.save_folder,
+			     &verdict);
 	report_end_test(&report, &verdict);
 	pthread_mutex_unlock(&lock);
 	history_free(&history);
@@ -199,14 +199,17 @@ int main(int argc, char **argv)
 			  .duration = 600 * MILLISECOND};
 	int status = 0, provided;
 
+	output_start();
 	MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
 	MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &job.ranks);
 	MPI_Info_create(&job.info);
-	if (parse(argc, argv, &job))
+	if (parse(argc, argv, &job)) {
 		status = run_tests(&job);
-	else if (!job.rank)
+	} else if (!job.rank) {
 		print_usage();
+		status = output_finish(0);
+	}
 	MPI_Info_free(&job.info);
 	/* The report is out, so a hang from here on needs only to end. */
 	alarm((unsigned int)(options.timeout / SECOND) + 1);

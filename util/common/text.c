@@ -2,6 +2,7 @@
 #include "util/common/text.h"
 
 #include <ctype.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <string.h>
 #include <strings.h>
@@ -20,6 +21,25 @@ char *text_trim(char *text)
 		text++;
 	for (length = strlen(text); length && isspace((unsigned char)text[length - 1]);)
 		text[--length] = '\0';
+	return text;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), tail = strlen(suffix);
+
+	return length >= tail && strcmp(text + length - tail, suffix) == 0;
+}
+
+char *text_format(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		fatal(EXIT_MISUSE, "no memory for a string");
+	va_end(arguments);
 	return text;
 }
 

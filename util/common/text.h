@@ -8,6 +8,11 @@
 /* Cuts the spaces off both ends, in place. */
 char *text_trim(char *text);
 
+bool text_ends_with(const char *text, const char *suffix);
+
+/* Returns a string for free(). Ends the process if there is no memory. */
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Returns the next non-empty item of a comma-separated list, trimmed, or NULL. Changes the list. */
 char *text_next_item(char **list);
 

@@ -1,9 +1,10 @@
 /* The table, JSON and JUnit XML. */
 #include "util/consistency/report.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +12,8 @@
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
 #include "util/common/text.h"
+
+#define HISTORY_SUFFIX ".history"
 
 enum {
 	JSON_FORMAT_VERSION = 1
@@ -24,37 +27,73 @@ static bool is_failure(const struct verdict *verdict)
 	return verdict->outcome >= OUTCOME_VIOLATION;
 }
 
-static FILE *open_output(const char *path)
+static struct output open_output(const char *path)
 {
-	FILE *file = !path ? NULL : strcmp(path, "-") == 0 ? stdout : fopen(path, "we");
+	struct output output = {0};
 
-	if (path && !file)
+	if (path)
+		output = strcmp(path, "-") == 0 ? STANDARD_OUTPUT : output_open(path);
+	if (path && !output.file)
 		fatal(EXIT_MISUSE, "cannot write %s: %s", path, strerror(errno));
-	return file;
+	return output;
 }
 
-void report_open(struct report *report, const char *json_path, const char *junit_path)
+static void make_folder(const char *folder)
 {
-	if (json_path && junit_path && strcmp(json_path, junit_path) == 0)
-		fatal(EXIT_MISUSE, "--json and --junit cannot both write to %s", json_path);
-	report->json = open_output(json_path);
-	report->junit = open_output(junit_path);
-}
+	char *inside = text_format("%s/.", folder);
 
-void report_make_folder(const char *folder)
-{
-	char inside[PATH_MAX];
-
-	snprintf(inside, sizeof(inside), "%s/.", folder);
 	if ((mkdir(folder, 0777) && errno != EEXIST) || access(inside, W_OK))
 		fatal(EXIT_MISUSE, "cannot save histories in %s: %s", folder, strerror(errno));
+	free(inside);
+}
+
+static void spare_history(const struct report *report, const char *path)
+{
+	output_spare_path(STANDARD_OUTPUT, "the history ", path);
+	output_spare_path(report->json, "the history ", path);
+	output_spare_path(report->junit, "the history ", path);
+}
+
+/* The reports exist by now, so one that a test's history would replace is found too. */
+static void spare_saved_histories(const struct report *report, const char *folder)
+{
+	DIR *listing = opendir(folder);
+
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		char *path = text_format("%s/%s", folder, entry->d_name);
+
+		if (text_ends_with(path, HISTORY_SUFFIX))
+			spare_history(report, path);
+		free(path);
+	}
+	closedir(listing);
+}
+
+void report_open(struct report *report, const struct report_paths *paths)
+{
+	if (paths->json && paths->junit && strcmp(paths->json, paths->junit) == 0)
+		fatal(EXIT_MISUSE, "--json and --junit cannot both write to %s", paths->json);
+	if (paths->save_folder)
+		make_folder(paths->save_folder);
+	report->json = open_output(paths->json);
+	report->junit = open_output(paths->junit);
+
+	output_spare_output(report->junit, report->json);
+	if (paths->history)
+		spare_history(report, paths->history);
+	if (paths->save_folder)
+		spare_saved_histories(report, paths->save_folder);
+	output_truncate(report->json);
+	output_truncate(report->junit);
 }
 
 void report_judge(struct history *history, const char *subject, const char *test,
 		  const char *folder, struct verdict *verdict)
 {
 	const char *problem = history_flaw(history);
-	char path[PATH_MAX];
+	char *path;
 
 	if (problem) {
 		verdict_violation(verdict, "stray-write",
@@ -66,10 +105,12 @@ void report_judge(struct history *history, const char *subject, const char *test
 	history_check(history, verdict);
 	if (!folder)
 		return;
-	snprintf(path, sizeof(path), "%s/%s.history", folder, test);
+	path = text_format("%s/%s" HISTORY_SUFFIX, folder, test);
 	problem = history_save(history, path);
 	if (problem)
-		fprintf(stderr, "cannot save %s: %s\n", path, problem);
+		warnx("cannot save %s: %s", path, problem);
+	verdict->is_unsaved = problem != NULL;
+	free(path);
 }
 
 void report_begin_test(struct report *report, const char *test, size_t planned)
@@ -249,21 +290,24 @@ static void print_junit(FILE *file, const struct report *report)
 	fputs("</testsuite>\n", file);
 }
 
-static void write_to(FILE *file, void (*print)(FILE *, const struct report *),
+static bool write_to(struct output output, void (*print)(FILE *, const struct report *),
 		     const struct report *report)
 {
-	if (!file)
-		return;
-	print(file, report);
-	if (fflush(file) || ferror(file))
-		fatal(EXIT_MISUSE, "cannot write the report: %s", strerror(errno));
+	if (!output.file)
+		return true;
+	print(output.file, report);
+	return output_close(output);
 }
 
 int report_close(struct report *report)
 {
-	write_to(report->json == stdout || report->junit == stdout ? stderr : stdout, print_table,
-		 report);
-	write_to(report->json, print_json, report);
-	write_to(report->junit, print_junit, report);
-	return status_of(report);
+	bool is_taken = report->json.file == stdout || report->junit.file == stdout;
+	bool is_written =
+		write_to(is_taken ? STANDARD_ERROR : STANDARD_OUTPUT, print_table, report);
+
+	is_written &= write_to(report->json, print_json, report);
+	is_written &= write_to(report->junit, print_junit, report);
+	for (size_t i = 0; i < report->row_count; i++)
+		is_written &= !report->rows[i].verdict.is_unsaved;
+	return is_written ? status_of(report) : EXIT_MISUSE;
 }

@@ -2,8 +2,7 @@
 #ifndef UTIL_CONSISTENCY_REPORT_H
 #define UTIL_CONSISTENCY_REPORT_H
 
-#include <stdio.h>
-
+#include "util/common/output.h"
 #include "util/consistency/history.h"
 
 enum {
@@ -20,25 +19,35 @@ struct report {
 	/* The provider or MPI library that is judged. */
 	const char *subject;
 	uint64_t seed;
-	FILE *json;
-	FILE *junit;
+	struct output json;
+	struct output junit;
 	struct report_row rows[REPORT_ROWS_MAX];
 	size_t row_count;
 	int64_t started;
 };
 
-/* Opens the files before any test runs, so a bad path costs nothing. NULL is none, "-" stdout. */
-void report_open(struct report *report, const char *json_path, const char *junit_path);
+/* Each is NULL for none. */
+struct report_paths {
+	/* "-" is standard output. */
+	const char *json;
+	const char *junit;
+	/* The history that is judged, and the folder that gets those of the tests. */
+	const char *history;
+	const char *save_folder;
+};
+
+/*
+ * Opens the files and makes the folder before any test runs, so a bad path costs nothing. Ends the
+ * process if it cannot, or if a report would overwrite a history or another report.
+ */
+void report_open(struct report *report, const struct report_paths *paths);
 
 /* These show progress on stderr. */
 void report_begin_test(struct report *report, const char *test, size_t planned);
 void report_end_test(struct report *report, const struct verdict *verdict);
 
-/* Writes everything, and returns the exit status. */
+/* Writes all that it can, closes standard output, and returns the exit status. */
 int report_close(struct report *report);
-
-/* Makes the folder for saved histories, or ends the process. */
-void report_make_folder(const char *folder);
 
 /* Names and checks a history. If `folder` is not NULL, saves it there as TEST.history. */
 void report_judge(struct history *history, const char *subject, const char *test,

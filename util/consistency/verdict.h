@@ -19,8 +19,11 @@ enum outcome {
 /* Plain data, since it travels between processes. */
 struct verdict {
 	enum outcome outcome;
-	/* Whether the test needs contention, and how often an element passed between origins. */
+	/* Whether the test needs contention. */
 	bool races;
+	/* Its history was to be saved, and could not be. */
+	bool is_unsaved;
+	/* How often an element passed between origins. */
 	uint64_t contention;
 	uint64_t operations;
 	/* A violation's kind, in one word that scripts can rely on. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "util/common/fatal.h"
+#include "util/common/output.h"
 #include "util/common/text.h"
 #include "util/info/mpi.h"
 #include "util/info/survey.h"
@@ -17,7 +18,7 @@ static void print_usage(void)
 	     "      --mpi LIBRARY  print the settings for mpich, openmpi or intel instead, for eval\n"
 	     "      --json         print JSON\n"
 	     "  -h, --help\n\n"
-	     "Exit status: 0 shown, 1 an application would get no domain, 2 misuse.");
+	     "Exit status: 0 shown, 1 an application would get no domain, 2 misuse or a failed write.");
 }
 
 int main(int argc, char **argv)
@@ -34,6 +35,7 @@ int main(int argc, char **argv)
 	char *mpi = NULL;
 	int letter;
 
+	output_start();
 	while ((letter = getopt_long(argc, argv, "D:h", names, NULL)) != -1) {
 		switch (letter) {
 		case 'D':
@@ -47,7 +49,7 @@ int main(int argc, char **argv)
 			break;
 		case 'h':
 			print_usage();
-			return 0;
+			return output_finish(0);
 		default:
 			fatal(EXIT_MISUSE, "--help lists the options");
 		}
@@ -56,7 +58,7 @@ int main(int argc, char **argv)
 		fatal(EXIT_MISUSE, "unexpected argument \"%.40s\"", argv[optind]);
 	if (mpi) {
 		mpi_print_settings(text_trim(mpi), json);
-		return 0;
+		return output_finish(0);
 	}
 
 	survey_take(&survey, cuda);
@@ -64,5 +66,5 @@ int main(int argc, char **argv)
 		survey_print_json(&survey);
 	else
 		survey_print(&survey);
-	return !survey.defaults[0].domain[0];
+	return output_finish(!survey.defaults[0].domain[0]);
 }
