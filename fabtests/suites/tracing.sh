@@ -1,6 +1,9 @@
 # FI_RATCHET_TRACE on MPI programs, and fi_ratchet_trace on good and bad files. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
+# shellcheck source=fabtests/common/outputs.sh
+. "$root/fabtests/common/outputs.sh"
+
 tracer=$build/bin/fi_ratchet_trace
 traces=$scratch/traces
 sample=$root/fabtests/data/format-1-traces
@@ -95,3 +98,126 @@ check "a later format is refused" refuses "has format 2" 8 '\x02'
 check "an empty folder is misuse" exits_with 2 "has no trace" "$tracer" "$root/docs"
 check "an unwritable timeline is named" exits_with 2 "cannot write $scratch/no/such" "$tracer" "$sample" -o "$scratch/no/such"
 check "traces and timelines stop at 64 MiB" stops_at_the_limit
+
+# shellcheck disable=SC2016
+stops_at_a_size_limit() {
+	exits_with 2 "File too large" sh -c 'ulimit -f 16 && exec "$@"' - "$tracer" "$sample" -o "$written"
+}
+
+the_timeline_spares_traces() {
+	copy_sample && spares_by_any_name "${files[1]}" "$tracer" "$traces" -o &&
+		ln -s "${files[2]}" "$traces/timeline.json" && spares "${files[2]}" "$tracer" "$traces"
+}
+
+# shellcheck disable=SC2016
+the_report_spares_traces() {
+	copy_sample && spares "${files[1]}" sh -c 'exec "$@" >>"$0"' "${files[1]}" "$tracer" "$traces"
+}
+
+a_stray_pipe_is_not_waited_for() {
+	copy_sample && mkfifo "$traces/timeline.json" && exits_with 2 "it is a pipe" "$tracer" "$traces"
+}
+
+check "the report needs its output" needs_stdout "$tracer" "$sample" -o /dev/null
+check "and so does its JSON" needs_stdout "$tracer" "$sample" -o /dev/null --json
+check "the timeline needs room" exits_with 2 "cannot write /dev/full: No space left" "$tracer" "$sample" -o /dev/full
+check "the timeline needs its file closed" over_quota "$written" "$tracer" "$sample" -o "$written"
+check "a limit on the timeline's size is named" stops_at_a_size_limit
+check "the timeline spares the traces" the_timeline_spares_traces
+check "the report spares the traces" the_report_spares_traces
+check "a pipe in the timeline's place is not waited for" a_stray_pipe_is_not_waited_for
+
+cc -I"$root" "$root/fabtests/mock/traces/forge.c" -o "$scratch/forge"
+
+# forge: fills the folder from lines of IDENTITY RANK PID OPENED CLOSED PEER.
+forge() {
+	rm -rf "$traces" && mkdir "$traces" && env -C "$traces" timeout 120 "$scratch/forge"
+}
+
+# shows STATUS ENDPOINTS EARLIER_FILES
+shows() {
+	prints_json ".endpoints == $2 and .earlier_files == $3" "$tracer" "$traces" --json && holds "$json_status == $1"
+}
+
+# splits STATUS ENDPOINTS EARLIER_FILES LINE...
+splits() {
+	printf '%s\n' "${@:4}" | forge && shows "${@:1:3}"
+}
+
+strays_change_nothing() {
+	local during
+
+	copy_sample && within 60 "$tracer" "$traces" && mv "$output" "$scratch/clean" || return
+	during=${files[1]%-*}
+	touch "$traces/empty.trace"
+	seq 1000 | tee "$traces/._${files[0]##*/}" >"$traces/strace.trace"
+	truncate -s 1G "$traces/large.trace"
+	mkdir "$traces/folder.trace" "$during-000000000000000a.trace"
+	mkfifo "$traces/pipe.trace" "$during-000000000000000b.trace"
+	ln -s nowhere "$during-000000000000000c.trace"
+	ln -s loop.trace "$traces/loop.trace"
+	ln -s /dev/zero "$traces/device.trace"
+	ln -s "${files[0]}" "$traces/link.trace"
+	head -c 2000 "${files[1]}" >"$traces/0 copy.trace"
+	within 60 "$tracer" "$traces" && cmp -s "$output" "$scratch/clean"
+}
+
+damage_to_earlier_runs_changes_nothing() {
+	copy_sample || return
+	touch "$traces/1600000000000000000-0000000000000001.trace"
+	seq 1000 >"$traces/1600000001000000000-0000000000000002.trace"
+	{ printf 'RTCTRACE\x02' && head -c 1000 /dev/zero; } >"$traces/1600000002000000000-0000000000000003.trace"
+	shows 0 4 3
+}
+
+# Without its capabilities, root too is kept out of a file.
+an_unreadable_file_counts_only_in_its_run() {
+	local ordinary=(setpriv --bounding-set -all --inh-caps -all "$tracer" "$traces")
+
+	copy_sample && install -m 0 "${files[0]}" "$traces/1900000000000000000-0000000000000001.trace" &&
+		exits_with 0 "Permission denied; it is later than the run" "${ordinary[@]}" &&
+		chmod 0 "${files[1]}" && exits_with 2 "cannot read ${files[1]}: Permission denied" "${ordinary[@]}"
+}
+
+a_later_run_that_left_nothing_is_not_hidden() {
+	copy_sample && touch "$traces/1900000000000000000-0000000000000001.trace" && shows 1 4 0
+}
+
+# The first run never gets past its start, and the second follows at once.
+a_killed_job_is_left_out() {
+	local job tries
+
+	rm -rf "$traces" && mkdir "$traces" &&
+		within 60 cc -I"$root/prov/include" "$root/docs/examples/straggler.c" -lfabric -o "$scratch/straggler" || return
+	FI_RATCHET_TRACE=$traces timeout 60 "$scratch/straggler" >/dev/null 2>&1 &
+	job=$!
+	for ((tries = 0; tries < 3000 && $(find "$traces" -type f -size +0 | wc -l) < 3; tries++)); do
+		sleep 0.01
+	done
+	kill -KILL -- "-$job"
+	wait "$job" 2>/dev/null
+	FI_RATCHET_TRACE=$traces within 60 "$scratch/straggler" && shows 0 3 3
+}
+
+# Each rank waits for the one before it, so the path goes through every file.
+reads_70000_ranks() {
+	seq 70000 | awk '{ print $1, $1 - 1, $1, $1, 100000 + $1, $1 - 1 }' | forge &&
+		prints_json '.endpoints == 70000 and (.partial | not) and .elapsed == 0.07 and
+			(.by_rank | map(select(.computation == 1e-6).rank) | sort) == [range(70000)]' "$tracer" "$traces" --json &&
+		rm -r "$traces"
+}
+
+check "stray files change nothing" strays_change_nothing
+check "nor does damage to earlier runs" damage_to_earlier_runs_changes_nothing
+check "an unreadable file counts only in its own run" an_unreadable_file_counts_only_in_its_run
+check "a later run that left nothing is not hidden" a_later_run_that_left_nothing_is_not_hidden
+check "a killed job is left out" a_killed_job_is_left_out
+check "so is one just before a whole run" splits 0 2 2 '8 -1 8 0 0 0' '9 -1 9 1 0 0' '1 -1 1 5 50 0' '2 -1 2 6 51 1'
+check "and one before another that was killed" splits 1 2 2 '8 -1 8 0 0 0' '9 -1 9 9 0 0' '1 -1 1 900 0 0' '2 -1 2 990 0 0'
+check "and one with fewer ranks" splits 0 3 1 '9 0 9 0 0 0' '1 2 1 100 150 0' '2 0 2 101 151 1' '3 1 3 102 152 2'
+check "and one with more ranks" splits 0 2 3 '7 0 7 0 0 0' '8 1 8 1 0 0' '9 2 9 2 0 0' '1 1 1 900 950 0' '2 0 2 901 951 1'
+check "and one with other ranks, long ago" splits 0 2 1 '9 5 9 0 0 0' '1 1 1 900000 900050 0' '2 0 2 900001 900051 1'
+check "a crashed peer stays in its run" splits 1 2 1 '9 -1 9 0 0 0' '1 -1 1 5000 0 0' '2 -1 2 900000 900050 1'
+check "and so does a crashed rank" splits 1 3 0 '9 2 9 0 0 0' '1 0 1 5000 5050 0' '2 1 2 5001 5051 1'
+check "and an endpoint that its process never closed" splits 1 3 0 '9 -1 1 0 0 0' '1 -1 1 5000 5050 0' '2 -1 2 5001 5051 1'
+check "70,000 ranks give their whole path" reads_70000_ranks

@@ -36,12 +36,17 @@ static int32_t launcher_rank(void)
 	return -1;
 }
 
+static void tell_cut_short(void)
+{
+	rt_tell_user("FI_RATCHET_TRACE: a trace is cut short: %s", strerror(errno));
+}
+
 static void write_out(struct rt_trace_file *file, const void *bytes, size_t size)
 {
 	errno = ENOSPC;
 	if (file->fd < 0 || write(file->fd, bytes, size) == (ssize_t)size)
 		return;
-	rt_tell_user("FI_RATCHET_TRACE: a trace is cut short: %s", strerror(errno));
+	tell_cut_short();
 	close(file->fd);
 	file->fd = -1;
 }
@@ -135,6 +140,6 @@ void rt_trace_file_close(struct rt_trace_file *file, struct rt_trace_end end)
 	end.spans_dropped = file->spans - rt_min(file->spans, SPANS_MAX);
 	next_entry(file, RT_TRACE_END)->end = end;
 	write_buffer(file);
-	if (file->fd >= 0)
-		close(file->fd);
+	if (file->fd >= 0 && close(file->fd))
+		tell_cut_short();
 }

@@ -44,7 +44,7 @@ bool path_step(struct walk *walk, struct leg *leg)
 	}
 	if (walk->span >= walk->trace->span_count)
 		walk->span = walk->trace->span_count - 1;
-	span = &walk->trace->spans[walk->span].span;
+	span = &trace_entries(walk->trace)[walk->span].span;
 	skip_to(walk, span_totals(span));
 	*leg = (struct leg){walk->trace, span,
 			    lower(&walk->left.computation, span->before.computation),

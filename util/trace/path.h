@@ -4,7 +4,7 @@
 
 #include "util/trace/run.h"
 
-/* A span's share of the path. */
+/* A span's share of the path. `span` lasts as trace_entries says. */
 struct leg {
 	const struct trace *trace;
 	const struct rt_trace_span *span;

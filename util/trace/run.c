@@ -1,176 +1,128 @@
-/* Files are mapped, and never copied, so a run of any size fits. */
+/* Reads a folder, and keeps the last run. */
 #include "util/trace/run.h"
 
 #include <dirent.h>
+#include <err.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "util/common/fatal.h"
+#include "util/common/text.h"
+#include "util/trace/boundary.h"
+#include "util/trace/index.h"
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
-static int is_trace(const struct dirent *entry)
+static int has_suffix(const struct dirent *entry)
 {
-	const char *suffix = strrchr(entry->d_name, '.');
-
-	return suffix && !strcmp(suffix, RT_TRACE_SUFFIX);
+	return text_ends_with(entry->d_name, RT_TRACE_SUFFIX);
 }
 
-struct rt_path_totals span_totals(const struct rt_trace_span *span)
+static void load_folder(struct run *run, const char *folder)
 {
-	return (struct rt_path_totals){span->before.computation + span->work,
-				       span->before.communication + span->transit,
-				       span->before.messages + (span->operation != RT_TRACE_POLL),
-				       span->before.bytes + span->bytes};
-}
+	struct dirent **names;
+	int count = scandir(folder, &names, has_suffix, alphasort);
 
-static size_t count_of_kind(const struct rt_trace_entry *entries, size_t limit,
-			    enum rt_trace_kind kind)
-{
-	size_t count = 0;
-
-	while (count < limit && entries[count].kind == kind)
-		count++;
-	return count;
-}
-
-static void end_with_last_span(struct trace *trace)
-{
-	const struct rt_trace_span *span;
-
-	trace->end = (struct rt_trace_end){.closed = trace->end.closed};
-	if (!trace->span_count)
-		return;
-	span = &trace->spans[trace->span_count - 1].span;
-	trace->end.moment = span->resumed + span->work;
-	trace->end.span = trace->span_count - 1;
-	trace->end.path = span_totals(span);
-}
-
-static void read_entries(struct trace *trace, const struct rt_trace_entry *entries, size_t count)
-{
-	trace->spans = entries;
-	trace->span_count = count_of_kind(entries, count, RT_TRACE_SPAN);
-	count -= trace->span_count;
-	trace->addresses = entries + trace->span_count;
-	trace->address_count = count_of_kind(trace->addresses, count, RT_TRACE_ADDRESS);
-	count -= trace->address_count;
-
-	if (count_of_kind(trace->addresses + trace->address_count, count, RT_TRACE_END)) {
-		trace->end = trace->addresses[trace->address_count].end;
-		trace->flaw = trace->end.spans_dropped ? "it reached the size limit" : NULL;
-	} else {
-		trace->flaw = count ? "it is damaged" : "it is truncated";
+	if (count < 0)
+		fatal(EXIT_MISUSE, "cannot read %s: %s", folder, strerror(errno));
+	*run = (struct run){.traces = allocate((size_t)count, sizeof(struct trace)),
+			    .paths = allocate((size_t)count, sizeof(char *)),
+			    .path_count = (size_t)count};
+	for (int i = 0; i < count; i++) {
+		run->paths[i] = text_format("%s/%s", folder, names[i]->d_name);
+		run->trace_count += trace_load(&run->traces[run->trace_count], run->paths[i]);
+		free(names[i]);
 	}
-	if (trace->flaw)
-		end_with_last_span(trace);
+	free(names);
 }
 
-/* Returns false if it is too short to have a header. */
-static bool load(struct trace *trace)
+/* 0 for copies of one endpoint's file. */
+static int by_endpoint(const struct trace *one, const struct trace *other)
 {
-	struct rt_trace_header *header = &trace->header;
-	int fd = open(trace->path, O_RDONLY | O_NONBLOCK);
-	struct stat status;
-	const char *bytes;
-
-	if (fd < 0 || fstat(fd, &status))
-		fatal(EXIT_MISUSE, "cannot read %s: %s", trace->path, strerror(errno));
-	if (!S_ISREG(status.st_mode) || status.st_size > RT_TRACE_SIZE_MAX)
-		fatal(EXIT_MISUSE, "%s is not a trace", trace->path);
-	if ((size_t)status.st_size < sizeof(*header)) {
-		close(fd);
-		return false;
-	}
-	bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-	if (bytes == MAP_FAILED)
-		fatal(EXIT_MISUSE, "cannot read %s: %s", trace->path, strerror(errno));
-	close(fd);
-
-	memcpy(header, bytes, sizeof(*header));
-	if (memcmp(header->magic, RT_TRACE_MAGIC, sizeof(header->magic)) != 0)
-		fatal(EXIT_MISUSE, "%s is not a trace", trace->path);
-	if (header->version != RT_TRACE_VERSION)
-		fatal(EXIT_MISUSE, "%s has format %u, and this release reads format %d",
-		      trace->path, header->version, RT_TRACE_VERSION);
-	header->host[RT_TRACE_NAME_SIZE - 1] = '\0';
-	for (size_t i = 0; i < RT_TRACE_RAILS; i++)
-		header->rails[i][RT_TRACE_NAME_SIZE - 1] = '\0';
-	read_entries(trace, (const void *)(bytes + sizeof(*header)),
-		     ((size_t)status.st_size - sizeof(*header)) / sizeof(struct rt_trace_entry));
-	return true;
+	if (one->header.opened != other->header.opened)
+		return COMPARE(one->header.opened, other->header.opened);
+	return by_identity(one, other) ?: by_process(one, other);
 }
 
 static int by_opening(const void *first, const void *second)
 {
-	return COMPARE(((const struct trace *)first)->header.opened,
-		       ((const struct trace *)second)->header.opened);
+	const struct trace *one = first, *other = second;
+
+	return by_endpoint(one, other) ?: COMPARE(other->size, one->size);
 }
 
-static int by_identity(const void *first, const void *second)
+/* Of copies and links, the longest stays. */
+static void sort_without_copies(struct run *run)
 {
-	return COMPARE(((const struct trace *)first)->header.identity,
-		       ((const struct trace *)second)->header.identity);
-}
-
-static bool is_same_process(const struct rt_trace_header *one, const struct rt_trace_header *other)
-{
-	return one->rank == other->rank && one->pid == other->pid &&
-	       !strcmp(one->host, other->host);
-}
-
-static bool has_rank(const struct trace *traces, size_t count, const struct rt_trace_header *header)
-{
-	for (size_t i = 0; i < count; i++)
-		if (traces[i].header.rank == header->rank &&
-		    !is_same_process(&traces[i].header, header))
-			return true;
-	return false;
-}
-
-/*
- * A run starts with an endpoint that opened after all earlier ones had closed. A file that stops
- * short does not say when it closed, but a rank that comes again shows that too.
- */
-static void keep_last_run(struct run *run)
-{
-	uint64_t all_closed = 0;
-	size_t first = 0;
+	size_t kept = 0;
 
 	qsort(run->traces, run->trace_count, sizeof(*run->traces), by_opening);
-	for (size_t i = 0; i < run->trace_count; i++) {
-		const struct trace *trace = &run->traces[i];
-		uint64_t closed = trace->end.closed ? trace->end.closed : UINT64_MAX;
+	for (size_t i = 0; i < run->trace_count; i++)
+		if (!kept || by_endpoint(&run->traces[kept - 1], &run->traces[i]))
+			run->traces[kept++] = run->traces[i];
+	run->trace_count = kept;
+}
 
-		if (trace->header.opened > all_closed ||
-		    (trace->header.rank >= 0 &&
-		     has_rank(run->traces + first, i - first, &trace->header))) {
-			first = i;
-			all_closed = 0;
-		}
-		all_closed = closed > all_closed ? closed : all_closed;
+/* Returns the count up to the last readable one, or ends the process if there is none. */
+static size_t count_to_last_readable(const struct run *run, const char *folder)
+{
+	size_t count = run->trace_count;
+
+	while (count && run->traces[count - 1].state != TRACE_READABLE)
+		count--;
+	if (!run->trace_count)
+		fatal(EXIT_MISUSE,
+		      "%s has no trace; run the program with FI_RATCHET_TRACE set to it", folder);
+	if (!count)
+		fatal(EXIT_MISUSE, "%s has no trace to show: %s", folder,
+		      trace_problem(&run->traces[run->trace_count - 1]));
+	return count;
+}
+
+static uint64_t last_close(const struct trace *traces, size_t count)
+{
+	uint64_t last = 0;
+
+	for (const struct trace *trace = traces; trace < traces + count; trace++) {
+		if (trace->state == TRACE_READABLE && !trace->end.closed)
+			return UINT64_MAX;
+		last = trace->end.closed > last ? trace->end.closed : last;
+	}
+	return last;
+}
+
+/* A later file that is empty, or of another format, may be all that the true last run left. */
+static void leave_out(struct run *run, const struct trace *trace, uint64_t run_closed)
+{
+	char *problem = trace_problem(trace);
+
+	if (trace->state == TRACE_HEADLESS)
+		run->headless_count++;
+	else if (trace->state == TRACE_OTHER_FORMAT || trace->header.opened <= run_closed)
+		fatal(EXIT_MISUSE, "%s", problem);
+	else
+		warnx("%s; it is later than the run that is shown", problem);
+	free(problem);
+}
+
+static void keep_last_run(struct run *run, const char *folder)
+{
+	size_t first = boundary_find(run->traces, count_to_last_readable(run, folder)), kept = 0;
+	uint64_t closed = last_close(run->traces + first, run->trace_count - first);
+
+	for (size_t i = first; i < run->trace_count; i++) {
+		if (run->traces[i].state == TRACE_READABLE)
+			run->traces[kept++] = run->traces[i];
+		else
+			leave_out(run, &run->traces[i], closed);
 	}
 	run->earlier_count = first;
-	run->trace_count -= first;
-	memmove(run->traces, run->traces + first, run->trace_count * sizeof(*run->traces));
+	run->trace_count = kept;
 	run->start = run->traces->header.opened;
 }
 
-static struct process *process_of(struct run *run, const struct rt_trace_header *header)
+static struct process *add_process(struct run *run, const struct rt_trace_header *header)
 {
-	struct process *process = run->processes;
+	struct process *process = &run->processes[run->process_count++];
 
-	for (; process < run->processes + run->process_count; process++)
-		if (is_same_process(process->header, header))
-			return process;
-	run->process_count++;
 	process->header = header;
 	if (header->rank >= 0)
 		snprintf(process->name, sizeof(process->name), "rank %d", header->rank);
@@ -179,35 +131,26 @@ static struct process *process_of(struct run *run, const struct rt_trace_header 
 	return process;
 }
 
+static void find_processes(struct run *run)
+{
+	void *index = NULL;
+
+	run->processes = allocate(run->trace_count, sizeof(struct process));
+	for (struct trace *trace = run->traces; trace < run->traces + run->trace_count; trace++) {
+		const struct trace *first = index_add(&index, trace, by_process);
+
+		trace->process = first == trace ? add_process(run, &trace->header) : first->process;
+	}
+	index_free(index);
+}
+
 void run_load(struct run *run, const char *folder)
 {
-	struct dirent **names;
-	int count = scandir(folder, &names, is_trace, alphasort);
-
-	if (count < 0)
-		fatal(EXIT_MISUSE, "cannot read %s: %s", folder, strerror(errno));
-	*run = (struct run){.traces = allocate((size_t)count, sizeof(struct trace)),
-			    .processes = allocate((size_t)count, sizeof(struct process))};
-	for (int i = 0; i < count; i++) {
-		struct trace *trace = &run->traces[run->trace_count];
-
-		if (asprintf(&trace->path, "%s/%s", folder, names[i]->d_name) < 0)
-			fatal(EXIT_MISUSE, "no memory for a file's name");
-		if (load(trace))
-			run->trace_count++;
-		else
-			run->headless_count++;
-		free(names[i]);
-	}
-	free(names);
-	if (!run->trace_count)
-		fatal(EXIT_MISUSE,
-		      "%s has no trace; run the program with FI_RATCHET_TRACE set to it", folder);
-
-	keep_last_run(run);
+	load_folder(run, folder);
+	sort_without_copies(run);
+	keep_last_run(run, folder);
 	qsort(run->traces, run->trace_count, sizeof(*run->traces), by_identity);
-	for (size_t i = 0; i < run->trace_count; i++)
-		run->traces[i].process = process_of(run, &run->traces[i].header);
+	find_processes(run);
 }
 
 static int against_identity(const void *identity, const void *trace)
@@ -219,24 +162,4 @@ const struct trace *run_find(const struct run *run, uint64_t identity)
 {
 	return bsearch(&identity, run->traces, run->trace_count, sizeof(*run->traces),
 		       against_identity);
-}
-
-const char *span_operation(const struct rt_trace_span *span)
-{
-	static const char *const names[RT_TRACE_OPERATION_END] = {
-		"poll", "send", "receive", "write", "read", "atomic", "fetch", "collective"};
-
-	return span->operation < RT_TRACE_OPERATION_END ? names[span->operation] : "unknown";
-}
-
-const char *span_actor(const struct rt_trace_span *span)
-{
-	static const char *const names[RT_TRACE_ACTOR_END] = {NULL, "cpu", "nic", "gpu"};
-
-	return span->actor < RT_TRACE_ACTOR_END ? names[span->actor] : "unknown";
-}
-
-const char *span_rail(const struct trace *trace, const struct rt_trace_span *span)
-{
-	return span->rail < RT_TRACE_RAILS ? trace->header.rails[span->rail] : NULL;
 }

@@ -119,9 +119,10 @@ static void find_hot_addresses(struct summary *summary)
 		count += run->traces[i].address_count;
 	counts = allocate(count, sizeof(*counts));
 	count = 0;
-	for (size_t i = 0; i < run->trace_count; i++)
-		for (size_t j = 0; j < run->traces[i].address_count; j++)
-			counts[count++] = run->traces[i].addresses[j].address;
+	for (const struct trace *trace = run->traces; trace < run->traces + run->trace_count;
+	     trace++)
+		for (size_t i = 0; i < trace->address_count; i++)
+			counts[count++] = trace_entries(trace)[trace->span_count + i].address;
 	qsort(counts, count, sizeof(*counts), by_place);
 
 	for (size_t i = 0; i < count;) {

@@ -1,11 +1,8 @@
 /* The slices are gone through twice: to count them by length, and to write the longest. */
 #include "util/trace/timeline.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 
-#include "util/common/fatal.h"
 #include "util/common/text.h"
 #include "util/trace/path.h"
 
@@ -89,7 +86,7 @@ static void add_slices(struct timeline *timeline)
 	for (const struct trace *trace = run->traces; trace < run->traces + run->trace_count;
 	     trace++) {
 		for (size_t i = 0; i < trace->span_count; i++) {
-			const struct rt_trace_span *span = &trace->spans[i].span;
+			const struct rt_trace_span *span = &trace_entries(trace)[i].span;
 
 			add_leg(timeline, trace,
 				&(struct leg){trace, span, span->work, span->wait});
@@ -126,21 +123,16 @@ static void name_tracks(const struct run *run, FILE *file)
 			trace->header.identity);
 }
 
-uint64_t timeline_write(const struct run *run, const char *path)
+uint64_t timeline_write(const struct run *run, FILE *file)
 {
 	struct timeline timeline = {.run = run};
 
 	add_slices(&timeline);
 	timeline.shortest = shortest_that_fits(&timeline);
-	timeline.file = fopen(path, "w");
-	if (timeline.file) {
-		fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", timeline.file);
-		name_tracks(run, timeline.file);
-		add_slices(&timeline);
-		fputs("\n]}\n", timeline.file);
-	}
-	if (!timeline.file || ferror(timeline.file) || fclose(timeline.file))
-		fatal(EXIT_MISUSE, "cannot write %s: %s; --timeline names another file", path,
-		      strerror(errno));
+	timeline.file = file;
+	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", file);
+	name_tracks(run, file);
+	add_slices(&timeline);
+	fputs("\n]}\n", file);
 	return timeline.shortest;
 }

@@ -2,9 +2,11 @@
 #ifndef UTIL_TRACE_TIMELINE_H
 #define UTIL_TRACE_TIMELINE_H
 
+#include <stdio.h>
+
 #include "util/trace/run.h"
 
-/* Returns the length below which slices were left out to bound the file, or ends the process. */
-uint64_t timeline_write(const struct run *run, const char *path);
+/* Returns the length below which slices were left out to bound the file. */
+uint64_t timeline_write(const struct run *run, FILE *file);
 
 #endif

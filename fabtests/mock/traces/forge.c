@@ -1,0 +1,70 @@
+/*
+ * Writes a trace into the working directory for each line of its input:
+ *
+ *     IDENTITY RANK PID OPENED CLOSED PEER
+ *
+ * Times are in milliseconds. An endpoint whose CLOSED is 0 was killed, and left only its header.
+ * Any other has one span, which continues the path of PEER unless that is 0.
+ */
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "prov/base/trace_format.h"
+#include "util/common/clock.h"
+
+#define EPOCH (UINT64_C(1700000000) * SECOND)
+
+static void write_entries(FILE *file, const struct rt_trace_header *header, uint64_t closed,
+			  uint64_t peer)
+{
+	/* In a chain from identity 1, each endpoint adds 1 us of work to the path. */
+	struct rt_trace_span span = {.resumed = header->opened,
+				     .work = MICROSECOND,
+				     .before.computation = peer * MICROSECOND,
+				     .peer = peer,
+				     .follows_peer = peer != 0};
+	struct rt_trace_end end = {.closed = closed,
+				   .moment = closed,
+				   .path.computation = span.before.computation + span.work};
+	struct rt_trace_entry entries[] = {{RT_TRACE_SPAN, .span = span},
+					   {RT_TRACE_END, .end = end}};
+
+	fwrite(entries, sizeof(entries), 1, file);
+}
+
+static void forge(char *line)
+{
+	struct rt_trace_header header = {RT_TRACE_MAGIC, RT_TRACE_VERSION, .host = "host"};
+	uint64_t closed, peer;
+	char name[64];
+	FILE *file;
+
+	header.identity = strtoull(line, &line, 10);
+	header.rank = (int32_t)strtol(line, &line, 10);
+	header.pid = strtoull(line, &line, 10);
+	header.opened = EPOCH + strtoull(line, &line, 10) * MILLISECOND;
+	closed = strtoull(line, &line, 10);
+	peer = strtoull(line, &line, 10);
+
+	snprintf(name, sizeof(name), "%" PRIu64 "-%016" PRIx64 RT_TRACE_SUFFIX, header.opened,
+		 header.identity);
+	file = fopen(name, "w");
+	if (!file)
+		err(1, "%s", name);
+	fwrite(&header, sizeof(header), 1, file);
+	if (closed)
+		write_entries(file, &header, EPOCH + closed * MILLISECOND, peer);
+	if (fclose(file))
+		err(1, "%s", name);
+}
+
+int main(void)
+{
+	char line[200];
+
+	while (fgets(line, sizeof(line), stdin))
+		forge(line);
+	return 0;
+}
