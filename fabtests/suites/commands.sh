@@ -1,6 +1,9 @@
 # The commands, as users run them. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
+# shellcheck source=fabtests/common/outputs.sh
+. "$root/fabtests/common/outputs.sh"
+
 bench=$build/bin/fi_ratchet_bench
 
 exports_only_the_entry_point() {
@@ -53,3 +56,52 @@ check "MPI settings name what Open MPI must hand on" prints_json \
 	'.OMPI_MCA_mca_base_env_list == "FI_PROVIDER;FI_PROVIDER_PATH;FI_RATCHET_STATS"' \
 	env FI_RATCHET_STATS=1 "$info" --mpi ' OpenMPI ' --json
 check "an unknown MPI library is refused" exits_with 2 "mpich, openmpi or intel" "$info" --mpi lam
+
+for program in bench check info trace; do
+	check "$program --help needs its output" needs_stdout "$build/bin/fi_ratchet_$program" --help
+done
+check "info needs its output" needs_stdout "$info"
+check "and so does its JSON" needs_stdout "$info" --json
+check "and its settings for MPI" needs_stdout "$info" --mpi mpich
+check "bench needs its output" needs_stdout "$bench" -p ratchet -t write -r 1 -T 1 --json
+
+# tells_once TEXT VARIABLE: that is the one line on stderr, and the provider works. It is found twice.
+tells_once() {
+	local expected="libfabric:ratchet: $1"
+
+	prints_json '.domains | length > 0' env "$2=1" "FI_PROVIDER_PATH=$build/lib:$build/lib" "$info" --json &&
+		holds "$json_status == 0" && [[ $(grep '^libfabric:' "$output") == "$expected" ]]
+}
+
+# suggests VARIABLE MISSPELLING...
+suggests() {
+	local name
+
+	for name in "${@:2}"; do
+		tells_once "$name is not a setting, and is ignored; did you mean $1?" "$name" || return
+	done
+}
+
+each_misspelling_gets_a_line() {
+	exits_with 0 FI_EP_RDM env FI_RATCHET_RAIL=tcp FI_RATCHET_STAT= $'FI_RATCHET_A\nB=1' \
+		"FI_RATCHET_$(printf 'X%.0s' {1..1000})=1" fi_info -p ratchet &&
+		holds "$(grep -c '^libfabric:ratchet: FI_RATCHET_.* is not a setting' "$output") == 4"
+}
+
+# Those that the project sets or reads anywhere.
+own_variables_are_settings() {
+	local variables
+
+	mapfile -t variables < <(cd "$root" && grep -rhoP --exclude=commands.sh \
+		'FI_RATCHET_[A-Z_]+(?==)|(?<=\$|\$\{|env\(")FI_RATCHET_[A-Z_]+' \
+		prov util fabtests scripts docs README.md | sort -u)
+	holds "${#variables[@]} >= 8" && exits_with 0 FI_EP_RDM env "${variables[@]/%/=}" fi_info -p ratchet &&
+		! grep -q 'is not a setting' "$output"
+}
+
+check "a misspelt variable is named, with the nearest" suggests FI_RATCHET_TIMEOUT FI_RATCHET_TIMEOTU FI_RATCHET_TIME_OUT \
+	FI_RATCHET_TIMEOUT_SECONDS fi_ratchet_timeout FI_RACHET_TIMEOUT
+check "a variable that is near none is named" tells_once \
+	"FI_RATCHET_COLOUR is not a setting, and is ignored; fi_info -e lists them" FI_RATCHET_COLOUR
+check "each misspelt variable gets one line" each_misspelling_gets_a_line
+check "the project's own variables are all settings" own_variables_are_settings

@@ -5,13 +5,23 @@
 #include <rdma/fi_errno.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
+#include "prov/base/number.h"
 
+#define PREFIX "FI_RATCHET_"
 #define DEFAULT_TIMEOUT (60 * RT_SECOND)
 #define TIMEOUT_MIN (100 * RT_MILLISECOND)
 #define TIMEOUT_MAX (1000000 * RT_SECOND)
+
+enum {
+	/* Of a name or a value, in a message. */
+	SHOWN = 100,
+	/* Letters added, dropped or changed, in a name that is close to another. */
+	TYPOS_MAX = 2,
+};
 
 /* Part of a setting's value; not terminated. */
 struct text {
@@ -111,22 +121,90 @@ static const struct setting trace_setting = {
 	NULL,
 };
 
-static void define(const struct setting *setting)
+static const struct setting *const all_settings[] = {
+	&rails_setting,	  &route_setting, &progress_setting, &profile_setting,
+	&timeout_setting, &stats_setting, &copies_setting,   &trace_setting,
+};
+
+/* The Levenshtein distance, in any case. `name` has at most SHOWN letters. */
+static size_t count_typos(const char *name, const char *variable)
 {
-	fi_param_define(&rt_provider, setting->name, FI_PARAM_STRING, "%s. Values: %s.",
-			setting->help, setting->choices);
+	size_t length = strlen(name), row[SHOWN + 1];
+
+	for (size_t i = 0; i <= length; i++)
+		row[i] = i;
+	for (; *variable; variable++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t i = 1; i <= length; i++) {
+			size_t changed = diagonal + (strncasecmp(&name[i - 1], variable, 1) != 0);
+
+			diagonal = row[i];
+			row[i] = rt_min(changed, rt_min(row[i], row[i - 1]) + 1);
+		}
+	}
+	return row[length];
+}
+
+static bool has_prefix(const char *name)
+{
+	return strncasecmp(name, PREFIX, strlen(PREFIX)) == 0;
+}
+
+/* As TRACE_DIR has TRACE, and LOCAL_COPIES has COPIES. */
+static bool shares_word(const char *name, const struct setting *setting)
+{
+	const char *word = has_prefix(name) ? name + strlen(PREFIX) : "";
+
+	return strlen(word) > TYPOS_MAX &&
+	       (strcasestr(word, setting->name) || strcasestr(setting->name, word));
+}
+
+/* Returns NULL if none is close. */
+static const char *nearest_variable(const char *name)
+{
+	const char *nearest = NULL;
+	size_t fewest = SIZE_MAX;
+
+	for (size_t i = 0; i < RT_COUNT(all_settings); i++) {
+		size_t typos = count_typos(name, all_settings[i]->variable);
+
+		if (typos < fewest && (typos <= TYPOS_MAX || shares_word(name, all_settings[i]))) {
+			nearest = all_settings[i]->variable;
+			fewest = typos;
+		}
+	}
+	return nearest;
+}
+
+static void check_spelling(const char *entry)
+{
+	size_t length = rt_min(strcspn(entry, "="), SHOWN);
+	char name[SHOWN + 1];
+	const char *nearest;
+
+	for (size_t i = 0; i < length; i++)
+		name[i] = iscntrl((unsigned char)entry[i]) ? '?' : entry[i];
+	name[length] = '\0';
+	nearest = nearest_variable(name);
+	if (nearest && strcmp(name, nearest) != 0)
+		rt_tell_user("%s is not a setting, and is ignored; did you mean %s?", name,
+			     nearest);
+	else if (!nearest && has_prefix(name))
+		rt_tell_user("%s is not a setting, and is ignored; fi_info -e lists them", name);
 }
 
 void rt_settings_define(void)
 {
-	define(&rails_setting);
-	define(&route_setting);
-	define(&progress_setting);
-	define(&profile_setting);
-	define(&timeout_setting);
-	define(&stats_setting);
-	define(&copies_setting);
-	define(&trace_setting);
+	/* libfabric calls a provider's entry point for each folder that has it, under its lock. */
+	static bool is_checked;
+
+	for (size_t i = 0; i < RT_COUNT(all_settings); i++)
+		fi_param_define(&rt_provider, all_settings[i]->name, FI_PARAM_STRING,
+				"%s. Values: %s.", all_settings[i]->help, all_settings[i]->choices);
+	for (char **entry = environ; !is_checked && entry && *entry; entry++)
+		check_spelling(*entry);
+	is_checked = true;
 }
 
 static struct text trim(struct text text)
@@ -167,9 +245,6 @@ static struct text value_of(const struct setting *setting)
 
 static int refuse(const struct setting *setting, const char *problem)
 {
-	enum {
-		SHOWN = 100
-	};
 	struct text value = value_of(setting);
 
 	rt_tell_user("%s=\"%.*s\" %s; use %s", setting->variable,
