@@ -3,6 +3,10 @@
 VERSION := $(shell sed -n 's/.*RT_PROVIDER_VERSION FI_VERSION(\(.*\), \(.*\))/\1.\2/p' prov/api/limits.h)
 RELEASE := ratchet-$(VERSION)
 
+# What the caller gives is text, in which make must not expand a $.
+$(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR PROVIDERDIR, \
+	$(if $(filter command environment,$(origin $(name))),$(eval override $(name) := $$(value $(name)))))
+
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
@@ -14,9 +18,22 @@ INSTALL ?= install
 # libfabric searches one folder by itself. A private prefix leaves that folder alone.
 SEARCHED = $(or $(FABRIC_LIBDIR),$(error pkg-config does not find libfabric; set PKG_CONFIG_PATH))/libfabric
 SHARED_PREFIXES := /usr /usr/local $(abspath $(shell $(PKG_CONFIG) --variable=prefix libfabric))
-PROVIDERDIR ?= $(if $(filter $(SHARED_PREFIXES),$(abspath $(PREFIX))),$(SEARCHED),$(LIBDIR)/libfabric)
+# make's functions work on words, and "/home/a /usr" would be two.
+IS_SHARED = $(and $(filter 1,$(words <$(PREFIX)>)),$(filter $(SHARED_PREFIXES),$(abspath $(PREFIX))))
+PROVIDERDIR ?= $(if $(IS_SHARED),$(SEARCHED),$(LIBDIR)/libfabric)
 
 PKG_CONFIG_FILE := $(BUILD)/ratchet.pc
+
+define newline
+
+
+endef
+install uninstall $(PKG_CONFIG_FILE): export RATCHET_NEWLINE := $(newline)
+
+# Text as one word for a shell. In a recipe, make would end the command at a line break.
+quoted = '$(subst ','\'',$(1))'
+argument = $(subst $(newline),'"$$RATCHET_NEWLINE"',$(call quoted,$(1)))
+staged = $(call argument,$(DESTDIR)$(1))
 
 # $(call each_folder,ACTION,PROGRAMS) calls ACTION with a mode, files, and their folder.
 define each_folder
@@ -33,29 +50,39 @@ $(call $(1),644,$(wildcard docs/examples/*.[ch]),$(DATADIR)/doc/ratchet/docs/exa
 $(call $(1),644,$(wildcard fabtests/upstream/*),$(DATADIR)/ratchet)
 endef
 
-put_files = $(INSTALL) -D -m $(1) -t "$(DESTDIR)$(3)" $(2)
-remove_files = for file in $(notdir $(2)); do rm -f "$(DESTDIR)$(3)/$$file" || exit; done
+put_files = $(INSTALL) -D -m $(1) -t $(call staged,$(3)) $(2)
+remove_files = for file in $(notdir $(2)); do rm -f -- $(call staged,$(3))/$$file || exit; done
+
+# $(call for_pkg_config,TEXT,SED_SCRIPT). Nothing in its files can stand for a line break.
+for_pkg_config = $$(printf %s $(call argument,$(1)) | LC_ALL=C sed -z -e 's/[\r\n]/?/g' -e $(2))
+# A variable can escape only a #. An empty variable keeps a ${, a backslash or a last space as text.
+AS_VARIABLE := 's/\$${/$$$${empty}{/g; s/\\/&$${empty}/g; s/\#/\\&/g; s/\s$$/&$${empty}/'
+AS_FLAG := 's|[^[:alnum:]/_.+-]|\\&|g'
 
 .PHONY: install uninstall dist deb $(PKG_CONFIG_FILE)
 
 install: all $(PKG_CONFIG_FILE)
 	$(call each_folder,put_files,$(PROGRAMS))
-	@[ "$(PROVIDERDIR)" = "$(SEARCHED)" ] || \
-		echo "libfabric does not look there by itself: export FI_PROVIDER_PATH='$(PROVIDERDIR)'"
+	@[ $(call argument,$(PROVIDERDIR)) = $(call argument,$(SEARCHED)) ] || \
+		printf 'libfabric does not look there by itself: export FI_PROVIDER_PATH=%s\n' \
+			$(call argument,$(call quoted,$(PROVIDERDIR)))
 
 uninstall:
 	$(call each_folder,remove_files,$(COMMANDS) $(MPI_CHECK))
 	for folder in doc/ratchet/docs/examples doc/ratchet/docs doc/ratchet ratchet; do \
-		[ ! -d "$(DESTDIR)$(DATADIR)/$$folder" ] || \
-			rmdir --ignore-fail-on-non-empty "$(DESTDIR)$(DATADIR)/$$folder"; \
+		[ ! -d $(call staged,$(DATADIR))/$$folder ] || \
+			rmdir --ignore-fail-on-non-empty -- $(call staged,$(DATADIR))/$$folder; \
 	done
 
 # Programs link only libfabric. Removed first, since an install as root may have written it.
 $(PKG_CONFIG_FILE):
 	@mkdir -p $(@D) && rm -f $@
-	@printf '%s\n' "prefix=$(PREFIX)" "includedir=$(INCLUDEDIR)" "providerdir=$(PROVIDERDIR)" "" \
+	@printf '%s\n' "empty=" "prefix=$(call for_pkg_config,$(PREFIX),$(AS_VARIABLE))" \
+		"includedir=$(call for_pkg_config,$(INCLUDEDIR),$(AS_VARIABLE))" \
+		"providerdir=$(call for_pkg_config,$(PROVIDERDIR),$(AS_VARIABLE))" "" \
 		"Name: Ratchet" "Description: A libfabric provider for remote atomics" \
-		"Version: $(VERSION)" "Requires: libfabric >= 1.17" 'Cflags: -I"$${includedir}"' >$@
+		"Version: $(VERSION)" "Requires: libfabric >= 1.17" \
+		"Cflags: -I$(call for_pkg_config,$(INCLUDEDIR),$(AS_FLAG))" >$@
 
 dist:
 	@mkdir -p $(BUILD)

@@ -24,7 +24,7 @@ the_tarball_builds() {
 
 stages_where_libfabric_looks() {
 	make_in "$unpacked" install DESTDIR="$staged" "${builds[@]}" && [[ -s $staged$searched/libratchet-fi.so ]] &&
-		fi_info -e | grep -aqF "(default: $searched)" && ! grep -rqF "$staged" "$staged"
+		grep -aqF "(default: $searched)" <(fi_info -e) && ! grep -rqF "$staged" "$staged"
 }
 
 uninstalls_only_its_own() {
@@ -38,6 +38,50 @@ installs_privately() {
 		grep -qF "export FI_PROVIDER_PATH='$prefix/lib/libfabric'" "$output"
 }
 
+# Each would mean something to make, the shell, sed or pkg-config.
+# shellcheck disable=SC1003,SC2016
+odd_names=('it'\''s  "a" `false` $(error no) $HOME ${prefix} $$ &|;<>*?[a]~!%s#=,:é' 'a\b\\c\#d\n\' '$(open /usr ')
+
+# holds_an_install FOLDER MAKE...: it has as many files as the private prefix, and uninstalling takes them all.
+holds_an_install() {
+	holds "$(find "$1" -type f -printf x | wc -c) == $(find "$prefix" -type f -printf x | wc -c)" &&
+		"${@:2}" uninstall && holds "$(find "$1" -type f -printf x | wc -c) == 0"
+}
+
+# pkg_config_names DESTDIR PREFIX: it gives the prefix back, in variables and as a flag.
+pkg_config_names() {
+	local ask=(env "PKG_CONFIG_PATH=$scratch/pkgconfig" pkg-config ratchet)
+
+	mkdir -p "$scratch/pkgconfig" && cp "$1$2/lib/pkgconfig/ratchet.pc" "$scratch/pkgconfig" &&
+		cp "$scratch/pkgconfig/ratchet.pc" "$output" && [[ $("${ask[@]}" --variable prefix) == "$2" ]] &&
+		[[ $("${ask[@]}" --variable providerdir) == "$2/lib/libfabric" ]] &&
+		"${ask[@]}" --cflags | xargs printf '%s\n' | grep -qxF -- "-I$2/include"
+}
+
+# It is staged, so that a prefix that is misread still lands in the scratch folder.
+takes_any_prefix() {
+	local name stage=$scratch/odd
+
+	for name in "${odd_names[@]}"; do
+		set -- make_in "$unpacked" "DESTDIR=$stage" "PREFIX=/opt/$name" "${builds[@]}"
+		"$@" install && [[ $(eval "$(sed -n 's/.*by itself: //p' "$output")" && printenv FI_PROVIDER_PATH) == "/opt/$name/lib/libfabric" ]] &&
+			pkg_config_names "$stage" "/opt/$name" && holds_an_install "$stage/opt/$name" "$@" || return
+	done
+}
+
+takes_any_folders() {
+	local name=${odd_names[0]}$'\n'${odd_names[1]} variable folders=()
+
+	for variable in BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR PROVIDERDIR; do
+		folders+=("$variable=/$variable$name")
+	done
+	DESTDIR=$scratch/$name make_in "$unpacked" install "${folders[@]}" "${builds[@]}" || return
+	for variable in "${folders[@]}"; do
+		[[ -d $scratch/$name${variable#*=} ]] || return
+	done
+	holds_an_install "$scratch/$name" make_in "$unpacked" "DESTDIR=$scratch/$name" "${folders[@]}"
+}
+
 packages() {
 	make_in "$unpacked" deb "${builds[@]}" && dpkg --extract "$unpacked"/build/ratchet_*.deb "$scratch/deb" &&
 		dpkg --field "$unpacked"/build/ratchet_*.deb Depends | grep -q 'libfabric1.*libhwloc'
@@ -47,6 +91,8 @@ check "the tarball builds, with the caller's CC, CFLAGS and LDFLAGS" the_tarball
 check "make install stages the provider where libfabric looks" stages_where_libfabric_looks
 check "make uninstall removes what it installed, and no more" uninstalls_only_its_own
 check "a private prefix gets the provider, and a notice" installs_privately
+check "PREFIX is taken as text" takes_any_prefix
+check "and so are DESTDIR and the other folders" takes_any_folders
 check "make deb gives a package" packages
 rm -rf "$unpacked"
 
