@@ -137,6 +137,49 @@ static const char *read_headers(FILE *file, struct preamble *preamble, struct hi
 	return NULL;
 }
 
+struct stored_value {
+	uint64_t element;
+	uint64_t value;
+};
+
+/* Whether the origin chose the value that it wrote. The result of an addition is the provider's. */
+static bool stores_operand(const struct operation *operation)
+{
+	return operation->kind == KIND_SWAP ||
+	       ((operation->kind == KIND_COMPARE_SWAP || operation->kind == KIND_FETCH_MAX) &&
+		operation->written != operation->seen);
+}
+
+static int by_element_and_value(const void *first, const void *second)
+{
+	return memcmp(first, second, sizeof(struct stored_value));
+}
+
+/* The checker needs each value to name its writer, which only the project's own races ensure. */
+static bool repeats_a_value(const struct history *history)
+{
+	const struct history_header *header = &history->header;
+	struct stored_value *values =
+		allocate_lazily(header->element_count + header->operation_count, sizeof(*values));
+	bool repeats = false;
+	size_t count = 0;
+
+	for (size_t i = 0; i < header->element_count; i++)
+		values[count++] = (struct stored_value){i, history->elements[i].initial};
+	for (size_t i = 0; i < header->operation_count; i++) {
+		const struct operation *operation = &history->operations[i];
+
+		if (stores_operand(operation))
+			values[count++] =
+				(struct stored_value){operation->element, operation->written};
+	}
+	qsort(values, count, sizeof(*values), by_element_and_value);
+	for (size_t i = 1; i < count; i++)
+		repeats |= !by_element_and_value(&values[i - 1], &values[i]);
+	free(values);
+	return repeats;
+}
+
 static const char *read_history(FILE *file, struct history *history)
 {
 	struct history_header *header = &history->header;
@@ -155,7 +198,10 @@ static const char *read_history(FILE *file, struct history *history)
 		return "it is damaged: its checksum does not match";
 	header->subject[HISTORY_NAME_SIZE - 1] = '\0';
 	header->test[HISTORY_NAME_SIZE - 1] = '\0';
-	return history_flaw(history);
+	problem = history_flaw(history);
+	if (!problem && repeats_a_value(history))
+		return "it stores one value in an element twice, so its order cannot be told";
+	return problem;
 }
 
 const char *history_load(struct history *history, const char *path)
