@@ -213,6 +213,7 @@ check "an unreadable file counts only in its own run" an_unreadable_file_counts_
 check "a later run that left nothing is not hidden" a_later_run_that_left_nothing_is_not_hidden
 check "a killed job is left out" a_killed_job_is_left_out
 check "so is one just before a whole run" splits 0 2 2 '8 -1 8 0 0 0' '9 -1 9 1 0 0' '1 -1 1 5 50 0' '2 -1 2 6 51 1'
+check "even if that run lost an endpoint" splits 1 2 2 '8 -1 8 0 0 0' '9 -1 9 1 0 0' '1 -1 1 5 0 0' '2 -1 2 6 51 1'
 check "and one before another that was killed" splits 1 2 2 '8 -1 8 0 0 0' '9 -1 9 9 0 0' '1 -1 1 900 0 0' '2 -1 2 990 0 0'
 check "and one with fewer ranks" splits 0 3 1 '9 0 9 0 0 0' '1 2 1 100 150 0' '2 0 2 101 151 1' '3 1 3 102 152 2'
 check "and one with more ranks" splits 0 2 3 '7 0 7 0 0 0' '8 1 8 1 0 0' '9 2 9 2 0 0' '1 1 1 900 950 0' '2 0 2 901 951 1'

@@ -32,7 +32,7 @@ struct search {
 	/* The earliest trace that it names as a peer. */
 	size_t reach;
 	bool has_peers;
-	bool has_unclosed;
+	bool has_closed;
 };
 
 static uint64_t later(uint64_t one, uint64_t other)
@@ -81,7 +81,7 @@ static void join(struct search *search, const struct trace *trace)
 {
 	const struct rt_trace_entry *entries;
 
-	search->has_unclosed |= !trace->end.closed;
+	search->has_closed |= trace->end.closed != 0;
 	if (trace->state != TRACE_READABLE)
 		return;
 	index_add(&search->processes, trace, by_process);
@@ -115,7 +115,7 @@ static uint64_t patience_at(const struct search *search, size_t place)
 	if (fits_run(search, before))
 		return LAUNCH_SILENCE;
 	/* A job that was killed, and then one that ran to its end without it. */
-	if (place > 1 && !before[-1].end.closed && search->has_peers && !search->has_unclosed)
+	if (place > 1 && !before[-1].end.closed && search->has_peers && search->has_closed)
 		return 0;
 	return SILENCE;
 }
