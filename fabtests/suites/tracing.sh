@@ -159,6 +159,7 @@ strays_change_nothing() {
 	ln -s /dev/zero "$traces/device.trace"
 	ln -s "${files[0]}" "$traces/link.trace"
 	head -c 2000 "${files[1]}" >"$traces/0 copy.trace"
+	head -c 100 "${files[1]}" >"$traces/0 shorter copy.trace"
 	within 60 "$tracer" "$traces" && cmp -s "$output" "$scratch/clean"
 }
 

@@ -34,29 +34,34 @@ static void load_folder(struct run *run, const char *folder)
 	free(names);
 }
 
-/* 0 for copies of one endpoint's file. */
-static int by_endpoint(const struct trace *one, const struct trace *other)
+/* By what even a file with no readable header has. */
+static int by_name(const struct trace *one, const struct trace *other)
 {
-	if (one->header.opened != other->header.opened)
-		return COMPARE(one->header.opened, other->header.opened);
-	return by_identity(one, other) ?: by_process(one, other);
+	return COMPARE(one->header.opened, other->header.opened) ?: by_identity(one, other);
 }
 
 static int by_opening(const void *first, const void *second)
 {
 	const struct trace *one = first, *other = second;
+	int order = by_name(one, other) ?: COMPARE(one->state, other->state);
 
-	return by_endpoint(one, other) ?: COMPARE(other->size, one->size);
+	return order ?: by_process(one, other) ?: COMPARE(other->size, one->size);
 }
 
-/* Of copies and links, the longest stays. */
+static bool is_copy(const struct trace *trace, const struct trace *original)
+{
+	return !by_name(trace, original) &&
+	       (trace->state != TRACE_READABLE || !by_process(trace, original));
+}
+
+/* Of copies and links, the longest readable one stays. */
 static void sort_without_copies(struct run *run)
 {
 	size_t kept = 0;
 
 	qsort(run->traces, run->trace_count, sizeof(*run->traces), by_opening);
 	for (size_t i = 0; i < run->trace_count; i++)
-		if (!kept || by_endpoint(&run->traces[kept - 1], &run->traces[i]))
+		if (!kept || !is_copy(&run->traces[i], &run->traces[kept - 1]))
 			run->traces[kept++] = run->traces[i];
 	run->trace_count = kept;
 }

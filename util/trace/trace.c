@@ -115,13 +115,13 @@ static enum trace_state read_header(struct trace *trace, int fd)
 		trace->error = errno;
 		return TRACE_UNREADABLE;
 	}
+	header->host[RT_TRACE_NAME_SIZE - 1] = '\0';
+	for (size_t i = 0; i < RT_TRACE_RAILS; i++)
+		header->rails[i][RT_TRACE_NAME_SIZE - 1] = '\0';
 	if ((size_t)size < sizeof(*header) || trace->size < sizeof(*header))
 		return TRACE_HEADLESS;
 	if (!has_magic(header) || trace->size > RT_TRACE_SIZE_MAX)
 		return TRACE_FOREIGN;
-	header->host[RT_TRACE_NAME_SIZE - 1] = '\0';
-	for (size_t i = 0; i < RT_TRACE_RAILS; i++)
-		header->rails[i][RT_TRACE_NAME_SIZE - 1] = '\0';
 	return header->version == RT_TRACE_VERSION ? TRACE_READABLE : TRACE_OTHER_FORMAT;
 }
 
