@@ -9,7 +9,7 @@ searched=$(pkg-config --variable=libdir libfabric)/libfabric
 
 # make_in FOLDER ARGUMENT...
 make_in() {
-	within 400 env -u MAKEFLAGS make --jobs "$(nproc)" --no-print-directory -C "$@"
+	within 400 env -u MAKEFLAGS -u BUILD make --jobs "$(nproc)" --no-print-directory -C "$@"
 }
 
 # The copy is built once, quickly, and with a marker in each of the caller's variables.
