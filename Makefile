@@ -5,6 +5,11 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
+# An install folder is text, in which make must not expand a $. This comes before any $(shell),
+# for whose environment make 4.4 expands the variables of its command line.
+$(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR PROVIDERDIR, \
+	$(if $(filter command environment,$(origin $(name))),$(eval override $(name) := $$(value $(name)))))
+
 comma := ,
 # A library under a private prefix is found there at run time too.
 libraries = $(shell $(PKG_CONFIG) --libs $(1)) \

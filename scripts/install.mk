@@ -3,10 +3,6 @@
 VERSION := $(shell sed -n 's/.*RT_PROVIDER_VERSION FI_VERSION(\(.*\), \(.*\))/\1.\2/p' prov/api/limits.h)
 RELEASE := ratchet-$(VERSION)
 
-# What the caller gives is text, in which make must not expand a $.
-$(foreach name,DESTDIR PREFIX BINDIR LIBDIR INCLUDEDIR DATADIR MANDIR PROVIDERDIR, \
-	$(if $(filter command environment,$(origin $(name))),$(eval override $(name) := $$(value $(name)))))
-
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
