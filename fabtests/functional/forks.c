@@ -20,7 +20,8 @@ static _Noreturn void use_and_close_everything(uint64_t key)
 	assert_refused(fi_send(origin->ep, &word, 8, NULL, to_target, NULL));
 	assert_refused(fi_recv(target->ep, &word, 8, NULL, to_origin, NULL));
 	assert_refused(fi_inject_write(origin->ep, &word, 8, to_target, 0, key));
-	assert_refused(fi_inject_atomic(origin->ep, &word, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+	assert_refused(
+		fi_inject_atomic(origin->ep, &word, 1, to_target, 0, key, FI_UINT64, FI_SUM));
 	rig_progress_for(10 * MILLISECOND);
 	fi_av_remove(origin->av, &to_target, 1, 0);
 	rig_close(NULL);
@@ -37,7 +38,8 @@ static void nothing_that_a_child_does_harms_its_parent(void **state)
 	for (int closes = 0; closes < 2; closes++) {
 		struct child child;
 
-		POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+		POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM,
+			       NULL));
 		child = process_start();
 		if (!child.pid && closes)
 			use_and_close_everything(key);
@@ -53,7 +55,8 @@ static void nothing_that_a_child_does_harms_its_parent(void **state)
 
 static void post_sums(const double *ones, uint64_t key)
 {
-	POST(fi_atomic(origin->ep, ones, ELEMENTS, NULL, to_target, 0, key, FI_DOUBLE, FI_SUM, NULL));
+	POST(fi_atomic(origin->ep, ones, ELEMENTS, NULL, to_target, 0, key, FI_DOUBLE, FI_SUM,
+		       NULL));
 }
 
 static _Noreturn void add_to_own_copy(double *array, const double *ones)

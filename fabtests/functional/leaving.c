@@ -1,4 +1,5 @@
-/* What has completed or was injected arrives, though its sender leaves while the receiver is away. */
+/* What has completed or was injected arrives, though its sender leaves while the receiver is away.
+ */
 #include <unistd.h>
 
 #include "fabtests/common/remote.h"
@@ -103,9 +104,11 @@ static ssize_t post(const struct pair *pair, uint64_t number)
 	if (pair->call == CALL_INJECT)
 		return fi_tinject(origin->ep, words, SIZE, to_target, number);
 	if (pair->call == CALL_INJECT_WRITE)
-		return fi_inject_write(origin->ep, words, sizeof(*words), to_target,
-				       offsetof(struct window, words) + (number - 1) * sizeof(*words), pair->key);
-	return fi_inject_atomic(origin->ep, &one, 1, to_target, offsetof(struct window, words), pair->key, FI_UINT64, FI_SUM);
+		return fi_inject_write(
+			origin->ep, words, sizeof(*words), to_target,
+			offsetof(struct window, words) + (number - 1) * sizeof(*words), pair->key);
+	return fi_inject_atomic(origin->ep, &one, 1, to_target, offsetof(struct window, words),
+				pair->key, FI_UINT64, FI_SUM);
 }
 
 /* Returns false if the provider has not answered for it within a moment. */
@@ -184,7 +187,8 @@ static void assert_all_arrive(bool exits)
 {
 	struct pair pairs[2 * CALL_END * ABSENCE_END];
 
-	/* Loading libfabric's providers takes longer than all else, so the children inherit them. */
+	/* Loading libfabric's providers takes longer than all else, so the children inherit them.
+	 */
 	node_open(NULL);
 	rig_close(NULL);
 	for (size_t i = 0; i < COUNT(pairs); i++) {

@@ -1,4 +1,5 @@
-/* Running out of descriptors, buffers, address space and socket space. Each test chooses its own rail. */
+/* Running out of descriptors, buffers, address space and socket space. Each test chooses its own
+ * rail. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>

@@ -241,9 +241,9 @@ static void inject_sum(struct program *program, struct errand *errand)
 {
 	uint64_t one = 1;
 	struct iovec operand = {&one, sizeof(one)}, none = {0};
-	struct fi_rma_iov remote = {
-		offsetof(struct window, injected) + program->host->index * sizeof(one), sizeof(one),
-		KEY};
+	struct fi_rma_iov remote = {offsetof(struct window, injected) +
+					    program->host->index * sizeof(one),
+				    sizeof(one), KEY};
 
 	program->with[errand->peer].sums_injected +=
 		submit(program, errand,

@@ -18,7 +18,8 @@ static struct {
 	uint64_t timeout;
 	struct program *victim;
 	uint64_t death;
-	/* It has closed its engine, after no error. Its peers had this many of its messages then. */
+	/* It has closed its engine, after no error. Its peers had this many of its messages then.
+	 */
 	bool has_closed;
 	uint64_t received_at_closing;
 	uint64_t stops;
@@ -230,7 +231,9 @@ static void hinder(struct host *host, uint64_t until)
 	uint64_t choice = roll(3);
 
 	world_trace("FAULT: host %u is %s", host->index,
-		    choice == 0 ? "away" : choice == 1 ? "stopped" : "cut off");
+		    choice == 0	  ? "away"
+		    : choice == 1 ? "stopped"
+				  : "cut off");
 	if (choice == 0)
 		story.away_until[host->index] = until;
 	if (choice == 1)
@@ -254,7 +257,8 @@ static void close_victim(void)
 	struct program *victim = story.victim;
 
 	if (!one_in(4))
-		hinder(&world.hosts[roll(world.host_count - 1)], world.now + roll(story.timeout / 2));
+		hinder(&world.hosts[roll(world.host_count - 1)],
+		       world.now + roll(story.timeout / 2));
 	for (uint64_t count = roll(40); count--;)
 		program_post_parting(victim);
 	program_poll(victim);
@@ -368,8 +372,9 @@ static void judge_promises(unsigned int origin, unsigned int target)
 			  (!is_dead(origin) || story.has_closed);
 
 	if (sums > dealings->sums_injected || (is_binding && sums < dealings->sums_injected))
-		violation("lost-inject", "Host %u has %" PRIu64 " of %u's %" PRIu64 " injected sums.",
-			  target, sums, origin, dealings->sums_injected);
+		violation("lost-inject",
+			  "Host %u has %" PRIu64 " of %u's %" PRIu64 " injected sums.", target,
+			  sums, origin, dealings->sums_injected);
 	for (uint64_t i = 0; is_binding && i < dealings->sent; i++)
 		if (dealings->is_promised[i] && !programs[target].with[origin].has_arrived[i])
 			violation("lost-message", "Host %u never got message %" PRIu64 " from %u.",

@@ -8,8 +8,9 @@ struct rt_process_hook;
 
 struct rt_process_ops {
 	/*
-	 * A child has copies of its parent's objects, but not the threads that held their locks, and
-	 * it shares their descriptors. Called before fork returns there, and may unlink the hook.
+	 * A child has copies of its parent's objects, but not the threads that held their locks,
+	 * and it shares their descriptors. Called before fork returns there, and may unlink the
+	 * hook.
 	 */
 	void (*in_child)(struct rt_process_hook *hook);
 	/*

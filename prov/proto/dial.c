@@ -93,8 +93,9 @@ static bool choose(const struct rt_peer *peer, unsigned int excluded, struct cho
 		struct rt_rail *rail = rail_for(peer, &contact);
 
 		if (!rail || (excluded & (1U << i)) ||
-		    (best->rail && rt_contact_nearness(&rail->contact, &contact) <
-					   rt_contact_nearness(&best->rail->contact, &best->contact) + 8))
+		    (best->rail &&
+		     rt_contact_nearness(&rail->contact, &contact) <
+			     rt_contact_nearness(&best->rail->contact, &best->contact) + 8))
 			continue;
 		*best = (struct choice){rail, contact, i};
 	}
@@ -208,8 +209,9 @@ static int call_locally(struct rt_peer *peer)
 	struct rt_rail_contact local = {.kind = RT_RAIL_LOCAL, .name.identity = peer->identity};
 	struct rt_rail *rail = rt_links_rail_for(peer->engine, &local, UINT32_MAX);
 	struct rt_link *link;
-	int ret = rail ? rt_handshake_open(peer->engine, peer, rail, &local, RT_PURPOSE_FRAMES, &link)
-		       : -FI_EHOSTUNREACH;
+	int ret =
+		rail ? rt_handshake_open(peer->engine, peer, rail, &local, RT_PURPOSE_FRAMES, &link)
+		     : -FI_EHOSTUNREACH;
 
 	peer->dial.is_local = ret != -FI_EHOSTUNREACH;
 	return ret;
@@ -290,7 +292,8 @@ static int call_first(struct rt_peer *peer)
 	go_on_from_local_call(peer, ret);
 	if (peer->error)
 		return peer->error;
-	return rt_list_empty(&peer->links) && rt_is_shortage(peer->dial.cause) ? peer->dial.cause : 0;
+	return rt_list_empty(&peer->links) && rt_is_shortage(peer->dial.cause) ? peer->dial.cause
+									       : 0;
 }
 
 int rt_dial_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,

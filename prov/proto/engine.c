@@ -63,7 +63,7 @@ void rt_engine_init(struct rt_engine *engine)
 		&engine->calling,	  &engine->ended_links,		&engine->retries,
 		&engine->watched,	  &engine->referred_links,	&engine->tasks.all,
 		&engine->tasks.due,	  &engine->tasks.failed_groups, &engine->tasks.messages,
-&engine->hook.node,
+		&engine->hook.node,
 	};
 
 	*engine = (struct rt_engine){

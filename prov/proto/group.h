@@ -81,7 +81,8 @@ int rt_group_transfer(struct rt_task *task, const struct rt_step *step);
 void rt_group_fail(struct rt_group *group, int error);
 size_t rt_groups_revoke_failed(struct rt_engine *engine);
 
-/* Acts on a revocation or a departure. Returns true if no collective will ever receive this message. */
+/* Acts on a revocation or a departure. Returns true if no collective will ever receive this
+ * message. */
 bool rt_groups_intercept(struct rt_engine *engine, const struct rt_envelope *envelope);
 
 /* At the end, after the tasks. */

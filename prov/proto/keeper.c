@@ -210,7 +210,8 @@ static int add_thread_locals(struct dl_phdr_info *object, size_t size, void *tot
 	(void)size;
 	for (size_t i = 0; i < object->dlpi_phnum; i++)
 		if (object->dlpi_phdr[i].p_type == PT_TLS)
-			*(size_t *)total += object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
+			*(size_t *)total +=
+				object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
 	return 0;
 }
 
@@ -221,7 +222,8 @@ static int start_thread(struct rt_engine *engine)
 	sigset_t all, previous;
 	int ret;
 
-	/* They are carved from the stack, and a Fortran program's threadprivate arrays are among them. */
+	/* They are carved from the stack, and a Fortran program's threadprivate arrays are among
+	 * them. */
 	dl_iterate_phdr(add_thread_locals, &stack_size);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, stack_size);
@@ -233,7 +235,8 @@ static int start_thread(struct rt_engine *engine)
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	pthread_attr_destroy(&attributes);
 	if (ret)
-		rt_tell_user("cannot start an endpoint's thread: %s; see ulimit -u and -v", strerror(ret));
+		rt_tell_user("cannot start an endpoint's thread: %s; see ulimit -u and -v",
+			     strerror(ret));
 	/* To the application, -FI_EAGAIN would mean that progress will help. */
 	return ret == EAGAIN ? -FI_ENOMEM : -ret;
 }

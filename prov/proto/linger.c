@@ -58,7 +58,8 @@ static bool holds_injected(const struct rt_peer *peer)
 
 	for (enum rt_lane lane = 0; lane < RT_LANE_END; lane++)
 		if (!rt_list_empty(&outgoing->lanes[lane]) &&
-		    rt_is_injected(rt_list_first(&outgoing->lanes[lane], struct rt_operation, node)->flags))
+		    rt_is_injected(rt_list_first(&outgoing->lanes[lane], struct rt_operation, node)
+					   ->flags))
 			return true;
 	return (outgoing->issuing && rt_is_injected(outgoing->issuing->flags)) ||
 	       (nic_is_busy(peer) && rt_is_injected(peer->direct->operation->flags));
@@ -96,7 +97,8 @@ static bool has_waited_too_long(struct rt_peer *peer, uint64_t elapsed)
 	struct rt_lingering *lingering = &peer->lingering;
 	uint64_t timeout = peer->engine->options.timeout;
 
-	lingering->waited = lingering->acked == peer->outbound.acked ? lingering->waited + elapsed : 0;
+	lingering->waited =
+		lingering->acked == peer->outbound.acked ? lingering->waited + elapsed : 0;
 	lingering->acked = peer->outbound.acked;
 	return timeout && lingering->waited >= timeout;
 }

@@ -1,4 +1,5 @@
-/* Over the first link, each side lists its rails, and the side that made that link opens the others. */
+/* Over the first link, each side lists its rails, and the side that made that link opens the
+ * others. */
 #include "prov/proto/links.h"
 
 #include <rdma/fi_errno.h>

@@ -73,7 +73,8 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 	operation->moves = rt_pool_get(&peer->engine->offered_moves);
 	if (!operation->moves)
 		return;
-	*operation->moves = (struct rt_moves){.operation = operation, .memory = buffer->segments->iov_base};
+	*operation->moves =
+		(struct rt_moves){.operation = operation, .memory = buffer->segments->iov_base};
 	rt_list_append(&peer->outgoing.moves, &operation->moves->node);
 	/* Also on rails that have no link yet, since one of those may have to take over. */
 	for (size_t i = 0; i < peer->engine->rail_count && operation->moves; i++) {
@@ -99,8 +100,10 @@ void *rt_moves_find(const struct rt_peer *peer, const struct rt_remote_buffer *p
 		uint64_t offset = place->address - exposure->address;
 
 		if ((moves->rail_mask & (1U << place->rail % RT_RAILS_MAX)) &&
-		    exposure->key == place->key && is_read == !(moves->operation->flags & FI_READ) &&
-		    offset <= moves->operation->length && length <= moves->operation->length - offset)
+		    exposure->key == place->key &&
+		    is_read == !(moves->operation->flags & FI_READ) &&
+		    offset <= moves->operation->length &&
+		    length <= moves->operation->length - offset)
 			return moves->memory + offset;
 	}
 	return NULL;
@@ -272,7 +275,8 @@ static void finish_in_order(struct rt_peer *peer)
  */
 static void cut_off(struct rt_peer *peer, int error, const char *reason)
 {
-	if (!peer->link || peer->link->rail->slow_poll || !(peer->hello_flags & RT_HELLO_TWO_LANES)) {
+	if (!peer->link || peer->link->rail->slow_poll ||
+	    !(peer->hello_flags & RT_HELLO_TWO_LANES)) {
 		rt_peer_break(peer, error, reason);
 		return;
 	}
@@ -302,7 +306,8 @@ static void move_done(struct rt_rail_work *work, int error, uint64_t fetched)
 	struct rt_peer *peer = move->job->peer;
 
 	(void)fetched;
-	/* The frame that completes the origin's read may take another link, and overtake the write. */
+	/* The frame that completes the origin's read may take another link, and overtake the write.
+	 */
 	if (!error && !move->move.reads && !move->move.flushes && !move->is_relayed) {
 		move->move.flushes = true;
 		move->retry.attempt(&move->retry);
@@ -348,9 +353,9 @@ static bool take_link(struct move *move, struct rt_link *preferred)
 	}
 	rail = move->link->rail;
 	move->move.flushes = false;
-	move->is_relayed = rail->ops->expose(rail, move->move.memory, move->move.length,
-					     move->move.reads ? FI_READ : FI_WRITE,
-					     &move->registration) != 0;
+	move->is_relayed =
+		rail->ops->expose(rail, move->move.memory, move->move.length,
+				  move->move.reads ? FI_READ : FI_WRITE, &move->registration) != 0;
 	move->move.descriptor = move->registration.descriptor;
 	return true;
 }

@@ -114,7 +114,8 @@ struct rt_outgoing {
 	uint32_t moved_bytes;
 	uint32_t marked_bytes;
 	uint32_t move_mark;
-	/* The sequence numbers past the last move, and past the last send that completed as it left. */
+	/* The sequence numbers past the last move, and past the last send that completed as it
+	 * left. */
 	uint32_t moves_end;
 	uint32_t completed_end;
 
@@ -229,7 +230,8 @@ struct rt_dial {
 	bool is_local;
 	/* This side has called it over a network. */
 	bool has_called;
-	/* A failure that says more than a timeout would, or 0; and when a shortage was first met. */
+	/* A failure that says more than a timeout would, or 0; and when a shortage was first met.
+	 */
 	int cause;
 	uint64_t short_since;
 	struct rt_retry settling;

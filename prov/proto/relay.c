@@ -116,7 +116,8 @@ void rt_relay_take(struct rt_link *link, const void *bytes, size_t size)
 		size -= sizeof(relay);
 		is_good = relay.kind == RT_RELAY_DONE
 				  ? take_answer(link->peer, &relay, payload, size)
-				  : relay.kind < RT_RELAY_DONE && take_request(link, &relay, payload, size);
+				  : relay.kind < RT_RELAY_DONE &&
+					    take_request(link, &relay, payload, size);
 	}
 	if (!is_good)
 		rt_peer_break(link->peer, -FI_EIO, "it relayed a part of no transfer");

@@ -241,7 +241,8 @@ static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head
 	incoming->request_bytes += head->length;
 	if (region && atomic_load(&region->counter) && is_write(head))
 		rt_tally_note_write(peer, region);
-	if (!(head->flags & RT_RECORD_LAST) || peer->state >= RT_PEER_BROKEN || incoming->is_cut_off)
+	if (!(head->flags & RT_RECORD_LAST) || peer->state >= RT_PEER_BROKEN ||
+	    incoming->is_cut_off)
 		return;
 
 	if (peer->engine->counts_requests || incoming->counted_key_count)

@@ -415,7 +415,8 @@ static RT_APART bool can_inject(struct rt_peer *peer, uint64_t flags, size_t len
 	if ((flags & FI_COMPLETION) || counter_for(peer->engine, flags))
 		return is_first ||
 		       (!rt_list_empty(queued) &&
-			rt_is_injected(rt_container(queued->prev, struct rt_operation, node)->flags));
+			rt_is_injected(
+				rt_container(queued->prev, struct rt_operation, node)->flags));
 	return is_first && (lane == RT_LANE_MESSAGES || rt_list_empty(&outgoing->moves)) &&
 	       has_frame_to_inject(peer, flags, length);
 }
@@ -429,8 +430,7 @@ static RT_INLINE bool has_room(struct rt_peer *peer, uint64_t flags, size_t leng
 		return false;
 	if ((flags & FI_SEND) && peer->outgoing.offers + peer->outgoing.counted >= RT_OFFERS_MAX)
 		return false;
-	return (engine->operation_count < engine->options.transmit_depth ||
-		has_spare_room(peer)) &&
+	return (engine->operation_count < engine->options.transmit_depth || has_spare_room(peer)) &&
 	       (!rt_is_injected(flags) || can_inject(peer, flags, length));
 }
 
@@ -557,8 +557,8 @@ bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_
 	struct rt_peer *peer;
 	const uint64_t flags = RT_FOR_TASK | FI_ATOMIC | FI_WRITE;
 
-	if (engine->trace || find_peer(engine, run->destination, &peer) ||
-	    peer->nic_datatypes || !has_no_requests_queued(peer))
+	if (engine->trace || find_peer(engine, run->destination, &peer) || peer->nic_datatypes ||
+	    !has_no_requests_queued(peer))
 		return false;
 	operation = rt_pool_get(&engine->operations);
 	if (!operation)

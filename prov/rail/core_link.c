@@ -131,8 +131,9 @@ static int accept_offer(struct rt_core_link *link, const struct rt_greeting *off
 	struct rt_rail *rail = link->link.rail;
 
 	link->packet = rt_core_packet_get(rt_core_of(rail));
-	return link->packet ? rail->events->offered(rail->owner, &link->link, offer, &link->greeting)
-			    : -FI_ENOMEM;
+	return link->packet
+		       ? rail->events->offered(rail->owner, &link->link, offer, &link->greeting)
+		       : -FI_ENOMEM;
 }
 
 /* With no connection, only a caller that has shown its right is answered. */

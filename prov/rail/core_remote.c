@@ -202,8 +202,9 @@ int rt_core_move(struct rt_link *base, const struct rt_rail_move *move, struct r
 		descriptor = step->posted.descriptor;
 		remote = (struct fi_rma_iov){move->address + move->length - 1, 1, move->key};
 	}
-	ret = move->reads || move->flushes ? fi_readmsg(link->ep, &message, FI_COMPLETION)
-			  : fi_writemsg(link->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	ret = move->reads || move->flushes
+		      ? fi_readmsg(link->ep, &message, FI_COMPLETION)
+		      : fi_writemsg(link->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 	return note_posted(link, step, RT_POSTED_MOVE, work, ret);
 }
 

@@ -24,7 +24,8 @@ struct rt_doorman {
 	bool is_stuck;
 	/* Since the last round began, about this many callers have come and made no request. */
 	size_t newcomers;
-	/* The silent ones that this round has kept, and for how many milliseconds they have been. */
+	/* The silent ones that this round has kept, and for how many milliseconds they have been.
+	 */
 	struct {
 		int fd;
 		uint32_t silence;

@@ -126,7 +126,8 @@ static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
 			break;
 		slot = note >> NOTE_SIZE_BITS;
 		size = note & ((1U << NOTE_SIZE_BITS) - 1);
-		if (slot > RT_LOCAL_OWN_SLOT + 1 || size > (slot ? RT_FRAME_MAX : RT_RING_ENTRY_MAX)) {
+		if (slot > RT_LOCAL_OWN_SLOT + 1 ||
+		    size > (slot ? RT_FRAME_MAX : RT_RING_ENTRY_MAX)) {
 			rt_local_link_fail(link, -FI_EIO);
 			rt_list_remove(&link->polled_node);
 			break;

@@ -85,9 +85,9 @@ int rt_reach_copy(struct rt_reach *reach, pid_t owner, const struct rt_rail_move
 
 	if (!ret) {
 		atomic_store(&reach->is_copying, true);
-		ret = atomic_load(&reach->is_closed)
-			      ? -FI_ECONNRESET
-			      : transfer(owner, move->reads, move->memory, move->address, move->length);
+		ret = atomic_load(&reach->is_closed) ? -FI_ECONNRESET
+						     : transfer(owner, move->reads, move->memory,
+								move->address, move->length);
 		atomic_store(&reach->is_copying, false);
 	}
 	if (ret)

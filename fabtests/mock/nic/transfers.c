@@ -80,10 +80,10 @@ static bool run(struct endpoint *endpoint, const struct transfer *transfer)
 {
 	int lock = lock_nic(transfer->target.nic);
 	uint64_t address = resolve(transfer);
-	bool worked = address && (transfer->bytes ? reach(transfer->target.pid, address, transfer->bytes,
-							  transfer->length,
-							  transfer->op == FI_ATOMIC_WRITE)
-						  : update(endpoint, transfer, address));
+	bool worked = address &&
+		      (transfer->bytes ? reach(transfer->target.pid, address, transfer->bytes,
+					       transfer->length, transfer->op == FI_ATOMIC_WRITE)
+				       : update(endpoint, transfer, address));
 
 	close(lock);
 	return worked;
