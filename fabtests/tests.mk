@@ -6,6 +6,7 @@ FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(patsubst %,fabtests/%
 FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
 MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
 LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so
+LATE := $(BUILD)/fabtests/functional/liblate.so
 BENCHES := $(addprefix $(BUILD)/fabtests/bench/,history progress scale tracing)
 RIG_BENCHES := $(addprefix $(BUILD)/fabtests/bench/,footprint groups)
 SIM := $(BUILD)/fabtests/sim/sim
@@ -23,7 +24,7 @@ endif
 
 .PHONY: tests gpu-tests fuzzers check
 
-tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(BENCHES) $(RIG_BENCHES) \
+tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(LATE) $(BENCHES) $(RIG_BENCHES) \
 	$(SIM) gpu-tests
 
 gpu-tests: all $(GPU_TESTS)
@@ -53,6 +54,10 @@ $(FAULTY) $(MOCK_NIC): $(call objects,util/common/reference.c)
 $(LOSSLESS): $(call objects,fabtests/mock/verbs/lossless.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ -ldl
+
+$(LATE): $(call objects,fabtests/mock/late/late.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -o $@ $^ $(FABRIC_LIBS)
 
 # They are linked against the stand-in, and run with whichever libcuda.so.1 is found first.
 $(GPU_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(GPU_RIG)) $(TEST_COMMON) \

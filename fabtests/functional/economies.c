@@ -175,6 +175,63 @@ static void a_single_copy_that_is_no_longer_allowed_becomes_two(void **state)
 	assert_ok(child_finish(&child, PATIENCE));
 }
 
+static _Noreturn void write_when_told(int parent)
+{
+	uint8_t *ones = memset(rig_memory(MIB), 1, MIB);
+	struct remote peer;
+	char order;
+
+	HEAR(parent, peer);
+	origin = node_open(&(struct node_options){.rails = "local"});
+	fetch_add(origin, node_add_name(origin, &peer.name), 0, peer.key, 1);
+	HEAR(parent, order);
+	POST(fi_write(origin->ep, ones, MIB, NULL, 0, 0, peer.key, NULL));
+	await_error(origin, FI_EREMOTEIO);
+	_exit(0);
+}
+
+static _Noreturn void close_a_region_in_mid_relay(void)
+{
+	struct child writer = process_start();
+	volatile uint8_t *region = rig_memory(MIB);
+	struct remote self = {0};
+	size_t arrived = 0;
+
+	if (!writer.pid)
+		write_when_told(writer.socket);
+	target = node_open(&(struct node_options){.rails = "local"});
+	self.name = node_name(target);
+	self.key = node_expose(target, (void *)region, MIB, REMOTE_ACCESS);
+	TELL(writer.socket, self);
+	while (!region[0])
+		rig_progress();
+	forbid_reading_processes();
+	socket_send(writer.socket, "", 1);
+	while (!region[8])
+		rig_progress();
+
+	/* Under manual progress, the rest waits for the next call. */
+	while (arrived < MIB && region[arrived])
+		arrived++;
+	usleep(100 * 1000);
+	assert_true(arrived < MIB && !region[arrived]);
+	process_stop(writer.pid);
+	node_close_last_region(target);
+	assert_ok(kill(writer.pid, SIGCONT));
+	while (!child_await(&writer, 0, NULL))
+		rig_progress();
+	_exit(child_finish(&writer, 0) != 0);
+}
+
+static void two_copies_need_the_target_s_calls_and_end_with_their_region(void **state)
+{
+	struct child child = process_start();
+
+	if (!child.pid)
+		close_a_region_in_mid_relay();
+	assert_ok(child_finish(&child, PATIENCE));
+}
+
 static void one_poll_does_only_part_of_a_huge_write(void **state)
 {
 	uint8_t *region = rig_memory(64 * MIB), *sent = rig_memory(64 * MIB);
@@ -295,6 +352,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		bare_test(large_local_payloads_are_copied_once_or_else_twice),
+		bare_test(two_copies_need_the_target_s_calls_and_end_with_their_region),
 		bare_test(a_single_copy_that_is_no_longer_allowed_becomes_two),
 		rig_test(one_poll_does_only_part_of_a_huge_write),
 		rig_test(a_plain_send_needs_no_further_call_from_its_receiver),

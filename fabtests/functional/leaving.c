@@ -1,5 +1,9 @@
 /* What has completed or was injected arrives, though its sender leaves while the receiver is away.
  */
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "fabtests/common/remote.h"
@@ -31,11 +35,18 @@ enum absence {
 	ABSENCE_END,
 };
 
+enum departure {
+	DEPARTURE_CLOSE,
+	DEPARTURE_EXIT,
+	/* It posts from a library's destructor. */
+	DEPARTURE_LATE,
+};
+
 struct pair {
 	enum call call;
 	enum absence absence;
 	bool is_counted;
-	bool exits;
+	enum departure departure;
 	struct child sender;
 	struct child receiver;
 	struct station_name name;
@@ -127,23 +138,49 @@ static bool hand_over(const struct pair *pair, uint64_t number)
 	return !ret;
 }
 
+static struct pair *own_pair;
+
+static void post_all(void)
+{
+	struct pair *pair = own_pair;
+
+	if (pair->absence == ABSENCE_BEHIND_WRITE)
+		POST(fi_write(origin->ep, rig_memory(BULK_SIZE), BULK_SIZE, NULL, to_target,
+			      offsetof(struct window, bulk), pair->key, NULL));
+	while (pair->count < POSTS_MAX && hand_over(pair, pair->count + 1))
+		pair->count++;
+	TELL(pair->sender.socket, pair->count);
+}
+
+static void do_late(void (*work)(void))
+{
+	char program[PATH_MAX], path[PATH_MAX + 16];
+	void (**late_work)(void);
+
+	assert_non_null(realpath("/proc/self/exe", program));
+	snprintf(path, sizeof(path), "%s/liblate.so", dirname(program));
+	late_work = dlsym(dlopen(path, RTLD_NOW), "late_work");
+	if (!late_work)
+		give_up("expected to load %s", path);
+	*late_work = work;
+}
+
 static _Noreturn void send_and_leave(struct pair *pair, int parent)
 {
 	char order;
 
+	own_pair = pair;
 	origin = node_open(&(struct node_options){.uncounted = !pair->is_counted});
 	to_target = node_add_name(origin, &pair->name);
 	if (pair->absence != ABSENCE_STOPPED_BEFORE_CONTACT)
 		fetch_add(origin, to_target, offsetof(struct window, greeting), pair->key, 1);
 	TELL(parent, pair->count);
 	await_order(parent, &order, 1);
-	if (pair->absence == ABSENCE_BEHIND_WRITE)
-		POST(fi_write(origin->ep, rig_memory(BULK_SIZE), BULK_SIZE, NULL, to_target,
-			      offsetof(struct window, bulk), pair->key, NULL));
-	while (pair->count < POSTS_MAX && hand_over(pair, pair->count + 1))
-		pair->count++;
-	TELL(parent, pair->count);
-	if (!pair->exits)
+	if (pair->departure == DEPARTURE_LATE)
+		do_late(post_all);
+	else
+		post_all();
+	if (pair->departure == DEPARTURE_CLOSE)
 		rig_close(NULL);
 	exit(0);
 }
@@ -178,12 +215,13 @@ static void finish(struct pair *pair)
 	TELL(pair->receiver.socket, pair->count);
 	if (child_finish(&pair->receiver, 2 * PATIENCE) || child_finish(&pair->sender, PATIENCE) ||
 	    (!pair->count && must_take_some(pair)))
-		give_up("expected %d to arrive, with call %d, absence %d, counters %d and exit %d",
-			(int)pair->count, pair->call, pair->absence, pair->is_counted, pair->exits);
+		give_up("expected %d to arrive, with call %d, absence %d, counters %d and departure %d",
+			(int)pair->count, pair->call, pair->absence, pair->is_counted,
+			pair->departure);
 }
 
 /* The pairs wait at the same time. */
-static void assert_all_arrive(bool exits)
+static void assert_all_arrive(enum departure departure)
 {
 	struct pair pairs[2 * CALL_END * ABSENCE_END];
 
@@ -195,7 +233,7 @@ static void assert_all_arrive(bool exits)
 		pairs[i] = (struct pair){.call = i % CALL_END,
 					 .absence = i / CALL_END % ABSENCE_END,
 					 .is_counted = i / CALL_END / ABSENCE_END,
-					 .exits = exits};
+					 .departure = departure};
 		start(&pairs[i]);
 	}
 	for (size_t i = 0; i < COUNT(pairs); i++)
@@ -207,12 +245,30 @@ static void assert_all_arrive(bool exits)
 
 static void the_sender_closes(void **state)
 {
-	assert_all_arrive(false);
+	assert_all_arrive(DEPARTURE_CLOSE);
 }
 
 static void the_sender_only_exits(void **state)
 {
-	assert_all_arrive(true);
+	assert_all_arrive(DEPARTURE_EXIT);
+}
+
+static void the_sender_posts_as_it_exits(void **state)
+{
+	assert_all_arrive(DEPARTURE_LATE);
+}
+
+/* The write may be dropped, and the message before it needs nothing more of its sender. */
+static void closing_does_not_wait_for_what_is_not_owed(void **state)
+{
+	uint8_t *bulk = rig_memory(MIB);
+	uint64_t key = node_expose(target, bulk, MIB, REMOTE_ACCESS);
+
+	POST(fi_inject(origin->ep, "x", 1, to_target));
+	POST(fi_recv(target->ep, bulk, 1, NULL, to_origin, NULL));
+	await_completion(target);
+	POST(fi_write(origin->ep, bulk, MIB, NULL, to_target, 0, key, NULL));
+	assert_string_equal(node_close_with_stats(origin), "");
 }
 
 static void closing_ends_at_the_timeout_and_says_so(void **state)
@@ -233,6 +289,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bare_test(the_sender_closes),
 		bare_test(the_sender_only_exits),
+		bare_test(the_sender_posts_as_it_exits),
+		rig_test(closing_does_not_wait_for_what_is_not_owed),
 		bare_test(closing_ends_at_the_timeout_and_says_so),
 	};
 

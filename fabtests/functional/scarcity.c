@@ -97,6 +97,34 @@ static void a_tcp_peer_without_descriptors_sleeps_and_names_the_cause(void **sta
 	assert_outlives_lack_of_descriptors("tcp");
 }
 
+static void *end_the_shortage(void *child)
+{
+	usleep(1500 * 1000);
+	socket_send(((struct child *)child)->socket, "", 1);
+	return NULL;
+}
+
+/* An endpoint that is open would report the shortage after an eighth of the timeout. */
+static void a_closing_endpoint_waits_out_a_peer_s_lack_of_descriptors(void **state)
+{
+	struct child child;
+	pthread_t thread;
+
+	setenv("FI_RATCHET_RAILS", "local", 1);
+	child = process_start();
+	if (!child.pid)
+		use_up_descriptors(child.socket);
+	setenv("FI_RATCHET_TIMEOUT", "8", 1);
+	to_target = meet(&child);
+	unsetenv("FI_RATCHET_TIMEOUT");
+	POST(fi_inject(origin->ep, "x", 1, to_target));
+	assert_ok(pthread_create(&thread, NULL, end_the_shortage, &child));
+	node_close_endpoint(origin);
+	assert_ok(pthread_join(thread, NULL));
+	assert_true(child_await(&child, PATIENCE, NULL));
+	assert_ok(child_finish(&child, 0));
+}
+
 /* The default size of a thread's stack is `ulimit -s`. No address space could hold this one. */
 static void the_progress_thread_ignores_the_limit_on_stacks(void **state)
 {
@@ -260,6 +288,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bare_test(a_local_peer_without_descriptors_fails_one_call_and_names_the_cause),
 		bare_test(a_tcp_peer_without_descriptors_sleeps_and_names_the_cause),
+		bare_test(a_closing_endpoint_waits_out_a_peer_s_lack_of_descriptors),
 		bare_test(the_progress_thread_ignores_the_limit_on_stacks),
 		bare_test(stopped_local_peers_hold_up_no_other),
 		bare_test(stopped_tcp_peers_hold_up_no_other),

@@ -251,6 +251,11 @@ static uint64_t received_from(const struct program *sender)
 	return count;
 }
 
+static void poll_programs(void)
+{
+	step(0, false);
+}
+
 /* It leaves as soon as it has seen its sends complete, though their receiver may be hindered. */
 static void close_victim(void)
 {
@@ -264,7 +269,9 @@ static void close_victim(void)
 	program_poll(victim);
 	story.has_closed = true;
 	story.received_at_closing = received_from(victim);
+	world.meanwhile = poll_programs;
 	world_close_host(victim->host);
+	world.meanwhile = NULL;
 }
 
 static void end_victim(void)

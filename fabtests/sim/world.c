@@ -59,6 +59,8 @@ int __wrap_getentropy(void *buffer, size_t size)
 int __wrap_usleep(useconds_t microseconds)
 {
 	world_run_until(world.now + rt_max(microseconds * RT_MICROSECOND, RT_MILLISECOND));
+	if (world.meanwhile)
+		world.meanwhile();
 	return 0;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -66,6 +66,8 @@ struct world {
 	uint64_t allocation_odds;
 	uint64_t failed_allocations;
 	bool in_provider;
+	/* If set, it runs the other hosts' programs while an engine naps. */
+	void (*meanwhile)(void);
 	/* Of all that crossed the network, and when. */
 	uint64_t digest;
 	bool is_traced;

@@ -4,9 +4,13 @@
 sim=$build/fabtests/sim/sim
 
 survives() {
-	local key
+	local key status
 
-	within 300 "$sim" 0 "$1" || return
+	within 300 "$sim" 0 "$1"
+	status=$?
+	# Hosts that are cut off say this as the world ends.
+	sed -i '/waits no longer$/d' "$output"
+	((status == 0)) || return
 	for key in frames_reordered retransmissions links_lost bytes_moved peers_lost timeouts failed_allocations \
 		failed_registrations failed_calls stops parting_messages; do
 		holds "$(total $key) > 100" || return

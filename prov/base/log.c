@@ -10,21 +10,23 @@
 
 struct fi_provider rt_provider = {.name = "ratchet"};
 
+/* Guards the last line that was printed. */
 static struct rt_lock lock;
+static char last[512];
 
-static void reset_lock(void)
+static void start_child(void)
 {
 	rt_lock_reset(&lock);
+	*last = '\0';
 }
 
 static __attribute__((constructor)) void watch_forks(void)
 {
-	pthread_atfork(NULL, NULL, reset_lock);
+	pthread_atfork(NULL, NULL, start_child);
 }
 
 void rt_tell_user(const char *format, ...)
 {
-	static char last[512];
 	char line[sizeof(last)];
 	va_list arguments;
 

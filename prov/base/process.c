@@ -10,6 +10,7 @@ static struct rt_lock lock;
 static struct rt_list hooks = {&hooks, &hooks};
 /* A child that clone has made runs no fork handler, but may run destructors. */
 static pid_t owner;
+static bool is_exiting;
 
 static struct rt_process_hook *hook_of(struct rt_list *node)
 {
@@ -42,6 +43,7 @@ static __attribute__((constructor)) void watch_forks(void)
 
 static __attribute__((destructor)) void run_at_exit(void)
 {
+	is_exiting = true;
 	if (getpid() != owner)
 		return;
 	hold();
@@ -52,6 +54,13 @@ static __attribute__((destructor)) void run_at_exit(void)
 		if (hook_of(node)->ops->at_exit)
 			hook_of(node)->ops->at_exit(hook_of(node));
 	release();
+}
+
+bool rt_process_finish_exit(void)
+{
+	if (is_exiting)
+		run_at_exit();
+	return is_exiting;
 }
 
 void rt_process_add(struct rt_process_hook *hook, const struct rt_process_ops *ops)

@@ -29,4 +29,10 @@ struct rt_process_hook {
 void rt_process_add(struct rt_process_hook *hook, const struct rt_process_ops *ops);
 void rt_process_remove(struct rt_process_hook *hook);
 
+/*
+ * Runs the exit hooks again, for the sake of libraries whose destructors came after this one's.
+ * Returns false, having done nothing, unless the process is exiting.
+ */
+bool rt_process_finish_exit(void);
+
 #endif

@@ -181,7 +181,9 @@ static void end_round(struct rt_peer *peer)
 {
 	struct rt_dial *dial = &peer->dial;
 
+	/* A closing engine has nobody to report the shortage to. */
 	if (rt_is_shortage(dial->cause) && rt_list_empty(&peer->links) &&
+	    peer->leave == RT_LEAVE_NOT_WANTED &&
 	    rt_now() > dial->short_since + within_timeout(peer, SHORTAGE_TIME)) {
 		rt_peer_drain(peer, dial->cause);
 		return;

@@ -9,6 +9,7 @@
 #include "prov/base/log.h"
 #include "prov/proto/direct.h"
 #include "prov/proto/flush.h"
+#include "prov/proto/moves.h"
 #include "prov/proto/outbound.h"
 #include "prov/proto/progress.h"
 
@@ -65,15 +66,38 @@ static bool holds_injected(const struct rt_peer *peer)
 	       (nic_is_busy(peer) && rt_is_injected(peer->direct->operation->flags));
 }
 
+/* What is in the local rail's memory outlasts this process, unless it waits behind a move. */
+static bool is_owed_locally(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+	const struct rt_operation *moving;
+	bool is_behind;
+	uint32_t start;
+
+	if (!awaits_move(peer))
+		return false;
+	moving = rt_moves_oldest(peer, &start);
+	is_behind = moving->flags & FI_SEND;
+	rt_list_each(node, &outgoing->requested) {
+		const struct rt_operation *one = rt_container(node, struct rt_operation, node);
+
+		is_behind |= one == moving;
+		if (is_behind && rt_is_injected(one->flags))
+			return true;
+	}
+	return has_injected(&outgoing->unconfirmed) ||
+	       (is_unacknowledged(peer, outgoing->completed_end) &&
+		rt_before(start, outgoing->completed_end));
+}
+
 static bool is_owed(const struct rt_peer *peer)
 {
 	const struct rt_outgoing *outgoing = &peer->outgoing;
 
 	if (holds_injected(peer))
 		return true;
-	/* What is in the local rail's memory outlasts this process. */
-	if (!peer->link || (!peer->link->rail->slow_poll && !awaits_move(peer)))
-		return false;
+	if (!peer->link || !peer->link->rail->slow_poll)
+		return peer->link && is_owed_locally(peer);
 	return is_unacknowledged(peer, outgoing->completed_end) ||
 	       has_injected(&outgoing->unconfirmed) || has_injected(&outgoing->requested);
 }
@@ -183,13 +207,13 @@ static void part_from_peers(struct rt_engine *engine, uint64_t courtesy)
 	linger(engine, courtesy);
 	rt_list_each(node, &engine->peers)
 		finish(rt_container(node, struct rt_peer, node));
-	rt_unlock(&engine->lock);
 }
 
 void rt_linger_to_close(struct rt_engine *engine)
 {
 	rt_lock(&engine->lock);
 	part_from_peers(engine, COURTESY_TIME);
+	rt_unlock(&engine->lock);
 }
 
 /* The frame also carries an acknowledgement that was waiting for the application's answer. */
@@ -197,7 +221,6 @@ void rt_linger_announce_exit(struct rt_engine *engine)
 {
 	if (!lock_patiently(engine))
 		return;
-	engine->options.background = RT_APPLY_NOTHING;
 	rt_list_each(node, &engine->peers) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
@@ -209,6 +232,14 @@ void rt_linger_announce_exit(struct rt_engine *engine)
 
 void rt_linger_to_exit(struct rt_engine *engine)
 {
-	if (lock_patiently(engine))
-		part_from_peers(engine, 0);
+	enum rt_licence background;
+
+	if (!lock_patiently(engine))
+		return;
+	/* The application's memory may be gone. A later destructor may still need progress. */
+	background = engine->options.background;
+	engine->options.background = RT_APPLY_NOTHING;
+	part_from_peers(engine, 0);
+	engine->options.background = background;
+	rt_unlock(&engine->lock);
 }

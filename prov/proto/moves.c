@@ -30,6 +30,8 @@ struct rt_moves {
 	struct rt_list node;
 	struct rt_operation *operation;
 	char *memory;
+	/* Its records lie past this sequence number. */
+	uint32_t start;
 	uint32_t rail_mask;
 	struct rt_exposure by_rail[RT_RAILS_MAX];
 };
@@ -73,8 +75,9 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 	operation->moves = rt_pool_get(&peer->engine->offered_moves);
 	if (!operation->moves)
 		return;
-	*operation->moves =
-		(struct rt_moves){.operation = operation, .memory = buffer->segments->iov_base};
+	*operation->moves = (struct rt_moves){.operation = operation,
+					      .memory = buffer->segments->iov_base,
+					      .start = rt_outbound_position(peer)};
 	rt_list_append(&peer->outgoing.moves, &operation->moves->node);
 	/* Also on rails that have no link yet, since one of those may have to take over. */
 	for (size_t i = 0; i < peer->engine->rail_count && operation->moves; i++) {
@@ -89,6 +92,14 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 				      &operation->moves->by_rail[rail->index]))
 			rt_moves_withdraw(operation);
 	}
+}
+
+const struct rt_operation *rt_moves_oldest(const struct rt_peer *peer, uint32_t *start)
+{
+	const struct rt_moves *oldest = rt_list_first(&peer->outgoing.moves, struct rt_moves, node);
+
+	*start = oldest->start;
+	return oldest->operation;
 }
 
 void *rt_moves_find(const struct rt_peer *peer, const struct rt_remote_buffer *place, size_t length,
@@ -321,6 +332,21 @@ static void move_done(struct rt_rail_work *work, int error, uint64_t fetched)
 	}
 	move->link = NULL;
 	rt_retry_later(peer->engine, &move->retry);
+}
+
+void rt_moves_let_go(struct rt_peer *peer, const struct rt_region *region)
+{
+	rt_list_each(node, &peer->incoming.moves) {
+		struct move *move = rt_container(node, struct move, node);
+
+		if (move->job->region != region || move->is_done || !move->is_relayed ||
+		    !move->link || move->link->rail->slow_poll)
+			continue;
+		rt_relay_cancel(peer, &move->work);
+		rt_list_remove(&move->retry.node);
+		move->is_done = move->failed = true;
+	}
+	finish_in_order(peer);
 }
 
 static bool try_link(struct move *move, struct rt_link *link)

@@ -24,6 +24,9 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 /* The peer's acknowledgement has advanced. */
 void rt_moves_acked(struct rt_peer *peer);
 
+/* Of a peer that has been offered a buffer: the first, whose records lie past `start`. */
+const struct rt_operation *rt_moves_oldest(const struct rt_peer *peer, uint32_t *start);
+
 /* Returns those bytes of a buffer that has been offered for reading, or for writing; or NULL. */
 void *rt_moves_find(const struct rt_peer *peer, const struct rt_remote_buffer *place, size_t length,
 		    bool is_read);
@@ -43,6 +46,9 @@ bool rt_moves_depend_on(const struct rt_peer *peer, const struct rt_link *link);
 /* The oldest move has lost its link, and has not ended or found another. */
 bool rt_moves_is_stranded(const struct rt_peer *peer);
 size_t rt_moves_count(const struct rt_peer *peer);
+
+/* Fails the closing region's moves that wait for a local origin, which may be stopped for ever. */
+void rt_moves_let_go(struct rt_peer *peer, const struct rt_region *region);
 
 /* Returns false if the record breaks the protocol. */
 bool rt_moves_is_valid(const struct rt_peer *peer, const struct rt_record *record);

@@ -184,6 +184,9 @@ struct rt_relaying {
 	size_t offset;
 	uint64_t number;
 	struct rt_retry asking;
+	/* A piece that has come, and waits for a pass that may change the application's memory. */
+	void *piece;
+	struct rt_retry placing;
 	/* As the origin: the last request. */
 	struct rt_relay request;
 	struct rt_link *request_link;

@@ -6,7 +6,9 @@
 
 #include "prov/base/clock.h"
 #include "prov/base/log.h"
+#include "prov/proto/flush.h"
 #include "prov/proto/keys.h"
+#include "prov/proto/moves.h"
 #include "prov/proto/progress.h"
 
 enum {
@@ -132,6 +134,11 @@ static bool let_go(struct rt_engine *engine, struct rt_region *region, uint64_t 
 	bool is_free;
 
 	rt_lock(&engine->lock);
+	if (atomic_load(&region->jobs)) {
+		rt_list_each(node, &engine->peers)
+			rt_moves_let_go(rt_container(node, struct rt_peer, node), region);
+		rt_flush_all(engine);
+	}
 	is_free = !(atomic_load(&region->was_shown) &&
 		    rt_keys_are_remembered(engine, region,
 					   !engine->started || rt_now() > deadline)) &&

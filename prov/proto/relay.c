@@ -38,11 +38,59 @@ int rt_relay_move(struct rt_link *link, const struct rt_rail_move *move, struct 
 	return 0;
 }
 
-static void end(struct rt_relaying *relaying, int error)
+static void stop(struct rt_relaying *relaying)
 {
 	rt_list_remove(&relaying->asking.node);
+	rt_list_remove(&relaying->placing.node);
+	free(relaying->piece);
+	relaying->piece = NULL;
 	relaying->link = NULL;
+}
+
+static void end(struct rt_relaying *relaying, int error)
+{
+	stop(relaying);
 	relaying->work->done(relaying->work, error, 0);
+}
+
+void rt_relay_cancel(struct rt_peer *peer, const struct rt_rail_work *work)
+{
+	if (peer->relaying.work == work)
+		stop(&peer->relaying);
+}
+
+static size_t piece_length(const struct rt_relaying *relaying)
+{
+	return rt_min(relaying->move->length - relaying->offset, RT_PIECE_MAX);
+}
+
+static void finish_piece(struct rt_relaying *relaying, const void *bytes)
+{
+	const struct rt_rail_move *move = relaying->move;
+
+	if (move->reads)
+		memcpy((char *)move->memory + relaying->offset, bytes, piece_length(relaying));
+	relaying->offset += piece_length(relaying);
+	if (relaying->offset == move->length)
+		end(relaying, 0);
+	else
+		ask(&relaying->asking);
+}
+
+/* Holding the peer wakes an application that sleeps. */
+static void place(struct rt_retry *retry)
+{
+	struct rt_peer *peer = rt_container(retry, struct rt_peer, relaying.placing);
+	void *piece = peer->relaying.piece;
+
+	if (!peer->engine->licence) {
+		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
+		rt_retry_later(peer->engine, retry);
+		return;
+	}
+	peer->relaying.piece = NULL;
+	finish_piece(&peer->relaying, piece);
+	free(piece);
 }
 
 /* An answer with another number is from before a link was lost. */
@@ -50,23 +98,24 @@ static bool take_answer(struct rt_peer *peer, const struct rt_relay *relay, cons
 			size_t size)
 {
 	struct rt_relaying *relaying = &peer->relaying;
-	const struct rt_rail_move *move = relaying->move;
-	size_t length;
 
-	if (!relaying->link || relay->number != relaying->number)
+	if (!relaying->link || relaying->piece || relay->number != relaying->number)
 		return true;
-	length = rt_min(move->length - relaying->offset, RT_PIECE_MAX);
-	if (move->reads && size < length)
+	if (relaying->move->reads && size < piece_length(relaying))
 		return false;
-	if (move->reads)
-		memcpy((char *)move->memory + relaying->offset, bytes, length);
-	relaying->offset += length;
 	relaying->number++;
 	rt_list_remove(&relaying->asking.node);
-	if (relaying->offset == move->length)
-		end(relaying, 0);
-	else
-		ask(&relaying->asking);
+	if (peer->engine->licence || !relaying->move->reads) {
+		finish_piece(relaying, bytes);
+		return true;
+	}
+	relaying->piece = malloc(piece_length(relaying));
+	if (!relaying->piece) {
+		rt_peer_break(peer, -FI_ENOMEM, "no memory to hold a part of a transfer");
+		return true;
+	}
+	memcpy(relaying->piece, bytes, piece_length(relaying));
+	place(&relaying->placing);
 	return true;
 }
 
@@ -137,6 +186,8 @@ void rt_relay_init(struct rt_peer *peer)
 {
 	rt_list_init(&peer->relaying.asking.node);
 	peer->relaying.asking.attempt = ask;
+	rt_list_init(&peer->relaying.placing.node);
+	peer->relaying.placing.attempt = place;
 	rt_list_init(&peer->relaying.answering.node);
 	peer->relaying.answering.attempt = answer;
 }

@@ -22,4 +22,7 @@ void rt_relay_take(struct rt_link *link, const void *bytes, size_t size);
 /* A link is leaving, or all are if it is NULL. A move that is under way on it fails. */
 void rt_relay_forget_link(struct rt_peer *peer, const struct rt_link *link);
 
+/* If that work's move is under way, it stops, and its `done` is not called. */
+void rt_relay_cancel(struct rt_peer *peer, const struct rt_rail_work *work);
+
 #endif
