@@ -109,8 +109,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 			.key = key,
 			.start = (uintptr_t)memories[key],
 			.length = REGION_SIZE,
-			.rights = RT_RECORD_READS | (key == READ_ONLY_KEY ? 0 : RT_RECORD_WRITES),
-			.sharing = RT_SHARING_PRIVATE};
+			.rights = RT_RECORD_READS | (key == READ_ONLY_KEY ? 0 : RT_RECORD_WRITES)};
 		rt_regions_add(&host->regions, &regions[key]);
 	}
 	must_hold(!rt_peer_at(&host->engine, 1, &peer));

@@ -6,22 +6,23 @@
 #include "fabtests/common/remote.h"
 
 enum {
-	PROCESSES = 128,
-	ROUNDS = 2,
+	ROUNDS = 4,
+	PROCESSES_MAX = 128,
 	NOBODY = 65534,
 	/* Past what travels with its envelope. */
 	MESSAGE_WORDS = 10000,
 };
 
-static struct station_name names[PROCESSES];
+static size_t processes;
+static struct station_name names[PROCESSES_MAX];
 
 /* All use the same key, each in its own domain. */
 static void exchange(size_t self, uint64_t key, uint64_t *sent, uint64_t *received)
 {
-	uint64_t addend = self + 1, fetched[PROCESSES];
+	uint64_t addend = self + 1, fetched[PROCESSES_MAX];
 
-	for (size_t i = 0; i < PROCESSES; i++) {
-		size_t peer = (self + i) % PROCESSES;
+	for (size_t i = 0; i < processes; i++) {
+		size_t peer = (self + i) % processes;
 
 		POST(fi_recv(origin->ep, received + peer * MESSAGE_WORDS,
 			     MESSAGE_WORDS * sizeof(*received), NULL, peer, NULL));
@@ -29,7 +30,7 @@ static void exchange(size_t self, uint64_t key, uint64_t *sent, uint64_t *receiv
 				     key, FI_UINT64, FI_SUM, NULL));
 		POST(fi_send(origin->ep, sent, MESSAGE_WORDS * sizeof(*sent), NULL, peer, NULL));
 	}
-	await_completions(origin, 3 * (size_t)PROCESSES);
+	await_completions(origin, 3 * processes);
 }
 
 /* Root is exempt from the limit on descriptors in flight, but a user namespace's root is not. */
@@ -45,7 +46,7 @@ static void become_ordinary(void)
 static _Noreturn void take_part(int parent, size_t self)
 {
 	uint64_t *word = rig_memory(8), *sent = rig_memory(MESSAGE_WORDS * sizeof(*sent));
-	uint64_t *received = rig_memory(PROCESSES * sizeof(*received) * MESSAGE_WORDS), key;
+	uint64_t *received = rig_memory(processes * sizeof(*received) * MESSAGE_WORDS), key;
 
 	become_ordinary();
 	origin = node_open(NULL);
@@ -53,14 +54,14 @@ static _Noreturn void take_part(int parent, size_t self)
 	names[self] = node_name(origin);
 	TELL(parent, names[self]);
 	HEAR(parent, names);
-	for (size_t peer = 0; peer < PROCESSES; peer++)
+	for (size_t peer = 0; peer < processes; peer++)
 		node_add_name(origin, &names[peer]);
 	for (size_t round = 0; round < ROUNDS; round++) {
 		for (size_t i = 0; i < MESSAGE_WORDS; i++)
-			sent[i] = (round * PROCESSES + self) * MESSAGE_WORDS + i;
+			sent[i] = (round * processes + self) * MESSAGE_WORDS + i;
 		exchange(self, key, sent, received);
-		for (size_t i = 0; i < (size_t)PROCESSES * MESSAGE_WORDS; i++)
-			assert_int_equal(received[i], round * PROCESSES * MESSAGE_WORDS + i);
+		for (size_t i = 0; i < processes * MESSAGE_WORDS; i++)
+			assert_int_equal(received[i], round * processes * MESSAGE_WORDS + i);
 	}
 	TELL(parent, self);
 	while (!socket_is_readable(parent, 0))
@@ -72,28 +73,31 @@ static _Noreturn void take_part(int parent, size_t self)
 
 static void an_ordinary_user_s_processes_exchange_with_each_other(void **state)
 {
-	struct child children[PROCESSES];
+	const char *rails = getenv("FI_RATCHET_RAILS");
+	struct child children[PROCESSES_MAX];
 	uint64_t word;
 
+	/* A whole node's on the local rail. A network takes far longer to connect as many. */
+	processes = PROCESSES_MAX / (rails && !strcmp(rails, "local") ? 1 : 2);
 	/* Another user may not be able to read the provider's file. */
 	node_open(NULL);
 	rig_close(NULL);
-	for (size_t i = 0; i < PROCESSES; i++) {
+	for (size_t i = 0; i < processes; i++) {
 		children[i] = process_start();
 		if (!children[i].pid)
 			take_part(children[i].socket, i);
 	}
-	for (size_t i = 0; i < PROCESSES; i++)
+	for (size_t i = 0; i < processes; i++)
 		HEAR(children[i].socket, names[i]);
-	for (size_t i = 0; i < PROCESSES; i++)
+	for (size_t i = 0; i < processes; i++)
 		TELL(children[i].socket, names);
-	for (size_t i = 0; i < PROCESSES; i++)
+	for (size_t i = 0; i < processes; i++)
 		HEAR(children[i].socket, word);
-	for (size_t i = 0; i < PROCESSES; i++)
+	for (size_t i = 0; i < processes; i++)
 		TELL(children[i].socket, word);
-	for (size_t i = 0; i < PROCESSES; i++) {
+	for (size_t i = 0; i < processes; i++) {
 		HEAR(children[i].socket, word);
-		assert_int_equal(word, ROUNDS * PROCESSES * (PROCESSES + 1) / 2);
+		assert_int_equal(word, ROUNDS * processes * (processes + 1) / 2);
 		assert_ok(child_finish(&children[i], PATIENCE));
 	}
 }
