@@ -260,6 +260,41 @@ static void the_mpich_profile_bends_queries_but_not_calls(void **state)
 			 LDBL_MANT_DIG == 113 ? 0 : -FI_EOPNOTSUPP);
 }
 
+static bool offers_long_double(void)
+{
+	struct fi_atomic_attr attr;
+	struct fid_fabric *fabric;
+	struct fid_domain *domain;
+	int ret;
+
+	assert_ok(fi_fabric(info->fabric_attr, &fabric, NULL));
+	assert_ok(fi_domain(fabric, info, &domain, NULL));
+	ret = fi_query_atomic(domain, FI_LONG_DOUBLE, FI_SUM, &attr, 0);
+	assert_ok(fi_close(&domain->fid));
+	assert_ok(fi_close(&fabric->fid));
+	return !ret;
+}
+
+static void mpich_is_known_by_its_hints_and_a_similar_program_is_not(void **state)
+{
+	hints->ep_attr->type = FI_EP_RDM;
+	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC;
+	hints->mode = FI_CONTEXT | FI_CONTEXT2;
+	hints->tx_attr->op_flags = FI_COMPLETION | FI_DELIVERY_COMPLETE;
+	hints->tx_attr->msg_order = FI_ORDER_SAS;
+	hints->rx_attr->op_flags = FI_COMPLETION;
+	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+	hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
+	assert_ok(ask());
+	assert_int_equal(info->domain_attr->data_progress, FI_PROGRESS_AUTO);
+	assert_true(offers_long_double());
+
+	hints->mode |= FI_ASYNC_IOV | FI_RX_CQ_DATA;
+	assert_ok(ask());
+	assert_int_equal(info->domain_attr->data_progress, FI_PROGRESS_MANUAL);
+	assert_int_equal(offers_long_double(), LDBL_MANT_DIG == 113);
+}
+
 #define info_test(function) cmocka_unit_test_setup_teardown(function, start, finish)
 
 int main(void)
@@ -278,6 +313,7 @@ int main(void)
 		info_test(wrong_settings_are_named_with_their_choices),
 		info_test(overriding_manual_progress_warns_of_the_race),
 		info_test(the_mpich_profile_bends_queries_but_not_calls),
+		info_test(mpich_is_known_by_its_hints_and_a_similar_program_is_not),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 /* The domain. */
 #include "prov/api/auth_key.h"
+#include "prov/api/caller.h"
 #include "prov/api/hmem.h"
 #include "prov/api/info.h"
 #include "prov/api/limits.h"
@@ -111,11 +112,15 @@ static int find_route(struct rt_domain *domain, const char *name)
  * MPICH applies some accumulates with plain loads and stores. Those from a rank's own node never
  * pass through the provider, so nothing tells a thread when it could safely apply an atomic.
  */
-static enum rt_licence background_for(const struct rt_settings *settings, enum fi_progress asked)
+static enum rt_licence background_for(const struct rt_domain *domain, enum fi_progress asked)
 {
-	if (rt_progress_is_automatic(settings, asked))
+	const struct rt_settings *settings = &domain->settings;
+
+	if (rt_progress_is_automatic(settings, domain->serves_mpich ? FI_PROGRESS_MANUAL : asked))
 		return RT_APPLY_ALL;
-	return settings->profile == RT_PROFILE_MPICH && settings->progress == RT_PROGRESS_UNSET
+	if (settings->progress == RT_PROGRESS_MANUAL)
+		return RT_APPLY_NOTHING;
+	return settings->profile == RT_PROFILE_MPICH || asked == FI_PROGRESS_AUTO
 		       ? RT_APPLY_ALL_BUT_ATOMICS
 		       : RT_APPLY_NOTHING;
 }
@@ -154,7 +159,8 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	domain->fid.ops = &domain_ops;
 	domain->fid.mr = &rt_mr_ops;
 	domain->fabric = rt_object(fabric, fabric);
-	domain->background = background_for(&settings, attr->data_progress);
+	domain->serves_mpich = info->mode == RT_MPICH_MODE;
+	domain->background = background_for(domain, attr->data_progress);
 	domain->auth_key = auth_key;
 	domain->serialised = attr->threading == FI_THREAD_DOMAIN;
 	domain->virtual_addresses = attr->mr_mode & (RT_MR_BASIC | FI_MR_VIRT_ADDR);

@@ -3,6 +3,7 @@
 
 #include "prov/api/auth_key.h"
 #include "prov/api/bind.h"
+#include "prov/api/caller.h"
 #include "prov/api/limits.h"
 #include "prov/api/pairs.h"
 #include "prov/api/unsupported.h"
@@ -311,6 +312,8 @@ void rt_endpoint_init(struct rt_endpoint *endpoint, struct rt_domain *domain,
 	};
 	endpoint->domain = domain;
 	endpoint->transmit.default_flags = info->tx_attr->op_flags;
+	if (info->mode == RT_BTL_MODE)
+		endpoint->transmit.default_flags &= ~FI_DELIVERY_COMPLETE;
 	endpoint->receive.default_flags = info->rx_attr->op_flags;
 	endpoint->directed_receives = (info->caps | info->rx_attr->caps) & FI_DIRECTED_RECV;
 	endpoint->has_hmem = info->caps & FI_HMEM;

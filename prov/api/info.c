@@ -4,6 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/api/auth_key.h"
+#include "prov/api/caller.h"
 #include "prov/api/hints.h"
 #include "prov/api/hmem.h"
 #include "prov/api/limits.h"
@@ -188,18 +189,34 @@ static void narrow_contexts(struct fi_info *info, const struct fi_info *hints)
 		info->domain_attr->max_ep_tx_ctx = info->domain_attr->max_ep_rx_ctx = 1;
 }
 
+/* A library that would race with the thread gets manual progress, whatever it asks for. */
+static enum fi_progress safe_progress(const struct fi_info *hints)
+{
+	enum fi_progress asked = HINT(domain_attr, data_progress);
+
+	if (asked != FI_PROGRESS_AUTO || !rt_caller_races_with_thread(rt_caller_of(hints)))
+		return asked;
+	rt_info("progress is manual, since this MPI library's own stores would race with a thread\n");
+	return FI_PROGRESS_MANUAL;
+}
+
 static void narrow_domain(struct fi_info *info, uint32_t version, const struct fi_info *hints,
 			  const struct rt_settings *settings)
 {
+	/*
+	 * Intel MPI first surveys the providers, as API version 0. If it is to ask for automatic
+	 * progress, it passes over those that do not show it there.
+	 */
+	bool is_survey = !version && !asked_caps(hints);
+	enum fi_progress progress = is_survey ? FI_PROGRESS_AUTO : safe_progress(hints);
 	struct fi_domain_attr *attr = info->domain_attr;
 
 	info->fabric_attr->fabric = HINT(fabric_attr, fabric);
 	attr->domain = HINT(domain_attr, domain);
 	attr->threading = HINT_OR(domain_attr, threading, FI_THREAD_SAFE);
 	attr->control_progress = HINT_OR(domain_attr, control_progress, FI_PROGRESS_AUTO);
-	attr->data_progress = rt_progress_is_automatic(settings, HINT(domain_attr, data_progress))
-				      ? FI_PROGRESS_AUTO
-				      : FI_PROGRESS_MANUAL;
+	attr->data_progress = rt_progress_is_automatic(settings, progress) ? FI_PROGRESS_AUTO
+									   : FI_PROGRESS_MANUAL;
 	attr->resource_mgmt = HINT_OR(domain_attr, resource_mgmt, FI_RM_ENABLED);
 	attr->max_err_data = HINT(domain_attr, max_err_data);
 	attr->av_type = HINT(domain_attr, av_type);
@@ -283,6 +300,7 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 		fi_freeinfo(info);
 		return ret;
 	}
+	info->mode = rt_caller_mode(hints);
 	describe_counters(info);
 	narrow_endpoint(info, hints);
 	narrow_contexts(info, hints);
@@ -330,7 +348,7 @@ static int choose_route(const struct request *request, struct rt_route *route)
 		rt_tell_user(
 			"FI_RATCHET_ROUTE=nic, but %s; use cpu or auto, and see fi_ratchet_info",
 			route->reason);
-	else if (is_forced && HINT(domain_attr, data_progress) == FI_PROGRESS_MANUAL)
+	else if (is_forced && safe_progress(hints) == FI_PROGRESS_MANUAL)
 		rt_tell_user("FI_RATCHET_ROUTE=nic overrides the application's FI_PROGRESS_MANUAL: "
 			     "a NIC now updates registered memory, and races with the plain "
 			     "loads and stores of an MPI library's own accumulates");

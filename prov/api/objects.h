@@ -51,6 +51,8 @@ struct rt_domain {
 	struct rt_plan *plan;
 	/* The rail in the plan that is the actor, or NULL. */
 	const struct rt_candidate *nic;
+	/* It was opened from an answer to the hints of MPICH. */
+	bool serves_mpich;
 	enum rt_licence background;
 	/* For its endpoints that have none of their own. */
 	struct rt_secret auth_key;

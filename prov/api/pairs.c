@@ -11,10 +11,11 @@
 #define BIT(number) (1U << (number))
 #define QUAD_DIGITS 113
 
-/* MPICH and the libraries derived from it export this, as MPI_DUP_FN. Open MPI does not. */
-static bool mpich_is_loaded(void)
+/* The symbol, MPI_DUP_FN, gives away a library derived from MPICH that has changed its hints. */
+static bool may_serve_mpich(const struct rt_domain *domain)
 {
-	return dlsym(RTLD_DEFAULT, "MPIR_Dup_fn");
+	return domain->serves_mpich || domain->settings.profile == RT_PROFILE_MPICH ||
+	       dlsym(RTLD_DEFAULT, "MPIR_Dup_fn");
 }
 
 struct rt_pairs rt_pairs_choose(const struct rt_domain *domain, bool has_hmem)
@@ -27,8 +28,7 @@ struct rt_pairs rt_pairs_choose(const struct rt_domain *domain, bool has_hmem)
 		pairs.datatypes &= rt_hmem_datatypes(domain->gpu_driver);
 
 	/* MPICH sends IEEE quad values under these names, and C's long double under none. */
-	if (LDBL_MANT_DIG != QUAD_DIGITS &&
-	    (domain->settings.profile == RT_PROFILE_MPICH || mpich_is_loaded())) {
+	if (LDBL_MANT_DIG != QUAD_DIGITS && may_serve_mpich(domain)) {
 		rt_info("long double is not offered, since MPICH would send MPI_REAL16 as it\n");
 		pairs.datatypes &= ~(BIT(FI_LONG_DOUBLE) | BIT(FI_LONG_DOUBLE_COMPLEX));
 	}

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "prov/api/caller.h"
 #include "prov/api/hmem.h"
 #include "prov/api/limits.h"
 
@@ -107,6 +108,9 @@ int rt_route_choose(const struct rt_plan *plan, const struct rt_settings *settin
 		    "FI_RATCHET_ROUTE is nic, and it is the first rail to pass its self-test");
 	} else if (!attr || attr->data_progress != FI_PROGRESS_AUTO) {
 		SAY(route, "the hints do not ask for FI_PROGRESS_AUTO");
+	} else if (rt_caller_of(hints) != RT_CALLER_OTHER) {
+		SAY(route,
+		    "the hints are an MPI library's, whose own stores would race with a NIC");
 	} else if (!(attr->mr_mode & (FI_MR_ALLOCATED | RT_MR_BASIC))) {
 		SAY(route, "a NIC pins pages, and the hints' mr_mode lacks FI_MR_ALLOCATED");
 	} else if (choose_nic(plan, route)) {
