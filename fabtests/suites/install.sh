@@ -99,7 +99,7 @@ rm -rf "$unpacked"
 # runs_mpi BIN: the command finds the provider that it was installed with.
 runs_mpi() {
 	"$root/scripts/mpi-compile" openmpi4 "$1/../share/doc/ratchet/docs/examples/histogram.c" -o "$scratch/histogram" &&
-		within 120 env "${@:2}" "RATCHET_INFO=$1/fi_ratchet_info" FI_RATCHET_STATS=1 \
+		within 120 env "${@:2}" "RATCHET_INFO=$1/fi_ratchet_info" FI_RATCHET_STATS=1 OMPI_MCA_osc_rdma_priority=50 \
 			"$root/scripts/mpi-launch" openmpi4 2 1 "$scratch/histogram" && holds "$(total atomics_cpu) > 0"
 }
 

@@ -8,10 +8,15 @@ tracer=$build/bin/fi_ratchet_trace
 traces=$scratch/traces
 sample=$root/fabtests/data/format-1-traces
 
+# With these, Open MPI's fetch-and-op is an atomic on the word itself, and its waits poll without a pause.
+direct_open_mpi=(OMPI_MCA_osc_rdma_priority=50 OMPI_MCA_osc_rdma_acc_use_amo=1 OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi
+	OMPI_MCA_btl_ofi_mode=0 OMPI_MCA_btl_ofi_progress_threshold=64)
+
 # traced CASE [WRAPPER]...: runs it on four ranks, with only its traces in the folder.
 traced() {
 	rm -rf "$traces"
-	FI_RATCHET_TRACE=$traces exits_with 0 "passed: " "$root/scripts/mpi-launch" "$library" 4 1 "${@:2}" "$scratch/cases-$library" "$1"
+	FI_RATCHET_TRACE=$traces exits_with 0 "passed: " env "${direct_open_mpi[@]}" \
+		"$root/scripts/mpi-launch" "$library" 4 1 "${@:2}" "$scratch/cases-$library" "$1"
 }
 
 # blames_rank_2 FILTER CASE [WRAPPER]...: the path starts where the endpoints open, inside MPI_Init.

@@ -15,7 +15,8 @@ static void print_usage(void)
 	     "Shows the rails that Ratchet would use here, its domains, who performs each atomic,\n"
 	     "and why. It follows the FI_RATCHET_* settings and the processors that it is bound to.\n\n"
 	     "  -D, --device cuda  choose rails as for an application with memory on a GPU\n"
-	     "      --mpi LIBRARY  print the settings for mpich, openmpi or intel instead, for eval\n"
+	     "      --mpi LIBRARY  print the settings for mpich, openmpi or intel instead, for eval;\n"
+	     "                     openmpi4 and openmpi5 name a version other than the first in PATH\n"
 	     "      --json         print JSON\n"
 	     "  -h, --help\n\n"
 	     "Exit status: 0 shown, 1 an application would get no domain, 2 misuse or a failed write.");

@@ -11,25 +11,109 @@
 
 #include "util/common/fatal.h"
 #include "util/common/text.h"
+#include "util/info/compose.h"
+#include "util/info/forwarding.h"
 
 #define PROVIDER_FILE "libratchet-fi.so"
+#define RDMA_PRIORITY "OMPI_MCA_osc_rdma_priority"
+#define PROGRESS_THRESHOLD "OMPI_MCA_btl_ofi_progress_threshold"
+
+/* Of osc/rdma in Open MPI 4.1, where osc/pt2pt has 10 and osc/sm 100. */
+#define BELOW_PT2PT "5"
+#define ABOVE_PT2PT "50"
+
+enum family {
+	MPICH = 1 << 0,
+	INTEL = 1 << 1,
+	OPEN_MPI = 1 << 2,
+};
+
+static const struct library {
+	const char *name;
+	enum family family;
+	/* Of Open MPI, or 0 for the one in PATH. */
+	int major;
+} libraries[] = {
+	{"mpich", MPICH, 0},	   {"intel", INTEL, 0},	      {"openmpi", OPEN_MPI, 0},
+	{"openmpi4", OPEN_MPI, 4}, {"openmpi5", OPEN_MPI, 5}, {0},
+};
+
+/* Each version of Open MPI ignores the other's, so these are right whichever mpirun is then run. */
+static const struct setting {
+	unsigned int families;
+	const char *name;
+	const char *value;
+} settings[] = {
+	{MPICH | INTEL, "FI_RATCHET_PROFILE", "mpich"},
+	{MPICH, "MPIR_CVAR_CH4_NETMOD", "ofi"},
+	{INTEL, "I_MPI_FABRICS", "ofi"},
+	/*
+	 * Intel's own libfabric has no built-in providers and reads one folder, so it would have
+	 * either Ratchet or its rails. It is given the libfabric of the build, since after Intel's
+	 * set-up script this command too runs on Intel's.
+	 */
+	{INTEL, "I_MPI_OFI_LIBRARY", FABRIC_LIBDIR "/libfabric.so.1"},
+	/* mtl/ofi serves no window during a blocking send, and in 4.1 crashes on a cancelled one.
+	 */
+	{OPEN_MPI, "OMPI_MCA_pml", "ob1"},
+	{OPEN_MPI, "OMPI_MCA_btl", "self,ofi"},
+	{OPEN_MPI, "OMPI_MCA_btl_ofi_mode", "2"},
+	{OPEN_MPI, "OMPI_MCA_btl_ofi_provider_include", "ratchet"},
+	/* This leaves sm, rdma and, in 4.1, pt2pt. */
+	{OPEN_MPI, "OMPI_MCA_osc", "^ucx,portals4"},
+	/* btl/ofi gets every operation wrong but the sum and the swap of integers. */
+	{OPEN_MPI, "OMPI_MCA_osc_rdma_acc_use_amo", "0"},
+	/* An accumulate goes in pieces of an eighth of this. */
+	{OPEN_MPI, "OMPI_MCA_osc_rdma_buffer_size", "2097152"},
+	/*
+	 * With more, osc/pt2pt starts on the next request while it waits inside one. It then
+	 * applies accumulates out of order, or never returns to the first.
+	 */
+	{OPEN_MPI, "OMPI_MCA_osc_pt2pt_receive_count", "1"},
+	{0},
+};
 
 struct printer {
 	bool json;
 	size_t count;
 };
 
+/* NULL unsets it. This process follows suit, so that later settings see the result. */
 static void put(struct printer *printer, const char *name, const char *value)
 {
 	if (printer->json) {
 		printf("%s\n  \"%s\": ", printer->count ? "," : "{", name);
-		text_write_json(stdout, value);
-	} else {
+		if (value)
+			text_write_json(stdout, value);
+		else
+			fputs("null", stdout);
+	} else if (value) {
 		printf("export %s=", name);
 		text_write_shell(stdout, value);
 		putchar('\n');
+	} else {
+		printf("unset %s\n", name);
 	}
 	printer->count++;
+	if (value ? setenv(name, value, 1) : unsetenv(name))
+		fatal(1, "no memory for a setting");
+}
+
+/* Frees the value. An empty one unsets the variable. */
+static void put_composed(struct printer *printer, const char *name, char *value)
+{
+	put(printer, name, *value ? value : NULL);
+	free(value);
+}
+
+static bool is_set_to(const char *name, const char *value)
+{
+	const char *current = getenv(name);
+	char *copy = compose("%s", current ? current : "");
+	bool is_same = !strcasecmp(text_trim(copy), value);
+
+	free(copy);
+	return is_same;
 }
 
 /* The copy that libfabric loads, or else the one that was installed or built with this command. */
@@ -51,92 +135,95 @@ static void find_provider(char folder[PATH_MAX])
 		fatal(1, "cannot find " PROVIDER_FILE "; set FI_PROVIDER_PATH to its folder");
 }
 
-static FILE *open_text(char **text, size_t *size)
+/* Intel's set-up script names a folder of core providers, which suit only Intel's libfabric. */
+static bool has_core_providers(const char *folder)
 {
-	FILE *file = open_memstream(text, size);
+	char *file = compose("%s/librxm-fi.so", folder);
+	bool has_them = !access(file, F_OK);
 
-	if (!file)
-		fatal(1, "no memory for a setting");
-	return file;
+	free(file);
+	return has_them;
 }
 
 /* The folders already named stay, since a rail's provider may be in one. */
-static void put_provider_path(struct printer *printer, const char *folder)
+static char *provider_path(const char *folder, enum family family)
 {
 	const char *named = getenv("FI_PROVIDER_PATH");
-	char *copy = strdup(named ? named + (*named == '@') : ""), *rest = copy, *path;
-	char other[PATH_MAX];
-	size_t size;
-	FILE *file = open_text(&path, &size);
+	bool keeps_order = named && *named == '@';
+	char *copy = compose("%s", named ? named + keeps_order : "");
+	char *path = compose("%s%s", keeps_order ? "@" : "", folder), other[PATH_MAX];
 
-	fprintf(file, "%s%s", named && *named == '@' ? "@" : "", folder);
-	while (rest)
-		if (realpath(strsep(&rest, ":"), other) && strcmp(other, folder) != 0)
-			fprintf(file, ":%s", other);
-	fclose(file);
-	put(printer, "FI_PROVIDER_PATH", path);
-	free(path);
+	for (char *rest = copy; rest;)
+		if (realpath(strsep(&rest, ":"), other) && strcmp(other, folder) != 0 &&
+		    !(family == INTEL && has_core_providers(other)))
+			compose_more(&path, ":%s", other);
 	free(copy);
+	return path;
 }
 
-static void put_mpich(struct printer *printer, const char *folder)
+/* Another library's variable goes, unless the user has given it another value. */
+static void undo(struct printer *printer, const char *name, const char *value)
 {
-	put_provider_path(printer, folder);
-	put(printer, "FI_RATCHET_PROFILE", "mpich");
-	put(printer, "MPIR_CVAR_CH4_NETMOD", "ofi");
+	if (is_set_to(name, value))
+		put(printer, name, NULL);
 }
 
-/* Over ssh, mpirun hands other hosts only its own variables and these. Each must be set. */
-static void put_forwarded(struct printer *printer)
+static void put_table(struct printer *printer, enum family family)
 {
-	char *list;
-	size_t size;
-	FILE *file = open_text(&list, &size);
-
-	fputs("FI_PROVIDER;FI_PROVIDER_PATH", file);
-	for (char **entry = environ; *entry; entry++)
-		if (!strncmp(*entry, "FI_", strlen("FI_")) &&
-		    strncmp(*entry, "FI_PROVIDER", strlen("FI_PROVIDER")) != 0)
-			fprintf(file, ";%.*s", (int)strcspn(*entry, "="), *entry);
-	fclose(file);
-	put(printer, "OMPI_MCA_mca_base_env_list", list);
-	free(list);
-}
-
-static void put_open_mpi(struct printer *printer, const char *folder)
-{
-	put_provider_path(printer, folder);
-	put(printer, "OMPI_MCA_pml", "cm");
-	put(printer, "OMPI_MCA_mtl", "ofi");
-	put(printer, "OMPI_MCA_btl", "self,ofi");
-	put(printer, "OMPI_MCA_osc", "rdma,sm");
-	put(printer, "OMPI_MCA_mtl_ofi_provider_include", "ratchet");
-	put(printer, "OMPI_MCA_btl_ofi_provider_include", "ratchet");
-	put_forwarded(printer);
+	for (const struct setting *setting = settings; setting->name; setting++) {
+		if (setting->families & family)
+			put(printer, setting->name, setting->value);
+		else
+			undo(printer, setting->name, setting->value);
+	}
 }
 
 /*
- * Intel's own libfabric has no built-in providers and reads one folder, so it would have either
- * Ratchet or its rails. Intel MPI is given the libfabric of the build, since after Intel's set-up
- * script this command too runs on Intel's.
+ * osc/rdma in 4.1 gives wrong results and hangs where osc/pt2pt is right. But only osc/rdma can use
+ * a thread or a NIC, so a user who asks for one gets it. Version 5 has no osc/pt2pt.
  */
-static void put_intel(struct printer *printer, const char *folder)
+static void put_open_mpi(struct printer *printer, int major)
 {
-	put(printer, "FI_PROVIDER_PATH", folder);
-	put(printer, "FI_RATCHET_PROFILE", "mpich");
-	put(printer, "I_MPI_FABRICS", "ofi");
-	put(printer, "I_MPI_OFI_LIBRARY", FABRIC_LIBDIR "/libfabric.so.1");
+	struct ompi_info info = ompi_info_ask(major);
+	bool needs_rdma =
+		is_set_to("FI_RATCHET_PROGRESS", "auto") || is_set_to("FI_RATCHET_ROUTE", "nic");
+
+	put(printer, RDMA_PRIORITY, needs_rdma ? ABOVE_PT2PT : BELOW_PT2PT);
+	/*
+	 * osc/pt2pt answers a compare-and-swap with a blocking send, inside whatever call is
+	 * waiting. Above MPI_THREAD_SINGLE that deadlocks, unless btl/ofi polls for the completion
+	 * at once.
+	 */
+	if (info.major < 5)
+		put(printer, PROGRESS_THRESHOLD, "0");
+	else
+		undo(printer, PROGRESS_THRESHOLD, "0");
+	put_composed(printer, FORWARDING_ENV_LIST, forwarding_env_list(&info));
+	/* Spawned processes of version 5 get no other list. */
+	put_composed(printer, FORWARDING_PATTERNS, forwarding_patterns());
+	free(info.env_list);
+	free(info.env_list_delimiter);
 }
 
-static const struct library {
-	const char *name;
-	void (*put)(struct printer *printer, const char *folder);
-} libraries[] = {
-	{"mpich", put_mpich},
-	{"openmpi", put_open_mpi},
-	{"intel", put_intel},
-	{0},
-};
+static void undo_list(struct printer *printer, const char *name, char *(*users_part)(const char *))
+{
+	const char *current = getenv(name);
+	char *users = current ? users_part(current) : NULL;
+
+	if (users && strcmp(users, current) != 0)
+		put_composed(printer, name, users);
+	else
+		free(users);
+}
+
+static void undo_open_mpi(struct printer *printer)
+{
+	undo(printer, RDMA_PRIORITY, BELOW_PT2PT);
+	undo(printer, RDMA_PRIORITY, ABOVE_PT2PT);
+	undo(printer, PROGRESS_THRESHOLD, "0");
+	undo_list(printer, FORWARDING_ENV_LIST, forwarding_users_env_list);
+	undo_list(printer, FORWARDING_PATTERNS, forwarding_users_patterns);
+}
 
 void mpi_print_settings(const char *name, bool json)
 {
@@ -147,10 +234,17 @@ void mpi_print_settings(const char *name, bool json)
 	while (library->name && strcasecmp(library->name, name) != 0)
 		library++;
 	if (!library->name)
-		fatal(EXIT_MISUSE, "--mpi takes mpich, openmpi or intel, not \"%.40s\"", name);
+		fatal(EXIT_MISUSE,
+		      "--mpi takes mpich, openmpi or intel, or openmpi4 or openmpi5, not \"%.40s\"",
+		      name);
 	find_provider(folder);
 	put(&printer, "FI_PROVIDER", "ratchet");
-	library->put(&printer, folder);
+	put_composed(&printer, "FI_PROVIDER_PATH", provider_path(folder, library->family));
+	put_table(&printer, library->family);
+	if (library->family == OPEN_MPI)
+		put_open_mpi(&printer, library->major);
+	else
+		undo_open_mpi(&printer);
 	if (json)
 		puts("\n}");
 }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-/* Prints export commands, or one JSON object. Failure ends the process. */
+/* Prints export and unset commands, or one JSON object. Failure ends the process. */
 void mpi_print_settings(const char *name, bool json);
 
 #endif
