@@ -1,4 +1,4 @@
-/* Runs one case: cases NAME [KEY=VALUE]... */
+/* Runs cases in turn: cases NAME[,NAME]... [KEY=VALUE]... */
 #include "fabtests/mpi/job.h"
 
 #include <stdarg.h>
@@ -10,6 +10,7 @@
 
 int rank, ranks;
 MPI_Info window_info;
+const char *job_program;
 
 static int64_t launched, started;
 
@@ -31,6 +32,21 @@ static const struct {
 	{"winners", case_winners},
 	{"late-sender", case_late_sender},
 	{"late-target", case_late_target},
+	{"operations", case_operations},
+	{"strides", case_strides},
+	{"sequence", case_sequence},
+	{"swaps", case_swaps},
+	{"windows", case_windows},
+	{"host-windows", case_host_windows},
+	{"own-windows", case_own_windows},
+	{"flush-all", case_flush_all},
+	{"long-sums", case_long_sums},
+	{"threads", case_threads},
+	{"busy-target", case_busy_target},
+	{"eager", case_eager},
+	{"cancel", case_cancel},
+	{"flood", case_flood},
+	{"spawn", case_spawn},
 };
 
 void job_fail(const char *format, ...)
@@ -101,18 +117,32 @@ void job_report(const char *datatype, long calls, long elements)
 		       totals[1]);
 }
 
-int main(int argc, char **argv)
+static void run_case(const char *name)
 {
 	size_t chosen = 0, count = sizeof(cases) / sizeof(cases[0]);
 
+	while (chosen < count && strcmp(name, cases[chosen].name) != 0)
+		chosen++;
+	expect(chosen < count, "there is no case named %s", name);
+	cases[chosen].run();
+	fflush(stdout);
+}
+
+/* A list with the case `threads` runs under MPI_THREAD_MULTIPLE throughout. */
+int main(int argc, char **argv)
+{
+	int level =
+		argc > 1 && strstr(argv[1], "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+	int granted;
+
+	job_program = argv[0];
 	launched = clock_now();
-	MPI_Init(&argc, &argv);
+	MPI_Init_thread(&argc, &argv, level, &granted);
 	started = clock_now();
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	while (argc > 1 && chosen < count && strcmp(argv[1], cases[chosen].name) != 0)
-		chosen++;
-	expect(argc > 1 && chosen < count, "usage: %s CASE [KEY=VALUE]...", argv[0]);
+	expect(argc > 1, "usage: %s CASE[,CASE]... [KEY=VALUE]...", argv[0]);
+	expect(granted >= level, "the library does not support threads");
 
 	MPI_Info_create(&window_info);
 	for (int i = 2; i < argc; i++) {
@@ -122,7 +152,8 @@ int main(int argc, char **argv)
 		*value++ = '\0';
 		MPI_Info_set(window_info, argv[i], value);
 	}
-	cases[chosen].run();
+	for (char *names = argv[1]; names;)
+		run_case(strsep(&names, ","));
 	MPI_Info_free(&window_info);
 	MPI_Finalize();
 	return 0;

@@ -10,6 +10,9 @@ extern int rank, ranks;
 /* The window info given on the command line as KEY=VALUE words. */
 extern MPI_Info window_info;
 
+/* The path by which this program was started. */
+extern const char *job_program;
+
 _Noreturn void job_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #define expect(condition, ...) ((condition) ? (void)0 : job_fail(__VA_ARGS__))
@@ -47,5 +50,20 @@ void case_mixed(void);
 void case_winners(void);
 void case_late_sender(void);
 void case_late_target(void);
+void case_operations(void);
+void case_strides(void);
+void case_sequence(void);
+void case_swaps(void);
+void case_windows(void);
+void case_host_windows(void);
+void case_own_windows(void);
+void case_flush_all(void);
+void case_long_sums(void);
+void case_threads(void);
+void case_busy_target(void);
+void case_eager(void);
+void case_cancel(void);
+void case_flood(void);
+void case_spawn(void);
 
 #endif

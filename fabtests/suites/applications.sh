@@ -3,30 +3,61 @@
 
 launch=$root/scripts/mpi-launch
 
-# energies COMMAND...: runs NWChem in an empty folder, and leaves its two energies in $energies.
+# Root becomes nobody, who needs a copy of all that the job reads. Anyone else is ordinary already.
+home=$scratch/ordinary
+as_ordinary_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+"${as_ordinary_user[@]}" true 2>/dev/null || as_ordinary_user=(setpriv --bounding-set -all --inh-caps -all)
+
+make_home() {
+	mkdir -p "$home"/build/{bin,lib} && cp -r "$root/scripts" "$root/fabtests/data/water.nw" "$home" &&
+		cp "$build/bin/fi_ratchet_info" "$home/build/bin" && cp "$build/lib/libratchet-fi.so" "$home/build/lib" &&
+		sed '/^task scf/q' "$home/water.nw" >"$home/scf.nw" && chmod a+x "$scratch" && chmod -R a+rX "$home"
+}
+
+# energies HOSTS RANKS_PER_HOST [SETTING]...: runs NWChem on $input as that user, under the usual
+# limits and in an empty folder, and leaves its energies in $energies.
 energies() {
-	within 200 env --chdir "$(mktemp -d -p "$scratch")" "$@" nwchem.openmpi "$root/fabtests/data/water.nw" || return
+	local folder
+
+	folder=$(mktemp -d -p "$home") && chmod a+rwx "$folder" &&
+		within 300 prlimit --nofile=1024 --memlock=65536 "${as_ordinary_user[@]}" env --chdir "$folder" \
+			-u RATCHET_ISOLATED -u FI_PROVIDER_PATH -u BUILD "HOME=$folder" "TMPDIR=$folder" FI_RATCHET_STATS=1 "${@:3}" \
+			"$home/scripts/mpi-launch" openmpi4 "$1" "$2" nwchem.openmpi "$home/${input:-water}.nw" || return
 	energies=$(awk '/Total (SCF|DFT) energy/ { printf "%s ", $NF }' "$output")
 }
 
+# With `true` in place of fi_ratchet_info there are no settings.
 nwchem_runs_alone() {
-	energies mpirun.openmpi --allow-run-as-root --oversubscribe -n 2 --mca pml ob1 --mca btl self,vader --mca osc pt2pt,sm &&
-		expected=$energies
+	make_home && energies 1 2 RATCHET_INFO=true OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm,pt2pt \
+		OMPI_MCA_mpi_yield_when_idle=1 && holds "$(total '[a-z]*_bytes_sent') == 0" && expected=$energies
 }
 
-# Its sums of doubles are a lock, a get and a put, so the atomics are those locks and its counters.
+# nwchem_agrees HOSTS RANKS_PER_HOST: and every rank's traffic went over the first rail.
 nwchem_agrees() {
-	energies FI_RATCHET_STATS=1 "$launch" openmpi4 2 1 && holds "$(total atomics_uint64) > 10000" &&
-		holds "$(total "${FI_RATCHET_RAILS%%,*}_bytes_sent") > 1000000" || return
+	local counter=${FI_RATCHET_RAILS%%,*}_bytes_sent
+
+	energies "$1" "$2" && holds "$(grep -c "$counter=[1-9]" "$output") == $1 * $2 && $(total "$counter") > 1000000" || return
 	echo "expected $expected, got $energies" >>"$output"
-	awk '{ exit !(NF == 4 && ($1 - $3) ^ 2 < 1e-16 && ($2 - $4) ^ 2 < 1e-16) }' <<<"$expected $energies"
+	awk -v expected="$expected" -v tasks="$(grep -c '^task' "$home/${input:-water}.nw")" '{
+		for (split(expected, right); i < tasks; i++)
+			wrong += ($(i + 1) - right[i + 1]) ^ 2 >= 1e-16
+		exit wrong || NF != tasks
+	}' <<<"$energies"
+}
+
+# Its sums of doubles are then a lock, a get and a put, so the atomics are those locks and its counters.
+nwchem_agrees_with_atomics() {
+	OMPI_MCA_osc_rdma_priority=50 nwchem_agrees 2 1 && holds "$(total atomics_uint64) > 10000"
 }
 
 if command -v nwchem.openmpi >/dev/null; then
 	expected=
 	check "NWChem over Open MPI's own transports" nwchem_runs_alone
+	FI_RATCHET_RAILS=local,tcp check "NWChem gives an ordinary user the same energies on 2 hosts of 2" nwchem_agrees 2 2
+	# The whole input takes four million frames.
+	input=scf FI_RATCHET_RAILS=tcp check "and the same SCF energy over tcp" nwchem_agrees 2 2
 	for rails in local,tcp tcp; do
-		FI_RATCHET_RAILS=$rails check "NWChem gives the same energies over ${rails%%,*}" nwchem_agrees
+		FI_RATCHET_RAILS=$rails check "and both with osc/rdma, over ${rails%%,*}" nwchem_agrees_with_atomics
 	done
 else
 	lacks NWChem NWChem
@@ -43,6 +74,13 @@ benchmarks() {
 applies_every_element() {
 	FI_RATCHET_STATS=1 exits_with 0 "passed: " "$launch" intel "$1" "$2" "$scratch/cases-intel" "$3" \
 		disable_shm_accumulate=true && holds "$(total atomics_cpu) == $(total elements) + $(total strided)"
+}
+
+# It starts although it asks for automatic progress, and gets neither a thread's atomics nor a NIC.
+is_recognised_unasked() {
+	FI_RATCHET_PROFILE=none FI_LOG_LEVEL=info MPIR_CVAR_CH4_OFI_ENABLE_DATA_AUTO_PROGRESS=1 exits_with 0 "passed: " \
+		"$launch" intel 2 1 "$scratch/cases-intel" quad disable_shm_accumulate=true accumulate_ops=same_op &&
+		grep -qF "progress is manual" "$output" && grep -qF "the CPU route: the hints are an MPI library's" "$output"
 }
 
 # Intel's set-up script puts its own libfabric and providers first.
@@ -62,6 +100,7 @@ if within 120 "$root/scripts/mpi-compile" intel -O2 -I"$root" "$root"/fabtests/m
 		unset FI_RATCHET_RAILS
 	done
 	FI_RATCHET_RAILS=tcp check "Intel MPI, in its own environment" works_after_intels_set_up
+	check "Intel MPI, no profile, asking for automatic progress: quad" is_recognised_unasked
 else
 	lacks "Intel MPI" "Intel MPI"
 fi

@@ -23,7 +23,83 @@ run_case() {
 }
 
 check_case() {
-	check "$library, $rail, $2 hosts of $3${FI_RATCHET_PROFILE:+, no profile}: ${*:4}" run_case "$@"
+	local variant=${FI_RATCHET_PROFILE:+, no profile}${OMPI_MCA_osc_rdma_priority:+, osc/rdma}
+
+	check "$library, $rail, $2 hosts of $3$variant: ${*:4}" run_case "$@"
+}
+
+# survives HOSTS RANKS_PER_HOST CASES [LAUNCHER_OPTION]...: each of the comma-separated cases
+# passes, in one job, and the provider carried it.
+survives() {
+	local commas=${3//[^,]/}
+
+	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rails within 100 "$root/scripts/mpi-launch" "$library" "$1" "$2" \
+		"${@:4}" "$program" "$3" &&
+		holds "$(grep -c '^passed: ' "$output") == ${#commas} + 1 && $(total "${rail}_frames_sent") > 0"
+}
+
+# Four sums of 1 MiB from each rank. In pieces of 4 KiB they would take over 6,000 frames.
+keeps_long_sums_whole() {
+	survives 2 1 long-sums && holds "$(total tcp_frames_sent) < 1000"
+}
+
+# What goes wrong under other settings than the printed ones, although the library's own transports are right.
+check_pitfalls() {
+	local cases=operations,strides,sequence,swaps,windows,host-windows,own-windows,busy-target,eager,cancel,flood
+	local name="$library, $rail" options=()
+
+	# Open MPI 5 fails this one on its own transports too, and 4.1 fails threads there.
+	[[ $library == openmpi5 ]] || cases+=,flush-all
+	[[ $library == openmpi4 ]] || cases+=,threads
+	[[ $library == mpich ]] || options=(--oversubscribe)
+	check "$name, 2 hosts of 2: $cases" survives 2 2 $cases
+	if [[ $rail == local ]]; then
+		check "$name, 1 host of 2: the same" survives 1 2 $cases
+	else
+		check "$name: a spawned process gets the settings" survives 2 1 spawn "${options[@]}"
+		check "$name: long sums go in long pieces" keeps_long_sums_whole
+	fi
+}
+
+# is_recognised SETTING...: these make the library ask for automatic progress, which gives others a NIC.
+is_recognised() {
+	exits_with 0 "passed: " env FI_LOG_LEVEL=info FI_RATCHET_PROFILE=none "$@" "$root/scripts/mpi-launch" \
+		"$library" 2 1 "$program" flood && grep -qF "the CPU route: the hints are an MPI library's" "$output" &&
+		! grep -qF "no rail has atomics in hardware" "$output"
+}
+
+# This build of MPICH shows none of its own symbols.
+adds_quads_unseen() {
+	local program=$scratch/cases-abi rails=tcp rail=tcp
+
+	within 120 "$root/scripts/mpi-compile" mpich-abi -O1 -I"$root" "$root"/fabtests/mpi/*.c -o "$program" &&
+		FI_RATCHET_PROFILE=none run_case exact 2 1 quad accumulate_ops=same_op
+}
+
+# hands_on_users_list SETTING...: these list the variable MINE, which must arrive along with libfabric's.
+hands_on_users_list() {
+	# shellcheck disable=SC2016
+	exits_with 0 "kept ratchet 1" env FI_RATCHET_STATS=1 "$@" "$root/scripts/mpi-launch" "$library" 2 1 \
+		sh -c 'echo "$MINE $FI_PROVIDER $FI_RATCHET_STATS"'
+}
+
+check_hints_and_lists() {
+	local name="$library: asking for automatic progress leads to no NIC" home=$scratch/$library/home
+
+	if [[ $library == mpich ]]; then
+		check "$name" is_recognised MPIR_CVAR_CH4_OFI_ENABLE_DATA_AUTO_PROGRESS=1
+		check "mpich, no profile, hidden symbols: quad" adds_quads_unseen
+		return
+	fi
+	check "$name, in btl/ofi" is_recognised OMPI_MCA_btl_ofi_progress_mode=auto
+	check "$name, in mtl/ofi" is_recognised OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi OMPI_MCA_btl=self,tcp \
+		OMPI_MCA_mtl_ofi_data_progress=auto
+	check "$library: the user's mca_base_env_list is kept" hands_on_users_list "OMPI_MCA_mca_base_env_list=MINE=kept"
+	mkdir -p "$home/.openmpi"
+	printf 'mca_base_env_list = MINE=kept\n' >"$home/.openmpi/mca-params.conf"
+	# Only 4.1 obeys this, so each version needs a list of its own.
+	check "$library: and so is that of a parameter file, whatever the delimiter" hands_on_users_list "HOME=$home" \
+		"RATCHET_ENVIRONMENTS=$environments" OMPI_MCA_mca_base_env_list_delimiter=+
 }
 
 check_mpich() {
@@ -44,23 +120,29 @@ check_open_mpi() {
 	local name layout
 
 	for layout in "2 1" "4 1" "2 2"; do
-		for name in tickets lock overlap order dynamic messages; do
-			# shellcheck disable=SC2086
-			if [[ $library == openmpi4 && $name == dynamic ]]; then
-				# osc/rdma 4.1 waits for a lock that it holds itself, on any provider.
-				OMPI_MCA_osc=pt2pt check_case none $layout $name
-			else
+		# shellcheck disable=SC2086
+		if [[ $library == openmpi5 ]]; then
+			for name in tickets lock overlap order dynamic messages; do
 				check_case some $layout $name
-			fi
+			done
+			continue
+		fi
+		# shellcheck disable=SC2086
+		check_case none $layout tickets,lock,overlap,order,dynamic,messages
+		# In a dynamic window, osc/rdma 4.1 waits for a lock that it holds itself, on any provider.
+		for name in tickets lock overlap order; do
+			# shellcheck disable=SC2086
+			OMPI_MCA_osc_rdma_priority=50 check_case some $layout $name
 		done
 	done
 }
 
-# judges HOSTS RANKS_PER_HOST [OPTION]...: the MPI checker passes every test, with the provider's help.
+# judges COUNTER HOSTS RANKS_PER_HOST [OPTION]...: the MPI checker passes every test, and that counter
+# shows the provider's help.
 judges() {
 	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rails exits_with 0 " 0 failed, " "$root/scripts/mpi-launch" "$library" \
-		"$1" "$2" "$scratch/$library/bin/fi_ratchet_check_mpi" --duration 0.05 --seed 1 "${@:3}" &&
-		holds "$(total atomics_cpu) > 0"
+		"$2" "$3" "$scratch/$library/bin/fi_ratchet_check_mpi" --duration 0.05 --seed 1 "${@:4}" &&
+		holds "$(total "$1") > 0"
 }
 
 check_stack() {
@@ -68,12 +150,16 @@ check_stack() {
 
 	case $library in
 	mpich)
-		check "$name" judges 3 1
-		check "$name, 2 hosts of 2" judges 2 2 --info disable_shm_accumulate=true
+		check "$name" judges atomics_cpu 3 1
+		check "$name, 2 hosts of 2" judges atomics_cpu 2 2 --info disable_shm_accumulate=true
 		;;
-	openmpi5) check "$name" judges 3 1 ;;
-	# Its osc/rdma gets strided get-accumulates wrong and hangs in dynamic windows, on any provider.
-	openmpi4) check "$name" judges 3 1 -t allocate-lock-all,allocate-lock,create-fence,unordered,same-op ;;
+	openmpi5) check "$name" judges atomics_cpu 3 1 ;;
+	openmpi4)
+		check "$name" judges "${rail}_frames_sent" 3 1
+		# Its osc/rdma gets strided get-accumulates wrong and hangs in dynamic windows, on any provider.
+		OMPI_MCA_osc_rdma_priority=50 check "$name, osc/rdma" judges atomics_cpu 3 1 \
+			-t allocate-lock-all,allocate-lock,create-fence,unordered,same-op
+		;;
 	esac
 }
 
@@ -94,7 +180,30 @@ check_library() {
 		rail=${rails%%,*}
 		if [[ $library == mpich ]]; then check_mpich; else check_open_mpi; fi
 		check_stack
+		check_pitfalls
 	done
+	check_hints_and_lists
 }
 
+# environment_after LIBRARY...: the variables, once each library's settings have been applied in turn.
+environment_after() (
+	local library settings
+
+	export OMPI_MCA_mca_base_env_list='MINE;FI_MINE=1' PMIX_MCA_pmdl_ompi_include_envars='OMPI_*,MY_*'
+	for library; do
+		settings=$(timeout 60 "$build/bin/fi_ratchet_info" --mpi "$library") || exit
+		eval "$settings"
+	done
+	export -p
+)
+
+# leaves_no_trace LIBRARY: its settings give the same after every library's, its own too, as alone.
+leaves_no_trace() {
+	environment_after "$1" >"$scratch/alone" && environment_after openmpi intel mpich openmpi "$1" >"$scratch/after" &&
+		diff "$scratch/alone" "$scratch/after" >"$output" && grep -F 'MINE;FI_MINE=1' "$scratch/after" >"$output"
+}
+
+for library in mpich intel openmpi; do
+	check "the settings for $library undo all others, and keep the user's" leaves_no_trace $library
+done
 side_by_side check_library mpich openmpi5 openmpi4

@@ -12,9 +12,14 @@ uses_atomics() {
 	passes "$@" && holds "$(total atomics_cpu) >= $(total calls) && $(total calls) > 0"
 }
 
+# mixes_safely [WINDOW_INFO]...
+mixes_safely() {
+	passes 3 mixed "$@" && holds "$(total atomics_double) == $(total elements) && $(total elements) > 0"
+}
+
 loses_nothing() {
 	for _ in {1..20}; do
-		passes 3 mixed "$@" && holds "$(total atomics_double) == $(total elements) && $(total elements) > 0" || return
+		mixes_safely "$@" || return
 	done
 }
 
@@ -27,7 +32,7 @@ check_strided_sums() {
 }
 
 check_mpich() {
-	local rail
+	local rail profile
 
 	for rail in local tcp; do
 		FI_RATCHET_RAILS=$rail check "mpich, $rail, profile: puts to ranks outside MPI" \
@@ -39,6 +44,10 @@ check_mpich() {
 	FI_RATCHET_PROGRESS=auto check "mpich, profile, auto: fetch-and-op on ranks outside MPI" \
 		uses_atomics 3 absent-fetch
 	side_by_side check_strided_sums none mpich
+	for profile in none mpich; do
+		FI_RATCHET_PROFILE=$profile MPIR_CVAR_CH4_OFI_ENABLE_DATA_AUTO_PROGRESS=1 \
+			check "mpich, profile $profile: nor when it asks for automatic progress" mixes_safely accumulate_ops=same_op
+	done
 }
 
 check_open_mpi() {
@@ -57,6 +66,8 @@ check_open_mpi() {
 	unset FI_RATCHET_PROGRESS OMPI_MCA_osc_rdma_acc_single_intrinsic
 	check "$library: puts to ranks in a barrier" passes 3 barrier-put
 	check "$library: own and remote compare-and-swap have one winner" passes 2 winners
+	[[ $library != openmpi5 ]] || OMPI_MCA_btl_ofi_progress_mode=auto \
+		check "$library: and when it asks for automatic progress" passes 2 winners
 }
 
 for library in mpich openmpi5 openmpi4; do

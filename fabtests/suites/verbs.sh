@@ -35,9 +35,11 @@ mpi_on_nic() {
 		holds "$(total atomics_nic_direct) >= $(total calls) / 2 && $(total atomics_cpu) == 0"
 }
 
+# mpi_by_default LIBRARY MPICH_PROGRESS OPEN_MPI_PROGRESS
 mpi_by_default() {
-	FI_RATCHET_RAILS=$both FI_RATCHET_STATS=1 within 200 "$root/scripts/mpi-launch" "$1" 2 1 \
-		"$PROGRAMS/cases-$1" tickets && grep -q '^passed: ' "$output" &&
+	MPIR_CVAR_CH4_OFI_ENABLE_DATA_AUTO_PROGRESS=$2 OMPI_MCA_btl_ofi_progress_mode=$3 FI_RATCHET_RAILS=$both \
+		FI_RATCHET_STATS=1 within 200 "$root/scripts/mpi-launch" "$1" 2 1 "$PROGRAMS/cases-$1" tickets &&
+		grep -q '^passed: ' "$output" &&
 		holds "$(total atomics_nic) == 0 && $(total atomics_cpu) > 0 && $(total 'verbs2\?_frames_sent') > 1000"
 }
 
@@ -72,6 +74,7 @@ if use_libfabric 2.6; then
 fi
 for library in mpich openmpi5; do
 	check "$library: fetch-and-op on the NIC" mpi_on_nic $library tickets
-	check "$library: every rank gets domain cpu by default, over verbs" mpi_by_default $library
+	check "$library: every rank gets domain cpu by default, over verbs" mpi_by_default $library 0 unspec
+	check "$library: and when it asks for automatic progress" mpi_by_default $library 1 auto
 done
 unset LD_PRELOAD
