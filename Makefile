@@ -54,7 +54,7 @@ LANGUAGE += $(CUDA_HEADERS)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 KERNEL_OBJECTS := $(KERNEL_SETS:%=$(BUILD)/obj/atomics/kernels-%.o)
-PROVIDER_SOURCES := $(filter-out atomics/kernels.c,$(wildcard atomics/*.c prov/*/*.c)) \
+PROVIDER_SOURCES := $(filter-out atomics/kernels.c,$(wildcard atomics/*.c prov/*/*.c prov/*/*/*.c)) \
 	$(call with_backend,atomics/gpu)
 PROVIDER_OBJECTS := $(call objects,$(PROVIDER_SOURCES)) $(KERNEL_OBJECTS) \
 	$(call ptx,atomics/gpu/kernel.cu,oldest wide)
@@ -112,7 +112,7 @@ $(call objects,$(PROVIDER_SOURCES)): $(BUILD)/obj/%.o: %.c Makefile
 	$(COMPILE) $(PROVIDER_FLAGS) -c -o $@ $<
 
 # The provider's own copy may hold only the linker's intermediate code.
-$(BUILD)/obj/util/harmony.o: prov/base/harmony.c Makefile
+$(BUILD)/obj/util/harmony.o: prov/common/harmony.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 

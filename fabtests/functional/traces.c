@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "fabtests/common/rig.h"
-#include "prov/base/trace_format.h"
+#include "prov/common/trace_format.h"
 
 static char folder[64];
 

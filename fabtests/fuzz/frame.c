@@ -1,8 +1,8 @@
 /* A peer that has been let in sends what it likes, between the application's own calls. */
 #include "fabtests/fuzz/fuzz.h"
+#include "prov/engine/progress.h"
 #include "prov/proto/match.h"
-#include "prov/proto/progress.h"
-#include "prov/proto/transmit.h"
+#include "prov/proto/post.h"
 
 enum {
 	REGION_SIZE = 256,

@@ -1,6 +1,6 @@
 /* Hellos and answers of any content, from strangers and from holders of the address. */
 #include "fabtests/fuzz/fuzz.h"
-#include "prov/proto/progress.h"
+#include "prov/engine/progress.h"
 
 static struct host *const host = &world.hosts[0];
 

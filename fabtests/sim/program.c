@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
 
+#include "prov/engine/progress.h"
 #include "prov/proto/match.h"
-#include "prov/proto/progress.h"
-#include "prov/proto/transmit.h"
+#include "prov/proto/post.h"
 
 enum {
 	KEY = 1,

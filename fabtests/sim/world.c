@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "prov/proto/progress.h"
+#include "prov/engine/progress.h"
 
 /* Coarser than the real keeper's, so that a long outage takes few steps. */
 #define RETRY_TICK (20 * RT_MILLISECOND)

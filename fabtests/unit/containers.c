@@ -1,7 +1,7 @@
 /* Seeded property tests of the hash table and the shared-memory ring. */
 #include "fabtests/common/test.h"
 #include "prov/base/table.h"
-#include "prov/rail/ring.h"
+#include "prov/rail/local/ring.h"
 
 static void the_table_agrees_with_an_array(void **state)
 {

@@ -1,8 +1,8 @@
 /* Frames that no well-behaved peer on one link sends: reordered, malformed or unreasonable. */
 #include "fabtests/common/test.h"
+#include "prov/engine/dispatch.h"
 #include "prov/proto/flush.h"
-#include "prov/proto/inbound.h"
-#include "prov/proto/transmit.h"
+#include "prov/proto/post.h"
 
 enum {
 	KEY = 7,

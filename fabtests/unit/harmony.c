@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "fabtests/common/test.h"
-#include "prov/base/harmony.h"
+#include "prov/common/harmony.h"
 
 enum {
 	MEMBERS = 3,

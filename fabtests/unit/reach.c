@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "fabtests/common/test.h"
-#include "prov/rail/reach.h"
+#include "prov/rail/local/cma.h"
 
 static struct rt_reach reach;
 static uint64_t proof, owned, copy;

@@ -2,7 +2,7 @@
 #include <stdbool.h>
 
 #include "fabtests/common/test.h"
-#include "prov/proto/schedule.h"
+#include "prov/coll/schedule.h"
 
 enum {
 	MEMBERS_MAX = 35

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "prov/api/route.h"
+#include "prov/api/info/route.h"
 #include "prov/base/lock.h"
 #include "prov/base/log.h"
 

@@ -3,7 +3,7 @@
 #define RT_API_HMEM_H
 
 #include "prov/api/objects.h"
-#include "prov/proto/transmit.h"
+#include "prov/proto/post.h"
 
 /* Returns NULL, and logs why, if FI_HMEM cannot be offered. */
 const struct rt_gpu_driver *rt_hmem_driver(void);

@@ -11,8 +11,8 @@
 #include <rdma/fi_tagged.h>
 
 #include "prov/api/claims.h"
-#include "prov/api/route.h"
-#include "prov/proto/shared_receives.h"
+#include "prov/api/info/route.h"
+#include "prov/engine/shared_receives.h"
 
 /* libfabric fixes every entry point's signature, and few need all of theirs. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"

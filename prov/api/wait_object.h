@@ -4,7 +4,7 @@
 
 #include <rdma/fi_eq.h>
 
-#include "prov/proto/watch.h"
+#include "prov/state/waitset.h"
 
 bool rt_wait_object_supported(enum fi_wait_obj kind);
 bool rt_wait_object_has_fd(enum fi_wait_obj kind);

@@ -1,10 +1,10 @@
 /* Takes a peer's queued operations in turn, until none is left or one cannot go. */
 #include "prov/proto/flush.h"
 
-#include "prov/proto/direct.h"
-#include "prov/proto/liveness.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/ping.h"
+#include "prov/proto/offload.h"
 #include "prov/proto/origin.h"
-#include "prov/proto/outbound.h"
 #include "prov/proto/send.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef RT_PROTO_FLUSH_H
 #define RT_PROTO_FLUSH_H
 
-#include "prov/proto/peer.h"
+#include "prov/state/peer.h"
 
 /* Whether anything waits outside the open frame. */
 bool rt_flush_has_unsent(const struct rt_peer *peer);

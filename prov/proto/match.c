@@ -4,10 +4,10 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
+#include "prov/conn/ping.h"
+#include "prov/engine/progress.h"
 #include "prov/proto/flush.h"
-#include "prov/proto/liveness.h"
-#include "prov/proto/progress.h"
-#include "prov/proto/trace.h"
+#include "prov/state/trace.h"
 
 int rt_match_read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
 			  struct rt_pattern *pattern)

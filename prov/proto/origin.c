@@ -2,8 +2,8 @@
  */
 #include "prov/proto/origin.h"
 
-#include "prov/proto/moves.h"
-#include "prov/proto/outbound.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/zcopy_target.h"
 #include "prov/proto/staging.h"
 
 static uint8_t rights_of(const struct rt_operation *operation)

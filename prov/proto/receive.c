@@ -3,11 +3,11 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/proto/group.h"
-#include "prov/proto/moves.h"
-#include "prov/proto/outbound.h"
-#include "prov/proto/shared_receives.h"
-#include "prov/proto/trace.h"
+#include "prov/coll/group.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/zcopy_target.h"
+#include "prov/engine/shared_receives.h"
+#include "prov/state/trace.h"
 
 enum {
 	CREDIT_EVERY = RT_EAGER_CREDIT / 4

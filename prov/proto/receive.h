@@ -2,7 +2,7 @@
 #ifndef RT_PROTO_RECEIVE_H
 #define RT_PROTO_RECEIVE_H
 
-#include "prov/proto/copies.h"
+#include "prov/device/copies.h"
 
 /* What a message says about itself. */
 struct rt_envelope {

@@ -6,8 +6,8 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/proto/moves.h"
-#include "prov/proto/outbound.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/zcopy_target.h"
 #include "prov/proto/staging.h"
 
 static struct rt_record message_record(const struct rt_operation *operation,

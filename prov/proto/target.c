@@ -4,11 +4,11 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
-#include "prov/proto/moves.h"
-#include "prov/proto/outbound.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/stripe.h"
+#include "prov/conn/zcopy_target.h"
 #include "prov/proto/receive.h"
-#include "prov/proto/stripe.h"
-#include "prov/proto/tally.h"
+#include "prov/proto/rma_event.h"
 
 #define RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
 

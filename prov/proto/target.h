@@ -2,7 +2,7 @@
 #ifndef RT_PROTO_TARGET_H
 #define RT_PROTO_TARGET_H
 
-#include "prov/proto/peer.h"
+#include "prov/state/peer.h"
 
 /*
  * A bad request is refused, with a reply that says why. Returns false, having done nothing, if the

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "prov/base/harmony.h"
+#include "prov/common/harmony.h"
 
 enum {
 	TEAM_MAX = 64

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "prov/base/trace_format.h"
+#include "prov/common/trace_format.h"
 
 enum trace_state {
 	TRACE_READABLE,

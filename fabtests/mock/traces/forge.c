@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "prov/base/trace_format.h"
+#include "prov/common/trace_format.h"
 #include "util/common/clock.h"
 
 #define EPOCH (UINT64_C(1700000000) * SECOND)

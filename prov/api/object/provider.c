@@ -1,0 +1,27 @@
+/* The library's one entry point. */
+#include "prov/api/info/info.h"
+#include "prov/api/limits.h"
+#include "prov/api/objects.h"
+#include "prov/base/log.h"
+
+/* libfabric calls this at exit, after all its users, and when it turns the provider down. */
+static void clean_up(void)
+{
+	if (rt_process_finish_exit())
+		rt_keeper_halt_all();
+}
+
+FI_EXT_INI;
+
+FI_EXT_INI
+{
+	rt_provider.version = RT_PROVIDER_VERSION;
+	/* libfabric skips a provider that is older than the caller's API, and this one serves all.
+	 */
+	rt_provider.fi_version = fi_version();
+	rt_provider.getinfo = rt_getinfo;
+	rt_provider.fabric = rt_fabric_open;
+	rt_provider.cleanup = clean_up;
+	rt_settings_define();
+	return &rt_provider;
+}

@@ -1,0 +1,435 @@
+/*
+ * Calls are made in rounds. A round tries the local rail, and if the peer is not there, the
+ * address's contacts, nearest first. Each is added when the one before has failed or is silent.
+ */
+#include "prov/conn/connect.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/base/clock.h"
+#include "prov/base/log.h"
+#include "prov/conn/handshake.h"
+#include "prov/conn/multirail.h"
+#include "prov/conn/ping.h"
+
+enum {
+	/* For the frames that had arrived on a link to follow the news of its end. */
+	SETTLING_PASSES = 8,
+	/* A call that is a part of the timeout old is repeated, and a round is no longer. */
+	CALLS_PER_TIMEOUT = 8,
+};
+
+/* A contact that drops packets gives no error for minutes. */
+#define CONTACT_TIME (250 * RT_MILLISECOND)
+#define PAUSE_MIN (10 * RT_MILLISECOND)
+#define PAUSE_MAX RT_SECOND
+/* TCP asks again after 1 and 3 s, and from then on more slowly than a fresh call would. */
+#define CALL_TIME (4 * RT_SECOND)
+/* Few shortages pass by themselves, so the application hears of one long before the timeout. */
+#define SHORTAGE_TIME (5 * RT_SECOND)
+
+static uint64_t within_timeout(const struct rt_peer *peer, uint64_t time)
+{
+	uint64_t timeout = peer->engine->options.timeout;
+
+	return timeout ? rt_min(time, timeout / CALLS_PER_TIMEOUT) : time;
+}
+
+static void schedule(struct rt_peer *peer, uint64_t delay)
+{
+	struct rt_engine *engine = peer->engine;
+
+	peer->dial.due = rt_now() + delay;
+	engine->next_call = rt_min(engine->next_call, peer->dial.due);
+	rt_list_append_once(&engine->calling, &peer->dial.node);
+	rt_liveness_watch(peer);
+	rt_keeper_rearm(&engine->keeper);
+}
+
+static bool is_call(const struct rt_link *link)
+{
+	return link->opened_here && !link->is_up && link->purpose == RT_PURPOSE_FRAMES;
+}
+
+static bool has_link(const struct rt_peer *peer, bool opened_here, bool on_network)
+{
+	rt_list_each(node, &peer->links) {
+		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (link->opened_here == opened_here && link->rail->slow_poll == on_network)
+			return true;
+	}
+	return false;
+}
+
+static bool has_offers(const struct rt_peer *peer)
+{
+	return has_link(peer, false, false) || has_link(peer, false, true);
+}
+
+static struct rt_rail *rail_for(const struct rt_peer *peer, struct rt_rail_contact *contact)
+{
+	struct rt_rail *rail = rt_links_rail_for(peer->engine, contact, UINT32_MAX);
+
+	/* An open address is made from a node and a service, which say nothing of the kind. */
+	while (!rail && rt_address_is_open(&peer->address) && ++contact->kind < RT_RAIL_LOCAL)
+		rail = rt_links_rail_for(peer->engine, contact, UINT32_MAX);
+	return rail;
+}
+
+struct choice {
+	struct rt_rail *rail;
+	struct rt_rail_contact contact;
+	uint8_t index;
+};
+
+/* Returns false if no rail reaches any contact but those in the mask. */
+static bool choose(const struct rt_peer *peer, unsigned int excluded, struct choice *best)
+{
+	struct rt_rail_contact contact;
+
+	best->rail = NULL;
+	for (uint8_t i = 0; rt_address_contact(&peer->address, i, &contact); i++) {
+		struct rt_rail *rail = rail_for(peer, &contact);
+
+		if (!rail || (excluded & (1U << i)) ||
+		    (best->rail &&
+		     rt_contact_nearness(&rail->contact, &contact) <
+			     rt_contact_nearness(&best->rail->contact, &best->contact) + 8))
+			continue;
+		*best = (struct choice){rail, contact, i};
+	}
+	return best->rail;
+}
+
+/* Nobody will ever listen again at a random address, but a service may be starting. */
+static bool is_final(const struct rt_peer *peer, int error)
+{
+	return error == RT_REJECT_FOR_GOOD ||
+	       (error == -FI_ECONNREFUSED &&
+		(!rt_address_is_open(&peer->address) || peer->was_referred));
+}
+
+static void note_failure(struct rt_peer *peer, int error)
+{
+	struct rt_dial *dial = &peer->dial;
+
+	rt_info("a call to a peer has failed: %s\n", fi_strerror(-error));
+	if (rt_is_shortage(error) && !rt_is_shortage(dial->cause))
+		dial->short_since = rt_now();
+	if (rt_is_shortage(error) || error == -FI_ECONNREFUSED || error == RT_REJECT_BUSY)
+		dial->cause = error;
+	if (error == RT_REJECT_BUSY)
+		peer->liveness.silence = 0;
+}
+
+static void note_contact_failure(struct rt_peer *peer, uint8_t contact, int error)
+{
+	if (is_final(peer, error))
+		peer->dial.refused |= 1U << contact;
+	else
+		note_failure(peer, error);
+}
+
+/* The first call stays, for a peer that is slow to answer. Beside it there is one fresh one. */
+static bool make_way(struct rt_peer *peer, uint8_t contact)
+{
+	struct rt_link *newest = NULL;
+	size_t count = 0;
+
+	rt_list_each(node, &peer->links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (is_call(link) && link->rail->slow_poll && link->contact == contact) {
+			newest = link;
+			count++;
+		}
+	}
+	if (newest && rt_now() < newest->opened_at + within_timeout(peer, CALL_TIME))
+		return false;
+	if (count > 1)
+		rt_handshake_end(peer->engine, newest);
+	return true;
+}
+
+/* Returns false if this round has no contact left to call. */
+static bool call_next_contact(struct rt_peer *peer)
+{
+	struct rt_dial *dial = &peer->dial;
+	struct choice choice;
+
+	while (choose(peer, dial->tried | dial->refused, &choice)) {
+		struct rt_link *link;
+		int ret;
+
+		dial->tried |= 1U << choice.index;
+		if (!make_way(peer, choice.index))
+			continue;
+		ret = rt_handshake_open(peer->engine, peer, choice.rail, &choice.contact,
+					RT_PURPOSE_FRAMES, &link);
+		if (!ret) {
+			link->contact = choice.index;
+			dial->has_called = true;
+			return true;
+		}
+		note_contact_failure(peer, choice.index, ret);
+	}
+	return false;
+}
+
+static void end_round(struct rt_peer *peer)
+{
+	struct rt_dial *dial = &peer->dial;
+
+	/* A closing engine has nobody to report the shortage to. */
+	if (rt_is_shortage(dial->cause) && rt_list_empty(&peer->links) &&
+	    peer->leave == RT_LEAVE_NOT_WANTED &&
+	    rt_now() > dial->short_since + within_timeout(peer, SHORTAGE_TIME)) {
+		rt_peer_drain(peer, dial->cause);
+		return;
+	}
+	dial->pause = within_timeout(peer, rt_min(rt_max(2 * dial->pause, PAUSE_MIN), PAUSE_MAX));
+	dial->tried = UINT8_MAX;
+	schedule(peer, dial->pause);
+}
+
+static void continue_round(struct rt_peer *peer)
+{
+	struct choice ignored;
+
+	if (call_next_contact(peer))
+		schedule(peer, CONTACT_TIME);
+	else if (peer->dial.is_local || choose(peer, peer->dial.refused, &ignored))
+		end_round(peer);
+	else
+		rt_peer_drain(peer, -FI_ECONNREFUSED);
+}
+
+/* Returns -FI_EHOSTUNREACH if the peer is not on this node. */
+static int call_locally(struct rt_peer *peer)
+{
+	struct rt_rail_contact local = {.kind = RT_RAIL_LOCAL, .name.identity = peer->identity};
+	struct rt_rail *rail = rt_links_rail_for(peer->engine, &local, UINT32_MAX);
+	struct rt_link *link;
+	int ret =
+		rail ? rt_handshake_open(peer->engine, peer, rail, &local, RT_PURPOSE_FRAMES, &link)
+		     : -FI_EHOSTUNREACH;
+
+	peer->dial.is_local = ret != -FI_EHOSTUNREACH;
+	return ret;
+}
+
+/* A network may do without what the local rail is short of. */
+static void lose_local_call(struct rt_peer *peer, int error)
+{
+	note_failure(peer, error);
+	peer->dial.tried = rt_is_shortage(error) ? 0 : UINT8_MAX;
+	if (error == RT_REJECT_FOR_GOOD)
+		rt_peer_drain(peer, -FI_ECONNREFUSED);
+	else
+		continue_round(peer);
+}
+
+static void go_on_from_local_call(struct rt_peer *peer, int ret)
+{
+	peer->dial.tried = 0;
+	if (ret == -FI_EHOSTUNREACH)
+		continue_round(peer);
+	else if (ret)
+		lose_local_call(peer, ret);
+}
+
+static void call(struct rt_peer *peer)
+{
+	struct choice ignored;
+
+	rt_list_remove(&peer->dial.node);
+	/* The local rail reports every end. */
+	if (has_link(peer, true, false))
+		return;
+	/* A peer that knows this side by another name would take the call for a stranger's. */
+	if (peer->known_as && peer->known_as != peer->engine->address.identity)
+		end_round(peer);
+	else if (choose(peer, peer->dial.tried | peer->dial.refused, &ignored))
+		continue_round(peer);
+	else if (has_link(peer, true, true))
+		go_on_from_local_call(peer, -FI_EHOSTUNREACH);
+	else
+		go_on_from_local_call(peer, call_locally(peer));
+}
+
+void rt_dial_tend(struct rt_engine *engine)
+{
+	uint64_t now = engine->next_call == RT_NEVER ? 0 : rt_now();
+
+	if (now < engine->next_call)
+		return;
+	engine->next_call = RT_NEVER;
+	rt_list_each(node, &engine->calling) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, dial.node);
+
+		if (now >= peer->dial.due)
+			call(peer);
+		else
+			engine->next_call = rt_min(engine->next_call, peer->dial.due);
+	}
+}
+
+static void name(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
+{
+	peer->owner = address->identity;
+	peer->context = context;
+	peer->address = *address;
+	peer->address.identity = peer->identity;
+}
+
+/* Returns the error of a call that could not even be made, and that the application should get. */
+static int call_first(struct rt_peer *peer)
+{
+	int ret = call_locally(peer);
+	struct choice ignored;
+
+	if (ret == -FI_EHOSTUNREACH && !choose(peer, 0, &ignored))
+		return ret;
+	go_on_from_local_call(peer, ret);
+	if (peer->error)
+		return peer->error;
+	return rt_list_empty(&peer->links) && rt_is_shortage(peer->dial.cause) ? peer->dial.cause
+									       : 0;
+}
+
+int rt_dial_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
+		    struct rt_peer **result)
+{
+	struct rt_peer *peer =
+		rt_peer_new(engine, rt_address_context_identity(address->identity, context));
+	int ret;
+
+	if (!peer)
+		return -FI_ENOMEM;
+	name(peer, address, context);
+	ret = call_first(peer);
+	if (ret) {
+		char text[128];
+
+		rt_address_format(address, text, sizeof(text));
+		rt_warn("cannot connect to %s: %s\n", text, fi_strerror(-ret));
+		rt_peer_free(peer);
+		return ret;
+	}
+	*result = peer;
+	return 0;
+}
+
+void rt_dial_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
+{
+	name(peer, address, context);
+	peer->dial.tried = UINT8_MAX;
+	if (has_link(peer, false, true))
+		schedule(peer, within_timeout(peer, CALL_TIME));
+}
+
+void rt_dial_again(struct rt_peer *peer)
+{
+	peer->dial.tried = peer->dial.refused = 0;
+	continue_round(peer);
+}
+
+void rt_dial_succeed(struct rt_peer *peer, const struct rt_link *link)
+{
+	rt_list_remove(&peer->dial.node);
+	peer->dial.cause = 0;
+	/* After the first round there may be two calls to a contact. */
+	if (!peer->dial.pause)
+		return;
+	rt_list_each(node, &peer->links) {
+		struct rt_link *other = rt_container(node, struct rt_link, peer_node);
+
+		if (other != link && is_call(other))
+			rt_handshake_end(peer->engine, other);
+	}
+}
+
+static void forget_pairing(struct rt_peer *peer)
+{
+	peer->peer_pairing = peer->known_as = 0;
+}
+
+void rt_dial_forget_offers(struct rt_peer *peer)
+{
+	rt_list_each(node, &peer->links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (!link->opened_here)
+			rt_handshake_end(peer->engine, link);
+	}
+	forget_pairing(peer);
+}
+
+static void lose_offer(struct rt_peer *peer, int error)
+{
+	if (has_offers(peer))
+		return;
+	forget_pairing(peer);
+	if (!peer->address.identity)
+		rt_peer_drain(peer, error);
+	else if (rt_list_empty(&peer->links))
+		schedule(peer, 0);
+}
+
+static void drop(struct rt_peer *peer, struct rt_link *link, int error)
+{
+	rt_handshake_end(peer->engine, link);
+	if (peer->state != RT_PEER_CONNECTING) {
+		rt_info("%s rail: no link to a peer: %s\n", link->rail->name, fi_strerror(-error));
+	} else if (!link->opened_here) {
+		lose_offer(peer, error);
+	} else if (!link->rail->slow_poll) {
+		lose_local_call(peer, error);
+	} else {
+		note_contact_failure(peer, link->contact, error);
+		continue_round(peer);
+	}
+}
+
+static void drop_settled(struct rt_retry *retry)
+{
+	struct rt_peer *peer = rt_container(retry, struct rt_peer, dial.settling);
+
+	rt_list_each(node, &peer->links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (!link->early_error || link->standing != RT_LINK_IN_USE)
+			continue;
+		link->rail->empty_polls = 0;
+		if (peer->engine->passes - link->early_pass < SETTLING_PASSES)
+			rt_retry_later(peer->engine, retry);
+		else
+			drop(peer, link, link->early_error);
+	}
+}
+
+/* A caller may have sent frames and left before this side has seen the first. */
+void rt_dial_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
+{
+	if (link->opened_here) {
+		drop(peer, link, error);
+		return;
+	}
+	link->early_error = error;
+	link->early_pass = peer->engine->passes;
+	link->rail->empty_polls = 0;
+	rt_retry_later(peer->engine, &peer->dial.settling);
+}
+
+void rt_dial_init(struct rt_peer *peer)
+{
+	rt_list_init(&peer->dial.node);
+	rt_list_init(&peer->dial.settling.node);
+	peer->dial.settling.attempt = drop_settled;
+}
+
+void rt_dial_discard(struct rt_peer *peer)
+{
+	rt_list_remove(&peer->dial.settling.node);
+}

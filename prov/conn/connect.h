@@ -1,0 +1,37 @@
+/*
+ * First contact: calling a peer until a link is up, it has refused, or the timeout is over.
+ *
+ * The side that accepts a link does not use it before a frame has come on it. So a call can be
+ * given up and made again at any time, and nothing is lost with it.
+ */
+#ifndef RT_CONN_CONNECT_H
+#define RT_CONN_CONNECT_H
+
+#include "prov/state/peer.h"
+
+void rt_dial_init(struct rt_peer *peer);
+void rt_dial_discard(struct rt_peer *peer);
+
+/* Makes a peer for one receive context at the address, and starts to call it. */
+int rt_dial_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
+		    struct rt_peer **peer);
+
+/* The application has named a peer whose own call is under way, and may come to nothing. */
+void rt_dial_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context);
+
+/* Starts over on the network, for a peer whose contacts have changed. */
+void rt_dial_again(struct rt_peer *peer);
+
+/* Makes the calls that are due. */
+void rt_dial_tend(struct rt_engine *engine);
+
+/* The peer's first link is up. */
+void rt_dial_succeed(struct rt_peer *peer, const struct rt_link *link);
+
+/* A link for frames has ended before it was up. */
+void rt_dial_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
+
+/* Of a peer that is connecting: the calls that it has made were an earlier life's. */
+void rt_dial_forget_offers(struct rt_peer *peer);
+
+#endif

@@ -1,0 +1,232 @@
+/* Over the first link, each side lists its rails, and the side that made that link opens the
+ * others. */
+#include "prov/conn/multirail.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/base/clock.h"
+#include "prov/conn/connect.h"
+#include "prov/conn/failover.h"
+#include "prov/conn/handshake.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/stripe.h"
+#include "prov/proto/offload.h"
+
+#define REDIAL_INTERVAL_MIN (250 * RT_MILLISECOND)
+#define REDIAL_INTERVAL_MAX (4 * RT_SECOND)
+/* TCP asks again after 1, 3 and 7 s, and from then on more slowly than a fresh start would. */
+#define DIALLING_TIME (8 * RT_SECOND)
+
+struct rt_rail *rt_links_rail_for(const struct rt_engine *engine,
+				  const struct rt_rail_contact *contact, uint32_t mask)
+{
+	struct rt_rail *best = NULL;
+	unsigned int best_nearness = 0;
+
+	for (size_t i = 0; i < engine->rail_count; i++) {
+		unsigned int nearness = rt_contact_nearness(&engine->rails[i]->contact, contact);
+
+		if ((mask & (1U << i)) && nearness > best_nearness) {
+			best = engine->rails[i];
+			best_nearness = nearness;
+		}
+	}
+	return best;
+}
+
+static void send_list(struct rt_peer *peer)
+{
+	const struct rt_engine *engine = peer->engine;
+	const struct rt_loopback *loopback = &engine->loopback;
+	struct rt_rail_list list = {.count = (uint8_t)engine->rail_count};
+	struct rt_record record = {
+		.head = {.type = RT_RECORD_RAILS,
+			 .length = (uint32_t)(sizeof(list) +
+					      list.count * sizeof(struct rt_rail_contact))}};
+	uint8_t *payload = rt_outbound_reply(peer, &record);
+
+	if (!payload)
+		return;
+	if (loopback->rail) {
+		list.nic_rail = loopback->rail->index;
+		memcpy(list.native_ops, loopback->run.nic->native_ops, sizeof(list.native_ops));
+		memcpy(list.nic_name, loopback->run.nic->name, sizeof(list.nic_name));
+	}
+	memcpy(payload, &list, sizeof(list));
+	for (size_t i = 0; i < list.count; i++)
+		memcpy(payload + sizeof(list) + i * sizeof(struct rt_rail_contact),
+		       &engine->rails[i]->contact, sizeof(struct rt_rail_contact));
+}
+
+static bool is_local(const struct rt_peer *peer)
+{
+	return peer->link && peer->link->rail->contact.kind == RT_RAIL_LOCAL;
+}
+
+static bool has_more_to_offer(const struct rt_peer *peer)
+{
+	const struct rt_engine *engine = peer->engine;
+
+	return engine->loopback.rail || (!is_local(peer) && rt_engine_has_several_networks(engine));
+}
+
+void rt_links_up(struct rt_peer *peer, const struct rt_link *link)
+{
+	rt_stripe_choose_links(peer);
+	if (peer->direct && link->rail->is_hardware)
+		peer->direct->is_unreachable = false;
+	if (peer->state != RT_PEER_CONNECTING)
+		return;
+	rt_dial_succeed(peer, link);
+	rt_peer_set_state(peer, RT_PEER_UP);
+	if ((peer->features & RT_FEATURE_ROUTES) && has_more_to_offer(peer))
+		send_list(peer);
+}
+
+/* Frames may be lost with a link that was up. One that never was has had none from this side. */
+void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error)
+{
+	if (link->standing != RT_LINK_IN_USE)
+		return;
+	if (!link->is_up)
+		rt_dial_lose_link(peer, link, error);
+	else if (rt_failover_is_possible(peer, link))
+		rt_failover_leave(peer, link, RT_LINK_BROKEN);
+	else
+		rt_peer_drain(peer, error);
+}
+
+/* If both sides made a first link, the lower identity opens the rest. */
+static bool opens_links(const struct rt_peer *peer)
+{
+	bool opened_here = false, opened_there = false;
+
+	rt_list_each(node, &peer->links) {
+		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (link->purpose == RT_PURPOSE_FRAMES)
+			*(link->opened_here ? &opened_here : &opened_there) = true;
+	}
+	return opened_here && (!opened_there || peer->engine->address.identity <= peer->identity);
+}
+
+/* Pairs the rails that have no link yet, nearest first, so that each has at most one. */
+static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact contacts[], size_t count)
+{
+	struct rt_engine *engine = peer->engine;
+	uint32_t own = 0, other = 0;
+
+	for (size_t i = 0; i < engine->rail_count; i++)
+		own |= engine->rails[i]->contact.is_standby ? 0 : 1U << i;
+	for (size_t i = 0; i < count; i++)
+		other |= contacts[i].is_standby || contacts[i].kind == RT_RAIL_LOCAL ? 0 : 1U << i;
+	rt_list_each(node, &peer->links) {
+		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if ((rt_link_carries_frames(link) || link->is_listed) && !link->is_standby &&
+		    link->standing == RT_LINK_IN_USE) {
+			own &= ~(1U << link->rail->index);
+			other &= ~(1U << link->peer_rail % RT_RAILS_MAX);
+		}
+	}
+
+	for (size_t tried = 0;; tried++) {
+		struct rt_rail *best = NULL;
+		size_t chosen = 0;
+		struct rt_link *link;
+
+		for (size_t i = 0; i < count; i++) {
+			struct rt_rail *rail = rt_links_rail_for(engine, &contacts[i], own);
+
+			if (!rail || !(other & (1U << i)) ||
+			    (best &&
+			     rt_contact_nearness(&rail->contact, &contacts[i]) <=
+				     rt_contact_nearness(&best->contact, &contacts[chosen])))
+				continue;
+			best = rail;
+			chosen = i;
+		}
+		if (!best)
+			return tried;
+		own &= ~(1U << best->index);
+		other &= ~(1U << chosen);
+		if (rt_handshake_open(engine, peer, best, &contacts[chosen], RT_PURPOSE_FRAMES,
+				      &link))
+			continue;
+		link->is_listed = true;
+		link->peer_rail = (uint8_t)chosen;
+	}
+}
+
+/* It takes the peer's secret, and the name by which the peer knows this side. */
+static bool can_dial(const struct rt_peer *peer)
+{
+	return peer->dial.has_called ||
+	       (peer->address.identity &&
+		(!peer->known_as || peer->known_as == peer->engine->address.identity));
+}
+
+/* A side that made a first contact does it. The other does only when it hears nothing. */
+void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent)
+{
+	struct rt_dialling *dialling = &peer->dialling;
+	bool is_dialling = false;
+
+	if (!dialling->contacts ||
+	    !(is_urgent ? can_dial(peer) : peer->dial.has_called && now >= dialling->next_try))
+		return;
+	rt_list_each(node, &peer->links) {
+		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
+
+		if (link->is_up || !link->is_listed || link->standing != RT_LINK_IN_USE)
+			continue;
+		is_dialling = true;
+		if (now > link->opened_at + DIALLING_TIME)
+			rt_failover_leave(peer, link, RT_LINK_SILENT);
+	}
+	if (open_more(peer, dialling->contacts, dialling->count))
+		dialling->interval = rt_min(rt_max(2 * dialling->interval, REDIAL_INTERVAL_MIN),
+					    REDIAL_INTERVAL_MAX);
+	else if (!is_dialling)
+		dialling->interval = 0;
+	dialling->next_try = now + dialling->interval;
+}
+
+static void remember_rails(struct rt_peer *peer, const struct rt_rail_contact contacts[],
+			   size_t count)
+{
+	struct rt_dialling *dialling = &peer->dialling;
+
+	dialling->contacts = calloc(count, sizeof(*contacts));
+	if (!dialling->contacts) {
+		rt_peer_break(peer, -FI_ENOMEM, "no memory for its list of rails");
+		return;
+	}
+	memcpy(dialling->contacts, contacts, count * sizeof(*contacts));
+	dialling->count = count;
+}
+
+bool rt_links_take_list(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_rail_contact contacts[RT_RAILS_MAX];
+	struct rt_rail_list list;
+
+	if (record->head.length < sizeof(list) || peer->has_listed)
+		return false;
+	memcpy(&list, record->payload, sizeof(list));
+	if (list.count > RT_RAILS_MAX || list.nic_rail >= list.count ||
+	    record->head.length < sizeof(list) + list.count * sizeof(*contacts))
+		return false;
+	memcpy(contacts, record->payload + sizeof(list), list.count * sizeof(*contacts));
+
+	peer->has_listed = true;
+	if (peer->nic_datatypes)
+		rt_direct_learn(peer, &list, &contacts[list.nic_rail]);
+	if (is_local(peer) || peer->state > RT_PEER_UP)
+		return true;
+	if (opens_links(peer))
+		open_more(peer, contacts, list.count);
+	if (peer->features & RT_FEATURE_FAILOVER)
+		remember_rails(peer, contacts, list.count);
+	return true;
+}

@@ -1,0 +1,443 @@
+/*
+ * A piece is moved, and its receipt sent, on the link that its record travels on. If that link is
+ * lost, the whole piece is moved again on another, which does no harm.
+ */
+#include "prov/conn/zcopy_target.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/conn/failover.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/relay.h"
+#include "prov/conn/stripe.h"
+
+enum {
+	/* Below this, a copy costs less than two registrations and a round trip. */
+	MOVED_SIZE = 2 * RT_PIECE_MAX,
+	/* Small enough that 1 MiB is shared among links. */
+	STRIPED_PIECE = 256 * 1024,
+	SPARE_MOVES = 256,
+	/*
+	 * A move takes almost none of the frames' window, yet all that follows it waits for its
+	 * copy. Receipts limit the bytes ahead on a network, and this does on one node.
+	 */
+	LOCAL_WINDOW = 8 * RT_MOVE_MAX,
+};
+
+#define NO_RDMA_LEFT "no link is left for an RDMA transfer that has begun"
+
+struct rt_moves {
+	struct rt_list node;
+	struct rt_operation *operation;
+	char *memory;
+	/* Its records lie past this sequence number. */
+	uint32_t start;
+	uint32_t rail_mask;
+	struct rt_exposure by_rail[RT_RAILS_MAX];
+};
+
+RT_APART void rt_moves_withdraw(struct rt_operation *operation)
+{
+	for (size_t i = 0; i < RT_RAILS_MAX; i++)
+		rt_exposure_end(&operation->moves->by_rail[i]);
+	rt_list_remove(&operation->moves->node);
+	rt_pool_put(&operation->peer->engine->offered_moves, operation->moves);
+	operation->moves = NULL;
+}
+
+void rt_moves_withdraw_all(struct rt_peer *peer)
+{
+	rt_list_each(node, &peer->outgoing.moves)
+		rt_moves_withdraw(rt_container(node, struct rt_moves, node)->operation);
+}
+
+/* With a rail that copies among the links, moves would leave that one idle. */
+static bool all_links_move(const struct rt_peer *peer)
+{
+	for (size_t i = 0; i < peer->stripe_count; i++) {
+		const struct rt_rail *rail = peer->stripes[i]->rail;
+
+		if (rail->move_limit < RT_MOVE_MAX ||
+		    (rail->ops->is_reached && !rail->ops->is_reached(peer->stripes[i])))
+			return false;
+	}
+	return peer->stripe_count && (peer->features & RT_FEATURE_MOVES);
+}
+
+void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buffer)
+{
+	uint64_t access = operation->flags & FI_READ ? FI_REMOTE_WRITE : FI_REMOTE_READ;
+	struct rt_peer *peer = operation->peer;
+
+	if (operation->length < MOVED_SIZE || buffer->segments->iov_len < operation->length ||
+	    !all_links_move(peer))
+		return;
+	operation->moves = rt_pool_get(&peer->engine->offered_moves);
+	if (!operation->moves)
+		return;
+	*operation->moves = (struct rt_moves){.operation = operation,
+					      .memory = buffer->segments->iov_base,
+					      .start = rt_outbound_position(peer)};
+	rt_list_append(&peer->outgoing.moves, &operation->moves->node);
+	/* Also on rails that have no link yet, since one of those may have to take over. */
+	for (size_t i = 0; i < peer->engine->rail_count && operation->moves; i++) {
+		struct rt_rail *rail = peer->engine->rails[i];
+
+		if (rail->move_limit < RT_MOVE_MAX ||
+		    rail->slow_poll != peer->stripes[0]->rail->slow_poll ||
+		    (rail != peer->stripes[0]->rail && !(peer->features & RT_FEATURE_FAILOVER)))
+			continue;
+		operation->moves->rail_mask |= 1U << rail->index;
+		if (rail->ops->expose(rail, buffer->segments->iov_base, operation->length, access,
+				      &operation->moves->by_rail[rail->index]))
+			rt_moves_withdraw(operation);
+	}
+}
+
+const struct rt_operation *rt_moves_oldest(const struct rt_peer *peer, uint32_t *start)
+{
+	const struct rt_moves *oldest = rt_list_first(&peer->outgoing.moves, struct rt_moves, node);
+
+	*start = oldest->start;
+	return oldest->operation;
+}
+
+void *rt_moves_find(const struct rt_peer *peer, const struct rt_remote_buffer *place, size_t length,
+		    bool is_read)
+{
+	rt_list_each(node, &peer->outgoing.moves) {
+		const struct rt_moves *moves = rt_container(node, struct rt_moves, node);
+		const struct rt_exposure *exposure = &moves->by_rail[place->rail % RT_RAILS_MAX];
+		uint64_t offset = place->address - exposure->address;
+
+		if ((moves->rail_mask & (1U << place->rail % RT_RAILS_MAX)) &&
+		    exposure->key == place->key &&
+		    is_read == !(moves->operation->flags & FI_READ) &&
+		    offset <= moves->operation->length &&
+		    length <= moves->operation->length - offset)
+			return moves->memory + offset;
+	}
+	return NULL;
+}
+
+/* Returns the size of the names. */
+static uint32_t name_buffer(const struct rt_operation *operation, struct rt_remote_buffer buffers[])
+{
+	uint32_t count = 0;
+
+	for (size_t i = 0; i < RT_RAILS_MAX; i++) {
+		const struct rt_exposure *exposure = &operation->moves->by_rail[i];
+
+		if (operation->moves->rail_mask & (1U << i))
+			buffers[count++] = (struct rt_remote_buffer){
+				i, exposure->address + operation->issued, exposure->key};
+	}
+	return count * (uint32_t)sizeof(*buffers);
+}
+
+/* Asks for an acknowledgement at half the window, so the peer has work while it comes. */
+static void charge_local_window(struct rt_peer *peer, size_t length)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	outgoing->moved_bytes += (uint32_t)length;
+	if (outgoing->marked_bytes || outgoing->moved_bytes < LOCAL_WINDOW / 2)
+		return;
+	outgoing->marked_bytes = outgoing->moved_bytes;
+	outgoing->move_mark = rt_outbound_position(peer);
+	peer->outbound.flags |= RT_FRAME_ACK_NOW;
+}
+
+void rt_moves_acked(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	if (!outgoing->marked_bytes || rt_before(peer->outbound.acked, outgoing->move_mark))
+		return;
+	outgoing->moved_bytes -= outgoing->marked_bytes;
+	outgoing->marked_bytes = 0;
+	rt_peer_needs_flush(peer);
+}
+
+size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, uint8_t last_flags)
+{
+	struct rt_peer *peer = operation->peer;
+	size_t left = operation->length - operation->issued;
+	size_t length = rt_min(left, peer->stripe_count > 1 ? STRIPED_PIECE : RT_MOVE_MAX);
+	struct rt_link *link = rt_stripe_choose(peer, length, operation->moves->rail_mask);
+	struct rt_remote_buffer buffers[RT_RAILS_MAX];
+
+	record->head.flags |= length == left ? last_flags : 0;
+	record->head.length = name_buffer(operation, buffers);
+	*(record->head.type == RT_RECORD_MOVE ? &record->remote.extent : &record->pull.size) =
+		length;
+	if (!link || peer->outgoing.moved_bytes >= LOCAL_WINDOW ||
+	    !rt_outbound_open_on(peer, link, rt_record_size(&record->head), RT_LANE_WINDOW))
+		return 0;
+	memcpy(rt_outbound_add(peer, record), buffers, record->head.length);
+	peer->outgoing.moves_end = rt_outbound_position(peer);
+
+	if (link->rail->slow_poll)
+		rt_stripe_charge(link, length);
+	else
+		charge_local_window(peer, length);
+	operation->issued += length;
+	return length;
+}
+
+struct move {
+	struct rt_list node;
+	struct rt_rail_work work;
+	struct rt_retry retry;
+	struct rt_job *job;
+	/* NULL if it has none yet, or has lost it. */
+	struct rt_link *link;
+	struct rt_rail_move move;
+	struct rt_exposure registration;
+	bool is_relayed;
+	bool is_done;
+	bool failed;
+	size_t buffer_count;
+	struct rt_remote_buffer buffers[RT_RAILS_MAX];
+};
+
+void rt_moves_init(struct rt_engine *engine)
+{
+	rt_pool_init(&engine->offered_moves, sizeof(struct rt_moves), SPARE_MOVES);
+	rt_pool_init(&engine->moves, sizeof(struct move), SPARE_MOVES);
+}
+
+static bool has_rail_for(const struct rt_peer *peer, const struct rt_moves *moves)
+{
+	for (size_t i = 0; i < peer->stripe_count; i++)
+		if (moves->rail_mask & (1U << peer->stripes[i]->rail->index))
+			return true;
+	return false;
+}
+
+void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link)
+{
+	rt_list_each(node, &peer->incoming.moves) {
+		struct move *move = rt_container(node, struct move, node);
+
+		if (!link || move->link == link)
+			move->link = NULL;
+	}
+	rt_relay_forget_link(peer, link);
+	rt_list_each(node, &peer->outgoing.moves)
+		if (!has_rail_for(peer, rt_container(node, struct rt_moves, node)))
+			rt_peer_break(peer, -FI_ECONNRESET, NO_RDMA_LEFT);
+}
+
+bool rt_moves_depend_on(const struct rt_peer *peer, const struct rt_link *link)
+{
+	for (size_t i = 0; i < peer->stripe_count; i++)
+		if (peer->stripes[i] != link && peer->stripes[i]->rail->move_limit)
+			return false;
+	return !rt_list_empty(&peer->outgoing.moves) || !rt_list_empty(&peer->incoming.moves);
+}
+
+bool rt_moves_is_stranded(const struct rt_peer *peer)
+{
+	const struct move *oldest = rt_list_first(&peer->incoming.moves, struct move, node);
+
+	return !rt_list_empty(&peer->incoming.moves) && !oldest->link;
+}
+
+size_t rt_moves_count(const struct rt_peer *peer)
+{
+	size_t count = 0;
+
+	rt_list_each(node, &peer->incoming.moves)
+		count++;
+	return count;
+}
+
+static uint64_t extent_of(const struct rt_record *record)
+{
+	return record->head.type == RT_RECORD_MOVE ? record->remote.extent : record->pull.size;
+}
+
+bool rt_moves_is_valid(const struct rt_peer *peer, const struct rt_record *record)
+{
+	size_t length = record->head.length;
+
+	return (peer->features & RT_FEATURE_MOVES) &&
+	       length % sizeof(struct rt_remote_buffer) == 0 && length &&
+	       length <= RT_RAILS_MAX * sizeof(struct rt_remote_buffer) && extent_of(record) &&
+	       extent_of(record) <= RT_MOVE_MAX;
+}
+
+static void finish_in_order(struct rt_peer *peer)
+{
+	struct rt_list *moves = &peer->incoming.moves;
+
+	while (!rt_list_empty(moves) && rt_list_first(moves, struct move, node)->is_done) {
+		struct move *move = rt_container(rt_list_pop(moves), struct move, node);
+
+		rt_jobs_end(peer->engine, move->job, move->failed ? NULL : move->move.memory);
+		rt_pool_put(&peer->engine->moves, move);
+	}
+}
+
+/*
+ * Nothing that is ordered after these bytes may be applied without them. On one node the cause is
+ * that their origin is gone, and the messages that it had completed meanwhile are here.
+ */
+static void cut_off(struct rt_peer *peer, int error, const char *reason)
+{
+	if (!peer->link || peer->link->rail->slow_poll ||
+	    !(peer->hello_flags & RT_HELLO_TWO_LANES)) {
+		rt_peer_break(peer, error, reason);
+		return;
+	}
+	peer->incoming.refused = peer->incoming.is_cut_off = true;
+	rt_peer_drain(peer, error);
+}
+
+static void end(struct move *move, int error, const char *reason)
+{
+	struct rt_peer *peer = move->job->peer;
+
+	rt_exposure_end(&move->registration);
+	move->is_done = true;
+	move->failed = error;
+	if (error && peer->state < RT_PEER_BROKEN)
+		cut_off(peer, error, reason);
+	if (!error && move->link && peer->state <= RT_PEER_UP) {
+		move->link->rail->stats.bytes_moved += move->is_relayed ? 0 : move->move.length;
+		rt_stripe_acknowledge(move->link, move->move.length);
+	}
+	finish_in_order(peer);
+}
+
+static void move_done(struct rt_rail_work *work, int error, uint64_t fetched)
+{
+	struct move *move = rt_container(work, struct move, work);
+	struct rt_peer *peer = move->job->peer;
+
+	(void)fetched;
+	/* The frame that completes the origin's read may take another link, and overtake the write.
+	 */
+	if (!error && !move->move.reads && !move->move.flushes && !move->is_relayed) {
+		move->move.flushes = true;
+		move->retry.attempt(&move->retry);
+		return;
+	}
+	if (error && move->link && move->link->is_up && rt_failover_is_possible(peer, move->link))
+		rt_failover_leave(peer, move->link, RT_LINK_BROKEN);
+	if (!error || peer->state > RT_PEER_UP || (move->link && move->link->is_up)) {
+		end(move, error, "its buffer cannot be reached by RDMA");
+		return;
+	}
+	move->link = NULL;
+	rt_retry_later(peer->engine, &move->retry);
+}
+
+void rt_moves_let_go(struct rt_peer *peer, const struct rt_region *region)
+{
+	rt_list_each(node, &peer->incoming.moves) {
+		struct move *move = rt_container(node, struct move, node);
+
+		if (move->job->region != region || move->is_done || !move->is_relayed ||
+		    !move->link || move->link->rail->slow_poll)
+			continue;
+		rt_relay_cancel(peer, &move->work);
+		rt_list_remove(&move->retry.node);
+		move->is_done = move->failed = true;
+	}
+	finish_in_order(peer);
+}
+
+static bool try_link(struct move *move, struct rt_link *link)
+{
+	if (!link || !rt_link_carries_frames(link) || !link->rail->move_limit)
+		return false;
+	for (size_t i = 0; i < move->buffer_count; i++) {
+		if (move->buffers[i].rail != link->peer_rail)
+			continue;
+		move->link = link;
+		move->move.address = move->buffers[i].address;
+		move->move.key = move->buffers[i].key;
+		return true;
+	}
+	return false;
+}
+
+static bool take_link(struct move *move, struct rt_link *preferred)
+{
+	struct rt_peer *peer = move->job->peer;
+	struct rt_rail *rail;
+
+	rt_exposure_end(&move->registration);
+	if (!try_link(move, preferred))
+		for (size_t i = 0; i < peer->stripe_count && !move->link; i++)
+			try_link(move, peer->stripes[i]);
+	if (!move->link) {
+		end(move, -FI_ECONNRESET, NO_RDMA_LEFT);
+		return false;
+	}
+	rail = move->link->rail;
+	move->move.flushes = false;
+	move->is_relayed =
+		rail->ops->expose(rail, move->move.memory, move->move.length,
+				  move->move.reads ? FI_READ : FI_WRITE, &move->registration) != 0;
+	move->move.descriptor = move->registration.descriptor;
+	return true;
+}
+
+static void post(struct rt_retry *retry)
+{
+	struct move *move = rt_container(retry, struct move, retry);
+	struct rt_peer *peer = move->job->peer;
+	int ret = RT_MOVE_IMPOSSIBLE;
+
+	if (peer->state > RT_PEER_UP) {
+		move_done(&move->work, peer->error, 0);
+		return;
+	}
+	if (!move->link && !take_link(move, NULL))
+		return;
+	if (!move->is_relayed)
+		ret = move->link->rail->ops->move(move->link, &move->move, &move->work);
+	if (ret == RT_MOVE_IMPOSSIBLE) {
+		move->is_relayed = true;
+		ret = rt_relay_move(move->link, &move->move, &move->work);
+	}
+	if (ret == -FI_EAGAIN)
+		rt_retry_later(peer->engine, retry);
+	else if (ret == RT_MOVE_DONE)
+		end(move, 0, NULL);
+	else if (ret)
+		move_done(&move->work, ret, 0);
+	else if (move->link->rail->slow_poll)
+		rt_engine_used_rail(peer->engine, move->link->rail);
+}
+
+void rt_moves_start(const struct rt_record *record, const struct rt_job *job)
+{
+	struct rt_peer *peer = job->peer;
+	struct move *move = rt_pool_get(&peer->engine->moves);
+	struct rt_job model = *job;
+
+	model.ends_at_once = peer->link && !peer->link->rail->slow_poll;
+	if (move)
+		*move = (struct move){.job = rt_jobs_begin(peer->engine, &model, false)};
+	if (!move || !move->job) {
+		free(move);
+		rt_peer_break(peer, -FI_ENOMEM, "no memory for an RDMA transfer");
+		job->finish(peer->engine, job, NULL);
+		return;
+	}
+	memcpy(move->buffers, record->payload, record->head.length);
+	move->buffer_count = record->head.length / sizeof(*move->buffers);
+	move->work.done = move_done;
+	move->retry.attempt = post;
+	move->move = (struct rt_rail_move){.reads = job->work.op == FI_ATOMIC_WRITE,
+					   .memory = (void *)job->work.address,
+					   .length = extent_of(record)};
+	rt_list_init(&move->retry.node);
+	rt_list_append(&peer->incoming.moves, &move->node);
+	if (take_link(move, peer->inbound.link))
+		post(&move->retry);
+}

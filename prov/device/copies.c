@@ -1,0 +1,67 @@
+/* Host memory is copied at once, and device memory by jobs. */
+#include "prov/device/copies.h"
+
+void rt_copies_finish(struct rt_engine *engine, const struct rt_job *job, const void *result)
+{
+	struct rt_copies *copies = job->copy.copies;
+
+	if (!result)
+		copies->failed = true;
+	else if (job->copy.to)
+		memcpy(job->copy.to, result, job->work.length);
+	if (!--copies->pending)
+		copies->settled(engine, copies);
+}
+
+static void submit(struct rt_engine *engine, unsigned int place, struct iovec run,
+		   struct rt_job *job)
+{
+	job->work.address = (uintptr_t)run.iov_base;
+	job->work.length = run.iov_len;
+	job->work.datatype = RT_GPU_BYTES;
+	job->finish = rt_copies_finish;
+	if (rt_gpu_queues_submit(engine, place, job))
+		job->copy.copies->pending++;
+	else
+		job->copy.copies->failed = true;
+}
+
+void rt_copies_scatter(struct rt_engine *engine, struct rt_copies *copies, struct rt_peer *peer,
+		       struct rt_cursor *cursor, union rt_places places, const void *from,
+		       size_t length)
+{
+	struct rt_job job = {.work.op = FI_ATOMIC_WRITE,
+			     .peer = peer,
+			     .from_record = true,
+			     .copy.copies = copies};
+
+	for (size_t done = 0; done < length;) {
+		struct iovec run = rt_cursor_next(cursor, rt_min(length - done, RT_GPU_WORK_MAX));
+
+		job.work.operand = (const char *)from + done;
+		if (places.of[cursor->index])
+			submit(engine, places.of[cursor->index], run, &job);
+		else
+			memcpy(run.iov_base, job.work.operand, run.iov_len);
+		done += run.iov_len;
+	}
+}
+
+void rt_copies_gather(struct rt_copies *copies, struct rt_peer *peer, struct rt_cursor *cursor,
+		      union rt_places places, void *to, size_t length)
+{
+	struct rt_job job = {.work = {.op = FI_ATOMIC_READ, .fetches = true},
+			     .peer = peer,
+			     .copy.copies = copies};
+
+	for (size_t done = 0; done < length;) {
+		struct iovec run = rt_cursor_next(cursor, rt_min(length - done, RT_GPU_WORK_MAX));
+
+		job.copy.to = (char *)to + done;
+		if (places.of[cursor->index])
+			submit(peer->engine, places.of[cursor->index], run, &job);
+		else
+			memcpy(job.copy.to, run.iov_base, run.iov_len);
+		done += run.iov_len;
+	}
+}

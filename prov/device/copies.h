@@ -1,0 +1,37 @@
+/* Copies to and from local buffers, any of which may be a GPU's. */
+#ifndef RT_DEVICE_COPIES_H
+#define RT_DEVICE_COPIES_H
+
+#include "prov/base/cursor.h"
+#include "prov/state/peer.h"
+
+/* The place of each of a cursor's segments. */
+union rt_places {
+	uint8_t of[RT_IOV_LIMIT];
+	/* Zero if all are the host's. */
+	uint32_t any_gpu;
+};
+
+_Static_assert(sizeof(union rt_places) == sizeof(uint32_t), "any_gpu covers every place");
+
+/* The copies that are under way for one operation or receive. */
+struct rt_copies {
+	size_t pending;
+	bool failed;
+	/* Called when `pending` falls to 0. */
+	void (*settled)(struct rt_engine *engine, struct rt_copies *copies);
+};
+
+/* The `finish` of a job that is one of them. */
+void rt_copies_finish(struct rt_engine *engine, const struct rt_job *job, const void *result);
+
+/* Of bytes that came from `peer`, which may be NULL. They need not outlast the call. */
+void rt_copies_scatter(struct rt_engine *engine, struct rt_copies *copies, struct rt_peer *peer,
+		       struct rt_cursor *cursor, union rt_places places, const void *from,
+		       size_t length);
+
+/* Of bytes for `peer`. They are there when the copies have settled. */
+void rt_copies_gather(struct rt_copies *copies, struct rt_peer *peer, struct rt_cursor *cursor,
+		      union rt_places places, void *to, size_t length);
+
+#endif

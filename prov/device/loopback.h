@@ -1,0 +1,46 @@
+/* The target's side of the NIC route: its regions on the NIC, and atomics that came in frames. */
+#ifndef RT_DEVICE_LOOPBACK_H
+#define RT_DEVICE_LOOPBACK_H
+
+#include "prov/base/table.h"
+#include "prov/device/nic.h"
+
+struct rt_job;
+struct rt_region;
+
+/* An engine's. `datatypes` is 0 and `rail` is NULL in domain cpu. */
+struct rt_loopback {
+	uint32_t datatypes;
+	struct rt_rail *rail;
+	/* Shows that a link comes from this engine itself. */
+	uint64_t nonce;
+	/* The run's link, before it is up too, and the links at its other end. */
+	struct rt_link *link;
+	struct rt_list accepted;
+	struct rt_retry connecting;
+	struct rt_nic_run run;
+	/* Jobs, the first of which may be running. */
+	struct rt_list jobs;
+	struct rt_cursor operands, compares, results;
+	/* By the region's key. */
+	struct rt_table exposures;
+};
+
+/* The rails are open. */
+int rt_loopback_open(struct rt_engine *engine);
+
+/* Fails what is left. */
+void rt_loopback_close(struct rt_engine *engine);
+
+/* Registers a host region with the NIC, unless it is already. */
+int rt_loopback_expose(struct rt_engine *engine, const struct rt_region *region,
+		       const struct rt_exposure **exposure);
+void rt_loopback_conceal(struct rt_engine *engine, const struct rt_region *region);
+
+/* The job's region is exposed. Returns false if there is no memory. */
+bool rt_loopback_submit(struct rt_engine *engine, const struct rt_job *job);
+
+void rt_loopback_advance(struct rt_engine *engine);
+void rt_loopback_lose_link(struct rt_engine *engine, int error);
+
+#endif

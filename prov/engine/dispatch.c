@@ -1,0 +1,534 @@
+/*
+ * Sequencing and dispatch. Applying a record never blocks. One that must wait for a device, for the
+ * application or for room in its queue is put off, with the rest of its peer's frames.
+ */
+#include "prov/engine/dispatch.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/conn/failover.h"
+#include "prov/conn/multirail.h"
+#include "prov/conn/relay.h"
+#include "prov/conn/zcopy_target.h"
+#include "prov/proto/origin.h"
+#include "prov/proto/receive.h"
+#include "prov/proto/rkey.h"
+#include "prov/proto/send.h"
+#include "prov/proto/target.h"
+
+enum {
+	/* A sender that the window stops has always sent enough to be owed an ack. */
+	ACK_EVERY = RT_LANE_WINDOW / 4,
+	/* A peer that keeps to its window reaches this only with many small records. */
+	JOB_BYTES_MAX = RT_WINDOW,
+	COPIES_PER_PASS = 4,
+};
+
+struct held_frame {
+	struct rt_list node;
+	struct rt_frame_header header;
+	struct rt_link *link;
+	/* Those not yet applied. */
+	const char *records;
+	size_t size;
+	uint64_t bytes[];
+};
+
+enum selection {
+	/* Records that need no order and leave the application's memory alone. */
+	SELECT_PROMPT = 1 << 0,
+	SELECT_ORDERED = 1 << 1,
+	SELECT_ALL = SELECT_PROMPT | SELECT_ORDERED,
+};
+
+static enum selection selection_of(const struct rt_record *record)
+{
+	unsigned int type = record->head.type;
+
+	return type == RT_RECORD_PULL || type == RT_RECORD_FAREWELL ||
+			       (type >= RT_RECORD_CREDIT && type <= RT_RECORD_FORGOTTEN)
+		       ? SELECT_PROMPT
+		       : SELECT_ORDERED;
+}
+
+enum fate {
+	FATE_APPLIED,
+	FATE_PUT_OFF,
+	FATE_MALFORMED,
+};
+
+static enum fate fate_of(bool is_good)
+{
+	return is_good ? FATE_APPLIED : FATE_MALFORMED;
+}
+
+/* Receives bound all other completions. */
+static bool must_wait_for_room(struct rt_peer *peer, const struct rt_record_head *head)
+{
+	struct rt_queue *queue = peer->engine->reports.receive;
+
+	if (!(head->flags & RT_RECORD_CQ_DATA) && head->type != RT_RECORD_EAGER &&
+	    head->type != RT_RECORD_ENVELOPE)
+		return false;
+	if (!queue || !rt_queue_is_full(queue) || (head->flags & RT_RECORD_COLLECTIVE))
+		return false;
+	rt_retry_later(peer->engine, &peer->inbound.resuming);
+	return true;
+}
+
+static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record_head *head)
+{
+	if (head->type != RT_RECORD_ATOMIC || peer->engine->licence == RT_APPLY_ALL)
+		return false;
+	peer->inbound.awaits_call = true;
+	return true;
+}
+
+/* On one node a move is a copy within this pass, which a stream of them must not prolong. */
+static bool must_wait_for_next_pass(struct rt_peer *peer, const struct rt_record_head *head)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+
+	if ((head->type != RT_RECORD_MOVE && head->type != RT_RECORD_MOVED_PAYLOAD) ||
+	    !peer->link || peer->link->rail->slow_poll)
+		return false;
+	if (inbound->copying_pass != peer->engine->passes)
+		inbound->copies = 0;
+	inbound->copying_pass = peer->engine->passes;
+	if (inbound->copies++ < COPIES_PER_PASS)
+		return false;
+	rt_retry_later(peer->engine, &inbound->resuming);
+	return true;
+}
+
+static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
+{
+	bool has_routes = peer->features & RT_FEATURE_ROUTES;
+
+	if (selection_of(record) == SELECT_ORDERED &&
+	    (must_wait_for_call(peer, &record->head) || must_wait_for_room(peer, &record->head) ||
+	     must_wait_for_next_pass(peer, &record->head)))
+		return FATE_PUT_OFF;
+
+	switch (record->head.type) {
+	case RT_RECORD_RESULT:
+		/* Only one that rt_origin_take_results would not take comes this far. */
+		return FATE_MALFORMED;
+	case RT_RECORD_REFUSAL:
+		return fate_of(rt_origin_refusal(peer, record));
+	case RT_RECORD_EAGER:
+	case RT_RECORD_ENVELOPE:
+		return peer->incoming.pending_pieces && !(peer->hello_flags & RT_HELLO_TWO_LANES)
+			       ? FATE_PUT_OFF
+			       : fate_of(rt_receive_message(peer, record));
+	case RT_RECORD_PAYLOAD:
+	case RT_RECORD_MOVED_PAYLOAD:
+		return fate_of(rt_receive_payload(peer, record));
+	case RT_RECORD_RAILS:
+		return fate_of(has_routes && rt_links_take_list(peer, record));
+	case RT_RECORD_LOOKUP:
+	case RT_RECORD_REGION:
+	case RT_RECORD_RECALL:
+	case RT_RECORD_FORGOTTEN:
+		return fate_of(has_routes && rt_keys_take_record(peer, record));
+	case RT_RECORD_FAREWELL:
+		if (peer->features & RT_FEATURE_FAILOVER)
+			rt_failover_take_farewell(peer, record);
+		return fate_of(peer->features & RT_FEATURE_FAILOVER);
+	case RT_RECORD_PULL:
+		return fate_of(rt_send_pulled(peer, record));
+	case RT_RECORD_CREDIT:
+		return fate_of(rt_send_credited(peer, record));
+	default:
+		return rt_target_serve(peer, record) ? FATE_APPLIED : FATE_PUT_OFF;
+	}
+}
+
+/* Returns the record's size, or 0 if it is put off or breaks the protocol. */
+static RT_APART size_t run_record(struct rt_peer *peer, const void *bytes, size_t size,
+				  enum selection selection)
+{
+	struct rt_record record;
+	size_t used = rt_record_parse(bytes, size, &record);
+	enum fate fate = fate_of(used);
+
+	if (used && (selection_of(&record) & selection))
+		fate = dispatch(peer, &record);
+	if (fate == FATE_MALFORMED)
+		rt_peer_break(peer, -FI_EIO, "it sent a malformed or unexpected record");
+	return fate == FATE_APPLIED ? used : 0;
+}
+
+/* Short cuts for the records that come by the million. Returns the bytes used, perhaps none. */
+static size_t run_common_records(struct rt_peer *peer, const void *bytes, size_t size)
+{
+	switch (rt_record_type_at(bytes)) {
+	case RT_RECORD_ATOMIC:
+		return peer->engine->licence == RT_APPLY_ALL
+			       ? rt_target_serve_words(peer, bytes, size)
+			       : 0;
+	case RT_RECORD_RESULT:
+		return rt_origin_take_results(peer, bytes, size);
+	default:
+		return 0;
+	}
+}
+
+/* Returns the bytes used, which are all of them unless a record is put off. */
+static RT_INLINE size_t run_records(struct rt_peer *peer, const void *records, size_t size,
+				    enum selection selection)
+{
+	bool ordered = selection & SELECT_ORDERED;
+	size_t offset = 0;
+
+	while (offset < size && peer->state < RT_PEER_BROKEN &&
+	       !(ordered && peer->jobs.bytes > JOB_BYTES_MAX)) {
+		const void *bytes = (const char *)records + offset;
+		size_t used = ordered ? run_common_records(peer, bytes, size - offset) : 0;
+
+		if (!used && peer->state < RT_PEER_BROKEN)
+			used = run_record(peer, bytes, size - offset, selection);
+		if (!used)
+			break;
+		offset += used;
+	}
+	rt_cpu_release(&peer->engine->cpu);
+	return peer->state < RT_PEER_BROKEN ? offset : size;
+}
+
+static RT_INLINE void take_served(struct rt_peer *peer, uint32_t served)
+{
+	if (served != peer->outgoing.requests_completed && peer->state < RT_PEER_BROKEN &&
+	    !rt_origin_served(peer, served))
+		rt_peer_break(peer, -FI_EIO, "it reported a request that it cannot have served");
+}
+
+static void take_late_served(struct rt_peer *peer)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+
+	if (inbound->has_late && !rt_before(inbound->sequence, inbound->late_sequence)) {
+		inbound->has_late = false;
+		take_served(peer, inbound->late_served);
+	}
+}
+
+static void acknowledge_now(struct rt_retry *retry)
+{
+	struct rt_peer *peer = rt_container(retry, struct rt_peer, inbound.acknowledging);
+
+	if (peer->engine->passes == peer->inbound.acknowledging_since) {
+		rt_retry_later(peer->engine, retry);
+	} else if (peer->outbound.ack_due) {
+		peer->inbound.is_answered_at_once = false;
+		rt_peer_needs_flush(peer);
+	}
+}
+
+/* On a network, a packet of its own would double the time of a ping-pong. */
+static RT_APART void acknowledge(struct rt_peer *peer, bool may_wait)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+	bool was_due = peer->outbound.ack_due;
+
+	peer->outbound.ack_due = true;
+	if (!may_wait || !inbound->is_answered_at_once || was_due) {
+		rt_peer_needs_flush(peer);
+		return;
+	}
+	inbound->acknowledging_since = peer->engine->passes;
+	rt_retry_later(peer->engine, &inbound->acknowledging);
+}
+
+/* Returns as run_records. What is left over is a frame too, since sequence numbers count bytes. */
+static RT_INLINE size_t apply(struct rt_peer *peer, struct rt_frame_header *header,
+			      const void *records, size_t size, enum selection selection)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+	size_t used = run_records(peer, records, size, selection);
+
+	peer->inbound.sequence += (uint32_t)used;
+	header->sequence = peer->inbound.sequence;
+	if (used == size)
+		take_served(peer, header->served);
+	take_late_served(peer);
+
+	if (peer->inbound.sequence - outbound->ack_sent >= ACK_EVERY)
+		acknowledge(peer, false);
+	else if (header->flags & RT_FRAME_ACK_NOW)
+		acknowledge(peer, true);
+	return used;
+}
+
+static RT_APART size_t apply_held(struct rt_peer *peer)
+{
+	struct rt_list *held = &peer->inbound.held;
+	size_t count = 0;
+
+	while (!rt_list_empty(held)) {
+		struct held_frame *frame = rt_list_first(held, struct held_frame, node);
+		size_t used;
+
+		if (frame->header.sequence != peer->inbound.sequence)
+			break;
+		peer->inbound.link = frame->link;
+		used = apply(peer, &frame->header, frame->records, frame->size, SELECT_ORDERED);
+		frame->records += used;
+		frame->size -= used;
+		if (frame->size)
+			break;
+		free(rt_list_pop(held));
+		count++;
+	}
+	return count;
+}
+
+void rt_inbound_resume(struct rt_peer *peer)
+{
+	if (!rt_list_empty(&peer->inbound.held))
+		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
+}
+
+static RT_APART void apply_next_held(struct rt_peer *peer)
+{
+	apply_held(peer);
+	if (peer->inbound.awaits_call)
+		rt_inbound_resume(peer);
+}
+
+static void resume(struct rt_retry *retry)
+{
+	rt_inbound_resume(rt_container(retry, struct rt_peer, inbound.resuming));
+}
+
+void rt_inbound_init(struct rt_peer *peer)
+{
+	rt_list_init(&peer->inbound.held);
+	rt_list_init(&peer->inbound.resuming.node);
+	peer->inbound.resuming.attempt = resume;
+	rt_list_init(&peer->inbound.acknowledging.node);
+	peer->inbound.acknowledging.attempt = acknowledge_now;
+}
+
+size_t rt_inbound_apply_held(struct rt_engine *engine)
+{
+	size_t count = 0;
+
+	rt_list_each(node, &engine->holding) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, holding_node);
+
+		if (peer->inbound.awaits_call && engine->licence != RT_APPLY_ALL)
+			continue;
+		peer->inbound.awaits_call = false;
+		count += apply_held(peer);
+		if (!peer->inbound.awaits_call)
+			rt_list_remove(node);
+	}
+	return count;
+}
+
+static uint32_t end_of(const struct held_frame *frame)
+{
+	return frame->header.sequence + (uint32_t)frame->size;
+}
+
+/* Returns the node that the frame goes before, or NULL if it overlaps one that is held. */
+static struct rt_list *place_for(struct rt_peer *peer, uint32_t sequence, size_t size)
+{
+	struct rt_list *held = &peer->inbound.held, *after = held;
+	uint32_t previous_end = peer->inbound.sequence;
+
+	while (after->prev != held) {
+		struct held_frame *frame = rt_container(after->prev, struct held_frame, node);
+
+		if (!rt_before(sequence, end_of(frame))) {
+			previous_end = end_of(frame);
+			break;
+		}
+		if (rt_before(frame->header.sequence, sequence + (uint32_t)size))
+			return NULL;
+		after = after->prev;
+	}
+	if (previous_end != sequence)
+		peer->engine->stats.frames_reordered++;
+	return after;
+}
+
+/* A frame is sent again whole, so its end identifies it even if its start has been applied. */
+static RT_APART bool is_repeat(const struct rt_peer *peer, uint32_t end)
+{
+	const struct rt_list *held = &peer->inbound.held;
+
+	if (!(peer->features & RT_FEATURE_FAILOVER))
+		return false;
+	for (const struct rt_list *node = held->prev; node != held; node = node->prev) {
+		uint32_t held_end = end_of(rt_container(node, struct held_frame, node));
+
+		if (!rt_before(end, held_end))
+			return end == held_end;
+	}
+	return !rt_before(peer->inbound.sequence, end);
+}
+
+static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *header,
+			  const void *records, size_t size)
+{
+	size_t ahead = header->sequence - peer->inbound.sequence;
+	struct rt_list *place =
+		ahead + size <= RT_WINDOW ? place_for(peer, header->sequence, size) : NULL;
+	struct held_frame *frame;
+
+	if (!place) {
+		rt_peer_break(peer, -FI_EIO, "it sent a frame twice, or outside the window");
+		return;
+	}
+	frame = malloc(sizeof(*frame) + size);
+	if (!frame) {
+		rt_peer_break(peer, -FI_ENOMEM, "no memory to hold a frame");
+		return;
+	}
+	frame->header = *header;
+	frame->link = peer->inbound.link;
+	frame->size = size;
+	frame->records = memcpy(frame->bytes, records, size);
+	rt_list_append(place, &frame->node);
+	if (!ahead)
+		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
+
+	run_records(peer, frame->records, size, SELECT_PROMPT);
+}
+
+static void take_header(struct rt_peer *peer, const struct rt_frame_header *header)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+
+	if (rt_before(outbound->acked, header->ack)) {
+		if (header->ack - outbound->acked > outbound->sequence - outbound->acked) {
+			rt_peer_break(peer, -FI_EIO, "it acknowledged more than was sent");
+			return;
+		}
+		if (outbound->sequence - outbound->acked > RT_LANE_WINDOW - RT_FRAME_MAX)
+			rt_peer_needs_flush(peer);
+		outbound->acked = header->ack;
+		rt_send_acked(peer);
+		rt_moves_acked(peer);
+		rt_failover_acked(peer);
+	}
+	if (peer->nic_datatypes && rt_before(peer->outgoing.served_seen, header->served)) {
+		peer->outgoing.served_seen = header->served;
+		rt_peer_needs_flush(peer);
+	}
+	if (!(header->flags & (RT_FRAME_CLOSING | RT_FRAME_PROBE | RT_FRAME_ECHO)))
+		return;
+	if (header->flags & RT_FRAME_CLOSING)
+		peer->lingering.is_closing = true;
+	if (header->flags & RT_FRAME_PROBE) {
+		peer->inbound.has_probe = true;
+		peer->inbound.probe_sequence = header->sequence;
+	}
+	if ((header->flags & RT_FRAME_ECHO) && peer->leave == RT_LEAVE_ASKED)
+		peer->leave = RT_LEAVE_GIVEN;
+}
+
+static void take_empty_frame(struct rt_peer *peer, const struct rt_frame_header *header)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+
+	if (!inbound->has_late || rt_before(inbound->late_served, header->served)) {
+		inbound->has_late = true;
+		inbound->late_sequence = header->sequence;
+		inbound->late_served = header->served;
+	}
+	take_late_served(peer);
+}
+
+uint32_t rt_inbound_arrived(const struct rt_peer *peer)
+{
+	uint32_t arrived = peer->inbound.sequence;
+
+	rt_list_each(node, &peer->inbound.held) {
+		struct held_frame *frame = rt_container(node, struct held_frame, node);
+
+		if (frame->header.sequence == arrived)
+			arrived = end_of(frame);
+	}
+	return arrived;
+}
+
+static RT_COLD void answer_probe(struct rt_peer *peer)
+{
+	struct rt_inbound *inbound = &peer->inbound;
+
+	if (rt_before(rt_inbound_arrived(peer), inbound->probe_sequence))
+		return;
+	inbound->has_probe = false;
+	peer->outbound.flags |= RT_FRAME_ECHO;
+	rt_peer_needs_flush(peer);
+}
+
+static RT_INLINE bool is_next_held(const struct rt_peer *peer)
+{
+	const struct rt_list *held = &peer->inbound.held;
+
+	return !rt_list_empty(held) &&
+	       rt_list_first(held, struct held_frame, node)->header.sequence ==
+		       peer->inbound.sequence;
+}
+
+void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
+{
+	const void *records = (const char *)frame + sizeof(struct rt_frame_header);
+	struct rt_frame_header header;
+
+	if (peer->state >= RT_PEER_BROKEN)
+		return;
+	if (size < sizeof(header) || size % sizeof(uint64_t)) {
+		rt_peer_break(peer, -FI_EIO, "it sent a truncated frame");
+		return;
+	}
+	memcpy(&header, frame, sizeof(header));
+	size -= sizeof(header);
+	peer->inbound.last_pass = peer->engine->passes;
+	peer->inbound.link = link;
+	if (header.flags & RT_FRAME_RELAY) {
+		if (link)
+			rt_relay_take(link, records, size);
+		return;
+	}
+	take_header(peer, &header);
+
+	if (!size) {
+		take_empty_frame(peer, &header);
+	} else if (peer->engine->licence && header.sequence == peer->inbound.sequence &&
+		   !is_next_held(peer)) {
+		size_t used = apply(peer, &header, records, size, SELECT_ALL);
+
+		if (used < size)
+			hold(peer, &header, (const char *)records + used, size - used);
+		else if (!rt_list_empty(&peer->inbound.held))
+			apply_next_held(peer);
+	} else if (!is_repeat(peer, header.sequence + (uint32_t)size)) {
+		hold(peer, &header, records, size);
+	}
+	if (peer->inbound.has_probe)
+		answer_probe(peer);
+}
+
+void rt_inbound_forget_link(struct rt_peer *peer, const struct rt_link *link)
+{
+	rt_list_each(node, &peer->inbound.held) {
+		struct held_frame *frame = rt_container(node, struct held_frame, node);
+
+		if (frame->link == link)
+			frame->link = NULL;
+	}
+}
+
+void rt_inbound_discard(struct rt_peer *peer)
+{
+	rt_list_remove(&peer->inbound.resuming.node);
+	rt_list_remove(&peer->inbound.acknowledging.node);
+	while (!rt_list_empty(&peer->inbound.held))
+		free(rt_list_pop(&peer->inbound.held));
+	rt_list_remove(&peer->holding_node);
+}

@@ -1,0 +1,245 @@
+/* Closing a socket can discard what it has not delivered, so each peer confirms receipt first. */
+#include "prov/engine/linger.h"
+
+#include <inttypes.h>
+#include <rdma/fi_errno.h>
+#include <unistd.h>
+
+#include "prov/base/clock.h"
+#include "prov/base/log.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/zcopy_target.h"
+#include "prov/engine/progress.h"
+#include "prov/proto/flush.h"
+#include "prov/proto/offload.h"
+
+enum {
+	NAP_MIN_MICROSECONDS = 50,
+	NAP_MAX_MICROSECONDS = 1000,
+	/* Of the longest naps. */
+	LOCK_ATTEMPTS = 1000,
+};
+
+/* A peer's keeper answers within milliseconds, so only a stopped or cut-off one takes this long. */
+#define COURTESY_TIME (2 * RT_SECOND)
+/* Time in which this process did not run, as in a suspended job, counts against nobody. */
+#define STEP_MAX (200 * RT_MILLISECOND)
+
+static bool has_injected(const struct rt_list *operations)
+{
+	rt_list_each(node, operations)
+		if (rt_is_injected(rt_container(node, struct rt_operation, node)->flags))
+			return true;
+	return false;
+}
+
+static bool is_unacknowledged(const struct rt_peer *peer, uint32_t end)
+{
+	uint32_t acked = peer->outbound.acked;
+
+	return end - acked - 1 < rt_outbound_position(peer) - acked;
+}
+
+/* The peer has yet to read or write a buffer here, and applies nothing behind that until it has. */
+static bool awaits_move(const struct rt_peer *peer)
+{
+	return !rt_list_empty(&peer->outgoing.moves) &&
+	       is_unacknowledged(peer, peer->outgoing.moves_end);
+}
+
+static bool nic_is_busy(const struct rt_peer *peer)
+{
+	return peer->direct && peer->direct->run.is_busy;
+}
+
+/* Nothing but injected operations is ever queued ahead of one. */
+static bool holds_injected(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+
+	for (enum rt_lane lane = 0; lane < RT_LANE_END; lane++)
+		if (!rt_list_empty(&outgoing->lanes[lane]) &&
+		    rt_is_injected(rt_list_first(&outgoing->lanes[lane], struct rt_operation, node)
+					   ->flags))
+			return true;
+	return (outgoing->issuing && rt_is_injected(outgoing->issuing->flags)) ||
+	       (nic_is_busy(peer) && rt_is_injected(peer->direct->operation->flags));
+}
+
+/* What is in the local rail's memory outlasts this process, unless it waits behind a move. */
+static bool is_owed_locally(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+	const struct rt_operation *moving;
+	bool is_behind;
+	uint32_t start;
+
+	if (!awaits_move(peer))
+		return false;
+	moving = rt_moves_oldest(peer, &start);
+	is_behind = moving->flags & FI_SEND;
+	rt_list_each(node, &outgoing->requested) {
+		const struct rt_operation *one = rt_container(node, struct rt_operation, node);
+
+		is_behind |= one == moving;
+		if (is_behind && rt_is_injected(one->flags))
+			return true;
+	}
+	return has_injected(&outgoing->unconfirmed) ||
+	       (is_unacknowledged(peer, outgoing->completed_end) &&
+		rt_before(start, outgoing->completed_end));
+}
+
+static bool is_owed(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+
+	if (holds_injected(peer))
+		return true;
+	if (!peer->link || !peer->link->rail->slow_poll)
+		return peer->link && is_owed_locally(peer);
+	return is_unacknowledged(peer, outgoing->completed_end) ||
+	       has_injected(&outgoing->unconfirmed) || has_injected(&outgoing->requested);
+}
+
+/* A closing engine takes no more results, so it would wait for that credit in vain. */
+static bool can_send_more(const struct rt_peer *peer)
+{
+	return (rt_flush_has_unsent(peer) || nic_is_busy(peer)) &&
+	       peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
+}
+
+static void signal_peer(struct rt_peer *peer, enum rt_leave leave, uint32_t flag)
+{
+	peer->leave = leave;
+	peer->outbound.flags |= flag;
+	rt_peer_needs_flush(peer);
+}
+
+static bool has_waited_too_long(struct rt_peer *peer, uint64_t elapsed)
+{
+	struct rt_lingering *lingering = &peer->lingering;
+	uint64_t timeout = peer->engine->options.timeout;
+
+	lingering->waited =
+		lingering->acked == peer->outbound.acked ? lingering->waited + elapsed : 0;
+	lingering->acked = peer->outbound.acked;
+	return timeout && lingering->waited >= timeout;
+}
+
+/* Called until it returns true, which means that nothing more can be done for the peer. */
+static bool take_leave(struct rt_peer *peer, bool is_courteous, uint64_t elapsed)
+{
+	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)
+		return true;
+	if (!is_courteous && (peer->lingering.is_closing || !is_owed(peer)))
+		return true;
+	if (has_waited_too_long(peer, elapsed)) {
+		peer->leave = RT_LEAVE_GIVEN;
+		peer->lingering.is_unconfirmed = true;
+		return true;
+	}
+
+	if (peer->leave == RT_LEAVE_NOT_WANTED)
+		signal_peer(peer, RT_LEAVE_NOT_ASKED, RT_FRAME_CLOSING);
+	if (peer->leave == RT_LEAVE_NOT_ASKED && !holds_injected(peer) && !awaits_move(peer) &&
+	    !(is_courteous && (can_send_more(peer) || peer->jobs.count)))
+		signal_peer(peer, RT_LEAVE_ASKED, RT_FRAME_PROBE);
+	return false;
+}
+
+/* A process that exits in a signal handler may hold the lock itself. */
+static bool lock_patiently(struct rt_engine *engine)
+{
+	for (int i = 0; i < LOCK_ATTEMPTS; i++) {
+		if (rt_lock_try(&engine->lock))
+			return true;
+		/* If the holder is the keeper, this tells it to step aside. */
+		atomic_store(&engine->keeper.application_polled, true);
+		usleep(NAP_MAX_MICROSECONDS);
+	}
+	return false;
+}
+
+/* The caller holds the lock, which is free during the naps. */
+static void linger(struct rt_engine *engine, uint64_t courtesy)
+{
+	uint64_t total = 0, last = rt_now();
+
+	for (;;) {
+		uint64_t now = rt_now(), elapsed = rt_min(now - last, STEP_MAX);
+		bool is_settled = true;
+
+		last = now;
+		total += elapsed;
+		rt_list_each(node, &engine->peers)
+			is_settled &= take_leave(rt_container(node, struct rt_peer, node),
+						 total < courtesy, elapsed);
+		if (is_settled)
+			return;
+		if (rt_progress_in_background(engine))
+			continue;
+		rt_unlock(&engine->lock);
+		usleep((useconds_t)rt_min(NAP_MIN_MICROSECONDS + total / 16 / RT_MICROSECOND,
+					  NAP_MAX_MICROSECONDS));
+		rt_lock(&engine->lock);
+	}
+}
+
+static void finish(struct rt_peer *peer)
+{
+	if (peer->lingering.was_owed &&
+	    (peer->lingering.is_unconfirmed || peer->error == -FI_ETIMEDOUT))
+		rt_tell_user("peer %016" PRIx64 " has not taken what was sent to it within "
+			     "FI_RATCHET_TIMEOUT, and this endpoint waits no longer",
+			     peer->identity);
+	peer->lingering = (struct rt_lingering){.is_closing = peer->lingering.is_closing};
+	peer->leave = RT_LEAVE_NOT_WANTED;
+}
+
+static void part_from_peers(struct rt_engine *engine, uint64_t courtesy)
+{
+	rt_list_each(node, &engine->peers) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
+
+		peer->lingering.was_owed = peer->state <= RT_PEER_UP && is_owed(peer);
+	}
+	linger(engine, courtesy);
+	rt_list_each(node, &engine->peers)
+		finish(rt_container(node, struct rt_peer, node));
+}
+
+void rt_linger_to_close(struct rt_engine *engine)
+{
+	rt_lock(&engine->lock);
+	part_from_peers(engine, COURTESY_TIME);
+	rt_unlock(&engine->lock);
+}
+
+/* The frame also carries an acknowledgement that was waiting for the application's answer. */
+void rt_linger_announce_exit(struct rt_engine *engine)
+{
+	if (!lock_patiently(engine))
+		return;
+	rt_list_each(node, &engine->peers) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
+
+		peer->outbound.flags |= RT_FRAME_CLOSING;
+		rt_outbound_finish(peer);
+	}
+	rt_unlock(&engine->lock);
+}
+
+void rt_linger_to_exit(struct rt_engine *engine)
+{
+	enum rt_licence background;
+
+	if (!lock_patiently(engine))
+		return;
+	/* The application's memory may be gone. A later destructor may still need progress. */
+	background = engine->options.background;
+	engine->options.background = RT_APPLY_NOTHING;
+	part_from_peers(engine, 0);
+	engine->options.background = background;
+	rt_unlock(&engine->lock);
+}

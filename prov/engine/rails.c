@@ -1,0 +1,144 @@
+/* Opens what the plan says. A rail that nobody asked for may fail without harm. */
+#include "prov/engine/rails.h"
+
+#include <rdma/fi_errno.h>
+#include <stdio.h>
+
+#include "prov/base/log.h"
+#include "prov/conn/handshake.h"
+#include "prov/state/engine.h"
+
+/* The statistics tell a provider's rails apart as tcp, tcp2 and so on. */
+static void add_rail(struct rt_engine *engine, struct rt_rail *rail)
+{
+	size_t length = rt_min(strlen(rail->name), sizeof(rail->name) - sizeof("99"));
+	unsigned int number = 1;
+
+	for (size_t i = 0; i < engine->rail_count; i++)
+		number += !memcmp(engine->rails[i]->contact.provider, rail->contact.provider,
+				  sizeof(rail->contact.provider));
+	if (number > 1)
+		snprintf(rail->name + length, sizeof(rail->name) - length, "%u", number % 100);
+	rail->events = &rt_handshake_events;
+	rail->owner = engine;
+	rail->index = (uint8_t)engine->rail_count;
+	engine->rails[engine->rail_count++] = rail;
+}
+
+/* Peers that know only a node and a service expect the kind of rail that tcp is. */
+static const struct rt_candidate *candidate_for(const struct rt_plan *plan,
+						const union rt_sockaddr *source)
+{
+	const struct rt_candidate *best = NULL;
+	int best_score = 0;
+
+	for (const struct rt_candidate *one = plan->candidates;
+	     one < &plan->candidates[plan->rail_count]; one++) {
+		int score = 1 + rt_sockaddr_same_host(&one->ip, source) + 2 * !one->is_hardware;
+
+		if (one->ip.any.sa_family == source->any.sa_family && score > best_score) {
+			best = one;
+			best_score = score;
+		}
+	}
+	return best;
+}
+
+static int open_network(struct rt_engine *engine, struct rt_rail *rails[], struct rt_rail **placed)
+{
+	const struct rt_plan *plan = engine->options.plan;
+	const struct rt_candidate *chosen = NULL;
+	struct rt_rail_contact source;
+
+	if (rt_address_contact(&engine->address, 0, &source))
+		chosen = candidate_for(plan, &source.name.ip);
+	for (size_t i = 0; i < plan->rail_count; i++) {
+		const struct rt_candidate *one = &plan->candidates[i];
+		int ret = rt_core_open(one, one == chosen ? &source.name.ip : NULL, &rails[i]);
+
+		if (ret) {
+			rt_warn("cannot open the rail %s:%s: %s\n",
+				one->info->fabric_attr->prov_name, one->info->domain_attr->name,
+				fi_strerror(-ret));
+			if (rt_is_shortage(ret))
+				rt_tell_user("cannot open the rail %s:%s: %s; see ulimit -l and -n",
+					     one->info->fabric_attr->prov_name,
+					     one->info->domain_attr->name, fi_strerror(-ret));
+			if (!plan->automatic || one == chosen || one == engine->options.nic)
+				return ret;
+			continue;
+		}
+		rails[i]->candidate = one;
+		if (one == chosen)
+			*placed = rails[i];
+	}
+	return 0;
+}
+
+/* The first contact is all that an older peer reads, and is tcp's if there is one. */
+static void write_contacts(struct rt_engine *engine, struct rt_rail *rails[], size_t count,
+			   const struct rt_rail *placed)
+{
+	struct rt_address *address = &engine->address;
+	const struct rt_rail *first = placed;
+
+	for (size_t i = 0; i < count && !first; i++)
+		if (rails[i] && rails[i]->contact.kind == RT_RAIL_CONNECTED)
+			first = rails[i];
+	if (first && address->identity && rt_address_is_open(address) && !engine->options.owner) {
+		/* It must be what a peer works out from the node and the service. */
+		rt_address_set_contact(address, &first->contact.name.ip);
+		rt_address_identify(address);
+		return;
+	}
+	if (first) {
+		*address = (struct rt_address){.version = address->version,
+					       .identity = address->identity,
+					       .secret = address->secret};
+		rt_address_add_contact(address, &first->contact);
+	}
+	for (int standby = 0; standby < 2; standby++)
+		for (size_t i = 0; i < count; i++)
+			if (rails[i] && rails[i] != first && !rails[i]->is_hardware &&
+			    rails[i]->contact.is_standby == standby)
+				rt_address_add_contact(address, &rails[i]->contact);
+	for (size_t i = 0; i < count; i++)
+		if (rails[i] && rails[i] != first && rails[i]->is_hardware)
+			rt_address_add_contact(address, &rails[i]->contact);
+}
+
+int rt_rails_open(struct rt_engine *engine)
+{
+	struct rt_rail *network[RT_RAILS_MAX] = {0}, *placed = NULL, *local = NULL;
+	const struct rt_plan *plan = engine->options.plan;
+	int ret = open_network(engine, network, &placed);
+
+	if (!ret && !placed && engine->address.contact != RT_CONTACT_NONE &&
+	    (plan->automatic || plan->rail_count)) {
+		rt_warn("no rail can listen at the source address\n");
+		ret = -FI_ENODATA;
+	}
+	if (!ret)
+		write_contacts(engine, network, plan->rail_count, placed);
+	if (!ret && !engine->address.identity)
+		ret = rt_address_generate(&engine->address);
+	/* On this node, callers find each context by its identity, and need no porter. */
+	if (!ret && plan->local && !engine->options.contexts)
+		ret = rt_local_open(&engine->address, engine->options.single_copy, &local);
+
+	if (local)
+		add_rail(engine, local);
+	for (size_t i = 0; i < plan->rail_count; i++)
+		if (network[i])
+			add_rail(engine, network[i]);
+	return ret;
+}
+
+void rt_rails_close(struct rt_engine *engine)
+{
+	while (engine->rail_count) {
+		struct rt_rail *rail = engine->rails[--engine->rail_count];
+
+		rail->ops->close(rail);
+	}
+}

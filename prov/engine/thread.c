@@ -1,0 +1,280 @@
+/* The keeper thread. */
+#include "prov/engine/thread.h"
+
+#include <errno.h>
+#include <link.h>
+#include <poll.h>
+#include <rdma/fi_errno.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "prov/base/clock.h"
+#include "prov/base/log.h"
+#include "prov/engine/progress.h"
+#include "prov/state/engine.h"
+
+/* It takes up to two ticks to see that the application has gone. */
+#define ALERT_TICK (400 * RT_MICROSECOND)
+#define DOZING_TICK (2 * RT_MILLISECOND)
+/* Staying alert for a while saves a busy application a system call for each alert. */
+#define ALERT_TIME (10 * RT_MILLISECOND)
+/* The lock is not fair, so a busy keeper must pause to let a waiting call have it. */
+#define COURTESY_NAP (20 * RT_MICROSECOND)
+
+/* Ample for the core providers and a GPU's driver. The default is `ulimit -s`, often gigabytes. */
+#define STACK_SIZE ((size_t)2 << 20)
+
+static atomic_bool halted;
+
+void rt_keeper_halt_all(void)
+{
+	atomic_store(&halted, true);
+}
+
+void rt_keeper_rouse(struct rt_keeper *keeper)
+{
+	atomic_store(&keeper->state, RT_KEEPER_DOZING);
+	eventfd_write(keeper->wake_fd, 1);
+}
+
+void rt_keeper_alert(struct rt_keeper *keeper)
+{
+	if (atomic_load_explicit(&keeper->alerted, memory_order_relaxed))
+		return;
+	atomic_store(&keeper->alerted, true);
+	if (atomic_load(&keeper->state) != RT_KEEPER_ALERT)
+		rt_keeper_rouse(keeper);
+}
+
+void rt_keeper_rearm(struct rt_keeper *keeper)
+{
+	if (atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_WATCHING)
+		return;
+	/* It stands by for a tick first, so that a burst of sends wakes it only once. */
+	atomic_store(&keeper->application_polled, true);
+	atomic_store(&keeper->glance_due, true);
+	rt_keeper_rouse(keeper);
+}
+
+void rt_keeper_invite(struct rt_keeper *keeper)
+{
+	atomic_store(&keeper->application_polled, false);
+	if (atomic_load(&keeper->state) != RT_KEEPER_WATCHING)
+		rt_keeper_rouse(keeper);
+}
+
+static void set_timer(struct rt_keeper *keeper, uint64_t duration)
+{
+	timerfd_settime(keeper->timer_fd, 0,
+			&(struct itimerspec){.it_value = rt_timespec(duration)}, NULL);
+}
+
+void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now, uint64_t interval)
+{
+	if (now < keeper->next_delay ||
+	    atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_DOZING)
+		return;
+	keeper->next_delay = now + 2 * interval;
+	set_timer(keeper, 4 * interval);
+}
+
+static void doze(struct rt_keeper *keeper)
+{
+	struct pollfd fds[] = {{keeper->wake_fd, POLLIN, 0}, {keeper->timer_fd, POLLIN, 0}};
+	eventfd_t ignored;
+
+	set_timer(keeper, DOZING_TICK);
+	poll(fds, RT_COUNT(fds), -1);
+	if (fds[0].revents)
+		eventfd_read(keeper->wake_fd, &ignored);
+}
+
+static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t duration)
+{
+	struct pollfd fds[1 + RT_RAILS_MAX * RT_RAIL_FDS_MAX] = {
+		{engine->keeper.wake_fd, POLLIN, 0}};
+	struct timespec timeout = rt_timespec(duration);
+	nfds_t count = 1;
+	eventfd_t ignored;
+
+	for (size_t i = 0; i < rail_count; i++)
+		for (size_t j = 0; j < engine->rails[i]->fd_count; j++)
+			fds[count++] = (struct pollfd){engine->rails[i]->fds[j], POLLIN, 0};
+	ppoll(fds, count, duration == RT_NEVER ? NULL : &timeout, NULL);
+	if (fds[0].revents)
+		eventfd_read(engine->keeper.wake_fd, &ignored);
+}
+
+static void stand_by(struct rt_engine *engine, uint64_t *alert_until)
+{
+	struct rt_keeper *keeper = &engine->keeper;
+	uint64_t now = rt_now();
+
+	/* The state comes first: an alert that this misses then sees it, and wakes the thread. */
+	atomic_store(&keeper->state, now < *alert_until ? RT_KEEPER_ALERT : RT_KEEPER_DOZING);
+	if (atomic_exchange(&keeper->alerted, false)) {
+		*alert_until = now + ALERT_TIME;
+		atomic_store(&keeper->state, RT_KEEPER_ALERT);
+	}
+	atomic_store_explicit(&keeper->tend_due, true, memory_order_relaxed);
+	if (atomic_exchange(&keeper->glance_due, false) || now < *alert_until)
+		sleep_on(engine, 0, ALERT_TICK);
+	else
+		doze(keeper);
+}
+
+static uint64_t time_to_sleep(struct rt_engine *engine)
+{
+	uint64_t deadline = rt_progress_deadline(engine), now = rt_now();
+
+	if (rt_progress_must_retry(engine))
+		return ALERT_TICK;
+	if (deadline == RT_NEVER)
+		return RT_NEVER;
+	return deadline > now ? deadline - now : 0;
+}
+
+static bool arm_rails(struct rt_engine *engine)
+{
+	for (size_t i = 0; i < engine->rail_count; i++)
+		if (!engine->rails[i]->ops->arm(engine->rails[i]))
+			return false;
+	return true;
+}
+
+/* Returns true if a rail would not arm although it had nothing to deliver. */
+static bool take_over(struct rt_engine *engine, bool was_refused)
+{
+	struct rt_keeper *keeper = &engine->keeper;
+	bool worked, armed, awaited;
+	uint64_t duration;
+
+	rt_lock(&engine->lock);
+	atomic_store(&keeper->state, RT_KEEPER_ALERT);
+	worked = rt_progress_in_background(engine);
+	armed = !worked && arm_rails(engine);
+	duration = time_to_sleep(engine);
+	atomic_store(&keeper->alerted, false);
+	atomic_store(&keeper->state, armed ? RT_KEEPER_WATCHING : RT_KEEPER_ALERT);
+	awaited = rt_lock_is_awaited(&engine->lock);
+	rt_unlock(&engine->lock);
+
+	if (armed)
+		sleep_on(engine, engine->rail_count, duration);
+	else if (awaited)
+		sleep_on(engine, 0, COURTESY_NAP);
+	else if (!worked && was_refused)
+		sleep_on(engine, 0, ALERT_TICK);
+	return !worked && !armed;
+}
+
+static void *keep(void *argument)
+{
+	struct rt_engine *engine = argument;
+	struct rt_keeper *keeper = &engine->keeper;
+	uint64_t alert_until = 0;
+	bool refused = false;
+
+	pthread_setname_np(pthread_self(), "ratchet");
+	while (!atomic_load(&keeper->stopping) && !atomic_load(&halted)) {
+		if (atomic_exchange(&keeper->application_polled, false))
+			stand_by(engine, &alert_until);
+		else
+			refused = take_over(engine, refused);
+	}
+	return NULL;
+}
+
+/* Near the best NIC, if the application is bound anywhere near it. */
+static void place(const struct rt_engine *engine)
+{
+	const struct rt_plan *plan = engine->options.plan;
+	cpu_set_t processors;
+
+	if (plan->rail_count && !sched_getaffinity(0, sizeof(processors), &processors) &&
+	    rt_locality_narrow(&plan->candidates->locality, &processors))
+		pthread_setaffinity_np(engine->keeper.thread, sizeof(processors), &processors);
+}
+
+static void close_files(struct rt_keeper *keeper)
+{
+	close(keeper->wake_fd);
+	close(keeper->timer_fd);
+	keeper->wake_fd = keeper->timer_fd = -1;
+}
+
+static int add_thread_locals(struct dl_phdr_info *object, size_t size, void *total)
+{
+	(void)size;
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_TLS)
+			*(size_t *)total +=
+				object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
+	return 0;
+}
+
+static int start_thread(struct rt_engine *engine)
+{
+	size_t stack_size = STACK_SIZE;
+	pthread_attr_t attributes;
+	sigset_t all, previous;
+	int ret;
+
+	/* They are carved from the stack, and a Fortran program's threadprivate arrays are among
+	 * them. */
+	dl_iterate_phdr(add_thread_locals, &stack_size);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, stack_size);
+
+	/* The thread inherits this mask, and so takes none of the application's signals. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	ret = pthread_create(&engine->keeper.thread, &attributes, keep, engine);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	pthread_attr_destroy(&attributes);
+	if (ret)
+		rt_tell_user("cannot start an endpoint's thread: %s; see ulimit -u and -v",
+			     strerror(ret));
+	/* To the application, -FI_EAGAIN would mean that progress will help. */
+	return ret == EAGAIN ? -FI_ENOMEM : -ret;
+}
+
+int rt_keeper_start(struct rt_engine *engine)
+{
+	struct rt_keeper *keeper = &engine->keeper;
+	int ret;
+
+	keeper->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (keeper->wake_fd < 0)
+		return -errno;
+	keeper->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (keeper->timer_fd < 0) {
+		ret = -errno;
+		close_files(keeper);
+		return ret;
+	}
+
+	ret = start_thread(engine);
+	if (ret) {
+		close_files(keeper);
+		return ret;
+	}
+	place(engine);
+	return 0;
+}
+
+void rt_keeper_stop(struct rt_engine *engine)
+{
+	struct rt_keeper *keeper = &engine->keeper;
+
+	atomic_store(&keeper->stopping, true);
+	eventfd_write(keeper->wake_fd, 1);
+	pthread_join(keeper->thread, NULL);
+
+	/* A thread that is closing a region may still alert it. */
+	rt_lock(&engine->lock);
+	close_files(keeper);
+	rt_unlock(&engine->lock);
+}

@@ -1,0 +1,262 @@
+/*
+ * These atomics have a link of their own, so that the NIC's refusal of one costs no frames.
+ * Whatever cannot go this way goes in a frame, and the target runs it through the same NIC.
+ */
+#include "prov/proto/offload.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/base/clock.h"
+#include "prov/base/log.h"
+#include "prov/conn/handshake.h"
+#include "prov/conn/multirail.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/ping.h"
+#include "prov/proto/flush.h"
+#include "prov/proto/rkey.h"
+
+/* Long enough for a connection, and short enough to bear once if packets are being dropped. */
+#define CONNECTING_TIME (3 * RT_SECOND)
+
+static RT_FLAT void task_finished(struct rt_nic_run *run, int error)
+{
+	struct rt_direct *direct = rt_container(run, struct rt_direct, run);
+	struct rt_operation *operation = direct->operation;
+	size_t count = operation->length >> __builtin_ctz(rt_datatypes[operation->datatype].size);
+
+	if (!error) {
+		run->engine->stats.atomics_direct += count;
+	} else if (direct->peer->error) {
+		error = -direct->peer->error;
+	} else {
+		operation->refusal = RT_REFUSAL_NIC;
+		error = rt_refusal_errno(RT_REFUSAL_NIC);
+	}
+	rt_transmit_complete(operation, error);
+	if (rt_flush_has_unsent(direct->peer))
+		rt_peer_needs_flush(direct->peer);
+}
+
+void rt_direct_learn(struct rt_peer *peer, const struct rt_rail_list *list,
+		     const struct rt_rail_contact *contact)
+{
+	struct rt_direct *direct = calloc(1, sizeof(*direct));
+
+	rt_peer_needs_flush(peer);
+	if (!direct)
+		return;
+	direct->peer = peer;
+	direct->contact = *contact;
+	memcpy(direct->name, list->nic_name, sizeof(direct->name) - 1);
+	memcpy(direct->native_ops, list->native_ops, sizeof(direct->native_ops));
+	direct->run.engine = peer->engine;
+	direct->run.finish = task_finished;
+	rt_nic_init(&direct->run);
+	peer->direct = direct;
+}
+
+/* This side's NIC and provider have faults of their own, so they are tested too. */
+static void connect_to_nic(struct rt_direct *direct)
+{
+	struct rt_engine *engine = direct->peer->engine;
+	struct rt_rail *rail = rt_links_rail_for(engine, &direct->contact, UINT32_MAX);
+
+	direct->run.nic = rail && rail->candidate ? rt_nic_test(rail->candidate) : NULL;
+	direct->is_unreachable = !direct->run.nic || !direct->run.nic->datatypes ||
+				 rt_handshake_open(engine, direct->peer, rail, &direct->contact,
+						   RT_PURPOSE_NIC, &direct->link);
+	direct->deadline = rt_now() + CONNECTING_TIME;
+	if (direct->is_unreachable)
+		rt_info("no rail reaches a peer's NIC %s, so its atomics go in frames\n",
+			direct->name);
+}
+
+enum rt_path rt_direct_path(struct rt_peer *peer, unsigned int datatype)
+{
+	struct rt_direct *direct = peer->direct;
+
+	/* A NIC keeps no order with messages, which wait for the target's processor. */
+	if (!(peer->nic_datatypes & (1U << datatype)) || peer->engine->options.one_lane)
+		return RT_PATH_FRAMES;
+	if (!direct)
+		return peer->has_listed ? RT_PATH_FRAMES : RT_PATH_UNKNOWN;
+	if (!direct->link && !direct->is_unreachable)
+		connect_to_nic(direct);
+	if (!direct->link || !(direct->run.nic->datatypes & (1U << datatype)))
+		return RT_PATH_FRAMES;
+	if (direct->link->is_up)
+		return RT_PATH_NIC;
+	if (rt_now() >= direct->deadline)
+		return RT_PATH_FRAMES;
+
+	/* No event marks the deadline. */
+	peer->outbound.rail_full = true;
+	return RT_PATH_UNKNOWN;
+}
+
+bool rt_direct_is_native(const struct rt_direct *direct, enum rt_path path, unsigned int datatype,
+			 unsigned int op)
+{
+	return rt_nic_is_native(direct->native_ops, datatype, op) &&
+	       (path != RT_PATH_NIC || rt_nic_is_native(direct->run.nic->native_ops, datatype, op));
+}
+
+/* A request that the target would refuse goes in a frame, and so fails alone. */
+static RT_INLINE bool is_good(const struct rt_region_facts *facts, uint64_t address, size_t length,
+			      unsigned int datatype)
+{
+	uint64_t offset = address - facts->base;
+
+	return facts->kind == RT_REGION_NIC && address >= facts->base && offset <= facts->length &&
+	       length <= facts->length - offset &&
+	       !((facts->misalignment + offset) & (rt_datatypes[datatype].size - 1U));
+}
+
+static void start(struct rt_direct *direct, struct rt_operation *operation,
+		  const struct rt_region_facts *facts)
+{
+	struct rt_nic_task task = {
+		.address = facts->nic_address + (operation->remote->addr - facts->base),
+		.key = facts->nic_key,
+		.count = operation->length / rt_datatypes[operation->datatype].size,
+		.datatype = operation->datatype,
+		.op = operation->op,
+		.is_native = rt_direct_is_native(direct, RT_PATH_NIC, operation->datatype,
+						 operation->op),
+		.operands = operation->op == FI_ATOMIC_READ ? NULL : &operation->source,
+		.compares = rt_op_compares(operation->op) ? &operation->compare : NULL,
+		.results = operation->flags & FI_READ ? &operation->result : NULL,
+	};
+
+	rt_list_remove(&operation->node);
+	rt_liveness_watch(direct->peer);
+	direct->operation = operation;
+	direct->recent_facts = facts;
+	direct->recent_key = operation->remote->key;
+	direct->run.link = direct->link;
+	rt_nic_start(&direct->run, &task);
+}
+
+/* They may be far from complete, since their replies wait for the application. */
+static bool are_all_served(const struct rt_outgoing *outgoing)
+{
+	uint32_t number = outgoing->requests_completed;
+
+	rt_list_each(node, &outgoing->requested)
+		if (!rt_before(number++, outgoing->served_seen))
+			return false;
+	return true;
+}
+
+void rt_direct_note_fence(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	if (!outgoing->has_unfenced_messages)
+		return;
+	outgoing->has_unfenced_messages = false;
+	outgoing->has_fenced_messages = true;
+	outgoing->fence_position = rt_outbound_position(peer);
+}
+
+static bool would_overtake_messages(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	outgoing->has_fenced_messages &= rt_before(peer->outbound.acked, outgoing->fence_position);
+	return outgoing->has_fenced_messages;
+}
+
+enum rt_path rt_direct_offer(struct rt_operation *operation)
+{
+	struct rt_peer *peer = operation->peer;
+	const struct rt_region_facts *facts;
+	enum rt_path path;
+
+	if (peer->state != RT_PEER_UP || (peer->direct && peer->direct->run.is_busy))
+		return RT_PATH_UNKNOWN;
+	if ((operation->flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) != FI_ATOMIC ||
+	    operation->remote_count != 1 || operation->staging || operation->needs_frames ||
+	    would_overtake_messages(peer))
+		return RT_PATH_FRAMES;
+	path = rt_direct_path(peer, operation->datatype);
+	if (path != RT_PATH_NIC)
+		return path;
+
+	facts = rt_keys_look_up(peer, operation->remote->key);
+	if (!facts)
+		return RT_PATH_UNKNOWN;
+	operation->needs_frames =
+		!is_good(facts, operation->remote->addr, operation->length, operation->datatype);
+	if (operation->needs_frames)
+		return RT_PATH_FRAMES;
+	/* A closing engine cannot wait for the target's next call, and frames keep order too. */
+	if (!are_all_served(&peer->outgoing))
+		return peer->leave == RT_LEAVE_NOT_WANTED ? RT_PATH_UNKNOWN : RT_PATH_FRAMES;
+	start(peer->direct, operation, facts);
+	return RT_PATH_NIC;
+}
+
+static bool can_start_at_once(const struct rt_peer *peer, const struct rt_post *post)
+{
+	const struct rt_direct *direct = peer->direct;
+
+	return direct && direct->run.link && !direct->run.is_busy && direct->recent_facts &&
+	       direct->recent_key == post->remote->key && post->result.count <= 1 &&
+	       rt_list_empty(&peer->outgoing.requested) && !peer->outgoing.has_fenced_messages &&
+	       (peer->nic_datatypes & (1U << post->datatype)) &&
+	       post->length == rt_datatypes[post->datatype].size && post->op != FI_ATOMIC_READ &&
+	       rt_direct_is_native(direct, RT_PATH_NIC, post->datatype, post->op) &&
+	       is_good(direct->recent_facts, post->remote->addr, post->length, post->datatype);
+}
+
+bool rt_direct_start_at_once(struct rt_operation *operation, const struct rt_post *post)
+{
+	struct rt_direct *direct = operation->peer->direct;
+	const struct rt_region_facts *facts;
+	struct rt_rail_atomic step;
+
+	if (!can_start_at_once(operation->peer, post))
+		return false;
+	facts = direct->recent_facts;
+	step = (struct rt_rail_atomic){.address = facts->nic_address +
+						  (post->remote->addr - facts->base),
+				       .key = facts->nic_key,
+				       .datatype = post->datatype,
+				       .op = post->op};
+	rt_copy(&step.operand, post->source.iov->iov_base, post->length);
+	if (post->compare.count)
+		rt_copy(&step.compare, post->compare.iov->iov_base, post->length);
+	if (!rt_nic_start_step(&direct->run, &step,
+			       post->flags & FI_READ ? &operation->result : NULL))
+		return false;
+	operation->length = post->length;
+	operation->datatype = post->datatype;
+	rt_list_init(&operation->node);
+	rt_liveness_watch(direct->peer);
+	direct->operation = operation;
+	return true;
+}
+
+void rt_direct_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
+{
+	struct rt_direct *direct = peer->direct;
+
+	if (link->opened_here) {
+		rt_info("the link to a peer's NIC %s ended: %s\n", direct->name,
+			fi_strerror(-error));
+		direct->is_unreachable = !link->is_up;
+		direct->link = direct->run.link = NULL;
+		rt_peer_needs_flush(peer);
+	}
+	rt_handshake_end(peer->engine, link);
+}
+
+void rt_direct_discard(struct rt_peer *peer)
+{
+	if (!peer->direct)
+		return;
+	rt_nic_cancel(&peer->direct->run, peer->error);
+	free(peer->direct);
+	peer->direct = NULL;
+}

@@ -1,0 +1,589 @@
+/* Queues operations for their peer, and decides when they leave. */
+#include "prov/proto/post.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/coll/task.h"
+#include "prov/conn/outbound.h"
+#include "prov/conn/zcopy_target.h"
+#include "prov/engine/progress.h"
+#include "prov/proto/flush.h"
+#include "prov/proto/offload.h"
+#include "prov/proto/origin.h"
+#include "prov/proto/staging.h"
+#include "prov/state/trace.h"
+
+enum {
+	/* About what a small operation's record takes, beyond its payload. */
+	RECORD_OVERHEAD = 24,
+	/* The most that an injected one's takes: its head, words, CQ data and padding. */
+	INJECT_OVERHEAD = 40,
+	/* Of the transmit depth, what a peer may have while others have filled it. */
+	SPARE_SHARE = 8,
+	/* Operations in flight to a peer that make a stream, in which one more need not hurry. */
+	STREAM_DEPTH = 8,
+	/* Completions that share one hold of the queue's lock. */
+	WORDS_AT_ONCE = 32,
+};
+
+#define COMPLETION_FLAGS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE | FI_SEND | FI_READ | FI_WRITE)
+
+static struct rt_counter *counter_for(const struct rt_engine *engine, uint64_t flags)
+{
+	if (flags & (FI_SEND | FI_COLLECTIVE))
+		return engine->reports.counters[RT_COUNTED_SEND];
+	return engine->reports.counters[flags & FI_READ ? RT_COUNTED_READ : RT_COUNTED_WRITE];
+}
+
+static enum rt_lane lane_for(const struct rt_peer *peer, uint64_t flags)
+{
+	return (flags & FI_SEND) && !peer->engine->options.one_lane ? RT_LANE_MESSAGES
+								    : RT_LANE_REQUESTS;
+}
+
+static void enter_lane(struct rt_peer *peer, struct rt_operation *operation)
+{
+	if (operation->flags & FI_FENCE)
+		rt_direct_note_fence(peer);
+	rt_list_append(&peer->outgoing.lanes[lane_for(peer, operation->flags)], &operation->node);
+	peer->outgoing.active++;
+	rt_peer_needs_flush(peer);
+
+	/* A long message may not be pulled for hours. */
+	if (operation->staging &&
+	    (!(operation->flags & FI_SEND) || operation->length <= RT_PIECE_MAX))
+		rt_staging_prefetch(operation);
+}
+
+static bool must_wait_at_fence(const struct rt_peer *peer, const struct rt_operation *operation)
+{
+	return (operation->flags & FI_FENCE) && peer->outgoing.active;
+}
+
+static RT_APART void open_fence(struct rt_peer *peer)
+{
+	rt_list_each(node, &peer->outgoing.fenced) {
+		struct rt_operation *operation = rt_container(node, struct rt_operation, node);
+
+		if (must_wait_at_fence(peer, operation))
+			return;
+		rt_list_remove(node);
+		enter_lane(peer, operation);
+	}
+}
+
+/* This many operations that were past the fence have ended. */
+static RT_INLINE void leave_fence(struct rt_peer *peer, size_t count)
+{
+	peer->outgoing.active -= count;
+	if (!peer->outgoing.active && !rt_list_empty(&peer->outgoing.fenced))
+		open_fence(peer);
+}
+
+void rt_transmit_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
+			uint8_t refusal)
+{
+	/* The count comes first, so whoever has read the completion sees it counted. */
+	rt_counter_count(counter_for(engine, flags), error);
+	if (engine->reports.transmit && (error || (flags & FI_COMPLETION))) {
+		struct rt_completion completion = {
+			.entry = {.op_context = context, .flags = flags & COMPLETION_FLAGS},
+			.source = FI_ADDR_NOTAVAIL,
+			.error = error,
+			.refusal = refusal,
+		};
+
+		rt_queue_push(engine->reports.transmit, &completion);
+	}
+}
+
+void rt_transmit_complete(struct rt_operation *operation, int error)
+{
+	struct rt_peer *peer = operation->peer;
+	struct rt_engine *engine = peer->engine;
+
+	if (operation->staging && !rt_staging_close(operation, &error))
+		return;
+	if (operation->moves)
+		rt_moves_withdraw(operation);
+	if (engine->trace && !error)
+		rt_trace_complete(peer, operation->flags, operation->datatype, operation->length);
+	if (!(operation->flags & RT_FOR_TASK))
+		rt_transmit_report(engine, operation->flags, operation->context, error,
+				   operation->refusal);
+	else if (operation->context)
+		rt_task_take_end(operation->context, error, operation->refusal);
+	if (operation->offer) {
+		rt_table_remove(&engine->offers, operation->offer);
+		peer->outgoing.offers--;
+	} else {
+		rt_transmit_uncount(peer);
+	}
+	rt_list_remove(&operation->node);
+	rt_pool_put(&engine->operations, operation);
+	leave_fence(peer, 1);
+}
+
+static RT_INLINE bool is_good_word(const struct rt_operation *operation)
+{
+	return (operation->flags & RT_AS_WORD) && !operation->refusal &&
+	       (!(operation->flags & FI_READ) || operation->received == operation->length);
+}
+
+uint32_t rt_transmit_complete_words(struct rt_peer *peer, uint32_t limit)
+{
+	struct rt_list *requested = &peer->outgoing.requested;
+	struct rt_engine *engine = peer->engine;
+	struct rt_success successes[WORDS_AT_ONCE];
+	uint32_t count = 0, reads = 0, reported = 0;
+
+	for (; count < rt_min(limit, WORDS_AT_ONCE) && !rt_list_empty(requested); count++) {
+		struct rt_operation *operation =
+			rt_list_first(requested, struct rt_operation, node);
+
+		if (!is_good_word(operation))
+			break;
+		reads += !!(operation->flags & FI_READ);
+		if (operation->flags & FI_COMPLETION)
+			successes[reported++] = (struct rt_success){
+				operation->context, operation->flags & COMPLETION_FLAGS};
+		rt_list_pop(requested);
+		rt_pool_put(&engine->operations, operation);
+	}
+	if (!count)
+		return 0;
+
+	/* The counts come first here too. */
+	rt_counter_add(counter_for(engine, FI_READ), reads);
+	rt_counter_add(counter_for(engine, FI_WRITE), count - reads);
+	if (reported && engine->reports.transmit)
+		rt_queue_push_successes(engine->reports.transmit, successes, reported);
+	engine->operation_count -= count;
+	peer->outgoing.counted -= count;
+	leave_fence(peer, count);
+	return count;
+}
+
+static void fail_list(struct rt_list *list, int error)
+{
+	while (!rt_list_empty(list))
+		rt_transmit_complete(rt_container(rt_list_pop(list), struct rt_operation, node),
+				     error);
+}
+
+void rt_transmit_fail_all(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	outgoing->issuing = NULL;
+	fail_list(&outgoing->requested, -peer->error);
+	fail_list(&outgoing->unconfirmed, -peer->error);
+	fail_list(&outgoing->streaming, -peer->error);
+	fail_list(&outgoing->offered, -peer->error);
+
+	/* Each fence opens into the lanes as those before it fail. */
+	while (outgoing->active) {
+		fail_list(&outgoing->lanes[RT_LANE_REQUESTS], -peer->error);
+		fail_list(&outgoing->lanes[RT_LANE_MESSAGES], -peer->error);
+	}
+}
+
+static RT_INLINE void take_buffers(struct rt_cursor *cursor, const struct rt_buffers *buffers,
+				   uint8_t *copy, size_t length)
+{
+	if (!buffers->count)
+		return;
+	rt_cursor_set(cursor, buffers->iov, buffers->count);
+	if (copy) {
+		rt_cursor_gather(cursor, copy, length);
+		rt_cursor_set_one(cursor, copy, length);
+	}
+}
+
+static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer, uint64_t flags,
+			    void *context, size_t length, uint8_t datatype)
+{
+	operation->peer = peer;
+	operation->context = context;
+	operation->flags = flags;
+	operation->length = length;
+	operation->datatype = datatype;
+	operation->received = 0;
+	operation->offer = 0;
+	operation->repeats = 0;
+	operation->refusal = RT_REFUSAL_NONE;
+}
+
+/* Keeps all that is needed to send the operation after the call has returned. */
+static RT_APART void enqueue(struct rt_operation *operation, const struct rt_post *post)
+{
+	struct rt_peer *peer = operation->peer;
+	bool inject = post->flags & FI_INJECT;
+
+	if (post->flags & FI_SEND)
+		peer->inbound.is_answered_at_once =
+			peer->inbound.last_pass == peer->engine->passes && peer->link &&
+			peer->link->rail->slow_poll;
+	operation->tag = post->tag;
+	operation->cq_data = post->cq_data;
+	operation->issued = 0;
+	operation->ready = post->places && rt_staging_has_input(operation) ? 0 : post->length;
+	operation->pulled = false;
+	operation->needs_frames = false;
+	operation->op = post->op;
+	operation->remote_count = (uint8_t)post->remote_count;
+	operation->remote_checked = 0;
+	operation->remote_index = 0;
+	for (size_t i = 0; i < post->remote_count; i++)
+		operation->remote[i] = post->remote[i];
+	take_buffers(&operation->source, &post->source, inject ? operation->copies : NULL,
+		     post->length);
+	take_buffers(&operation->compare, &post->compare,
+		     inject ? operation->copies + RT_INJECT_SIZE : NULL, post->length);
+
+	if (must_wait_at_fence(peer, operation) || !rt_list_empty(&peer->outgoing.fenced))
+		rt_list_append(&peer->outgoing.fenced, &operation->node);
+	else
+		enter_lane(peer, operation);
+}
+
+static RT_INLINE bool has_no_requests_queued(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+
+	return !outgoing->issuing && rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
+	       rt_list_empty(&outgoing->fenced);
+}
+
+static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt_post *post)
+{
+	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA)) == FI_ATOMIC &&
+	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
+	       post->source.count <= 1 && post->compare.count <= 1 && !post->places &&
+	       has_no_requests_queued(peer);
+}
+
+/* Its caller need not come back, so the keeper must see to it. */
+static RT_APART bool may_batch_send(const struct rt_peer *peer, uint64_t flags)
+{
+	if (!(flags & RT_CONFIRMED) || !peer->link->rail->slow_poll ||
+	    peer->outgoing.counted <= STREAM_DEPTH || rt_list_empty(&peer->outgoing.unconfirmed))
+		return false;
+	rt_keeper_alert(&peer->engine->keeper);
+	rt_keeper_rearm(&peer->engine->keeper);
+	return true;
+}
+
+/*
+ * An operation may wait for company only if the caller has promised more, or must come back to
+ * collect it. Even then it leaves at once if nothing is in flight, to keep latency low, or if
+ * the answers have come while the caller was away, since no more would wake the keeper.
+ */
+static bool may_batch(const struct rt_peer *peer, uint64_t flags)
+{
+	if (peer->state != RT_PEER_UP ||
+	    peer->outgoing.batched_bytes >= peer->link->rail->batch_size)
+		return false;
+	if (flags & FI_MORE)
+		return true;
+	if (flags & FI_SEND)
+		return may_batch_send(peer, flags);
+	return !rt_list_empty(&peer->outgoing.requested) && !rt_list_linked(&peer->holding_node) &&
+	       ((flags & FI_COMPLETION) || counter_for(peer->engine, flags));
+}
+
+static RT_INLINE void depart(struct rt_peer *peer, uint64_t flags, bool batch)
+{
+	struct rt_engine *engine = peer->engine;
+
+	if (!batch)
+		rt_flush(peer);
+	if (engine->more_promised && !(flags & FI_MORE))
+		rt_flush_all(engine);
+	engine->more_promised = flags & FI_MORE;
+}
+
+static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operation,
+			     const struct rt_post *post)
+{
+	uint64_t flags = post->flags;
+	bool batch, skips;
+
+	peer->outgoing.batched_bytes += RECORD_OVERHEAD + post->length;
+	batch = may_batch(peer, flags);
+	begin(operation, peer, flags, post->context, post->length, post->datatype);
+	take_buffers(&operation->result, &post->result, NULL, post->length);
+	skips = may_skip_queue(peer, post);
+	if (skips && !peer->nic_datatypes && rt_origin_emit_at_once(operation, post)) {
+		peer->outgoing.active++;
+		rt_peer_needs_flush(peer);
+	} else if (skips && peer->nic_datatypes && rt_direct_start_at_once(operation, post)) {
+		peer->outgoing.active++;
+		peer->outgoing.batched_bytes = 0;
+		batch = true;
+	} else {
+		enqueue(operation, post);
+	}
+
+	depart(peer, flags, batch);
+}
+
+/* Returns false, having done nothing, unless the word can go straight into a frame. */
+static RT_INLINE bool launch_word(struct rt_peer *peer, const struct rt_word *word,
+				  enum rt_call call)
+{
+	struct rt_engine *engine = peer->engine;
+	struct rt_operation *operation;
+	bool batch;
+
+	if (engine->trace || peer->nic_datatypes || !has_no_requests_queued(peer))
+		return false;
+	operation = rt_pool_get(&engine->operations);
+	if (!operation)
+		return false;
+	if (!rt_origin_emit_word(peer, word, call)) {
+		rt_pool_put(&engine->operations, operation);
+		return false;
+	}
+
+	begin(operation, peer, word->flags | RT_AS_WORD, word->context, word->length,
+	      word->datatype);
+	operation->issued = word->length;
+	operation->staging = NULL;
+	operation->moves = NULL;
+	if (call != RT_CALL_PLAIN)
+		rt_cursor_set_one(&operation->result, word->result, word->length);
+	engine->stats.atomics_issued += word->count;
+	engine->operation_count++;
+	peer->outgoing.counted++;
+	peer->outgoing.active++;
+	peer->outgoing.batched_bytes += RECORD_OVERHEAD + word->length;
+	batch = may_batch(peer, word->flags & ~FI_SEND);
+	rt_list_append(&peer->outgoing.requested, &operation->node);
+	if (batch)
+		rt_peer_needs_flush(peer);
+	depart(peer, word->flags, batch);
+	return true;
+}
+
+/* A peer that is slow or cut off can fill the queue, so the others may go some way past its end. */
+static RT_COLD bool has_spare_room(const struct rt_peer *peer)
+{
+	const struct rt_engine *engine = peer->engine;
+	size_t depth = engine->options.transmit_depth;
+
+	return !peer->outgoing.counted || (engine->operation_count < 2 * depth &&
+					   peer->outgoing.counted < depth / SPARE_SHARE);
+}
+
+/* Even if all that is queued ahead of it takes credit first, it need not wait for a pull. */
+static bool has_credit_to_inject(const struct rt_outgoing *outgoing)
+{
+	return rt_eager_allowed(RT_INJECT_SIZE,
+				outgoing->eager_bytes + RT_EAGER_CREDIT +
+					outgoing->counted * (RT_INJECT_SIZE + RT_EAGER_CHARGE));
+}
+
+static bool has_frame_to_inject(struct rt_peer *peer, uint64_t flags, size_t length)
+{
+	struct rt_outbound *outbound = &peer->outbound;
+	size_t size = INJECT_OVERHEAD + length;
+
+	if (peer->state != RT_PEER_UP || !rt_list_empty(&outbound->backlog))
+		return false;
+	if (outbound->room - outbound->used >= size || ((flags & FI_ATOMIC) && peer->nic_datatypes))
+		return true;
+	rt_peer_needs_flush(peer);
+	return rt_outbound_open(peer, size, RT_LANE_WINDOW);
+}
+
+/*
+ * It must be able to arrive with no more help from the application, so it may queue only behind
+ * its like. If it leaves its caller nothing to wait for, it must go to the rail in this call.
+ */
+static RT_APART bool can_inject(struct rt_peer *peer, uint64_t flags, size_t length)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+	enum rt_lane lane = lane_for(peer, flags);
+	const struct rt_list *queued = &outgoing->lanes[lane];
+	bool is_first = rt_list_empty(queued) && !(lane == RT_LANE_REQUESTS && outgoing->issuing);
+
+	if (!rt_list_empty(&outgoing->fenced) || ((flags & FI_FENCE) && outgoing->active) ||
+	    ((flags & FI_SEND) && !has_credit_to_inject(outgoing)))
+		return false;
+	if ((flags & FI_COMPLETION) || counter_for(peer->engine, flags))
+		return is_first ||
+		       (!rt_list_empty(queued) &&
+			rt_is_injected(
+				rt_container(queued->prev, struct rt_operation, node)->flags));
+	return is_first && (lane == RT_LANE_MESSAGES || rt_list_empty(&outgoing->moves)) &&
+	       has_frame_to_inject(peer, flags, length);
+}
+
+static RT_INLINE bool has_room(struct rt_peer *peer, uint64_t flags, size_t length)
+{
+	const struct rt_engine *engine = peer->engine;
+	struct rt_queue *queue = engine->reports.transmit;
+
+	if ((flags & FI_COMPLETION) && queue && rt_queue_is_full(queue))
+		return false;
+	if ((flags & FI_SEND) && peer->outgoing.offers + peer->outgoing.counted >= RT_OFFERS_MAX)
+		return false;
+	return (engine->operation_count < engine->options.transmit_depth || has_spare_room(peer)) &&
+	       (!rt_is_injected(flags) || can_inject(peer, flags, length));
+}
+
+static RT_INLINE int find_peer(struct rt_engine *engine, fi_addr_t destination,
+			       struct rt_peer **peer)
+{
+	int ret = engine->started ? rt_peer_at(engine, destination, peer) : -FI_EOPBADSTATE;
+
+	return !ret && (*peer)->state > RT_PEER_UP ? rt_peer_take_error(*peer) : ret;
+}
+
+static RT_INLINE int admit(struct rt_engine *engine, fi_addr_t destination, uint64_t flags,
+			   size_t length, struct rt_peer **peer)
+{
+	int ret = find_peer(engine, destination, peer);
+
+	return ret || has_room(*peer, flags, length) ? ret : -FI_EAGAIN;
+}
+
+static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *post)
+{
+	struct rt_engine *engine = peer->engine;
+	struct rt_operation *operation = rt_pool_get(&engine->operations);
+
+	if (!operation)
+		return -FI_ENOMEM;
+	operation->staging = NULL;
+	operation->moves = NULL;
+	if (post->places && !rt_staging_open(operation, post)) {
+		rt_pool_put(&engine->operations, operation);
+		return -FI_ENOMEM;
+	}
+
+	engine->operation_count++;
+	peer->outgoing.counted++;
+	if (post->flags & FI_ATOMIC)
+		engine->stats.atomics_issued +=
+			post->length >> __builtin_ctz(rt_datatypes[post->datatype].size);
+	launch(peer, operation, post);
+	if (post->places && !(post->flags & FI_MORE))
+		rt_gpu_queues_launch(engine);
+	return 0;
+}
+
+static RT_APART int post_traced(struct rt_peer *peer, const struct rt_post *post)
+{
+	bool has_entered = rt_trace_enter_transmit(peer, post);
+	int ret = post_admitted(peer, post);
+
+	if (has_entered)
+		rt_trace_leave(peer->engine->trace, true);
+	return ret;
+}
+
+static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post *post,
+				 bool is_limited)
+{
+	struct rt_peer *peer;
+	int ret = is_limited ? admit(engine, post->destination, post->flags, post->length, &peer)
+			     : find_peer(engine, post->destination, &peer);
+
+	if (ret)
+		return ret;
+	return engine->trace ? post_traced(peer, post) : post_admitted(peer, post);
+}
+
+static RT_INLINE ssize_t end_call(struct rt_engine *engine, int ret)
+{
+	/* Progress makes room for a caller that only retries, and ends a run of FI_MORE. */
+	if (ret)
+		rt_progress_locked(engine);
+	rt_unlock(&engine->lock);
+	return ret;
+}
+
+RT_APART RT_FLAT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
+{
+	rt_lock(&engine->lock);
+	return end_call(engine, post_locked(engine, post, true));
+}
+
+static RT_APART RT_FLAT int post_word_in_full(struct rt_peer *peer, const struct rt_word *word)
+{
+	struct iovec source = {word->operand, word->length},
+		     compare = {word->compare, word->length};
+	struct iovec result = {word->result, word->length};
+	struct fi_rma_iov remote = {word->address, word->length, word->key};
+	struct rt_post post;
+
+	rt_post_init(&post, word->flags, word->destination, word->context, 0);
+	post.length = word->length;
+	post.datatype = word->datatype;
+	post.op = word->op;
+	post.source = (struct rt_buffers){&source, word->op != FI_ATOMIC_READ, NULL};
+	post.compare = (struct rt_buffers){&compare, rt_op_compares(word->op), NULL};
+	post.result = (struct rt_buffers){&result, !!(word->flags & FI_READ), NULL};
+	post.remote = &remote;
+	post.remote_count = 1;
+	return peer->engine->trace ? post_traced(peer, &post) : post_admitted(peer, &post);
+}
+
+RT_FLAT ssize_t rt_transmit_post_word(struct rt_engine *engine, const struct rt_word *word,
+				      enum rt_call call)
+{
+	struct rt_peer *peer;
+	int ret;
+
+	rt_lock(&engine->lock);
+	ret = admit(engine, word->destination, word->flags, word->length, &peer);
+	if (!ret && !launch_word(peer, word, call))
+		ret = post_word_in_full(peer, word);
+	return end_call(engine, ret);
+}
+
+int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post)
+{
+	return post_locked(engine, post, false);
+}
+
+bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_listed_atomic *run,
+			  size_t count)
+{
+	struct rt_operation *operation;
+	struct rt_peer *peer;
+	const uint64_t flags = RT_FOR_TASK | FI_ATOMIC | FI_WRITE;
+
+	if (engine->trace || find_peer(engine, run->destination, &peer) || peer->nic_datatypes ||
+	    !has_no_requests_queued(peer))
+		return false;
+	operation = rt_pool_get(&engine->operations);
+	if (!operation)
+		return false;
+	begin(operation, peer, flags, task, 0, 0);
+	operation->staging = NULL;
+	operation->moves = NULL;
+	if (!rt_origin_emit_run(operation, run, count)) {
+		rt_pool_put(&engine->operations, operation);
+		return false;
+	}
+	engine->operation_count++;
+	engine->stats.atomics_issued += count;
+	peer->outgoing.counted++;
+	peer->outgoing.active++;
+	rt_peer_needs_flush(peer);
+	if (run->run > count && !peer->link->rail->slow_poll)
+		rt_flush(peer);
+	return true;
+}
+
+RT_COLD ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error)
+{
+	rt_lock(&engine->lock);
+	rt_flush_all(engine);
+	rt_unlock(&engine->lock);
+	return error;
+}

@@ -1,0 +1,166 @@
+/* These records are acted on as they arrive, in any order, so recalls are counted. */
+#include "prov/proto/rkey.h"
+
+#include <rdma/fi_errno.h>
+
+#include "prov/conn/outbound.h"
+#include "prov/proto/offload.h"
+#include "prov/proto/rma_event.h"
+
+struct known_key {
+	bool is_answered;
+	struct rt_region_facts facts;
+};
+
+static void send_word(struct rt_peer *peer, enum rt_record_type type, uint64_t key, uint32_t count)
+{
+	rt_outbound_reply(peer,
+			  &(struct rt_record){.head = {.type = (uint8_t)type, .length = count},
+					      .remote.key = key});
+}
+
+static void forget(struct rt_peer *peer, uint64_t key)
+{
+	if (peer->direct)
+		peer->direct->recent_facts = NULL;
+	free(rt_table_get(&peer->keys.known, key));
+	rt_table_remove(&peer->keys.known, key);
+	rt_peer_needs_flush(peer);
+}
+
+const struct rt_region_facts *rt_keys_look_up(struct rt_peer *peer, uint64_t key)
+{
+	static const struct rt_region_facts none = {.kind = RT_REGION_NONE};
+	struct known_key *known = rt_table_get(&peer->keys.known, key);
+
+	if (!known) {
+		known = calloc(1, sizeof(*known));
+		if (!known || rt_table_put(&peer->keys.known, key, known)) {
+			free(known);
+			return &none;
+		}
+		send_word(peer, RT_RECORD_LOOKUP, key, 0);
+	}
+	if (!known->is_answered)
+		return NULL;
+	if (known->facts.kind != RT_REGION_NONE)
+		return &known->facts;
+	forget(peer, key);
+	return &none;
+}
+
+static void describe(struct rt_engine *engine, const struct rt_region *region,
+		     struct rt_region_facts *facts)
+{
+	const struct rt_exposure *exposure;
+
+	facts->kind = region->place ? RT_REGION_GPU : RT_REGION_HOST;
+	facts->base = region->base;
+	facts->length = region->length;
+	facts->misalignment = region->start % RT_GRANULE_SIZE;
+	if (region->place) {
+		const struct rt_gpu *gpu = rt_gpu_queues_gpu(&engine->gpu_queues, region->place);
+
+		facts->gpu = (uint8_t)gpu->context.device;
+		facts->gpu_datatypes = gpu->device.datatypes;
+	} else if (engine->loopback.rail && !rt_tally_is_kept(engine, region) &&
+		   region->rights == (RT_RECORD_READS | RT_RECORD_WRITES) &&
+		   !rt_loopback_expose(engine, region, &exposure)) {
+		/* The NIC's key gives both rights, so only a region that has both can show it. */
+		facts->kind = RT_REGION_NIC;
+		facts->nic_address = exposure->address;
+		facts->nic_key = exposure->key;
+	}
+}
+
+static void answer(struct rt_peer *peer, uint64_t key)
+{
+	struct rt_region *region = rt_regions_find(peer->engine->options.regions, key);
+	struct rt_region_facts facts = {.recalls = peer->keys.recalls_sent};
+	struct rt_record reply = {.head = {.type = RT_RECORD_REGION, .length = sizeof(facts)},
+				  .remote.key = key};
+	uint8_t *payload;
+
+	if (region && !rt_table_put(&peer->keys.shown, key, region)) {
+		rt_regions_show(peer->engine->options.regions, region);
+		describe(peer->engine, region, &facts);
+	}
+	payload = rt_outbound_reply(peer, &reply);
+	if (payload)
+		memcpy(payload, &facts, sizeof(facts));
+}
+
+static bool take_answer(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct known_key *known = rt_table_get(&peer->keys.known, record->remote.key);
+
+	if (record->head.length < sizeof(known->facts))
+		return false;
+	if (!known)
+		return true;
+	memcpy(&known->facts, record->payload, sizeof(known->facts));
+	known->is_answered = true;
+	/* A recall has overtaken it, perhaps of this very region. */
+	if (rt_before(known->facts.recalls, peer->keys.recalls_seen))
+		forget(peer, record->remote.key);
+	rt_peer_needs_flush(peer);
+	return true;
+}
+
+bool rt_keys_take_record(struct rt_peer *peer, const struct rt_record *record)
+{
+	uint64_t key = record->remote.key;
+	const struct rt_region *region;
+
+	switch (record->head.type) {
+	case RT_RECORD_LOOKUP:
+		answer(peer, key);
+		return true;
+	case RT_RECORD_REGION:
+		return take_answer(peer, record);
+	case RT_RECORD_RECALL:
+		if (rt_before(peer->keys.recalls_seen, record->head.length))
+			peer->keys.recalls_seen = record->head.length;
+		forget(peer, key);
+		send_word(peer, RT_RECORD_FORGOTTEN, key, 0);
+		return true;
+	default:
+		/* If it comes after the wait for it has ended, the key may be another region's. */
+		region = rt_table_get(&peer->keys.shown, key);
+		if (region && atomic_load(&region->is_closing))
+			rt_table_remove(&peer->keys.shown, key);
+		return true;
+	}
+}
+
+void rt_keys_recall(struct rt_engine *engine, const struct rt_region *region)
+{
+	rt_list_each(node, &engine->peers) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
+
+		if (rt_table_get(&peer->keys.shown, region->key) == region)
+			send_word(peer, RT_RECORD_RECALL, region->key, ++peer->keys.recalls_sent);
+	}
+}
+
+bool rt_keys_are_remembered(struct rt_engine *engine, const struct rt_region *region, bool give_up)
+{
+	rt_list_each(node, &engine->peers) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
+
+		if (rt_table_get(&peer->keys.shown, region->key) != region)
+			continue;
+		if (!give_up && peer->state == RT_PEER_UP)
+			return true;
+		rt_table_remove(&peer->keys.shown, region->key);
+	}
+	return false;
+}
+
+void rt_keys_discard(struct rt_peer *peer)
+{
+	rt_table_each(slot, &peer->keys.known)
+		free(slot->value);
+	rt_table_clear(&peer->keys.known);
+	rt_table_clear(&peer->keys.shown);
+}

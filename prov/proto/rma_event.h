@@ -1,0 +1,20 @@
+/* FI_RMA_EVENT: the counts of requests that a target has served, by endpoint and by region. */
+#ifndef RT_PROTO_RMA_EVENT_H
+#define RT_PROTO_RMA_EVENT_H
+
+#include "prov/state/peer.h"
+
+/* Whether requests for this region are counted here. A NIC would serve them unseen. */
+static inline bool rt_tally_is_kept(const struct rt_engine *engine, const struct rt_region *region)
+{
+	return engine->counts_requests ||
+	       atomic_load_explicit(&region->counter, memory_order_relaxed);
+}
+
+/* The request being served has written to this region, which has a counter. */
+void rt_tally_note_write(struct rt_peer *peer, const struct rt_region *region);
+
+/* That request has ended, and counts once for its endpoint and for each region, unless refused. */
+void rt_tally_finish(struct rt_peer *peer, bool has_read);
+
+#endif

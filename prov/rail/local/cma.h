@@ -1,0 +1,38 @@
+/*
+ * One copy between two processes' own memory, where the kernel allows it. The owner of the memory
+ * cannot take a key back as it could from a NIC, so the two agree through a shared record.
+ */
+#ifndef RT_RAIL_LOCAL_CMA_H
+#define RT_RAIL_LOCAL_CMA_H
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "prov/rail/rail.h"
+
+/* In shared memory, for one side's buffers. All zeros is out of reach. */
+struct rt_reach {
+	/* From the owner: a random word of its own, and where that is. They tell it from any other.
+	 */
+	uint64_t proof;
+	uint64_t proof_address;
+	atomic_uint is_closed;
+	/* From the other side. */
+	atomic_uint works;
+	atomic_uint is_copying;
+};
+
+/* The owner's side. `proof` must last until it closes. */
+void rt_reach_offer(struct rt_reach *reach, uint64_t *proof);
+
+/* After this the other side, which is at the far end of the socket, starts no copy and is in none.
+ */
+void rt_reach_close(struct rt_reach *reach, int socket);
+
+/* The other side. Returns the owner's process, or 0 if its memory is out of reach. */
+pid_t rt_reach_try(struct rt_reach *reach, int socket);
+
+/* -FI_ECONNRESET means that the owner is gone. After any error, the owner offers no more. */
+int rt_reach_copy(struct rt_reach *reach, pid_t owner, const struct rt_rail_move *move);
+
+#endif

@@ -1,0 +1,334 @@
+/* The local rail's data path: a pair of rings for each link, and slots for large frames. */
+#include "prov/rail/local/local.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "prov/base/compiler.h"
+#include "prov/base/number.h"
+#include "prov/base/own_files.h"
+#include "prov/rail/local/segment.h"
+#include "prov/rail/local/socket.h"
+
+enum {
+	/* An entry's note is the frame's size and, above these bits, its slot plus one. */
+	NOTE_SIZE_BITS = 20,
+	/* So that one busy peer cannot starve the rest. */
+	FRAMES_PER_POLL = 16,
+	/* Polling this few rings costs less than the system calls that wake a parked one. */
+	ALWAYS_POLLED = 8,
+	POLLS_BETWEEN_PARKING = 4096,
+	BATCH_SIZE = 512,
+};
+
+static void collect_loans(struct rt_local_link *link)
+{
+	if (link->loans_returned == link->loans_made)
+		return;
+	rt_ring_refresh(&link->writer);
+	while (link->loans_returned != link->loans_made) {
+		struct rt_local_loan *loan =
+			&link->loans[link->loans_returned % RT_LOCAL_LINK_SLOTS];
+
+		if (rt_before(link->writer.consumed, loan->end))
+			break;
+		rt_local_return_slot(link, loan->slot);
+		link->loans_returned++;
+	}
+}
+
+/* Each stopped peer brings this about in every pass, so the search is made once for them all. */
+static RT_COLD void search_for_slots(struct rt_local *local)
+{
+	if (local->searched_at == local->polls)
+		return;
+	local->searched_at = local->polls;
+	rt_list_each(node, &local->links)
+		collect_loans(rt_container(node, struct rt_local_link, node));
+}
+
+static RT_APART void *reserve_slot(struct rt_local *local, struct rt_local_link *link)
+{
+	struct rt_local_loan *loan = &link->loans[link->loans_made % RT_LOCAL_LINK_SLOTS];
+
+	collect_loans(link);
+	if (link->loans_made - link->loans_returned == RT_LOCAL_LINK_SLOTS)
+		return NULL;
+	if (!local->free_slot_count)
+		search_for_slots(local);
+	if (local->free_slot_count) {
+		loan->slot = local->free_slots[--local->free_slot_count];
+		return local->commons->slots[loan->slot].bytes;
+	}
+	if (link->own_slot_is_lent)
+		return NULL;
+	link->own_slot_is_lent = link->own_slot_has_pages = true;
+	loan->slot = RT_LOCAL_OWN_SLOT;
+	return link->rings->own_slots[link->is_acceptor];
+}
+
+static void *local_reserve(struct rt_link *base, size_t size, size_t *room)
+{
+	struct rt_local_link *link = rt_local_link_of(base);
+
+	if (link->state != RT_LOCAL_UP)
+		return NULL;
+	rt_ring_prepare(&link->writer);
+	*room = rt_ring_room(&link->writer);
+	link->reserved_slot = size > RT_RING_ENTRY_MAX;
+	if (!link->reserved_slot)
+		return size <= *room ? link->draft : NULL;
+
+	if (!*room)
+		return NULL;
+	*room = RT_FRAME_MAX;
+	return reserve_slot(rt_local_of(base->rail), link);
+}
+
+static RT_COLD void ring_bell(struct rt_local_link *link)
+{
+	/* A full socket already holds a wake-up, and a broken one is noticed by tend. */
+	send(link->socket, "", 1, MSG_NOSIGNAL);
+	atomic_fetch_add(&link->peer_commons->bell, 1);
+}
+
+static void local_commit(struct rt_link *base, size_t size)
+{
+	struct rt_local_link *link = rt_local_link_of(base);
+	uint32_t note = (uint32_t)size;
+
+	if (link->reserved_slot) {
+		struct rt_local_loan *loan = &link->loans[link->loans_made++ % RT_LOCAL_LINK_SLOTS];
+
+		note |= (loan->slot + 1) << NOTE_SIZE_BITS;
+		loan->end = link->writer.position + 1;
+		size = 0;
+	}
+	if (rt_ring_publish(&link->writer, link->draft, size, note))
+		ring_bell(link);
+}
+
+static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
+{
+	/* A lone frame is answered before the next line is read, which may be a cache miss. */
+	size_t count, limit = link->streaming ? FRAMES_PER_POLL : 1;
+
+	for (count = 0; count < limit; count++) {
+		uint32_t note, slot, size;
+		const void *frame = rt_ring_peek(&link->reader, &note);
+
+		if (!frame)
+			break;
+		slot = note >> NOTE_SIZE_BITS;
+		size = note & ((1U << NOTE_SIZE_BITS) - 1);
+		if (slot > RT_LOCAL_OWN_SLOT + 1 ||
+		    size > (slot ? RT_FRAME_MAX : RT_RING_ENTRY_MAX)) {
+			rt_local_link_fail(link, -FI_EIO);
+			rt_list_remove(&link->polled_node);
+			break;
+		}
+
+		if (limit == 1)
+			rt_ring_prepare(&link->writer);
+		if (slot)
+			frame = slot - 1 == RT_LOCAL_OWN_SLOT
+					? link->rings->own_slots[!link->is_acceptor]
+					: link->peer_commons->slots[slot - 1].bytes;
+		rail->events->frame(rail->owner, &link->link, frame, size);
+		rt_ring_consume(&link->reader, slot ? 0 : size);
+		link->heard_lately = true;
+	}
+	link->streaming = true;
+	return count;
+}
+
+static void release_own_slot(struct rt_local_link *link)
+{
+	collect_loans(link);
+	if (link->own_slot_is_lent)
+		return;
+	madvise(link->rings->own_slots[link->is_acceptor], sizeof(*link->rings->own_slots),
+		MADV_REMOVE);
+	link->own_slot_has_pages = false;
+}
+
+static bool park(struct rt_local_link *link)
+{
+	if (!rt_ring_park(&link->reader))
+		return false;
+	if (link->own_slot_has_pages)
+		release_own_slot(link);
+	rt_list_remove(&link->polled_node);
+	return true;
+}
+
+/* Keeps the cost of a poll independent of the number of idle peers. */
+static RT_COLD void park_quiet_links(struct rt_local *local)
+{
+	size_t seen = 0;
+
+	rt_list_each(node, &local->polled) {
+		struct rt_local_link *link = rt_container(node, struct rt_local_link, polled_node);
+
+		if (++seen > ALWAYS_POLLED && !link->heard_lately)
+			park(link);
+		link->heard_lately = false;
+	}
+}
+
+static RT_FLAT size_t local_poll(struct rt_rail *rail)
+{
+	struct rt_local *local = rt_local_of(rail);
+	uint32_t bell = atomic_load_explicit(&local->commons->bell, memory_order_acquire);
+	size_t count = 0;
+
+	if (bell != local->bell_heard) {
+		local->bell_heard = bell;
+		count = rt_local_tend(rail);
+	}
+	rt_list_each(node, &local->polled) {
+		struct rt_local_link *link = rt_container(node, struct rt_local_link, polled_node);
+		uint32_t note;
+
+		if (rt_ring_peek(&link->reader, &note))
+			count += poll_link(rail, link);
+		else
+			link->streaming = false;
+	}
+	if (++local->polls % POLLS_BETWEEN_PARKING == 0)
+		park_quiet_links(local);
+	return count;
+}
+
+static bool local_arm(struct rt_rail *rail)
+{
+	rt_list_each(node, &rt_local_of(rail)->polled)
+		if (!park(rt_container(node, struct rt_local_link, polled_node)))
+			return false;
+	return true;
+}
+
+static int local_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+			struct rt_exposure *exposure)
+{
+	(void)rail, (void)size, (void)access;
+	*exposure = (struct rt_exposure){.address = (uintptr_t)memory};
+	return 0;
+}
+
+static bool local_is_reached(struct rt_link *link)
+{
+	return atomic_load_explicit(&rt_local_link_of(link)->writer.ring->reach.works,
+				    memory_order_relaxed);
+}
+
+static int local_move(struct rt_link *base, const struct rt_rail_move *move,
+		      struct rt_rail_work *work)
+{
+	struct rt_local_link *link = rt_local_link_of(base);
+	int ret = link->peer_process
+			  ? rt_reach_copy(&link->reader.ring->reach, link->peer_process, move)
+			  : -FI_EACCES;
+
+	(void)work;
+	if (!ret || ret == -FI_ECONNRESET)
+		return ret ? ret : RT_MOVE_DONE;
+	link->peer_process = 0;
+	return RT_MOVE_IMPOSSIBLE;
+}
+
+static void local_close(struct rt_rail *rail)
+{
+	struct rt_local *local = rt_local_of(rail);
+
+	rt_list_each(node, &local->links)
+		rt_local_link_free(rt_container(node, struct rt_local_link, node));
+	rt_segment_unmap(local->commons, sizeof(*local->commons));
+	if (local->commons_fd >= 0)
+		close(local->commons_fd);
+	rt_own_files_remove(local->listener);
+	if (local->listener >= 0)
+		close(local->listener);
+	if (local->epoll >= 0)
+		close(local->epoll);
+	if (local->spare_fd >= 0)
+		close(local->spare_fd);
+	free(local);
+}
+
+static const struct rt_rail_ops local_ops = {
+	.connect = rt_local_connect,
+	.disconnect = rt_local_disconnect,
+	.reserve = local_reserve,
+	.commit = local_commit,
+	.poll = local_poll,
+	.tend = rt_local_tend,
+	.arm = local_arm,
+	.close = local_close,
+	.expose = local_expose,
+	.move = local_move,
+	.is_reached = local_is_reached,
+};
+
+static int open_resources(struct rt_local *local, uint64_t identity)
+{
+	struct epoll_event event = {.events = EPOLLIN, .data.ptr = NULL};
+
+	local->commons_fd = rt_segment_create(sizeof(*local->commons));
+	if (local->commons_fd < 0)
+		return local->commons_fd;
+	local->commons = rt_segment_map(local->commons_fd, sizeof(*local->commons));
+	if (!local->commons)
+		return -FI_ENOMEM;
+	local->listener = rt_socket_listen(identity);
+	if (local->listener < 0)
+		return local->listener;
+	if (rt_own_files_add(local->listener))
+		return -FI_ENOMEM;
+	local->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (local->epoll < 0 || epoll_ctl(local->epoll, EPOLL_CTL_ADD, local->listener, &event))
+		return -errno;
+	local->spare_fd = fcntl(local->commons_fd, F_DUPFD_CLOEXEC, 0);
+	return local->spare_fd < 0 ? -errno : 0;
+}
+
+int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rail **rail)
+{
+	struct rt_local *local = malloc(sizeof(*local));
+	int ret;
+
+	if (!local)
+		return -FI_ENOMEM;
+	*local = (struct rt_local){
+		.rail = {.ops = &local_ops,
+			 .name = "local",
+			 .contact.kind = RT_RAIL_LOCAL,
+			 .move_limit = single_copy ? SIZE_MAX : 0,
+			 .batch_size = BATCH_SIZE,
+			 .next_tend = RT_NEVER},
+		.listener = -1,
+		.epoll = -1,
+		.spare_fd = -1,
+		.listens_at = RT_NEVER,
+	};
+	rt_list_init(&local->links);
+	rt_list_init(&local->polled);
+	rt_list_init(&local->strangers);
+	rt_list_init(&local->sending);
+	for (uint32_t slot = RT_LOCAL_SLOTS; slot--;)
+		local->free_slots[local->free_slot_count++] = slot;
+
+	ret = open_resources(local, self->identity);
+	if (ret) {
+		local_close(&local->rail);
+		return ret;
+	}
+	local->rail.fds[local->rail.fd_count++] = local->epoll;
+	*rail = &local->rail;
+	return 0;
+}

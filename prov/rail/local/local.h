@@ -1,0 +1,156 @@
+/*
+ * The local rail's state, shared by its data path (local.c), the life of its links (local_link.c)
+ * and their opening (local_handshake.c).
+ */
+#ifndef RT_RAIL_LOCAL_LOCAL_H
+#define RT_RAIL_LOCAL_LOCAL_H
+
+#include "prov/rail/local/ring.h"
+#include "prov/rail/rail.h"
+
+enum {
+	RT_LOCAL_SLOTS = 64,
+	/* One slow reader may hold this many of a sender's slots. */
+	RT_LOCAL_LINK_SLOTS = 8,
+	/* The number of the slot that each link has to itself, for when slow readers hold all. */
+	RT_LOCAL_OWN_SLOT = RT_LOCAL_SLOTS,
+	RT_LOCAL_LARGEST_PAGE = 64 * 1024,
+};
+
+/* Each endpoint has one, which all its peers map. */
+struct rt_local_commons {
+	/* A peer changes this after it writes to a socket, so that polling needs no system call. */
+	_Alignas(RT_RING_APART) _Atomic uint32_t bell;
+	/* Outgoing frames that are too large for a ring. */
+	struct {
+		_Alignas(RT_RING_APART) uint8_t bytes[RT_FRAME_MAX];
+	} slots[RT_LOCAL_SLOTS];
+};
+
+/* Each link has one, made by the side that connects. Of each pair, the first is that side's. */
+struct rt_local_rings {
+	union {
+		struct rt_ring rings[2];
+		uint8_t pages[RT_LOCAL_LARGEST_PAGE];
+	};
+	/* Whole pages, which take memory only while they are in use. */
+	uint8_t own_slots[2][2 * RT_LOCAL_LARGEST_PAGE];
+};
+
+enum rt_local_state {
+	/* Accepted, and unknown to the owner until its greeting arrives. */
+	RT_LOCAL_ACCEPTED,
+	RT_LOCAL_AWAITING_ANSWER,
+	RT_LOCAL_AWAITING_SEGMENTS,
+	/* The kernel has refused to pass this side's segments, for now. */
+	RT_LOCAL_SENDING_SEGMENTS,
+	RT_LOCAL_UP,
+	RT_LOCAL_DOWN,
+	/* Given up by the owner, but the peer may still be reading the slots lent to it. */
+	RT_LOCAL_LEAVING,
+};
+
+/* A slot is the peer's until it has consumed the ring up to `end`. */
+struct rt_local_loan {
+	uint32_t slot;
+	uint32_t end;
+};
+
+struct rt_local_link {
+	struct rt_link link;
+	enum rt_local_state state;
+	int socket;
+	bool is_acceptor;
+	struct rt_greeting answer;
+	struct rt_local_rings *rings;
+	struct rt_local_commons *peer_commons;
+	struct rt_ring_writer writer;
+	struct rt_ring_reader reader;
+	uint64_t reach_proof;
+	/* 0 if its memory is out of reach. */
+	pid_t peer_process;
+	/* The reserved frame is in the slot of the next loan. */
+	bool reserved_slot;
+	bool own_slot_is_lent;
+	bool own_slot_has_pages;
+	bool heard_lately;
+	/* The last poll found a frame. */
+	bool streaming;
+	struct rt_local_loan loans[RT_LOCAL_LINK_SLOTS];
+	uint32_t loans_made;
+	uint32_t loans_returned;
+	struct rt_list node;
+	/* On the rail's `polled` list; or before it is up, on `strangers` or `sending`. */
+	struct rt_list polled_node;
+	/* For its stay on one of those two. */
+	uint64_t deadline;
+	/* The reserved frame, if it is small enough for the ring. */
+	_Alignas(uint64_t) uint8_t draft[RT_RING_ENTRY_MAX];
+};
+
+struct rt_local {
+	struct rt_rail rail;
+	int listener;
+	int epoll;
+	/* Given up for a moment to turn a peer away when the process has no other descriptor. */
+	int spare_fd;
+	/* When to watch the listener again, after it could not be served at all. Or RT_NEVER. */
+	uint64_t listens_at;
+	/* When the kernel last took descriptors for a peer. */
+	uint64_t passed_at;
+	int commons_fd;
+	struct rt_local_commons *commons;
+	uint32_t bell_heard;
+	uint32_t polls;
+	struct rt_list links;
+	/* The links whose rings are not parked. */
+	struct rt_list polled;
+	struct rt_list strangers;
+	struct rt_list sending;
+	/* A stack, so that the slots in use are few and warm. */
+	uint32_t free_slots[RT_LOCAL_SLOTS];
+	size_t free_slot_count;
+	/* The value of `polls` when every link was last searched for slots. */
+	uint32_t searched_at;
+};
+
+static inline struct rt_local *rt_local_of(struct rt_rail *rail)
+{
+	return rt_container(rail, struct rt_local, rail);
+}
+
+static inline struct rt_local_link *rt_local_link_of(struct rt_link *link)
+{
+	return rt_container(link, struct rt_local_link, link);
+}
+
+static inline void rt_local_return_slot(struct rt_local_link *link, uint32_t slot)
+{
+	struct rt_local *local = rt_local_of(link->link.rail);
+
+	if (slot == RT_LOCAL_OWN_SLOT)
+		link->own_slot_is_lent = false;
+	else
+		local->free_slots[local->free_slot_count++] = slot;
+}
+
+/* local_link.c */
+/* Takes the socket, and closes it on failure. */
+struct rt_local_link *rt_local_link_new(struct rt_local *local, int socket,
+					enum rt_local_state state);
+void rt_local_link_come_up(struct rt_local_link *link);
+void rt_local_link_fail(struct rt_local_link *link, int error);
+void rt_local_link_free(struct rt_local_link *link);
+void rt_local_disconnect(struct rt_link *link);
+size_t rt_local_tend(struct rt_rail *rail);
+
+/* local_handshake.c */
+int rt_local_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
+		     const struct rt_greeting *greeting, struct rt_link **link);
+void rt_local_accept(struct rt_local *local);
+/* The socket of a link that is not yet up is readable. */
+void rt_local_continue_handshake(struct rt_local_link *link);
+/* Does what no event announces, and returns when it is next due. */
+uint64_t rt_local_tend_handshakes(struct rt_local *local);
+
+#endif

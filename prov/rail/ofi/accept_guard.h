@@ -1,0 +1,59 @@
+/*
+ * libfabric's tcp providers read a connection's request before their user hears of it. They wait
+ * for ever on any number that are silent, block on one that stops halfway, and say nothing when
+ * they have no descriptor to accept one with. The doorman mends all that, by finding their sockets
+ * among the process's descriptors.
+ */
+#ifndef RT_RAIL_OFI_ACCEPT_GUARD_H
+#define RT_RAIL_OFI_ACCEPT_GUARD_H
+
+#include "prov/rail/rail.h"
+
+enum {
+	/* A round leaves this many, and as many new callers bring a round on. */
+	RT_DOORMAN_VISITORS = RT_STRANGERS_MAX * 3 / 8
+};
+
+/* All zeros does nothing. */
+struct rt_doorman {
+	union rt_sockaddr door;
+	int listener;
+	/* Given up, and so -1, to let the provider accept a caller that is then told why not. */
+	int spare_fd;
+	/* A caller cannot even be accepted, so the listener stays readable. */
+	bool is_stuck;
+	/* Since the last round began, about this many callers have come and made no request. */
+	size_t newcomers;
+	/* The silent ones that this round has kept, and for how many milliseconds they have been.
+	 */
+	struct {
+		int fd;
+		uint32_t silence;
+	} visitors[RT_DOORMAN_VISITORS];
+	size_t visitor_count;
+	/* The next descriptor of this round, and the highest that was open in it or in the last. */
+	int next_fd;
+	int highest_fd;
+	int last_highest_fd;
+	/* A connection may have come that no round has settled. */
+	bool has_work;
+	uint64_t next_round;
+	uint64_t round_ended;
+	uint64_t time_spent;
+};
+
+/* `door` is the listener's own address. */
+void rt_doorman_start(struct rt_doorman *doorman, const union rt_sockaddr *door);
+void rt_doorman_stop(struct rt_doorman *doorman);
+
+/* Called before the provider may accept a connection. */
+void rt_doorman_watch_listener(struct rt_doorman *doorman);
+
+/* A request has come. Returns 0, or the shortage for which it must be rejected. */
+int rt_doorman_take_request(struct rt_doorman *doorman);
+
+/* Called whenever the provider has run and has no event left. Returns when to call at the latest.
+ */
+uint64_t rt_doorman_tend(struct rt_doorman *doorman, uint64_t now);
+
+#endif

@@ -1,0 +1,65 @@
+/* The addresses of an address vector, by index and by identity. Thread-safe. */
+#ifndef RT_STATE_AV_TABLE_H
+#define RT_STATE_AV_TABLE_H
+
+#include <rdma/fabric.h>
+#include <stdatomic.h>
+
+#include "prov/base/lock.h"
+#include "prov/base/table.h"
+#include "prov/rail/address.h"
+
+struct rt_directory_entry {
+	/* A free entry has identity 0. */
+	struct rt_address address;
+	/* Counts insertions from 1, so it tells an address from the same one inserted again. */
+	uint64_t serial;
+};
+
+/* All zeros is empty. */
+struct rt_directory {
+	/* Guards all but `removals`. Taken after an engine's lock. */
+	struct rt_lock lock;
+	struct rt_directory_entry *entries;
+	uint64_t insertions;
+	size_t count;
+	size_t capacity;
+	/* No entry below this one is free. */
+	size_t first_free;
+	/* Each identity's index, plus one. */
+	struct rt_table by_identity;
+	bool has_duplicates;
+	/* How many of an fi_addr_t's top bits name a receive context. Constant. */
+	unsigned int context_bits;
+	/* A change tells engines that what they remember by index is stale. */
+	_Atomic uint64_t removals;
+};
+
+static inline fi_addr_t rt_directory_index(const struct rt_directory *directory, fi_addr_t address)
+{
+	return address & (UINT64_MAX >> directory->context_bits);
+}
+
+static inline uint64_t rt_directory_context(const struct rt_directory *directory, fi_addr_t address)
+{
+	return directory->context_bits ? address >> (64 - directory->context_bits) : 0;
+}
+
+void rt_directory_close(struct rt_directory *directory);
+
+/* Uses the lowest free index. */
+int rt_directory_insert(struct rt_directory *directory, const struct rt_address *address,
+			fi_addr_t *index);
+
+/* These fail with -FI_EADDRNOTAVAIL if the index is not in use. A get ignores a context. */
+int rt_directory_remove(struct rt_directory *directory, fi_addr_t index);
+int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
+		     struct rt_directory_entry *entry);
+
+/* No index from this one on is in use. */
+size_t rt_directory_extent(struct rt_directory *directory);
+
+/* Returns FI_ADDR_NOTAVAIL for a stranger. */
+fi_addr_t rt_directory_find(struct rt_directory *directory, uint64_t identity);
+
+#endif

@@ -1,0 +1,229 @@
+/* An engine is the protocol behind one endpoint: its rails, its peers and its operations. */
+#ifndef RT_STATE_ENGINE_H
+#define RT_STATE_ENGINE_H
+
+#include "atomics/cpu.h"
+#include "prov/base/pool.h"
+#include "prov/device/gpu_queue.h"
+#include "prov/device/loopback.h"
+#include "prov/engine/thread.h"
+#include "prov/state/av_table.h"
+#include "prov/state/completions.h"
+#include "prov/state/counter.h"
+#include "prov/state/region.h"
+
+enum rt_counted {
+	RT_COUNTED_SEND,
+	RT_COUNTED_RECEIVE,
+	RT_COUNTED_READ,
+	RT_COUNTED_WRITE,
+	RT_COUNTED_REMOTE_READ,
+	RT_COUNTED_REMOTE_WRITE,
+	RT_COUNTED_END,
+};
+
+/* Where operations are reported. Any may be NULL. Set before the engine starts. */
+struct rt_reports {
+	struct rt_queue *transmit;
+	struct rt_queue *receive;
+	struct rt_counter *counters[RT_COUNTED_END];
+};
+
+enum {
+	RT_WATCHES_MAX = 2 + RT_COUNTED_END
+};
+
+/* Lists the watches of the queues and counters, and returns how many. */
+size_t rt_reports_watches(const struct rt_reports *reports,
+			  struct rt_watch *watches[RT_WATCHES_MAX]);
+
+/* Which records a pass of progress may act on, besides those that leave memory alone. */
+enum rt_licence {
+	RT_APPLY_NOTHING,
+	RT_APPLY_ALL_BUT_ATOMICS,
+	RT_APPLY_ALL,
+};
+
+struct rt_engine_options {
+	/* It outlasts the engine. `nic` is the rail that is the actor, or NULL. */
+	const struct rt_plan *plan;
+	const struct rt_candidate *nic;
+	bool has_gpus;
+	/* Where to listen. All zeros leaves it to the engine. */
+	struct rt_address source;
+	/* The identity of the scalable endpoint that it is a context of, or 0. */
+	uint64_t owner;
+	/* Which receive context it is. */
+	uint8_t context;
+	/* If set, it is that endpoint's porter: it has no peers, and refers all callers to these.
+	 */
+	const struct rt_address *contexts;
+	size_t context_count;
+	struct rt_regions *regions;
+	size_t transmit_depth;
+	/* What the keeper may do to the application's memory. */
+	enum rt_licence background;
+	/* In nanoseconds, or 0 for none. */
+	uint64_t timeout;
+	/* NULL for no trace. It outlasts the engine. */
+	const char *trace_folder;
+	/* A digest of the auth_key, or zeros if there is none. */
+	struct rt_secret auth_key;
+	/* Messages keep their order with one-sided operations. */
+	bool one_lane;
+	bool report_sources;
+	bool print_stats;
+	bool single_copy;
+};
+
+struct rt_stats {
+	uint64_t atomics_issued;
+	uint64_t atomics_by_datatype[RT_DATATYPE_COUNT];
+	uint64_t atomics_gpu;
+	uint64_t atomics_loopback;
+	/* As the origin, unlike the three above. */
+	uint64_t atomics_direct;
+	uint64_t nic_steps;
+	uint64_t frames_reordered;
+	uint64_t retransmissions;
+	uint64_t links_lost;
+};
+
+/* Posted receives and unmatched messages of one kind, tagged or not, oldest first. */
+struct rt_match_lists {
+	struct rt_list receives;
+	struct rt_list messages;
+};
+
+/* Collectives and persistent requests (task.c, group.c). */
+struct rt_tasks {
+	struct rt_list all;
+	size_t active_count;
+	/* Those whose round has ended, and groups that are yet to be revoked. */
+	struct rt_list due;
+	struct rt_list failed_groups;
+	/* Collectives' messages that came early. */
+	struct rt_list messages;
+	/* By address, and by the hash of their members. */
+	struct rt_table groups;
+	struct rt_table group_names;
+	uint64_t joins;
+	/* Of the event queue that joins are reported to, or NULL. */
+	struct rt_watch *events;
+};
+
+struct rt_engine {
+	/* Guards everything below but the keeper, along with the rails and the peers. */
+	struct rt_lock lock;
+	struct rt_engine_options options;
+	struct rt_address address;
+	struct rt_directory *directory;
+	struct rt_reports reports;
+	/* NULL unless it is traced. */
+	struct rt_trace *trace;
+	/* One of the counters is for peers' requests. */
+	bool counts_requests;
+	/* It has had shared receives, which outlast it, so it reports them even as it closes. */
+	bool borrows_receives;
+	struct rt_rail *rails[RT_RAILS_MAX];
+	size_t rail_count;
+	/* The network rail that last had anything to do. */
+	struct rt_rail *recent_rail;
+	struct rt_list ended_links;
+	/* Links whose callers were referred to another context, and have yet to hang up. */
+	struct rt_list referred_links;
+	struct rt_list retries;
+
+	struct rt_list peers;
+	struct rt_table peers_by_identity;
+	/* Caches, good while the directory's `removals` equals `removals_seen`. */
+	struct rt_peer **peers_by_index;
+	size_t peers_by_index_count;
+	struct rt_table context_peers;
+	uint64_t removals_seen;
+	/* While a peer is connecting, every pass tends the rails, but only up to this time. */
+	size_t connecting_count;
+	uint64_t eager_until;
+	/* Peers with something to send; with frames held back; and with a link that has ended. */
+	struct rt_list unflushed;
+	struct rt_list holding;
+	struct rt_list failing;
+	/* Peers that are to be called again, and a time no later than the first of those calls. */
+	struct rt_list calling;
+	uint64_t next_call;
+	/* Peers whose silence would matter, and when they are next looked at. */
+	struct rt_list watched;
+	uint64_t next_tick;
+
+	struct rt_pool operations;
+	/* Operations that count against the transmit depth. */
+	size_t operation_count;
+	/* Sends whose envelope has left, by id. They do not count, or they could block the rest. */
+	struct rt_table offers;
+	uint64_t next_offer;
+	/* The last operation had FI_MORE. */
+	bool more_promised;
+
+	struct rt_pool receives;
+	struct rt_match_lists untagged;
+	struct rt_match_lists tagged;
+	struct rt_list claimed;
+	size_t min_multi_receive;
+	/* NULL, or where its receives come from, and what is added to their flags. */
+	struct rt_shared_receives *shared_receives;
+	uint64_t shared_receive_flags;
+
+	struct rt_tasks tasks;
+
+	struct rt_cpu cpu;
+	struct rt_loopback loopback;
+	struct rt_gpu_queues gpu_queues;
+	struct rt_jobs jobs;
+	/* For the origin's side of RDMA transfers, and the target's. */
+	struct rt_pool offered_moves;
+	struct rt_pool moves;
+	/* In the bounce buffers of operations whose input is on a GPU. */
+	size_t staged_bytes;
+	/* The region of the last request, or NULL. */
+	struct rt_region *recent_region;
+	/* Of this pass of progress. */
+	enum rt_licence licence;
+	uint64_t passes;
+	uint64_t next_tend;
+	uint64_t tend_interval;
+	struct rt_stats stats;
+
+	bool started;
+	/* It is a forked child's copy of its parent's, and so never starts or closes. */
+	bool is_inherited;
+	struct rt_process_hook hook;
+	struct rt_keeper keeper;
+};
+
+/* Something has been posted on a network rail, so an answer is likely there. */
+static inline void rt_engine_used_rail(struct rt_engine *engine, struct rt_rail *rail)
+{
+	rail->empty_polls = 0;
+	engine->recent_rail = rail;
+	if (rail->sending_disarms)
+		rt_keeper_rearm(&engine->keeper);
+}
+
+static inline bool rt_engine_has_several_networks(const struct rt_engine *engine)
+{
+	return engine->rail_count > 1U + engine->options.plan->local;
+}
+
+/* An engine that is only initialised holds nothing, and refuses operations. */
+void rt_engine_init(struct rt_engine *engine);
+
+/* Opens the rails, so the address is known. Nothing moves until the engine starts. */
+int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options);
+
+/* The directory and the reports must be set. */
+int rt_engine_start(struct rt_engine *engine);
+
+/* Lingers, then discards every operation without a report. */
+void rt_engine_close(struct rt_engine *engine);
+
+#endif

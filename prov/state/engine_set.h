@@ -1,0 +1,27 @@
+/* The engines that use an object. */
+#ifndef RT_STATE_ENGINE_SET_H
+#define RT_STATE_ENGINE_SET_H
+
+#include <stddef.h>
+
+#include "prov/base/lock.h"
+
+struct rt_engine;
+
+/* All zeros is empty. */
+struct rt_roster {
+	/* Taken before an engine's lock. */
+	struct rt_lock lock;
+	struct rt_engine **engines;
+	size_t count;
+};
+
+/* Adding an engine twice adds it once. */
+int rt_roster_add(struct rt_roster *roster, struct rt_engine *engine);
+void rt_roster_remove(struct rt_roster *roster, struct rt_engine *engine);
+void rt_roster_clear(struct rt_roster *roster);
+
+/* In a forked child: the engines are the parent's. */
+void rt_roster_forget(struct rt_roster *roster);
+
+#endif

@@ -1,0 +1,343 @@
+/* What an engine knows about one other endpoint. The engine's lock guards all of it. */
+#ifndef RT_STATE_PEER_H
+#define RT_STATE_PEER_H
+
+#include "prov/base/cursor.h"
+#include "prov/state/engine.h"
+
+enum rt_peer_state {
+	RT_PEER_CONNECTING,
+	RT_PEER_UP,
+	/* A link has ended. Frames that had arrived are still applied. */
+	RT_PEER_DRAINING,
+	/* The protocol cannot go on, so frames are ignored. */
+	RT_PEER_BROKEN,
+	/* Its links are closed and its operations have failed. */
+	RT_PEER_LOST,
+};
+
+enum rt_lane {
+	RT_LANE_REQUESTS,
+	RT_LANE_MESSAGES,
+	RT_LANE_END,
+};
+
+enum rt_leave {
+	RT_LEAVE_NOT_WANTED,
+	RT_LEAVE_NOT_ASKED,
+	RT_LEAVE_ASKED,
+	RT_LEAVE_GIVEN,
+};
+
+/* While this side closes or exits (linger.c). */
+struct rt_lingering {
+	/* So does the peer, which then needs nothing more. */
+	bool is_closing;
+	bool was_owed;
+	bool is_unconfirmed;
+	/* For how long the acknowledgement has stood at this. */
+	uint32_t acked;
+	uint64_t waited;
+};
+
+/* Frames to the peer (outbound.c). */
+struct rt_outbound {
+	/* The open frame, if `link` is set. Each pass of progress sends it. */
+	struct rt_link *link;
+	uint8_t *frame;
+	size_t used;
+	/* For records, and with a stamp. */
+	size_t room;
+	size_t capacity;
+
+	uint32_t sequence;
+	uint32_t acked;
+	/* For the next frame's header. */
+	uint32_t flags;
+	uint32_t ack_sent;
+	uint32_t served_sent;
+	bool ack_due;
+	/* Some link owes a receipt or has `flags_due`. */
+	bool links_due;
+	bool rail_full;
+	/* Replies that found no room, their number, and the result bytes that they hold. */
+	struct rt_list backlog;
+	size_t backlog_count;
+	size_t backlog_results;
+};
+
+/* Frames from the peer (inbound.c). */
+struct rt_inbound {
+	uint32_t sequence;
+	/* Of the frame being applied, or NULL. */
+	struct rt_link *link;
+	/* Copies of frames that came early, or must wait for the application or a GPU. */
+	struct rt_list held;
+	/* A served count, from a frame without records, that waits for `late_sequence`. */
+	bool has_late;
+	uint32_t late_sequence;
+	uint32_t late_served;
+	/* A probe is echoed once every frame before this sequence number has arrived. */
+	bool has_probe;
+	uint32_t probe_sequence;
+	uint64_t last_pass;
+	/* The next record is an atomic, which only the application's own call may apply. */
+	bool awaits_call;
+	/* Payloads copied from or to its memory, in this pass. */
+	uint32_t copies;
+	uint64_t copying_pass;
+	/* Applies the held frames again, while the receive queue is full or they must take turns.
+	 */
+	struct rt_retry resuming;
+	/* The application answered its last message before it polled again, and may well do so
+	 * again. */
+	bool is_answered_at_once;
+	/* Sends the acknowledgement that has waited for that answer since this pass. */
+	struct rt_retry acknowledging;
+	uint64_t acknowledging_since;
+};
+
+/* Operations to the peer (transmit.c, origin.c, send.c). Each is on one list. */
+struct rt_outgoing {
+	struct rt_list fenced;
+	struct rt_list lanes[RT_LANE_END];
+	/* Requests that have begun to leave, oldest first. The last may be `issuing`. */
+	struct rt_list requested;
+	struct rt_operation *issuing;
+	/* Sends that wait for a pull; that are sending their payload; that wait for an ack. */
+	struct rt_list offered;
+	struct rt_list streaming;
+	struct rt_list unconfirmed;
+	/* The buffers that the peer may reach by RDMA, whose operations are on those lists. */
+	struct rt_list moves;
+	/* On one node: moved bytes not known to be copied, and those of them before `move_mark`. */
+	uint32_t moved_bytes;
+	uint32_t marked_bytes;
+	uint32_t move_mark;
+	/* The sequence numbers past the last move, and past the last send that completed as it
+	 * left. */
+	uint32_t moves_end;
+	uint32_t completed_end;
+
+	/* Operations past the fence and not yet complete. */
+	size_t active;
+	/* Operations that count against the transmit depth. */
+	size_t counted;
+	/* Sends that do not, since their envelope has left. */
+	size_t offers;
+	size_t batched_bytes;
+	uint32_t requests_completed;
+	/* For a peer with a NIC: the highest served count in any frame, applied or not. */
+	uint32_t served_seen;
+	size_t results_due;
+	size_t eager_bytes;
+	/* A NIC's atomics would overtake the messages before a fence, until this is acknowledged.
+	 */
+	bool has_unfenced_messages;
+	bool has_fenced_messages;
+	uint32_t fence_position;
+};
+
+/* Operations from the peer (target.c, receive.c). */
+struct rt_incoming {
+	uint32_t served;
+	/* Of the request being served. */
+	bool refused;
+	/* The origin is gone with a buffer of a move, so every later request stays refused. */
+	bool is_cut_off;
+	/* For the next stamp. */
+	bool used_gpu;
+	size_t request_bytes;
+	/* The pass of progress in which the processor last applied a piece of it, or 0. */
+	uint64_t atomic_pass;
+	uint64_t counted_keys[RT_IOV_LIMIT];
+	size_t counted_key_count;
+	/* Pieces of requests that are jobs, and the one device that has them all. */
+	size_t pending_pieces;
+	unsigned int pending_place;
+	struct rt_list moves;
+
+	/* Collectives' receives that wait for a message, and any that wait for a payload. */
+	struct rt_list expected;
+	struct rt_list pulling;
+	/* Eager bytes whose credit the peer has not got back, and how many of them are consumed. */
+	size_t eager_bytes;
+	size_t eager_consumed;
+	/* Envelopes that have had no pull. */
+	size_t offers;
+};
+
+/* The peer's regions that this engine has looked up, and the other way round (keys.c). */
+struct rt_keys {
+	struct rt_table known;
+	uint32_t recalls_seen;
+	struct rt_table shown;
+	uint32_t recalls_sent;
+};
+
+/* relay.c */
+struct rt_relaying {
+	/* As the target: the move that is under way if there is a link, and the piece asked for. */
+	struct rt_link *link;
+	const struct rt_rail_move *move;
+	struct rt_rail_work *work;
+	size_t offset;
+	uint64_t number;
+	struct rt_retry asking;
+	/* A piece that has come, and waits for a pass that may change the application's memory. */
+	void *piece;
+	struct rt_retry placing;
+	/* As the origin: the last request. */
+	struct rt_relay request;
+	struct rt_link *request_link;
+	struct rt_retry answering;
+};
+
+/* liveness.c */
+struct rt_liveness {
+	struct rt_list node;
+	/* It has been watched for a whole tick. */
+	bool is_counting;
+	uint64_t silence;
+	uint64_t stranded_time;
+	uint64_t since_ping;
+	uint64_t ping_interval;
+	/* The two sequence numbers at the last tick. */
+	uint32_t sent;
+	uint32_t applied;
+	/* A ping has overtaken frames: up to where they should and did arrive, and for how long. */
+	bool has_gap;
+	uint32_t announced;
+	uint32_t arrived;
+	uint64_t gap_time;
+};
+
+/* failover.c */
+struct rt_failover {
+	/* Copies of the frames that are not yet acknowledged, oldest first. */
+	struct rt_list kept;
+	struct rt_retry mending;
+};
+
+/* First contact (dial.c). */
+struct rt_dial {
+	/* Among the engine's `calling`, until `due`. */
+	struct rt_list node;
+	uint64_t due;
+	/* Between rounds. */
+	uint64_t pause;
+	/* A bit for each of the address's contacts: in this round, and for good. */
+	uint8_t tried;
+	uint8_t refused;
+	/* It listened on this node at the last call. */
+	bool is_local;
+	/* This side has called it over a network. */
+	bool has_called;
+	/* A failure that says more than a timeout would, or 0; and when a shortage was first met.
+	 */
+	int cause;
+	uint64_t short_since;
+	struct rt_retry settling;
+};
+
+/* The peer's rails, for opening links to them again (links.c). */
+struct rt_dialling {
+	struct rt_rail_contact *contacts;
+	size_t count;
+	uint64_t next_try;
+	uint64_t interval;
+};
+
+struct rt_peer {
+	struct rt_engine *engine;
+	enum rt_peer_state state;
+	/* Why it failed, as a negative FI_E* number. */
+	int error;
+	uint64_t identity;
+	/* The identity that applications know it by: its scalable endpoint's, or else its own. */
+	uint64_t owner;
+	/* Which receive context of that endpoint this engine has called. */
+	uint8_t context;
+	bool was_referred;
+	/* The identity under which the peer knows this engine, if it has connected. */
+	uint64_t known_as;
+	/* Of the newest directory entry through which the application has used it. */
+	uint64_t serial;
+	uint64_t pairing;
+	uint64_t peer_pairing;
+	uint64_t features;
+	uint8_t hello_flags;
+	bool foreign_long_double;
+	enum rt_leave leave;
+	struct rt_lingering lingering;
+
+	/* All zeros until the application has named the peer, if it called first. */
+	struct rt_address address;
+	struct rt_dial dial;
+	bool has_listed;
+	struct rt_dialling dialling;
+	uint32_t links_opened;
+	struct rt_list links;
+	/* The link for small frames, and those that share the large ones. */
+	struct rt_link *link;
+	struct rt_link *stripes[RT_NETWORK_RAILS_MAX];
+	size_t stripe_count;
+
+	uint32_t nic_datatypes;
+	struct rt_direct *direct;
+	struct rt_keys keys;
+
+	struct rt_outbound outbound;
+	struct rt_inbound inbound;
+	struct rt_outgoing outgoing;
+	struct rt_incoming incoming;
+	struct rt_peer_jobs jobs;
+	struct rt_liveness liveness;
+	struct rt_failover failover;
+	struct rt_relaying relaying;
+	/* The last that it sent. */
+	struct rt_stamp stamp;
+
+	struct rt_list node;
+	struct rt_list unflushed_node;
+	struct rt_list holding_node;
+	struct rt_list failing_node;
+};
+
+/* Returns a peer that is connecting and has no link yet, or NULL. */
+struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity);
+
+/* Fails its operations, closes its links and forgets it. */
+void rt_peer_free(struct rt_peer *peer);
+
+/* Finds the peer at an address vector's index, and connects to it on first use. */
+int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer);
+
+/* The same, but it fails if the index has since been given to another, or the peer is lost. */
+int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
+		  struct rt_peer **peer);
+
+/* For a call that a failed peer makes fail. The peer may be gone afterwards. */
+int rt_peer_take_error(struct rt_peer *peer);
+
+/* Closes its links, which ends its work on them. Its operations have yet to fail. */
+void rt_peer_hang_up(struct rt_peer *peer);
+
+void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
+
+/* These only mark the peer, so they are safe anywhere. rt_peer_reap does the rest. */
+void rt_peer_drain(struct rt_peer *peer, int error);
+void rt_peer_break(struct rt_peer *peer, int error, const char *reason);
+size_t rt_peer_reap(struct rt_engine *engine);
+
+static inline bool rt_link_carries_frames(const struct rt_link *link)
+{
+	return link->purpose == RT_PURPOSE_FRAMES && link->is_up;
+}
+
+static inline void rt_peer_needs_flush(struct rt_peer *peer)
+{
+	rt_list_append_once(&peer->engine->unflushed, &peer->unflushed_node);
+}
+
+#endif

@@ -1,0 +1,86 @@
+/* The memory that a domain has opened to its peers. */
+#ifndef RT_STATE_REGION_H
+#define RT_STATE_REGION_H
+
+#include <stdatomic.h>
+
+#include "prov/base/table.h"
+#include "prov/device/gpus.h"
+#include "prov/state/counter.h"
+#include "prov/state/engine_set.h"
+#include "prov/wire/wire.h"
+
+/* Constant once added, but for its atomic fields. */
+struct rt_region {
+	uint64_t key;
+	uintptr_t start;
+	size_t length;
+	/* The address by which peers name the first byte. */
+	uint64_t base;
+	/* RT_RECORD_READS and RT_RECORD_WRITES. */
+	unsigned int rights;
+	/* RT_PLACE_HOST, or which GPU is its actor. */
+	uint8_t place;
+	atomic_size_t jobs;
+	/* A peer has looked it up. */
+	atomic_bool was_shown;
+	atomic_bool is_closing;
+	/* Counts the requests that write to it, if it is not NULL. */
+	struct rt_counter *_Atomic counter;
+};
+
+/* All zeros is empty. */
+struct rt_regions {
+	/* Guards the tables. Taken after an engine's lock. */
+	struct rt_lock lock;
+	struct rt_table by_key;
+	/* Those that have a counter. */
+	struct rt_table counted;
+	/* An engine uses a region only under its own lock, so removal waits for each in turn. */
+	struct rt_roster roster;
+	struct rt_gpus gpus;
+	/* The domain is a NIC's. */
+	bool has_nic;
+};
+
+void rt_regions_close(struct rt_regions *regions);
+
+/* Fails with -FI_ENOKEY if the key is in use, or as a NIC does that cannot register it. */
+int rt_regions_add(struct rt_regions *regions, struct rt_region *region);
+
+/* Gives the NIC of an engine that has just joined the roster the regions that came before it. */
+int rt_regions_expose(struct rt_regions *regions, struct rt_engine *engine);
+
+/* Fails with -FI_EBUSY if it has a counter already, or a peer may be using it through a NIC. */
+int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
+		    struct rt_counter *counter);
+
+/* Wakes the threads that wait on the regions' counters. */
+void rt_regions_wake_waiters(struct rt_regions *regions);
+
+/* After this returns, the provider does not touch the region's memory. */
+void rt_regions_remove(struct rt_regions *regions, struct rt_region *region);
+
+/* The caller holds the lock of an engine on the roster. */
+struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key);
+
+static inline enum rt_refusal rt_region_check(const struct rt_region *region, uint64_t address,
+					      uint64_t length, unsigned int rights)
+{
+	uint64_t offset = address - region->base;
+
+	if (address < region->base || offset > region->length || length > region->length - offset)
+		return RT_REFUSAL_RANGE;
+	return rights & ~region->rights ? RT_REFUSAL_RIGHTS : RT_REFUSAL_NONE;
+}
+
+static inline void *rt_region_at(const struct rt_region *region, uint64_t address)
+{
+	/* A region may start at address 0, so this cannot be pointer arithmetic. */
+	return (void *)(region->start + (address - region->base));
+}
+
+/* A peer is about to be told of it. A counter is either bound before this, or refused. */
+void rt_regions_show(struct rt_regions *regions, struct rt_region *region);
+
+#endif

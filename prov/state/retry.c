@@ -1,0 +1,24 @@
+/* The list of things to try again. */
+#include "prov/state/retry.h"
+
+#include "prov/state/engine.h"
+
+void rt_retry_later(struct rt_engine *engine, struct rt_retry *retry)
+{
+	rt_list_append_once(&engine->retries, &retry->node);
+	rt_keeper_alert(&engine->keeper);
+}
+
+void rt_retry_all(struct rt_engine *engine)
+{
+	struct rt_list due;
+
+	rt_list_init(&due);
+	rt_list_each(node, &engine->retries)
+		rt_list_move(&due, node);
+	while (!rt_list_empty(&due)) {
+		struct rt_retry *retry = rt_container(rt_list_pop(&due), struct rt_retry, node);
+
+		retry->attempt(retry);
+	}
+}

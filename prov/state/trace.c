@@ -1,0 +1,373 @@
+/*
+ * The application's time is cut into spans: a wait, in which it only polls, and then work. A wait
+ * continues a peer's path if an operation with that peer completes, and the peer's path ends later
+ * than this one would have if it had not waited. docs/tracing.md has the reasons.
+ */
+#include "prov/state/trace.h"
+
+#include <rdma/fi_errno.h>
+#include <sys/resource.h>
+
+#include "prov/state/trace_file.h"
+
+/* A shorter time between two polls is the polling loop's own. */
+#define LONG_GAP (50 * RT_MICROSECOND)
+/* A shorter call is not worth a span. */
+#define LONG_CALL (2 * RT_MICROSECOND)
+#define USAGE_INTERVAL (250 * RT_MICROSECOND)
+
+enum {
+	/* A thread that ran for less than this part of a gap was only kept from its processor. */
+	WORKING_SHARE = 8,
+};
+
+/* The completion that a wait ends with. */
+struct ending {
+	/* 0 for none. */
+	uint64_t at;
+	bool follows_peer;
+	struct rt_stamp stamp;
+	uint64_t peer;
+	uint64_t bytes;
+	uint8_t operation;
+	uint8_t rail;
+	uint8_t actor;
+};
+
+/* Its own times are rt_now's, and `offset` turns them into the moments that others see. */
+struct rt_trace {
+	uint64_t identity;
+	uint64_t offset;
+	/* The path, up to the end of the open span's work. */
+	struct rt_path_totals path;
+	struct rt_trace_span span;
+	uint64_t worked_until;
+	/* When the path would end, but for the waits since the last post. */
+	uint64_t bar;
+
+	uint64_t last_call;
+	unsigned int depth;
+	bool is_asleep;
+	/* The thread has worked at another endpoint, which only `ending` shows so far. */
+	bool is_behind;
+	struct ending ending;
+	/* The keeper's. It ends a wait only if the application turns out not to have been working.
+	 */
+	struct ending unseen;
+
+	struct rt_trace_end end;
+	struct rt_trace_file file;
+};
+
+/* A thread that uses several endpoints, as Open MPI's does, takes its path from one to the next. */
+static _Thread_local struct {
+	uint64_t last_call;
+
+	/* The endpoint at which the path last changed, and when. */
+	uint64_t identity;
+	uint64_t changed_at;
+	uint64_t offset;
+	uint64_t bar;
+	struct ending ending;
+
+	/* What it had used at the last look. */
+	uint64_t looked_at;
+	uint64_t processor_time;
+	long sleeps;
+} thread;
+
+static uint64_t read_clock(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return (uint64_t)time.tv_sec * RT_SECOND + (uint64_t)time.tv_nsec;
+}
+
+static uint64_t since(uint64_t start, uint64_t end)
+{
+	return end > start ? end - start : 0;
+}
+
+int rt_trace_open(struct rt_engine *engine)
+{
+	struct rt_trace *trace;
+	int ret;
+
+	if (!engine->options.trace_folder)
+		return 0;
+	trace = calloc(1, sizeof(*trace));
+	if (!trace)
+		return -FI_ENOMEM;
+	trace->worked_until = trace->bar = trace->last_call = rt_now();
+	trace->span.resumed = read_clock(CLOCK_REALTIME);
+	trace->span.rail = UINT8_MAX;
+	trace->identity = engine->address.identity;
+	trace->offset = trace->span.resumed - trace->last_call;
+	ret = rt_trace_file_open(&trace->file, engine, trace->span.resumed);
+	if (ret)
+		free(trace);
+	else
+		engine->trace = trace;
+	return ret;
+}
+
+static void note_operation(struct rt_trace *trace)
+{
+	trace->end = (struct rt_trace_end){.moment = trace->worked_until + trace->offset,
+					   .span = trace->file.spans,
+					   .path = trace->path};
+}
+
+static void begin_span(struct rt_trace *trace, const struct ending *ending, uint64_t resumed)
+{
+	struct rt_trace_span *span = &trace->span;
+
+	rt_trace_file_add(&trace->file, span);
+	*span = (struct rt_trace_span){
+		.resumed = resumed + trace->offset,
+		.wait = since(trace->worked_until, resumed),
+		.before = ending->follows_peer ? ending->stamp.path : trace->path,
+		.peer = ending->peer,
+		.bytes = ending->bytes,
+		.peer_span = ending->stamp.span,
+		.follows_peer = ending->follows_peer,
+		.operation = ending->operation,
+		.rail = ending->operation == RT_TRACE_POLL ? UINT8_MAX : ending->rail,
+		.actor = ending->actor,
+	};
+	span->transit = ending->follows_peer ? since(ending->stamp.end, span->resumed) : span->wait;
+	trace->path = span->before;
+	trace->path.communication += span->transit;
+	trace->path.messages += ending->operation != RT_TRACE_POLL;
+	trace->path.bytes += ending->bytes;
+	trace->worked_until = resumed;
+}
+
+static void end_wait(struct rt_trace *trace, uint64_t resumed)
+{
+	struct ending *ending = &trace->ending;
+
+	trace->is_behind = false;
+	if (ending->at) {
+		begin_span(trace, ending, resumed - ending->at < LONG_GAP ? resumed : ending->at);
+		if (ending->operation != RT_TRACE_POLL)
+			note_operation(trace);
+		if (ending->follows_peer)
+			trace->bar = rt_max(trace->bar, ending->stamp.end - trace->offset);
+		*ending = (struct ending){0};
+	}
+	if (since(trace->worked_until, resumed) >= LONG_CALL)
+		begin_span(trace, ending, resumed);
+}
+
+static void work_until(struct rt_trace *trace, uint64_t now)
+{
+	uint64_t work;
+
+	end_wait(trace, rt_max(trace->last_call, trace->ending.at));
+	work = since(trace->worked_until, now);
+	trace->span.work += work;
+	trace->path.computation += work;
+	trace->bar += work;
+	trace->worked_until = now;
+}
+
+/* Looks at what the thread has used, and says whether it ran or slept since `gap_start`. */
+static bool has_worked(uint64_t gap_start, uint64_t now)
+{
+	uint64_t gap = now - gap_start, processor_time, used;
+	struct rusage usage;
+	bool has_slept;
+
+	if (gap < LONG_GAP && now - thread.looked_at < USAGE_INTERVAL)
+		return false;
+	processor_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
+	getrusage(RUSAGE_THREAD, &usage);
+	used = since(since(thread.looked_at, gap_start), processor_time - thread.processor_time);
+	has_slept = usage.ru_nvcsw != thread.sleeps;
+	thread.looked_at = now;
+	thread.processor_time = processor_time;
+	thread.sleeps = usage.ru_nvcsw;
+	return gap >= LONG_GAP && (has_slept || used > gap / WORKING_SHARE);
+}
+
+static struct rt_stamp stamp_of(const struct rt_trace *trace)
+{
+	return (struct rt_stamp){.sent = trace->last_call + trace->offset,
+				 .end = trace->worked_until + trace->offset,
+				 .path = trace->path,
+				 .span = (uint32_t)trace->file.spans};
+}
+
+static void give_to_thread(const struct rt_trace *trace, uint64_t now)
+{
+	thread.identity = trace->identity;
+	thread.changed_at = now;
+	thread.offset = trace->offset;
+	thread.bar = trace->bar;
+	thread.ending = trace->ending;
+	if (thread.ending.follows_peer)
+		return;
+	thread.ending.at = rt_max(trace->ending.at, trace->worked_until);
+	thread.ending.follows_peer = true;
+	thread.ending.peer = trace->identity;
+	thread.ending.stamp = stamp_of(trace);
+}
+
+static void take_from_thread(struct rt_trace *trace)
+{
+	if (thread.identity != trace->identity && thread.changed_at > trace->last_call) {
+		trace->offset = rt_max(trace->offset, thread.offset);
+		trace->bar = thread.bar;
+		trace->ending = thread.ending;
+		trace->is_behind = true;
+	}
+	trace->last_call = rt_max(trace->last_call, thread.last_call);
+}
+
+static void keep_better(struct ending *kept, const struct ending *other)
+{
+	if (!kept->follows_peer || (other->follows_peer && other->stamp.end >= kept->stamp.end))
+		*kept = *other;
+	else
+		kept->at = rt_max(kept->at, other->at);
+}
+
+static void enter(struct rt_trace *trace, bool posts)
+{
+	uint64_t now = rt_now();
+	bool was_working;
+
+	take_from_thread(trace);
+	was_working = has_worked(trace->last_call, now) && !trace->is_asleep;
+	if (trace->unseen.at && !was_working)
+		keep_better(&trace->ending, &trace->unseen);
+	if (was_working || posts)
+		work_until(trace, now);
+	if (posts)
+		trace->bar = now;
+	if (was_working || posts || trace->unseen.at)
+		give_to_thread(trace, now);
+	trace->unseen.at = 0;
+	trace->unseen.follows_peer = false;
+	trace->is_asleep = false;
+	trace->last_call = thread.last_call = now;
+	trace->depth++;
+}
+
+RT_APART void rt_trace_enter_poll(struct rt_trace *trace)
+{
+	enter(trace, false);
+}
+
+RT_APART void rt_trace_enter_post(struct rt_trace *trace)
+{
+	enter(trace, true);
+}
+
+RT_APART bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_post *post)
+{
+	struct rt_trace *trace = peer->engine->trace;
+
+	if ((post->flags & RT_FOR_TASK) && !trace->depth)
+		return false;
+	enter(trace, true);
+	note_operation(trace);
+	for (size_t i = 0; (post->flags & FI_ATOMIC) && i < post->remote_count; i++)
+		rt_trace_file_count(&trace->file, peer->identity, post->remote[i].key,
+				    post->remote[i].addr);
+	return true;
+}
+
+RT_APART void rt_trace_leave(struct rt_trace *trace, bool did_something)
+{
+	trace->depth--;
+	if (did_something)
+		trace->last_call = thread.last_call = rt_now();
+}
+
+void rt_trace_sleep(struct rt_trace *trace)
+{
+	trace->is_asleep = true;
+}
+
+static enum rt_trace_operation operation_of(uint64_t flags)
+{
+	if (flags & FI_COLLECTIVE)
+		return RT_TRACE_COLLECTIVE;
+	if (flags & FI_ATOMIC)
+		return flags & FI_READ ? RT_TRACE_FETCH : RT_TRACE_ATOMIC;
+	if (flags & FI_RMA)
+		return flags & FI_READ ? RT_TRACE_READ : RT_TRACE_WRITE;
+	return flags & FI_SEND ? RT_TRACE_SEND : RT_TRACE_RECEIVE;
+}
+
+static enum rt_trace_actor actor_of(const struct rt_peer *peer, unsigned int datatype)
+{
+	if (peer->stamp.used_gpu)
+		return RT_TRACE_GPU;
+	return peer->nic_datatypes & (1U << datatype) ? RT_TRACE_NIC : RT_TRACE_CPU;
+}
+
+RT_APART void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned int datatype,
+				size_t bytes)
+{
+	struct rt_trace *trace = peer->engine->trace;
+	struct ending ending = {
+		.at = rt_now(),
+		.follows_peer = peer->stamp.end > trace->bar + trace->offset,
+		.stamp = peer->stamp,
+		.peer = peer->identity,
+		.bytes = bytes,
+		.operation = operation_of(flags),
+		.rail = peer->link ? peer->link->rail->index : UINT8_MAX,
+		.actor = flags & FI_ATOMIC ? actor_of(peer, datatype) : RT_TRACE_NO_ACTOR,
+	};
+
+	keep_better(trace->depth ? &trace->ending : &trace->unseen, &ending);
+	if (trace->depth)
+		give_to_thread(trace, ending.at);
+}
+
+RT_APART void rt_trace_write_stamp(struct rt_peer *peer, void *to)
+{
+	struct rt_trace *trace = peer->engine->trace;
+	struct rt_stamp stamp;
+
+	/* What the keeper sends for a sleeping application follows from what it has received. */
+	if (trace->is_asleep && trace->unseen.at) {
+		keep_better(&trace->ending, &trace->unseen);
+		trace->unseen = (struct ending){0};
+		trace->is_behind = true;
+	}
+	if (trace->is_behind)
+		end_wait(trace, trace->ending.at);
+	stamp = stamp_of(trace);
+	stamp.used_gpu = peer->incoming.used_gpu;
+	peer->incoming.used_gpu = false;
+	memcpy(to, &stamp, sizeof(stamp));
+}
+
+RT_APART void rt_trace_read_stamp(struct rt_peer *peer, const void *from)
+{
+	struct rt_trace *trace = peer->engine->trace;
+
+	memcpy(&peer->stamp, from, sizeof(peer->stamp));
+	if (peer->stamp.sent > trace->last_call + trace->offset)
+		trace->offset += since(rt_now() + trace->offset, peer->stamp.sent);
+}
+
+void rt_trace_close(struct rt_engine *engine)
+{
+	struct rt_trace *trace = engine->trace;
+
+	if (!trace)
+		return;
+	end_wait(trace, trace->ending.at);
+	rt_trace_file_add(&trace->file, &trace->span);
+	trace->end.closed = rt_now() + trace->offset;
+	rt_trace_file_close(&trace->file, trace->end);
+	engine->trace = NULL;
+	free(trace);
+}

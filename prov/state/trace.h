@@ -1,0 +1,30 @@
+/*
+ * FI_RATCHET_TRACE: the longest dependent path that ends at this endpoint. The engine's lock guards
+ * it. Apart from the first two, these are for an engine that has a trace.
+ */
+#ifndef RT_STATE_TRACE_H
+#define RT_STATE_TRACE_H
+
+#include "prov/proto/post.h"
+
+int rt_trace_open(struct rt_engine *engine);
+void rt_trace_close(struct rt_engine *engine);
+
+/* Each of these three begins a call of the application's, and rt_trace_leave ends it. */
+void rt_trace_enter_poll(struct rt_trace *trace);
+void rt_trace_enter_post(struct rt_trace *trace);
+/* Returns false, and begins nothing, for a step that the keeper takes. */
+bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_post *post);
+void rt_trace_leave(struct rt_trace *trace, bool did_something);
+
+/* Until its next call, the application waits in the kernel. */
+void rt_trace_sleep(struct rt_trace *trace);
+
+/* An operation with these flags has succeeded, or a peek has found its message. */
+void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned int datatype, size_t bytes);
+
+/* For a frame to a peer that traces too, and from one. */
+void rt_trace_write_stamp(struct rt_peer *peer, void *to);
+void rt_trace_read_stamp(struct rt_peer *peer, const void *from);
+
+#endif
