@@ -3,7 +3,7 @@
 #define RT_ATOMICS_PORTABLE_H
 
 #ifdef __cplusplus
-#include "atomics/gpu/complex.cuh"
+#include "atomics/complex.cuh"
 #define RT_PORTABLE static __device__ inline
 #define RT_COMPLEX(real) rt_complex<real>
 #else

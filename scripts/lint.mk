@@ -6,9 +6,20 @@ SHELL_FILES := .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh|shellcheck shell=' sc
 TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 MPI_HEADERS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I ompi-c))
 
-.PHONY: lint format format-check shellcheck $(TIDY_TARGETS)
+LAYER_OBJECTS := $(PROVIDER_SOURCES:%.c=$(BUILD)/layers/%.o)
 
-lint: format-check shellcheck $(TIDY_TARGETS)
+.PHONY: lint format format-check shellcheck layers $(TIDY_TARGETS)
+
+lint: format-check shellcheck layers $(TIDY_TARGETS)
+
+layers: $(LAYER_OBJECTS)
+	scripts/check-layers $(BUILD)/layers
+
+$(BUILD)/layers/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -O0 -MMD -MP -c -o $@ $<
+
+-include $(LAYER_OBJECTS:.o=.d)
 
 format:
 	clang-format -i $(C_FILES)

@@ -1,5 +1,4 @@
 /* Any bytes as an address: checked, printed, inserted and dialled. */
-#include "prov/rail/address.h"
 #include "fabtests/fuzz/fuzz.h"
 
 static void use(const struct rt_address *address)

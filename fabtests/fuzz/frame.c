@@ -1,8 +1,9 @@
 /* A peer that has been let in sends what it likes, between the application's own calls. */
 #include "fabtests/fuzz/fuzz.h"
+
 #include "prov/engine/progress.h"
-#include "prov/proto/match.h"
-#include "prov/proto/post.h"
+#include "prov/engine/regions.h"
+#include "prov/engine/submit.h"
 
 enum {
 	REGION_SIZE = 256,
@@ -24,16 +25,16 @@ static void post(uint8_t choice)
 	struct iovec iov = {buffer + BUFFER_SIZE - size, size};
 	struct fi_rma_iov remote = {0, size, 0};
 
-	rt_transmit_post(&host->engine,
-			 &(struct rt_post){.flags = kind | FI_COMPLETION,
-					   .destination = 1,
-					   .length = size,
-					   .datatype = kind & FI_ATOMIC ? FI_UINT64 : 0,
-					   .op = FI_SUM,
-					   .source = {&iov, kind != (FI_RMA | FI_READ), NULL},
-					   .result = {&iov, !!(kind & FI_READ), NULL},
-					   .remote = &remote,
-					   .remote_count = !(kind & FI_SEND)});
+	rt_submit(&host->engine,
+		  &(struct rt_post){.flags = kind | FI_COMPLETION,
+				    .destination = 1,
+				    .length = size,
+				    .datatype = kind & FI_ATOMIC ? FI_UINT64 : 0,
+				    .op = FI_SUM,
+				    .source = {&iov, kind != (FI_RMA | FI_READ), NULL},
+				    .result = {&iov, !!(kind & FI_READ), NULL},
+				    .remote = &remote,
+				    .remote_count = !(kind & FI_SEND)});
 }
 
 static void post_receive(uint8_t choice)
@@ -43,12 +44,12 @@ static void post_receive(uint8_t choice)
 	size_t size = choice & 4 ? BUFFER_SIZE : 100;
 	struct iovec iov = {buffer + BUFFER_SIZE - size, size};
 
-	rt_match_post(&host->engine,
-		      &(struct rt_receive_post){.flags = kinds[choice % RT_COUNT(kinds)],
-						.source = FI_ADDR_UNSPEC,
-						.ignore = UINT64_MAX,
-						.iov = &iov,
-						.iov_count = 1});
+	rt_submit_receive(&host->engine,
+			  &(struct rt_receive_post){.flags = kinds[choice % RT_COUNT(kinds)],
+						    .source = FI_ADDR_UNSPEC,
+						    .ignore = UINT64_MAX,
+						    .iov = &iov,
+						    .iov_count = 1});
 }
 
 /* The header's numbers are taken as offsets from those expected, which few inputs would guess. */

@@ -1,5 +1,6 @@
 /* Hellos and answers of any content, from strangers and from holders of the address. */
 #include "fabtests/fuzz/fuzz.h"
+
 #include "prov/engine/progress.h"
 
 static struct host *const host = &world.hosts[0];

@@ -2,7 +2,6 @@
 #include <ctype.h>
 
 #include "fabtests/fuzz/fuzz.h"
-#include "prov/base/settings.h"
 
 static const char *const variables[] = {"FI_RATCHET_RAILS",    "FI_RATCHET_ROUTE",
 					"FI_RATCHET_PROGRESS", "FI_RATCHET_PROFILE",

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "fabtests/sim/world.h"
+#include "prov/rail/ofi/open.h"
 
 enum kind {
 	KIND_OFFER,

@@ -5,8 +5,8 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/engine/progress.h"
-#include "prov/proto/match.h"
-#include "prov/proto/post.h"
+#include "prov/engine/regions.h"
+#include "prov/engine/submit.h"
 
 enum {
 	KEY = 1,
@@ -88,21 +88,21 @@ static ssize_t hand_over(struct rt_engine *engine, const struct rt_post *post)
 						 : RT_CALL_PLAIN;
 
 	if (!(post->flags & FI_ATOMIC) || post->length != sizeof(uint64_t))
-		return rt_transmit_post(engine, post);
-	return rt_transmit_post_word(engine,
-				     &(struct rt_word){.flags = post->flags,
-						       .destination = post->destination,
-						       .context = post->context,
-						       .key = post->remote->key,
-						       .address = post->remote->addr,
-						       .operand = post->source.iov->iov_base,
-						       .compare = post->compare.iov->iov_base,
-						       .result = post->result.iov->iov_base,
-						       .length = sizeof(uint64_t),
-						       .count = 1,
-						       .datatype = post->datatype,
-						       .op = post->op},
-				     call);
+		return rt_submit(engine, post);
+	return rt_submit_word(engine,
+			      &(struct rt_word){.flags = post->flags,
+						.destination = post->destination,
+						.context = post->context,
+						.key = post->remote->key,
+						.address = post->remote->addr,
+						.operand = post->source.iov->iov_base,
+						.compare = post->compare.iov->iov_base,
+						.result = post->result.iov->iov_base,
+						.length = sizeof(uint64_t),
+						.count = 1,
+						.datatype = post->datatype,
+						.op = post->op},
+			      call);
 }
 
 /* Returns false if the provider has not taken it. */
@@ -304,14 +304,14 @@ static void post_receive(struct program *program, unsigned int peer)
 	errand->peer = peer;
 	errand->number = program->with[peer].received;
 	iov = (struct iovec){errand->buffer, errand->size};
-	IN_PROVIDER(
-		ret = rt_match_post(&program->host->engine,
-				    &(struct rt_receive_post){.flags = FI_TAGGED | FI_COMPLETION,
-							      .source = peer,
-							      .context = errand,
-							      .ignore = UINT64_MAX,
-							      .iov = &iov,
-							      .iov_count = 1}));
+	IN_PROVIDER(ret = rt_submit_receive(
+			    &program->host->engine,
+			    &(struct rt_receive_post){.flags = FI_TAGGED | FI_COMPLETION,
+						      .source = peer,
+						      .context = errand,
+						      .ignore = UINT64_MAX,
+						      .iov = &iov,
+						      .iov_count = 1}));
 	program->with[peer].is_receiving = !ret;
 }
 

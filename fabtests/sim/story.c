@@ -9,6 +9,8 @@
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
 
+#include "prov/state/peer.h"
+
 /* The simulated programs poll at least this often while they wait. */
 #define POLL_INTERVAL_MAX (20 * RT_MILLISECOND)
 /* Long enough for a hanging attempt to be given up, and the next to be made. */

@@ -5,7 +5,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "prov/engine/engine.h"
 #include "prov/engine/progress.h"
+#include "prov/engine/regions.h"
+#include "prov/engine/thread.h"
 
 /* Coarser than the real keeper's, so that a long outage takes few steps. */
 #define RETRY_TICK (20 * RT_MILLISECOND)

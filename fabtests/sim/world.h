@@ -5,7 +5,7 @@
 #ifndef FABTESTS_SIM_WORLD_H
 #define FABTESTS_SIM_WORLD_H
 
-#include "prov/state/peer.h"
+#include "prov/state/engine.h"
 #include "util/common/fatal.h"
 #include "util/common/random.h"
 

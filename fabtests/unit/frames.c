@@ -1,8 +1,11 @@
 /* Frames that no well-behaved peer on one link sends: reordered, malformed or unreasonable. */
 #include "fabtests/common/test.h"
+#include "prov/conn/peers.h"
 #include "prov/engine/dispatch.h"
+#include "prov/engine/engine.h"
+#include "prov/engine/regions.h"
+#include "prov/engine/teardown.h"
 #include "prov/proto/flush.h"
-#include "prov/proto/post.h"
 
 enum {
 	KEY = 7,
@@ -98,7 +101,7 @@ static struct frame frame_of(uint32_t sequence, struct rt_record record, uint64_
 
 static void deliver(const struct frame *frame)
 {
-	rt_inbound_frame(peer, NULL, frame, sizeof(frame->header) + frame->size);
+	rt_dispatch_frame(peer, NULL, frame, sizeof(frame->header) + frame->size);
 	rt_flush_all(&engine);
 }
 

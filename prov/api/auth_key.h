@@ -4,7 +4,7 @@
 
 #include <rdma/fabric.h>
 
-#include "prov/state/av_table.h"
+#include "prov/rail/address.h"
 
 /* Leaves `digest` as it is if the size is 0. A key that is missing or too long is logged. */
 int rt_auth_key_read(const uint8_t *key, size_t size, struct rt_secret *digest);

@@ -5,8 +5,9 @@
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "prov/api/info/route.h"
+#include "prov/api/limits.h"
 #include "prov/base/lock.h"
 #include "prov/base/log.h"
 

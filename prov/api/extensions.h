@@ -1,4 +1,4 @@
-/* The tables of fi_ext_ratchet.h. */
+/* The rule for the structures of fi_ext_ratchet.h, which grow. */
 #ifndef RT_API_EXTENSIONS_H
 #define RT_API_EXTENSIONS_H
 
@@ -13,13 +13,12 @@
 #define RT_PRINT(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
 
 /* Whether a structure from a later header sets any field past those that this release knows. */
-bool rt_has_unknown_fields(const void *given, size_t size, size_t known_size);
-
-int rt_query_rail(struct fid_domain *domain, size_t index, struct fi_ratchet_rail *rail);
-int rt_explain_route(const struct fi_info *hints, char *text, size_t size);
-
-extern struct fi_ratchet_query_ops rt_query_ops;
-extern struct fi_ratchet_request_ops rt_request_ops;
-extern struct fi_ratchet_group_ops rt_group_ops;
+static inline bool rt_has_unknown_fields(const void *given, size_t size, size_t known_size)
+{
+	for (size_t i = known_size; i < size; i++)
+		if (((const uint8_t *)given)[i])
+			return true;
+	return false;
+}
 
 #endif

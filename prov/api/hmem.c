@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "prov/base/log.h"
+#include "prov/device/gpus.h"
+#include "prov/engine/submit.h"
 
 /* fi_mr_attr has no `iface` before this. */
 #define IFACE_VERSION FI_VERSION(1, 9)
@@ -130,13 +132,13 @@ ssize_t rt_hmem_post(struct rt_engine *engine, const struct rt_post *given)
 	if (rt_hmem_locate(&post.source, &places.source) ||
 	    rt_hmem_locate(&post.compare, &places.compare) ||
 	    rt_hmem_locate(&post.result, &places.result))
-		return rt_transmit_refuse(engine, -FI_EINVAL);
+		return rt_submit_refuse(engine, -FI_EINVAL);
 	has_input = places.source.any_gpu || places.compare.any_gpu;
 	if (has_input && (post.flags & FI_INJECT)) {
 		rt_warn("FI_INJECT cannot take a buffer on a GPU\n");
-		return rt_transmit_refuse(engine, -FI_EINVAL);
+		return rt_submit_refuse(engine, -FI_EINVAL);
 	}
 	if (has_input || places.result.any_gpu)
 		post.places = &places;
-	return rt_transmit_post(engine, &post);
+	return rt_submit(engine, &post);
 }

@@ -3,7 +3,7 @@
 #define RT_API_HMEM_H
 
 #include "prov/api/objects.h"
-#include "prov/proto/post.h"
+#include "prov/state/operation.h"
 
 /* Returns NULL, and logs why, if FI_HMEM cannot be offered. */
 const struct rt_gpu_driver *rt_hmem_driver(void);
@@ -17,7 +17,7 @@ int rt_hmem_place(struct rt_domain *domain, const struct fi_mr_attr *attr);
 /* Reads a call's descriptors. Fails if a buffer is outside the device region that one names. */
 int rt_hmem_locate(const struct rt_buffers *buffers, union rt_places *places);
 
-/* rt_transmit_post, in a domain with FI_HMEM. */
+/* rt_submit, in a domain with FI_HMEM. */
 ssize_t rt_hmem_post(struct rt_engine *engine, const struct rt_post *post);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include <rdma/fabric.h>
 
+#include "prov/base/settings.h"
+
 #define RT_FABRIC_NAME "ratchet"
 #define RT_DOMAIN_NAME "cpu"
 #define RT_PROVIDER_VERSION FI_VERSION(0, 1)
@@ -36,5 +38,11 @@ enum {
 
 /* Orders between messages and one-sided operations, which make the two share a lane. */
 #define RT_ORDERS_ON_REQUEST (FI_ORDER_RAS | FI_ORDER_WAS | FI_ORDER_SAR | FI_ORDER_SAW)
+
+#define RT_NIC_PREFIX "nic-"
+
+enum {
+	RT_DOMAIN_NAME_SIZE = sizeof(RT_NIC_PREFIX) + RT_RAIL_NAME_SIZE
+};
 
 #endif

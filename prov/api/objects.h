@@ -11,8 +11,8 @@
 #include <rdma/fi_tagged.h>
 
 #include "prov/api/claims.h"
-#include "prov/api/info/route.h"
-#include "prov/engine/shared_receives.h"
+#include "prov/api/limits.h"
+#include "prov/proto/receive.h"
 
 /* libfabric fixes every entry point's signature, and few need all of theirs. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -190,56 +190,5 @@ static inline uint64_t rt_given_flags(const struct rt_side *side, uint64_t flags
 {
 	return flags | side->forced_flags;
 }
-
-int rt_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context);
-/* NULL for another provider's domain. */
-char *rt_domain_name(struct fid_domain *fid);
-
-int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
-		   void *context);
-int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq,
-	       void *context);
-int rt_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av,
-	       void *context);
-int rt_av_set_open(struct fid_av *av, struct fi_av_set_attr *attr, struct fid_av_set **set,
-		   void *context);
-int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq,
-	       void *context);
-int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fid_cntr **cntr,
-		 void *context);
-int rt_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
-		     void *context);
-int rt_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
-		     void *context);
-int rt_tx_context_open(struct fid_ep *ep, int index, struct fi_tx_attr *attr, struct fid_ep **tx,
-		       void *context);
-int rt_rx_context_open(struct fid_ep *ep, int index, struct fi_rx_attr *attr, struct fid_ep **rx,
-		       void *context);
-int rt_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_stx **stx,
-		void *context);
-int rt_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **srx,
-		void *context);
-
-int rt_join(struct fid_ep *ep, const void *target, uint64_t flags, struct fid_mc **mc,
-	    void *context);
-int rt_query_collective(struct fid_domain *domain, enum fi_collective_op kind,
-			struct fi_collective_attr *attr, uint64_t flags);
-int rt_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
-
-/* Reports an asynchronous call on `fid`. `error` is a positive FI_E* number, or 0. */
-int rt_eq_report(struct rt_eq *eq, uint32_t event, struct fid *fid, void *context, uint64_t data,
-		 int error);
-
-/* These return true if the application may sleep on the object's descriptor. */
-bool rt_eq_arm(struct rt_eq *eq);
-bool rt_cq_arm(struct rt_cq *cq);
-bool rt_cntr_arm(struct rt_cntr *cntr);
-
-extern struct fi_ops_mr rt_mr_ops;
-extern struct fi_ops_msg rt_msg_ops;
-extern struct fi_ops_tagged rt_tagged_ops;
-extern struct fi_ops_rma rt_rma_ops;
-extern struct fi_ops_atomic rt_atomic_ops;
-extern struct fi_ops_collective rt_collective_ops;
 
 #endif

@@ -5,7 +5,6 @@
 #include <float.h>
 
 #include "prov/api/hmem.h"
-#include "prov/api/limits.h"
 #include "prov/base/log.h"
 
 #define BIT(number) (1U << (number))

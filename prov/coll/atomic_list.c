@@ -5,6 +5,8 @@
 
 #include "prov/base/log.h"
 #include "prov/coll/task.h"
+#include "prov/conn/peers.h"
+#include "prov/proto/post.h"
 
 enum {
 	/* The target serves one run while the next is made. */
@@ -95,7 +97,7 @@ static int post_atomic(struct rt_task *task, const struct rt_listed_atomic *atom
 	post.remote_count = 1;
 	if (is_on_gpu(atomic))
 		post.places = &atomic->places;
-	return rt_transmit_post_for_task(task->engine, &post);
+	return rt_post_for_task(task->engine, &post);
 }
 
 void rt_atomic_list_post(struct rt_task *task)
@@ -108,7 +110,7 @@ void rt_atomic_list_post(struct rt_task *task)
 		int ret;
 
 		task->pending++;
-		if (run > 1 && rt_transmit_post_run(task->engine, task, atomic, run)) {
+		if (run > 1 && rt_post_run(task->engine, task, atomic, run)) {
 			atomic += run;
 			continue;
 		}

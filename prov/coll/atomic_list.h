@@ -2,7 +2,7 @@
 #ifndef RT_COLL_ATOMIC_LIST_H
 #define RT_COLL_ATOMIC_LIST_H
 
-#include "prov/proto/post.h"
+#include <stdbool.h>
 
 struct rt_task;
 

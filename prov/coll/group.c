@@ -12,8 +12,10 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
+#include "prov/conn/peers.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/match.h"
+#include "prov/proto/post.h"
 
 enum {
 	SEQUENCE_BITS = 40
@@ -184,7 +186,9 @@ static void take_departure(struct rt_group *group, uint32_t limit)
 	check_limit(group);
 }
 
-bool rt_groups_intercept(struct rt_engine *engine, const struct rt_envelope *envelope)
+/* Acts on a revocation or a departure. Returns true if no collective will ever receive this
+ * message. */
+static bool intercept(struct rt_engine *engine, const struct rt_envelope *envelope)
 {
 	const struct rt_group_name *name =
 		rt_table_get(&engine->tasks.group_names, envelope->cq_data);
@@ -207,12 +211,34 @@ bool rt_groups_intercept(struct rt_engine *engine, const struct rt_envelope *env
 	return is_over;
 }
 
+bool rt_groups_take_message(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_engine *engine = peer->engine;
+	struct rt_envelope envelope;
+
+	if (!rt_receive_read_envelope(peer, record, &envelope))
+		return false;
+	rt_list_each(node, &peer->incoming.expected) {
+		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
+
+		if (receive->pattern.tag == envelope.tag) {
+			rt_receive_match(engine, receive, &envelope, record->payload);
+			return true;
+		}
+	}
+	if (intercept(engine, &envelope))
+		rt_receive_drop(engine, &envelope);
+	else
+		rt_receive_keep(peer, &engine->tasks.messages, &envelope, record->payload);
+	return true;
+}
+
 static void intercept_unmatched(struct rt_engine *engine)
 {
 	rt_list_each(node, &engine->tasks.messages) {
 		struct rt_message *message = rt_container(node, struct rt_message, node);
 
-		if (rt_groups_intercept(engine, &message->envelope))
+		if (intercept(engine, &message->envelope))
 			rt_match_discard(engine, message);
 	}
 }
@@ -310,7 +336,7 @@ static int send_step(struct rt_group *group, struct rt_task *task, uint64_t tag,
 	post.length = step->length;
 	post.datatype = task ? task->datatype : 0;
 	post.source = (struct rt_buffers){&iov, 1, NULL};
-	return rt_transmit_post_for_task(group->engine, &post);
+	return rt_post_for_task(group->engine, &post);
 }
 
 int rt_group_transfer(struct rt_task *task, const struct rt_step *step)

@@ -7,7 +7,7 @@
 #define RT_COLL_GROUP_H
 
 #include "prov/coll/task.h"
-#include "prov/proto/receive.h"
+#include "prov/state/peer.h"
 
 enum {
 	RT_MEMBERS_MAX = 1 << 20
@@ -81,9 +81,8 @@ int rt_group_transfer(struct rt_task *task, const struct rt_step *step);
 void rt_group_fail(struct rt_group *group, int error);
 size_t rt_groups_revoke_failed(struct rt_engine *engine);
 
-/* Acts on a revocation or a departure. Returns true if no collective will ever receive this
- * message. */
-bool rt_groups_intercept(struct rt_engine *engine, const struct rt_envelope *envelope);
+/* A collective's message. Returns false if the peer broke the protocol. */
+bool rt_groups_take_message(struct rt_peer *peer, const struct rt_record *record);
 
 /* At the end, after the tasks. */
 void rt_groups_discard(struct rt_engine *engine);

@@ -3,9 +3,17 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/coll/atomic_list.h"
 #include "prov/coll/group.h"
+#include "prov/device/gpu_queue.h"
 #include "prov/proto/flush.h"
+#include "prov/proto/operation.h"
 #include "prov/state/trace.h"
+
+static void take_end(struct rt_parent *parent, int error, uint8_t refusal)
+{
+	rt_task_take_end(rt_container(parent, struct rt_task, parent), error, refusal);
+}
 
 struct rt_task *rt_task_new(struct rt_engine *engine, uint64_t flags, void *context)
 {
@@ -13,7 +21,8 @@ struct rt_task *rt_task_new(struct rt_engine *engine, uint64_t flags, void *cont
 
 	if (!task)
 		return NULL;
-	*task = (struct rt_task){.engine = engine, .flags = flags, .context = context};
+	*task = (struct rt_task){
+		.parent.take_end = take_end, .engine = engine, .flags = flags, .context = context};
 	rt_list_init(&task->due_node);
 	rt_list_append(&engine->tasks.all, &task->node);
 	return task;
@@ -139,7 +148,7 @@ static void report(struct rt_task *task)
 	if (task->report)
 		task->report(task);
 	else
-		rt_transmit_report(engine, task->flags, task->context, task->error, task->refusal);
+		rt_operation_report(engine, task->flags, task->context, task->error, task->refusal);
 	if (!task->is_persistent)
 		rt_task_free(task);
 }

@@ -6,8 +6,11 @@
 #ifndef RT_COLL_TASK_H
 #define RT_COLL_TASK_H
 
-#include "prov/coll/atomic_list.h"
 #include "prov/coll/schedule.h"
+#include "prov/state/engine.h"
+#include "prov/state/operation.h"
+
+struct rt_group;
 
 enum rt_task_state {
 	RT_TASK_INACTIVE,
@@ -17,6 +20,8 @@ enum rt_task_state {
 };
 
 struct rt_task {
+	/* First, so that the task itself can be its operations' context. */
+	struct rt_parent parent;
 	struct rt_engine *engine;
 	enum rt_task_state state;
 	/* Otherwise it is freed when it has been reported. */

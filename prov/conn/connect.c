@@ -6,11 +6,9 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/base/clock.h"
 #include "prov/base/log.h"
-#include "prov/conn/handshake.h"
-#include "prov/conn/multirail.h"
-#include "prov/conn/ping.h"
+#include "prov/conn/hello.h"
+#include "prov/conn/link.h"
 
 enum {
 	/* For the frames that had arrived on a link to follow the news of its end. */
@@ -42,7 +40,7 @@ static void schedule(struct rt_peer *peer, uint64_t delay)
 	peer->dial.due = rt_now() + delay;
 	engine->next_call = rt_min(engine->next_call, peer->dial.due);
 	rt_list_append_once(&engine->calling, &peer->dial.node);
-	rt_liveness_watch(peer);
+	rt_peer_monitor(peer);
 	rt_keeper_rearm(&engine->keeper);
 }
 
@@ -69,11 +67,11 @@ static bool has_offers(const struct rt_peer *peer)
 
 static struct rt_rail *rail_for(const struct rt_peer *peer, struct rt_rail_contact *contact)
 {
-	struct rt_rail *rail = rt_links_rail_for(peer->engine, contact, UINT32_MAX);
+	struct rt_rail *rail = rt_rail_for(peer->engine, contact, UINT32_MAX);
 
 	/* An open address is made from a node and a service, which say nothing of the kind. */
 	while (!rail && rt_address_is_open(&peer->address) && ++contact->kind < RT_RAIL_LOCAL)
-		rail = rt_links_rail_for(peer->engine, contact, UINT32_MAX);
+		rail = rt_rail_for(peer->engine, contact, UINT32_MAX);
 	return rail;
 }
 
@@ -148,7 +146,7 @@ static bool make_way(struct rt_peer *peer, uint8_t contact)
 	if (newest && rt_now() < newest->opened_at + within_timeout(peer, CALL_TIME))
 		return false;
 	if (count > 1)
-		rt_handshake_end(peer->engine, newest);
+		rt_link_end(peer->engine, newest);
 	return true;
 }
 
@@ -165,8 +163,8 @@ static bool call_next_contact(struct rt_peer *peer)
 		dial->tried |= 1U << choice.index;
 		if (!make_way(peer, choice.index))
 			continue;
-		ret = rt_handshake_open(peer->engine, peer, choice.rail, &choice.contact,
-					RT_PURPOSE_FRAMES, &link);
+		ret = rt_hello_connect(peer->engine, peer, choice.rail, &choice.contact,
+				       RT_PURPOSE_FRAMES, &link);
 		if (!ret) {
 			link->contact = choice.index;
 			dial->has_called = true;
@@ -209,10 +207,10 @@ static void continue_round(struct rt_peer *peer)
 static int call_locally(struct rt_peer *peer)
 {
 	struct rt_rail_contact local = {.kind = RT_RAIL_LOCAL, .name.identity = peer->identity};
-	struct rt_rail *rail = rt_links_rail_for(peer->engine, &local, UINT32_MAX);
+	struct rt_rail *rail = rt_rail_for(peer->engine, &local, UINT32_MAX);
 	struct rt_link *link;
 	int ret =
-		rail ? rt_handshake_open(peer->engine, peer, rail, &local, RT_PURPOSE_FRAMES, &link)
+		rail ? rt_hello_connect(peer->engine, peer, rail, &local, RT_PURPOSE_FRAMES, &link)
 		     : -FI_EHOSTUNREACH;
 
 	peer->dial.is_local = ret != -FI_EHOSTUNREACH;
@@ -283,12 +281,13 @@ static void name(struct rt_peer *peer, const struct rt_address *address, uint8_t
 	peer->address.identity = peer->identity;
 }
 
-/* Returns the error of a call that could not even be made, and that the application should get. */
-static int call_first(struct rt_peer *peer)
+int rt_dial_start(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
 {
-	int ret = call_locally(peer);
 	struct choice ignored;
+	int ret;
 
+	name(peer, address, context);
+	ret = call_locally(peer);
 	if (ret == -FI_EHOSTUNREACH && !choose(peer, 0, &ignored))
 		return ret;
 	go_on_from_local_call(peer, ret);
@@ -296,29 +295,6 @@ static int call_first(struct rt_peer *peer)
 		return peer->error;
 	return rt_list_empty(&peer->links) && rt_is_shortage(peer->dial.cause) ? peer->dial.cause
 									       : 0;
-}
-
-int rt_dial_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
-		    struct rt_peer **result)
-{
-	struct rt_peer *peer =
-		rt_peer_new(engine, rt_address_context_identity(address->identity, context));
-	int ret;
-
-	if (!peer)
-		return -FI_ENOMEM;
-	name(peer, address, context);
-	ret = call_first(peer);
-	if (ret) {
-		char text[128];
-
-		rt_address_format(address, text, sizeof(text));
-		rt_warn("cannot connect to %s: %s\n", text, fi_strerror(-ret));
-		rt_peer_free(peer);
-		return ret;
-	}
-	*result = peer;
-	return 0;
 }
 
 void rt_dial_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
@@ -346,7 +322,7 @@ void rt_dial_succeed(struct rt_peer *peer, const struct rt_link *link)
 		struct rt_link *other = rt_container(node, struct rt_link, peer_node);
 
 		if (other != link && is_call(other))
-			rt_handshake_end(peer->engine, other);
+			rt_link_end(peer->engine, other);
 	}
 }
 
@@ -361,7 +337,7 @@ void rt_dial_forget_offers(struct rt_peer *peer)
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (!link->opened_here)
-			rt_handshake_end(peer->engine, link);
+			rt_link_end(peer->engine, link);
 	}
 	forget_pairing(peer);
 }
@@ -379,7 +355,7 @@ static void lose_offer(struct rt_peer *peer, int error)
 
 static void drop(struct rt_peer *peer, struct rt_link *link, int error)
 {
-	rt_handshake_end(peer->engine, link);
+	rt_link_end(peer->engine, link);
 	if (peer->state != RT_PEER_CONNECTING) {
 		rt_info("%s rail: no link to a peer: %s\n", link->rail->name, fi_strerror(-error));
 	} else if (!link->opened_here) {

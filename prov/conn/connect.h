@@ -12,9 +12,8 @@
 void rt_dial_init(struct rt_peer *peer);
 void rt_dial_discard(struct rt_peer *peer);
 
-/* Makes a peer for one receive context at the address, and starts to call it. */
-int rt_dial_connect(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
-		    struct rt_peer **peer);
+/* Starts to call one receive context at the address. Fails if no call could even be made. */
+int rt_dial_start(struct rt_peer *peer, const struct rt_address *address, uint8_t context);
 
 /* The application has named a peer whose own call is under way, and may come to nothing. */
 void rt_dial_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context);

@@ -4,86 +4,12 @@
  */
 #include "prov/conn/failover.h"
 
-#include <inttypes.h>
-#include <rdma/fi_errno.h>
-
-#include "prov/base/log.h"
-#include "prov/conn/handshake.h"
+#include "prov/conn/inbound.h"
+#include "prov/conn/link.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/ping.h"
-#include "prov/conn/stripe.h"
+#include "prov/conn/resend.h"
 #include "prov/conn/zcopy_target.h"
-#include "prov/engine/dispatch.h"
-
-struct kept_frame {
-	struct rt_list node;
-	/* The link that last took it, or NULL if it must be sent again. */
-	struct rt_link *link;
-	size_t size;
-	struct rt_frame_header header;
-	uint64_t records[];
-};
-
-void rt_failover_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
-{
-	struct kept_frame *kept = malloc(offsetof(struct kept_frame, header) + size);
-
-	if (!kept) {
-		rt_peer_break(peer, -FI_ENOMEM, "no memory to keep a frame");
-		return;
-	}
-	kept->link = link;
-	kept->size = size - sizeof(kept->header);
-	memcpy(&kept->header, frame, sizeof(kept->header));
-	memcpy(kept->records, (const char *)frame + sizeof(kept->header), kept->size);
-	rt_list_append(&peer->failover.kept, &kept->node);
-}
-
-void rt_failover_acked(struct rt_peer *peer)
-{
-	struct rt_list *list = &peer->failover.kept;
-
-	while (!rt_list_empty(list)) {
-		struct kept_frame *kept = rt_list_first(list, struct kept_frame, node);
-
-		if (rt_before(peer->outbound.acked, kept->header.sequence + (uint32_t)kept->size))
-			return;
-		free(rt_list_pop(list));
-	}
-}
-
-bool rt_failover_is_possible(const struct rt_peer *peer, const struct rt_link *link)
-{
-	if (peer->state != RT_PEER_UP || !(peer->features & RT_FEATURE_FAILOVER) ||
-	    !link->rail->slow_poll)
-		return false;
-	rt_list_each(node, &peer->links) {
-		const struct rt_link *other = rt_container(node, struct rt_link, peer_node);
-
-		if (other != link && rt_link_carries_frames(other))
-			return true;
-	}
-	return false;
-}
-
-void rt_failover_leave(struct rt_peer *peer, struct rt_link *link, enum rt_link_standing standing)
-{
-	if (link->is_up && !rt_failover_is_possible(peer, link)) {
-		rt_peer_drain(peer, -FI_ECONNRESET);
-		return;
-	}
-	if (peer->state != RT_PEER_UP || standing <= link->standing)
-		return;
-	link->standing = standing;
-	if (link->is_up) {
-		rt_warn("peer %016" PRIx64 ": the link on rail %s is lost, and others take over\n",
-			peer->identity, link->rail->name);
-		peer->engine->stats.links_lost++;
-		link->is_up = false;
-		rt_stripe_choose_links(peer);
-	}
-	rt_retry_later(peer->engine, &peer->failover.mending);
-}
 
 void rt_failover_take_farewell(struct rt_peer *peer, const struct rt_record *record)
 {
@@ -92,7 +18,7 @@ void rt_failover_take_farewell(struct rt_peer *peer, const struct rt_record *rec
 
 		if (link->purpose == RT_PURPOSE_FRAMES && link->number == record->head.length &&
 		    link->opened_here != !!record->head.op)
-			rt_failover_leave(peer, link, RT_LINK_RELEASED);
+			rt_link_give_up(peer, link, RT_LINK_RELEASED);
 	}
 }
 
@@ -104,7 +30,7 @@ static void vacate(struct rt_peer *peer, struct rt_link *link)
 					      .length = link->number}};
 
 	rt_list_each(node, &peer->failover.kept) {
-		struct kept_frame *kept = rt_container(node, struct kept_frame, node);
+		struct rt_kept_frame *kept = rt_container(node, struct rt_kept_frame, node);
 
 		if (kept->link == link)
 			kept->link = NULL;
@@ -114,12 +40,12 @@ static void vacate(struct rt_peer *peer, struct rt_link *link)
 	if (standing == RT_LINK_BROKEN)
 		link->standing = RT_LINK_DRAINING;
 	else
-		rt_handshake_end(peer->engine, link);
+		rt_link_end(peer->engine, link);
 	if (standing != RT_LINK_RELEASED)
 		rt_outbound_reply(peer, &farewell);
 }
 
-static bool send_again(struct rt_peer *peer, struct kept_frame *kept)
+static bool send_again(struct rt_peer *peer, struct rt_kept_frame *kept)
 {
 	struct rt_link *link = peer->link;
 
@@ -147,14 +73,14 @@ static void mend(struct rt_retry *retry)
 			continue;
 		vacate(peer, link);
 		/* Frames without records are not kept, so what they said is said again. */
-		rt_liveness_ping(peer);
+		rt_ping(peer);
 		if (peer->leave != RT_LEAVE_GIVEN)
 			peer->leave = RT_LEAVE_NOT_WANTED;
 	}
 
 	rt_outbound_send(peer);
 	rt_list_each(node, &peer->failover.kept) {
-		struct kept_frame *kept = rt_container(node, struct kept_frame, node);
+		struct rt_kept_frame *kept = rt_container(node, struct rt_kept_frame, node);
 
 		if (!kept->link && !send_again(peer, kept)) {
 			rt_retry_later(peer->engine, retry);

@@ -4,35 +4,16 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/base/clock.h"
 #include "prov/conn/connect.h"
-#include "prov/conn/failover.h"
-#include "prov/conn/handshake.h"
+#include "prov/conn/hello.h"
+#include "prov/conn/link.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/stripe.h"
-#include "prov/proto/offload.h"
 
 #define REDIAL_INTERVAL_MIN (250 * RT_MILLISECOND)
 #define REDIAL_INTERVAL_MAX (4 * RT_SECOND)
 /* TCP asks again after 1, 3 and 7 s, and from then on more slowly than a fresh start would. */
 #define DIALLING_TIME (8 * RT_SECOND)
-
-struct rt_rail *rt_links_rail_for(const struct rt_engine *engine,
-				  const struct rt_rail_contact *contact, uint32_t mask)
-{
-	struct rt_rail *best = NULL;
-	unsigned int best_nearness = 0;
-
-	for (size_t i = 0; i < engine->rail_count; i++) {
-		unsigned int nearness = rt_contact_nearness(&engine->rails[i]->contact, contact);
-
-		if ((mask & (1U << i)) && nearness > best_nearness) {
-			best = engine->rails[i];
-			best_nearness = nearness;
-		}
-	}
-	return best;
-}
 
 static void send_list(struct rt_peer *peer)
 {
@@ -90,8 +71,8 @@ void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error)
 		return;
 	if (!link->is_up)
 		rt_dial_lose_link(peer, link, error);
-	else if (rt_failover_is_possible(peer, link))
-		rt_failover_leave(peer, link, RT_LINK_BROKEN);
+	else if (rt_link_is_dispensable(peer, link))
+		rt_link_give_up(peer, link, RT_LINK_BROKEN);
 	else
 		rt_peer_drain(peer, error);
 }
@@ -136,7 +117,7 @@ static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact conta
 		struct rt_link *link;
 
 		for (size_t i = 0; i < count; i++) {
-			struct rt_rail *rail = rt_links_rail_for(engine, &contacts[i], own);
+			struct rt_rail *rail = rt_rail_for(engine, &contacts[i], own);
 
 			if (!rail || !(other & (1U << i)) ||
 			    (best &&
@@ -150,8 +131,8 @@ static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact conta
 			return tried;
 		own &= ~(1U << best->index);
 		other &= ~(1U << chosen);
-		if (rt_handshake_open(engine, peer, best, &contacts[chosen], RT_PURPOSE_FRAMES,
-				      &link))
+		if (rt_hello_connect(engine, peer, best, &contacts[chosen], RT_PURPOSE_FRAMES,
+				     &link))
 			continue;
 		link->is_listed = true;
 		link->peer_rail = (uint8_t)chosen;
@@ -182,7 +163,7 @@ void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent)
 			continue;
 		is_dialling = true;
 		if (now > link->opened_at + DIALLING_TIME)
-			rt_failover_leave(peer, link, RT_LINK_SILENT);
+			rt_link_give_up(peer, link, RT_LINK_SILENT);
 	}
 	if (open_more(peer, dialling->contacts, dialling->count))
 		dialling->interval = rt_min(rt_max(2 * dialling->interval, REDIAL_INTERVAL_MIN),
@@ -206,27 +187,29 @@ static void remember_rails(struct rt_peer *peer, const struct rt_rail_contact co
 	dialling->count = count;
 }
 
-bool rt_links_take_list(struct rt_peer *peer, const struct rt_record *record)
+bool rt_links_read_list(struct rt_peer *peer, const struct rt_record *record,
+			struct rt_listed_rails *rails)
 {
-	struct rt_rail_contact contacts[RT_RAILS_MAX];
-	struct rt_rail_list list;
+	struct rt_rail_list *list = &rails->list;
 
-	if (record->head.length < sizeof(list) || peer->has_listed)
+	if (record->head.length < sizeof(*list) || peer->has_listed)
 		return false;
-	memcpy(&list, record->payload, sizeof(list));
-	if (list.count > RT_RAILS_MAX || list.nic_rail >= list.count ||
-	    record->head.length < sizeof(list) + list.count * sizeof(*contacts))
+	memcpy(list, record->payload, sizeof(*list));
+	if (list->count > RT_RAILS_MAX || list->nic_rail >= list->count ||
+	    record->head.length < sizeof(*list) + list->count * sizeof(*rails->contacts))
 		return false;
-	memcpy(contacts, record->payload + sizeof(list), list.count * sizeof(*contacts));
-
+	memcpy(rails->contacts, record->payload + sizeof(*list),
+	       list->count * sizeof(*rails->contacts));
 	peer->has_listed = true;
-	if (peer->nic_datatypes)
-		rt_direct_learn(peer, &list, &contacts[list.nic_rail]);
-	if (is_local(peer) || peer->state > RT_PEER_UP)
-		return true;
-	if (opens_links(peer))
-		open_more(peer, contacts, list.count);
-	if (peer->features & RT_FEATURE_FAILOVER)
-		remember_rails(peer, contacts, list.count);
 	return true;
+}
+
+void rt_links_use_list(struct rt_peer *peer, const struct rt_listed_rails *rails)
+{
+	if (is_local(peer) || peer->state > RT_PEER_UP)
+		return;
+	if (opens_links(peer))
+		open_more(peer, rails->contacts, rails->list.count);
+	if (peer->features & RT_FEATURE_FAILOVER)
+		remember_rails(peer, rails->contacts, rails->list.count);
 }

@@ -12,11 +12,16 @@ void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent);
 void rt_links_up(struct rt_peer *peer, const struct rt_link *link);
 void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error);
 
-/* Returns false if the record breaks the protocol. */
-bool rt_links_take_list(struct rt_peer *peer, const struct rt_record *record);
+struct rt_listed_rails {
+	struct rt_rail_list list;
+	struct rt_rail_contact contacts[RT_RAILS_MAX];
+};
 
-/* Returns the rail likeliest to reach the contact, among those in the mask, or NULL. */
-struct rt_rail *rt_links_rail_for(const struct rt_engine *engine,
-				  const struct rt_rail_contact *contact, uint32_t mask);
+/* Returns false if the record breaks the protocol. */
+bool rt_links_read_list(struct rt_peer *peer, const struct rt_record *record,
+			struct rt_listed_rails *rails);
+
+/* Opens links on them, if that is this side's part. */
+void rt_links_use_list(struct rt_peer *peer, const struct rt_listed_rails *rails);
 
 #endif

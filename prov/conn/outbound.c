@@ -3,8 +3,7 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/conn/failover.h"
-#include "prov/conn/ping.h"
+#include "prov/conn/resend.h"
 #include "prov/conn/stripe.h"
 #include "prov/state/trace.h"
 
@@ -100,9 +99,9 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 		header.flags |= take_link_flags(link, size);
 	memcpy(outbound->frame, &header, sizeof(header));
 	if (link->rail->slow_poll && size > sizeof(header)) {
-		rt_liveness_watch(peer);
+		rt_peer_monitor(peer);
 		if (peer->features & RT_FEATURE_FAILOVER)
-			rt_failover_keep(peer, link, outbound->frame, size);
+			rt_resend_keep(peer, link, outbound->frame, size);
 	}
 	if (peer->features & RT_FEATURE_STAMPS)
 		size = add_stamp(peer, size);

@@ -1,26 +1,17 @@
-/* A peer's life: finding it, and losing it. */
-#include "prov/state/peer.h"
+/* Making, finding and forgetting peers. */
+#include "prov/conn/peers.h"
 
-#include <inttypes.h>
 #include <rdma/fi_errno.h>
 #include <sys/random.h>
 
 #include "prov/base/log.h"
 #include "prov/conn/connect.h"
 #include "prov/conn/failover.h"
+#include "prov/conn/inbound.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/relay.h"
+#include "prov/conn/zcopy_origin.h"
 #include "prov/conn/zcopy_target.h"
-#include "prov/engine/dispatch.h"
-#include "prov/proto/offload.h"
-#include "prov/proto/post.h"
-#include "prov/proto/receive.h"
-#include "prov/proto/rkey.h"
-
-/* A draining peer is given up after this many passes that bring no frame from it. */
-enum {
-	QUIET_PASSES = 2
-};
 
 /* A connection that takes longer is not hurried by polling for it, which slows the other peers. */
 #define EAGER_TIME (20 * RT_MILLISECOND)
@@ -77,37 +68,6 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 	return peer;
 }
 
-void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state)
-{
-	if (peer->state == RT_PEER_CONNECTING)
-		peer->engine->connecting_count--;
-	peer->state = state;
-}
-
-static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int error)
-{
-	if (peer->state >= state)
-		return;
-	rt_peer_set_state(peer, state);
-	peer->error = error;
-	rt_list_remove(&peer->dial.node);
-	peer->inbound.last_pass = peer->engine->passes;
-	rt_list_append_once(&peer->engine->failing, &peer->failing_node);
-	rt_keeper_alert(&peer->engine->keeper);
-}
-
-void rt_peer_drain(struct rt_peer *peer, int error)
-{
-	rt_info("peer %016" PRIx64 ": link ended: %s\n", peer->identity, fi_strerror(-error));
-	start_failing(peer, RT_PEER_DRAINING, error);
-}
-
-RT_COLD void rt_peer_break(struct rt_peer *peer, int error, const char *reason)
-{
-	rt_warn("peer %016" PRIx64 " is dropped: %s\n", peer->identity, reason);
-	start_failing(peer, RT_PEER_BROKEN, error);
-}
-
 void rt_peer_hang_up(struct rt_peer *peer)
 {
 	if (!peer->error)
@@ -130,19 +90,8 @@ void rt_peer_hang_up(struct rt_peer *peer)
 	}
 }
 
-static void fail_operations(struct rt_peer *peer)
+void rt_peer_release(struct rt_peer *peer)
 {
-	rt_direct_discard(peer);
-	rt_transmit_fail_all(peer);
-	rt_receive_fail_all(peer);
-}
-
-static void lose(struct rt_peer *peer)
-{
-	rt_peer_hang_up(peer);
-	rt_peer_set_state(peer, RT_PEER_LOST);
-	fail_operations(peer);
-	rt_keys_discard(peer);
 	rt_outbound_discard(peer);
 	rt_inbound_discard(peer);
 	rt_failover_discard(peer);
@@ -154,8 +103,7 @@ static void lose(struct rt_peer *peer)
 	rt_list_remove(&peer->failing_node);
 }
 
-/* A shortage at first contact fails what was posted, or else one call, and is then forgotten. */
-static bool was_only_short(const struct rt_peer *peer)
+bool rt_peer_was_only_short(const struct rt_peer *peer)
 {
 	return rt_is_shortage(peer->dial.cause) && peer->error == peer->dial.cause;
 }
@@ -164,39 +112,9 @@ RT_COLD int rt_peer_take_error(struct rt_peer *peer)
 {
 	int error = peer->error;
 
-	if (peer->state == RT_PEER_LOST && was_only_short(peer))
-		rt_peer_free(peer);
+	if (peer->state == RT_PEER_LOST && rt_peer_was_only_short(peer))
+		rt_peer_destroy(peer);
 	return error;
-}
-
-RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
-{
-	size_t count = 0;
-
-	rt_list_each(node, &engine->failing) {
-		struct rt_peer *peer = rt_container(node, struct rt_peer, failing_node);
-		bool drained = engine->passes - peer->inbound.last_pass >= QUIET_PASSES &&
-			       !rt_list_linked(&peer->holding_node);
-
-		if (peer->state == RT_PEER_BROKEN ||
-		    (drained && (!peer->jobs.count || !rt_list_empty(&peer->incoming.moves))))
-			rt_peer_hang_up(peer);
-		if (peer->state != RT_PEER_BROKEN)
-			continue;
-		if (peer->jobs.count) {
-			/* Its moves may long outlive their links, and need hold up nothing else. */
-			if (peer->jobs.count == rt_moves_count(peer))
-				fail_operations(peer);
-			continue;
-		}
-		/* A loss is remembered for the application, so not if it never named the peer. */
-		if (peer->serial && !(was_only_short(peer) && peer->outgoing.active))
-			lose(peer);
-		else
-			rt_peer_free(peer);
-		count++;
-	}
-	return count;
 }
 
 static void forget_indices(struct rt_engine *engine)
@@ -207,9 +125,10 @@ static void forget_indices(struct rt_engine *engine)
 	rt_table_clear(&engine->context_peers);
 }
 
-void rt_peer_free(struct rt_peer *peer)
+void rt_peer_destroy(struct rt_peer *peer)
 {
-	lose(peer);
+	rt_peer_hang_up(peer);
+	rt_peer_release(peer);
 	if (peer->serial)
 		forget_indices(peer->engine);
 	rt_table_remove(&peer->engine->peers_by_identity, peer->identity);
@@ -226,7 +145,7 @@ static RT_COLD void note_removals(struct rt_engine *engine, uint64_t removals)
 
 		if (peer->state == RT_PEER_LOST &&
 		    rt_directory_find(engine->directory, peer->owner) == FI_ADDR_NOTAVAIL)
-			rt_peer_free(peer);
+			rt_peer_destroy(peer);
 	}
 }
 
@@ -253,6 +172,28 @@ static void remember_index(struct rt_engine *engine, fi_addr_t index, struct rt_
 	engine->peers_by_index[index] = peer;
 }
 
+static int connect_to(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
+		      struct rt_peer **result)
+{
+	struct rt_peer *peer =
+		rt_peer_new(engine, rt_address_context_identity(address->identity, context));
+	int ret;
+
+	if (!peer)
+		return -FI_ENOMEM;
+	ret = rt_dial_start(peer, address, context);
+	if (ret) {
+		char text[128];
+
+		rt_address_format(address, text, sizeof(text));
+		rt_warn("cannot connect to %s: %s\n", text, fi_strerror(-ret));
+		rt_peer_destroy(peer);
+		return ret;
+	}
+	*result = peer;
+	return 0;
+}
+
 static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
 {
 	uint64_t context = rt_directory_context(engine->directory, index);
@@ -276,11 +217,11 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 	if (peer && peer->state > RT_PEER_UP && entry.serial > peer->serial) {
 		if (peer->state != RT_PEER_LOST)
 			return -FI_EAGAIN;
-		rt_peer_free(peer);
+		rt_peer_destroy(peer);
 		peer = NULL;
 	}
 	if (!peer)
-		ret = rt_dial_connect(engine, &entry.address, (uint8_t)context, &peer);
+		ret = connect_to(engine, &entry.address, (uint8_t)context, &peer);
 	else if (peer->state == RT_PEER_CONNECTING && !peer->address.identity)
 		rt_dial_stand_by(peer, &entry.address, (uint8_t)context);
 	if (ret)

@@ -1,32 +1,7 @@
-/* Watched peers are looked at on each tick, so the data path reads no clock. */
+/* Sending and answering pings. */
 #include "prov/conn/ping.h"
 
-#include <rdma/fi_errno.h>
-
-#include "prov/conn/failover.h"
-#include "prov/conn/multirail.h"
-#include "prov/conn/zcopy_target.h"
-#include "prov/engine/dispatch.h"
-#include "prov/proto/offload.h"
-
-enum {
-	TICKS_PER_TIMEOUT = 10,
-	/* A link is given up when it has been silent while others answered in this many ticks. */
-	LAG_MAX = 4,
-	PINGS_PER_TIMEOUT = 4,
-};
-
-#define TICK_MAX (200 * RT_MILLISECOND)
-#define PING_INTERVAL_MAX (15 * RT_SECOND)
-
-struct tick {
-	uint64_t now;
-	uint64_t length;
-	/* Time in which this process did not run, as in a suspended job, counts against nobody. */
-	uint64_t elapsed;
-	uint64_t silence_max;
-	uint64_t ping_interval_max;
-};
+#include "prov/conn/inbound.h"
 
 static void owe(struct rt_link *link, uint8_t flag)
 {
@@ -47,18 +22,18 @@ static RT_COLD void expect_frames(struct rt_peer *peer, uint32_t announced)
 	liveness->has_gap = true;
 	liveness->announced = announced;
 	liveness->gap_time = 0;
-	rt_liveness_watch(peer);
+	rt_peer_monitor(peer);
 }
 
-void rt_liveness_hear(struct rt_link *link, const struct rt_frame_header *header, bool has_records)
+void rt_ping_hear(struct rt_link *link, const struct rt_frame_header *header, bool has_records)
 {
 	uint32_t flags = header->flags;
 
 	link->health.was_heard = true;
 	if (has_records)
-		rt_liveness_watch(link->peer);
+		rt_peer_monitor(link->peer);
 	if (flags & RT_FRAME_HERALD)
-		rt_liveness_ping(link->peer);
+		rt_ping(link->peer);
 	if (flags & RT_FRAME_PING)
 		owe(link, RT_FRAME_PONG);
 	if ((flags & RT_FRAME_PING) && !has_records &&
@@ -70,9 +45,9 @@ void rt_liveness_hear(struct rt_link *link, const struct rt_frame_header *header
 	}
 }
 
-void rt_liveness_ping(struct rt_peer *peer)
+void rt_ping(struct rt_peer *peer)
 {
-	rt_liveness_watch(peer);
+	rt_peer_monitor(peer);
 	rt_list_each(node, &peer->links) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
@@ -84,195 +59,7 @@ void rt_liveness_ping(struct rt_peer *peer)
 	}
 }
 
-/* A NIC's atomics cannot be repeated on another link, so this one has the whole timeout. */
-static void check_nic_link(struct rt_peer *peer, const struct tick *tick)
+bool rt_ping_is_overdue(const struct rt_peer *peer)
 {
-	struct rt_direct *direct = peer->direct;
-
-	if (!direct || !direct->link)
-		return;
-	direct->silence = direct->run.is_busy && !direct->link->health.was_heard
-				  ? direct->silence + tick->elapsed
-				  : 0;
-	if (direct->silence >= tick->silence_max)
-		rt_direct_lose_link(peer, direct->link, -FI_ETIMEDOUT);
-}
-
-/* Nothing stops a move on a connectionless rail, so it cannot be repeated before it ends. */
-static void check_moves(struct rt_peer *peer, const struct tick *tick)
-{
-	uint64_t *time = &peer->liveness.stranded_time;
-
-	*time = rt_moves_is_stranded(peer) ? *time + tick->elapsed : 0;
-	if (*time >= tick->silence_max)
-		rt_peer_break(peer, -FI_ETIMEDOUT, "an RDMA transfer on a lost link does not end");
-}
-
-static void check_gap(struct rt_peer *peer, const struct tick *tick)
-{
-	struct rt_liveness *liveness = &peer->liveness;
-	uint32_t arrived;
-
-	if (!liveness->has_gap)
-		return;
-	arrived = rt_inbound_arrived(peer);
-	liveness->has_gap = rt_before(arrived, liveness->announced);
-	liveness->gap_time = arrived == liveness->arrived ? liveness->gap_time + tick->elapsed : 0;
-	liveness->arrived = arrived;
-	if (liveness->has_gap && liveness->gap_time >= tick->silence_max)
-		rt_peer_break(peer, -FI_ETIMEDOUT, "a frame that it sent has not arrived");
-}
-
-struct news {
-	bool was_heard;
-	bool has_answered;
-	bool owes_answer;
-};
-
-static struct news news_of(const struct rt_peer *peer)
-{
-	struct news news = {0};
-
-	rt_list_each(node, &peer->links) {
-		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
-
-		/* A peer on this node is watched only for the sake of its NIC. */
-		news.was_heard |= link->health.was_heard || !link->rail->slow_poll;
-		news.has_answered |= link->is_up && link->health.has_answered;
-		news.owes_answer |=
-			link->is_up ? link->health.is_pinged : link->standing == RT_LINK_DRAINING;
-	}
-	return news;
-}
-
-/* Leaving a link that is only slow must cost nothing, or else it has the whole timeout. */
-static void note_lag(struct rt_peer *peer, struct rt_link *link, const struct tick *tick)
-{
-	bool is_dispensable =
-		rt_failover_is_possible(peer, link) && !rt_moves_depend_on(peer, link);
-
-	link->health.lag++;
-	if (is_dispensable && link->health.lag >= LAG_MAX)
-		rt_failover_leave(peer, link, RT_LINK_SILENT);
-	else if (link->health.lag * tick->length >= tick->silence_max)
-		rt_peer_drain(peer, -FI_ETIMEDOUT);
-}
-
-static void check_links(struct rt_peer *peer, bool another_has_answered, const struct tick *tick)
-{
-	rt_list_each(node, &peer->links) {
-		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
-		struct rt_link_health *health = &link->health;
-		bool was_heard = health->was_heard;
-
-		health->was_heard = health->has_answered = health->has_heralded = false;
-		if (was_heard || !health->is_pinged)
-			health->lag = 0;
-		else if (another_has_answered && link->is_up)
-			note_lag(peer, link, tick);
-		link->rail->silent_links += link->is_up && health->is_pinged && !was_heard;
-		if (link->standing == RT_LINK_DRAINING && !was_heard)
-			rt_failover_leave(peer, link, RT_LINK_RELEASED);
-	}
-}
-
-static bool is_awaited(const struct rt_peer *peer)
-{
-	return peer->outgoing.active || peer->outbound.sequence != peer->outbound.acked ||
-	       !rt_list_empty(&peer->incoming.expected) ||
-	       !rt_list_empty(&peer->incoming.pulling) || !rt_list_empty(&peer->inbound.held) ||
-	       !rt_list_empty(&peer->incoming.moves) || peer->liveness.has_gap;
-}
-
-/* A peer that only keeps this side waiting is asked less and less often. */
-static void keep_in_touch(struct rt_peer *peer, bool owes_answer, const struct tick *tick)
-{
-	struct rt_liveness *liveness = &peer->liveness;
-	bool is_busy = liveness->sent != peer->outbound.sequence ||
-		       liveness->applied != peer->inbound.sequence;
-
-	liveness->sent = peer->outbound.sequence;
-	liveness->applied = peer->inbound.sequence;
-	liveness->since_ping += tick->elapsed;
-	if (is_busy || owes_answer) {
-		liveness->ping_interval = 0;
-	} else if (!is_awaited(peer)) {
-		liveness->is_counting = false;
-		rt_list_remove(&liveness->node);
-		return;
-	}
-	if (liveness->since_ping < liveness->ping_interval)
-		return;
-	liveness->ping_interval =
-		rt_min(2 * liveness->ping_interval + tick->elapsed, tick->ping_interval_max);
-	liveness->since_ping = 0;
-	rt_liveness_ping(peer);
-}
-
-static void check(struct rt_peer *peer, const struct tick *tick)
-{
-	struct rt_liveness *liveness = &peer->liveness;
-	struct news news = news_of(peer);
-
-	if (peer->state > RT_PEER_UP ||
-	    (peer->state == RT_PEER_UP && !(peer->features & RT_FEATURE_PINGS))) {
-		rt_list_remove(&liveness->node);
-		return;
-	}
-	liveness->silence =
-		news.was_heard || !liveness->is_counting ? 0 : liveness->silence + tick->elapsed;
-	liveness->is_counting = true;
-	if (liveness->silence >= tick->silence_max) {
-		rt_peer_drain(peer, peer->dial.cause && peer->dial.cause != RT_REJECT_BUSY
-					    ? peer->dial.cause
-					    : -FI_ETIMEDOUT);
-		return;
-	}
-	if (peer->state != RT_PEER_UP)
-		return;
-	check_nic_link(peer, tick);
-	check_moves(peer, tick);
-	check_gap(peer, tick);
-	check_links(peer, news.has_answered, tick);
-	if (peer->state != RT_PEER_UP)
-		return;
-	rt_links_redial(peer, tick->now, news.owes_answer && liveness->silence > tick->elapsed);
-	keep_in_touch(peer, news.owes_answer, tick);
-}
-
-static uint64_t timeout_of(const struct rt_engine *engine)
-{
-	return engine->options.timeout ? engine->options.timeout : RT_NEVER;
-}
-
-static uint64_t tick_length(const struct rt_engine *engine)
-{
-	return rt_min(timeout_of(engine) / TICKS_PER_TIMEOUT, TICK_MAX);
-}
-
-bool rt_liveness_is_overdue(const struct rt_peer *peer)
-{
-	return peer->liveness.silence >= LAG_MAX * tick_length(peer->engine);
-}
-
-void rt_liveness_tend(struct rt_engine *engine)
-{
-	uint64_t timeout = timeout_of(engine), length = tick_length(engine);
-	struct tick tick = {.length = length};
-
-	if (rt_list_empty(&engine->watched))
-		return;
-	tick.now = rt_now();
-	if (tick.now < engine->next_tick)
-		return;
-	tick.elapsed = length + rt_min(tick.now - engine->next_tick, length);
-	/* A silence is seen up to a tick late, and so is its end, which must be within the timeout.
-	 */
-	tick.silence_max = timeout - 2 * length;
-	tick.ping_interval_max = rt_min(timeout / PINGS_PER_TIMEOUT, PING_INTERVAL_MAX);
-	engine->next_tick = tick.now + length;
-	for (size_t i = 0; i < engine->rail_count; i++)
-		engine->rails[i]->silent_links = 0;
-	rt_list_each(node, &engine->watched)
-		check(rt_container(node, struct rt_peer, liveness.node), &tick);
+	return peer->liveness.silence >= RT_LAG_MAX * rt_tick_length(peer->engine);
 }

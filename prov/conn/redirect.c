@@ -4,7 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/connect.h"
-#include "prov/conn/handshake.h"
+#include "prov/conn/link.h"
 
 _Static_assert(offsetof(struct rt_address, identity) == sizeof(((struct rt_hello *)0)->to),
 	       "an address's head fits in place of the receiver's identity");
@@ -34,7 +34,7 @@ void rt_referral_follow(struct rt_peer *peer, const struct rt_hello *answer)
 		return;
 	}
 	rt_list_each(node, &peer->links)
-		rt_handshake_end(peer->engine, rt_container(node, struct rt_link, peer_node));
+		rt_link_end(peer->engine, rt_container(node, struct rt_link, peer_node));
 	peer->was_referred = true;
 	peer->address = address;
 	rt_dial_again(peer);

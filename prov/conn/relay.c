@@ -4,7 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_target.h"
+#include "prov/conn/zcopy_origin.h"
 
 static void ask(struct rt_retry *retry)
 {

@@ -4,8 +4,6 @@
  */
 #include "prov/conn/stripe.h"
 
-#include "prov/base/clock.h"
-
 enum {
 	/* The rate is over about this many bytes. No link has more outstanding than it has shown.
 	 */

@@ -1,6 +1,8 @@
 /* Host memory is copied at once, and device memory by jobs. */
 #include "prov/device/copies.h"
 
+#include "prov/device/gpu_queue.h"
+
 void rt_copies_finish(struct rt_engine *engine, const struct rt_job *job, const void *result)
 {
 	struct rt_copies *copies = job->copy.copies;

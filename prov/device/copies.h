@@ -2,25 +2,7 @@
 #ifndef RT_DEVICE_COPIES_H
 #define RT_DEVICE_COPIES_H
 
-#include "prov/base/cursor.h"
 #include "prov/state/peer.h"
-
-/* The place of each of a cursor's segments. */
-union rt_places {
-	uint8_t of[RT_IOV_LIMIT];
-	/* Zero if all are the host's. */
-	uint32_t any_gpu;
-};
-
-_Static_assert(sizeof(union rt_places) == sizeof(uint32_t), "any_gpu covers every place");
-
-/* The copies that are under way for one operation or receive. */
-struct rt_copies {
-	size_t pending;
-	bool failed;
-	/* Called when `pending` falls to 0. */
-	void (*settled)(struct rt_engine *engine, struct rt_copies *copies);
-};
 
 /* The `finish` of a job that is one of them. */
 void rt_copies_finish(struct rt_engine *engine, const struct rt_job *job, const void *result);

@@ -4,9 +4,7 @@
 #include <rdma/fi_errno.h>
 #include <unistd.h>
 
-#include "prov/base/clock.h"
 #include "prov/base/log.h"
-#include "prov/state/engine.h"
 
 enum {
 	SETTLING_NAP_MICROSECONDS = 20

@@ -2,14 +2,7 @@
 #ifndef RT_DEVICE_GPU_QUEUE_H
 #define RT_DEVICE_GPU_QUEUE_H
 
-#include "prov/device/gpus.h"
-#include "prov/state/async.h"
-
-struct rt_gpu_queues {
-	/* By place, less 1. They are added under both the roster's lock and the engine's. */
-	struct rt_gpu_queue *by_place[RT_GPUS_MAX];
-	size_t count;
-};
+#include "prov/state/engine.h"
 
 /* Takes the engine's lock. Returns as rt_gpu_actor_open. */
 int rt_gpu_queues_add(struct rt_engine *engine, const struct rt_gpu *gpu);

@@ -4,7 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
-#include "prov/state/engine.h"
+#include "prov/device/gpu_queue.h"
 
 static int complain(const struct rt_gpu *gpu, const char *deed, int error)
 {

@@ -3,24 +3,10 @@
 #define RT_DEVICE_GPUS_H
 
 #include "atomics/gpu/driver.h"
+#include "prov/state/devices.h"
 
 struct rt_engine;
 struct rt_regions;
-
-enum {
-	RT_GPUS_MAX = 64,
-	/* Memory's place is this, or 1 + the index of its context among the domain's. */
-	RT_PLACE_HOST = 0,
-	/* Where else work on host memory can be. */
-	RT_PLACE_NIC = RT_GPUS_MAX + 1,
-	RT_PLACE_RDMA,
-};
-
-/* The lock of the domain's roster guards it. Entries stay until the domain closes. */
-struct rt_gpus {
-	struct rt_gpu *contexts[RT_GPUS_MAX];
-	size_t count;
-};
 
 /*
  * Returns the context's place, or a negative error. At first sight it loads the kernel and gives

@@ -6,7 +6,9 @@
 #include <sys/random.h>
 
 #include "prov/base/log.h"
-#include "prov/conn/handshake.h"
+#include "prov/conn/hello.h"
+#include "prov/conn/link.h"
+#include "prov/device/nic.h"
 
 static void finish_first(struct rt_engine *engine, bool failed)
 {
@@ -32,8 +34,8 @@ static void connect_to_self(struct rt_retry *retry)
 {
 	struct rt_loopback *loopback = rt_container(retry, struct rt_loopback, connecting);
 	struct rt_engine *engine = loopback->run.engine;
-	int ret = rt_handshake_open(engine, NULL, loopback->rail, &loopback->rail->contact,
-				    RT_PURPOSE_LOOPBACK, &loopback->link);
+	int ret = rt_hello_connect(engine, NULL, loopback->rail, &loopback->rail->contact,
+				   RT_PURPOSE_LOOPBACK, &loopback->link);
 
 	if (!ret)
 		return;
@@ -71,10 +73,10 @@ static void end_links(struct rt_engine *engine)
 	struct rt_loopback *loopback = &engine->loopback;
 
 	if (loopback->link)
-		rt_handshake_end(engine, loopback->link);
+		rt_link_end(engine, loopback->link);
 	loopback->link = loopback->run.link = NULL;
 	rt_list_each(node, &loopback->accepted)
-		rt_handshake_end(engine, rt_container(node, struct rt_link, peer_node));
+		rt_link_end(engine, rt_container(node, struct rt_link, peer_node));
 }
 
 void rt_loopback_close(struct rt_engine *engine)
@@ -86,7 +88,7 @@ void rt_loopback_close(struct rt_engine *engine)
 	loopback->rail = NULL;
 	rt_list_remove(&loopback->connecting.node);
 	end_links(engine);
-	rt_handshake_close_ended(engine);
+	rt_links_close_ended(engine);
 	rt_nic_cancel(&loopback->run, -FI_ECANCELED);
 	fail_waiting(engine);
 

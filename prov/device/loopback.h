@@ -2,29 +2,10 @@
 #ifndef RT_DEVICE_LOOPBACK_H
 #define RT_DEVICE_LOOPBACK_H
 
-#include "prov/base/table.h"
-#include "prov/device/nic.h"
+#include "prov/state/engine.h"
 
 struct rt_job;
 struct rt_region;
-
-/* An engine's. `datatypes` is 0 and `rail` is NULL in domain cpu. */
-struct rt_loopback {
-	uint32_t datatypes;
-	struct rt_rail *rail;
-	/* Shows that a link comes from this engine itself. */
-	uint64_t nonce;
-	/* The run's link, before it is up too, and the links at its other end. */
-	struct rt_link *link;
-	struct rt_list accepted;
-	struct rt_retry connecting;
-	struct rt_nic_run run;
-	/* Jobs, the first of which may be running. */
-	struct rt_list jobs;
-	struct rt_cursor operands, compares, results;
-	/* By the region's key. */
-	struct rt_table exposures;
-};
 
 /* The rails are open. */
 int rt_loopback_open(struct rt_engine *engine);

@@ -10,9 +10,9 @@
 #include <stdlib.h>
 
 #include "atomics/kernels.h"
-#include "prov/base/clock.h"
 #include "prov/base/lock.h"
 #include "prov/base/log.h"
+#include "prov/rail/ofi/open.h"
 
 #define CONNECTING_TIME (10 * RT_SECOND)
 #define STEP_TIME (2 * RT_SECOND)

@@ -6,10 +6,14 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/coll/group.h"
 #include "prov/conn/failover.h"
+#include "prov/conn/inbound.h"
 #include "prov/conn/multirail.h"
 #include "prov/conn/relay.h"
-#include "prov/conn/zcopy_target.h"
+#include "prov/conn/resend.h"
+#include "prov/conn/zcopy_origin.h"
+#include "prov/proto/offload.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/rkey.h"
@@ -22,16 +26,6 @@ enum {
 	/* A peer that keeps to its window reaches this only with many small records. */
 	JOB_BYTES_MAX = RT_WINDOW,
 	COPIES_PER_PASS = 4,
-};
-
-struct held_frame {
-	struct rt_list node;
-	struct rt_frame_header header;
-	struct rt_link *link;
-	/* Those not yet applied. */
-	const char *records;
-	size_t size;
-	uint64_t bytes[];
 };
 
 enum selection {
@@ -101,6 +95,18 @@ static bool must_wait_for_next_pass(struct rt_peer *peer, const struct rt_record
 	return true;
 }
 
+static RT_COLD bool take_rails(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_listed_rails rails;
+
+	if (!rt_links_read_list(peer, record, &rails))
+		return false;
+	if (peer->nic_datatypes)
+		rt_direct_learn(peer, &rails.list, &rails.contacts[rails.list.nic_rail]);
+	rt_links_use_list(peer, &rails);
+	return true;
+}
+
 static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
 	bool has_routes = peer->features & RT_FEATURE_ROUTES;
@@ -118,14 +124,16 @@ static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 		return fate_of(rt_origin_refusal(peer, record));
 	case RT_RECORD_EAGER:
 	case RT_RECORD_ENVELOPE:
-		return peer->incoming.pending_pieces && !(peer->hello_flags & RT_HELLO_TWO_LANES)
-			       ? FATE_PUT_OFF
-			       : fate_of(rt_receive_message(peer, record));
+		if (peer->incoming.pending_pieces && !(peer->hello_flags & RT_HELLO_TWO_LANES))
+			return FATE_PUT_OFF;
+		return fate_of(record->head.flags & RT_RECORD_COLLECTIVE
+				       ? rt_groups_take_message(peer, record)
+				       : rt_receive_message(peer, record));
 	case RT_RECORD_PAYLOAD:
 	case RT_RECORD_MOVED_PAYLOAD:
 		return fate_of(rt_receive_payload(peer, record));
 	case RT_RECORD_RAILS:
-		return fate_of(has_routes && rt_links_take_list(peer, record));
+		return fate_of(has_routes && take_rails(peer, record));
 	case RT_RECORD_LOOKUP:
 	case RT_RECORD_REGION:
 	case RT_RECORD_RECALL:
@@ -213,33 +221,6 @@ static void take_late_served(struct rt_peer *peer)
 	}
 }
 
-static void acknowledge_now(struct rt_retry *retry)
-{
-	struct rt_peer *peer = rt_container(retry, struct rt_peer, inbound.acknowledging);
-
-	if (peer->engine->passes == peer->inbound.acknowledging_since) {
-		rt_retry_later(peer->engine, retry);
-	} else if (peer->outbound.ack_due) {
-		peer->inbound.is_answered_at_once = false;
-		rt_peer_needs_flush(peer);
-	}
-}
-
-/* On a network, a packet of its own would double the time of a ping-pong. */
-static RT_APART void acknowledge(struct rt_peer *peer, bool may_wait)
-{
-	struct rt_inbound *inbound = &peer->inbound;
-	bool was_due = peer->outbound.ack_due;
-
-	peer->outbound.ack_due = true;
-	if (!may_wait || !inbound->is_answered_at_once || was_due) {
-		rt_peer_needs_flush(peer);
-		return;
-	}
-	inbound->acknowledging_since = peer->engine->passes;
-	rt_retry_later(peer->engine, &inbound->acknowledging);
-}
-
 /* Returns as run_records. What is left over is a frame too, since sequence numbers count bytes. */
 static RT_INLINE size_t apply(struct rt_peer *peer, struct rt_frame_header *header,
 			      const void *records, size_t size, enum selection selection)
@@ -254,9 +235,9 @@ static RT_INLINE size_t apply(struct rt_peer *peer, struct rt_frame_header *head
 	take_late_served(peer);
 
 	if (peer->inbound.sequence - outbound->ack_sent >= ACK_EVERY)
-		acknowledge(peer, false);
+		rt_inbound_acknowledge(peer, false);
 	else if (header->flags & RT_FRAME_ACK_NOW)
-		acknowledge(peer, true);
+		rt_inbound_acknowledge(peer, true);
 	return used;
 }
 
@@ -266,7 +247,7 @@ static RT_APART size_t apply_held(struct rt_peer *peer)
 	size_t count = 0;
 
 	while (!rt_list_empty(held)) {
-		struct held_frame *frame = rt_list_first(held, struct held_frame, node);
+		struct rt_held_frame *frame = rt_list_first(held, struct rt_held_frame, node);
 		size_t used;
 
 		if (frame->header.sequence != peer->inbound.sequence)
@@ -283,34 +264,14 @@ static RT_APART size_t apply_held(struct rt_peer *peer)
 	return count;
 }
 
-void rt_inbound_resume(struct rt_peer *peer)
-{
-	if (!rt_list_empty(&peer->inbound.held))
-		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
-}
-
 static RT_APART void apply_next_held(struct rt_peer *peer)
 {
 	apply_held(peer);
 	if (peer->inbound.awaits_call)
-		rt_inbound_resume(peer);
+		rt_peer_resume(peer);
 }
 
-static void resume(struct rt_retry *retry)
-{
-	rt_inbound_resume(rt_container(retry, struct rt_peer, inbound.resuming));
-}
-
-void rt_inbound_init(struct rt_peer *peer)
-{
-	rt_list_init(&peer->inbound.held);
-	rt_list_init(&peer->inbound.resuming.node);
-	peer->inbound.resuming.attempt = resume;
-	rt_list_init(&peer->inbound.acknowledging.node);
-	peer->inbound.acknowledging.attempt = acknowledge_now;
-}
-
-size_t rt_inbound_apply_held(struct rt_engine *engine)
+size_t rt_dispatch_held(struct rt_engine *engine)
 {
 	size_t count = 0;
 
@@ -327,75 +288,13 @@ size_t rt_inbound_apply_held(struct rt_engine *engine)
 	return count;
 }
 
-static uint32_t end_of(const struct held_frame *frame)
-{
-	return frame->header.sequence + (uint32_t)frame->size;
-}
-
-/* Returns the node that the frame goes before, or NULL if it overlaps one that is held. */
-static struct rt_list *place_for(struct rt_peer *peer, uint32_t sequence, size_t size)
-{
-	struct rt_list *held = &peer->inbound.held, *after = held;
-	uint32_t previous_end = peer->inbound.sequence;
-
-	while (after->prev != held) {
-		struct held_frame *frame = rt_container(after->prev, struct held_frame, node);
-
-		if (!rt_before(sequence, end_of(frame))) {
-			previous_end = end_of(frame);
-			break;
-		}
-		if (rt_before(frame->header.sequence, sequence + (uint32_t)size))
-			return NULL;
-		after = after->prev;
-	}
-	if (previous_end != sequence)
-		peer->engine->stats.frames_reordered++;
-	return after;
-}
-
-/* A frame is sent again whole, so its end identifies it even if its start has been applied. */
-static RT_APART bool is_repeat(const struct rt_peer *peer, uint32_t end)
-{
-	const struct rt_list *held = &peer->inbound.held;
-
-	if (!(peer->features & RT_FEATURE_FAILOVER))
-		return false;
-	for (const struct rt_list *node = held->prev; node != held; node = node->prev) {
-		uint32_t held_end = end_of(rt_container(node, struct held_frame, node));
-
-		if (!rt_before(end, held_end))
-			return end == held_end;
-	}
-	return !rt_before(peer->inbound.sequence, end);
-}
-
 static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *header,
 			  const void *records, size_t size)
 {
-	size_t ahead = header->sequence - peer->inbound.sequence;
-	struct rt_list *place =
-		ahead + size <= RT_WINDOW ? place_for(peer, header->sequence, size) : NULL;
-	struct held_frame *frame;
+	struct rt_held_frame *frame = rt_inbound_hold(peer, header, records, size);
 
-	if (!place) {
-		rt_peer_break(peer, -FI_EIO, "it sent a frame twice, or outside the window");
-		return;
-	}
-	frame = malloc(sizeof(*frame) + size);
-	if (!frame) {
-		rt_peer_break(peer, -FI_ENOMEM, "no memory to hold a frame");
-		return;
-	}
-	frame->header = *header;
-	frame->link = peer->inbound.link;
-	frame->size = size;
-	frame->records = memcpy(frame->bytes, records, size);
-	rt_list_append(place, &frame->node);
-	if (!ahead)
-		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
-
-	run_records(peer, frame->records, size, SELECT_PROMPT);
+	if (frame)
+		run_records(peer, frame->records, size, SELECT_PROMPT);
 }
 
 static void take_header(struct rt_peer *peer, const struct rt_frame_header *header)
@@ -412,7 +311,7 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 		outbound->acked = header->ack;
 		rt_send_acked(peer);
 		rt_moves_acked(peer);
-		rt_failover_acked(peer);
+		rt_resend_acked(peer);
 	}
 	if (peer->nic_datatypes && rt_before(peer->outgoing.served_seen, header->served)) {
 		peer->outgoing.served_seen = header->served;
@@ -442,40 +341,16 @@ static void take_empty_frame(struct rt_peer *peer, const struct rt_frame_header 
 	take_late_served(peer);
 }
 
-uint32_t rt_inbound_arrived(const struct rt_peer *peer)
-{
-	uint32_t arrived = peer->inbound.sequence;
-
-	rt_list_each(node, &peer->inbound.held) {
-		struct held_frame *frame = rt_container(node, struct held_frame, node);
-
-		if (frame->header.sequence == arrived)
-			arrived = end_of(frame);
-	}
-	return arrived;
-}
-
-static RT_COLD void answer_probe(struct rt_peer *peer)
-{
-	struct rt_inbound *inbound = &peer->inbound;
-
-	if (rt_before(rt_inbound_arrived(peer), inbound->probe_sequence))
-		return;
-	inbound->has_probe = false;
-	peer->outbound.flags |= RT_FRAME_ECHO;
-	rt_peer_needs_flush(peer);
-}
-
 static RT_INLINE bool is_next_held(const struct rt_peer *peer)
 {
 	const struct rt_list *held = &peer->inbound.held;
 
 	return !rt_list_empty(held) &&
-	       rt_list_first(held, struct held_frame, node)->header.sequence ==
+	       rt_list_first(held, struct rt_held_frame, node)->header.sequence ==
 		       peer->inbound.sequence;
 }
 
-void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
+void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
 {
 	const void *records = (const char *)frame + sizeof(struct rt_frame_header);
 	struct rt_frame_header header;
@@ -507,28 +382,9 @@ void rt_inbound_frame(struct rt_peer *peer, struct rt_link *link, const void *fr
 			hold(peer, &header, (const char *)records + used, size - used);
 		else if (!rt_list_empty(&peer->inbound.held))
 			apply_next_held(peer);
-	} else if (!is_repeat(peer, header.sequence + (uint32_t)size)) {
+	} else if (!rt_inbound_is_repeat(peer, header.sequence + (uint32_t)size)) {
 		hold(peer, &header, records, size);
 	}
 	if (peer->inbound.has_probe)
-		answer_probe(peer);
-}
-
-void rt_inbound_forget_link(struct rt_peer *peer, const struct rt_link *link)
-{
-	rt_list_each(node, &peer->inbound.held) {
-		struct held_frame *frame = rt_container(node, struct held_frame, node);
-
-		if (frame->link == link)
-			frame->link = NULL;
-	}
-}
-
-void rt_inbound_discard(struct rt_peer *peer)
-{
-	rt_list_remove(&peer->inbound.resuming.node);
-	rt_list_remove(&peer->inbound.acknowledging.node);
-	while (!rt_list_empty(&peer->inbound.held))
-		free(rt_list_pop(&peer->inbound.held));
-	rt_list_remove(&peer->holding_node);
+		rt_inbound_answer_probe(peer);
 }

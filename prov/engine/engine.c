@@ -1,41 +1,29 @@
 /* Opening, starting and closing an engine. */
-#include "prov/state/engine.h"
+#include "prov/engine/engine.h"
 
 #include <rdma/fi_errno.h>
 
-#include "prov/base/clock.h"
-#include "prov/base/log.h"
 #include "prov/coll/group.h"
-#include "prov/conn/handshake.h"
+#include "prov/conn/link.h"
+#include "prov/conn/peers.h"
 #include "prov/conn/zcopy_target.h"
+#include "prov/device/gpu_queue.h"
+#include "prov/device/gpus.h"
+#include "prov/device/loopback.h"
 #include "prov/engine/linger.h"
 #include "prov/engine/progress.h"
 #include "prov/engine/rails.h"
-#include "prov/engine/shared_receives.h"
+#include "prov/engine/regions.h"
 #include "prov/engine/stats.h"
+#include "prov/engine/teardown.h"
+#include "prov/engine/thread.h"
 #include "prov/proto/receive.h"
-#include "prov/state/peer.h"
 #include "prov/state/trace.h"
 
 enum {
 	SPARE_OBJECTS = 4096,
 	DEFAULT_MIN_MULTI_RECEIVE = 64,
 };
-
-size_t rt_reports_watches(const struct rt_reports *reports,
-			  struct rt_watch *watches[RT_WATCHES_MAX])
-{
-	size_t count = 0;
-
-	if (reports->transmit)
-		watches[count++] = &reports->transmit->watch;
-	if (reports->receive)
-		watches[count++] = &reports->receive->watch;
-	for (size_t i = 0; i < RT_COUNTED_END; i++)
-		if (reports->counters[i])
-			watches[count++] = &reports->counters[i]->watch;
-	return count;
-}
 
 static void close_resources(struct rt_engine *engine)
 {
@@ -190,8 +178,8 @@ static void hang_up(struct rt_engine *engine)
 		rt_peer_hang_up(rt_container(node, struct rt_peer, node));
 	rt_loopback_close(engine);
 	rt_list_each(node, &engine->referred_links)
-		rt_handshake_end(engine, rt_container(node, struct rt_link, peer_node));
-	rt_handshake_close_ended(engine);
+		rt_link_end(engine, rt_container(node, struct rt_link, peer_node));
+	rt_links_close_ended(engine);
 	for (size_t i = 0; i < engine->rail_count; i++)
 		if (engine->rails[i]->ops->abandon)
 			engine->rails[i]->ops->abandon(engine->rails[i]);

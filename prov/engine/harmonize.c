@@ -7,6 +7,7 @@
 #include "prov/coll/group.h"
 #include "prov/common/harmony.h"
 #include "prov/engine/progress.h"
+#include "prov/engine/wait.h"
 
 struct call {
 	struct rt_engine *engine;

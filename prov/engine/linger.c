@@ -5,13 +5,11 @@
 #include <rdma/fi_errno.h>
 #include <unistd.h>
 
-#include "prov/base/clock.h"
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_target.h"
+#include "prov/conn/zcopy_origin.h"
 #include "prov/engine/progress.h"
-#include "prov/proto/flush.h"
-#include "prov/proto/offload.h"
+#include "prov/proto/operation.h"
 
 enum {
 	NAP_MIN_MICROSECONDS = 50,
@@ -105,7 +103,7 @@ static bool is_owed(const struct rt_peer *peer)
 /* A closing engine takes no more results, so it would wait for that credit in vain. */
 static bool can_send_more(const struct rt_peer *peer)
 {
-	return (rt_flush_has_unsent(peer) || nic_is_busy(peer)) &&
+	return (rt_peer_has_unsent(peer) || nic_is_busy(peer)) &&
 	       peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
 }
 

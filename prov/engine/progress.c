@@ -1,12 +1,13 @@
 /* The progress loop. */
 #include "prov/engine/progress.h"
 
-#include "prov/base/clock.h"
 #include "prov/coll/task.h"
 #include "prov/conn/connect.h"
-#include "prov/conn/handshake.h"
-#include "prov/conn/ping.h"
+#include "prov/conn/link.h"
+#include "prov/device/gpu_queue.h"
 #include "prov/engine/dispatch.h"
+#include "prov/engine/teardown.h"
+#include "prov/engine/timeout.h"
 #include "prov/proto/flush.h"
 #include "prov/state/trace.h"
 
@@ -90,7 +91,7 @@ static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
 
 static RT_APART size_t drive_devices(struct rt_engine *engine)
 {
-	size_t events = rt_handshake_close_ended(engine);
+	size_t events = rt_links_close_ended(engine);
 
 	rt_retry_all(engine);
 	events += rt_gpu_queues_progress(engine);
@@ -105,12 +106,12 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licen
 	engine->licence = licence;
 	engine->passes++;
 	if (licence && !rt_list_empty(&engine->holding))
-		events = rt_inbound_apply_held(engine);
+		events = rt_dispatch_held(engine);
 	rt_flush_all(engine);
 	events += poll_rails(engine, tend);
 	if (tend) {
 		rt_dial_tend(engine);
-		rt_liveness_tend(engine);
+		rt_timeouts_tend(engine);
 		rt_flush_all(engine);
 	}
 	if (engine->jobs.count || !rt_list_empty(&engine->retries) ||

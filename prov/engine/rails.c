@@ -5,7 +5,9 @@
 #include <stdio.h>
 
 #include "prov/base/log.h"
-#include "prov/conn/handshake.h"
+#include "prov/engine/events.h"
+#include "prov/rail/local/open.h"
+#include "prov/rail/ofi/open.h"
 #include "prov/state/engine.h"
 
 /* The statistics tell a provider's rails apart as tcp, tcp2 and so on. */
@@ -19,7 +21,7 @@ static void add_rail(struct rt_engine *engine, struct rt_rail *rail)
 				  sizeof(rail->contact.provider));
 	if (number > 1)
 		snprintf(rail->name + length, sizeof(rail->name) - length, "%u", number % 100);
-	rail->events = &rt_handshake_events;
+	rail->events = &rt_engine_events;
 	rail->owner = engine;
 	rail->index = (uint8_t)engine->rail_count;
 	engine->rails[engine->rail_count++] = rail;

@@ -4,6 +4,8 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
+#include "prov/engine/submit.h"
+
 void rt_shared_receives_open(struct rt_shared_receives *shared)
 {
 	*shared = (struct rt_shared_receives){0};
@@ -75,7 +77,7 @@ static struct rt_engine *spokesman(const struct rt_roster *members)
 static int post_to(struct rt_engine *engine, struct rt_receive_post post)
 {
 	post.flags |= engine->shared_receive_flags;
-	return rt_match_post_locked(engine, &post);
+	return rt_submit_receive_locked(engine, &post);
 }
 
 static int keep(struct rt_shared_receives *shared, const struct rt_receive_post *post,
@@ -161,26 +163,4 @@ void rt_shared_receives_cancel(struct rt_shared_receives *shared, void *context)
 	else
 		free(receive);
 	unlock_all(&shared->members);
-}
-
-struct rt_receive *rt_shared_receives_take(struct rt_engine *engine,
-					   const struct rt_envelope *envelope)
-{
-	struct rt_shared_receives *shared = engine->shared_receives;
-	struct rt_receive *found = NULL;
-
-	rt_lock(&shared->lock);
-	rt_list_each(node, &shared->posted) {
-		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
-
-		if ((receive->flags & envelope->flags & (FI_MSG | FI_TAGGED)) &&
-		    rt_pattern_matches(&receive->pattern, envelope)) {
-			rt_list_remove(node);
-			receive->flags |= engine->shared_receive_flags;
-			found = receive;
-			break;
-		}
-	}
-	rt_unlock(&shared->lock);
-	return found;
 }

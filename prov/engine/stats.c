@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "prov/state/engine.h"
+#include "prov/device/gpu_queue.h"
 
 static void print_atomics(FILE *line, const struct rt_stats *stats)
 {

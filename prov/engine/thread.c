@@ -10,7 +10,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "prov/base/clock.h"
 #include "prov/base/log.h"
 #include "prov/engine/progress.h"
 #include "prov/state/engine.h"
@@ -33,59 +32,12 @@ void rt_keeper_halt_all(void)
 	atomic_store(&halted, true);
 }
 
-void rt_keeper_rouse(struct rt_keeper *keeper)
-{
-	atomic_store(&keeper->state, RT_KEEPER_DOZING);
-	eventfd_write(keeper->wake_fd, 1);
-}
-
-void rt_keeper_alert(struct rt_keeper *keeper)
-{
-	if (atomic_load_explicit(&keeper->alerted, memory_order_relaxed))
-		return;
-	atomic_store(&keeper->alerted, true);
-	if (atomic_load(&keeper->state) != RT_KEEPER_ALERT)
-		rt_keeper_rouse(keeper);
-}
-
-void rt_keeper_rearm(struct rt_keeper *keeper)
-{
-	if (atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_WATCHING)
-		return;
-	/* It stands by for a tick first, so that a burst of sends wakes it only once. */
-	atomic_store(&keeper->application_polled, true);
-	atomic_store(&keeper->glance_due, true);
-	rt_keeper_rouse(keeper);
-}
-
-void rt_keeper_invite(struct rt_keeper *keeper)
-{
-	atomic_store(&keeper->application_polled, false);
-	if (atomic_load(&keeper->state) != RT_KEEPER_WATCHING)
-		rt_keeper_rouse(keeper);
-}
-
-static void set_timer(struct rt_keeper *keeper, uint64_t duration)
-{
-	timerfd_settime(keeper->timer_fd, 0,
-			&(struct itimerspec){.it_value = rt_timespec(duration)}, NULL);
-}
-
-void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now, uint64_t interval)
-{
-	if (now < keeper->next_delay ||
-	    atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_DOZING)
-		return;
-	keeper->next_delay = now + 2 * interval;
-	set_timer(keeper, 4 * interval);
-}
-
 static void doze(struct rt_keeper *keeper)
 {
 	struct pollfd fds[] = {{keeper->wake_fd, POLLIN, 0}, {keeper->timer_fd, POLLIN, 0}};
 	eventfd_t ignored;
 
-	set_timer(keeper, DOZING_TICK);
+	rt_keeper_set_timer(keeper, DOZING_TICK);
 	poll(fds, RT_COUNT(fds), -1);
 	if (fds[0].revents)
 		eventfd_read(keeper->wake_fd, &ignored);

@@ -2,8 +2,8 @@
 #include "prov/proto/flush.h"
 
 #include "prov/conn/outbound.h"
-#include "prov/conn/ping.h"
 #include "prov/proto/offload.h"
+#include "prov/proto/operation.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/send.h"
 
@@ -11,16 +11,6 @@ enum {
 	/* Records that one lane may add before the next has its turn. */
 	LANE_TURN = 4,
 };
-
-bool rt_flush_has_unsent(const struct rt_peer *peer)
-{
-	const struct rt_outgoing *outgoing = &peer->outgoing;
-
-	return outgoing->issuing || !rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) ||
-	       !rt_list_empty(&outgoing->lanes[RT_LANE_MESSAGES]) ||
-	       !rt_list_empty(&outgoing->streaming) || !rt_list_empty(&outgoing->fenced) ||
-	       !rt_list_empty(&peer->outbound.backlog);
-}
 
 static bool emit_from_lane(struct rt_peer *peer, enum rt_lane lane)
 {
@@ -58,19 +48,19 @@ static RT_APART void flush_queues(struct rt_peer *peer)
 {
 	if (rt_outbound_send_backlog(peer))
 		emit_all(peer);
-	if (!rt_flush_has_unsent(peer))
+	if (!rt_peer_has_unsent(peer))
 		return;
 	rt_keeper_alert(&peer->engine->keeper);
 	/* A link that is cut may be too full to take even the first frame. */
 	if (peer->link && peer->link->rail->slow_poll)
-		rt_liveness_watch(peer);
+		rt_peer_monitor(peer);
 }
 
 void rt_flush(struct rt_peer *peer)
 {
 	peer->outbound.rail_full = false;
 	peer->outgoing.batched_bytes = 0;
-	if (rt_flush_has_unsent(peer))
+	if (rt_peer_has_unsent(peer))
 		flush_queues(peer);
 	rt_outbound_finish(peer);
 

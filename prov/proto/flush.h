@@ -4,9 +4,6 @@
 
 #include "prov/state/peer.h"
 
-/* Whether anything waits outside the open frame. */
-bool rt_flush_has_unsent(const struct rt_peer *peer);
-
 void rt_flush(struct rt_peer *peer);
 void rt_flush_marked(struct rt_engine *engine);
 

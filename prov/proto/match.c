@@ -4,10 +4,7 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
-#include "prov/conn/ping.h"
-#include "prov/engine/progress.h"
-#include "prov/proto/flush.h"
-#include "prov/state/trace.h"
+#include "prov/conn/peers.h"
 
 int rt_match_read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
 			  struct rt_pattern *pattern)
@@ -84,8 +81,8 @@ static void message_free(struct rt_message *message)
 	free(message);
 }
 
-static int post_receive(struct rt_engine *engine, const struct rt_receive_post *post,
-			const struct rt_pattern *pattern)
+int rt_match_receive(struct rt_engine *engine, const struct rt_receive_post *post,
+		     const struct rt_pattern *pattern)
 {
 	struct rt_match_lists *lists = rt_match_lists_for(engine, post->flags);
 	struct rt_receive *receive = receive_new(engine, post);
@@ -137,13 +134,11 @@ void rt_match_discard(struct rt_engine *engine, struct rt_message *message)
 	message_free(message);
 }
 
-static void peek(struct rt_engine *engine, const struct rt_receive_post *post,
-		 const struct rt_pattern *pattern)
+void rt_match_peek(struct rt_engine *engine, const struct rt_receive_post *post,
+		   const struct rt_pattern *pattern)
 {
-	struct rt_message *message;
+	struct rt_message *message = find_matching(&engine->tagged.messages, pattern);
 
-	rt_progress_locked(engine);
-	message = find_matching(&engine->tagged.messages, pattern);
 	if (!message) {
 		report_not_found(engine, post);
 		return;
@@ -159,7 +154,7 @@ static void peek(struct rt_engine *engine, const struct rt_receive_post *post,
 	}
 }
 
-static int claim(struct rt_engine *engine, const struct rt_receive_post *post)
+int rt_match_claim(struct rt_engine *engine, const struct rt_receive_post *post)
 {
 	struct rt_message *message = find_claimed(engine, post->context);
 	struct rt_receive *receive;
@@ -177,61 +172,6 @@ static int claim(struct rt_engine *engine, const struct rt_receive_post *post)
 	rt_receive_match(engine, receive, &message->envelope, message->payload);
 	message_free(message);
 	return 0;
-}
-
-static int dispatch(struct rt_engine *engine, const struct rt_receive_post *post)
-{
-	struct rt_pattern pattern;
-	int ret;
-
-	if (!engine->started)
-		return -FI_EOPBADSTATE;
-	if ((post->flags & (FI_PEEK | FI_DISCARD)) && !engine->reports.receive)
-		return -FI_ENOCQ;
-	if ((post->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM)
-		return claim(engine, post);
-
-	ret = rt_match_read_pattern(engine, post, &pattern);
-	if (ret)
-		return ret;
-	if (!(post->flags & FI_PEEK))
-		return post_receive(engine, post, &pattern);
-	peek(engine, post, &pattern);
-	return 0;
-}
-
-/* A peek is a way to wait. */
-static RT_APART int dispatch_traced(struct rt_engine *engine, const struct rt_receive_post *post)
-{
-	int ret;
-
-	if (post->flags & FI_PEEK)
-		rt_trace_enter_poll(engine->trace);
-	else
-		rt_trace_enter_post(engine->trace);
-	ret = dispatch(engine, post);
-	rt_trace_leave(engine->trace, true);
-	return ret;
-}
-
-int rt_match_post_locked(struct rt_engine *engine, const struct rt_receive_post *post)
-{
-	int ret = engine->trace ? dispatch_traced(engine, post) : dispatch(engine, post);
-
-	rt_flush_all(engine);
-	if (post->places.any_gpu)
-		rt_gpu_queues_launch(engine);
-	return ret;
-}
-
-ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *post)
-{
-	int ret;
-
-	rt_lock(&engine->lock);
-	ret = rt_match_post_locked(engine, post);
-	rt_unlock(&engine->lock);
-	return ret;
 }
 
 /* The message may have outlived its sender, so the peer is needed only if it has not come. */
@@ -257,7 +197,7 @@ int rt_match_expect(struct rt_engine *engine, const struct rt_receive_post *post
 	receive->envelope = (struct rt_envelope){0};
 	rt_list_append(&peer->incoming.expected, &receive->node);
 	if (peer->link && peer->link->rail->slow_poll)
-		rt_liveness_watch(peer);
+		rt_peer_monitor(peer);
 	return 0;
 }
 
@@ -276,8 +216,6 @@ static bool cancel_in(struct rt_engine *engine, struct rt_match_lists *lists, vo
 
 void rt_match_cancel(struct rt_engine *engine, void *context)
 {
-	rt_lock(&engine->lock);
 	if (!cancel_in(engine, &engine->tagged, context))
 		cancel_in(engine, &engine->untagged, context);
-	rt_unlock(&engine->lock);
 }

@@ -1,4 +1,4 @@
-/* The application's receive calls: post, peek, claim and cancel. */
+/* The application's receive calls: post, peek, claim and cancel. Called under the engine's lock. */
 #ifndef RT_PROTO_MATCH_H
 #define RT_PROTO_MATCH_H
 
@@ -21,20 +21,15 @@ struct rt_receive_post {
 	union rt_places places;
 };
 
-/* These two take the engine's lock. */
-ssize_t rt_match_post(struct rt_engine *engine, const struct rt_receive_post *post);
-
 /* Cancels the oldest unmatched receive with this context, if there is one. */
 void rt_match_cancel(struct rt_engine *engine, void *context);
 
-/* The steps of a post, for a caller that holds the lock. */
 int rt_match_read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
 			  struct rt_pattern *pattern);
 bool rt_match_would_find(struct rt_engine *engine, const struct rt_receive_post *post,
 			 const struct rt_pattern *pattern);
-int rt_match_post_locked(struct rt_engine *engine, const struct rt_receive_post *post);
 
-/* Posts a collective's receive, which fails if its sender is lost. The caller holds the lock. */
+/* Posts a collective's receive, which fails if its sender is lost. */
 int rt_match_expect(struct rt_engine *engine, const struct rt_receive_post *post,
 		    uint64_t identity);
 
@@ -43,5 +38,14 @@ void rt_match_discard(struct rt_engine *engine, struct rt_message *message);
 
 /* Makes an unmatched receive, all but its pattern. */
 void rt_match_describe(struct rt_receive *receive, const struct rt_receive_post *post);
+
+/* Gives it the oldest messages that it matches, or else leaves it posted. */
+int rt_match_receive(struct rt_engine *engine, const struct rt_receive_post *post,
+		     const struct rt_pattern *pattern);
+
+void rt_match_peek(struct rt_engine *engine, const struct rt_receive_post *post,
+		   const struct rt_pattern *pattern);
+
+int rt_match_claim(struct rt_engine *engine, const struct rt_receive_post *post);
 
 #endif

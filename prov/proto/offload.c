@@ -6,13 +6,11 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/base/clock.h"
 #include "prov/base/log.h"
-#include "prov/conn/handshake.h"
-#include "prov/conn/multirail.h"
-#include "prov/conn/outbound.h"
-#include "prov/conn/ping.h"
-#include "prov/proto/flush.h"
+#include "prov/conn/hello.h"
+#include "prov/conn/link.h"
+#include "prov/device/nic.h"
+#include "prov/proto/operation.h"
 #include "prov/proto/rkey.h"
 
 /* Long enough for a connection, and short enough to bear once if packets are being dropped. */
@@ -32,8 +30,8 @@ static RT_FLAT void task_finished(struct rt_nic_run *run, int error)
 		operation->refusal = RT_REFUSAL_NIC;
 		error = rt_refusal_errno(RT_REFUSAL_NIC);
 	}
-	rt_transmit_complete(operation, error);
-	if (rt_flush_has_unsent(direct->peer))
+	rt_operation_complete(operation, error);
+	if (rt_peer_has_unsent(direct->peer))
 		rt_peer_needs_flush(direct->peer);
 }
 
@@ -59,12 +57,12 @@ void rt_direct_learn(struct rt_peer *peer, const struct rt_rail_list *list,
 static void connect_to_nic(struct rt_direct *direct)
 {
 	struct rt_engine *engine = direct->peer->engine;
-	struct rt_rail *rail = rt_links_rail_for(engine, &direct->contact, UINT32_MAX);
+	struct rt_rail *rail = rt_rail_for(engine, &direct->contact, UINT32_MAX);
 
 	direct->run.nic = rail && rail->candidate ? rt_nic_test(rail->candidate) : NULL;
 	direct->is_unreachable = !direct->run.nic || !direct->run.nic->datatypes ||
-				 rt_handshake_open(engine, direct->peer, rail, &direct->contact,
-						   RT_PURPOSE_NIC, &direct->link);
+				 rt_hello_connect(engine, direct->peer, rail, &direct->contact,
+						  RT_PURPOSE_NIC, &direct->link);
 	direct->deadline = rt_now() + CONNECTING_TIME;
 	if (direct->is_unreachable)
 		rt_info("no rail reaches a peer's NIC %s, so its atomics go in frames\n",
@@ -129,7 +127,7 @@ static void start(struct rt_direct *direct, struct rt_operation *operation,
 	};
 
 	rt_list_remove(&operation->node);
-	rt_liveness_watch(direct->peer);
+	rt_peer_monitor(direct->peer);
 	direct->operation = operation;
 	direct->recent_facts = facts;
 	direct->recent_key = operation->remote->key;
@@ -146,17 +144,6 @@ static bool are_all_served(const struct rt_outgoing *outgoing)
 		if (!rt_before(number++, outgoing->served_seen))
 			return false;
 	return true;
-}
-
-void rt_direct_note_fence(struct rt_peer *peer)
-{
-	struct rt_outgoing *outgoing = &peer->outgoing;
-
-	if (!outgoing->has_unfenced_messages)
-		return;
-	outgoing->has_unfenced_messages = false;
-	outgoing->has_fenced_messages = true;
-	outgoing->fence_position = rt_outbound_position(peer);
 }
 
 static bool would_overtake_messages(struct rt_peer *peer)
@@ -233,7 +220,7 @@ bool rt_direct_start_at_once(struct rt_operation *operation, const struct rt_pos
 	operation->length = post->length;
 	operation->datatype = post->datatype;
 	rt_list_init(&operation->node);
-	rt_liveness_watch(direct->peer);
+	rt_peer_monitor(direct->peer);
 	direct->operation = operation;
 	return true;
 }
@@ -249,7 +236,7 @@ void rt_direct_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
 		direct->link = direct->run.link = NULL;
 		rt_peer_needs_flush(peer);
 	}
-	rt_handshake_end(peer->engine, link);
+	rt_link_end(peer->engine, link);
 }
 
 void rt_direct_discard(struct rt_peer *peer)

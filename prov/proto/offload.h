@@ -2,28 +2,8 @@
 #ifndef RT_PROTO_OFFLOAD_H
 #define RT_PROTO_OFFLOAD_H
 
-#include "prov/proto/post.h"
-
-/* A peer's, once it has said which NIC it has. */
-struct rt_direct {
-	struct rt_peer *peer;
-	struct rt_rail_contact contact;
-	char name[RT_RAIL_NAME_SIZE];
-	uint32_t native_ops[RT_DATATYPE_COUNT];
-	/* No rail of this engine reaches the NIC, so atomics go in frames. */
-	bool is_unreachable;
-	/* Before it is up too. Atomics wait for that until the deadline. */
-	struct rt_link *link;
-	uint64_t deadline;
-	/* For how long the NIC has owed an answer. */
-	uint64_t silence;
-	struct rt_operation *operation;
-	/* The region of the last atomic to go this way, while `run.link` is set and it is not
-	 * recalled. */
-	const struct rt_region_facts *recent_facts;
-	uint64_t recent_key;
-	struct rt_nic_run run;
-};
+#include "prov/state/operation.h"
+#include "prov/state/peer.h"
 
 enum rt_path {
 	RT_PATH_FRAMES,
@@ -54,8 +34,5 @@ void rt_direct_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
 
 /* The peer's links are closed. */
 void rt_direct_discard(struct rt_peer *peer);
-
-/* Messages complete before they arrive, so atomics after a fence follow them in frames. */
-void rt_direct_note_fence(struct rt_peer *peer);
 
 #endif

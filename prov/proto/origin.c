@@ -3,7 +3,8 @@
 #include "prov/proto/origin.h"
 
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_target.h"
+#include "prov/conn/zcopy_origin.h"
+#include "prov/proto/operation.h"
 #include "prov/proto/staging.h"
 
 static uint8_t rights_of(const struct rt_operation *operation)
@@ -252,7 +253,7 @@ static bool give_up(struct rt_operation *operation)
 {
 	if (operation == operation->peer->outgoing.issuing)
 		return emit_abort(operation);
-	rt_transmit_complete(operation, FI_EIO);
+	rt_operation_complete(operation, FI_EIO);
 	return true;
 }
 
@@ -288,7 +289,7 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 
 	while (rt_before(outgoing->requests_completed, served)) {
 		uint32_t words =
-			rt_transmit_complete_words(peer, served - outgoing->requests_completed);
+			rt_operations_complete_words(peer, served - outgoing->requests_completed);
 		struct rt_operation *operation;
 
 		outgoing->requests_completed += words;
@@ -306,8 +307,8 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 			continue;
 		}
 		outgoing->requests_completed++;
-		rt_transmit_complete(operation,
-				     operation->refusal ? rt_refusal_errno(operation->refusal) : 0);
+		rt_operation_complete(
+			operation, operation->refusal ? rt_refusal_errno(operation->refusal) : 0);
 	}
 	return true;
 }

@@ -2,7 +2,8 @@
 #ifndef RT_PROTO_ORIGIN_H
 #define RT_PROTO_ORIGIN_H
 
-#include "prov/proto/post.h"
+#include "prov/state/operation.h"
+#include "prov/state/peer.h"
 
 /* Adds the operation's next record. Returns false if there is no room or no credit for it. */
 bool rt_origin_emit(struct rt_operation *operation);

@@ -3,12 +3,12 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/coll/task.h"
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_target.h"
-#include "prov/engine/progress.h"
+#include "prov/conn/peers.h"
+#include "prov/device/gpu_queue.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/offload.h"
+#include "prov/proto/operation.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/staging.h"
 #include "prov/state/trace.h"
@@ -22,172 +22,7 @@ enum {
 	SPARE_SHARE = 8,
 	/* Operations in flight to a peer that make a stream, in which one more need not hurry. */
 	STREAM_DEPTH = 8,
-	/* Completions that share one hold of the queue's lock. */
-	WORDS_AT_ONCE = 32,
 };
-
-#define COMPLETION_FLAGS \
-	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE | FI_SEND | FI_READ | FI_WRITE)
-
-static struct rt_counter *counter_for(const struct rt_engine *engine, uint64_t flags)
-{
-	if (flags & (FI_SEND | FI_COLLECTIVE))
-		return engine->reports.counters[RT_COUNTED_SEND];
-	return engine->reports.counters[flags & FI_READ ? RT_COUNTED_READ : RT_COUNTED_WRITE];
-}
-
-static enum rt_lane lane_for(const struct rt_peer *peer, uint64_t flags)
-{
-	return (flags & FI_SEND) && !peer->engine->options.one_lane ? RT_LANE_MESSAGES
-								    : RT_LANE_REQUESTS;
-}
-
-static void enter_lane(struct rt_peer *peer, struct rt_operation *operation)
-{
-	if (operation->flags & FI_FENCE)
-		rt_direct_note_fence(peer);
-	rt_list_append(&peer->outgoing.lanes[lane_for(peer, operation->flags)], &operation->node);
-	peer->outgoing.active++;
-	rt_peer_needs_flush(peer);
-
-	/* A long message may not be pulled for hours. */
-	if (operation->staging &&
-	    (!(operation->flags & FI_SEND) || operation->length <= RT_PIECE_MAX))
-		rt_staging_prefetch(operation);
-}
-
-static bool must_wait_at_fence(const struct rt_peer *peer, const struct rt_operation *operation)
-{
-	return (operation->flags & FI_FENCE) && peer->outgoing.active;
-}
-
-static RT_APART void open_fence(struct rt_peer *peer)
-{
-	rt_list_each(node, &peer->outgoing.fenced) {
-		struct rt_operation *operation = rt_container(node, struct rt_operation, node);
-
-		if (must_wait_at_fence(peer, operation))
-			return;
-		rt_list_remove(node);
-		enter_lane(peer, operation);
-	}
-}
-
-/* This many operations that were past the fence have ended. */
-static RT_INLINE void leave_fence(struct rt_peer *peer, size_t count)
-{
-	peer->outgoing.active -= count;
-	if (!peer->outgoing.active && !rt_list_empty(&peer->outgoing.fenced))
-		open_fence(peer);
-}
-
-void rt_transmit_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
-			uint8_t refusal)
-{
-	/* The count comes first, so whoever has read the completion sees it counted. */
-	rt_counter_count(counter_for(engine, flags), error);
-	if (engine->reports.transmit && (error || (flags & FI_COMPLETION))) {
-		struct rt_completion completion = {
-			.entry = {.op_context = context, .flags = flags & COMPLETION_FLAGS},
-			.source = FI_ADDR_NOTAVAIL,
-			.error = error,
-			.refusal = refusal,
-		};
-
-		rt_queue_push(engine->reports.transmit, &completion);
-	}
-}
-
-void rt_transmit_complete(struct rt_operation *operation, int error)
-{
-	struct rt_peer *peer = operation->peer;
-	struct rt_engine *engine = peer->engine;
-
-	if (operation->staging && !rt_staging_close(operation, &error))
-		return;
-	if (operation->moves)
-		rt_moves_withdraw(operation);
-	if (engine->trace && !error)
-		rt_trace_complete(peer, operation->flags, operation->datatype, operation->length);
-	if (!(operation->flags & RT_FOR_TASK))
-		rt_transmit_report(engine, operation->flags, operation->context, error,
-				   operation->refusal);
-	else if (operation->context)
-		rt_task_take_end(operation->context, error, operation->refusal);
-	if (operation->offer) {
-		rt_table_remove(&engine->offers, operation->offer);
-		peer->outgoing.offers--;
-	} else {
-		rt_transmit_uncount(peer);
-	}
-	rt_list_remove(&operation->node);
-	rt_pool_put(&engine->operations, operation);
-	leave_fence(peer, 1);
-}
-
-static RT_INLINE bool is_good_word(const struct rt_operation *operation)
-{
-	return (operation->flags & RT_AS_WORD) && !operation->refusal &&
-	       (!(operation->flags & FI_READ) || operation->received == operation->length);
-}
-
-uint32_t rt_transmit_complete_words(struct rt_peer *peer, uint32_t limit)
-{
-	struct rt_list *requested = &peer->outgoing.requested;
-	struct rt_engine *engine = peer->engine;
-	struct rt_success successes[WORDS_AT_ONCE];
-	uint32_t count = 0, reads = 0, reported = 0;
-
-	for (; count < rt_min(limit, WORDS_AT_ONCE) && !rt_list_empty(requested); count++) {
-		struct rt_operation *operation =
-			rt_list_first(requested, struct rt_operation, node);
-
-		if (!is_good_word(operation))
-			break;
-		reads += !!(operation->flags & FI_READ);
-		if (operation->flags & FI_COMPLETION)
-			successes[reported++] = (struct rt_success){
-				operation->context, operation->flags & COMPLETION_FLAGS};
-		rt_list_pop(requested);
-		rt_pool_put(&engine->operations, operation);
-	}
-	if (!count)
-		return 0;
-
-	/* The counts come first here too. */
-	rt_counter_add(counter_for(engine, FI_READ), reads);
-	rt_counter_add(counter_for(engine, FI_WRITE), count - reads);
-	if (reported && engine->reports.transmit)
-		rt_queue_push_successes(engine->reports.transmit, successes, reported);
-	engine->operation_count -= count;
-	peer->outgoing.counted -= count;
-	leave_fence(peer, count);
-	return count;
-}
-
-static void fail_list(struct rt_list *list, int error)
-{
-	while (!rt_list_empty(list))
-		rt_transmit_complete(rt_container(rt_list_pop(list), struct rt_operation, node),
-				     error);
-}
-
-void rt_transmit_fail_all(struct rt_peer *peer)
-{
-	struct rt_outgoing *outgoing = &peer->outgoing;
-
-	outgoing->issuing = NULL;
-	fail_list(&outgoing->requested, -peer->error);
-	fail_list(&outgoing->unconfirmed, -peer->error);
-	fail_list(&outgoing->streaming, -peer->error);
-	fail_list(&outgoing->offered, -peer->error);
-
-	/* Each fence opens into the lanes as those before it fail. */
-	while (outgoing->active) {
-		fail_list(&outgoing->lanes[RT_LANE_REQUESTS], -peer->error);
-		fail_list(&outgoing->lanes[RT_LANE_MESSAGES], -peer->error);
-	}
-}
 
 static RT_INLINE void take_buffers(struct rt_cursor *cursor, const struct rt_buffers *buffers,
 				   uint8_t *copy, size_t length)
@@ -241,11 +76,7 @@ static RT_APART void enqueue(struct rt_operation *operation, const struct rt_pos
 		     post->length);
 	take_buffers(&operation->compare, &post->compare,
 		     inject ? operation->copies + RT_INJECT_SIZE : NULL, post->length);
-
-	if (must_wait_at_fence(peer, operation) || !rt_list_empty(&peer->outgoing.fenced))
-		rt_list_append(&peer->outgoing.fenced, &operation->node);
-	else
-		enter_lane(peer, operation);
+	rt_operation_enqueue(operation);
 }
 
 static RT_INLINE bool has_no_requests_queued(const struct rt_peer *peer)
@@ -290,7 +121,7 @@ static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 	if (flags & FI_SEND)
 		return may_batch_send(peer, flags);
 	return !rt_list_empty(&peer->outgoing.requested) && !rt_list_linked(&peer->holding_node) &&
-	       ((flags & FI_COMPLETION) || counter_for(peer->engine, flags));
+	       ((flags & FI_COMPLETION) || rt_counter_for(peer->engine, flags));
 }
 
 static RT_INLINE void depart(struct rt_peer *peer, uint64_t flags, bool batch)
@@ -405,14 +236,14 @@ static bool has_frame_to_inject(struct rt_peer *peer, uint64_t flags, size_t len
 static RT_APART bool can_inject(struct rt_peer *peer, uint64_t flags, size_t length)
 {
 	const struct rt_outgoing *outgoing = &peer->outgoing;
-	enum rt_lane lane = lane_for(peer, flags);
+	enum rt_lane lane = rt_lane_for(peer, flags);
 	const struct rt_list *queued = &outgoing->lanes[lane];
 	bool is_first = rt_list_empty(queued) && !(lane == RT_LANE_REQUESTS && outgoing->issuing);
 
 	if (!rt_list_empty(&outgoing->fenced) || ((flags & FI_FENCE) && outgoing->active) ||
 	    ((flags & FI_SEND) && !has_credit_to_inject(outgoing)))
 		return false;
-	if ((flags & FI_COMPLETION) || counter_for(peer->engine, flags))
+	if ((flags & FI_COMPLETION) || rt_counter_for(peer->engine, flags))
 		return is_first ||
 		       (!rt_list_empty(queued) &&
 			rt_is_injected(
@@ -497,19 +328,9 @@ static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post 
 	return engine->trace ? post_traced(peer, post) : post_admitted(peer, post);
 }
 
-static RT_INLINE ssize_t end_call(struct rt_engine *engine, int ret)
+int rt_post_operation(struct rt_engine *engine, const struct rt_post *post)
 {
-	/* Progress makes room for a caller that only retries, and ends a run of FI_MORE. */
-	if (ret)
-		rt_progress_locked(engine);
-	rt_unlock(&engine->lock);
-	return ret;
-}
-
-RT_APART RT_FLAT ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post)
-{
-	rt_lock(&engine->lock);
-	return end_call(engine, post_locked(engine, post, true));
+	return post_locked(engine, post, true);
 }
 
 static RT_APART RT_FLAT int post_word_in_full(struct rt_peer *peer, const struct rt_word *word)
@@ -532,26 +353,21 @@ static RT_APART RT_FLAT int post_word_in_full(struct rt_peer *peer, const struct
 	return peer->engine->trace ? post_traced(peer, &post) : post_admitted(peer, &post);
 }
 
-RT_FLAT ssize_t rt_transmit_post_word(struct rt_engine *engine, const struct rt_word *word,
-				      enum rt_call call)
+int rt_post_word(struct rt_engine *engine, const struct rt_word *word, enum rt_call call)
 {
 	struct rt_peer *peer;
-	int ret;
+	int ret = admit(engine, word->destination, word->flags, word->length, &peer);
 
-	rt_lock(&engine->lock);
-	ret = admit(engine, word->destination, word->flags, word->length, &peer);
-	if (!ret && !launch_word(peer, word, call))
-		ret = post_word_in_full(peer, word);
-	return end_call(engine, ret);
+	return ret || launch_word(peer, word, call) ? ret : post_word_in_full(peer, word);
 }
 
-int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post)
+int rt_post_for_task(struct rt_engine *engine, const struct rt_post *post)
 {
 	return post_locked(engine, post, false);
 }
 
-bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_listed_atomic *run,
-			  size_t count)
+bool rt_post_run(struct rt_engine *engine, void *task, const struct rt_listed_atomic *run,
+		 size_t count)
 {
 	struct rt_operation *operation;
 	struct rt_peer *peer;
@@ -578,12 +394,4 @@ bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_
 	if (run->run > count && !peer->link->rail->slow_poll)
 		rt_flush(peer);
 	return true;
-}
-
-RT_COLD ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error)
-{
-	rt_lock(&engine->lock);
-	rt_flush_all(engine);
-	rt_unlock(&engine->lock);
-	return error;
 }

@@ -1,192 +1,21 @@
-/* The path of every outgoing operation: posting, fences, batching and completion. */
+/* Admits outgoing operations, and batches them. Called under the engine's lock. */
 #ifndef RT_PROTO_POST_H
 #define RT_PROTO_POST_H
 
 #include <rdma/fi_rma.h>
 
-#include "prov/device/copies.h"
+#include "prov/state/engine.h"
+#include "prov/state/operation.h"
 
-enum {
-	RT_INJECT_SIZE = RT_SMALL_MESSAGE
-};
-
-/* A send with one of these flags completes when the peer has acknowledged it. */
-#define RT_CONFIRMED (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
-
-/* In an operation's or a receive's flags: its end goes to the task that is its context, if any. */
-#define RT_FOR_TASK (UINT64_C(1) << 62)
-
-/* In an operation's flags: it left whole as an rt_word, so its end needs only a report. */
-#define RT_AS_WORD (UINT64_C(1) << 63)
-
-/* Its caller may have nothing to wait for, so it is owed to the peer from the call on. */
-static inline bool rt_is_injected(uint64_t flags)
-{
-	return (flags & (FI_INJECT | FI_READ | FI_MATCH_COMPLETE)) == FI_INJECT;
-}
-
-/* Local buffers that hold exactly the operation's length, or none. */
-struct rt_buffers {
-	const struct iovec *iov;
-	size_t count;
-	/* The caller's, or NULL. Read only in a domain with FI_HMEM. */
-	void *const *descriptors;
-};
-
-struct rt_post_places {
-	union rt_places source;
-	union rt_places compare;
-	union rt_places result;
-};
-
-/* An operation as its caller gave it, checked and within the limits. */
-struct rt_post {
-	/*
-	 * The flags of its completion (FI_MSG, FI_TAGGED, FI_RMA or FI_ATOMIC, with FI_SEND,
-	 * FI_READ or FI_WRITE) and of the call. FI_COMPLETION means that success is reported.
-	 */
-	uint64_t flags;
-	fi_addr_t destination;
-	void *context;
-	uint64_t tag;
-	uint64_t cq_data;
-	size_t length;
-	uint8_t datatype;
-	uint8_t op;
-	struct rt_buffers source;
-	struct rt_buffers compare;
-	struct rt_buffers result;
-	const struct fi_rma_iov *remote;
-	size_t remote_count;
-	/* NULL unless a buffer is on a GPU. */
-	const struct rt_post_places *places;
-};
-
-/* Field by field: an initialiser this large compiles to a string instruction that starts slowly. */
-static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t destination,
-				void *context, uint64_t cq_data)
-{
-	post->flags = flags;
-	post->destination = destination;
-	post->context = context;
-	post->tag = 0;
-	post->cq_data = cq_data;
-	post->datatype = 0;
-	post->op = 0;
-	post->source.count = 0;
-	post->compare.count = 0;
-	post->result.count = 0;
-	post->remote_count = 0;
-	post->places = NULL;
-}
-
-/*
- * The post that comes by the million: an atomic of at most 8 bytes, from contiguous host memory,
- * with no fence and no CQ data. Buffers that it does not use are NULL.
- */
-struct rt_word {
-	uint64_t flags;
-	fi_addr_t destination;
-	void *context;
-	uint64_t key;
-	uint64_t address;
-	void *operand;
-	void *compare;
-	void *result;
-	uint32_t length;
-	uint8_t count;
-	uint8_t datatype;
-	uint8_t op;
-};
-
-/* One atomic of a list, checked and within the limits. Buffers that it does not use are NULL. */
-struct rt_listed_atomic {
-	struct fi_rma_iov remote;
-	void *operand;
-	uint8_t datatype;
-	uint8_t op;
-	/* How many from this one on go to one peer, and are single words that fetch nothing. */
-	uint32_t run;
-	fi_addr_t destination;
-	uint64_t identity;
-	void *compare;
-	void *result;
-	struct rt_post_places places;
-};
-
-struct rt_operation {
-	struct rt_list node;
-	struct rt_peer *peer;
-	void *context;
-	uint64_t flags;
-	uint64_t tag;
-	uint64_t cq_data;
-	size_t length;
-	/* Bytes sent or asked for, and result bytes received. */
-	size_t issued;
-	size_t received;
-	/* Bytes of input that have reached host memory. Only `staging` makes it less than all. */
-	size_t ready;
-	struct rt_staging *staging;
-	/* Set if the peer moves its bytes by RDMA. */
-	struct rt_moves *moves;
-	/* A send's key among the engine's offers, or 0. */
-	uint64_t offer;
-	/* A send is confirmed when this sequence number is acknowledged. */
-	uint32_t end;
-	/* For a run of atomics: its requests that are yet to be served, less one. */
-	uint32_t repeats;
-	bool pulled;
-	/* It has been found unfit to go straight to the peer's NIC. */
-	bool needs_frames;
-	uint8_t datatype;
-	uint8_t op;
-	uint8_t refusal;
-	uint8_t remote_count;
-	uint8_t remote_checked;
-	uint8_t remote_index;
-	struct fi_rma_iov remote[RT_IOV_LIMIT];
-	struct rt_cursor source;
-	struct rt_cursor result;
-	struct rt_cursor compare;
-	/* Injected or staged operands, then compare values. */
-	uint8_t copies[2 * RT_INJECT_SIZE];
-};
-
-/* These take the engine's lock. */
-ssize_t rt_transmit_post(struct rt_engine *engine, const struct rt_post *post);
-ssize_t rt_transmit_post_word(struct rt_engine *engine, const struct rt_word *word,
-			      enum rt_call call);
-
-/* Takes the lock too. Sends what FI_MORE has held, as a failed call must. Returns `error`. */
-ssize_t rt_transmit_refuse(struct rt_engine *engine, ssize_t error);
-
-/* The rest are called under that lock. */
+/* These return -FI_EAGAIN if a queue is full. */
+int rt_post_operation(struct rt_engine *engine, const struct rt_post *post);
+int rt_post_word(struct rt_engine *engine, const struct rt_word *word, enum rt_call call);
 
 /* Takes no heed of the queues' limits, and makes no progress. */
-int rt_transmit_post_for_task(struct rt_engine *engine, const struct rt_post *post);
+int rt_post_for_task(struct rt_engine *engine, const struct rt_post *post);
 
 /* Sends a run of a task's atomics now, as one operation, or returns false. */
-bool rt_transmit_post_run(struct rt_engine *engine, void *task, const struct rt_listed_atomic *run,
-			  size_t count);
-
-/* Counts an operation or a task with these flags, and gives it its completion. */
-void rt_transmit_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
-			uint8_t refusal);
-
-/* One of the peer's operations no longer counts against the transmit depth. */
-static inline void rt_transmit_uncount(struct rt_peer *peer)
-{
-	peer->engine->operation_count--;
-	peer->outgoing.counted--;
-}
-
-/* Reports and frees the operation. `error` is a positive FI_E* number, or 0. */
-void rt_transmit_complete(struct rt_operation *operation, int error);
-
-/* Completes up to `limit` of the oldest requests, while they are good words. Returns how many. */
-uint32_t rt_transmit_complete_words(struct rt_peer *peer, uint32_t limit);
-
-void rt_transmit_fail_all(struct rt_peer *peer);
+bool rt_post_run(struct rt_engine *engine, void *task, const struct rt_listed_atomic *run,
+		 size_t count);
 
 #endif

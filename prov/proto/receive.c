@@ -3,10 +3,9 @@
 
 #include <rdma/fi_errno.h>
 
-#include "prov/coll/group.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/zcopy_target.h"
-#include "prov/engine/shared_receives.h"
+#include "prov/device/copies.h"
 #include "prov/state/trace.h"
 
 enum {
@@ -62,7 +61,7 @@ static void release_whole(struct rt_engine *engine, struct rt_receive *whole)
 /* Members that disagree about a collective's count send messages of another length. */
 static RT_APART void report_to_task(struct rt_engine *engine, struct rt_receive *receive, int error)
 {
-	struct rt_task *task = receive->context;
+	struct rt_parent *parent = receive->context;
 
 	if (receive->copies.failed)
 		error = rt_refusal_errno(RT_REFUSAL_NIC);
@@ -70,7 +69,7 @@ static RT_APART void report_to_task(struct rt_engine *engine, struct rt_receive 
 		error = FI_EMSGSIZE;
 	rt_list_remove(&receive->node);
 	rt_pool_put(&engine->receives, receive);
-	rt_task_take_end(task, error, RT_REFUSAL_NONE);
+	rt_parent_take_end(parent, error, RT_REFUSAL_NONE);
 }
 
 static void report_to_application(struct rt_engine *engine, struct rt_receive *receive, int error)
@@ -303,8 +302,8 @@ enum rt_match rt_receive_match(struct rt_engine *engine, struct rt_receive *rece
 	return RT_MATCH_TAKEN;
 }
 
-static void keep_unmatched(struct rt_peer *peer, struct rt_list *messages,
-			   const struct rt_envelope *envelope, const void *payload)
+void rt_receive_keep(struct rt_peer *peer, struct rt_list *messages,
+		     const struct rt_envelope *envelope, const void *payload)
 {
 	size_t length = envelope->offer ? 0 : envelope->length;
 	struct rt_message *message = malloc(sizeof(*message) + length);
@@ -318,8 +317,8 @@ static void keep_unmatched(struct rt_peer *peer, struct rt_list *messages,
 	rt_list_append(messages, &message->node);
 }
 
-static bool read_envelope(struct rt_peer *peer, const struct rt_record *record,
-			  struct rt_envelope *envelope)
+bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *record,
+			      struct rt_envelope *envelope)
 {
 	const struct rt_record_head *head = &record->head;
 	bool tagged = head->flags & RT_RECORD_TAGGED;
@@ -344,23 +343,26 @@ static bool read_envelope(struct rt_peer *peer, const struct rt_record *record,
 	return true;
 }
 
-static RT_APART void take_collective(struct rt_peer *peer, const struct rt_envelope *envelope,
-				     const void *payload)
+/* Gives the engine the oldest shared receive that matches, or NULL. */
+static struct rt_receive *take_shared(struct rt_engine *engine, const struct rt_envelope *envelope)
 {
-	struct rt_engine *engine = peer->engine;
+	struct rt_shared_receives *shared = engine->shared_receives;
+	struct rt_receive *found = NULL;
 
-	rt_list_each(node, &peer->incoming.expected) {
+	rt_lock(&shared->lock);
+	rt_list_each(node, &shared->posted) {
 		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
 
-		if (receive->pattern.tag == envelope->tag) {
-			deliver(engine, receive, envelope, payload);
-			return;
+		if ((receive->flags & envelope->flags & (FI_MSG | FI_TAGGED)) &&
+		    rt_pattern_matches(&receive->pattern, envelope)) {
+			rt_list_remove(node);
+			receive->flags |= engine->shared_receive_flags;
+			found = receive;
+			break;
 		}
 	}
-	if (rt_groups_intercept(engine, envelope))
-		rt_receive_drop(engine, envelope);
-	else
-		keep_unmatched(peer, &engine->tasks.messages, envelope, payload);
+	rt_unlock(&shared->lock);
+	return found;
 }
 
 bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
@@ -369,13 +371,9 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 	struct rt_envelope envelope;
 	struct rt_receive *shared;
 
-	if (!read_envelope(peer, record, &envelope))
+	if (!rt_receive_read_envelope(peer, record, &envelope))
 		return false;
-	if (record->head.flags & RT_RECORD_COLLECTIVE) {
-		take_collective(peer, &envelope, record->payload);
-		return true;
-	}
-	shared = engine->shared_receives ? rt_shared_receives_take(engine, &envelope) : NULL;
+	shared = engine->shared_receives ? take_shared(engine, &envelope) : NULL;
 	if (shared) {
 		deliver(engine, shared, &envelope, record->payload);
 		return true;
@@ -388,8 +386,8 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 			    RT_MATCH_NO_ROOM)
 			return true;
 	}
-	keep_unmatched(peer, &rt_match_lists_for(engine, envelope.flags)->messages, &envelope,
-		       record->payload);
+	rt_receive_keep(peer, &rt_match_lists_for(engine, envelope.flags)->messages, &envelope,
+			record->payload);
 	return true;
 }
 

@@ -2,7 +2,7 @@
 #ifndef RT_PROTO_RECEIVE_H
 #define RT_PROTO_RECEIVE_H
 
-#include "prov/device/copies.h"
+#include "prov/state/peer.h"
 
 /* What a message says about itself. */
 struct rt_envelope {
@@ -116,5 +116,22 @@ fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity);
 /* Fails the receives that only this peer could have completed. */
 void rt_receive_fail_all(struct rt_peer *peer);
 void rt_receive_discard_all(struct rt_engine *engine);
+
+struct rt_shared_receives {
+	struct rt_roster members;
+	/* Under the roster's lock: where a search starts, so that no member's messages starve. */
+	size_t next_turn;
+	/* Guards the list. Taken after an engine's lock. */
+	struct rt_lock lock;
+	struct rt_list posted;
+};
+
+/* Charges the peer for the message. Returns false if it has no such credit. */
+bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *record,
+			      struct rt_envelope *envelope);
+
+/* Copies an unmatched message to the end of the list. */
+void rt_receive_keep(struct rt_peer *peer, struct rt_list *messages,
+		     const struct rt_envelope *envelope, const void *payload);
 
 #endif

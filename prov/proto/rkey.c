@@ -4,7 +4,8 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/outbound.h"
-#include "prov/proto/offload.h"
+#include "prov/device/gpu_queue.h"
+#include "prov/device/loopback.h"
 #include "prov/proto/rma_event.h"
 
 struct known_key {

@@ -7,7 +7,8 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_target.h"
+#include "prov/conn/zcopy_origin.h"
+#include "prov/proto/operation.h"
 #include "prov/proto/staging.h"
 
 static struct rt_record message_record(const struct rt_operation *operation,
@@ -31,7 +32,7 @@ static void finish_sending(struct rt_operation *operation)
 	if (!(operation->flags & RT_CONFIRMED)) {
 		peer->outgoing.has_unfenced_messages = true;
 		peer->outgoing.completed_end = rt_outbound_position(peer);
-		rt_transmit_complete(operation, 0);
+		rt_operation_complete(operation, 0);
 		return;
 	}
 	operation->end = rt_outbound_position(peer);
@@ -45,7 +46,7 @@ static bool emit_eager(struct rt_operation *operation)
 	uint8_t *payload;
 
 	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation)) {
-		rt_transmit_complete(operation, FI_EIO);
+		rt_operation_complete(operation, FI_EIO);
 		return true;
 	}
 	if (rt_staging_is_dry(operation))
@@ -68,7 +69,7 @@ static bool emit_envelope(struct rt_operation *operation)
 
 	record.message.id = ++engine->next_offer;
 	if (rt_table_put(&engine->offers, record.message.id, operation)) {
-		rt_transmit_complete(operation, FI_ENOMEM);
+		rt_operation_complete(operation, FI_ENOMEM);
 		return true;
 	}
 	if (!rt_outbound_add(peer, &record)) {
@@ -77,7 +78,7 @@ static bool emit_envelope(struct rt_operation *operation)
 	}
 
 	operation->offer = record.message.id;
-	rt_transmit_uncount(peer);
+	rt_operation_uncount(peer);
 	peer->outgoing.offers++;
 	rt_list_move(&peer->outgoing.offered, &operation->node);
 	rt_keeper_alert(&engine->keeper);
@@ -95,7 +96,7 @@ bool rt_send_emit(struct rt_operation *operation)
 {
 	if ((operation->flags & FI_COLLECTIVE) &&
 	    cannot_take_collective(operation->peer, operation->datatype)) {
-		rt_transmit_complete(operation, FI_EOPNOTSUPP);
+		rt_operation_complete(operation, FI_EOPNOTSUPP);
 		return true;
 	}
 	if (!rt_eager_allowed(operation->length, operation->peer->outgoing.eager_bytes) ||
@@ -114,7 +115,7 @@ static bool give_up_payload(struct rt_operation *operation)
 		rt_peer_break(operation->peer, -FI_EIO, "it cannot be told that a message failed");
 	else if (!rt_outbound_add(operation->peer, &record))
 		return false;
-	rt_transmit_complete(operation, FI_EIO);
+	rt_operation_complete(operation, FI_EIO);
 	return true;
 }
 
@@ -169,7 +170,7 @@ void rt_send_acked(struct rt_peer *peer)
 
 		if (rt_before(peer->outbound.acked, operation->end))
 			return;
-		rt_transmit_complete(operation, 0);
+		rt_operation_complete(operation, 0);
 	}
 }
 
@@ -195,7 +196,7 @@ bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
 	operation->pulled = true;
 	operation->length = record->pull.size;
 	if (!operation->length) {
-		rt_transmit_complete(operation, 0);
+		rt_operation_complete(operation, 0);
 		return true;
 	}
 	rt_list_move(&peer->outgoing.streaming, &operation->node);

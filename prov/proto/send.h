@@ -2,7 +2,8 @@
 #ifndef RT_PROTO_SEND_H
 #define RT_PROTO_SEND_H
 
-#include "prov/proto/post.h"
+#include "prov/state/operation.h"
+#include "prov/state/peer.h"
 
 /* Adds the whole message, or only its envelope. Returns false if there is no room. */
 bool rt_send_emit(struct rt_operation *operation);

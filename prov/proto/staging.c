@@ -1,6 +1,9 @@
 /* The operation's own cursors point into the bounce buffer, so it is sent like any other. */
 #include "prov/proto/staging.h"
 
+#include "prov/device/copies.h"
+#include "prov/proto/operation.h"
+
 enum {
 	/* Whole elements, and at least a whole eager message. */
 	CHUNK_SIZE = 512 * 1024,
@@ -37,7 +40,7 @@ static void settled(struct rt_engine *engine, struct rt_copies *copies)
 
 	(void)engine;
 	if (staging->is_completing) {
-		rt_transmit_complete(operation, staging->error);
+		rt_operation_complete(operation, staging->error);
 	} else if (staging->asked > operation->ready && !copies->failed) {
 		rt_cursor_set_one(&operation->source, staging->bounce, arrived);
 		rt_cursor_set_one(&operation->compare, staging->bounce + chunk_size(staging),

@@ -5,7 +5,7 @@
 #ifndef RT_PROTO_STAGING_H
 #define RT_PROTO_STAGING_H
 
-#include "prov/proto/post.h"
+#include "prov/state/operation.h"
 
 /* Sets the operation's `staging`, or returns false if there is no memory. */
 bool rt_staging_open(struct rt_operation *operation, const struct rt_post *post);

@@ -7,6 +7,8 @@
 #include "prov/conn/outbound.h"
 #include "prov/conn/stripe.h"
 #include "prov/conn/zcopy_target.h"
+#include "prov/device/gpu_queue.h"
+#include "prov/device/loopback.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/rma_event.h"
 

@@ -67,8 +67,4 @@ struct rt_plan {
 int rt_plan_make(const struct rt_plan_request *request, struct rt_plan **plan);
 void rt_plan_free(struct rt_plan *plan);
 
-/* Listens through a core provider: at `source`, if that is not NULL. */
-int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *source,
-		 struct rt_rail **rail);
-
 #endif

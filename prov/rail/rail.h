@@ -264,7 +264,4 @@ struct rt_rail {
 	struct rt_rail_stats stats;
 };
 
-/* Listens for this node's endpoints under the identity of `self`. */
-int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rail **rail);
-
 #endif

@@ -1,7 +1,7 @@
 /* What a job holds up: its peer's acknowledgement and loss, and its region's closing. */
 #include "prov/state/async.h"
 
-#include "prov/engine/dispatch.h"
+#include "prov/state/peer.h"
 
 static size_t weight_of(const struct rt_job *job)
 {
@@ -41,7 +41,7 @@ static void discharge(struct rt_peer *peer, struct rt_job *job)
 		peer->jobs.from_record_count--;
 		peer->jobs.bytes -= weight_of(job);
 		rt_list_remove(&job->peer_node);
-		rt_inbound_resume(peer);
+		rt_peer_resume(peer);
 	}
 	rt_peer_needs_flush(peer);
 }

@@ -3,39 +3,12 @@
 #define RT_STATE_ENGINE_H
 
 #include "atomics/cpu.h"
-#include "prov/base/pool.h"
-#include "prov/device/gpu_queue.h"
-#include "prov/device/loopback.h"
-#include "prov/engine/thread.h"
+#include "prov/rail/plan.h"
+#include "prov/state/async.h"
 #include "prov/state/av_table.h"
-#include "prov/state/completions.h"
-#include "prov/state/counter.h"
 #include "prov/state/region.h"
-
-enum rt_counted {
-	RT_COUNTED_SEND,
-	RT_COUNTED_RECEIVE,
-	RT_COUNTED_READ,
-	RT_COUNTED_WRITE,
-	RT_COUNTED_REMOTE_READ,
-	RT_COUNTED_REMOTE_WRITE,
-	RT_COUNTED_END,
-};
-
-/* Where operations are reported. Any may be NULL. Set before the engine starts. */
-struct rt_reports {
-	struct rt_queue *transmit;
-	struct rt_queue *receive;
-	struct rt_counter *counters[RT_COUNTED_END];
-};
-
-enum {
-	RT_WATCHES_MAX = 2 + RT_COUNTED_END
-};
-
-/* Lists the watches of the queues and counters, and returns how many. */
-size_t rt_reports_watches(const struct rt_reports *reports,
-			  struct rt_watch *watches[RT_WATCHES_MAX]);
+#include "prov/state/reports.h"
+#include "prov/state/wakeup.h"
 
 /* Which records a pass of progress may act on, besides those that leave memory alone. */
 enum rt_licence {
@@ -213,17 +186,5 @@ static inline bool rt_engine_has_several_networks(const struct rt_engine *engine
 {
 	return engine->rail_count > 1U + engine->options.plan->local;
 }
-
-/* An engine that is only initialised holds nothing, and refuses operations. */
-void rt_engine_init(struct rt_engine *engine);
-
-/* Opens the rails, so the address is known. Nothing moves until the engine starts. */
-int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options);
-
-/* The directory and the reports must be set. */
-int rt_engine_start(struct rt_engine *engine);
-
-/* Lingers, then discards every operation without a report. */
-void rt_engine_close(struct rt_engine *engine);
 
 #endif

@@ -4,6 +4,8 @@
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 
+#include "prov/state/engine.h"
+
 static size_t index_of(const struct rt_roster *roster, const struct rt_engine *engine)
 {
 	size_t index = 0;

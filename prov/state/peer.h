@@ -2,7 +2,6 @@
 #ifndef RT_STATE_PEER_H
 #define RT_STATE_PEER_H
 
-#include "prov/base/cursor.h"
 #include "prov/state/engine.h"
 
 enum rt_peer_state {
@@ -304,31 +303,11 @@ struct rt_peer {
 	struct rt_list failing_node;
 };
 
-/* Returns a peer that is connecting and has no link yet, or NULL. */
-struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity);
-
-/* Fails its operations, closes its links and forgets it. */
-void rt_peer_free(struct rt_peer *peer);
-
-/* Finds the peer at an address vector's index, and connects to it on first use. */
-int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer);
-
-/* The same, but it fails if the index has since been given to another, or the peer is lost. */
-int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
-		  struct rt_peer **peer);
-
-/* For a call that a failed peer makes fail. The peer may be gone afterwards. */
-int rt_peer_take_error(struct rt_peer *peer);
-
-/* Closes its links, which ends its work on them. Its operations have yet to fail. */
-void rt_peer_hang_up(struct rt_peer *peer);
-
 void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
 
 /* These only mark the peer, so they are safe anywhere. rt_peer_reap does the rest. */
 void rt_peer_drain(struct rt_peer *peer, int error);
 void rt_peer_break(struct rt_peer *peer, int error, const char *reason);
-size_t rt_peer_reap(struct rt_engine *engine);
 
 static inline bool rt_link_carries_frames(const struct rt_link *link)
 {
@@ -338,6 +317,15 @@ static inline bool rt_link_carries_frames(const struct rt_link *link)
 static inline void rt_peer_needs_flush(struct rt_peer *peer)
 {
 	rt_list_append_once(&peer->engine->unflushed, &peer->unflushed_node);
+}
+
+/* A job has finished, for which the held frames may have been waiting. */
+void rt_peer_resume(struct rt_peer *peer);
+
+/* Its silence now matters. */
+static inline void rt_peer_monitor(struct rt_peer *peer)
+{
+	rt_list_append_once(&peer->engine->watched, &peer->liveness.node);
 }
 
 #endif

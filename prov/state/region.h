@@ -4,10 +4,8 @@
 
 #include <stdatomic.h>
 
-#include "prov/base/table.h"
-#include "prov/device/gpus.h"
 #include "prov/state/counter.h"
-#include "prov/state/engine_set.h"
+#include "prov/state/devices.h"
 #include "prov/wire/wire.h"
 
 /* Constant once added, but for its atomic fields. */
@@ -43,23 +41,12 @@ struct rt_regions {
 	bool has_nic;
 };
 
-void rt_regions_close(struct rt_regions *regions);
-
-/* Fails with -FI_ENOKEY if the key is in use, or as a NIC does that cannot register it. */
-int rt_regions_add(struct rt_regions *regions, struct rt_region *region);
-
-/* Gives the NIC of an engine that has just joined the roster the regions that came before it. */
-int rt_regions_expose(struct rt_regions *regions, struct rt_engine *engine);
-
 /* Fails with -FI_EBUSY if it has a counter already, or a peer may be using it through a NIC. */
 int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
 		    struct rt_counter *counter);
 
 /* Wakes the threads that wait on the regions' counters. */
 void rt_regions_wake_waiters(struct rt_regions *regions);
-
-/* After this returns, the provider does not touch the region's memory. */
-void rt_regions_remove(struct rt_regions *regions, struct rt_region *region);
 
 /* The caller holds the lock of an engine on the roster. */
 struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key);

@@ -5,7 +5,8 @@
 #ifndef RT_STATE_TRACE_H
 #define RT_STATE_TRACE_H
 
-#include "prov/proto/post.h"
+#include "prov/state/operation.h"
+#include "prov/state/peer.h"
 
 int rt_trace_open(struct rt_engine *engine);
 void rt_trace_close(struct rt_engine *engine);

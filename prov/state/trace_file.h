@@ -3,7 +3,6 @@
 #ifndef RT_STATE_TRACE_FILE_H
 #define RT_STATE_TRACE_FILE_H
 
-#include "prov/common/trace_format.h"
 #include "prov/state/engine.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* What completion queues, counters and event queues share: driving progress, and waiting. */
+/* What completion queues, counters and event queues share: their engines, and their sleepers. */
 #ifndef RT_STATE_WAITSET_H
 #define RT_STATE_WAITSET_H
 
@@ -10,9 +10,6 @@
 
 #include "prov/base/process.h"
 #include "prov/state/engine_set.h"
-
-/* Says whether a wait is over. It must be ordered with the change that precedes a notification. */
-typedef bool rt_ready(void *argument);
 
 struct rt_watch {
 	struct rt_roster roster;
@@ -36,18 +33,6 @@ struct rt_watch {
 
 int rt_watch_open(struct rt_watch *watch, bool with_fd);
 void rt_watch_close(struct rt_watch *watch);
-
-/* Follows each poll, and gives up the processor when this thread keeps finding nothing. */
-void rt_watch_pace(bool found_work);
-
-/* Drives the engines once, and paces. */
-void rt_watch_progress(struct rt_watch *watch);
-
-/* Drives the engines, and sleeps when they are idle, until `ready` or the deadline. */
-bool rt_watch_wait(struct rt_watch *watch, rt_ready *ready, void *argument, uint64_t deadline);
-
-/* Returns true if the caller may sleep until `fd` is readable. */
-bool rt_watch_arm(struct rt_watch *watch, rt_ready *ready, void *argument);
 
 void rt_watch_wake(struct rt_watch *watch);
 

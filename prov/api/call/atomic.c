@@ -1,5 +1,7 @@
 /* fi_atomic(3). The engine counts in bytes, so element counts are converted here. */
 #include "prov/api/call/post.h"
+
+#include "prov/api/call/tables.h"
 #include "prov/api/pairs.h"
 
 struct elements {
@@ -105,7 +107,7 @@ static RT_INLINE ssize_t post_word(struct fid_ep *ep, const struct fi_msg_atomic
 		.op = (uint8_t)message->op,
 	};
 
-	return rt_transmit_post_word(&rt_object(endpoint, ep)->engine, &word, extras->call);
+	return rt_submit_word(&rt_object(endpoint, ep)->engine, &word, extras->call);
 }
 
 static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,

@@ -2,6 +2,7 @@
 #include "prov/api/call/collective.h"
 
 #include "prov/api/call/post.h"
+#include "prov/api/call/tables.h"
 #include "prov/api/pairs.h"
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"

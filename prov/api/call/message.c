@@ -1,6 +1,8 @@
 /* fi_msg(3) and fi_tagged(3). An untagged message is a tagged one on lists of its own. */
 #include "prov/api/call/post.h"
-#include "prov/proto/match.h"
+
+#include "prov/api/call/tables.h"
+#include "prov/engine/shared_receives.h"
 
 #define RECEIVE_FLAGS (FI_COMPLETION | FI_MORE)
 #define UNTAGGED_RECEIVE_FLAGS (RECEIVE_FLAGS | FI_MULTI_RECV)
@@ -36,7 +38,7 @@ static ssize_t post_receive(struct fid_ep *ep, uint64_t kind, const struct fi_ms
 			   &post.places))
 		return -FI_EINVAL;
 	if (!endpoint->srx)
-		return rt_match_post(&endpoint->engine, &post);
+		return rt_submit_receive(&endpoint->engine, &post);
 	return endpoint == &endpoint->srx->base
 		       ? rt_shared_receives_post(&endpoint->srx->receives, &post)
 		       : -FI_EOPNOTSUPP;

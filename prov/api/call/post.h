@@ -3,7 +3,7 @@
 #define RT_API_CALL_POST_H
 
 #include "prov/api/hmem.h"
-#include "prov/api/limits.h"
+#include "prov/engine/submit.h"
 
 #define RT_TRANSMIT_FLAGS (RT_TRANSMIT_DEFAULTS | FI_MORE | FI_FENCE | FI_REMOTE_CQ_DATA)
 
@@ -23,7 +23,7 @@ static inline uint64_t rt_transmit_flags(struct fid_ep *ep, uint64_t flags)
 
 static inline ssize_t rt_refuse(struct fid_ep *ep, ssize_t error)
 {
-	return rt_transmit_refuse(&rt_object(endpoint, ep)->engine, error);
+	return rt_submit_refuse(&rt_object(endpoint, ep)->engine, error);
 }
 
 /* `post->flags` holds the call's flags, and `kind` those of its completion. */
@@ -36,7 +36,7 @@ static inline ssize_t rt_post(struct fid_ep *ep, struct rt_post *post, uint64_t 
 	post->flags |= kind;
 	if (rt_object(endpoint, ep)->domain->gpu_driver)
 		return rt_hmem_post(&rt_object(endpoint, ep)->engine, post);
-	return rt_transmit_post(&rt_object(endpoint, ep)->engine, post);
+	return rt_submit(&rt_object(endpoint, ep)->engine, post);
 }
 
 #endif

@@ -1,9 +1,11 @@
 /* fi_ext_ratchet.h's queries. Each first finds out about the target, and all then answer alike. */
+#include "prov/api/call/tables.h"
 #include "prov/api/extensions.h"
 #include "prov/api/hmem.h"
-#include "prov/api/limits.h"
+#include "prov/api/info/survey.h"
 #include "prov/api/pairs.h"
-#include "prov/base/log.h"
+#include "prov/conn/peers.h"
+#include "prov/device/nic.h"
 #include "prov/engine/progress.h"
 #include "prov/proto/offload.h"
 #include "prov/proto/rkey.h"

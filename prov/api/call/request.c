@@ -1,10 +1,12 @@
 /* fi_ext_ratchet.h's persistent requests, each of which is a task. */
 #include "prov/api/call/collective.h"
+
+#include "prov/api/call/tables.h"
 #include "prov/api/extensions.h"
 #include "prov/api/hmem.h"
-#include "prov/api/limits.h"
 #include "prov/api/pairs.h"
 #include "prov/base/log.h"
+#include "prov/coll/atomic_list.h"
 #include "prov/engine/progress.h"
 
 static struct rt_task *task_of(struct fi_ratchet_request *request)

@@ -1,6 +1,8 @@
 /* fi_rma(3). */
 #include "prov/api/call/post.h"
 
+#include "prov/api/call/tables.h"
+
 static size_t remote_length(const struct fi_msg_rma *message)
 {
 	size_t total = 0;

@@ -7,11 +7,10 @@
 #include "prov/api/caller.h"
 #include "prov/api/hmem.h"
 #include "prov/api/info/hints.h"
-#include "prov/api/limits.h"
-#include "prov/api/objects.h"
+#include "prov/api/info/route.h"
 #include "prov/base/getinfo.h"
 #include "prov/base/log.h"
-#include "prov/proto/post.h"
+#include "prov/device/nic.h"
 
 #define MESSAGE_KINDS (FI_MSG | FI_TAGGED)
 #define MESSAGE_DIRECTIONS (FI_SEND | FI_RECV)
@@ -384,17 +383,17 @@ static int answer(struct request *request, struct fi_info **result)
 }
 
 /* Hints that give an open domain ask for that one. */
-static int answer_for_domain(struct request request, struct fi_info **result)
+static int answer_for_domain(struct request request, const char *name, struct fi_info **result)
 {
 	const struct fi_domain_attr *attr = request.hints->domain_attr;
 	struct fi_info *named;
 	int ret = -FI_ENOMEM;
 
-	if (!rt_domain_name(attr->domain))
+	if (!name)
 		return -FI_ENODATA;
 	named = fi_dupinfo(request.hints);
 	if (named && !attr->name)
-		named->domain_attr->name = strdup(rt_domain_name(attr->domain));
+		named->domain_attr->name = strdup(name);
 	request.hints = named;
 	if (named && named->domain_attr->name)
 		ret = answer(&request, result);
@@ -403,7 +402,7 @@ static int answer_for_domain(struct request request, struct fi_info **result)
 }
 
 int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
-	       const struct fi_info *hints, struct fi_info **result)
+	       const struct fi_info *hints, const char *domain_name, struct fi_info **result)
 {
 	struct request request = {.version = version,
 				  .node = node,
@@ -418,6 +417,6 @@ int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 		rt_info("not selected; set FI_PROVIDER=ratchet\n");
 		return -FI_ENODATA;
 	}
-	return HINT(domain_attr, domain) ? answer_for_domain(request, result)
+	return HINT(domain_attr, domain) ? answer_for_domain(request, domain_name, result)
 					 : answer(&request, result);
 }

@@ -7,7 +7,7 @@
 
 #include "prov/api/caller.h"
 #include "prov/api/hmem.h"
-#include "prov/api/limits.h"
+#include "prov/device/nic.h"
 
 #define SAY(route, ...) snprintf((route)->reason, sizeof((route)->reason), __VA_ARGS__)
 

@@ -2,13 +2,8 @@
 #ifndef RT_API_INFO_ROUTE_H
 #define RT_API_INFO_ROUTE_H
 
-#include "prov/device/nic.h"
-
-#define RT_NIC_PREFIX "nic-"
-
-enum {
-	RT_DOMAIN_NAME_SIZE = sizeof(RT_NIC_PREFIX) + RT_RAIL_NAME_SIZE
-};
+#include "prov/api/limits.h"
+#include "prov/rail/plan.h"
 
 struct rt_route {
 	/* NULL for domain cpu. */

@@ -1,8 +1,12 @@
 /* fi_ext_ratchet.h's account of a domain's rails and route. */
+#include "prov/api/info/survey.h"
+
 #include <arpa/inet.h>
 
 #include "prov/api/extensions.h"
+#include "prov/api/info/route.h"
 #include "prov/api/objects.h"
+#include "prov/device/nic.h"
 
 static void describe_rail(const struct rt_candidate *one, struct fi_ratchet_rail *rail)
 {

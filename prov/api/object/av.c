@@ -4,7 +4,7 @@
 #include <netdb.h>
 #include <stdio.h>
 
-#include "prov/api/objects.h"
+#include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
 

@@ -1,6 +1,8 @@
 /* fi_ep_bind. A refused call binds nothing. */
 #include "prov/api/object/bind.h"
 
+#include "prov/engine/shared_receives.h"
+
 static const uint64_t counted_flags[RT_COUNTED_END] = {
 	[RT_COUNTED_SEND] = FI_SEND,
 	[RT_COUNTED_RECEIVE] = FI_RECV,

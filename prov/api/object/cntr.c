@@ -1,8 +1,8 @@
 /* Counters. Reading one drives the endpoints that are bound to it. */
-#include "prov/api/objects.h"
+#include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/api/wait_object.h"
-#include "prov/base/clock.h"
+#include "prov/engine/wait.h"
 
 struct wait {
 	struct rt_counter *counter;

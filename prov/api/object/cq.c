@@ -1,10 +1,10 @@
 /* Completion queues. Reading one drives the endpoints that are bound to it. */
 #include <stdio.h>
 
-#include "prov/api/objects.h"
+#include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/api/wait_object.h"
-#include "prov/base/clock.h"
+#include "prov/engine/wait.h"
 
 /* From API 1.20, the source's address follows err_data_size in an error entry. */
 #define ERROR_SOURCE_OFFSET (offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t))

@@ -1,12 +1,15 @@
 /* The domain. */
 #include "prov/api/auth_key.h"
+#include "prov/api/call/tables.h"
 #include "prov/api/caller.h"
 #include "prov/api/hmem.h"
 #include "prov/api/info/info.h"
-#include "prov/api/limits.h"
+#include "prov/api/info/route.h"
+#include "prov/api/object/open.h"
 #include "prov/api/pairs.h"
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
+#include "prov/engine/regions.h"
 
 static int domain_close(struct fid *fid)
 {

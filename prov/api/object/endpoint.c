@@ -2,14 +2,17 @@
 #include "prov/api/object/endpoint.h"
 
 #include "prov/api/auth_key.h"
+#include "prov/api/call/tables.h"
 #include "prov/api/caller.h"
-#include "prov/api/limits.h"
+#include "prov/api/info/route.h"
 #include "prov/api/object/bind.h"
+#include "prov/api/object/open.h"
 #include "prov/api/pairs.h"
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
-#include "prov/proto/match.h"
-#include "prov/proto/post.h"
+#include "prov/engine/engine.h"
+#include "prov/engine/shared_receives.h"
+#include "prov/engine/submit.h"
 
 /* Options from libfabric 1.18 on, whose names older headers lack. */
 enum {
@@ -90,7 +93,7 @@ static ssize_t endpoint_cancel(fid_t fid, void *context)
 	if (endpoint->srx)
 		rt_shared_receives_cancel(&endpoint->srx->receives, context);
 	else
-		rt_match_cancel(&endpoint->engine, context);
+		rt_submit_cancel(&endpoint->engine, context);
 	return 0;
 }
 

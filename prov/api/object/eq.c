@@ -2,10 +2,10 @@
  */
 #include <stdio.h>
 
-#include "prov/api/objects.h"
+#include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/api/wait_object.h"
-#include "prov/base/clock.h"
+#include "prov/engine/wait.h"
 
 struct event {
 	struct rt_list node;

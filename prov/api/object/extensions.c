@@ -1,15 +1,7 @@
-/* fi_open_ops, and the rule for structures that grow. */
+/* fi_open_ops. */
 #include "prov/api/extensions.h"
-
-#include "prov/api/objects.h"
-
-bool rt_has_unknown_fields(const void *given, size_t size, size_t known_size)
-{
-	for (size_t i = known_size; i < size; i++)
-		if (((const uint8_t *)given)[i])
-			return true;
-	return false;
-}
+#include "prov/api/call/tables.h"
+#include "prov/api/object/open.h"
 
 int rt_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context)
 {

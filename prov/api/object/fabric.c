@@ -1,8 +1,7 @@
 /* The fabric. */
 #include <strings.h>
 
-#include "prov/api/limits.h"
-#include "prov/api/objects.h"
+#include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 
 static int fabric_close(struct fid *fid)

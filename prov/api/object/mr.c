@@ -1,8 +1,10 @@
 /* Memory regions. Only those open to peers have a key; local host buffers need no region. */
 #include "prov/api/auth_key.h"
 #include "prov/api/hmem.h"
+#include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
+#include "prov/engine/regions.h"
 
 #define ACCESS \
 	(FI_SEND | FI_RECV | FI_COLLECTIVE | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)

@@ -1,8 +1,17 @@
 /* The library's one entry point. */
 #include "prov/api/info/info.h"
-#include "prov/api/limits.h"
-#include "prov/api/objects.h"
+#include "prov/api/object/open.h"
 #include "prov/base/log.h"
+#include "prov/engine/thread.h"
+
+static int getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
+		   const struct fi_info *hints, struct fi_info **info)
+{
+	struct fid_domain *domain = hints && hints->domain_attr ? hints->domain_attr->domain : NULL;
+
+	return rt_getinfo(version, node, service, flags, hints,
+			  domain ? rt_domain_name(domain) : NULL, info);
+}
 
 /* libfabric calls this at exit, after all its users, and when it turns the provider down. */
 static void clean_up(void)
@@ -19,7 +28,7 @@ FI_EXT_INI
 	/* libfabric skips a provider that is older than the caller's API, and this one serves all.
 	 */
 	rt_provider.fi_version = fi_version();
-	rt_provider.getinfo = rt_getinfo;
+	rt_provider.getinfo = getinfo;
 	rt_provider.fabric = rt_fabric_open;
 	rt_provider.cleanup = clean_up;
 	rt_settings_define();

@@ -1,8 +1,9 @@
 /* Scalable endpoints. Each context is an endpoint of its own, so that threads share no lock. */
-#include "prov/api/limits.h"
 #include "prov/api/object/bind.h"
 #include "prov/api/object/endpoint.h"
+#include "prov/api/object/open.h"
 #include "prov/base/log.h"
+#include "prov/engine/engine.h"
 
 struct scalable {
 	/* It holds the address, the address vector and the options, for the contexts to inherit. */

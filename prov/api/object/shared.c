@@ -2,10 +2,11 @@
  * Shared contexts. A transmit queue here is only memory that an operation takes while it is in
  * flight, so endpoints have nothing to gain from sharing one, and each keeps its own and its lock.
  */
-#include "prov/api/limits.h"
 #include "prov/api/object/endpoint.h"
+#include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
-#include "prov/proto/post.h"
+#include "prov/engine/shared_receives.h"
+#include "prov/state/operation.h"
 
 static int stx_close(struct fid *fid)
 {

@@ -12,6 +12,7 @@
 #include "prov/base/compiler.h"
 #include "prov/base/number.h"
 #include "prov/base/own_files.h"
+#include "prov/rail/local/open.h"
 #include "prov/rail/local/segment.h"
 #include "prov/rail/local/socket.h"
 

@@ -1,12 +1,12 @@
 /* Opens and closes the core provider's objects behind a rail. */
-#include "prov/rail/ofi/ofi.h"
+#include "prov/rail/ofi/open.h"
 
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "prov/base/number.h"
+#include "prov/rail/ofi/ofi.h"
 
 enum {
 	BATCH_SIZE = 16 * 1024

@@ -1,0 +1,32 @@
+/* The list of frames that are kept. */
+#include "prov/conn/resend.h"
+
+#include <rdma/fi_errno.h>
+
+void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
+{
+	struct rt_kept_frame *kept = malloc(offsetof(struct rt_kept_frame, header) + size);
+
+	if (!kept) {
+		rt_peer_break(peer, -FI_ENOMEM, "no memory to keep a frame");
+		return;
+	}
+	kept->link = link;
+	kept->size = size - sizeof(kept->header);
+	memcpy(&kept->header, frame, sizeof(kept->header));
+	memcpy(kept->records, (const char *)frame + sizeof(kept->header), kept->size);
+	rt_list_append(&peer->failover.kept, &kept->node);
+}
+
+void rt_resend_acked(struct rt_peer *peer)
+{
+	struct rt_list *list = &peer->failover.kept;
+
+	while (!rt_list_empty(list)) {
+		struct rt_kept_frame *kept = rt_list_first(list, struct rt_kept_frame, node);
+
+		if (rt_before(peer->outbound.acked, kept->header.sequence + (uint32_t)kept->size))
+			return;
+		free(rt_list_pop(list));
+	}
+}

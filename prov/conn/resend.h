@@ -1,0 +1,21 @@
+/* Copies of a peer's unacknowledged frames, for failover. Called under the engine's lock. */
+#ifndef RT_CONN_RESEND_H
+#define RT_CONN_RESEND_H
+
+#include "prov/state/peer.h"
+
+struct rt_kept_frame {
+	struct rt_list node;
+	/* The link that last took it, or NULL if it must be sent again. */
+	struct rt_link *link;
+	size_t size;
+	struct rt_frame_header header;
+	uint64_t records[];
+};
+
+/* The frame has records, and is about to leave on this network link. */
+void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size);
+
+void rt_resend_acked(struct rt_peer *peer);
+
+#endif

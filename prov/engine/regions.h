@@ -1,0 +1,20 @@
+/* Adding and removing a domain's regions. These take the locks that they need. */
+#ifndef RT_ENGINE_REGIONS_H
+#define RT_ENGINE_REGIONS_H
+
+#include <stdatomic.h>
+
+#include "prov/state/engine.h"
+
+void rt_regions_close(struct rt_regions *regions);
+
+/* Gives the NIC of an engine that has just joined the roster the regions that came before it. */
+int rt_regions_expose(struct rt_regions *regions, struct rt_engine *engine);
+
+/* Fails with -FI_ENOKEY if the key is in use, or as a NIC does that cannot register it. */
+int rt_regions_add(struct rt_regions *regions, struct rt_region *region);
+
+/* After this returns, the provider does not touch the region's memory. */
+void rt_regions_remove(struct rt_regions *regions, struct rt_region *region);
+
+#endif

@@ -1,0 +1,66 @@
+/* A failing peer is drained, then hung up on, and lost once its work on devices has ended. */
+#include "prov/engine/teardown.h"
+
+#include "prov/conn/peers.h"
+#include "prov/conn/zcopy_target.h"
+#include "prov/proto/offload.h"
+#include "prov/proto/operation.h"
+#include "prov/proto/receive.h"
+#include "prov/proto/rkey.h"
+
+/* A draining peer is given up after this many passes that bring no frame from it. */
+enum {
+	QUIET_PASSES = 2
+};
+
+static void fail_operations(struct rt_peer *peer)
+{
+	rt_direct_discard(peer);
+	rt_operations_fail_all(peer);
+	rt_receive_fail_all(peer);
+}
+
+static void lose(struct rt_peer *peer)
+{
+	rt_peer_hang_up(peer);
+	rt_peer_set_state(peer, RT_PEER_LOST);
+	fail_operations(peer);
+	rt_keys_discard(peer);
+	rt_peer_release(peer);
+}
+
+void rt_peer_free(struct rt_peer *peer)
+{
+	lose(peer);
+	rt_peer_destroy(peer);
+}
+
+RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
+{
+	size_t count = 0;
+
+	rt_list_each(node, &engine->failing) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, failing_node);
+		bool drained = engine->passes - peer->inbound.last_pass >= QUIET_PASSES &&
+			       !rt_list_linked(&peer->holding_node);
+
+		if (peer->state == RT_PEER_BROKEN ||
+		    (drained && (!peer->jobs.count || !rt_list_empty(&peer->incoming.moves))))
+			rt_peer_hang_up(peer);
+		if (peer->state != RT_PEER_BROKEN)
+			continue;
+		if (peer->jobs.count) {
+			/* Its moves may long outlive their links, and need hold up nothing else. */
+			if (peer->jobs.count == rt_moves_count(peer))
+				fail_operations(peer);
+			continue;
+		}
+		/* A loss is remembered for the application, so not if it never named the peer. */
+		if (peer->serial && !(rt_peer_was_only_short(peer) && peer->outgoing.active))
+			lose(peer);
+		else
+			rt_peer_free(peer);
+		count++;
+	}
+	return count;
+}

@@ -1,0 +1,13 @@
+/*
+ * Tells a busy peer from a lost one, and a slow link from a dead one. A peer's keeper answers pings
+ * whatever its application is doing. Only a peer that is in use is watched, and only over a
+ * network: the local rail reports every end by itself.
+ */
+#ifndef RT_ENGINE_TIMEOUT_H
+#define RT_ENGINE_TIMEOUT_H
+
+#include "prov/state/engine.h"
+
+void rt_timeouts_tend(struct rt_engine *engine);
+
+#endif

@@ -1,0 +1,28 @@
+/* Driving the engines of a queue or a counter, and waiting on them. */
+#ifndef RT_ENGINE_WAIT_H
+#define RT_ENGINE_WAIT_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "prov/state/waitset.h"
+
+/* Says whether a wait is over. It must be ordered with the change that precedes a notification. */
+typedef bool rt_ready(void *argument);
+
+/* Follows each poll, and gives up the processor when this thread keeps finding nothing. */
+void rt_watch_pace(bool found_work);
+
+/* Drives the engines once, and paces. */
+void rt_watch_progress(struct rt_watch *watch);
+
+/* Drives the engines, and sleeps when they are idle, until `ready` or the deadline. */
+bool rt_watch_wait(struct rt_watch *watch, rt_ready *ready, void *argument, uint64_t deadline);
+
+/* Returns true if the caller may sleep until `fd` is readable. */
+bool rt_watch_arm(struct rt_watch *watch, rt_ready *ready, void *argument);
+
+#endif

@@ -1,0 +1,195 @@
+/* An operation's life in its peer's queues: fences, lanes and completion. */
+#include "prov/proto/operation.h"
+
+#include "prov/conn/outbound.h"
+#include "prov/conn/zcopy_origin.h"
+#include "prov/proto/staging.h"
+#include "prov/state/trace.h"
+
+#define COMPLETION_FLAGS \
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE | FI_SEND | FI_READ | FI_WRITE)
+
+enum {
+	/* Completions that share one hold of the queue's lock. */
+	WORDS_AT_ONCE = 32
+};
+
+/* Messages complete before they arrive, so atomics after a fence follow them in frames. */
+static void note_fence(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	if (!outgoing->has_unfenced_messages)
+		return;
+	outgoing->has_unfenced_messages = false;
+	outgoing->has_fenced_messages = true;
+	outgoing->fence_position = rt_outbound_position(peer);
+}
+
+static void enter_lane(struct rt_peer *peer, struct rt_operation *operation)
+{
+	if (operation->flags & FI_FENCE)
+		note_fence(peer);
+	rt_list_append(&peer->outgoing.lanes[rt_lane_for(peer, operation->flags)],
+		       &operation->node);
+	peer->outgoing.active++;
+	rt_peer_needs_flush(peer);
+
+	/* A long message may not be pulled for hours. */
+	if (operation->staging &&
+	    (!(operation->flags & FI_SEND) || operation->length <= RT_PIECE_MAX))
+		rt_staging_prefetch(operation);
+}
+
+static bool must_wait_at_fence(const struct rt_peer *peer, const struct rt_operation *operation)
+{
+	return (operation->flags & FI_FENCE) && peer->outgoing.active;
+}
+
+void rt_operation_enqueue(struct rt_operation *operation)
+{
+	struct rt_peer *peer = operation->peer;
+
+	if (must_wait_at_fence(peer, operation) || !rt_list_empty(&peer->outgoing.fenced))
+		rt_list_append(&peer->outgoing.fenced, &operation->node);
+	else
+		enter_lane(peer, operation);
+}
+
+static RT_APART void open_fence(struct rt_peer *peer)
+{
+	rt_list_each(node, &peer->outgoing.fenced) {
+		struct rt_operation *operation = rt_container(node, struct rt_operation, node);
+
+		if (must_wait_at_fence(peer, operation))
+			return;
+		rt_list_remove(node);
+		enter_lane(peer, operation);
+	}
+}
+
+/* This many operations that were past the fence have ended. */
+static RT_INLINE void leave_fence(struct rt_peer *peer, size_t count)
+{
+	peer->outgoing.active -= count;
+	if (!peer->outgoing.active && !rt_list_empty(&peer->outgoing.fenced))
+		open_fence(peer);
+}
+
+void rt_operation_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
+			 uint8_t refusal)
+{
+	/* The count comes first, so whoever has read the completion sees it counted. */
+	rt_counter_count(rt_counter_for(engine, flags), error);
+	if (engine->reports.transmit && (error || (flags & FI_COMPLETION))) {
+		struct rt_completion completion = {
+			.entry = {.op_context = context, .flags = flags & COMPLETION_FLAGS},
+			.source = FI_ADDR_NOTAVAIL,
+			.error = error,
+			.refusal = refusal,
+		};
+
+		rt_queue_push(engine->reports.transmit, &completion);
+	}
+}
+
+void rt_operation_complete(struct rt_operation *operation, int error)
+{
+	struct rt_peer *peer = operation->peer;
+	struct rt_engine *engine = peer->engine;
+
+	if (operation->staging && !rt_staging_close(operation, &error))
+		return;
+	if (operation->moves)
+		rt_moves_withdraw(operation);
+	if (engine->trace && !error)
+		rt_trace_complete(peer, operation->flags, operation->datatype, operation->length);
+	if (!(operation->flags & RT_FOR_TASK))
+		rt_operation_report(engine, operation->flags, operation->context, error,
+				    operation->refusal);
+	else if (operation->context)
+		rt_parent_take_end(operation->context, error, operation->refusal);
+	if (operation->offer) {
+		rt_table_remove(&engine->offers, operation->offer);
+		peer->outgoing.offers--;
+	} else {
+		rt_operation_uncount(peer);
+	}
+	rt_list_remove(&operation->node);
+	rt_pool_put(&engine->operations, operation);
+	leave_fence(peer, 1);
+}
+
+static RT_INLINE bool is_good_word(const struct rt_operation *operation)
+{
+	return (operation->flags & RT_AS_WORD) && !operation->refusal &&
+	       (!(operation->flags & FI_READ) || operation->received == operation->length);
+}
+
+uint32_t rt_operations_complete_words(struct rt_peer *peer, uint32_t limit)
+{
+	struct rt_list *requested = &peer->outgoing.requested;
+	struct rt_engine *engine = peer->engine;
+	struct rt_success successes[WORDS_AT_ONCE];
+	uint32_t count = 0, reads = 0, reported = 0;
+
+	for (; count < rt_min(limit, WORDS_AT_ONCE) && !rt_list_empty(requested); count++) {
+		struct rt_operation *operation =
+			rt_list_first(requested, struct rt_operation, node);
+
+		if (!is_good_word(operation))
+			break;
+		reads += !!(operation->flags & FI_READ);
+		if (operation->flags & FI_COMPLETION)
+			successes[reported++] = (struct rt_success){
+				operation->context, operation->flags & COMPLETION_FLAGS};
+		rt_list_pop(requested);
+		rt_pool_put(&engine->operations, operation);
+	}
+	if (!count)
+		return 0;
+
+	/* The counts come first here too. */
+	rt_counter_add(rt_counter_for(engine, FI_READ), reads);
+	rt_counter_add(rt_counter_for(engine, FI_WRITE), count - reads);
+	if (reported && engine->reports.transmit)
+		rt_queue_push_successes(engine->reports.transmit, successes, reported);
+	engine->operation_count -= count;
+	peer->outgoing.counted -= count;
+	leave_fence(peer, count);
+	return count;
+}
+
+static void fail_list(struct rt_list *list, int error)
+{
+	while (!rt_list_empty(list))
+		rt_operation_complete(rt_container(rt_list_pop(list), struct rt_operation, node),
+				      error);
+}
+
+void rt_operations_fail_all(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	outgoing->issuing = NULL;
+	fail_list(&outgoing->requested, -peer->error);
+	fail_list(&outgoing->unconfirmed, -peer->error);
+	fail_list(&outgoing->streaming, -peer->error);
+	fail_list(&outgoing->offered, -peer->error);
+
+	/* Each fence opens into the lanes as those before it fail. */
+	while (outgoing->active) {
+		fail_list(&outgoing->lanes[RT_LANE_REQUESTS], -peer->error);
+		fail_list(&outgoing->lanes[RT_LANE_MESSAGES], -peer->error);
+	}
+}
+
+bool rt_peer_has_unsent(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+
+	return outgoing->issuing || !rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) ||
+	       !rt_list_empty(&outgoing->lanes[RT_LANE_MESSAGES]) ||
+	       !rt_list_empty(&outgoing->streaming) || !rt_list_empty(&outgoing->fenced) ||
+	       !rt_list_empty(&peer->outbound.backlog);
+}

@@ -1,0 +1,48 @@
+/* Queueing and completing outgoing operations. Called under the engine's lock. */
+#ifndef RT_PROTO_OPERATION_H
+#define RT_PROTO_OPERATION_H
+
+#include <rdma/fi_rma.h>
+
+#include "prov/state/operation.h"
+#include "prov/state/peer.h"
+
+static inline struct rt_counter *rt_counter_for(const struct rt_engine *engine, uint64_t flags)
+{
+	if (flags & (FI_SEND | FI_COLLECTIVE))
+		return engine->reports.counters[RT_COUNTED_SEND];
+	return engine->reports.counters[flags & FI_READ ? RT_COUNTED_READ : RT_COUNTED_WRITE];
+}
+
+static inline enum rt_lane rt_lane_for(const struct rt_peer *peer, uint64_t flags)
+{
+	return (flags & FI_SEND) && !peer->engine->options.one_lane ? RT_LANE_MESSAGES
+								    : RT_LANE_REQUESTS;
+}
+
+/* Puts it in its lane, or behind a fence. */
+void rt_operation_enqueue(struct rt_operation *operation);
+
+/* Counts an operation or a task with these flags, and gives it its completion. */
+void rt_operation_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
+			 uint8_t refusal);
+
+/* One of the peer's operations no longer counts against the transmit depth. */
+static inline void rt_operation_uncount(struct rt_peer *peer)
+{
+	peer->engine->operation_count--;
+	peer->outgoing.counted--;
+}
+
+/* Reports and frees the operation. `error` is a positive FI_E* number, or 0. */
+void rt_operation_complete(struct rt_operation *operation, int error);
+
+/* Completes up to `limit` of the oldest requests, while they are good words. Returns how many. */
+uint32_t rt_operations_complete_words(struct rt_peer *peer, uint32_t limit);
+
+void rt_operations_fail_all(struct rt_peer *peer);
+
+/* Whether anything waits outside the open frame. */
+bool rt_peer_has_unsent(const struct rt_peer *peer);
+
+#endif

@@ -1,0 +1,14 @@
+/* Opens the local rail. */
+#ifndef RT_RAIL_LOCAL_OPEN_H
+#define RT_RAIL_LOCAL_OPEN_H
+
+#include <rdma/fi_domain.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "prov/rail/rail.h"
+
+/* Listens for this node's endpoints under the identity of `self`. */
+int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rail **rail);
+
+#endif

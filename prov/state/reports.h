@@ -1,0 +1,33 @@
+/* The queues and counters that an endpoint reports to. */
+#ifndef RT_STATE_REPORTS_H
+#define RT_STATE_REPORTS_H
+
+#include "prov/state/completions.h"
+#include "prov/state/counter.h"
+
+enum rt_counted {
+	RT_COUNTED_SEND,
+	RT_COUNTED_RECEIVE,
+	RT_COUNTED_READ,
+	RT_COUNTED_WRITE,
+	RT_COUNTED_REMOTE_READ,
+	RT_COUNTED_REMOTE_WRITE,
+	RT_COUNTED_END,
+};
+
+/* Where operations are reported. Any may be NULL. Set before the engine starts. */
+struct rt_reports {
+	struct rt_queue *transmit;
+	struct rt_queue *receive;
+	struct rt_counter *counters[RT_COUNTED_END];
+};
+
+enum {
+	RT_WATCHES_MAX = 2 + RT_COUNTED_END
+};
+
+/* Lists the watches of the queues and counters, and returns how many. */
+size_t rt_reports_watches(const struct rt_reports *reports,
+			  struct rt_watch *watches[RT_WATCHES_MAX]);
+
+#endif
