@@ -8,12 +8,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "prov/base/compat.h"
 #include "prov/base/log.h"
 #include "prov/device/gpus.h"
 #include "prov/engine/submit.h"
-
-/* fi_mr_attr has no `iface` before this. */
-#define IFACE_VERSION FI_VERSION(1, 9)
 
 const struct rt_gpu_driver *rt_hmem_driver(void)
 {
@@ -71,7 +69,7 @@ static bool has_holes(const struct iovec *iov)
 int rt_hmem_place(struct rt_domain *domain, const struct fi_mr_attr *attr)
 {
 	enum fi_hmem_iface iface =
-		domain->fabric->fid.api_version >= IFACE_VERSION ? attr->iface : FI_HMEM_SYSTEM;
+		rt_api_has_mr_iface(domain->fabric->fid.api_version) ? attr->iface : FI_HMEM_SYSTEM;
 	const struct rt_gpu_driver *driver = domain->gpu_driver;
 	const struct iovec *iov = attr->mr_iov;
 	uintptr_t start = (uintptr_t)iov->iov_base;

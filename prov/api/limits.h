@@ -10,11 +10,6 @@
 #define RT_DOMAIN_NAME "cpu"
 #define RT_PROVIDER_VERSION FI_VERSION(0, 1)
 
-/* libfabric 2.x warns of the FI_ names of these, but applications still pass them. */
-#define RT_MR_BASIC 1
-#define RT_MR_SCALABLE 2
-#define RT_REG_MR (UINT64_C(1) << 59)
-
 #define RT_MESSAGE_MAX ((size_t)1 << 40)
 
 enum {

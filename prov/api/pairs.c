@@ -5,6 +5,7 @@
 #include <float.h>
 
 #include "prov/api/hmem.h"
+#include "prov/base/compat.h"
 #include "prov/base/log.h"
 
 #define BIT(number) (1U << (number))
@@ -19,7 +20,7 @@ static bool may_serve_mpich(const struct rt_domain *domain)
 
 struct rt_pairs rt_pairs_choose(const struct rt_domain *domain, bool has_hmem)
 {
-	bool has_2x_names = fi_version() >= FI_VERSION(2, 0);
+	bool has_2x_names = rt_library_has_2x_atomics();
 	struct rt_pairs pairs = {BIT(has_2x_names ? RT_DATATYPE_COUNT : RT_FLOAT16) - 1,
 				 BIT(has_2x_names ? RT_OP_COUNT : RT_DIFF) - 1};
 

@@ -9,8 +9,7 @@
 
 static uint64_t features_of(const struct rt_engine *engine)
 {
-	uint64_t features =
-		RT_FEATURE_FAILURES | RT_FEATURE_ROUTES | RT_FEATURE_PINGS | RT_FEATURE_COLLECTIVES;
+	uint64_t features = 0;
 
 	/* A NIC is never given device memory, and an origin cannot know which that is. */
 	if (!engine->options.has_gpus)

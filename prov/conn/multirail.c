@@ -60,7 +60,7 @@ void rt_links_up(struct rt_peer *peer, const struct rt_link *link)
 		return;
 	rt_dial_succeed(peer, link);
 	rt_peer_set_state(peer, RT_PEER_UP);
-	if ((peer->features & RT_FEATURE_ROUTES) && has_more_to_offer(peer))
+	if (has_more_to_offer(peer))
 		send_list(peer);
 }
 

@@ -179,8 +179,6 @@ static void herald(struct rt_peer *peer, struct rt_link *link)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 
-	if (!(peer->features & RT_FEATURE_PINGS))
-		return;
 	outbound->frame =
 		link->rail->ops->reserve(link, sizeof(struct rt_frame_header), &outbound->capacity);
 	if (!outbound->frame)

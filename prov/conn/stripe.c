@@ -52,7 +52,7 @@ void rt_stripe_choose_links(struct rt_peer *peer)
 	}
 
 	peer->stripe_count = 0;
-	if (!peer->link || !(peer->features & RT_FEATURE_ROUTES))
+	if (!peer->link)
 		return;
 	if (!peer->link->rail->slow_poll) {
 		peer->stripes[peer->stripe_count++] = peer->link;

@@ -109,8 +109,6 @@ static RT_COLD bool take_rails(struct rt_peer *peer, const struct rt_record *rec
 
 static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
-	bool has_routes = peer->features & RT_FEATURE_ROUTES;
-
 	if (selection_of(record) == SELECT_ORDERED &&
 	    (must_wait_for_call(peer, &record->head) || must_wait_for_room(peer, &record->head) ||
 	     must_wait_for_next_pass(peer, &record->head)))
@@ -133,12 +131,12 @@ static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 	case RT_RECORD_MOVED_PAYLOAD:
 		return fate_of(rt_receive_payload(peer, record));
 	case RT_RECORD_RAILS:
-		return fate_of(has_routes && take_rails(peer, record));
+		return fate_of(take_rails(peer, record));
 	case RT_RECORD_LOOKUP:
 	case RT_RECORD_REGION:
 	case RT_RECORD_RECALL:
 	case RT_RECORD_FORGOTTEN:
-		return fate_of(has_routes && rt_keys_take_record(peer, record));
+		return fate_of(rt_keys_take_record(peer, record));
 	case RT_RECORD_FAREWELL:
 		if (peer->features & RT_FEATURE_FAILOVER)
 			rt_failover_take_farewell(peer, record);

@@ -77,7 +77,7 @@ static int open_network(struct rt_engine *engine, struct rt_rail *rails[], struc
 	return 0;
 }
 
-/* The first contact is all that an older peer reads, and is tcp's if there is one. */
+/* The first contact is tcp's if there is one, since that is the likeliest to reach any peer. */
 static void write_contacts(struct rt_engine *engine, struct rt_rail *rails[], size_t count,
 			   const struct rt_rail *placed)
 {

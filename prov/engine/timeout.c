@@ -154,8 +154,7 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 	struct rt_liveness *liveness = &peer->liveness;
 	struct news news = news_of(peer);
 
-	if (peer->state > RT_PEER_UP ||
-	    (peer->state == RT_PEER_UP && !(peer->features & RT_FEATURE_PINGS))) {
+	if (peer->state > RT_PEER_UP) {
 		rt_list_remove(&liveness->node);
 		return;
 	}

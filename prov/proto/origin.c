@@ -357,9 +357,9 @@ bool rt_origin_refusal(struct rt_peer *peer, const struct rt_record *record)
 {
 	struct rt_operation *operation = request_of(peer, record);
 
-	if (!operation || record->head.op == RT_REFUSAL_NONE)
+	if (!operation || record->head.op == RT_REFUSAL_NONE || record->head.op >= RT_REFUSAL_END)
 		return false;
-	operation->refusal = (uint8_t)rt_min(record->head.op, RT_REFUSAL_OTHER);
+	operation->refusal = record->head.op;
 	restore_credit(operation, results_missing(operation));
 	rt_peer_needs_flush(peer);
 	return true;

@@ -87,9 +87,8 @@ static bool emit_envelope(struct rt_operation *operation)
 
 static bool cannot_take_collective(const struct rt_peer *peer, unsigned int datatype)
 {
-	return peer->state == RT_PEER_UP &&
-	       (!(peer->features & RT_FEATURE_COLLECTIVES) ||
-		(peer->foreign_long_double && rt_datatype_is_long_double(datatype)));
+	return peer->state == RT_PEER_UP && peer->foreign_long_double &&
+	       rt_datatype_is_long_double(datatype);
 }
 
 bool rt_send_emit(struct rt_operation *operation)
@@ -111,9 +110,7 @@ static bool give_up_payload(struct rt_operation *operation)
 	struct rt_record record = {.head = {.type = RT_RECORD_PAYLOAD, .flags = RT_RECORD_FAILED},
 				   .pull.id = operation->offer};
 
-	if (!(operation->peer->features & RT_FEATURE_FAILURES))
-		rt_peer_break(operation->peer, -FI_EIO, "it cannot be told that a message failed");
-	else if (!rt_outbound_add(operation->peer, &record))
+	if (!rt_outbound_add(operation->peer, &record))
 		return false;
 	rt_operation_complete(operation, FI_EIO);
 	return true;

@@ -196,8 +196,7 @@ static enum rt_refusal serve_on_cpu(struct rt_peer *peer, const struct rt_record
 
 static void refuse(struct rt_peer *peer, enum rt_refusal refusal)
 {
-	struct rt_record reply = {.head = {.type = RT_RECORD_REFUSAL,
-					   .op = (uint8_t)rt_refusal_for(refusal, peer->features)},
+	struct rt_record reply = {.head = {.type = RT_RECORD_REFUSAL, .op = (uint8_t)refusal},
 				  .request = peer->incoming.served};
 
 	rt_outbound_reply(peer, &reply);

@@ -5,39 +5,18 @@
 #include <string.h>
 #include <strings.h>
 
-#include "prov/base/getinfo.h"
+#include "prov/base/compat.h"
 #include "prov/base/number.h"
-
-static bool has_prefix(const char *name, const char *const prefixes[], size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (strncasecmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-			return true;
-	return false;
-}
-
-/* No attribute tells these from a NIC's own RDMA. */
-static bool is_software(const char *provider)
-{
-	static const char *const names[] = {"tcp", "net", "sockets", "udp", "shm", "sm2", "psm"};
-
-	return has_prefix(provider, names, RT_COUNT(names));
-}
-
-/* These offer atomics, and perform them on the target's processor. */
-static bool emulates_atomics(const char *provider)
-{
-	static const char *const names[] = {"efa", "opx"};
-
-	return has_prefix(provider, names, RT_COUNT(names));
-}
 
 static bool is_for_containers(const char *interface)
 {
 	static const char *const names[] = {"docker", "br-",  "virbr",	 "podman", "lxc",  "lxd",
 					    "cni",    "cali", "flannel", "cilium", "kube", "vmnet"};
 
-	return has_prefix(interface, names, RT_COUNT(names));
+	for (size_t i = 0; i < RT_COUNT(names); i++)
+		if (strncasecmp(interface, names[i], strlen(names[i])) == 0)
+			return true;
+	return false;
 }
 
 static int ask(const char *provider, enum fi_ep_type type, uint64_t caps, struct fi_info **entries)
@@ -58,14 +37,13 @@ static int ask(const char *provider, enum fi_ep_type type, uint64_t caps, struct
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
 				      (type == FI_EP_RDM ? FI_MR_ENDPOINT : 0);
-	/* cxi caches the keys that it chooses, and they go on working after their closing. */
-	if (strcmp(provider, "cxi") != 0)
+	if (!rt_core_provider_find(provider)->needs_own_keys)
 		hints->domain_attr->mr_mode |= FI_MR_PROV_KEY;
 
 	/* Without a provider's name, the call would come back to Ratchet. */
 	hints->fabric_attr->prov_name = strdup(provider);
 	if (hints->fabric_attr->prov_name)
-		ret = fi_getinfo(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), NULL, NULL,
+		ret = fi_getinfo(RT_HEADERS_VERSION, NULL, NULL,
 				 RT_GETINFO_SHOW_HIDDEN | RT_GETINFO_FOR_LAYERING, hints, entries);
 	fi_freeinfo(hints);
 	return ret;
@@ -77,7 +55,8 @@ static int list_entries(const struct rt_rail_name *name, struct fi_info **entrie
 {
 	static const uint64_t caps[] = {FI_MSG | FI_RMA | FI_ATOMIC, FI_MSG | FI_RMA, FI_MSG};
 	static const enum fi_ep_type types[] = {FI_EP_MSG, FI_EP_RDM};
-	size_t first_caps = is_software(name->provider) ? 2 : emulates_atomics(name->provider);
+	const struct rt_core_provider *provider = rt_core_provider_find(name->provider);
+	size_t first_caps = provider->is_software ? 2 : provider->emulates_atomics;
 	int ret = -FI_ENODATA;
 
 	for (size_t i = name->connectionless; i < RT_COUNT(types) && ret == -FI_ENODATA; i++)
@@ -111,10 +90,11 @@ static enum rt_reach reach_of(const struct rt_candidate *candidate, const union 
 static bool describe(struct fi_info *entry, const struct rt_rail_name *name,
 		     const union rt_sockaddr *source, struct rt_candidate *candidate)
 {
+	const struct rt_core_provider *provider = rt_core_provider_find(name->provider);
 	bool is_ip = entry->addr_format == FI_SOCKADDR_IN || entry->addr_format == FI_SOCKADDR_IN6;
 
-	*candidate =
-		(struct rt_candidate){.info = entry, .is_hardware = !is_software(name->provider)};
+	*candidate = (struct rt_candidate){
+		.info = entry, .provider = provider, .is_hardware = !provider->is_software};
 	if (strcasecmp(entry->fabric_attr->prov_name, name->provider) != 0 ||
 	    (name->domain[0] && strcasecmp(entry->domain_attr->name, name->domain) != 0) ||
 	    entry->ep_attr->protocol == FI_PROTO_RDMA_CM_IB_XRC ||
@@ -126,8 +106,8 @@ static bool describe(struct fi_info *entry, const struct rt_rail_name *name,
 		       rt_min(entry->src_addrlen, sizeof(candidate->ip)));
 	if (entry->nic && entry->nic->link_attr)
 		candidate->speed = entry->nic->link_attr->speed;
-	candidate->has_atomics = candidate->is_hardware && (entry->caps & FI_ATOMIC) &&
-				 !emulates_atomics(name->provider);
+	candidate->has_atomics =
+		candidate->is_hardware && (entry->caps & FI_ATOMIC) && !provider->emulates_atomics;
 	candidate->reach = reach_of(candidate, source);
 	return !is_ip || !source->any.sa_family ||
 	       source->any.sa_family == candidate->ip.any.sa_family;

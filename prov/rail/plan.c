@@ -2,6 +2,7 @@
 #include "prov/rail/plan.h"
 
 #include <rdma/fi_errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -15,8 +16,6 @@ enum {
 	/* A NIC this much slower than another is for management, however near it is. */
 	SLOWER_BY = 4,
 };
-
-static const struct rt_rail_name tcp = {.provider = "tcp"};
 
 static bool is_much_slower(const struct rt_candidate *one, const struct rt_candidate *other)
 {
@@ -115,21 +114,36 @@ static void add_standbys(struct rt_plan *plan, size_t first, size_t wanted)
 	}
 }
 
+static int discover(const struct rt_core_provider *provider, const struct rt_plan_request *request,
+		    struct rt_plan *plan)
+{
+	struct rt_rail_name name = {0};
+
+	snprintf(name.provider, sizeof(name.provider), "%s", provider->name);
+	return rt_discover(&name, request, plan);
+}
+
+static const struct rt_core_provider *fallback(void)
+{
+	const struct rt_core_provider *provider = rt_core_providers;
+
+	while (provider->use != RT_USE_AS_FALLBACK)
+		provider++;
+	return provider;
+}
+
 static int plan_automatically(struct rt_plan *plan, const struct rt_plan_request *request)
 {
-	static const struct rt_rail_name nics[] = {{.provider = "cxi"},
-						   {.provider = "efa"},
-						   {.provider = "opx"},
-						   {.provider = "verbs"}};
+	const struct rt_core_provider *provider = rt_core_providers;
 	size_t first_tcp, end = 0;
 	int ret = 0;
 
 	/* A port may show under two providers, so only the first that has a usable NIC counts. */
-	for (size_t i = 0; i < RT_COUNT(nics) && !ret && !plan->rail_count; i++) {
+	for (; provider->use == RT_USE_FOR_RDMA && !ret && !plan->rail_count; provider++) {
 		const struct rt_candidate *best;
 		size_t first = plan->count;
 
-		ret = rt_discover(&nics[i], request, plan);
+		ret = discover(provider, request, plan);
 		end = plan->count;
 		for (size_t j = first; j < end; j++) {
 			plan->candidates[j].reason = "it does not lead to other nodes";
@@ -144,7 +158,7 @@ static int plan_automatically(struct rt_plan *plan, const struct rt_plan_request
 	}
 	first_tcp = plan->count;
 	if (!ret)
-		ret = rt_discover(&tcp, request, plan);
+		ret = discover(fallback(), request, plan);
 	if (!plan->rail_count)
 		use_best(plan, first_tcp, plan->count, !request->source.any.sa_family,
 			 "there is no RDMA, and no interface is better");
@@ -167,7 +181,7 @@ static bool has_way_in(const struct rt_plan *plan)
 static int add_way_in(struct rt_plan *plan, const struct rt_plan_request *request)
 {
 	size_t first = plan->count;
-	int ret = rt_discover(&tcp, request, plan);
+	int ret = discover(fallback(), request, plan);
 	struct rt_candidate *best = best_of(plan, first, plan->count);
 
 	for (size_t i = first; i < plan->count; i++)

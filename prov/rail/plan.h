@@ -2,6 +2,7 @@
 #ifndef RT_RAIL_PLAN_H
 #define RT_RAIL_PLAN_H
 
+#include "prov/rail/providers.h"
 #include "prov/rail/rail.h"
 
 enum {
@@ -29,6 +30,7 @@ enum rt_role {
 
 struct rt_candidate {
 	struct fi_info *info;
+	const struct rt_core_provider *provider;
 	/* AF_UNSPEC if its names are not IP addresses. */
 	union rt_sockaddr ip;
 	enum rt_reach reach;

@@ -18,7 +18,6 @@ static const struct {
 	[RT_REFUSAL_ACTOR] = {FI_EOPNOTSUPP, "the target's GPU cannot update this datatype"},
 	[RT_REFUSAL_GPU] = {FI_EIO, "a GPU failed to copy or update; its process says why"},
 	[RT_REFUSAL_NIC] = {FI_EREMOTEIO, "a NIC failed, and it may or may not have applied this"},
-	[RT_REFUSAL_OTHER] = {FI_EREMOTEIO, "the target gave a reason that this release lacks"},
 };
 
 int rt_refusal_errno(enum rt_refusal refusal)
@@ -29,11 +28,4 @@ int rt_refusal_errno(enum rt_refusal refusal)
 const char *rt_refusal_text(enum rt_refusal refusal)
 {
 	return refusals[refusal].text;
-}
-
-enum rt_refusal rt_refusal_for(enum rt_refusal refusal, uint64_t features)
-{
-	if (refusal <= RT_REFUSAL_LOCK || (features & RT_FEATURE_FAILURES))
-		return refusal;
-	return refusal >= RT_REFUSAL_GPU ? RT_REFUSAL_LOCK : RT_REFUSAL_PAIR;
 }

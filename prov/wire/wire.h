@@ -41,18 +41,13 @@ enum {
 	RT_CONTEXTS_MAX = 256,
 };
 
+/* Each is in use when both sides set it. */
 enum rt_feature {
-	/* The refusals from RT_REFUSAL_ALIGNMENT on, and RT_RECORD_FAILED. */
-	RT_FEATURE_FAILURES = 1 << 0,
-	/* Several links, their receipts and purposes, and the records for rails and keys. */
-	RT_FEATURE_ROUTES = 1 << 1,
-	RT_FEATURE_MOVES = 1 << 2,
-	RT_FEATURE_PINGS = 1 << 3,
+	RT_FEATURE_MOVES = 1 << 0,
 	/* A frame may come twice, and a link may end without the pairing. */
-	RT_FEATURE_FAILOVER = 1 << 4,
-	RT_FEATURE_COLLECTIVES = 1 << 5,
+	RT_FEATURE_FAILOVER = 1 << 1,
 	/* Set only by an endpoint that is traced. */
-	RT_FEATURE_STAMPS = 1 << 6,
+	RT_FEATURE_STAMPS = 1 << 2,
 };
 
 enum rt_purpose {
@@ -78,7 +73,6 @@ struct rt_hello {
 	uint16_t version;
 	/* Significand bits of the sender's long double. */
 	uint16_t long_double_digits;
-	/* Optional extensions. One is in use when both sides set its bit. */
 	uint64_t features;
 	uint64_t from;
 	uint64_t to;
@@ -215,8 +209,6 @@ enum rt_refusal {
 	RT_REFUSAL_ACTOR,
 	RT_REFUSAL_GPU,
 	RT_REFUSAL_NIC,
-	/* Stands for any reason from a later release, and is never sent. */
-	RT_REFUSAL_OTHER,
 	RT_REFUSAL_END,
 };
 
@@ -466,8 +458,5 @@ static inline size_t rt_record_parse(const void *from, size_t available, struct 
 /* The positive FI_E* number, and a sentence, for a refusal. */
 int rt_refusal_errno(enum rt_refusal refusal);
 const char *rt_refusal_text(enum rt_refusal refusal);
-
-/* The nearest reason that a peer with these features knows. */
-enum rt_refusal rt_refusal_for(enum rt_refusal refusal, uint64_t features);
 
 #endif

@@ -1,5 +1,6 @@
 /* fi_ext_ratchet.h's queries. Each first finds out about the target, and all then answer alike. */
 #include "prov/api/call/tables.h"
+
 #include "prov/api/extensions.h"
 #include "prov/api/hmem.h"
 #include "prov/api/info/survey.h"
@@ -141,8 +142,7 @@ static int describe_peer(struct rt_peer *peer, uint64_t key,
 	if (path == RT_PATH_UNKNOWN)
 		return -FI_EAGAIN;
 
-	/* A peer from before these queries has only host memory. */
-	if (key != FI_KEY_NOTAVAIL && (peer->features & RT_FEATURE_ROUTES)) {
+	if (key != FI_KEY_NOTAVAIL) {
 		const struct rt_region_facts *known = rt_keys_look_up(peer, key);
 
 		if (!known || known->kind == RT_REGION_NONE)

@@ -1,10 +1,10 @@
 /* Compares hints with an offer, field by field. Zero asks for nothing. */
 #include "prov/api/info/hints.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "prov/api/limits.h"
+#include "prov/base/compat.h"
 #include "prov/base/log.h"
 
 static bool met(bool is_met, const char *field)
@@ -62,11 +62,8 @@ static bool domain_met(const struct fi_info *hints, const struct fi_info *offer)
 /* Groups of peers, with their own authorization keys or identifiers. */
 static bool asks_for_groups(uint32_t version, const struct fi_info *hints)
 {
-	struct rt_domain_attr_tail tail = {0};
+	struct rt_domain_attr_tail tail = rt_api_get_domain_tail(version, hints->domain_attr);
 
-	if (version >= FI_VERSION(2, 0) && hints->domain_attr)
-		memcpy(&tail, (const char *)hints->domain_attr + RT_DOMAIN_ATTR_TAIL_OFFSET,
-		       offsetof(struct rt_domain_attr_tail, max_cntr_value));
 	return tail.max_ep_auth_key > 1 || tail.max_group_id;
 }
 

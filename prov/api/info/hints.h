@@ -5,16 +5,6 @@
 #include <rdma/fabric.h>
 #include <stdbool.h>
 
-/* What libfabric 2.x appends to fi_domain_attr. */
-struct rt_domain_attr_tail {
-	size_t max_ep_auth_key;
-	uint32_t max_group_id;
-	uint64_t max_cntr_value;
-	uint64_t max_err_cntr_value;
-};
-
-#define RT_DOMAIN_ATTR_TAIL_OFFSET (offsetof(struct fi_domain_attr, tclass) + sizeof(uint64_t))
-
 /* Whether the caller has named Ratchet. `hints` may be NULL. */
 bool rt_hints_select(const struct fi_info *hints);
 

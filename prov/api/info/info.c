@@ -8,7 +8,7 @@
 #include "prov/api/hmem.h"
 #include "prov/api/info/hints.h"
 #include "prov/api/info/route.h"
-#include "prov/base/getinfo.h"
+#include "prov/base/compat.h"
 #include "prov/base/log.h"
 #include "prov/device/nic.h"
 
@@ -25,8 +25,6 @@
 
 /* Alternating bits mean that all 64 are usable, in any fields. */
 #define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
-
-#define COUNTER_LIMITS_VERSION FI_VERSION(2, 5)
 
 bool rt_progress_is_automatic(const struct rt_settings *settings, enum fi_progress asked)
 {
@@ -100,9 +98,7 @@ static void describe_counters(struct fi_info *info)
 	struct rt_domain_attr_tail tail = {.max_cntr_value = UINT64_MAX,
 					   .max_err_cntr_value = UINT64_MAX};
 
-	/* libfabric allocated the structure, so its version says whether the tail is there. */
-	if (fi_version() >= COUNTER_LIMITS_VERSION)
-		memcpy((char *)info->domain_attr + RT_DOMAIN_ATTR_TAIL_OFFSET, &tail, sizeof(tail));
+	rt_library_set_domain_tail(info->domain_attr, tail);
 }
 
 /* Primary capabilities are granted only on request, and directions default to all of them. */
@@ -129,7 +125,7 @@ static int granted_mr_mode(uint32_t version, int asked)
 {
 	if (asked == RT_MR_BASIC || asked == RT_MR_SCALABLE)
 		return asked;
-	return version < FI_VERSION(1, 5) ? RT_MR_SCALABLE : 0;
+	return rt_api_has_mr_mode_bits(version) ? 0 : RT_MR_SCALABLE;
 }
 
 #define HINT(attr, field) (hints && hints->attr ? hints->attr->field : 0)

@@ -7,6 +7,7 @@
 
 #include "prov/api/caller.h"
 #include "prov/api/hmem.h"
+#include "prov/base/compat.h"
 #include "prov/device/nic.h"
 
 #define SAY(route, ...) snprintf((route)->reason, sizeof((route)->reason), __VA_ARGS__)

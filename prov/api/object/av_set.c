@@ -1,5 +1,6 @@
 /* fi_av_set(3): an ordered list of an address vector's indices, with a table for finding them. */
 #include "prov/api/object/open.h"
+
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"
 #include "prov/coll/group.h"

@@ -1,5 +1,6 @@
 /* Counters. Reading one drives the endpoints that are bound to it. */
 #include "prov/api/object/open.h"
+
 #include "prov/api/unsupported.h"
 #include "prov/api/wait_object.h"
 #include "prov/engine/wait.h"

@@ -4,10 +4,8 @@
 #include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/api/wait_object.h"
+#include "prov/base/compat.h"
 #include "prov/engine/wait.h"
-
-/* From API 1.20, the source's address follows err_data_size in an error entry. */
-#define ERROR_SOURCE_OFFSET (offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t))
 
 enum {
 	READS_BETWEEN_POLLS = 16
@@ -54,15 +52,8 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uin
 	error->olen = completion.overflow;
 	error->err = completion.error;
 	error->prov_errno = completion.refusal ? completion.refusal : -completion.error;
-
-	/* The caller's structure ends where its API version says. */
-	if (version < FI_VERSION(1, 5) || !error->err_data_size)
-		error->err_data = NULL;
-	if (version >= FI_VERSION(1, 5))
-		error->err_data_size = 0;
-	if (version >= FI_VERSION(1, 20))
-		memcpy((char *)error + ERROR_SOURCE_OFFSET, &completion.source,
-		       sizeof(completion.source));
+	rt_api_clear_error_data(version, &error->err_data, &error->err_data_size);
+	rt_api_set_error_source(version, error, completion.source);
 	return 1;
 }
 

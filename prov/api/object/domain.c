@@ -8,6 +8,7 @@
 #include "prov/api/object/open.h"
 #include "prov/api/pairs.h"
 #include "prov/api/unsupported.h"
+#include "prov/base/compat.h"
 #include "prov/base/log.h"
 #include "prov/engine/regions.h"
 

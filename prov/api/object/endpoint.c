@@ -9,19 +9,11 @@
 #include "prov/api/object/open.h"
 #include "prov/api/pairs.h"
 #include "prov/api/unsupported.h"
+#include "prov/base/compat.h"
 #include "prov/base/log.h"
 #include "prov/engine/engine.h"
 #include "prov/engine/shared_receives.h"
 #include "prov/engine/submit.h"
-
-/* Options from libfabric 1.18 on, whose names older headers lack. */
-enum {
-	OPTION_CUDA_API_PERMITTED = 10,
-	OPTION_MAX_MSG_SIZE = 12,
-	OPTION_MAX_ATOMIC_SIZE = 15,
-	OPTION_INJECT_MSG_SIZE = 16,
-	OPTION_INJECT_ATOMIC_SIZE = 19,
-};
 
 void rt_endpoint_free(struct rt_endpoint *endpoint)
 {
@@ -100,9 +92,9 @@ static ssize_t endpoint_cancel(fid_t fid, void *context)
 /* Returns 0 if the option is not a size limit. */
 static size_t limit_of(int option)
 {
-	if (option >= OPTION_MAX_MSG_SIZE && option <= OPTION_MAX_ATOMIC_SIZE)
+	if (option >= RT_OPT_MAX_MSG_SIZE && option <= RT_OPT_MAX_ATOMIC_SIZE)
 		return RT_MESSAGE_MAX;
-	if (option >= OPTION_INJECT_MSG_SIZE && option <= OPTION_INJECT_ATOMIC_SIZE)
+	if (option >= RT_OPT_INJECT_MSG_SIZE && option <= RT_OPT_INJECT_ATOMIC_SIZE)
 		return RT_INJECT_SIZE;
 	return 0;
 }
@@ -148,7 +140,7 @@ static int endpoint_setopt(fid_t fid, int level, int option, const void *value, 
 	struct rt_endpoint *endpoint = rt_object(endpoint, fid);
 	struct rt_engine *engine = &endpoint->engine;
 
-	if (level == FI_OPT_ENDPOINT && endpoint->has_hmem && option == OPTION_CUDA_API_PERMITTED)
+	if (level == FI_OPT_ENDPOINT && endpoint->has_hmem && option == RT_OPT_CUDA_API_PERMITTED)
 		return permit_cuda(value, size);
 	if (level == FI_OPT_ENDPOINT && endpoint->has_hmem && option == FI_OPT_FI_HMEM_P2P)
 		return choose_peer_to_peer(value, size);

@@ -5,6 +5,7 @@
 #include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/api/wait_object.h"
+#include "prov/base/compat.h"
 #include "prov/engine/wait.h"
 
 struct event {
@@ -95,10 +96,8 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *error, uin
 		memcpy(error, event->bytes, sizeof(struct fi_eq_entry));
 		error->err = event->error;
 		error->prov_errno = event->error;
-		if (eq->fabric->fid.api_version < FI_VERSION(1, 5) || !error->err_data_size)
-			error->err_data = NULL;
-		if (eq->fabric->fid.api_version >= FI_VERSION(1, 5))
-			error->err_data_size = 0;
+		rt_api_clear_error_data(eq->fabric->fid.api_version, &error->err_data,
+					&error->err_data_size);
 		ret = sizeof(*error);
 		if (!(flags & FI_PEEK))
 			free(rt_list_pop(&eq->events));

@@ -3,6 +3,7 @@
 #include "prov/api/hmem.h"
 #include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
+#include "prov/base/compat.h"
 #include "prov/base/log.h"
 #include "prov/engine/regions.h"
 
@@ -95,7 +96,7 @@ static bool has_own_auth_key(const struct rt_domain *domain, const struct fi_mr_
 {
 	struct rt_secret key = domain->auth_key;
 
-	return domain->fabric->fid.api_version >= FI_VERSION(1, 5) &&
+	return rt_api_has_mr_auth_key(domain->fabric->fid.api_version) &&
 	       (rt_auth_key_read(attr->auth_key, attr->auth_key_size, &key) ||
 		memcmp(&key, &domain->auth_key, sizeof(key)) != 0);
 }

@@ -1,5 +1,6 @@
 /* Scalable endpoints. Each context is an endpoint of its own, so that threads share no lock. */
 #include "prov/api/object/bind.h"
+
 #include "prov/api/object/endpoint.h"
 #include "prov/api/object/open.h"
 #include "prov/base/log.h"

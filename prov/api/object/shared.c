@@ -3,6 +3,7 @@
  * flight, so endpoints have nothing to gain from sharing one, and each keeps its own and its lock.
  */
 #include "prov/api/object/endpoint.h"
+
 #include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/engine/shared_receives.h"

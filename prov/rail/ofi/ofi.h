@@ -78,6 +78,7 @@ struct rt_core_link {
 
 struct rt_core {
 	struct rt_rail rail;
+	const struct rt_core_provider *provider;
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;

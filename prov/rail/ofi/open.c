@@ -148,13 +148,14 @@ int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *
 
 	if (!core)
 		return -FI_ENOMEM;
+	core->provider = candidate->provider;
 	core->info = fi_dupinfo(candidate->info);
 	ret = core->info ? open_objects(core, source) : -FI_ENOMEM;
 	if (ret) {
 		core_close(&core->rail);
 		return ret;
 	}
-	if (core->rail.contact.is_ip && !candidate->is_hardware)
+	if (core->rail.contact.is_ip && core->provider->hides_accepted_sockets)
 		rt_doorman_start(&core->doorman, &core->rail.contact.name.ip);
 	/* It may listen on every interface, but peers need one to aim at. */
 	if (core->rail.contact.is_ip)

@@ -6,6 +6,7 @@
 #include <rdma/fi_rma.h>
 #include <string.h>
 
+#include "prov/base/compat.h"
 #include "prov/base/compiler.h"
 
 enum {
@@ -28,20 +29,14 @@ struct block {
 	struct step steps[BLOCK_STEPS];
 };
 
-/*
- * verbs caches registrations, and a cached key goes on working after its closing, for any range
- * that was merged with it. Before libfabric 2.6 the cache also allocates under the memory
- * monitor's lock, which another thread's free takes with the heap locked, so the two can deadlock.
- * The flag is internal to libfabric, and the same from 1.17 to 2.6.
- */
+/* A region's key must stop working when it closes. */
 static uint64_t flags_for(const struct rt_core *core, uint64_t access)
 {
-	const uint64_t no_cache = UINT64_C(1) << 60;
 	bool is_region = access == (FI_REMOTE_READ | FI_REMOTE_WRITE);
 
-	if (strcmp(core->rail.contact.provider, "verbs") != 0)
+	if (!core->provider->caches_registrations)
 		return 0;
-	return is_region || fi_version() < FI_VERSION(2, 6) ? no_cache : 0;
+	return is_region || !rt_library_has_safe_mr_cache() ? RT_MR_NO_CACHE : 0;
 }
 
 /* cxi's keys have 32 bits. If one is still in use when they wrap, only that registration fails. */
