@@ -66,7 +66,7 @@ static void send_frame(struct input *input, uint8_t choice)
 		header->ack += peer->outbound.acked;
 		header->served += peer->outgoing.requests_completed;
 	}
-	host->engine.licence = (enum rt_licence)((choice >> 2) % (RT_APPLY_ALL + 1));
+	host->engine.progress.licence = (enum rt_licence)((choice >> 2) % (RT_APPLY_ALL + 1));
 	if (link)
 		link->rail->events->frame(link->rail->owner, link, header, size);
 	free(header);
@@ -116,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	must_hold(!rt_peer_at(&host->engine, 1, &peer));
 	world_run_until(world.now + RT_MILLISECOND);
 	rt_progress(&host->engine);
-	must_hold(peer->stripe_count == 2);
+	must_hold(peer->links.stripe_count == 2);
 	world.hosts[1].is_halted = true;
 	world.link_depth = 1000;
 

@@ -55,7 +55,7 @@ static inline void begin_pair(struct rt_engine_options options)
 static inline void end_pair(void)
 {
 	for (size_t i = 0; i < world.host_count; i++)
-		rt_list_each(node, &world.hosts[i].engine.peers)
+		rt_list_each(node, &world.hosts[i].engine.peers.all)
 			rt_peer_hang_up(rt_container(node, struct rt_peer, node));
 	world_end();
 }

@@ -56,7 +56,7 @@ static void answer(struct input *input)
 	if (rt_peer_at(&host->engine, 1, &peer))
 		return;
 	memset((char *)&greeting + offsetof(struct rt_hello, secret), 0, sizeof(struct rt_secret));
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (link->opened_here && !link->is_up)

@@ -151,9 +151,9 @@ static bool has_other_plane(const struct host *first, const struct host *second,
 static bool knows_rails_of(struct host *host, const struct host *other)
 {
 	const struct rt_peer *peer =
-		rt_table_get(&host->engine.peers_by_identity, other->engine.address.identity);
+		rt_table_get(&host->engine.peers.by_identity, other->engine.address.identity);
 
-	return peer && peer->dialling.contacts;
+	return peer && peer->links.dialling.contacts;
 }
 
 /* Another plane need have no link yet, unless it is for RDMA. */
@@ -435,8 +435,8 @@ static void count(const struct rt_engine *engine, struct tally *tally)
 	tally->frames_reordered += engine->stats.frames_reordered;
 	tally->retransmissions += engine->stats.retransmissions;
 	tally->links_lost += engine->stats.links_lost;
-	for (size_t i = 0; i < engine->rail_count; i++)
-		tally->bytes_moved += engine->rails[i]->stats.bytes_moved;
+	for (size_t i = 0; i < engine->rails.count; i++)
+		tally->bytes_moved += engine->rails.all[i]->stats.bytes_moved;
 }
 
 /* An engine with nothing to do must let its keeper sleep for good. */

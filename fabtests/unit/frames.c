@@ -50,7 +50,7 @@ static void meet_peer(void)
 {
 	peer = rt_peer_new(&engine, 1);
 	assert_non_null(peer);
-	peer->link = &capture_link;
+	peer->links.best = &capture_link;
 	rt_peer_set_state(peer, RT_PEER_UP);
 }
 
@@ -66,7 +66,7 @@ static int start(void **state)
 				    .rights = RT_RECORD_READS | RT_RECORD_WRITES};
 	assert_ok(rt_regions_add(&regions, &region));
 	assert_ok(rt_engine_open(&engine, &options));
-	engine.licence = RT_APPLY_ALL;
+	engine.progress.licence = RT_APPLY_ALL;
 	meet_peer();
 	return 0;
 }
@@ -156,7 +156,7 @@ static void the_target_checks_what_the_origin_should_have(void **state)
 	assert_refused(
 		(struct rt_record){.head = {RT_RECORD_READ, RT_RECORD_LAST, 0, 0, UINT32_MAX}},
 		RT_REFUSAL_LENGTH);
-	peer->foreign_long_double = true;
+	peer->session.foreign_long_double = true;
 	assert_refused(atomic_record(FI_SUM, FI_LONG_DOUBLE, sizeof(long double)),
 		       RT_REFUSAL_LONG_DOUBLE);
 }

@@ -4,6 +4,11 @@
 
 #include <stdlib.h>
 
+enum {
+	/* For operations and their like: the default depth of a queue. */
+	RT_POOL_SPARES = 4096
+};
+
 struct rt_pool {
 	void *spare;
 	size_t spare_count;

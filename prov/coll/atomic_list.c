@@ -69,7 +69,7 @@ bool rt_atomic_list_is_for_idle_peers(const struct rt_task *task)
 {
 	for (size_t i = 0; i < task->atomic_count; i++) {
 		const struct rt_peer *peer =
-			rt_table_get(&task->engine->peers_by_identity, task->atomics[i].identity);
+			rt_table_get(&task->engine->peers.by_identity, task->atomics[i].identity);
 
 		if (peer && peer->outgoing.counted)
 			return false;

@@ -150,7 +150,7 @@ static struct rt_group *find_generation(const struct rt_group_name *name, uint64
 /* Its sender is in a collective that this member will never finish. */
 static void answer_with_revocation(struct rt_engine *engine, const struct rt_envelope *envelope)
 {
-	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, envelope->identity);
+	struct rt_peer *peer = rt_table_get(&engine->peers.by_identity, envelope->identity);
 	struct rt_record record = {
 		.head = {.type = RT_RECORD_EAGER,
 			 .flags = RT_RECORD_COLLECTIVE | RT_RECORD_TAGGED | RT_RECORD_CQ_DATA},
@@ -391,7 +391,7 @@ static void revoke_group(struct rt_group *group)
 {
 	struct rt_engine *engine = group->engine;
 
-	rt_list_each(node, &engine->peers)
+	rt_list_each(node, &engine->peers.all)
 		cancel_receives(rt_container(node, struct rt_peer, node), group);
 	intercept_unmatched(engine);
 	tell_neighbours(group, REVOCATION);
@@ -416,6 +416,8 @@ size_t rt_groups_revoke_failed(struct rt_engine *engine)
 
 void rt_groups_discard(struct rt_engine *engine)
 {
+	while (!rt_list_empty(&engine->tasks.messages))
+		free(rt_list_pop(&engine->tasks.messages));
 	rt_table_each(slot, &engine->tasks.group_names)
 		free(slot->value);
 	rt_table_clear(&engine->tasks.group_names);

@@ -85,7 +85,7 @@ static void run_step(struct rt_task *task, const struct rt_step *step)
 	if (step->kind == RT_STEP_COPY) {
 		memcpy(step->to, step->from, step->length);
 	} else if (step->kind == RT_STEP_REDUCE) {
-		task->engine->cpu.set->kernels[task->datatype][task->op](
+		task->engine->target.cpu.set->kernels[task->datatype][task->op](
 			step->to, step->from, NULL,
 			step->length / rt_datatypes[task->datatype].size);
 	} else {
@@ -176,7 +176,7 @@ static void launch_all(struct rt_task *const *tasks, size_t count)
 	for (size_t i = 0; i < count; i++)
 		run(tasks[i]);
 
-	engine->more_promised = false;
+	engine->tx.more_promised = false;
 	rt_groups_revoke_failed(engine);
 	rt_flush_all(engine);
 	if (engine->options.has_gpus)
@@ -204,8 +204,7 @@ bool rt_tasks_have_room(const struct rt_engine *engine, size_t task_count, size_
 		return false;
 	if (engine->tasks.active_count && engine->tasks.active_count + task_count > depth)
 		return false;
-	return !atomic_count || !engine->operation_count ||
-	       engine->operation_count + atomic_count <= depth;
+	return !atomic_count || !engine->tx.count || engine->tx.count + atomic_count <= depth;
 }
 
 /* It marks each task as it goes, so that one that is named twice is found too. */
@@ -259,7 +258,7 @@ RT_APART size_t rt_tasks_advance(struct rt_engine *engine)
 	size_t events = rt_groups_revoke_failed(engine);
 
 	/* Steps write to the application's buffers. */
-	while (engine->licence && !rt_list_empty(due)) {
+	while (engine->progress.licence && !rt_list_empty(due)) {
 		struct rt_task *task = rt_container(rt_list_pop(due), struct rt_task, due_node);
 
 		if (task->state == RT_TASK_COMPLETE)
@@ -277,4 +276,12 @@ void rt_tasks_discard(struct rt_engine *engine)
 {
 	rt_list_each(node, &engine->tasks.all)
 		rt_task_free(rt_container(node, struct rt_task, node));
+}
+
+void rt_tasks_init(struct rt_tasks *tasks)
+{
+	rt_list_init(&tasks->all);
+	rt_list_init(&tasks->due);
+	rt_list_init(&tasks->failed_groups);
+	rt_list_init(&tasks->messages);
 }

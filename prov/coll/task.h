@@ -84,4 +84,6 @@ void rt_tasks_report_complete(struct rt_engine *engine);
 /* At the end, when no operation is left. It needs no lock. */
 void rt_tasks_discard(struct rt_engine *engine);
 
+void rt_tasks_init(struct rt_tasks *tasks);
+
 #endif

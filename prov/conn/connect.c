@@ -38,8 +38,8 @@ static void schedule(struct rt_peer *peer, uint64_t delay)
 	struct rt_engine *engine = peer->engine;
 
 	peer->dial.due = rt_now() + delay;
-	engine->next_call = rt_min(engine->next_call, peer->dial.due);
-	rt_list_append_once(&engine->calling, &peer->dial.node);
+	engine->wireup.next_call = rt_min(engine->wireup.next_call, peer->dial.due);
+	rt_list_append_once(&engine->wireup.calling, &peer->dial.node);
 	rt_peer_monitor(peer);
 	rt_keeper_rearm(&engine->keeper);
 }
@@ -51,7 +51,7 @@ static bool is_call(const struct rt_link *link)
 
 static bool has_link(const struct rt_peer *peer, bool opened_here, bool on_network)
 {
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (link->opened_here == opened_here && link->rail->slow_poll == on_network)
@@ -70,7 +70,7 @@ static struct rt_rail *rail_for(const struct rt_peer *peer, struct rt_rail_conta
 	struct rt_rail *rail = rt_rail_for(peer->engine, contact, UINT32_MAX);
 
 	/* An open address is made from a node and a service, which say nothing of the kind. */
-	while (!rail && rt_address_is_open(&peer->address) && ++contact->kind < RT_RAIL_LOCAL)
+	while (!rail && rt_address_is_open(&peer->dial.address) && ++contact->kind < RT_RAIL_LOCAL)
 		rail = rt_rail_for(peer->engine, contact, UINT32_MAX);
 	return rail;
 }
@@ -87,7 +87,7 @@ static bool choose(const struct rt_peer *peer, unsigned int excluded, struct cho
 	struct rt_rail_contact contact;
 
 	best->rail = NULL;
-	for (uint8_t i = 0; rt_address_contact(&peer->address, i, &contact); i++) {
+	for (uint8_t i = 0; rt_address_contact(&peer->dial.address, i, &contact); i++) {
 		struct rt_rail *rail = rail_for(peer, &contact);
 
 		if (!rail || (excluded & (1U << i)) ||
@@ -105,7 +105,7 @@ static bool is_final(const struct rt_peer *peer, int error)
 {
 	return error == RT_REJECT_FOR_GOOD ||
 	       (error == -FI_ECONNREFUSED &&
-		(!rt_address_is_open(&peer->address) || peer->was_referred));
+		(!rt_address_is_open(&peer->dial.address) || peer->dial.was_referred));
 }
 
 static void note_failure(struct rt_peer *peer, int error)
@@ -135,7 +135,7 @@ static bool make_way(struct rt_peer *peer, uint8_t contact)
 	struct rt_link *newest = NULL;
 	size_t count = 0;
 
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (is_call(link) && link->rail->slow_poll && link->contact == contact) {
@@ -180,8 +180,8 @@ static void end_round(struct rt_peer *peer)
 	struct rt_dial *dial = &peer->dial;
 
 	/* A closing engine has nobody to report the shortage to. */
-	if (rt_is_shortage(dial->cause) && rt_list_empty(&peer->links) &&
-	    peer->leave == RT_LEAVE_NOT_WANTED &&
+	if (rt_is_shortage(dial->cause) && rt_list_empty(&peer->links.all) &&
+	    peer->lingering.leave == RT_LEAVE_NOT_WANTED &&
 	    rt_now() > dial->short_since + within_timeout(peer, SHORTAGE_TIME)) {
 		rt_peer_drain(peer, dial->cause);
 		return;
@@ -246,7 +246,7 @@ static void call(struct rt_peer *peer)
 	if (has_link(peer, true, false))
 		return;
 	/* A peer that knows this side by another name would take the call for a stranger's. */
-	if (peer->known_as && peer->known_as != peer->engine->address.identity)
+	if (peer->session.known_as && peer->session.known_as != peer->engine->address.identity)
 		end_round(peer);
 	else if (choose(peer, peer->dial.tried | peer->dial.refused, &ignored))
 		continue_round(peer);
@@ -258,27 +258,27 @@ static void call(struct rt_peer *peer)
 
 void rt_dial_tend(struct rt_engine *engine)
 {
-	uint64_t now = engine->next_call == RT_NEVER ? 0 : rt_now();
+	uint64_t now = engine->wireup.next_call == RT_NEVER ? 0 : rt_now();
 
-	if (now < engine->next_call)
+	if (now < engine->wireup.next_call)
 		return;
-	engine->next_call = RT_NEVER;
-	rt_list_each(node, &engine->calling) {
+	engine->wireup.next_call = RT_NEVER;
+	rt_list_each(node, &engine->wireup.calling) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, dial.node);
 
 		if (now >= peer->dial.due)
 			call(peer);
 		else
-			engine->next_call = rt_min(engine->next_call, peer->dial.due);
+			engine->wireup.next_call = rt_min(engine->wireup.next_call, peer->dial.due);
 	}
 }
 
 static void name(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
 {
 	peer->owner = address->identity;
-	peer->context = context;
-	peer->address = *address;
-	peer->address.identity = peer->identity;
+	peer->dial.context = context;
+	peer->dial.address = *address;
+	peer->dial.address.identity = peer->identity;
 }
 
 int rt_dial_start(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
@@ -293,8 +293,9 @@ int rt_dial_start(struct rt_peer *peer, const struct rt_address *address, uint8_
 	go_on_from_local_call(peer, ret);
 	if (peer->error)
 		return peer->error;
-	return rt_list_empty(&peer->links) && rt_is_shortage(peer->dial.cause) ? peer->dial.cause
-									       : 0;
+	return rt_list_empty(&peer->links.all) && rt_is_shortage(peer->dial.cause)
+		       ? peer->dial.cause
+		       : 0;
 }
 
 void rt_dial_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
@@ -318,7 +319,7 @@ void rt_dial_succeed(struct rt_peer *peer, const struct rt_link *link)
 	/* After the first round there may be two calls to a contact. */
 	if (!peer->dial.pause)
 		return;
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *other = rt_container(node, struct rt_link, peer_node);
 
 		if (other != link && is_call(other))
@@ -328,12 +329,12 @@ void rt_dial_succeed(struct rt_peer *peer, const struct rt_link *link)
 
 static void forget_pairing(struct rt_peer *peer)
 {
-	peer->peer_pairing = peer->known_as = 0;
+	peer->session.peer_pairing = peer->session.known_as = 0;
 }
 
 void rt_dial_forget_offers(struct rt_peer *peer)
 {
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (!link->opened_here)
@@ -347,9 +348,9 @@ static void lose_offer(struct rt_peer *peer, int error)
 	if (has_offers(peer))
 		return;
 	forget_pairing(peer);
-	if (!peer->address.identity)
+	if (!peer->dial.address.identity)
 		rt_peer_drain(peer, error);
-	else if (rt_list_empty(&peer->links))
+	else if (rt_list_empty(&peer->links.all))
 		schedule(peer, 0);
 }
 
@@ -372,13 +373,13 @@ static void drop_settled(struct rt_retry *retry)
 {
 	struct rt_peer *peer = rt_container(retry, struct rt_peer, dial.settling);
 
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (!link->early_error || link->standing != RT_LINK_IN_USE)
 			continue;
 		link->rail->empty_polls = 0;
-		if (peer->engine->passes - link->early_pass < SETTLING_PASSES)
+		if (peer->engine->progress.passes - link->early_pass < SETTLING_PASSES)
 			rt_retry_later(peer->engine, retry);
 		else
 			drop(peer, link, link->early_error);
@@ -393,7 +394,7 @@ void rt_dial_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
 		return;
 	}
 	link->early_error = error;
-	link->early_pass = peer->engine->passes;
+	link->early_pass = peer->engine->progress.passes;
 	link->rail->empty_polls = 0;
 	rt_retry_later(peer->engine, &peer->dial.settling);
 }

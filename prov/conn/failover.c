@@ -13,7 +13,7 @@
 
 void rt_failover_take_farewell(struct rt_peer *peer, const struct rt_record *record)
 {
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (link->purpose == RT_PURPOSE_FRAMES && link->number == record->head.length &&
@@ -47,7 +47,7 @@ static void vacate(struct rt_peer *peer, struct rt_link *link)
 
 static bool send_again(struct rt_peer *peer, struct rt_kept_frame *kept)
 {
-	struct rt_link *link = peer->link;
+	struct rt_link *link = peer->links.best;
 
 	/* Set first, since the link may fail as it takes the frame. */
 	kept->link = link;
@@ -66,7 +66,7 @@ static void mend(struct rt_retry *retry)
 	if (peer->state != RT_PEER_UP)
 		return;
 	rt_outbound_send(peer);
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (link->standing == RT_LINK_IN_USE || link->standing == RT_LINK_DRAINING)
@@ -74,8 +74,8 @@ static void mend(struct rt_retry *retry)
 		vacate(peer, link);
 		/* Frames without records are not kept, so what they said is said again. */
 		rt_ping(peer);
-		if (peer->leave != RT_LEAVE_GIVEN)
-			peer->leave = RT_LEAVE_NOT_WANTED;
+		if (peer->lingering.leave != RT_LEAVE_GIVEN)
+			peer->lingering.leave = RT_LEAVE_NOT_WANTED;
 	}
 
 	rt_outbound_send(peer);

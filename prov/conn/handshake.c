@@ -26,7 +26,7 @@ static bool may_enter(const struct rt_address *self, uint64_t identity,
 /* A caller hangs up as soon as it has been referred, unless it has died. */
 static void end_stale_referrals(struct rt_engine *engine, uint64_t now)
 {
-	rt_list_each(node, &engine->referred_links) {
+	rt_list_each(node, &engine->wireup.referred_links) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (now < link->opened_at + RT_GREETING_TIME)
@@ -51,7 +51,7 @@ static int refer(struct rt_engine *engine, struct rt_link *link, const struct rt
 	rt_link_attach(NULL, link, RT_PURPOSE_REFERRAL);
 	link->opened_at = rt_now();
 	end_stale_referrals(engine, link->opened_at);
-	rt_list_append(&engine->referred_links, &link->peer_node);
+	rt_list_append(&engine->wireup.referred_links, &link->peer_node);
 	rt_hello_seal(engine, hello, answer);
 	return 0;
 }
@@ -79,14 +79,14 @@ static int displace(struct rt_peer *peer)
 static int admit(struct rt_engine *engine, struct rt_link *link, const struct rt_hello *hello,
 		 struct rt_peer **result)
 {
-	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, hello->from);
-	bool is_fresh = peer && peer->peer_pairing != hello->pairing;
+	struct rt_peer *peer = rt_table_get(&engine->peers.by_identity, hello->from);
+	bool is_fresh = peer && peer->session.peer_pairing != hello->pairing;
 	int ret = 0;
 
 	if (is_fresh && peer->state == RT_PEER_LOST) {
 		rt_peer_destroy(peer);
 		peer = NULL;
-	} else if (is_fresh && (peer->peer_pairing || peer->state > RT_PEER_UP)) {
+	} else if (is_fresh && (peer->session.peer_pairing || peer->state > RT_PEER_UP)) {
 		ret = displace(peer);
 	}
 	if (ret)
@@ -97,10 +97,11 @@ static int admit(struct rt_engine *engine, struct rt_link *link, const struct rt
 		peer = rt_peer_new(engine, hello->from);
 	if (!peer)
 		return -FI_ENOMEM;
-	if (peer->state > RT_PEER_UP || (peer->known_as && peer->known_as != hello->to))
+	if (peer->state > RT_PEER_UP ||
+	    (peer->session.known_as && peer->session.known_as != hello->to))
 		return RT_REJECT_FOR_GOOD;
 	rt_hello_adopt(peer, link, hello);
-	peer->known_as = hello->to;
+	peer->session.known_as = hello->to;
 	*result = peer;
 	return 0;
 }
@@ -149,7 +150,8 @@ bool rt_handshake_take_answer(struct rt_peer *peer, struct rt_link *link,
 		return false;
 	}
 	/* An answer is fresh, where an offer may have waited for any time. */
-	if (is_genuine && peer->state == RT_PEER_CONNECTING && peer->peer_pairing != hello.pairing)
+	if (is_genuine && peer->state == RT_PEER_CONNECTING &&
+	    peer->session.peer_pairing != hello.pairing)
 		rt_dial_forget_offers(peer);
 	if (is_genuine && rt_hello_adopt(peer, link, &hello))
 		return true;

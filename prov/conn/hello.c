@@ -49,7 +49,7 @@ struct rt_hello rt_hello_make(const struct rt_engine *engine, const struct rt_pe
 		.features = features_of(engine),
 		.from = engine->address.identity,
 		.to = peer ? peer->identity : engine->address.identity,
-		.pairing = peer ? peer->pairing : engine->loopback.nonce,
+		.pairing = peer ? peer->session.pairing : engine->loopback.nonce,
 		.nic_datatypes = engine->loopback.datatypes,
 		.rail = rail->index,
 		.purpose = (uint8_t)purpose,
@@ -62,9 +62,9 @@ struct rt_hello rt_hello_make(const struct rt_engine *engine, const struct rt_pe
 	if (offer) {
 		hello.secret = offer->proof;
 	} else {
-		hello.secret = peer ? peer->address.secret : engine->address.secret;
-		hello.link = peer ? peer->links_opened : 0;
-		hello.context = peer ? peer->context : 0;
+		hello.secret = peer ? peer->dial.address.secret : engine->address.secret;
+		hello.link = peer ? peer->links.opened : 0;
+		hello.context = peer ? peer->dial.context : 0;
 	}
 	return hello;
 }
@@ -100,16 +100,16 @@ bool rt_hello_read(const struct rt_engine *engine, const struct rt_greeting *gre
 
 bool rt_hello_adopt(struct rt_peer *peer, struct rt_link *link, const struct rt_hello *hello)
 {
-	if (peer->peer_pairing && peer->peer_pairing != hello->pairing)
+	if (peer->session.peer_pairing && peer->session.peer_pairing != hello->pairing)
 		return false;
-	if (!peer->peer_pairing) {
-		peer->peer_pairing = hello->pairing;
-		if (hello->owner && !peer->context)
+	if (!peer->session.peer_pairing) {
+		peer->session.peer_pairing = hello->pairing;
+		if (hello->owner && !peer->dial.context)
 			peer->owner = hello->owner;
-		peer->features = hello->features & features_of(peer->engine);
-		peer->hello_flags = hello->flags;
-		peer->nic_datatypes = hello->nic_datatypes;
-		peer->foreign_long_double = hello->long_double_digits != LDBL_MANT_DIG;
+		peer->session.features = hello->features & features_of(peer->engine);
+		peer->session.hello_flags = hello->flags;
+		peer->session.nic_datatypes = hello->nic_datatypes;
+		peer->session.foreign_long_double = hello->long_double_digits != LDBL_MANT_DIG;
 	}
 	link->peer_rail = hello->rail;
 	link->is_standby = link->rail->contact.is_standby || (hello->flags & RT_HELLO_STANDBY);
@@ -133,7 +133,7 @@ int rt_hello_connect(struct rt_engine *engine, struct rt_peer *peer, struct rt_r
 	memcpy(&(*link)->proof, (char *)&greeting + offsetof(struct rt_hello, proof),
 	       sizeof((*link)->proof));
 	if (peer)
-		(*link)->number = peer->links_opened++;
+		(*link)->number = peer->links.opened++;
 	if (peer && rail->slow_poll)
 		rt_peer_monitor(peer);
 	rt_keeper_rearm(&engine->keeper);

@@ -7,7 +7,7 @@ static void acknowledge_now(struct rt_retry *retry)
 {
 	struct rt_peer *peer = rt_container(retry, struct rt_peer, inbound.acknowledging);
 
-	if (peer->engine->passes == peer->inbound.acknowledging_since) {
+	if (peer->engine->progress.passes == peer->inbound.acknowledging_since) {
 		rt_retry_later(peer->engine, retry);
 	} else if (peer->outbound.ack_due) {
 		peer->inbound.is_answered_at_once = false;
@@ -25,7 +25,7 @@ RT_APART void rt_inbound_acknowledge(struct rt_peer *peer, bool may_wait)
 		rt_peer_needs_flush(peer);
 		return;
 	}
-	inbound->acknowledging_since = peer->engine->passes;
+	inbound->acknowledging_since = peer->engine->progress.passes;
 	rt_retry_later(peer->engine, &inbound->acknowledging);
 }
 
@@ -36,6 +36,7 @@ static void resume(struct rt_retry *retry)
 
 void rt_inbound_init(struct rt_peer *peer)
 {
+	rt_list_init(&peer->inbound.node);
 	rt_list_init(&peer->inbound.held);
 	rt_list_init(&peer->inbound.resuming.node);
 	peer->inbound.resuming.attempt = resume;
@@ -74,7 +75,7 @@ RT_APART bool rt_inbound_is_repeat(const struct rt_peer *peer, uint32_t end)
 {
 	const struct rt_list *held = &peer->inbound.held;
 
-	if (!(peer->features & RT_FEATURE_FAILOVER))
+	if (!(peer->session.features & RT_FEATURE_FAILOVER))
 		return false;
 	for (const struct rt_list *node = held->prev; node != held; node = node->prev) {
 		uint32_t held_end = end_of(rt_container(node, struct rt_held_frame, node));
@@ -109,7 +110,7 @@ RT_APART struct rt_held_frame *rt_inbound_hold(struct rt_peer *peer,
 	frame->records = memcpy(frame->bytes, records, size);
 	rt_list_append(place, &frame->node);
 	if (!ahead)
-		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
+		rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
 	return frame;
 }
 
@@ -153,5 +154,5 @@ void rt_inbound_discard(struct rt_peer *peer)
 	rt_list_remove(&peer->inbound.acknowledging.node);
 	while (!rt_list_empty(&peer->inbound.held))
 		free(rt_list_pop(&peer->inbound.held));
-	rt_list_remove(&peer->holding_node);
+	rt_list_remove(&peer->inbound.node);
 }

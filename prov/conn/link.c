@@ -13,11 +13,12 @@ struct rt_rail *rt_rail_for(const struct rt_engine *engine, const struct rt_rail
 	struct rt_rail *best = NULL;
 	unsigned int best_nearness = 0;
 
-	for (size_t i = 0; i < engine->rail_count; i++) {
-		unsigned int nearness = rt_contact_nearness(&engine->rails[i]->contact, contact);
+	for (size_t i = 0; i < engine->rails.count; i++) {
+		unsigned int nearness =
+			rt_contact_nearness(&engine->rails.all[i]->contact, contact);
 
 		if ((mask & (1U << i)) && nearness > best_nearness) {
-			best = engine->rails[i];
+			best = engine->rails.all[i];
 			best_nearness = nearness;
 		}
 	}
@@ -31,14 +32,14 @@ void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose 
 	rt_list_init(&link->ended_node);
 	rt_list_init(&link->peer_node);
 	if (peer)
-		rt_list_append(&peer->links, &link->peer_node);
+		rt_list_append(&peer->links.all, &link->peer_node);
 }
 
 void rt_link_end(struct rt_engine *engine, struct rt_link *link)
 {
 	link->is_up = false;
 	rt_list_remove(&link->peer_node);
-	rt_list_append_once(&engine->ended_links, &link->ended_node);
+	rt_list_append_once(&engine->wireup.ended_links, &link->ended_node);
 	link->peer = NULL;
 }
 
@@ -46,9 +47,9 @@ size_t rt_links_close_ended(struct rt_engine *engine)
 {
 	size_t count = 0;
 
-	for (; !rt_list_empty(&engine->ended_links); count++) {
-		struct rt_link *link =
-			rt_container(rt_list_pop(&engine->ended_links), struct rt_link, ended_node);
+	for (; !rt_list_empty(&engine->wireup.ended_links); count++) {
+		struct rt_link *link = rt_container(rt_list_pop(&engine->wireup.ended_links),
+						    struct rt_link, ended_node);
 
 		link->rail->ops->disconnect(link);
 	}
@@ -57,10 +58,10 @@ size_t rt_links_close_ended(struct rt_engine *engine)
 
 bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *link)
 {
-	if (peer->state != RT_PEER_UP || !(peer->features & RT_FEATURE_FAILOVER) ||
+	if (peer->state != RT_PEER_UP || !(peer->session.features & RT_FEATURE_FAILOVER) ||
 	    !link->rail->slow_poll)
 		return false;
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		const struct rt_link *other = rt_container(node, struct rt_link, peer_node);
 
 		if (other != link && rt_link_carries_frames(other))

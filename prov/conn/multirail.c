@@ -19,7 +19,7 @@ static void send_list(struct rt_peer *peer)
 {
 	const struct rt_engine *engine = peer->engine;
 	const struct rt_loopback *loopback = &engine->loopback;
-	struct rt_rail_list list = {.count = (uint8_t)engine->rail_count};
+	struct rt_rail_list list = {.count = (uint8_t)engine->rails.count};
 	struct rt_record record = {
 		.head = {.type = RT_RECORD_RAILS,
 			 .length = (uint32_t)(sizeof(list) +
@@ -36,19 +36,15 @@ static void send_list(struct rt_peer *peer)
 	memcpy(payload, &list, sizeof(list));
 	for (size_t i = 0; i < list.count; i++)
 		memcpy(payload + sizeof(list) + i * sizeof(struct rt_rail_contact),
-		       &engine->rails[i]->contact, sizeof(struct rt_rail_contact));
-}
-
-static bool is_local(const struct rt_peer *peer)
-{
-	return peer->link && peer->link->rail->contact.kind == RT_RAIL_LOCAL;
+		       &engine->rails.all[i]->contact, sizeof(struct rt_rail_contact));
 }
 
 static bool has_more_to_offer(const struct rt_peer *peer)
 {
 	const struct rt_engine *engine = peer->engine;
 
-	return engine->loopback.rail || (!is_local(peer) && rt_engine_has_several_networks(engine));
+	return engine->loopback.rail ||
+	       (!rt_peer_is_on_node(peer) && rt_engine_has_several_networks(engine));
 }
 
 void rt_links_up(struct rt_peer *peer, const struct rt_link *link)
@@ -82,7 +78,7 @@ static bool opens_links(const struct rt_peer *peer)
 {
 	bool opened_here = false, opened_there = false;
 
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (link->purpose == RT_PURPOSE_FRAMES)
@@ -97,11 +93,11 @@ static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact conta
 	struct rt_engine *engine = peer->engine;
 	uint32_t own = 0, other = 0;
 
-	for (size_t i = 0; i < engine->rail_count; i++)
-		own |= engine->rails[i]->contact.is_standby ? 0 : 1U << i;
+	for (size_t i = 0; i < engine->rails.count; i++)
+		own |= engine->rails.all[i]->contact.is_standby ? 0 : 1U << i;
 	for (size_t i = 0; i < count; i++)
 		other |= contacts[i].is_standby || contacts[i].kind == RT_RAIL_LOCAL ? 0 : 1U << i;
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if ((rt_link_carries_frames(link) || link->is_listed) && !link->is_standby &&
@@ -143,20 +139,21 @@ static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact conta
 static bool can_dial(const struct rt_peer *peer)
 {
 	return peer->dial.has_called ||
-	       (peer->address.identity &&
-		(!peer->known_as || peer->known_as == peer->engine->address.identity));
+	       (peer->dial.address.identity &&
+		(!peer->session.known_as ||
+		 peer->session.known_as == peer->engine->address.identity));
 }
 
 /* A side that made a first contact does it. The other does only when it hears nothing. */
 void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent)
 {
-	struct rt_dialling *dialling = &peer->dialling;
+	struct rt_dialling *dialling = &peer->links.dialling;
 	bool is_dialling = false;
 
 	if (!dialling->contacts ||
 	    !(is_urgent ? can_dial(peer) : peer->dial.has_called && now >= dialling->next_try))
 		return;
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (link->is_up || !link->is_listed || link->standing != RT_LINK_IN_USE)
@@ -176,7 +173,7 @@ void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent)
 static void remember_rails(struct rt_peer *peer, const struct rt_rail_contact contacts[],
 			   size_t count)
 {
-	struct rt_dialling *dialling = &peer->dialling;
+	struct rt_dialling *dialling = &peer->links.dialling;
 
 	dialling->contacts = calloc(count, sizeof(*contacts));
 	if (!dialling->contacts) {
@@ -192,7 +189,7 @@ bool rt_links_read_list(struct rt_peer *peer, const struct rt_record *record,
 {
 	struct rt_rail_list *list = &rails->list;
 
-	if (record->head.length < sizeof(*list) || peer->has_listed)
+	if (record->head.length < sizeof(*list) || peer->links.has_listed)
 		return false;
 	memcpy(list, record->payload, sizeof(*list));
 	if (list->count > RT_RAILS_MAX || list->nic_rail >= list->count ||
@@ -200,16 +197,16 @@ bool rt_links_read_list(struct rt_peer *peer, const struct rt_record *record,
 		return false;
 	memcpy(rails->contacts, record->payload + sizeof(*list),
 	       list->count * sizeof(*rails->contacts));
-	peer->has_listed = true;
+	peer->links.has_listed = true;
 	return true;
 }
 
 void rt_links_use_list(struct rt_peer *peer, const struct rt_listed_rails *rails)
 {
-	if (is_local(peer) || peer->state > RT_PEER_UP)
+	if (rt_peer_is_on_node(peer) || peer->state > RT_PEER_UP)
 		return;
 	if (opens_links(peer))
 		open_more(peer, rails->contacts, rails->list.count);
-	if (peer->features & RT_FEATURE_FAILOVER)
+	if (peer->session.features & RT_FEATURE_FAILOVER)
 		remember_rails(peer, rails->contacts, rails->list.count);
 }

@@ -100,10 +100,10 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 	memcpy(outbound->frame, &header, sizeof(header));
 	if (link->rail->slow_poll && size > sizeof(header)) {
 		rt_peer_monitor(peer);
-		if (peer->features & RT_FEATURE_FAILOVER)
+		if (peer->session.features & RT_FEATURE_FAILOVER)
 			rt_resend_keep(peer, link, outbound->frame, size);
 	}
-	if (peer->features & RT_FEATURE_STAMPS)
+	if (peer->session.features & RT_FEATURE_STAMPS)
 		size = add_stamp(peer, size);
 	outbound->sequence = rt_outbound_position(peer);
 	outbound->ack_sent = header.ack;
@@ -169,8 +169,8 @@ bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window)
 	struct rt_link *link;
 
 	rt_outbound_send(peer);
-	link = peer->link;
-	if (size >= RT_STRIPED_SIZE && peer->stripe_count > 1)
+	link = peer->links.best;
+	if (size >= RT_STRIPED_SIZE && peer->links.stripe_count > 1)
 		link = rt_stripe_choose(peer, size, UINT32_MAX);
 	return link && rt_outbound_open_on(peer, link, size, window);
 }
@@ -215,7 +215,7 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	if (link->rail->slow_poll && size && !link->health.has_heralded)
 		limit = begin_tick(peer, link, size);
 
-	if (peer->features & RT_FEATURE_STAMPS)
+	if (peer->session.features & RT_FEATURE_STAMPS)
 		wanted = rt_min(wanted + sizeof(struct rt_stamp), RT_FRAME_MAX);
 	outbound->frame = link->rail->ops->reserve(link, wanted, &outbound->capacity);
 	if (!outbound->frame) {
@@ -235,7 +235,7 @@ static bool can_lend(const struct rt_peer *peer, const struct rt_cursor *payload
 {
 	return length >= LENT_SIZE && length == rt_padded(length) &&
 	       peer->outbound.link->rail->takes_tails &&
-	       !(peer->features & (RT_FEATURE_FAILOVER | RT_FEATURE_STAMPS)) &&
+	       !(peer->session.features & (RT_FEATURE_FAILOVER | RT_FEATURE_STAMPS)) &&
 	       payload->segments[payload->index].iov_len >= length;
 }
 
@@ -312,7 +312,7 @@ static RT_APART void send_on_each_link(struct rt_peer *peer)
 {
 	peer->outbound.links_due = false;
 	rt_outbound_send(peer);
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (owes_news(link) && rt_outbound_open_on(peer, link, 0, RT_WINDOW))

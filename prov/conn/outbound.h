@@ -52,7 +52,7 @@ static RT_INLINE uint8_t *rt_outbound_add(struct rt_peer *peer, const struct rt_
 /* The most payload for the next piece of a transfer of this length. */
 static inline size_t rt_outbound_piece(const struct rt_peer *peer, size_t length)
 {
-	return length > RT_PIECE_MAX && peer->link && peer->link->rail->takes_tails
+	return length > RT_PIECE_MAX && peer->links.best && peer->links.best->rail->takes_tails
 		       ? RT_SEGMENT_PIECE
 		       : RT_PIECE_MAX;
 }

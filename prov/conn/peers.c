@@ -16,55 +16,23 @@
 /* A connection that takes longer is not hurried by polling for it, which slows the other peers. */
 #define EAGER_TIME (20 * RT_MILLISECOND)
 
-static void init_lists(struct rt_peer *peer)
-{
-	struct rt_outgoing *outgoing = &peer->outgoing;
-	struct rt_list *lists[] = {
-		&peer->links,
-		&peer->outbound.backlog,
-		&outgoing->fenced,
-		&outgoing->lanes[RT_LANE_REQUESTS],
-		&outgoing->lanes[RT_LANE_MESSAGES],
-		&outgoing->requested,
-		&outgoing->offered,
-		&outgoing->streaming,
-		&outgoing->unconfirmed,
-		&outgoing->moves,
-		&peer->incoming.expected,
-		&peer->incoming.pulling,
-		&peer->jobs.from_records,
-		&peer->unflushed_node,
-		&peer->holding_node,
-		&peer->failing_node,
-		&peer->incoming.moves,
-		&peer->liveness.node,
-	};
-
-	for (size_t i = 0; i < RT_COUNT(lists); i++)
-		rt_list_init(lists[i]);
-}
-
 struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 {
 	struct rt_peer *peer = calloc(1, sizeof(*peer));
 
-	if (!peer || getentropy(&peer->pairing, sizeof(peer->pairing)) ||
-	    rt_table_put(&engine->peers_by_identity, identity, peer)) {
+	if (!peer || getentropy(&peer->session.pairing, sizeof(peer->session.pairing)) ||
+	    rt_table_put(&engine->peers.by_identity, identity, peer)) {
 		free(peer);
 		return NULL;
 	}
-	peer->pairing |= 1;
-	peer->engine = engine;
-	peer->identity = peer->owner = identity;
-	peer->state = RT_PEER_CONNECTING;
-	init_lists(peer);
+	peer->session.pairing |= 1;
+	rt_peer_init(peer, engine, identity);
 	rt_dial_init(peer);
 	rt_inbound_init(peer);
 	rt_failover_init(peer);
 	rt_relay_init(peer);
-	rt_list_append(&engine->peers, &peer->node);
-	engine->connecting_count++;
-	engine->eager_until = rt_now() + EAGER_TIME;
+	rt_list_append(&engine->peers.all, &peer->node);
+	engine->wireup.eager_until = rt_now() + EAGER_TIME;
 	return peer;
 }
 
@@ -76,15 +44,15 @@ void rt_peer_hang_up(struct rt_peer *peer)
 		rt_peer_set_state(peer, RT_PEER_BROKEN);
 	rt_list_remove(&peer->dial.node);
 	rt_outbound_send(peer);
-	peer->link = NULL;
-	peer->stripe_count = 0;
+	peer->links.best = NULL;
+	peer->links.stripe_count = 0;
 	rt_moves_withdraw_all(peer);
 	rt_moves_forget_link(peer, NULL);
 	if (peer->direct)
 		peer->direct->link = peer->direct->run.link = NULL;
-	while (!rt_list_empty(&peer->links)) {
+	while (!rt_list_empty(&peer->links.all)) {
 		struct rt_link *link =
-			rt_container(rt_list_pop(&peer->links), struct rt_link, peer_node);
+			rt_container(rt_list_pop(&peer->links.all), struct rt_link, peer_node);
 
 		link->rail->ops->disconnect(link);
 	}
@@ -96,10 +64,10 @@ void rt_peer_release(struct rt_peer *peer)
 	rt_inbound_discard(peer);
 	rt_failover_discard(peer);
 	rt_dial_discard(peer);
-	free(peer->dialling.contacts);
-	peer->dialling.contacts = NULL;
+	free(peer->links.dialling.contacts);
+	peer->links.dialling.contacts = NULL;
 	rt_list_remove(&peer->liveness.node);
-	rt_list_remove(&peer->unflushed_node);
+	rt_list_remove(&peer->outbound.node);
 	rt_list_remove(&peer->failing_node);
 }
 
@@ -119,10 +87,10 @@ RT_COLD int rt_peer_take_error(struct rt_peer *peer)
 
 static void forget_indices(struct rt_engine *engine)
 {
-	free(engine->peers_by_index);
-	engine->peers_by_index = NULL;
-	engine->peers_by_index_count = 0;
-	rt_table_clear(&engine->context_peers);
+	free(engine->peers.by_index);
+	engine->peers.by_index = NULL;
+	engine->peers.by_index_count = 0;
+	rt_table_clear(&engine->peers.by_context);
 }
 
 void rt_peer_destroy(struct rt_peer *peer)
@@ -131,16 +99,16 @@ void rt_peer_destroy(struct rt_peer *peer)
 	rt_peer_release(peer);
 	if (peer->serial)
 		forget_indices(peer->engine);
-	rt_table_remove(&peer->engine->peers_by_identity, peer->identity);
+	rt_table_remove(&peer->engine->peers.by_identity, peer->identity);
 	rt_list_remove(&peer->node);
 	free(peer);
 }
 
 static RT_COLD void note_removals(struct rt_engine *engine, uint64_t removals)
 {
-	engine->removals_seen = removals;
+	engine->peers.removals_seen = removals;
 	forget_indices(engine);
-	rt_list_each(node, &engine->peers) {
+	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
 		if (peer->state == RT_PEER_LOST &&
@@ -152,24 +120,24 @@ static RT_COLD void note_removals(struct rt_engine *engine, uint64_t removals)
 /* Only a cache, so failing to grow it is harmless. */
 static void remember_index(struct rt_engine *engine, fi_addr_t index, struct rt_peer *peer)
 {
-	size_t count = engine->peers_by_index_count;
+	size_t count = engine->peers.by_index_count;
 
 	if (rt_directory_context(engine->directory, index)) {
-		rt_table_put(&engine->context_peers, index, peer);
+		rt_table_put(&engine->peers.by_context, index, peer);
 		return;
 	}
 	if (index >= count) {
 		size_t larger = rt_max(index + 1, 2 * count);
 		struct rt_peer **peers =
-			reallocarray(engine->peers_by_index, larger, sizeof(struct rt_peer *));
+			reallocarray(engine->peers.by_index, larger, sizeof(struct rt_peer *));
 
 		if (!peers)
 			return;
 		memset(peers + count, 0, (larger - count) * sizeof(struct rt_peer *));
-		engine->peers_by_index = peers;
-		engine->peers_by_index_count = larger;
+		engine->peers.by_index = peers;
+		engine->peers.by_index_count = larger;
 	}
-	engine->peers_by_index[index] = peer;
+	engine->peers.by_index[index] = peer;
 }
 
 static int connect_to(struct rt_engine *engine, const struct rt_address *address, uint8_t context,
@@ -197,7 +165,7 @@ static int connect_to(struct rt_engine *engine, const struct rt_address *address
 static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
 {
 	uint64_t context = rt_directory_context(engine->directory, index);
-	struct rt_peer *peer = context ? rt_table_get(&engine->context_peers, index) : NULL;
+	struct rt_peer *peer = context ? rt_table_get(&engine->peers.by_context, index) : NULL;
 	struct rt_directory_entry entry;
 	int ret;
 
@@ -210,7 +178,7 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 	ret = rt_directory_get(engine->directory, index, &entry);
 	if (ret)
 		return ret;
-	peer = rt_table_get(&engine->peers_by_identity,
+	peer = rt_table_get(&engine->peers.by_identity,
 			    rt_address_context_identity(entry.address.identity, (uint8_t)context));
 
 	/* Inserting its address again is how an application retries a lost peer. */
@@ -222,12 +190,12 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 	}
 	if (!peer)
 		ret = connect_to(engine, &entry.address, (uint8_t)context, &peer);
-	else if (peer->state == RT_PEER_CONNECTING && !peer->address.identity)
+	else if (peer->state == RT_PEER_CONNECTING && !peer->dial.address.identity)
 		rt_dial_stand_by(peer, &entry.address, (uint8_t)context);
 	if (ret)
 		return ret;
-	if (!context && !(peer->was_referred && peer->state == RT_PEER_CONNECTING))
-		peer->address = entry.address;
+	if (!context && !(peer->dial.was_referred && peer->state == RT_PEER_CONNECTING))
+		peer->dial.address = entry.address;
 	peer->serial = rt_max(peer->serial, entry.serial);
 	remember_index(engine, index, peer);
 	*result = peer;
@@ -239,11 +207,11 @@ int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
 	uint64_t removals =
 		atomic_load_explicit(&engine->directory->removals, memory_order_relaxed);
 
-	if (removals != engine->removals_seen)
+	if (removals != engine->peers.removals_seen)
 		note_removals(engine, removals);
-	if (index >= engine->peers_by_index_count || !engine->peers_by_index[index])
+	if (index >= engine->peers.by_index_count || !engine->peers.by_index[index])
 		return look_up(engine, index, peer);
-	*peer = engine->peers_by_index[index];
+	*peer = engine->peers.by_index[index];
 	return 0;
 }
 
@@ -254,7 +222,7 @@ int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 
 	/* What a peer sent before it closed may be yet to be applied. */
 	if (ret == -FI_EAGAIN)
-		*peer = rt_table_get(&engine->peers_by_identity, identity);
+		*peer = rt_table_get(&engine->peers.by_identity, identity);
 	if (ret == -FI_EAGAIN && *peer)
 		ret = 0;
 	if (ret)
@@ -262,4 +230,20 @@ int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 	if ((*peer)->identity != identity)
 		return -FI_EADDRNOTAVAIL;
 	return (*peer)->state >= RT_PEER_BROKEN ? rt_peer_take_error(*peer) : 0;
+}
+
+void rt_peers_init(struct rt_engine *engine)
+{
+	rt_list_init(&engine->peers.all);
+	rt_list_init(&engine->wireup.calling);
+	rt_list_init(&engine->wireup.ended_links);
+	rt_list_init(&engine->wireup.referred_links);
+	engine->wireup.next_call = RT_NEVER;
+}
+
+void rt_peers_close(struct rt_peers *peers)
+{
+	rt_table_clear(&peers->by_identity);
+	rt_table_clear(&peers->by_context);
+	free(peers->by_index);
 }

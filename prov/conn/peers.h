@@ -29,4 +29,7 @@ void rt_peer_release(struct rt_peer *peer);
 /* Forgets a peer that has no operations: one that is lost, or was never used. */
 void rt_peer_destroy(struct rt_peer *peer);
 
+void rt_peers_init(struct rt_engine *engine);
+void rt_peers_close(struct rt_peers *peers);
+
 #endif

@@ -48,7 +48,7 @@ void rt_ping_hear(struct rt_link *link, const struct rt_frame_header *header, bo
 void rt_ping(struct rt_peer *peer)
 {
 	rt_peer_monitor(peer);
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if (rt_link_carries_frames(link) && link->rail->slow_poll &&

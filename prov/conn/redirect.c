@@ -24,18 +24,18 @@ bool rt_referral_write(const struct rt_engine *engine, unsigned int context,
 
 void rt_referral_follow(struct rt_peer *peer, const struct rt_hello *answer)
 {
-	struct rt_address address = peer->address;
+	struct rt_address address = peer->dial.address;
 
 	memcpy(&address, &answer->to, sizeof(answer->to));
 	memcpy(address.ip, answer->referred_ip, sizeof(address.ip));
-	if (peer->was_referred || peer->state != RT_PEER_CONNECTING ||
+	if (peer->dial.was_referred || peer->state != RT_PEER_CONNECTING ||
 	    !rt_address_valid(&address)) {
 		rt_peer_break(peer, -FI_ECONNREFUSED, "it gave a referral that was not asked for");
 		return;
 	}
-	rt_list_each(node, &peer->links)
+	rt_list_each(node, &peer->links.all)
 		rt_link_end(peer->engine, rt_container(node, struct rt_link, peer_node));
-	peer->was_referred = true;
-	peer->address = address;
+	peer->dial.was_referred = true;
+	peer->dial.address = address;
 	rt_dial_again(peer);
 }

@@ -83,8 +83,8 @@ static void place(struct rt_retry *retry)
 	struct rt_peer *peer = rt_container(retry, struct rt_peer, relaying.placing);
 	void *piece = peer->relaying.piece;
 
-	if (!peer->engine->licence) {
-		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
+	if (!peer->engine->progress.licence) {
+		rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
 		rt_retry_later(peer->engine, retry);
 		return;
 	}
@@ -105,7 +105,7 @@ static bool take_answer(struct rt_peer *peer, const struct rt_relay *relay, cons
 		return false;
 	relaying->number++;
 	rt_list_remove(&relaying->asking.node);
-	if (peer->engine->licence || !relaying->move->reads) {
+	if (peer->engine->progress.licence || !relaying->move->reads) {
 		finish_piece(relaying, bytes);
 		return true;
 	}

@@ -38,8 +38,8 @@ void rt_stripe_choose_links(struct rt_peer *peer)
 {
 	struct rt_link *by_rail[RT_RAILS_MAX] = {0};
 
-	peer->link = NULL;
-	rt_list_each(node, &peer->links) {
+	peer->links.best = NULL;
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 		struct rt_link **rival = &by_rail[link->rail->index];
 
@@ -47,20 +47,20 @@ void rt_stripe_choose_links(struct rt_peer *peer)
 			continue;
 		if (!*rival || is_better(peer, link, *rival))
 			*rival = link;
-		if (!peer->link || is_better(peer, link, peer->link))
-			peer->link = link;
+		if (!peer->links.best || is_better(peer, link, peer->links.best))
+			peer->links.best = link;
 	}
 
-	peer->stripe_count = 0;
-	if (!peer->link)
+	peer->links.stripe_count = 0;
+	if (!peer->links.best)
 		return;
-	if (!peer->link->rail->slow_poll) {
-		peer->stripes[peer->stripe_count++] = peer->link;
+	if (!peer->links.best->rail->slow_poll) {
+		peer->links.stripes[peer->links.stripe_count++] = peer->links.best;
 		return;
 	}
-	for (size_t i = 0; i < RT_RAILS_MAX && peer->stripe_count < RT_NETWORK_RAILS_MAX; i++)
+	for (size_t i = 0; i < RT_RAILS_MAX && peer->links.stripe_count < RT_NETWORK_RAILS_MAX; i++)
 		if (by_rail[i] && !by_rail[i]->is_standby)
-			peer->stripes[peer->stripe_count++] = by_rail[i];
+			peer->links.stripes[peer->links.stripe_count++] = by_rail[i];
 }
 
 static double time_for(const struct rt_link_meter *meter, uint64_t bytes)
@@ -83,10 +83,10 @@ struct rt_link *rt_stripe_choose(struct rt_peer *peer, size_t size, uint32_t rai
 	uint64_t now = rt_now();
 	double soonest = 0;
 
-	if (peer->stripe_count && !peer->stripes[0]->rail->slow_poll)
-		return peer->stripes[0];
-	for (size_t i = 0; i < peer->stripe_count; i++) {
-		struct rt_link *link = peer->stripes[i];
+	if (peer->links.stripe_count && !peer->links.stripes[0]->rail->slow_poll)
+		return peer->links.stripes[0];
+	for (size_t i = 0; i < peer->links.stripe_count; i++) {
+		struct rt_link *link = peer->links.stripes[i];
 		struct rt_link_meter *meter = &link->meter;
 		double arrival;
 
@@ -135,7 +135,7 @@ uint32_t rt_stripe_flags(struct rt_link *link, size_t size)
 	uint32_t flags = (uint32_t)units << RT_RECEIPT_SHIFT;
 
 	link->meter.unreceipted -= units * RT_RECEIPT_UNIT;
-	if (size < RT_STRIPED_SIZE || peer->stripe_count < 2)
+	if (size < RT_STRIPED_SIZE || peer->links.stripe_count < 2)
 		return flags;
 	rt_stripe_charge(link, size);
 	return flags | RT_FRAME_METERED;
@@ -155,9 +155,9 @@ static void take_receipt(struct rt_link *link, uint64_t bytes)
 		meter->bytes /= 2;
 		meter->time /= 2;
 	}
-	if (meter->bytes >= TRUSTED_BYTES && peer->link->meter.bytes >= TRUSTED_BYTES &&
-	    MUCH_FASTER * time_for(meter, 1) < time_for(&peer->link->meter, 1))
-		peer->link = link;
+	if (meter->bytes >= TRUSTED_BYTES && peer->links.best->meter.bytes >= TRUSTED_BYTES &&
+	    MUCH_FASTER * time_for(meter, 1) < time_for(&peer->links.best->meter, 1))
+		peer->links.best = link;
 	rt_peer_needs_flush(peer);
 }
 

@@ -32,7 +32,7 @@ RT_APART void rt_moves_withdraw(struct rt_operation *operation)
 	for (size_t i = 0; i < RT_RAILS_MAX; i++)
 		rt_exposure_end(&operation->moves->by_rail[i]);
 	rt_list_remove(&operation->moves->node);
-	rt_pool_put(&operation->peer->engine->offered_moves, operation->moves);
+	rt_pool_put(&operation->peer->engine->zcopy.offers, operation->moves);
 	operation->moves = NULL;
 }
 
@@ -45,14 +45,14 @@ void rt_moves_withdraw_all(struct rt_peer *peer)
 /* With a rail that copies among the links, moves would leave that one idle. */
 static bool all_links_move(const struct rt_peer *peer)
 {
-	for (size_t i = 0; i < peer->stripe_count; i++) {
-		const struct rt_rail *rail = peer->stripes[i]->rail;
+	for (size_t i = 0; i < peer->links.stripe_count; i++) {
+		const struct rt_rail *rail = peer->links.stripes[i]->rail;
 
 		if (rail->move_limit < RT_MOVE_MAX ||
-		    (rail->ops->is_reached && !rail->ops->is_reached(peer->stripes[i])))
+		    (rail->ops->is_reached && !rail->ops->is_reached(peer->links.stripes[i])))
 			return false;
 	}
-	return peer->stripe_count && (peer->features & RT_FEATURE_MOVES);
+	return peer->links.stripe_count && (peer->session.features & RT_FEATURE_MOVES);
 }
 
 void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buffer)
@@ -63,7 +63,7 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 	if (operation->length < MOVED_SIZE || buffer->segments->iov_len < operation->length ||
 	    !all_links_move(peer))
 		return;
-	operation->moves = rt_pool_get(&peer->engine->offered_moves);
+	operation->moves = rt_pool_get(&peer->engine->zcopy.offers);
 	if (!operation->moves)
 		return;
 	*operation->moves = (struct rt_moves){.operation = operation,
@@ -71,12 +71,13 @@ void rt_moves_offer(struct rt_operation *operation, const struct rt_cursor *buff
 					      .start = rt_outbound_position(peer)};
 	rt_list_append(&peer->outgoing.moves, &operation->moves->node);
 	/* Also on rails that have no link yet, since one of those may have to take over. */
-	for (size_t i = 0; i < peer->engine->rail_count && operation->moves; i++) {
-		struct rt_rail *rail = peer->engine->rails[i];
+	for (size_t i = 0; i < peer->engine->rails.count && operation->moves; i++) {
+		struct rt_rail *rail = peer->engine->rails.all[i];
 
 		if (rail->move_limit < RT_MOVE_MAX ||
-		    rail->slow_poll != peer->stripes[0]->rail->slow_poll ||
-		    (rail != peer->stripes[0]->rail && !(peer->features & RT_FEATURE_FAILOVER)))
+		    rail->slow_poll != peer->links.stripes[0]->rail->slow_poll ||
+		    (rail != peer->links.stripes[0]->rail &&
+		     !(peer->session.features & RT_FEATURE_FAILOVER)))
 			continue;
 		operation->moves->rail_mask |= 1U << rail->index;
 		if (rail->ops->expose(rail, buffer->segments->iov_base, operation->length, access,
@@ -154,7 +155,7 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 {
 	struct rt_peer *peer = operation->peer;
 	size_t left = operation->length - operation->issued;
-	size_t length = rt_min(left, peer->stripe_count > 1 ? STRIPED_PIECE : RT_MOVE_MAX);
+	size_t length = rt_min(left, peer->links.stripe_count > 1 ? STRIPED_PIECE : RT_MOVE_MAX);
 	struct rt_link *link = rt_stripe_choose(peer, length, operation->moves->rail_mask);
 	struct rt_remote_buffer buffers[RT_RAILS_MAX];
 
@@ -178,8 +179,8 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 
 static bool has_rail_for(const struct rt_peer *peer, const struct rt_moves *moves)
 {
-	for (size_t i = 0; i < peer->stripe_count; i++)
-		if (moves->rail_mask & (1U << peer->stripes[i]->rail->index))
+	for (size_t i = 0; i < peer->links.stripe_count; i++)
+		if (moves->rail_mask & (1U << peer->links.stripes[i]->rail->index))
 			return true;
 	return false;
 }
@@ -194,5 +195,5 @@ bool rt_moves_have_rails(const struct rt_peer *peer)
 
 void rt_moves_init_offers(struct rt_engine *engine)
 {
-	rt_pool_init(&engine->offered_moves, sizeof(struct rt_moves), SPARE_OFFERS);
+	rt_pool_init(&engine->zcopy.offers, sizeof(struct rt_moves), SPARE_OFFERS);
 }

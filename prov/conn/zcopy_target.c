@@ -36,7 +36,7 @@ struct move {
 void rt_moves_init(struct rt_engine *engine)
 {
 	rt_moves_init_offers(engine);
-	rt_pool_init(&engine->moves, sizeof(struct move), SPARE_MOVES);
+	rt_pool_init(&engine->zcopy.transfers, sizeof(struct move), SPARE_MOVES);
 }
 
 void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link)
@@ -54,8 +54,8 @@ void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link)
 
 bool rt_moves_depend_on(const struct rt_peer *peer, const struct rt_link *link)
 {
-	for (size_t i = 0; i < peer->stripe_count; i++)
-		if (peer->stripes[i] != link && peer->stripes[i]->rail->move_limit)
+	for (size_t i = 0; i < peer->links.stripe_count; i++)
+		if (peer->links.stripes[i] != link && peer->links.stripes[i]->rail->move_limit)
 			return false;
 	return !rt_list_empty(&peer->outgoing.moves) || !rt_list_empty(&peer->incoming.moves);
 }
@@ -85,7 +85,7 @@ bool rt_moves_is_valid(const struct rt_peer *peer, const struct rt_record *recor
 {
 	size_t length = record->head.length;
 
-	return (peer->features & RT_FEATURE_MOVES) &&
+	return (peer->session.features & RT_FEATURE_MOVES) &&
 	       length % sizeof(struct rt_remote_buffer) == 0 && length &&
 	       length <= RT_RAILS_MAX * sizeof(struct rt_remote_buffer) && extent_of(record) &&
 	       extent_of(record) <= RT_MOVE_MAX;
@@ -99,7 +99,7 @@ static void finish_in_order(struct rt_peer *peer)
 		struct move *move = rt_container(rt_list_pop(moves), struct move, node);
 
 		rt_jobs_end(peer->engine, move->job, move->failed ? NULL : move->move.memory);
-		rt_pool_put(&peer->engine->moves, move);
+		rt_pool_put(&peer->engine->zcopy.transfers, move);
 	}
 }
 
@@ -109,8 +109,7 @@ static void finish_in_order(struct rt_peer *peer)
  */
 static void cut_off(struct rt_peer *peer, int error, const char *reason)
 {
-	if (!peer->link || peer->link->rail->slow_poll ||
-	    !(peer->hello_flags & RT_HELLO_TWO_LANES)) {
+	if (!rt_peer_is_on_node(peer) || !(peer->session.hello_flags & RT_HELLO_TWO_LANES)) {
 		rt_peer_break(peer, error, reason);
 		return;
 	}
@@ -194,8 +193,8 @@ static bool take_link(struct move *move, struct rt_link *preferred)
 
 	rt_exposure_end(&move->registration);
 	if (!try_link(move, preferred))
-		for (size_t i = 0; i < peer->stripe_count && !move->link; i++)
-			try_link(move, peer->stripes[i]);
+		for (size_t i = 0; i < peer->links.stripe_count && !move->link; i++)
+			try_link(move, peer->links.stripes[i]);
 	if (!move->link) {
 		end(move, -FI_ECONNRESET, NO_RDMA_LEFT);
 		return false;
@@ -240,10 +239,10 @@ static void post(struct rt_retry *retry)
 void rt_moves_start(const struct rt_record *record, const struct rt_job *job)
 {
 	struct rt_peer *peer = job->peer;
-	struct move *move = rt_pool_get(&peer->engine->moves);
+	struct move *move = rt_pool_get(&peer->engine->zcopy.transfers);
 	struct rt_job model = *job;
 
-	model.ends_at_once = peer->link && !peer->link->rail->slow_poll;
+	model.ends_at_once = rt_peer_is_on_node(peer);
 	if (move)
 		*move = (struct move){.job = rt_jobs_begin(peer->engine, &model, false)};
 	if (!move || !move->job) {
@@ -263,4 +262,10 @@ void rt_moves_start(const struct rt_record *record, const struct rt_job *job)
 	rt_list_append(&peer->incoming.moves, &move->node);
 	if (take_link(move, peer->inbound.link))
 		post(&move->retry);
+}
+
+void rt_moves_close(struct rt_zcopy_pools *pools)
+{
+	rt_pool_drain(&pools->offers);
+	rt_pool_drain(&pools->transfers);
 }

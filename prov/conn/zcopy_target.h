@@ -27,4 +27,6 @@ bool rt_moves_is_valid(const struct rt_peer *peer, const struct rt_record *recor
 /* The job's work has the memory, and its op says which way. A peer's moves finish in order. */
 void rt_moves_start(const struct rt_record *record, const struct rt_job *job);
 
+void rt_moves_close(struct rt_zcopy_pools *pools);
+
 #endif

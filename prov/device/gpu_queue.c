@@ -166,7 +166,7 @@ void rt_gpu_queues_settle(struct rt_engine *engine)
 		}
 	}
 	/* Replies may be ready to leave. */
-	if (engine->started && !rt_list_empty(&engine->unflushed))
+	if (engine->started && !rt_list_empty(&engine->pending.unflushed))
 		rt_keeper_alert(&engine->keeper);
 	rt_unlock(&engine->lock);
 }

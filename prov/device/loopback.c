@@ -50,9 +50,9 @@ int rt_loopback_open(struct rt_engine *engine)
 
 	rt_list_init(&loopback->accepted);
 	rt_list_init(&loopback->jobs);
-	for (size_t i = 0; i < engine->rail_count && engine->options.nic; i++)
-		if (engine->rails[i]->candidate == engine->options.nic)
-			loopback->rail = engine->rails[i];
+	for (size_t i = 0; i < engine->rails.count && engine->options.nic; i++)
+		if (engine->rails.all[i]->candidate == engine->options.nic)
+			loopback->rail = engine->rails.all[i];
 	if (!loopback->rail)
 		return 0;
 

@@ -72,7 +72,7 @@ static bool must_wait_for_room(struct rt_peer *peer, const struct rt_record_head
 
 static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record_head *head)
 {
-	if (head->type != RT_RECORD_ATOMIC || peer->engine->licence == RT_APPLY_ALL)
+	if (head->type != RT_RECORD_ATOMIC || peer->engine->progress.licence == RT_APPLY_ALL)
 		return false;
 	peer->inbound.awaits_call = true;
 	return true;
@@ -84,11 +84,11 @@ static bool must_wait_for_next_pass(struct rt_peer *peer, const struct rt_record
 	struct rt_inbound *inbound = &peer->inbound;
 
 	if ((head->type != RT_RECORD_MOVE && head->type != RT_RECORD_MOVED_PAYLOAD) ||
-	    !peer->link || peer->link->rail->slow_poll)
+	    !rt_peer_is_on_node(peer))
 		return false;
-	if (inbound->copying_pass != peer->engine->passes)
+	if (inbound->copying_pass != peer->engine->progress.passes)
 		inbound->copies = 0;
-	inbound->copying_pass = peer->engine->passes;
+	inbound->copying_pass = peer->engine->progress.passes;
 	if (inbound->copies++ < COPIES_PER_PASS)
 		return false;
 	rt_retry_later(peer->engine, &inbound->resuming);
@@ -101,7 +101,7 @@ static RT_COLD bool take_rails(struct rt_peer *peer, const struct rt_record *rec
 
 	if (!rt_links_read_list(peer, record, &rails))
 		return false;
-	if (peer->nic_datatypes)
+	if (peer->session.nic_datatypes)
 		rt_direct_learn(peer, &rails.list, &rails.contacts[rails.list.nic_rail]);
 	rt_links_use_list(peer, &rails);
 	return true;
@@ -122,7 +122,8 @@ static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 		return fate_of(rt_origin_refusal(peer, record));
 	case RT_RECORD_EAGER:
 	case RT_RECORD_ENVELOPE:
-		if (peer->incoming.pending_pieces && !(peer->hello_flags & RT_HELLO_TWO_LANES))
+		if (peer->incoming.pending_pieces &&
+		    !(peer->session.hello_flags & RT_HELLO_TWO_LANES))
 			return FATE_PUT_OFF;
 		return fate_of(record->head.flags & RT_RECORD_COLLECTIVE
 				       ? rt_groups_take_message(peer, record)
@@ -138,9 +139,9 @@ static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
 	case RT_RECORD_FORGOTTEN:
 		return fate_of(rt_keys_take_record(peer, record));
 	case RT_RECORD_FAREWELL:
-		if (peer->features & RT_FEATURE_FAILOVER)
+		if (peer->session.features & RT_FEATURE_FAILOVER)
 			rt_failover_take_farewell(peer, record);
-		return fate_of(peer->features & RT_FEATURE_FAILOVER);
+		return fate_of(peer->session.features & RT_FEATURE_FAILOVER);
 	case RT_RECORD_PULL:
 		return fate_of(rt_send_pulled(peer, record));
 	case RT_RECORD_CREDIT:
@@ -170,7 +171,7 @@ static size_t run_common_records(struct rt_peer *peer, const void *bytes, size_t
 {
 	switch (rt_record_type_at(bytes)) {
 	case RT_RECORD_ATOMIC:
-		return peer->engine->licence == RT_APPLY_ALL
+		return peer->engine->progress.licence == RT_APPLY_ALL
 			       ? rt_target_serve_words(peer, bytes, size)
 			       : 0;
 	case RT_RECORD_RESULT:
@@ -198,7 +199,7 @@ static RT_INLINE size_t run_records(struct rt_peer *peer, const void *records, s
 			break;
 		offset += used;
 	}
-	rt_cpu_release(&peer->engine->cpu);
+	rt_cpu_release(&peer->engine->target.cpu);
 	return peer->state < RT_PEER_BROKEN ? offset : size;
 }
 
@@ -273,10 +274,10 @@ size_t rt_dispatch_held(struct rt_engine *engine)
 {
 	size_t count = 0;
 
-	rt_list_each(node, &engine->holding) {
-		struct rt_peer *peer = rt_container(node, struct rt_peer, holding_node);
+	rt_list_each(node, &engine->pending.holding) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, inbound.node);
 
-		if (peer->inbound.awaits_call && engine->licence != RT_APPLY_ALL)
+		if (peer->inbound.awaits_call && engine->progress.licence != RT_APPLY_ALL)
 			continue;
 		peer->inbound.awaits_call = false;
 		count += apply_held(peer);
@@ -311,7 +312,7 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 		rt_moves_acked(peer);
 		rt_resend_acked(peer);
 	}
-	if (peer->nic_datatypes && rt_before(peer->outgoing.served_seen, header->served)) {
+	if (peer->session.nic_datatypes && rt_before(peer->outgoing.served_seen, header->served)) {
 		peer->outgoing.served_seen = header->served;
 		rt_peer_needs_flush(peer);
 	}
@@ -323,8 +324,8 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 		peer->inbound.has_probe = true;
 		peer->inbound.probe_sequence = header->sequence;
 	}
-	if ((header->flags & RT_FRAME_ECHO) && peer->leave == RT_LEAVE_ASKED)
-		peer->leave = RT_LEAVE_GIVEN;
+	if ((header->flags & RT_FRAME_ECHO) && peer->lingering.leave == RT_LEAVE_ASKED)
+		peer->lingering.leave = RT_LEAVE_GIVEN;
 }
 
 static void take_empty_frame(struct rt_peer *peer, const struct rt_frame_header *header)
@@ -361,7 +362,7 @@ void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *f
 	}
 	memcpy(&header, frame, sizeof(header));
 	size -= sizeof(header);
-	peer->inbound.last_pass = peer->engine->passes;
+	peer->inbound.last_pass = peer->engine->progress.passes;
 	peer->inbound.link = link;
 	if (header.flags & RT_FRAME_RELAY) {
 		if (link)
@@ -372,7 +373,7 @@ void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *f
 
 	if (!size) {
 		take_empty_frame(peer, &header);
-	} else if (peer->engine->licence && header.sequence == peer->inbound.sequence &&
+	} else if (peer->engine->progress.licence && header.sequence == peer->inbound.sequence &&
 		   !is_next_held(peer)) {
 		size_t used = apply(peer, &header, records, size, SELECT_ALL);
 

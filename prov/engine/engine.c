@@ -17,54 +17,33 @@
 #include "prov/engine/stats.h"
 #include "prov/engine/teardown.h"
 #include "prov/engine/thread.h"
+#include "prov/proto/operation.h"
 #include "prov/proto/receive.h"
 #include "prov/state/trace.h"
-
-enum {
-	SPARE_OBJECTS = 4096,
-	DEFAULT_MIN_MULTI_RECEIVE = 64,
-};
 
 static void close_resources(struct rt_engine *engine)
 {
 	rt_trace_close(engine);
 	rt_rails_close(engine);
-	rt_table_clear(&engine->peers_by_identity);
-	rt_table_clear(&engine->offers);
-	free(engine->peers_by_index);
-	rt_table_clear(&engine->context_peers);
-	rt_pool_drain(&engine->operations);
-	rt_pool_drain(&engine->receives);
+	rt_peers_close(&engine->peers);
+	rt_tx_close(&engine->tx);
+	rt_rx_close(&engine->rx);
 	rt_gpu_queues_close(&engine->gpu_queues);
-	rt_pool_drain(&engine->jobs.pool);
-	rt_pool_drain(&engine->offered_moves);
-	rt_pool_drain(&engine->moves);
-	rt_cpu_close(&engine->cpu);
+	rt_jobs_close(&engine->jobs);
+	rt_moves_close(&engine->zcopy);
+	rt_cpu_close(&engine->target.cpu);
 }
 
 void rt_engine_init(struct rt_engine *engine)
 {
-	struct rt_list *lists[] = {
-		&engine->peers,		  &engine->unflushed,		&engine->holding,
-		&engine->failing,	  &engine->untagged.receives,	&engine->untagged.messages,
-		&engine->tagged.receives, &engine->tagged.messages,	&engine->claimed,
-		&engine->calling,	  &engine->ended_links,		&engine->retries,
-		&engine->watched,	  &engine->referred_links,	&engine->tasks.all,
-		&engine->tasks.due,	  &engine->tasks.failed_groups, &engine->tasks.messages,
-		&engine->hook.node,
-	};
-
-	*engine = (struct rt_engine){
-		.min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE,
-		.tend_interval = RT_TEND_INTERVAL_MIN,
-		.next_call = RT_NEVER,
-		.keeper.wake_fd = -1,
-	};
-	for (size_t i = 0; i < RT_COUNT(lists); i++)
-		rt_list_init(lists[i]);
-	rt_pool_init(&engine->operations, sizeof(struct rt_operation), SPARE_OBJECTS);
-	rt_pool_init(&engine->receives, sizeof(struct rt_receive), SPARE_OBJECTS);
-	rt_pool_init(&engine->jobs.pool, sizeof(struct rt_job), SPARE_OBJECTS);
+	*engine = (struct rt_engine){.keeper.wake_fd = -1};
+	rt_list_init(&engine->hook.node);
+	rt_peers_init(engine);
+	rt_progress_init(engine);
+	rt_tx_init(&engine->tx);
+	rt_rx_init(&engine->rx);
+	rt_tasks_init(&engine->tasks);
+	rt_jobs_init(&engine->jobs);
 	rt_moves_init(engine);
 }
 
@@ -80,16 +59,16 @@ static void inherit(struct rt_process_hook *hook)
 	engine->is_inherited = true;
 	engine->started = false;
 	engine->trace = NULL;
-	rt_list_init(&engine->unflushed);
+	rt_list_init(&engine->pending.unflushed);
 	rt_lock_reset(&engine->lock);
 	rt_roster_forget(&engine->options.regions->roster);
 	rt_lock_reset(&engine->options.regions->lock);
 	if (engine->directory)
 		rt_lock_reset(&engine->directory->lock);
-	if (engine->shared_receives) {
-		rt_roster_forget(&engine->shared_receives->members);
-		if (rt_lock_reset(&engine->shared_receives->lock))
-			rt_list_init(&engine->shared_receives->posted);
+	if (engine->rx.shared) {
+		rt_roster_forget(&engine->rx.shared->members);
+		if (rt_lock_reset(&engine->rx.shared->lock))
+			rt_list_init(&engine->rx.shared->posted);
 	}
 	if (engine->reports.transmit)
 		rt_queue_forget(engine->reports.transmit);
@@ -115,7 +94,7 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 	rt_engine_init(engine);
 	engine->options = *options;
 	engine->address = options->source;
-	rt_cpu_open(&engine->cpu);
+	rt_cpu_open(&engine->target.cpu);
 	ret = rt_rails_open(engine);
 	if (!ret)
 		ret = rt_loopback_open(engine);
@@ -146,8 +125,8 @@ int rt_engine_start(struct rt_engine *engine)
 	if (engine->is_inherited)
 		return -FI_EOPBADSTATE;
 	rt_lock(&engine->lock);
-	engine->counts_requests = engine->reports.counters[RT_COUNTED_REMOTE_READ] ||
-				  engine->reports.counters[RT_COUNTED_REMOTE_WRITE];
+	engine->target.counts_requests = engine->reports.counters[RT_COUNTED_REMOTE_READ] ||
+					 engine->reports.counters[RT_COUNTED_REMOTE_WRITE];
 	ret = rt_keeper_start(engine);
 	engine->started = !ret;
 	rt_unlock(&engine->lock);
@@ -158,7 +137,7 @@ static void stop(struct rt_engine *engine)
 {
 	struct rt_reports kept = {0};
 
-	if (engine->borrows_receives) {
+	if (engine->rx.has_borrowed) {
 		kept.receive = engine->reports.receive;
 		kept.counters[RT_COUNTED_RECEIVE] = engine->reports.counters[RT_COUNTED_RECEIVE];
 	}
@@ -174,15 +153,15 @@ static void stop(struct rt_engine *engine)
 /* After this, only GPUs still have work of the engine's. */
 static void hang_up(struct rt_engine *engine)
 {
-	rt_list_each(node, &engine->peers)
+	rt_list_each(node, &engine->peers.all)
 		rt_peer_hang_up(rt_container(node, struct rt_peer, node));
 	rt_loopback_close(engine);
-	rt_list_each(node, &engine->referred_links)
+	rt_list_each(node, &engine->wireup.referred_links)
 		rt_link_end(engine, rt_container(node, struct rt_link, peer_node));
 	rt_links_close_ended(engine);
-	for (size_t i = 0; i < engine->rail_count; i++)
-		if (engine->rails[i]->ops->abandon)
-			engine->rails[i]->ops->abandon(engine->rails[i]);
+	for (size_t i = 0; i < engine->rails.count; i++)
+		if (engine->rails.all[i]->ops->abandon)
+			engine->rails.all[i]->ops->abandon(engine->rails.all[i]);
 	rt_retry_all(engine);
 }
 
@@ -205,9 +184,8 @@ void rt_engine_close(struct rt_engine *engine)
 
 	if (was_started && engine->options.print_stats)
 		rt_stats_print(engine);
-	rt_list_each(node, &engine->peers)
+	rt_list_each(node, &engine->peers.all)
 		rt_peer_free(rt_container(node, struct rt_peer, node));
-	rt_receive_discard_all(engine);
 	rt_tasks_discard(engine);
 	rt_groups_discard(engine);
 	close_resources(engine);

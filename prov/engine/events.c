@@ -74,7 +74,7 @@ static RT_FLAT void link_frame(void *owner, struct rt_link *link, const void *fr
 		take_first_frame(peer, link);
 	link->rail->stats.frames_received++;
 	link->rail->stats.bytes_received += size;
-	if (peer->features & RT_FEATURE_STAMPS)
+	if (peer->session.features & RT_FEATURE_STAMPS)
 		size = take_stamp(peer, frame, size);
 	if (link->rail->slow_poll && size >= sizeof(struct rt_frame_header)) {
 		const struct rt_frame_header *header = frame;

@@ -94,8 +94,8 @@ static bool is_owed(const struct rt_peer *peer)
 
 	if (holds_injected(peer))
 		return true;
-	if (!peer->link || !peer->link->rail->slow_poll)
-		return peer->link && is_owed_locally(peer);
+	if (!rt_peer_is_on_network(peer))
+		return peer->links.best && is_owed_locally(peer);
 	return is_unacknowledged(peer, outgoing->completed_end) ||
 	       has_injected(&outgoing->unconfirmed) || has_injected(&outgoing->requested);
 }
@@ -109,7 +109,7 @@ static bool can_send_more(const struct rt_peer *peer)
 
 static void signal_peer(struct rt_peer *peer, enum rt_leave leave, uint32_t flag)
 {
-	peer->leave = leave;
+	peer->lingering.leave = leave;
 	peer->outbound.flags |= flag;
 	rt_peer_needs_flush(peer);
 }
@@ -128,20 +128,20 @@ static bool has_waited_too_long(struct rt_peer *peer, uint64_t elapsed)
 /* Called until it returns true, which means that nothing more can be done for the peer. */
 static bool take_leave(struct rt_peer *peer, bool is_courteous, uint64_t elapsed)
 {
-	if (peer->state > RT_PEER_UP || peer->leave == RT_LEAVE_GIVEN)
+	if (peer->state > RT_PEER_UP || peer->lingering.leave == RT_LEAVE_GIVEN)
 		return true;
 	if (!is_courteous && (peer->lingering.is_closing || !is_owed(peer)))
 		return true;
 	if (has_waited_too_long(peer, elapsed)) {
-		peer->leave = RT_LEAVE_GIVEN;
+		peer->lingering.leave = RT_LEAVE_GIVEN;
 		peer->lingering.is_unconfirmed = true;
 		return true;
 	}
 
-	if (peer->leave == RT_LEAVE_NOT_WANTED)
+	if (peer->lingering.leave == RT_LEAVE_NOT_WANTED)
 		signal_peer(peer, RT_LEAVE_NOT_ASKED, RT_FRAME_CLOSING);
-	if (peer->leave == RT_LEAVE_NOT_ASKED && !holds_injected(peer) && !awaits_move(peer) &&
-	    !(is_courteous && (can_send_more(peer) || peer->jobs.count)))
+	if (peer->lingering.leave == RT_LEAVE_NOT_ASKED && !holds_injected(peer) &&
+	    !awaits_move(peer) && !(is_courteous && (can_send_more(peer) || peer->jobs.count)))
 		signal_peer(peer, RT_LEAVE_ASKED, RT_FRAME_PROBE);
 	return false;
 }
@@ -170,7 +170,7 @@ static void linger(struct rt_engine *engine, uint64_t courtesy)
 
 		last = now;
 		total += elapsed;
-		rt_list_each(node, &engine->peers)
+		rt_list_each(node, &engine->peers.all)
 			is_settled &= take_leave(rt_container(node, struct rt_peer, node),
 						 total < courtesy, elapsed);
 		if (is_settled)
@@ -192,18 +192,17 @@ static void finish(struct rt_peer *peer)
 			     "FI_RATCHET_TIMEOUT, and this endpoint waits no longer",
 			     peer->identity);
 	peer->lingering = (struct rt_lingering){.is_closing = peer->lingering.is_closing};
-	peer->leave = RT_LEAVE_NOT_WANTED;
 }
 
 static void part_from_peers(struct rt_engine *engine, uint64_t courtesy)
 {
-	rt_list_each(node, &engine->peers) {
+	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
 		peer->lingering.was_owed = peer->state <= RT_PEER_UP && is_owed(peer);
 	}
 	linger(engine, courtesy);
-	rt_list_each(node, &engine->peers)
+	rt_list_each(node, &engine->peers.all)
 		finish(rt_container(node, struct rt_peer, node));
 }
 
@@ -219,7 +218,7 @@ void rt_linger_announce_exit(struct rt_engine *engine)
 {
 	if (!lock_patiently(engine))
 		return;
-	rt_list_each(node, &engine->peers) {
+	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
 		peer->outbound.flags |= RT_FRAME_CLOSING;

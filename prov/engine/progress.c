@@ -20,6 +20,7 @@ enum {
 	TEND_DUTY = 128,
 };
 
+#define TEND_INTERVAL_MIN (500 * RT_MICROSECOND)
 #define TEND_INTERVAL_MAX (8 * RT_MILLISECOND)
 
 static RT_INLINE bool is_tend_due(struct rt_engine *engine)
@@ -27,17 +28,17 @@ static RT_INLINE bool is_tend_due(struct rt_engine *engine)
 	atomic_bool *asked = &engine->keeper.tend_due;
 	uint64_t now;
 
-	if ((engine->connecting_count && rt_now() < engine->eager_until) ||
-	    !rt_list_empty(&engine->failing))
+	if ((engine->wireup.connecting_count && rt_now() < engine->wireup.eager_until) ||
+	    !rt_list_empty(&engine->pending.failing))
 		return true;
-	if (engine->passes % PASSES_BETWEEN_CLOCK_READS &&
+	if (engine->progress.passes % PASSES_BETWEEN_CLOCK_READS &&
 	    !atomic_load_explicit(asked, memory_order_relaxed))
 		return false;
 
 	atomic_store_explicit(asked, false, memory_order_relaxed);
 	now = rt_now();
-	rt_keeper_delay(&engine->keeper, now, engine->tend_interval);
-	return now >= engine->next_tend;
+	rt_keeper_delay(&engine->keeper, now, engine->progress.tend_interval);
+	return now >= engine->progress.next_tend;
 }
 
 /* The interval grows slowly, since one slow round may only have been preempted. */
@@ -46,35 +47,35 @@ static size_t tend_rails(struct rt_engine *engine)
 	uint64_t start = rt_now(), affordable;
 	size_t events = 0;
 
-	for (size_t i = 0; i < engine->rail_count; i++)
-		events += engine->rails[i]->ops->tend(engine->rails[i]);
-	affordable = rt_min(TEND_DUTY * (rt_now() - start), engine->tend_interval / 8 * 9);
+	for (size_t i = 0; i < engine->rails.count; i++)
+		events += engine->rails.all[i]->ops->tend(engine->rails.all[i]);
+	affordable = rt_min(TEND_DUTY * (rt_now() - start), engine->progress.tend_interval / 8 * 9);
 	if (!events)
-		engine->tend_interval =
-			rt_max(RT_TEND_INTERVAL_MIN, rt_min(affordable, TEND_INTERVAL_MAX));
-	engine->next_tend = start + engine->tend_interval;
+		engine->progress.tend_interval =
+			rt_max(TEND_INTERVAL_MIN, rt_min(affordable, TEND_INTERVAL_MAX));
+	engine->progress.next_tend = start + engine->progress.tend_interval;
 	return events;
 }
 
 static bool is_worth_polling(const struct rt_engine *engine, const struct rt_rail *rail)
 {
-	const struct rt_rail *first = engine->rails[0];
+	const struct rt_rail *first = engine->rails.all[0];
 
 	if (!rail->slow_poll)
 		return true;
 	if (!rail->link_count)
 		return false;
 	return rail->empty_polls < EMPTY_POLLS_BEFORE_BACKOFF ||
-	       engine->passes % BACKOFF_PASSES == 0 ||
-	       (rail == engine->recent_rail && (first->slow_poll || !first->link_count));
+	       engine->progress.passes % BACKOFF_PASSES == 0 ||
+	       (rail == engine->rails.recent && (first->slow_poll || !first->link_count));
 }
 
 static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
 {
 	size_t total = tend ? tend_rails(engine) : 0;
 
-	for (size_t i = 0; i < engine->rail_count; i++) {
-		struct rt_rail *rail = engine->rails[i];
+	for (size_t i = 0; i < engine->rails.count; i++) {
+		struct rt_rail *rail = engine->rails.all[i];
 		size_t events;
 
 		if (!tend && !is_worth_polling(engine, rail))
@@ -83,7 +84,7 @@ static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
 		rt_flush_all(engine);
 		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
 		if (events && rail->slow_poll)
-			engine->recent_rail = rail;
+			engine->rails.recent = rail;
 		total += events;
 	}
 	return total;
@@ -103,9 +104,9 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licen
 {
 	size_t events = 0;
 
-	engine->licence = licence;
-	engine->passes++;
-	if (licence && !rt_list_empty(&engine->holding))
+	engine->progress.licence = licence;
+	engine->progress.passes++;
+	if (licence && !rt_list_empty(&engine->pending.holding))
 		events = rt_dispatch_held(engine);
 	rt_flush_all(engine);
 	events += poll_rails(engine, tend);
@@ -114,10 +115,10 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licen
 		rt_timeouts_tend(engine);
 		rt_flush_all(engine);
 	}
-	if (engine->jobs.count || !rt_list_empty(&engine->retries) ||
-	    !rt_list_empty(&engine->ended_links))
+	if (engine->jobs.count || !rt_list_empty(&engine->pending.retries) ||
+	    !rt_list_empty(&engine->wireup.ended_links))
 		events += drive_devices(engine);
-	if (!rt_list_empty(&engine->failing))
+	if (!rt_list_empty(&engine->pending.failing))
 		events += rt_peer_reap(engine);
 	if (!rt_list_empty(&engine->tasks.due) || !rt_list_empty(&engine->tasks.failed_groups))
 		events += rt_tasks_advance(engine);
@@ -201,32 +202,44 @@ size_t rt_progress_in_background(struct rt_engine *engine)
 {
 	size_t events = run_tending_pass(engine, engine->options.background);
 
-	if (!rt_list_empty(&engine->holding) || !rt_list_empty(&engine->tasks.due))
+	if (!rt_list_empty(&engine->pending.holding) || !rt_list_empty(&engine->tasks.due))
 		wake_waiters(engine);
 	return events;
 }
 
 bool rt_progress_must_retry(struct rt_engine *engine)
 {
-	rt_list_each(node, &engine->failing)
+	rt_list_each(node, &engine->pending.failing)
 		if (!rt_list_linked(
-			    &rt_container(node, struct rt_peer, failing_node)->holding_node))
+			    &rt_container(node, struct rt_peer, failing_node)->inbound.node))
 			return true;
 	if (engine->options.background)
-		rt_list_each(node, &engine->holding)
-			if (!rt_container(node, struct rt_peer, holding_node)->inbound.awaits_call)
+		rt_list_each(node, &engine->pending.holding)
+			if (!rt_container(node, struct rt_peer, inbound.node)->inbound.awaits_call)
 				return true;
-	return engine->jobs.count || !rt_list_empty(&engine->unflushed) ||
-	       !rt_list_empty(&engine->retries) || !rt_list_empty(&engine->ended_links);
+	return engine->jobs.count || !rt_list_empty(&engine->pending.unflushed) ||
+	       !rt_list_empty(&engine->pending.retries) ||
+	       !rt_list_empty(&engine->wireup.ended_links);
 }
 
 uint64_t rt_progress_deadline(const struct rt_engine *engine)
 {
-	uint64_t deadline = rt_list_empty(&engine->watched) ? RT_NEVER : engine->next_tick;
+	uint64_t deadline =
+		rt_list_empty(&engine->pending.monitored) ? RT_NEVER : engine->progress.next_tick;
 
-	if (!rt_list_empty(&engine->calling))
-		deadline = rt_min(deadline, engine->next_call);
-	for (size_t i = 0; i < engine->rail_count; i++)
-		deadline = rt_min(deadline, engine->rails[i]->next_tend);
+	if (!rt_list_empty(&engine->wireup.calling))
+		deadline = rt_min(deadline, engine->wireup.next_call);
+	for (size_t i = 0; i < engine->rails.count; i++)
+		deadline = rt_min(deadline, engine->rails.all[i]->next_tend);
 	return deadline;
+}
+
+void rt_progress_init(struct rt_engine *engine)
+{
+	rt_list_init(&engine->pending.unflushed);
+	rt_list_init(&engine->pending.holding);
+	rt_list_init(&engine->pending.failing);
+	rt_list_init(&engine->pending.monitored);
+	rt_list_init(&engine->pending.retries);
+	engine->progress.tend_interval = TEND_INTERVAL_MIN;
 }

@@ -4,12 +4,11 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-
-#include "prov/base/clock.h"
-
-#define RT_TEND_INTERVAL_MIN (500 * RT_MICROSECOND)
+#include <stdint.h>
 
 struct rt_engine;
+
+void rt_progress_init(struct rt_engine *engine);
 
 /* From an application's call. Returns how many things happened; none if the engine is busy. */
 size_t rt_progress(struct rt_engine *engine);

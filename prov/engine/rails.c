@@ -16,15 +16,15 @@ static void add_rail(struct rt_engine *engine, struct rt_rail *rail)
 	size_t length = rt_min(strlen(rail->name), sizeof(rail->name) - sizeof("99"));
 	unsigned int number = 1;
 
-	for (size_t i = 0; i < engine->rail_count; i++)
-		number += !memcmp(engine->rails[i]->contact.provider, rail->contact.provider,
+	for (size_t i = 0; i < engine->rails.count; i++)
+		number += !memcmp(engine->rails.all[i]->contact.provider, rail->contact.provider,
 				  sizeof(rail->contact.provider));
 	if (number > 1)
 		snprintf(rail->name + length, sizeof(rail->name) - length, "%u", number % 100);
 	rail->events = &rt_engine_events;
 	rail->owner = engine;
-	rail->index = (uint8_t)engine->rail_count;
-	engine->rails[engine->rail_count++] = rail;
+	rail->index = (uint8_t)engine->rails.count;
+	engine->rails.all[engine->rails.count++] = rail;
 }
 
 /* Peers that know only a node and a service expect the kind of rail that tcp is. */
@@ -138,8 +138,8 @@ int rt_rails_open(struct rt_engine *engine)
 
 void rt_rails_close(struct rt_engine *engine)
 {
-	while (engine->rail_count) {
-		struct rt_rail *rail = engine->rails[--engine->rail_count];
+	while (engine->rails.count) {
+		struct rt_rail *rail = engine->rails.all[--engine->rails.count];
 
 		rail->ops->close(rail);
 	}

@@ -102,7 +102,7 @@ static bool let_go(struct rt_engine *engine, struct rt_region *region, uint64_t 
 
 	rt_lock(&engine->lock);
 	if (atomic_load(&region->jobs)) {
-		rt_list_each(node, &engine->peers)
+		rt_list_each(node, &engine->peers.all)
 			rt_moves_let_go(rt_container(node, struct rt_peer, node), region);
 		rt_flush_all(engine);
 	}
@@ -132,8 +132,8 @@ void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 		struct rt_engine *engine = roster->engines[i];
 
 		rt_lock(&engine->lock);
-		if (engine->recent_region == region)
-			engine->recent_region = NULL;
+		if (engine->target.recent_region == region)
+			engine->target.recent_region = NULL;
 		if (atomic_load(&region->was_shown))
 			rt_keys_recall(engine, region);
 		rt_unlock(&engine->lock);

@@ -30,16 +30,16 @@ int rt_shared_receives_join(struct rt_shared_receives *shared, struct rt_engine 
 	rt_unlock(&members->lock);
 	if (!agrees)
 		return -FI_EINVAL;
-	engine->shared_receives = shared;
-	engine->borrows_receives = true;
-	engine->shared_receive_flags = flags;
+	engine->rx.shared = shared;
+	engine->rx.has_borrowed = true;
+	engine->rx.shared_flags = flags;
 	return rt_roster_add(members, engine);
 }
 
 void rt_shared_receives_leave(struct rt_shared_receives *shared, struct rt_engine *engine)
 {
 	rt_lock(&engine->lock);
-	engine->shared_receives = NULL;
+	engine->rx.shared = NULL;
 	rt_unlock(&engine->lock);
 	rt_roster_remove(&shared->members, engine);
 }
@@ -76,7 +76,7 @@ static struct rt_engine *spokesman(const struct rt_roster *members)
 
 static int post_to(struct rt_engine *engine, struct rt_receive_post post)
 {
-	post.flags |= engine->shared_receive_flags;
+	post.flags |= engine->rx.shared_flags;
 	return rt_submit_receive_locked(engine, &post);
 }
 

@@ -39,10 +39,10 @@ void rt_stats_print(const struct rt_engine *engine)
 
 	if (!line)
 		return;
-	fprintf(line, "ratchet: pid=%ld kernels=%s", (long)getpid(), engine->cpu.set->name);
+	fprintf(line, "ratchet: pid=%ld kernels=%s", (long)getpid(), engine->target.cpu.set->name);
 	print_atomics(line, &engine->stats);
-	for (size_t i = 0; i < engine->rail_count; i++)
-		print_rail(line, engine->rails[i]);
+	for (size_t i = 0; i < engine->rails.count; i++)
+		print_rail(line, engine->rails.all[i]);
 	fprintf(line, " atomics_gpu=%" PRIu64 " gpu_launches=%" PRIu64, engine->stats.atomics_gpu,
 		rt_gpu_queues_launches(&engine->gpu_queues));
 	fprintf(line, " atomics_nic=%" PRIu64 " atomics_nic_direct=%" PRIu64 " nic_steps=%" PRIu64,

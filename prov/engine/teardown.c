@@ -39,10 +39,10 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 {
 	size_t count = 0;
 
-	rt_list_each(node, &engine->failing) {
+	rt_list_each(node, &engine->pending.failing) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, failing_node);
-		bool drained = engine->passes - peer->inbound.last_pass >= QUIET_PASSES &&
-			       !rt_list_linked(&peer->holding_node);
+		bool drained = engine->progress.passes - peer->inbound.last_pass >= QUIET_PASSES &&
+			       !rt_list_linked(&peer->inbound.node);
 
 		if (peer->state == RT_PEER_BROKEN ||
 		    (drained && (!peer->jobs.count || !rt_list_empty(&peer->incoming.moves))))

@@ -52,8 +52,8 @@ static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t durat
 	eventfd_t ignored;
 
 	for (size_t i = 0; i < rail_count; i++)
-		for (size_t j = 0; j < engine->rails[i]->fd_count; j++)
-			fds[count++] = (struct pollfd){engine->rails[i]->fds[j], POLLIN, 0};
+		for (size_t j = 0; j < engine->rails.all[i]->fd_count; j++)
+			fds[count++] = (struct pollfd){engine->rails.all[i]->fds[j], POLLIN, 0};
 	ppoll(fds, count, duration == RT_NEVER ? NULL : &timeout, NULL);
 	if (fds[0].revents)
 		eventfd_read(engine->keeper.wake_fd, &ignored);
@@ -90,8 +90,8 @@ static uint64_t time_to_sleep(struct rt_engine *engine)
 
 static bool arm_rails(struct rt_engine *engine)
 {
-	for (size_t i = 0; i < engine->rail_count; i++)
-		if (!engine->rails[i]->ops->arm(engine->rails[i]))
+	for (size_t i = 0; i < engine->rails.count; i++)
+		if (!engine->rails.all[i]->ops->arm(engine->rails.all[i]))
 			return false;
 	return true;
 }
@@ -114,7 +114,7 @@ static bool take_over(struct rt_engine *engine, bool was_refused)
 	rt_unlock(&engine->lock);
 
 	if (armed)
-		sleep_on(engine, engine->rail_count, duration);
+		sleep_on(engine, engine->rails.count, duration);
 	else if (awaited)
 		sleep_on(engine, 0, COURTESY_NAP);
 	else if (!worked && was_refused)

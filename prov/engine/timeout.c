@@ -74,7 +74,7 @@ static struct news news_of(const struct rt_peer *peer)
 {
 	struct news news = {0};
 
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		/* A peer on this node is watched only for the sake of its NIC. */
@@ -100,7 +100,7 @@ static void note_lag(struct rt_peer *peer, struct rt_link *link, const struct ti
 
 static void check_links(struct rt_peer *peer, bool another_has_answered, const struct tick *tick)
 {
-	rt_list_each(node, &peer->links) {
+	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 		struct rt_link_health *health = &link->health;
 		bool was_heard = health->was_heard;
@@ -184,19 +184,19 @@ void rt_timeouts_tend(struct rt_engine *engine)
 	uint64_t timeout = rt_timeout_of(engine), length = rt_tick_length(engine);
 	struct tick tick = {.length = length};
 
-	if (rt_list_empty(&engine->watched))
+	if (rt_list_empty(&engine->pending.monitored))
 		return;
 	tick.now = rt_now();
-	if (tick.now < engine->next_tick)
+	if (tick.now < engine->progress.next_tick)
 		return;
-	tick.elapsed = length + rt_min(tick.now - engine->next_tick, length);
+	tick.elapsed = length + rt_min(tick.now - engine->progress.next_tick, length);
 	/* A silence is seen up to a tick late, and so is its end, which must be within the timeout.
 	 */
 	tick.silence_max = timeout - 2 * length;
 	tick.ping_interval_max = rt_min(timeout / PINGS_PER_TIMEOUT, PING_INTERVAL_MAX);
-	engine->next_tick = tick.now + length;
-	for (size_t i = 0; i < engine->rail_count; i++)
-		engine->rails[i]->silent_links = 0;
-	rt_list_each(node, &engine->watched)
+	engine->progress.next_tick = tick.now + length;
+	for (size_t i = 0; i < engine->rails.count; i++)
+		engine->rails.all[i]->silent_links = 0;
+	rt_list_each(node, &engine->pending.monitored)
 		check(rt_container(node, struct rt_peer, liveness.node), &tick);
 }

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 
+#include "prov/base/clock.h"
 #include "prov/base/compiler.h"
 #include "prov/engine/progress.h"
 

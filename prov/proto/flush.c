@@ -25,7 +25,7 @@ static bool emit_from_lane(struct rt_peer *peer, enum rt_lane lane)
 	operation = rt_list_first(&outgoing->lanes[lane], struct rt_operation, node);
 	if (operation->flags & FI_SEND)
 		return rt_send_emit(operation);
-	path = peer->nic_datatypes ? rt_direct_offer(operation) : RT_PATH_FRAMES;
+	path = peer->session.nic_datatypes ? rt_direct_offer(operation) : RT_PATH_FRAMES;
 	return path == RT_PATH_FRAMES ? rt_origin_emit(operation) : path == RT_PATH_NIC;
 }
 
@@ -52,7 +52,7 @@ static RT_APART void flush_queues(struct rt_peer *peer)
 		return;
 	rt_keeper_alert(&peer->engine->keeper);
 	/* A link that is cut may be too full to take even the first frame. */
-	if (peer->link && peer->link->rail->slow_poll)
+	if (rt_peer_is_on_network(peer))
 		rt_peer_monitor(peer);
 }
 
@@ -69,12 +69,12 @@ void rt_flush(struct rt_peer *peer)
 		rt_peer_needs_flush(peer);
 		rt_keeper_alert(&peer->engine->keeper);
 	} else {
-		rt_list_remove(&peer->unflushed_node);
+		rt_list_remove(&peer->outbound.node);
 	}
 }
 
 RT_APART RT_FLAT void rt_flush_marked(struct rt_engine *engine)
 {
-	rt_list_each(node, &engine->unflushed)
-		rt_flush(rt_container(node, struct rt_peer, unflushed_node));
+	rt_list_each(node, &engine->pending.unflushed)
+		rt_flush(rt_container(node, struct rt_peer, outbound.node));
 }

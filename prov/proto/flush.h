@@ -10,7 +10,7 @@ void rt_flush_marked(struct rt_engine *engine);
 /* Flushes every peer that rt_peer_needs_flush has marked. */
 static inline void rt_flush_all(struct rt_engine *engine)
 {
-	if (!rt_list_empty(&engine->unflushed))
+	if (!rt_list_empty(&engine->pending.unflushed))
 		rt_flush_marked(engine);
 }
 

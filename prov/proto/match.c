@@ -38,7 +38,7 @@ void rt_match_describe(struct rt_receive *receive, const struct rt_receive_post 
 
 static struct rt_receive *receive_new(struct rt_engine *engine, const struct rt_receive_post *post)
 {
-	struct rt_receive *receive = rt_pool_get(&engine->receives);
+	struct rt_receive *receive = rt_pool_get(&engine->rx.pool);
 
 	if (receive)
 		rt_match_describe(receive, post);
@@ -58,7 +58,7 @@ static struct rt_message *find_matching(struct rt_list *messages, const struct r
 
 static struct rt_message *find_claimed(struct rt_engine *engine, const void *context)
 {
-	rt_list_each(node, &engine->claimed) {
+	rt_list_each(node, &engine->rx.claimed) {
 		struct rt_message *message = rt_container(node, struct rt_message, node);
 
 		if (message->claim == context)
@@ -137,7 +137,7 @@ void rt_match_discard(struct rt_engine *engine, struct rt_message *message)
 void rt_match_peek(struct rt_engine *engine, const struct rt_receive_post *post,
 		   const struct rt_pattern *pattern)
 {
-	struct rt_message *message = find_matching(&engine->tagged.messages, pattern);
+	struct rt_message *message = find_matching(&engine->rx.tagged.messages, pattern);
 
 	if (!message) {
 		report_not_found(engine, post);
@@ -150,7 +150,7 @@ void rt_match_peek(struct rt_engine *engine, const struct rt_receive_post *post,
 		rt_match_discard(engine, message);
 	} else if (post->flags & FI_CLAIM) {
 		message->claim = post->context;
-		rt_list_move(&engine->claimed, &message->node);
+		rt_list_move(&engine->rx.claimed, &message->node);
 	}
 }
 
@@ -196,7 +196,7 @@ int rt_match_expect(struct rt_engine *engine, const struct rt_receive_post *post
 	}
 	receive->envelope = (struct rt_envelope){0};
 	rt_list_append(&peer->incoming.expected, &receive->node);
-	if (peer->link && peer->link->rail->slow_poll)
+	if (rt_peer_is_on_network(peer))
 		rt_peer_monitor(peer);
 	return 0;
 }
@@ -216,6 +216,6 @@ static bool cancel_in(struct rt_engine *engine, struct rt_match_lists *lists, vo
 
 void rt_match_cancel(struct rt_engine *engine, void *context)
 {
-	if (!cancel_in(engine, &engine->tagged, context))
-		cancel_in(engine, &engine->untagged, context);
+	if (!cancel_in(engine, &engine->rx.tagged, context))
+		cancel_in(engine, &engine->rx.untagged, context);
 }

@@ -74,10 +74,10 @@ enum rt_path rt_direct_path(struct rt_peer *peer, unsigned int datatype)
 	struct rt_direct *direct = peer->direct;
 
 	/* A NIC keeps no order with messages, which wait for the target's processor. */
-	if (!(peer->nic_datatypes & (1U << datatype)) || peer->engine->options.one_lane)
+	if (!(peer->session.nic_datatypes & (1U << datatype)) || peer->engine->options.one_lane)
 		return RT_PATH_FRAMES;
 	if (!direct)
-		return peer->has_listed ? RT_PATH_FRAMES : RT_PATH_UNKNOWN;
+		return peer->links.has_listed ? RT_PATH_FRAMES : RT_PATH_UNKNOWN;
 	if (!direct->link && !direct->is_unreachable)
 		connect_to_nic(direct);
 	if (!direct->link || !(direct->run.nic->datatypes & (1U << datatype)))
@@ -179,7 +179,8 @@ enum rt_path rt_direct_offer(struct rt_operation *operation)
 		return RT_PATH_FRAMES;
 	/* A closing engine cannot wait for the target's next call, and frames keep order too. */
 	if (!are_all_served(&peer->outgoing))
-		return peer->leave == RT_LEAVE_NOT_WANTED ? RT_PATH_UNKNOWN : RT_PATH_FRAMES;
+		return peer->lingering.leave == RT_LEAVE_NOT_WANTED ? RT_PATH_UNKNOWN
+								    : RT_PATH_FRAMES;
 	start(peer->direct, operation, facts);
 	return RT_PATH_NIC;
 }
@@ -191,7 +192,7 @@ static bool can_start_at_once(const struct rt_peer *peer, const struct rt_post *
 	return direct && direct->run.link && !direct->run.is_busy && direct->recent_facts &&
 	       direct->recent_key == post->remote->key && post->result.count <= 1 &&
 	       rt_list_empty(&peer->outgoing.requested) && !peer->outgoing.has_fenced_messages &&
-	       (peer->nic_datatypes & (1U << post->datatype)) &&
+	       (peer->session.nic_datatypes & (1U << post->datatype)) &&
 	       post->length == rt_datatypes[post->datatype].size && post->op != FI_ATOMIC_READ &&
 	       rt_direct_is_native(direct, RT_PATH_NIC, post->datatype, post->op) &&
 	       is_good(direct->recent_facts, post->remote->addr, post->length, post->datatype);

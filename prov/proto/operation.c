@@ -110,13 +110,13 @@ void rt_operation_complete(struct rt_operation *operation, int error)
 	else if (operation->context)
 		rt_parent_take_end(operation->context, error, operation->refusal);
 	if (operation->offer) {
-		rt_table_remove(&engine->offers, operation->offer);
+		rt_table_remove(&engine->tx.offers, operation->offer);
 		peer->outgoing.offers--;
 	} else {
 		rt_operation_uncount(peer);
 	}
 	rt_list_remove(&operation->node);
-	rt_pool_put(&engine->operations, operation);
+	rt_pool_put(&engine->tx.pool, operation);
 	leave_fence(peer, 1);
 }
 
@@ -144,7 +144,7 @@ uint32_t rt_operations_complete_words(struct rt_peer *peer, uint32_t limit)
 			successes[reported++] = (struct rt_success){
 				operation->context, operation->flags & COMPLETION_FLAGS};
 		rt_list_pop(requested);
-		rt_pool_put(&engine->operations, operation);
+		rt_pool_put(&engine->tx.pool, operation);
 	}
 	if (!count)
 		return 0;
@@ -154,7 +154,7 @@ uint32_t rt_operations_complete_words(struct rt_peer *peer, uint32_t limit)
 	rt_counter_add(rt_counter_for(engine, FI_WRITE), count - reads);
 	if (reported && engine->reports.transmit)
 		rt_queue_push_successes(engine->reports.transmit, successes, reported);
-	engine->operation_count -= count;
+	engine->tx.count -= count;
 	peer->outgoing.counted -= count;
 	leave_fence(peer, count);
 	return count;
@@ -192,4 +192,15 @@ bool rt_peer_has_unsent(const struct rt_peer *peer)
 	       !rt_list_empty(&outgoing->lanes[RT_LANE_MESSAGES]) ||
 	       !rt_list_empty(&outgoing->streaming) || !rt_list_empty(&outgoing->fenced) ||
 	       !rt_list_empty(&peer->outbound.backlog);
+}
+
+void rt_tx_init(struct rt_tx *tx)
+{
+	rt_pool_init(&tx->pool, sizeof(struct rt_operation), RT_POOL_SPARES);
+}
+
+void rt_tx_close(struct rt_tx *tx)
+{
+	rt_table_clear(&tx->offers);
+	rt_pool_drain(&tx->pool);
 }

@@ -30,7 +30,7 @@ void rt_operation_report(struct rt_engine *engine, uint64_t flags, void *context
 /* One of the peer's operations no longer counts against the transmit depth. */
 static inline void rt_operation_uncount(struct rt_peer *peer)
 {
-	peer->engine->operation_count--;
+	peer->engine->tx.count--;
 	peer->outgoing.counted--;
 }
 
@@ -44,5 +44,8 @@ void rt_operations_fail_all(struct rt_peer *peer);
 
 /* Whether anything waits outside the open frame. */
 bool rt_peer_has_unsent(const struct rt_peer *peer);
+
+void rt_tx_init(struct rt_tx *tx);
+void rt_tx_close(struct rt_tx *tx);
 
 #endif

@@ -58,8 +58,8 @@ static RT_APART void enqueue(struct rt_operation *operation, const struct rt_pos
 
 	if (post->flags & FI_SEND)
 		peer->inbound.is_answered_at_once =
-			peer->inbound.last_pass == peer->engine->passes && peer->link &&
-			peer->link->rail->slow_poll;
+			peer->inbound.last_pass == peer->engine->progress.passes &&
+			rt_peer_is_on_network(peer);
 	operation->tag = post->tag;
 	operation->cq_data = post->cq_data;
 	operation->issued = 0;
@@ -98,7 +98,7 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 /* Its caller need not come back, so the keeper must see to it. */
 static RT_APART bool may_batch_send(const struct rt_peer *peer, uint64_t flags)
 {
-	if (!(flags & RT_CONFIRMED) || !peer->link->rail->slow_poll ||
+	if (!(flags & RT_CONFIRMED) || !peer->links.best->rail->slow_poll ||
 	    peer->outgoing.counted <= STREAM_DEPTH || rt_list_empty(&peer->outgoing.unconfirmed))
 		return false;
 	rt_keeper_alert(&peer->engine->keeper);
@@ -114,13 +114,13 @@ static RT_APART bool may_batch_send(const struct rt_peer *peer, uint64_t flags)
 static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 {
 	if (peer->state != RT_PEER_UP ||
-	    peer->outgoing.batched_bytes >= peer->link->rail->batch_size)
+	    peer->outgoing.batched_bytes >= peer->links.best->rail->batch_size)
 		return false;
 	if (flags & FI_MORE)
 		return true;
 	if (flags & FI_SEND)
 		return may_batch_send(peer, flags);
-	return !rt_list_empty(&peer->outgoing.requested) && !rt_list_linked(&peer->holding_node) &&
+	return !rt_list_empty(&peer->outgoing.requested) && !rt_list_linked(&peer->inbound.node) &&
 	       ((flags & FI_COMPLETION) || rt_counter_for(peer->engine, flags));
 }
 
@@ -130,9 +130,9 @@ static RT_INLINE void depart(struct rt_peer *peer, uint64_t flags, bool batch)
 
 	if (!batch)
 		rt_flush(peer);
-	if (engine->more_promised && !(flags & FI_MORE))
+	if (engine->tx.more_promised && !(flags & FI_MORE))
 		rt_flush_all(engine);
-	engine->more_promised = flags & FI_MORE;
+	engine->tx.more_promised = flags & FI_MORE;
 }
 
 static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operation,
@@ -146,10 +146,11 @@ static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operatio
 	begin(operation, peer, flags, post->context, post->length, post->datatype);
 	take_buffers(&operation->result, &post->result, NULL, post->length);
 	skips = may_skip_queue(peer, post);
-	if (skips && !peer->nic_datatypes && rt_origin_emit_at_once(operation, post)) {
+	if (skips && !peer->session.nic_datatypes && rt_origin_emit_at_once(operation, post)) {
 		peer->outgoing.active++;
 		rt_peer_needs_flush(peer);
-	} else if (skips && peer->nic_datatypes && rt_direct_start_at_once(operation, post)) {
+	} else if (skips && peer->session.nic_datatypes &&
+		   rt_direct_start_at_once(operation, post)) {
 		peer->outgoing.active++;
 		peer->outgoing.batched_bytes = 0;
 		batch = true;
@@ -168,13 +169,13 @@ static RT_INLINE bool launch_word(struct rt_peer *peer, const struct rt_word *wo
 	struct rt_operation *operation;
 	bool batch;
 
-	if (engine->trace || peer->nic_datatypes || !has_no_requests_queued(peer))
+	if (engine->trace || peer->session.nic_datatypes || !has_no_requests_queued(peer))
 		return false;
-	operation = rt_pool_get(&engine->operations);
+	operation = rt_pool_get(&engine->tx.pool);
 	if (!operation)
 		return false;
 	if (!rt_origin_emit_word(peer, word, call)) {
-		rt_pool_put(&engine->operations, operation);
+		rt_pool_put(&engine->tx.pool, operation);
 		return false;
 	}
 
@@ -186,7 +187,7 @@ static RT_INLINE bool launch_word(struct rt_peer *peer, const struct rt_word *wo
 	if (call != RT_CALL_PLAIN)
 		rt_cursor_set_one(&operation->result, word->result, word->length);
 	engine->stats.atomics_issued += word->count;
-	engine->operation_count++;
+	engine->tx.count++;
 	peer->outgoing.counted++;
 	peer->outgoing.active++;
 	peer->outgoing.batched_bytes += RECORD_OVERHEAD + word->length;
@@ -204,8 +205,8 @@ static RT_COLD bool has_spare_room(const struct rt_peer *peer)
 	const struct rt_engine *engine = peer->engine;
 	size_t depth = engine->options.transmit_depth;
 
-	return !peer->outgoing.counted || (engine->operation_count < 2 * depth &&
-					   peer->outgoing.counted < depth / SPARE_SHARE);
+	return !peer->outgoing.counted ||
+	       (engine->tx.count < 2 * depth && peer->outgoing.counted < depth / SPARE_SHARE);
 }
 
 /* Even if all that is queued ahead of it takes credit first, it need not wait for a pull. */
@@ -223,7 +224,8 @@ static bool has_frame_to_inject(struct rt_peer *peer, uint64_t flags, size_t len
 
 	if (peer->state != RT_PEER_UP || !rt_list_empty(&outbound->backlog))
 		return false;
-	if (outbound->room - outbound->used >= size || ((flags & FI_ATOMIC) && peer->nic_datatypes))
+	if (outbound->room - outbound->used >= size ||
+	    ((flags & FI_ATOMIC) && peer->session.nic_datatypes))
 		return true;
 	rt_peer_needs_flush(peer);
 	return rt_outbound_open(peer, size, RT_LANE_WINDOW);
@@ -261,7 +263,7 @@ static RT_INLINE bool has_room(struct rt_peer *peer, uint64_t flags, size_t leng
 		return false;
 	if ((flags & FI_SEND) && peer->outgoing.offers + peer->outgoing.counted >= RT_OFFERS_MAX)
 		return false;
-	return (engine->operation_count < engine->options.transmit_depth || has_spare_room(peer)) &&
+	return (engine->tx.count < engine->options.transmit_depth || has_spare_room(peer)) &&
 	       (!rt_is_injected(flags) || can_inject(peer, flags, length));
 }
 
@@ -284,18 +286,18 @@ static RT_INLINE int admit(struct rt_engine *engine, fi_addr_t destination, uint
 static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *post)
 {
 	struct rt_engine *engine = peer->engine;
-	struct rt_operation *operation = rt_pool_get(&engine->operations);
+	struct rt_operation *operation = rt_pool_get(&engine->tx.pool);
 
 	if (!operation)
 		return -FI_ENOMEM;
 	operation->staging = NULL;
 	operation->moves = NULL;
 	if (post->places && !rt_staging_open(operation, post)) {
-		rt_pool_put(&engine->operations, operation);
+		rt_pool_put(&engine->tx.pool, operation);
 		return -FI_ENOMEM;
 	}
 
-	engine->operation_count++;
+	engine->tx.count++;
 	peer->outgoing.counted++;
 	if (post->flags & FI_ATOMIC)
 		engine->stats.atomics_issued +=
@@ -373,25 +375,25 @@ bool rt_post_run(struct rt_engine *engine, void *task, const struct rt_listed_at
 	struct rt_peer *peer;
 	const uint64_t flags = RT_FOR_TASK | FI_ATOMIC | FI_WRITE;
 
-	if (engine->trace || find_peer(engine, run->destination, &peer) || peer->nic_datatypes ||
-	    !has_no_requests_queued(peer))
+	if (engine->trace || find_peer(engine, run->destination, &peer) ||
+	    peer->session.nic_datatypes || !has_no_requests_queued(peer))
 		return false;
-	operation = rt_pool_get(&engine->operations);
+	operation = rt_pool_get(&engine->tx.pool);
 	if (!operation)
 		return false;
 	begin(operation, peer, flags, task, 0, 0);
 	operation->staging = NULL;
 	operation->moves = NULL;
 	if (!rt_origin_emit_run(operation, run, count)) {
-		rt_pool_put(&engine->operations, operation);
+		rt_pool_put(&engine->tx.pool, operation);
 		return false;
 	}
-	engine->operation_count++;
+	engine->tx.count++;
 	engine->stats.atomics_issued += count;
 	peer->outgoing.counted++;
 	peer->outgoing.active++;
 	rt_peer_needs_flush(peer);
-	if (run->run > count && !peer->link->rail->slow_poll)
+	if (run->run > count && !peer->links.best->rail->slow_poll)
 		rt_flush(peer);
 	return true;
 }

@@ -9,7 +9,8 @@
 #include "prov/state/trace.h"
 
 enum {
-	CREDIT_EVERY = RT_EAGER_CREDIT / 4
+	CREDIT_EVERY = RT_EAGER_CREDIT / 4,
+	DEFAULT_MIN_MULTI_RECEIVE = 64,
 };
 
 fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity)
@@ -55,7 +56,7 @@ static void release_whole(struct rt_engine *engine, struct rt_receive *whole)
 		completion.error = FI_ECANCELED;
 	}
 	push(engine, &completion);
-	rt_pool_put(&engine->receives, whole);
+	rt_pool_put(&engine->rx.pool, whole);
 }
 
 /* Members that disagree about a collective's count send messages of another length. */
@@ -68,7 +69,7 @@ static RT_APART void report_to_task(struct rt_engine *engine, struct rt_receive 
 	else if (!error && receive->envelope.length != receive->capacity)
 		error = FI_EMSGSIZE;
 	rt_list_remove(&receive->node);
-	rt_pool_put(&engine->receives, receive);
+	rt_pool_put(&engine->rx.pool, receive);
 	rt_parent_take_end(parent, error, RT_REFUSAL_NONE);
 }
 
@@ -91,13 +92,13 @@ static void report_to_application(struct rt_engine *engine, struct rt_receive *r
 	}
 	reported = completion.error || (receive->flags & FI_COMPLETION);
 	rt_list_remove(&receive->node);
-	rt_pool_put(&engine->receives, receive);
+	rt_pool_put(&engine->rx.pool, receive);
 
 	if (whole) {
 		whole->open_parts--;
 		if (reported && is_spent(whole) && whole->multi_state == RT_MULTI_FULL) {
 			completion.entry.flags |= FI_MULTI_RECV;
-			rt_pool_put(&engine->receives, whole);
+			rt_pool_put(&engine->rx.pool, whole);
 			whole = NULL;
 		}
 	}
@@ -110,7 +111,7 @@ static void report_to_application(struct rt_engine *engine, struct rt_receive *r
 
 void rt_receive_trace(struct rt_engine *engine, const struct rt_envelope *envelope, uint64_t flags)
 {
-	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, envelope->identity);
+	struct rt_peer *peer = rt_table_get(&engine->peers.by_identity, envelope->identity);
 
 	if (peer)
 		rt_trace_complete(peer, flags, 0, envelope->length);
@@ -181,10 +182,11 @@ void rt_receive_cancel(struct rt_engine *engine, struct rt_receive *receive)
 /* Returns NULL if the sender can no longer be answered. */
 static struct rt_peer *sender_of(struct rt_engine *engine, const struct rt_envelope *envelope)
 {
-	struct rt_peer *peer = rt_table_get(&engine->peers_by_identity, envelope->identity);
+	struct rt_peer *peer = rt_table_get(&engine->peers.by_identity, envelope->identity);
 
-	return peer && peer->pairing == envelope->pairing && peer->state <= RT_PEER_UP ? peer
-										       : NULL;
+	return peer && peer->session.pairing == envelope->pairing && peer->state <= RT_PEER_UP
+		       ? peer
+		       : NULL;
 }
 
 static void return_credit(struct rt_peer *peer, size_t length)
@@ -238,7 +240,7 @@ static void deliver(struct rt_engine *engine, struct rt_receive *receive,
 	receive->envelope = *envelope;
 	if (peer)
 		answer(peer, envelope, wanted_by(receive),
-		       (peer->features & RT_FEATURE_MOVES) && wanted_by(receive) &&
+		       (peer->session.features & RT_FEATURE_MOVES) && wanted_by(receive) &&
 			       receive->buffer.segments->iov_len >= wanted_by(receive));
 
 	if (!envelope->offer || !wanted_by(receive)) {
@@ -254,7 +256,7 @@ static void deliver(struct rt_engine *engine, struct rt_receive *receive,
 static struct rt_receive *cut_part(struct rt_engine *engine, struct rt_receive *whole,
 				   size_t length)
 {
-	struct rt_receive *part = rt_pool_get(&engine->receives);
+	struct rt_receive *part = rt_pool_get(&engine->rx.pool);
 	struct iovec *rest = &whole->buffer.segments[0];
 
 	if (!part)
@@ -283,7 +285,7 @@ static enum rt_match match_multi(struct rt_engine *engine, struct rt_receive *wh
 	/* Only a message too large for an unused buffer is truncated. */
 	bool fits = envelope->length <= whole->capacity || !whole->has_been_cut;
 	struct rt_receive *part = fits ? cut_part(engine, whole, envelope->length) : NULL;
-	bool full = !part || whole->capacity < rt_max(engine->min_multi_receive, 1);
+	bool full = !part || whole->capacity < rt_max(engine->rx.min_multi_receive, 1);
 
 	if (full)
 		close_whole(engine, whole, RT_MULTI_FULL);
@@ -325,7 +327,7 @@ bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *reco
 
 	*envelope = (struct rt_envelope){
 		.identity = peer->identity,
-		.pairing = peer->pairing,
+		.pairing = peer->session.pairing,
 		.source = peer->owner,
 		.flags = (tagged ? FI_TAGGED : FI_MSG) |
 			 (head->flags & RT_RECORD_CQ_DATA ? FI_REMOTE_CQ_DATA : 0),
@@ -346,7 +348,7 @@ bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *reco
 /* Gives the engine the oldest shared receive that matches, or NULL. */
 static struct rt_receive *take_shared(struct rt_engine *engine, const struct rt_envelope *envelope)
 {
-	struct rt_shared_receives *shared = engine->shared_receives;
+	struct rt_shared_receives *shared = engine->rx.shared;
 	struct rt_receive *found = NULL;
 
 	rt_lock(&shared->lock);
@@ -356,7 +358,7 @@ static struct rt_receive *take_shared(struct rt_engine *engine, const struct rt_
 		if ((receive->flags & envelope->flags & (FI_MSG | FI_TAGGED)) &&
 		    rt_pattern_matches(&receive->pattern, envelope)) {
 			rt_list_remove(node);
-			receive->flags |= engine->shared_receive_flags;
+			receive->flags |= engine->rx.shared_flags;
 			found = receive;
 			break;
 		}
@@ -373,7 +375,7 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 
 	if (!rt_receive_read_envelope(peer, record, &envelope))
 		return false;
-	shared = engine->shared_receives ? take_shared(engine, &envelope) : NULL;
+	shared = engine->rx.shared ? take_shared(engine, &envelope) : NULL;
 	if (shared) {
 		deliver(engine, shared, &envelope, record->payload);
 		return true;
@@ -451,12 +453,23 @@ static void free_all(struct rt_list *list)
 		free(rt_list_pop(list));
 }
 
-void rt_receive_discard_all(struct rt_engine *engine)
+void rt_rx_init(struct rt_rx *rx)
 {
-	free_all(&engine->untagged.receives);
-	free_all(&engine->untagged.messages);
-	free_all(&engine->tagged.receives);
-	free_all(&engine->tagged.messages);
-	free_all(&engine->claimed);
-	free_all(&engine->tasks.messages);
+	rt_pool_init(&rx->pool, sizeof(struct rt_receive), RT_POOL_SPARES);
+	rt_list_init(&rx->untagged.receives);
+	rt_list_init(&rx->untagged.messages);
+	rt_list_init(&rx->tagged.receives);
+	rt_list_init(&rx->tagged.messages);
+	rt_list_init(&rx->claimed);
+	rx->min_multi_receive = DEFAULT_MIN_MULTI_RECEIVE;
+}
+
+void rt_rx_close(struct rt_rx *rx)
+{
+	free_all(&rx->untagged.receives);
+	free_all(&rx->untagged.messages);
+	free_all(&rx->tagged.receives);
+	free_all(&rx->tagged.messages);
+	free_all(&rx->claimed);
+	rt_pool_drain(&rx->pool);
 }

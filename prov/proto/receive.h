@@ -79,7 +79,7 @@ static inline bool rt_pattern_matches(const struct rt_pattern *pattern,
 
 static inline struct rt_match_lists *rt_match_lists_for(struct rt_engine *engine, uint64_t flags)
 {
-	return flags & FI_TAGGED ? &engine->tagged : &engine->untagged;
+	return flags & FI_TAGGED ? &engine->rx.tagged : &engine->rx.untagged;
 }
 
 /* These return false if the peer broke the protocol. */
@@ -115,7 +115,6 @@ fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity);
 
 /* Fails the receives that only this peer could have completed. */
 void rt_receive_fail_all(struct rt_peer *peer);
-void rt_receive_discard_all(struct rt_engine *engine);
 
 struct rt_shared_receives {
 	struct rt_roster members;
@@ -133,5 +132,8 @@ bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *reco
 /* Copies an unmatched message to the end of the list. */
 void rt_receive_keep(struct rt_peer *peer, struct rt_list *messages,
 		     const struct rt_envelope *envelope, const void *payload);
+
+void rt_rx_init(struct rt_rx *rx);
+void rt_rx_close(struct rt_rx *rx);
 
 #endif

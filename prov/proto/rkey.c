@@ -1,8 +1,6 @@
 /* These records are acted on as they arrive, in any order, so recalls are counted. */
 #include "prov/proto/rkey.h"
 
-#include <rdma/fi_errno.h>
-
 #include "prov/conn/outbound.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/device/loopback.h"
@@ -136,7 +134,7 @@ bool rt_keys_take_record(struct rt_peer *peer, const struct rt_record *record)
 
 void rt_keys_recall(struct rt_engine *engine, const struct rt_region *region)
 {
-	rt_list_each(node, &engine->peers) {
+	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
 		if (rt_table_get(&peer->keys.shown, region->key) == region)
@@ -146,7 +144,7 @@ void rt_keys_recall(struct rt_engine *engine, const struct rt_region *region)
 
 bool rt_keys_are_remembered(struct rt_engine *engine, const struct rt_region *region, bool give_up)
 {
-	rt_list_each(node, &engine->peers) {
+	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
 		if (rt_table_get(&peer->keys.shown, region->key) != region)

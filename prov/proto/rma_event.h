@@ -7,7 +7,7 @@
 /* Whether requests for this region are counted here. A NIC would serve them unseen. */
 static inline bool rt_tally_is_kept(const struct rt_engine *engine, const struct rt_region *region)
 {
-	return engine->counts_requests ||
+	return engine->target.counts_requests ||
 	       atomic_load_explicit(&region->counter, memory_order_relaxed);
 }
 

@@ -67,13 +67,13 @@ static bool emit_envelope(struct rt_operation *operation)
 	struct rt_peer *peer = operation->peer;
 	struct rt_engine *engine = peer->engine;
 
-	record.message.id = ++engine->next_offer;
-	if (rt_table_put(&engine->offers, record.message.id, operation)) {
+	record.message.id = ++engine->tx.next_offer;
+	if (rt_table_put(&engine->tx.offers, record.message.id, operation)) {
 		rt_operation_complete(operation, FI_ENOMEM);
 		return true;
 	}
 	if (!rt_outbound_add(peer, &record)) {
-		rt_table_remove(&engine->offers, record.message.id);
+		rt_table_remove(&engine->tx.offers, record.message.id);
 		return false;
 	}
 
@@ -87,7 +87,7 @@ static bool emit_envelope(struct rt_operation *operation)
 
 static bool cannot_take_collective(const struct rt_peer *peer, unsigned int datatype)
 {
-	return peer->state == RT_PEER_UP && peer->foreign_long_double &&
+	return peer->state == RT_PEER_UP && peer->session.foreign_long_double &&
 	       rt_datatype_is_long_double(datatype);
 }
 
@@ -177,13 +177,13 @@ static bool may_wait_for_receiver(const struct rt_operation *operation)
 	const struct rt_peer *peer = operation->peer;
 
 	return (operation->flags & (RT_CONFIRMED | FI_COLLECTIVE)) ||
-	       operation->length > RT_LANE_WINDOW || (peer->hello_flags & RT_HELLO_AUTOMATIC) ||
-	       (peer->link && peer->link->rail->slow_poll);
+	       operation->length > RT_LANE_WINDOW ||
+	       (peer->session.hello_flags & RT_HELLO_AUTOMATIC) || rt_peer_is_on_network(peer);
 }
 
 bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
 {
-	struct rt_operation *operation = rt_table_get(&peer->engine->offers, record->pull.id);
+	struct rt_operation *operation = rt_table_get(&peer->engine->tx.offers, record->pull.id);
 
 	if (!operation || operation->peer != peer || operation->pulled ||
 	    record->pull.size > operation->length)

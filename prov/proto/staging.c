@@ -81,7 +81,7 @@ static bool make_bounce(struct rt_staging *staging)
 	if (!staging->bounce)
 		return false;
 	staging->bounce_size = size;
-	operation->peer->engine->staged_bytes += size;
+	operation->peer->engine->tx.staged_bytes += size;
 	return true;
 }
 
@@ -116,7 +116,7 @@ bool rt_staging_refill(struct rt_operation *operation)
 void rt_staging_prefetch(struct rt_operation *operation)
 {
 	if (!operation->ready && operation->length &&
-	    operation->peer->engine->staged_bytes < PREFETCH_BUDGET)
+	    operation->peer->engine->tx.staged_bytes < PREFETCH_BUDGET)
 		rt_staging_refill(operation);
 }
 
@@ -142,7 +142,7 @@ RT_APART bool rt_staging_close(struct rt_operation *operation, int *error)
 		operation->refusal = RT_REFUSAL_GPU;
 		*error = rt_refusal_errno(RT_REFUSAL_GPU);
 	}
-	operation->peer->engine->staged_bytes -= staging->bounce_size;
+	operation->peer->engine->tx.staged_bytes -= staging->bounce_size;
 	if (staging->bounce != operation->copies)
 		free(staging->bounce);
 	free(staging);

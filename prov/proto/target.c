@@ -24,17 +24,19 @@ static RT_INLINE enum rt_refusal resolve(struct rt_peer *peer, const struct rt_r
 {
 	struct rt_engine *engine = peer->engine;
 
-	if (!engine->recent_region || engine->recent_region->key != record->remote.key)
-		engine->recent_region =
+	if (!engine->target.recent_region ||
+	    engine->target.recent_region->key != record->remote.key)
+		engine->target.recent_region =
 			rt_regions_find(engine->options.regions, record->remote.key);
-	if (!engine->recent_region)
+	if (!engine->target.recent_region)
 		return RT_REFUSAL_KEY;
-	return rt_region_check(engine->recent_region, record->remote.address, length, rights);
+	return rt_region_check(engine->target.recent_region, record->remote.address, length,
+			       rights);
 }
 
 static void *memory_of(const struct rt_peer *peer, const struct rt_record *record)
 {
-	return rt_region_at(peer->engine->recent_region, record->remote.address);
+	return rt_region_at(peer->engine->target.recent_region, record->remote.address);
 }
 
 static RT_INLINE uint8_t *add_result(struct rt_peer *peer, uint32_t length)
@@ -63,7 +65,7 @@ static RT_INLINE enum rt_refusal check_atomic(struct rt_peer *peer, const struct
 		call = rt_op_compares(head->op) ? RT_CALL_COMPARE : RT_CALL_FETCH;
 	if (!rt_pair_valid(call, head->datatype, head->op))
 		return RT_REFUSAL_PAIR;
-	if (peer->foreign_long_double && rt_datatype_is_long_double(head->datatype))
+	if (peer->session.foreign_long_double && rt_datatype_is_long_double(head->datatype))
 		return RT_REFUSAL_LONG_DOUBLE;
 	if (!head->length || head->length & (rt_datatypes[head->datatype].size - 1U))
 		return RT_REFUSAL_LENGTH;
@@ -75,8 +77,8 @@ static RT_INLINE enum rt_refusal check_atomic(struct rt_peer *peer, const struct
 /* The memory and the datatype decide, and nothing else does. */
 static RT_INLINE unsigned int actor_of(const struct rt_engine *engine, unsigned int datatype)
 {
-	if (engine->recent_region->place)
-		return engine->recent_region->place;
+	if (engine->target.recent_region->place)
+		return engine->target.recent_region->place;
 	return engine->loopback.datatypes & (1U << datatype) ? RT_PLACE_NIC : RT_PLACE_HOST;
 }
 
@@ -159,9 +161,9 @@ static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *
 
 	describe(&update, peer, record, result);
 	/* Between passes the application runs, and may map the range anew. */
-	update.continues = peer->incoming.atomic_pass == engine->passes;
-	peer->incoming.atomic_pass = engine->passes;
-	ret = rt_cpu_apply(&engine->cpu, &update);
+	update.continues = peer->incoming.atomic_pass == engine->progress.passes;
+	peer->incoming.atomic_pass = engine->progress.passes;
+	ret = rt_cpu_apply(&engine->target.cpu, &update);
 	if (ret) {
 		rt_tell_user("an atomic failed, since its shared memory cannot be locked: %s",
 			     fi_strerror(-ret));
@@ -246,7 +248,7 @@ static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head
 	    incoming->is_cut_off)
 		return;
 
-	if (peer->engine->counts_requests || incoming->counted_key_count)
+	if (peer->engine->target.counts_requests || incoming->counted_key_count)
 		rt_tally_finish(peer, is_read(head) || !is_write(head));
 	if ((head->flags & RT_RECORD_CQ_DATA) && is_write(head) && !incoming->refused)
 		report_cq_data(peer, head, cq_data);
@@ -297,7 +299,7 @@ static void start_job(struct rt_peer *peer, const struct rt_record *record, unsi
 			 .fetches = is_read(head),
 			 .operand = is_write(head) ? record->payload : NULL},
 		.peer = peer,
-		.region = engine->recent_region,
+		.region = engine->target.recent_region,
 		.from_record = true,
 		.finish = finish_job,
 		.request = {*head, record->cq_data, place},
@@ -327,7 +329,7 @@ static void start_job(struct rt_peer *peer, const struct rt_record *record, unsi
 static unsigned int place_of(struct rt_engine *engine, const struct rt_record *record,
 			     enum rt_refusal *refusal)
 {
-	const struct rt_region *region = engine->recent_region;
+	const struct rt_region *region = engine->target.recent_region;
 	const struct rt_exposure *exposure;
 	unsigned int place;
 
@@ -350,7 +352,7 @@ static unsigned int place_of(struct rt_engine *engine, const struct rt_record *r
 static RT_INLINE bool follows_a_message(const struct rt_peer *peer)
 {
 	return peer->jobs.from_record_count > peer->incoming.pending_pieces &&
-	       !(peer->hello_flags & RT_HELLO_TWO_LANES);
+	       !(peer->session.hello_flags & RT_HELLO_TWO_LANES);
 }
 
 RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record)
@@ -381,8 +383,8 @@ RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *reco
 		rt_stripe_acknowledge(peer->inbound.link, record->remote.extent);
 	if (has_work && !refusal)
 		refusal = serve_on_cpu(peer, record);
-	finish_piece(peer, head, record->cq_data, is_good ? peer->engine->recent_region : NULL,
-		     refusal);
+	finish_piece(peer, head, record->cq_data,
+		     is_good ? peer->engine->target.recent_region : NULL, refusal);
 	return true;
 }
 
@@ -393,7 +395,7 @@ static RT_INLINE bool is_good_word(struct rt_peer *peer, const struct rt_record 
 	return (head->flags & (RT_RECORD_LAST | RT_RECORD_CQ_DATA)) == RT_RECORD_LAST &&
 	       !check_atomic(peer, record) && head->length == rt_datatypes[head->datatype].size &&
 	       actor_of(peer->engine, head->datatype) == RT_PLACE_HOST &&
-	       !rt_tally_is_kept(peer->engine, peer->engine->recent_region) &&
+	       !rt_tally_is_kept(peer->engine, peer->engine->target.recent_region) &&
 	       rt_cpu_is_word(memory_of(peer, record), head->length);
 }
 
@@ -409,7 +411,7 @@ static RT_INLINE bool serve_word(struct rt_peer *peer, const struct rt_record *r
 			return false;
 	}
 	describe(&update, peer, record, result);
-	rt_cpu_apply_word(&peer->engine->cpu, &update);
+	rt_cpu_apply_word(&peer->engine->target.cpu, &update);
 	peer->incoming.served++;
 	return true;
 }
@@ -421,7 +423,7 @@ static RT_INLINE bool serve_word(struct rt_peer *peer, const struct rt_record *r
 static RT_APART RT_FLAT size_t serve_alike(struct rt_peer *peer, struct rt_record record,
 					   const uint8_t *next, size_t size, size_t stride)
 {
-	const struct rt_region *region = peer->engine->recent_region;
+	const struct rt_region *region = peer->engine->target.recent_region;
 	uint64_t base = region->base, last = region->length - record.head.length;
 	size_t count = 0;
 

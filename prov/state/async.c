@@ -79,3 +79,13 @@ void rt_jobs_end(struct rt_engine *engine, struct rt_job *job, const void *resul
 	free(job->saved);
 	rt_pool_put(&engine->jobs.pool, job);
 }
+
+void rt_jobs_init(struct rt_jobs *jobs)
+{
+	rt_pool_init(&jobs->pool, sizeof(struct rt_job), RT_POOL_SPARES);
+}
+
+void rt_jobs_close(struct rt_jobs *jobs)
+{
+	rt_pool_drain(&jobs->pool);
+}

@@ -68,4 +68,7 @@ struct rt_job *rt_jobs_begin(struct rt_engine *engine, const struct rt_job *job,
 /* Calls `finish`, and frees the job. */
 void rt_jobs_end(struct rt_engine *engine, struct rt_job *job, const void *result);
 
+void rt_jobs_init(struct rt_jobs *jobs);
+void rt_jobs_close(struct rt_jobs *jobs);
+
 #endif

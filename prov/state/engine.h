@@ -68,7 +68,7 @@ struct rt_match_lists {
 	struct rt_list messages;
 };
 
-/* Collectives and persistent requests (task.c, group.c). */
+/* Collectives and persistent requests (coll/). */
 struct rt_tasks {
 	struct rt_list all;
 	size_t active_count;
@@ -85,90 +85,130 @@ struct rt_tasks {
 	struct rt_watch *events;
 };
 
+/* engine/rails.c opens them, the local one first. */
+struct rt_rails {
+	struct rt_rail *all[RT_RAILS_MAX];
+	size_t count;
+	/* The network rail that last had anything to do. */
+	struct rt_rail *recent;
+};
+
+/* conn/peers.c */
+struct rt_peers {
+	struct rt_list all;
+	struct rt_table by_identity;
+	/* Caches, good while the directory's `removals` equals `removals_seen`. */
+	struct rt_peer **by_index;
+	size_t by_index_count;
+	struct rt_table by_context;
+	uint64_t removals_seen;
+};
+
+/* Links on their way up or down (conn/). */
+struct rt_wireup {
+	/* While a peer is connecting, every pass tends the rails, but only up to this time. */
+	size_t connecting_count;
+	uint64_t eager_until;
+	/* Peers that are to be called again, and a time no later than the first of those calls. */
+	struct rt_list calling;
+	uint64_t next_call;
+	struct rt_list ended_links;
+	/* Links whose callers were referred to another context, and have yet to hang up. */
+	struct rt_list referred_links;
+};
+
+/* Any part may leave work here, and only a pass of progress does it. */
+struct rt_pending {
+	/* Peers with something to send; with frames held back; and with a link that has ended. */
+	struct rt_list unflushed;
+	struct rt_list holding;
+	struct rt_list failing;
+	/* Peers whose silence would matter. */
+	struct rt_list monitored;
+	struct rt_list retries;
+};
+
+/* Outgoing operations (proto/). */
+struct rt_tx {
+	struct rt_pool pool;
+	/* Those that count against the transmit depth. */
+	size_t count;
+	/* Sends whose envelope has left, by id. They do not count, or they could block the rest. */
+	struct rt_table offers;
+	uint64_t next_offer;
+	/* The last had FI_MORE. */
+	bool more_promised;
+	/* In the bounce buffers of those whose input is on a GPU. */
+	size_t staged_bytes;
+};
+
+/* Receives and unmatched messages (proto/match.c, proto/receive.c). */
+struct rt_rx {
+	struct rt_pool pool;
+	struct rt_match_lists untagged;
+	struct rt_match_lists tagged;
+	struct rt_list claimed;
+	size_t min_multi_receive;
+	/* NULL, or where its receives come from, and what is added to their flags. */
+	struct rt_shared_receives *shared;
+	uint64_t shared_flags;
+	/* It has had shared receives, which outlast it, so it reports them even as it closes. */
+	bool has_borrowed;
+};
+
+/* proto/target.c */
+struct rt_target {
+	struct rt_cpu cpu;
+	/* The region of the last request, or NULL. */
+	struct rt_region *recent_region;
+	/* One of the counters is for peers' requests. */
+	bool counts_requests;
+};
+
+/* conn/zcopy_origin.c and conn/zcopy_target.c */
+struct rt_zcopy_pools {
+	struct rt_pool offers;
+	struct rt_pool transfers;
+};
+
+/* engine/progress.c and engine/timeout.c */
+struct rt_progress {
+	/* Of this pass. */
+	enum rt_licence licence;
+	uint64_t passes;
+	uint64_t next_tend;
+	uint64_t tend_interval;
+	/* When the monitored peers are next looked at. */
+	uint64_t next_tick;
+};
+
 struct rt_engine {
 	/* Guards everything below but the keeper, along with the rails and the peers. */
 	struct rt_lock lock;
+	bool started;
+	/* It is a forked child's copy of its parent's, and so never starts or closes. */
+	bool is_inherited;
 	struct rt_engine_options options;
 	struct rt_address address;
 	struct rt_directory *directory;
 	struct rt_reports reports;
 	/* NULL unless it is traced. */
 	struct rt_trace *trace;
-	/* One of the counters is for peers' requests. */
-	bool counts_requests;
-	/* It has had shared receives, which outlast it, so it reports them even as it closes. */
-	bool borrows_receives;
-	struct rt_rail *rails[RT_RAILS_MAX];
-	size_t rail_count;
-	/* The network rail that last had anything to do. */
-	struct rt_rail *recent_rail;
-	struct rt_list ended_links;
-	/* Links whose callers were referred to another context, and have yet to hang up. */
-	struct rt_list referred_links;
-	struct rt_list retries;
 
-	struct rt_list peers;
-	struct rt_table peers_by_identity;
-	/* Caches, good while the directory's `removals` equals `removals_seen`. */
-	struct rt_peer **peers_by_index;
-	size_t peers_by_index_count;
-	struct rt_table context_peers;
-	uint64_t removals_seen;
-	/* While a peer is connecting, every pass tends the rails, but only up to this time. */
-	size_t connecting_count;
-	uint64_t eager_until;
-	/* Peers with something to send; with frames held back; and with a link that has ended. */
-	struct rt_list unflushed;
-	struct rt_list holding;
-	struct rt_list failing;
-	/* Peers that are to be called again, and a time no later than the first of those calls. */
-	struct rt_list calling;
-	uint64_t next_call;
-	/* Peers whose silence would matter, and when they are next looked at. */
-	struct rt_list watched;
-	uint64_t next_tick;
-
-	struct rt_pool operations;
-	/* Operations that count against the transmit depth. */
-	size_t operation_count;
-	/* Sends whose envelope has left, by id. They do not count, or they could block the rest. */
-	struct rt_table offers;
-	uint64_t next_offer;
-	/* The last operation had FI_MORE. */
-	bool more_promised;
-
-	struct rt_pool receives;
-	struct rt_match_lists untagged;
-	struct rt_match_lists tagged;
-	struct rt_list claimed;
-	size_t min_multi_receive;
-	/* NULL, or where its receives come from, and what is added to their flags. */
-	struct rt_shared_receives *shared_receives;
-	uint64_t shared_receive_flags;
-
+	struct rt_rails rails;
+	struct rt_peers peers;
+	struct rt_wireup wireup;
+	struct rt_pending pending;
+	struct rt_tx tx;
+	struct rt_rx rx;
 	struct rt_tasks tasks;
-
-	struct rt_cpu cpu;
+	struct rt_target target;
 	struct rt_loopback loopback;
 	struct rt_gpu_queues gpu_queues;
 	struct rt_jobs jobs;
-	/* For the origin's side of RDMA transfers, and the target's. */
-	struct rt_pool offered_moves;
-	struct rt_pool moves;
-	/* In the bounce buffers of operations whose input is on a GPU. */
-	size_t staged_bytes;
-	/* The region of the last request, or NULL. */
-	struct rt_region *recent_region;
-	/* Of this pass of progress. */
-	enum rt_licence licence;
-	uint64_t passes;
-	uint64_t next_tend;
-	uint64_t tend_interval;
+	struct rt_zcopy_pools zcopy;
+	struct rt_progress progress;
 	struct rt_stats stats;
-
-	bool started;
-	/* It is a forked child's copy of its parent's, and so never starts or closes. */
-	bool is_inherited;
 	struct rt_process_hook hook;
 	struct rt_keeper keeper;
 };
@@ -177,14 +217,14 @@ struct rt_engine {
 static inline void rt_engine_used_rail(struct rt_engine *engine, struct rt_rail *rail)
 {
 	rail->empty_polls = 0;
-	engine->recent_rail = rail;
+	engine->rails.recent = rail;
 	if (rail->sending_disarms)
 		rt_keeper_rearm(&engine->keeper);
 }
 
 static inline bool rt_engine_has_several_networks(const struct rt_engine *engine)
 {
-	return engine->rail_count > 1U + engine->options.plan->local;
+	return engine->rails.count > 1U + engine->options.plan->local;
 }
 
 #endif

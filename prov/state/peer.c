@@ -6,10 +6,45 @@
 
 #include "prov/base/log.h"
 
+static void init_outgoing(struct rt_outgoing *outgoing)
+{
+	rt_list_init(&outgoing->fenced);
+	for (enum rt_lane lane = 0; lane < RT_LANE_END; lane++)
+		rt_list_init(&outgoing->lanes[lane]);
+	rt_list_init(&outgoing->requested);
+	rt_list_init(&outgoing->offered);
+	rt_list_init(&outgoing->streaming);
+	rt_list_init(&outgoing->unconfirmed);
+	rt_list_init(&outgoing->moves);
+}
+
+static void init_incoming(struct rt_incoming *incoming)
+{
+	rt_list_init(&incoming->expected);
+	rt_list_init(&incoming->pulling);
+	rt_list_init(&incoming->moves);
+}
+
+void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t identity)
+{
+	peer->engine = engine;
+	peer->identity = peer->owner = identity;
+	peer->state = RT_PEER_CONNECTING;
+	engine->wireup.connecting_count++;
+	init_outgoing(&peer->outgoing);
+	init_incoming(&peer->incoming);
+	rt_list_init(&peer->links.all);
+	rt_list_init(&peer->outbound.node);
+	rt_list_init(&peer->outbound.backlog);
+	rt_list_init(&peer->jobs.from_records);
+	rt_list_init(&peer->liveness.node);
+	rt_list_init(&peer->failing_node);
+}
+
 void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state)
 {
 	if (peer->state == RT_PEER_CONNECTING)
-		peer->engine->connecting_count--;
+		peer->engine->wireup.connecting_count--;
 	peer->state = state;
 }
 
@@ -20,8 +55,8 @@ static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int er
 	rt_peer_set_state(peer, state);
 	peer->error = error;
 	rt_list_remove(&peer->dial.node);
-	peer->inbound.last_pass = peer->engine->passes;
-	rt_list_append_once(&peer->engine->failing, &peer->failing_node);
+	peer->inbound.last_pass = peer->engine->progress.passes;
+	rt_list_append_once(&peer->engine->pending.failing, &peer->failing_node);
 	rt_keeper_alert(&peer->engine->keeper);
 }
 
@@ -40,5 +75,5 @@ RT_COLD void rt_peer_break(struct rt_peer *peer, int error, const char *reason)
 void rt_peer_resume(struct rt_peer *peer)
 {
 	if (!rt_list_empty(&peer->inbound.held))
-		rt_list_append_once(&peer->engine->holding, &peer->holding_node);
+		rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
 }

@@ -4,6 +4,7 @@
 
 #include "prov/state/engine.h"
 
+/* It only moves down this list. */
 enum rt_peer_state {
 	RT_PEER_CONNECTING,
 	RT_PEER_UP,
@@ -28,8 +29,9 @@ enum rt_leave {
 	RT_LEAVE_GIVEN,
 };
 
-/* While this side closes or exits (linger.c). */
+/* While this side closes or exits (engine/linger.c). */
 struct rt_lingering {
+	enum rt_leave leave;
 	/* So does the peer, which then needs nothing more. */
 	bool is_closing;
 	bool was_owed;
@@ -39,8 +41,10 @@ struct rt_lingering {
 	uint64_t waited;
 };
 
-/* Frames to the peer (outbound.c). */
+/* Frames to the peer (conn/outbound.c). */
 struct rt_outbound {
+	/* Among the engine's unflushed peers. */
+	struct rt_list node;
 	/* The open frame, if `link` is set. Each pass of progress sends it. */
 	struct rt_link *link;
 	uint8_t *frame;
@@ -65,8 +69,10 @@ struct rt_outbound {
 	size_t backlog_results;
 };
 
-/* Frames from the peer (inbound.c). */
+/* Frames from the peer (conn/inbound.c, engine/dispatch.c). */
 struct rt_inbound {
+	/* Among the engine's holding peers. */
+	struct rt_list node;
 	uint32_t sequence;
 	/* Of the frame being applied, or NULL. */
 	struct rt_link *link;
@@ -96,7 +102,7 @@ struct rt_inbound {
 	uint64_t acknowledging_since;
 };
 
-/* Operations to the peer (transmit.c, origin.c, send.c). Each is on one list. */
+/* Operations to the peer (proto/). Each is on one list. */
 struct rt_outgoing {
 	struct rt_list fenced;
 	struct rt_list lanes[RT_LANE_END];
@@ -137,7 +143,7 @@ struct rt_outgoing {
 	uint32_t fence_position;
 };
 
-/* Operations from the peer (target.c, receive.c). */
+/* Operations from the peer (proto/target.c, proto/receive.c). */
 struct rt_incoming {
 	uint32_t served;
 	/* Of the request being served. */
@@ -166,7 +172,7 @@ struct rt_incoming {
 	size_t offers;
 };
 
-/* The peer's regions that this engine has looked up, and the other way round (keys.c). */
+/* The peer's regions that this engine has looked up, and the other way round (proto/rkey.c). */
 struct rt_keys {
 	struct rt_table known;
 	uint32_t recalls_seen;
@@ -174,7 +180,7 @@ struct rt_keys {
 	uint32_t recalls_sent;
 };
 
-/* relay.c */
+/* conn/relay.c */
 struct rt_relaying {
 	/* As the target: the move that is under way if there is a link, and the piece asked for. */
 	struct rt_link *link;
@@ -192,7 +198,7 @@ struct rt_relaying {
 	struct rt_retry answering;
 };
 
-/* liveness.c */
+/* conn/ping.c and engine/timeout.c */
 struct rt_liveness {
 	struct rt_list node;
 	/* It has been watched for a whole tick. */
@@ -211,15 +217,20 @@ struct rt_liveness {
 	uint64_t gap_time;
 };
 
-/* failover.c */
+/* conn/resend.c and conn/failover.c */
 struct rt_failover {
 	/* Copies of the frames that are not yet acknowledged, oldest first. */
 	struct rt_list kept;
 	struct rt_retry mending;
 };
 
-/* First contact (dial.c). */
+/* First contact (conn/connect.c). */
 struct rt_dial {
+	/* All zeros until the application has named the peer, if it called first. */
+	struct rt_address address;
+	/* Which receive context of that endpoint this engine has called. */
+	uint8_t context;
+	bool was_referred;
 	/* Among the engine's `calling`, until `due`. */
 	struct rt_list node;
 	uint64_t due;
@@ -239,12 +250,39 @@ struct rt_dial {
 	struct rt_retry settling;
 };
 
-/* The peer's rails, for opening links to them again (links.c). */
+/* The peer's rails, for opening links to them again (conn/multirail.c). */
 struct rt_dialling {
 	struct rt_rail_contact *contacts;
 	size_t count;
 	uint64_t next_try;
 	uint64_t interval;
+};
+
+/* The peer's links (conn/). */
+struct rt_links {
+	struct rt_list all;
+	/* The one for small frames, and those that share the large ones. */
+	struct rt_link *best;
+	struct rt_link *stripes[RT_NETWORK_RAILS_MAX];
+	size_t stripe_count;
+	/* How many this side has opened. */
+	uint32_t opened;
+	/* The peer has listed its rails. */
+	bool has_listed;
+	struct rt_dialling dialling;
+};
+
+/* What the hellos have settled (conn/hello.c, conn/handshake.c). */
+struct rt_session {
+	uint64_t pairing;
+	/* 0 until a hello has come. */
+	uint64_t peer_pairing;
+	/* The identity under which the peer knows this engine, if it has connected. */
+	uint64_t known_as;
+	uint64_t features;
+	uint32_t nic_datatypes;
+	uint8_t hello_flags;
+	bool foreign_long_double;
 };
 
 struct rt_peer {
@@ -255,53 +293,34 @@ struct rt_peer {
 	uint64_t identity;
 	/* The identity that applications know it by: its scalable endpoint's, or else its own. */
 	uint64_t owner;
-	/* Which receive context of that endpoint this engine has called. */
-	uint8_t context;
-	bool was_referred;
-	/* The identity under which the peer knows this engine, if it has connected. */
-	uint64_t known_as;
 	/* Of the newest directory entry through which the application has used it. */
 	uint64_t serial;
-	uint64_t pairing;
-	uint64_t peer_pairing;
-	uint64_t features;
-	uint8_t hello_flags;
-	bool foreign_long_double;
-	enum rt_leave leave;
-	struct rt_lingering lingering;
 
-	/* All zeros until the application has named the peer, if it called first. */
-	struct rt_address address;
-	struct rt_dial dial;
-	bool has_listed;
-	struct rt_dialling dialling;
-	uint32_t links_opened;
-	struct rt_list links;
-	/* The link for small frames, and those that share the large ones. */
-	struct rt_link *link;
-	struct rt_link *stripes[RT_NETWORK_RAILS_MAX];
-	size_t stripe_count;
-
-	uint32_t nic_datatypes;
-	struct rt_direct *direct;
-	struct rt_keys keys;
-
+	struct rt_session session;
+	struct rt_links links;
 	struct rt_outbound outbound;
 	struct rt_inbound inbound;
 	struct rt_outgoing outgoing;
 	struct rt_incoming incoming;
 	struct rt_peer_jobs jobs;
+	/* NULL unless it has a NIC (proto/offload.c). */
+	struct rt_direct *direct;
+	struct rt_keys keys;
+	struct rt_dial dial;
 	struct rt_liveness liveness;
 	struct rt_failover failover;
 	struct rt_relaying relaying;
+	struct rt_lingering lingering;
 	/* The last that it sent. */
 	struct rt_stamp stamp;
 
+	/* Among the engine's peers, and among its failing ones. */
 	struct rt_list node;
-	struct rt_list unflushed_node;
-	struct rt_list holding_node;
 	struct rt_list failing_node;
 };
+
+/* Of a peer that is all zeros. The parts that have timers start themselves. */
+void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t identity);
 
 void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
 
@@ -316,7 +335,7 @@ static inline bool rt_link_carries_frames(const struct rt_link *link)
 
 static inline void rt_peer_needs_flush(struct rt_peer *peer)
 {
-	rt_list_append_once(&peer->engine->unflushed, &peer->unflushed_node);
+	rt_list_append_once(&peer->engine->pending.unflushed, &peer->outbound.node);
 }
 
 /* A job has finished, for which the held frames may have been waiting. */
@@ -325,7 +344,18 @@ void rt_peer_resume(struct rt_peer *peer);
 /* Its silence now matters. */
 static inline void rt_peer_monitor(struct rt_peer *peer)
 {
-	rt_list_append_once(&peer->engine->watched, &peer->liveness.node);
+	rt_list_append_once(&peer->engine->pending.monitored, &peer->liveness.node);
+}
+
+static inline bool rt_peer_is_on_network(const struct rt_peer *peer)
+{
+	return peer->links.best && peer->links.best->rail->slow_poll;
+}
+
+/* Neither holds while it has no link. */
+static inline bool rt_peer_is_on_node(const struct rt_peer *peer)
+{
+	return peer->links.best && !peer->links.best->rail->slow_poll;
 }
 
 #endif

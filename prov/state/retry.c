@@ -5,7 +5,7 @@
 
 void rt_retry_later(struct rt_engine *engine, struct rt_retry *retry)
 {
-	rt_list_append_once(&engine->retries, &retry->node);
+	rt_list_append_once(&engine->pending.retries, &retry->node);
 	rt_keeper_alert(&engine->keeper);
 }
 
@@ -14,7 +14,7 @@ void rt_retry_all(struct rt_engine *engine)
 	struct rt_list due;
 
 	rt_list_init(&due);
-	rt_list_each(node, &engine->retries)
+	rt_list_each(node, &engine->pending.retries)
 		rt_list_move(&due, node);
 	while (!rt_list_empty(&due)) {
 		struct rt_retry *retry = rt_container(rt_list_pop(&due), struct rt_retry, node);

@@ -307,7 +307,7 @@ static enum rt_trace_actor actor_of(const struct rt_peer *peer, unsigned int dat
 {
 	if (peer->stamp.used_gpu)
 		return RT_TRACE_GPU;
-	return peer->nic_datatypes & (1U << datatype) ? RT_TRACE_NIC : RT_TRACE_CPU;
+	return peer->session.nic_datatypes & (1U << datatype) ? RT_TRACE_NIC : RT_TRACE_CPU;
 }
 
 RT_APART void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned int datatype,
@@ -321,7 +321,7 @@ RT_APART void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned i
 		.peer = peer->identity,
 		.bytes = bytes,
 		.operation = operation_of(flags),
-		.rail = peer->link ? peer->link->rail->index : UINT8_MAX,
+		.rail = peer->links.best ? peer->links.best->rail->index : UINT8_MAX,
 		.actor = flags & FI_ATOMIC ? actor_of(peer, datatype) : RT_TRACE_NO_ACTOR,
 	};
 

@@ -63,8 +63,9 @@ int rt_trace_file_open(struct rt_trace_file *file, const struct rt_engine *engin
 
 	memcpy(header.magic, RT_TRACE_MAGIC, sizeof(header.magic));
 	gethostname(header.host, sizeof(header.host) - 1);
-	for (size_t i = 0; i < engine->rail_count; i++)
-		snprintf(header.rails[i], sizeof(header.rails[i]), "%s", engine->rails[i]->name);
+	for (size_t i = 0; i < engine->rails.count; i++)
+		snprintf(header.rails[i], sizeof(header.rails[i]), "%s",
+			 engine->rails.all[i]->name);
 	snprintf(path, sizeof(path), "%s/%" PRIu64 "-%016" PRIx64 RT_TRACE_SUFFIX, folder, moment,
 		 header.identity);
 

@@ -136,7 +136,7 @@ static int describe_peer(struct rt_peer *peer, uint64_t key,
 
 	if (peer->state > RT_PEER_UP)
 		return peer->error;
-	if (peer->state != RT_PEER_UP || (peer->nic_datatypes && !peer->has_listed))
+	if (peer->state != RT_PEER_UP || (peer->session.nic_datatypes && !peer->links.has_listed))
 		return -FI_EAGAIN;
 	path = rt_direct_path(peer, question->datatype);
 	if (path == RT_PATH_UNKNOWN)
@@ -149,12 +149,12 @@ static int describe_peer(struct rt_peer *peer, uint64_t key,
 			return known ? -FI_EKEYREJECTED : -FI_EAGAIN;
 		facts = *known;
 	}
-	target->is_passive = peer->hello_flags & RT_HELLO_AUTOMATIC;
+	target->is_passive = peer->session.hello_flags & RT_HELLO_AUTOMATIC;
 	if (facts.kind == RT_REGION_GPU) {
 		target->actor = FI_RATCHET_ACTOR_GPU;
 		target->gpu = facts.gpu;
 		target->gpu_datatypes = facts.gpu_datatypes;
-	} else if (peer->nic_datatypes & (1U << question->datatype)) {
+	} else if (peer->session.nic_datatypes & (1U << question->datatype)) {
 		if (!peer->direct)
 			return -FI_ENOMEM;
 		target->actor = FI_RATCHET_ACTOR_NIC;

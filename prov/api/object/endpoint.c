@@ -115,7 +115,7 @@ static int endpoint_getopt(fid_t fid, int level, int option, void *value, size_t
 	if (room < sizeof(size_t))
 		return -FI_ETOOSMALL;
 	rt_lock(&engine->lock);
-	*(size_t *)value = limit_of(option) ? limit_of(option) : engine->min_multi_receive;
+	*(size_t *)value = limit_of(option) ? limit_of(option) : engine->rx.min_multi_receive;
 	rt_unlock(&engine->lock);
 	return 0;
 }
@@ -152,7 +152,7 @@ static int endpoint_setopt(fid_t fid, int level, int option, const void *value, 
 	if (limit_of(option))
 		return *(const size_t *)value <= limit_of(option) ? 0 : -FI_EINVAL;
 	rt_lock(&engine->lock);
-	engine->min_multi_receive = *(const size_t *)value;
+	engine->rx.min_multi_receive = *(const size_t *)value;
 	rt_unlock(&engine->lock);
 	return 0;
 }

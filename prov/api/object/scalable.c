@@ -67,7 +67,7 @@ static struct fid_ep *hand_out(struct scalable *scalable, struct rt_endpoint *co
 {
 	context->fid.fid = (struct fid){class, user_context, &context_fid_ops};
 	context->scalable = &scalable->base;
-	context->engine.min_multi_receive = scalable->base.engine.min_multi_receive;
+	context->engine.rx.min_multi_receive = scalable->base.engine.rx.min_multi_receive;
 	rt_use(&scalable->base.users);
 	return &context->fid;
 }
