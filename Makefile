@@ -47,6 +47,9 @@ ifneq ($(filter -O2 -O3,$(lastword $(filter -O%,$(CFLAGS)))),)
 PROVIDER_FLAGS ?= -O3 -fno-plt -fno-tree-vectorize $(if $(findstring clang,$(shell $(CC) --version)),,-flto=auto)
 endif
 
+# The provider's assertions are on under sanitizers, or with ASSERTIONS=1.
+ASSERTIONS ?= $(findstring -fsanitize,$(CFLAGS))
+
 .DEFAULT_GOAL := all
 include scripts/cuda.mk
 LANGUAGE += $(CUDA_HEADERS)
@@ -109,7 +112,14 @@ $(KERNEL_OBJECTS): $(BUILD)/obj/atomics/kernels-%.o: atomics/kernels.c Makefile
 
 $(call objects,$(PROVIDER_SOURCES)): $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
-	$(COMPILE) $(PROVIDER_FLAGS) -c -o $@ $<
+	$(COMPILE) $(PROVIDER_FLAGS) $(if $(ASSERTIONS),,-DNDEBUG) -c -o $@ $<
+
+# For the simulator and the check of layers: with assertions, and with every call left a call.
+CHECKED_OBJECTS := $(PROVIDER_SOURCES:%.c=$(BUILD)/obj/checked/%.o)
+
+$(CHECKED_OBJECTS): $(BUILD)/obj/checked/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -O0 -c -o $@ $<
 
 # The provider's own copy may hold only the linker's intermediate code.
 $(BUILD)/obj/util/harmony.o: prov/common/harmony.c Makefile

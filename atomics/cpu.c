@@ -10,6 +10,7 @@
  */
 #include "atomics/cpu.h"
 
+#include <assert.h>
 #include <string.h>
 
 typedef unsigned __int128 pair_t;
@@ -207,6 +208,7 @@ static int apply_locked(struct rt_cpu *cpu, rt_kernel *kernel, const struct rt_u
 	int ret = rt_range_lock_hold(&cpu->range_lock, &cpu->mapping, (uintptr_t)update->target,
 				     (update->count - 1) * size + 1);
 
+	assert(cpu->locks.stripe);
 	if (ret)
 		return ret;
 	apply_excluded(kernel, update, size);
@@ -276,6 +278,8 @@ static rt_kernel *kernel_for(const struct rt_cpu *cpu, const struct rt_update *u
 
 void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update)
 {
+	assert(update->count == 1 &&
+	       rt_cpu_is_word(update->target, rt_datatypes[update->datatype].size));
 	rt_locks_hold_stripe(&cpu->locks, update->target);
 	apply_word(kernel_for(cpu, update), update, rt_datatypes[update->datatype].size);
 }

@@ -12,7 +12,8 @@ RIG_BENCHES := $(addprefix $(BUILD)/fabtests/bench/,footprint groups)
 SIM := $(BUILD)/fabtests/sim/sim
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/fuzz/*.c))
 
-# These define what keeper.c and core_open.c do, so the linker leaves those two in the archive.
+# These define what engine/thread.c, state/wakeup.c and rail/ofi/open.c do, so the linker
+# leaves those in the archive.
 WORLD := $(call objects,fabtests/sim/world.c fabtests/sim/network.c)
 WORLD_FLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=clock_gettime,--wrap=getentropy,--wrap=usleep
 
@@ -82,11 +83,11 @@ $(BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,fabtests/bench/duet.c) $
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm
 
-$(SIM): $(call objects,$(wildcard fabtests/sim/*.c))
-$(FUZZERS): $(BUILD)/%: $(BUILD)/obj/%.o $(WORLD)
+$(SIM): $(call objects,$(wildcard fabtests/sim/*.c)) $(BUILD)/obj/$(if $(ASSERTIONS),provider,checked).a
+$(FUZZERS): $(BUILD)/%: $(BUILD)/obj/%.o $(WORLD) $(BUILD)/obj/provider.a
 $(FUZZERS): WORLD_FLAGS += -fsanitize=fuzzer
 
-$(SIM) $(FUZZERS): $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS) $(BUILD)/obj/provider.a
+$(SIM) $(FUZZERS): $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) $(PROVIDER_FLAGS) $(WORLD_FLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
 		$(FABRIC_LIBS) $(HWLOC_LIBS) -lm -ldl
@@ -95,5 +96,8 @@ $(SIM) $(FUZZERS): $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS) $(BUILD)/obj/provider.
 fuzzers: $(FUZZERS)
 
 $(BUILD)/obj/provider.a: $(PROVIDER_OBJECTS)
+$(BUILD)/obj/checked.a: $(CHECKED_OBJECTS) $(filter-out $(call objects,$(PROVIDER_SOURCES)),$(PROVIDER_OBJECTS))
+
+$(BUILD)/obj/provider.a $(BUILD)/obj/checked.a:
 	rm -f $@
 	$(AR) qcs $@ $^

@@ -6,20 +6,12 @@ SHELL_FILES := .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh|shellcheck shell=' sc
 TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 MPI_HEADERS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I ompi-c))
 
-LAYER_OBJECTS := $(PROVIDER_SOURCES:%.c=$(BUILD)/layers/%.o)
-
 .PHONY: lint format format-check shellcheck layers $(TIDY_TARGETS)
 
 lint: format-check shellcheck layers $(TIDY_TARGETS)
 
-layers: $(LAYER_OBJECTS)
-	scripts/check-layers $(BUILD)/layers
-
-$(BUILD)/layers/%.o: %.c Makefile
-	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) -O0 -MMD -MP -c -o $@ $<
-
--include $(LAYER_OBJECTS:.o=.d)
+layers: $(CHECKED_OBJECTS)
+	scripts/check-layers $(BUILD)/obj/checked
 
 format:
 	clang-format -i $(C_FILES)

@@ -68,7 +68,7 @@ static void send_frame(struct input *input, uint8_t choice)
 	}
 	host->engine.progress.licence = (enum rt_licence)((choice >> 2) % (RT_APPLY_ALL + 1));
 	if (link)
-		link->rail->events->frame(link->rail->owner, link, header, size);
+		UNDER_LOCK(host, link->rail->events->frame(link->rail->owner, link, header, size));
 	free(header);
 }
 
@@ -113,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 			.rights = RT_RECORD_READS | (key == READ_ONLY_KEY ? 0 : RT_RECORD_WRITES)};
 		rt_regions_add(&host->regions, &regions[key]);
 	}
-	must_hold(!rt_peer_at(&host->engine, 1, &peer));
+	UNDER_LOCK(host, must_hold(!rt_peer_at(&host->engine, 1, &peer)));
 	world_run_until(world.now + RT_MILLISECOND);
 	rt_progress(&host->engine);
 	must_hold(peer->links.stripe_count == 2);

@@ -36,6 +36,14 @@ static inline uint8_t take_byte(struct input *input)
 #define must_hold(condition) \
 	((condition) ? (void)0 : (fprintf(stderr, "expected %s\n", #condition), abort()))
 
+/* For a call into the provider that its entry points would make under the engine's lock. */
+#define UNDER_LOCK(host, call) \
+	do { \
+		rt_lock(&(host)->engine.lock); \
+		call; \
+		rt_unlock(&(host)->engine.lock); \
+	} while (0)
+
 /* Two hosts on two planes with RDMA, which know each other's addresses and have yet to connect. */
 static inline void begin_pair(struct rt_engine_options options)
 {
@@ -56,7 +64,8 @@ static inline void end_pair(void)
 {
 	for (size_t i = 0; i < world.host_count; i++)
 		rt_list_each(node, &world.hosts[i].engine.peers.all)
-			rt_peer_hang_up(rt_container(node, struct rt_peer, node));
+			UNDER_LOCK(&world.hosts[i],
+				   rt_peer_hang_up(rt_container(node, struct rt_peer, node)));
 	world_end();
 }
 

@@ -75,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		uint8_t action = take_byte(&input);
 
 		if (action & 2)
-			answer(&input);
+			UNDER_LOCK(host, answer(&input));
 		else
 			offer(&input, action & 1, has_auth_key);
 		if (action & 4)

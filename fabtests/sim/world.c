@@ -137,13 +137,17 @@ static void run_keeper(struct host *host)
 	struct rt_engine *engine = &host->engine;
 	size_t events;
 
+	rt_lock(&engine->lock);
+	rt_on_progress_thread = true;
 	IN_PROVIDER(events = rt_progress_in_background(engine));
+	rt_on_progress_thread = false;
 	if (events)
 		host->keeper_due = world.now + RT_MICROSECOND;
 	else if (rt_progress_must_retry(engine))
 		host->keeper_due = world.now + RETRY_TICK;
 	else
 		host->keeper_due = rt_max(rt_progress_deadline(engine), world.now + 1);
+	rt_unlock(&engine->lock);
 }
 
 static uint64_t next_step(const struct host *host)

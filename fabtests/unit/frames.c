@@ -66,6 +66,7 @@ static int start(void **state)
 				    .rights = RT_RECORD_READS | RT_RECORD_WRITES};
 	assert_ok(rt_regions_add(&regions, &region));
 	assert_ok(rt_engine_open(&engine, &options));
+	rt_lock(&engine.lock);
 	engine.progress.licence = RT_APPLY_ALL;
 	meet_peer();
 	return 0;
@@ -73,6 +74,7 @@ static int start(void **state)
 
 static int finish(void **state)
 {
+	rt_unlock(&engine.lock);
 	rt_engine_close(&engine);
 	rt_regions_close(&regions);
 	regions = (struct rt_regions){0};

@@ -13,6 +13,7 @@ RT_COLD void rt_lock_wait(struct rt_lock *lock)
 	/* The lock is taken as awaited, since other threads may be asleep on it too. */
 	while (atomic_exchange(&lock->state, RT_LOCK_AWAITED) != RT_LOCK_FREE)
 		syscall(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, RT_LOCK_AWAITED, NULL);
+	rt_lock_note_holder(lock, pthread_self());
 }
 
 RT_COLD void rt_lock_wake(struct rt_lock *lock)

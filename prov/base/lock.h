@@ -5,6 +5,8 @@
 #ifndef RT_BASE_LOCK_H
 #define RT_BASE_LOCK_H
 
+#include <assert.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -16,7 +18,19 @@ enum rt_lock_state {
 
 struct rt_lock {
 	atomic_uint state;
+	/* Kept only for assertions. */
+	_Atomic pthread_t holder;
 };
+
+#define rt_assert_held(lock) \
+	assert(atomic_load_explicit(&(lock)->holder, memory_order_relaxed) == pthread_self())
+
+#ifdef NDEBUG
+#define rt_lock_note_holder(lock, thread) ((void)0)
+#else
+#define rt_lock_note_holder(lock, thread) \
+	atomic_store_explicit(&(lock)->holder, thread, memory_order_relaxed)
+#endif
 
 void rt_lock_wait(struct rt_lock *lock);
 void rt_lock_wake(struct rt_lock *lock);
@@ -25,7 +39,10 @@ static inline bool rt_lock_try(struct rt_lock *lock)
 {
 	unsigned int expected = RT_LOCK_FREE;
 
-	return atomic_compare_exchange_strong(&lock->state, &expected, RT_LOCK_HELD);
+	if (!atomic_compare_exchange_strong(&lock->state, &expected, RT_LOCK_HELD))
+		return false;
+	rt_lock_note_holder(lock, pthread_self());
+	return true;
 }
 
 static inline void rt_lock(struct rt_lock *lock)
@@ -43,11 +60,14 @@ static inline bool rt_lock_is_awaited(struct rt_lock *lock)
 /* In a forked child, which lacks the thread that may have held it. Returns true if one did. */
 static inline bool rt_lock_reset(struct rt_lock *lock)
 {
+	rt_lock_note_holder(lock, 0);
 	return atomic_exchange(&lock->state, RT_LOCK_FREE) != RT_LOCK_FREE;
 }
 
 static inline void rt_unlock(struct rt_lock *lock)
 {
+	rt_assert_held(lock);
+	rt_lock_note_holder(lock, 0);
 	if (atomic_exchange(&lock->state, RT_LOCK_FREE) == RT_LOCK_AWAITED)
 		rt_lock_wake(lock);
 }

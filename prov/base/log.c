@@ -1,4 +1,4 @@
-/* Messages that bypass the log level. */
+/* The debug level, and messages that bypass the log. */
 #include "prov/base/log.h"
 
 #include <pthread.h>
@@ -9,6 +9,12 @@
 #include "prov/base/lock.h"
 
 struct fi_provider rt_provider = {.name = "ratchet"};
+atomic_bool rt_debug_level;
+
+void rt_log_read_level(void)
+{
+	atomic_store(&rt_debug_level, fi_log_enabled(&rt_provider, FI_LOG_DEBUG, FI_LOG_EP_DATA));
+}
 
 /* Guards the last line that was printed. */
 static struct rt_lock lock;

@@ -6,6 +6,8 @@
 
 #include "prov/base/lock.h"
 
+_Thread_local bool rt_on_progress_thread;
+
 static struct rt_lock lock;
 static struct rt_list hooks = {&hooks, &hooks};
 /* A child that clone has made runs no fork handler, but may run destructors. */

@@ -8,6 +8,7 @@
  */
 #include "prov/coll/group.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
@@ -61,6 +62,7 @@ struct rt_group *rt_group_hold(struct rt_group *group)
 
 void rt_group_release(struct rt_group *group)
 {
+	assert(group->references);
 	if (--group->references)
 		return;
 	rt_list_remove(&group->failed_node);
@@ -261,6 +263,7 @@ int rt_group_join(struct rt_group *group, void (*report)(struct rt_task *task), 
 	struct rt_task *task = rt_task_new(engine, FI_COLLECTIVE, context);
 	int ret = task ? enrol(group) : -FI_ENOMEM;
 
+	rt_assert_held(&engine->lock);
 	if (!ret)
 		ret = rt_task_plan(task, group, &(struct rt_collective){.kind = FI_BARRIER});
 	if (ret) {
@@ -287,6 +290,7 @@ void rt_group_leave(struct rt_group *group)
 {
 	struct rt_engine *engine = group->engine;
 
+	rt_assert_held(&engine->lock);
 	if (group->joining)
 		group->joining->report = report_nothing;
 	if (group->active_count || group->is_harmonizing)
@@ -356,6 +360,7 @@ int rt_group_transfer(struct rt_task *task, const struct rt_step *step)
 
 void rt_group_fail(struct rt_group *group, int error)
 {
+	assert(error > 0);
 	if (group->error)
 		return;
 	rt_warn("a collective group has failed: %s\n", fi_strerror(error));

@@ -1,6 +1,7 @@
 /* Starting tasks, running their steps, and reporting them. */
 #include "prov/coll/task.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/coll/atomic_list.h"
@@ -19,6 +20,7 @@ struct rt_task *rt_task_new(struct rt_engine *engine, uint64_t flags, void *cont
 {
 	struct rt_task *task = malloc(sizeof(*task));
 
+	rt_assert_held(&engine->lock);
 	if (!task)
 		return NULL;
 	*task = (struct rt_task){
@@ -69,6 +71,8 @@ static bool has_steps_left(const struct rt_task *task)
 
 void rt_task_take_end(struct rt_task *task, int error, uint8_t refusal)
 {
+	rt_assert_held(&task->engine->lock);
+	assert(task->state == RT_TASK_ACTIVE && task->pending);
 	if (error)
 		note_error(task, error, refusal);
 	if (--task->pending)
@@ -113,6 +117,7 @@ static void run_rounds(struct rt_task *task)
 
 static void activate(struct rt_task *task)
 {
+	assert(task->state == RT_TASK_INACTIVE);
 	task->state = RT_TASK_ACTIVE;
 	task->error = 0;
 	task->refusal = RT_REFUSAL_NONE;
@@ -138,6 +143,7 @@ static void report(struct rt_task *task)
 {
 	struct rt_engine *engine = task->engine;
 
+	assert(task->state == RT_TASK_COMPLETE && !task->pending);
 	if (task->group) {
 		task->group->active_count--;
 		if (task->next_step < task->schedule.count || task->error)
@@ -169,6 +175,7 @@ static void launch_all(struct rt_task *const *tasks, size_t count)
 {
 	struct rt_engine *engine = tasks[0]->engine;
 
+	rt_assert_held(&engine->lock);
 	if (engine->trace)
 		rt_trace_enter_post(engine->trace);
 	for (size_t i = 0; i < count; i++)

@@ -81,7 +81,7 @@ size_t rt_tasks_advance(struct rt_engine *engine);
 /* Only reports those that are complete. */
 void rt_tasks_report_complete(struct rt_engine *engine);
 
-/* At the end, when no operation is left. It needs no lock. */
+/* At the end, when no operation is left. */
 void rt_tasks_discard(struct rt_engine *engine);
 
 void rt_tasks_init(struct rt_tasks *tasks);

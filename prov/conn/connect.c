@@ -4,6 +4,7 @@
  */
 #include "prov/conn/connect.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
@@ -241,6 +242,7 @@ static void call(struct rt_peer *peer)
 {
 	struct choice ignored;
 
+	assert(peer->state == RT_PEER_CONNECTING);
 	rt_list_remove(&peer->dial.node);
 	/* The local rail reports every end. */
 	if (has_link(peer, true, false))
@@ -286,6 +288,7 @@ int rt_dial_start(struct rt_peer *peer, const struct rt_address *address, uint8_
 	struct choice ignored;
 	int ret;
 
+	assert(peer->state == RT_PEER_CONNECTING);
 	name(peer, address, context);
 	ret = call_locally(peer);
 	if (ret == -FI_EHOSTUNREACH && !choose(peer, 0, &ignored))
@@ -389,6 +392,7 @@ static void drop_settled(struct rt_retry *retry)
 /* A caller may have sent frames and left before this side has seen the first. */
 void rt_dial_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
 {
+	assert(!link->is_up);
 	if (link->opened_here) {
 		drop(peer, link, error);
 		return;

@@ -115,6 +115,7 @@ int rt_handshake_take_offer(void *owner, struct rt_link *link, const struct rt_g
 	bool is_welcome = rt_hello_read(engine, greeting, &hello);
 	int ret = RT_REJECT_FOR_GOOD;
 
+	rt_assert_held(&engine->lock);
 	if (is_welcome && engine->options.contexts)
 		return refer(engine, link, &hello, answer);
 	is_welcome = is_welcome && (!hello.context || hello.context == engine->options.context) &&
@@ -129,6 +130,7 @@ int rt_handshake_take_offer(void *owner, struct rt_link *link, const struct rt_g
 	}
 	rt_link_attach(peer, link, hello.purpose);
 	link->number = hello.link;
+	rt_link_log(link, "is accepted");
 	if (!peer)
 		rt_list_append(&engine->loopback.accepted, &link->peer_node);
 	else if (link->rail->slow_poll)

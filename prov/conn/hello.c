@@ -123,6 +123,7 @@ int rt_hello_connect(struct rt_engine *engine, struct rt_peer *peer, struct rt_r
 	struct rt_greeting greeting;
 	int ret;
 
+	rt_assert_held(&engine->lock);
 	rt_hello_seal(engine, rt_hello_make(engine, peer, rail, purpose, NULL), &greeting);
 	ret = rail->ops->connect(rail, contact, &greeting, link);
 	if (ret)
@@ -136,6 +137,7 @@ int rt_hello_connect(struct rt_engine *engine, struct rt_peer *peer, struct rt_r
 		(*link)->number = peer->links.opened++;
 	if (peer && rail->slow_poll)
 		rt_peer_monitor(peer);
+	rt_link_log(*link, "is connecting");
 	rt_keeper_rearm(&engine->keeper);
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* A link's way from its rail to its peer, and out of use again. */
 #include "prov/conn/link.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
 
@@ -25,6 +26,14 @@ struct rt_rail *rt_rail_for(const struct rt_engine *engine, const struct rt_rail
 	return best;
 }
 
+void rt_link_log(const struct rt_link *link, const char *news)
+{
+	const struct rt_peer *peer = link->peer;
+
+	rt_debug("peer %016" PRIx64 ": %s link %" PRIu32 " on %s %s\n", peer ? peer->identity : 0,
+		 link->opened_here ? "outgoing" : "incoming", link->number, link->rail->name, news);
+}
+
 void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose purpose)
 {
 	link->peer = peer;
@@ -37,6 +46,8 @@ void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose 
 
 void rt_link_end(struct rt_engine *engine, struct rt_link *link)
 {
+	rt_link_log(link, "ends");
+	rt_assert_held(&engine->lock);
 	link->is_up = false;
 	rt_list_remove(&link->peer_node);
 	rt_list_append_once(&engine->wireup.ended_links, &link->ended_node);
@@ -72,6 +83,7 @@ bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *li
 
 void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_standing standing)
 {
+	assert(link->peer == peer && standing != RT_LINK_IN_USE);
 	if (link->is_up && !rt_link_is_dispensable(peer, link)) {
 		rt_peer_drain(peer, -FI_ECONNRESET);
 		return;

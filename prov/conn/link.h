@@ -22,6 +22,9 @@ bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *li
  */
 void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_standing standing);
 
+/* A line about it in the debug log. */
+void rt_link_log(const struct rt_link *link, const char *news);
+
 /* `peer` is NULL for a link to the engine itself, or from a caller that is referred. */
 void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose purpose);
 

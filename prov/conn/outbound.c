@@ -1,11 +1,14 @@
 /* Opening and sending frames, and the backlog of replies. */
 #include "prov/conn/outbound.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
+#include "prov/base/log.h"
 #include "prov/conn/resend.h"
 #include "prov/conn/stripe.h"
 #include "prov/state/trace.h"
+#include "prov/wire/log.h"
 
 enum {
 	/* More than a refusal for each operation and a pull for each offer that a peer can have. */
@@ -57,9 +60,11 @@ static uint32_t take_link_flags(struct rt_link *link, size_t size)
 }
 
 /* `size` counts the tail, which may be empty. */
-static RT_INLINE void commit(struct rt_peer *peer, struct rt_link *link, size_t size,
-			     struct iovec tail)
+static RT_INLINE void commit(struct rt_peer *peer, struct rt_link *link, const void *frame,
+			     size_t size, struct iovec tail)
 {
+	if (rt_is_debugging())
+		rt_log_frame(peer->identity, "sent", link->rail->name, frame, size);
 	link->rail->stats.frames_sent++;
 	link->rail->stats.bytes_sent += size;
 	if (tail.iov_len)
@@ -95,6 +100,9 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 		.flags = outbound->flags,
 	};
 
+	rt_assert_held(&peer->engine->lock);
+	assert(size <= outbound->capacity);
+	assert(rt_outbound_position(peer) - outbound->acked <= RT_WINDOW);
 	if (link->rail->slow_poll)
 		header.flags |= take_link_flags(link, size);
 	memcpy(outbound->frame, &header, sizeof(header));
@@ -113,7 +121,7 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 	outbound->link = NULL;
 	outbound->used = 0;
 	outbound->room = 0;
-	commit(peer, link, size, tail);
+	commit(peer, link, outbound->frame, size, tail);
 }
 
 static void send_frame(struct rt_peer *peer)
@@ -128,13 +136,14 @@ bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
 	size_t room, whole = sizeof(header) + size;
 	uint8_t *frame = link->rail->ops->reserve(link, whole, &room);
 
+	assert(!peer->outbound.link);
 	if (!frame)
 		return false;
 	header.ack = reportable_ack(peer);
 	header.flags = (header.flags & RT_FRAME_ACK_NOW) | take_link_flags(link, whole);
 	memcpy(frame, &header, sizeof(header));
 	memcpy(frame + sizeof(header), records, size);
-	commit(peer, link, whole, (struct iovec){0});
+	commit(peer, link, frame, whole, (struct iovec){0});
 	return true;
 }
 
@@ -154,7 +163,7 @@ bool rt_outbound_relay(struct rt_peer *peer, struct rt_link *link, const struct 
 	if (bytes)
 		memcpy(frame + start, bytes, length);
 	memset(frame + start + length, 0, rt_padded(length) - length);
-	commit(peer, link, start + rt_padded(length), (struct iovec){0});
+	commit(peer, link, frame, start + rt_padded(length), (struct iovec){0});
 	return true;
 }
 
@@ -208,6 +217,7 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	struct rt_outbound *outbound = &peer->outbound;
 	size_t unacked, limit = RT_FRAME_MAX, wanted = header + size;
 
+	assert(size <= RT_FRAME_MAX - header);
 	rt_outbound_send(peer);
 	unacked = outbound->sequence - outbound->acked;
 	if (peer->state != RT_PEER_UP || unacked + size > window)

@@ -1,6 +1,7 @@
 /* Making, finding and forgetting peers. */
 #include "prov/conn/peers.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 #include <sys/random.h>
 
@@ -20,6 +21,8 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 {
 	struct rt_peer *peer = calloc(1, sizeof(*peer));
 
+	rt_assert_held(&engine->lock);
+	assert(!rt_table_get(&engine->peers.by_identity, identity));
 	if (!peer || getentropy(&peer->session.pairing, sizeof(peer->session.pairing)) ||
 	    rt_table_put(&engine->peers.by_identity, identity, peer)) {
 		free(peer);
@@ -60,6 +63,7 @@ void rt_peer_hang_up(struct rt_peer *peer)
 
 void rt_peer_release(struct rt_peer *peer)
 {
+	assert(peer->state >= RT_PEER_BROKEN && rt_list_empty(&peer->links.all));
 	rt_outbound_discard(peer);
 	rt_inbound_discard(peer);
 	rt_failover_discard(peer);
@@ -95,6 +99,8 @@ static void forget_indices(struct rt_engine *engine)
 
 void rt_peer_destroy(struct rt_peer *peer)
 {
+	assert(!peer->outgoing.active && !peer->jobs.count && !peer->direct);
+	assert(rt_list_empty(&peer->incoming.expected) && rt_list_empty(&peer->incoming.pulling));
 	rt_peer_hang_up(peer);
 	rt_peer_release(peer);
 	if (peer->serial)
@@ -207,6 +213,7 @@ int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
 	uint64_t removals =
 		atomic_load_explicit(&engine->directory->removals, memory_order_relaxed);
 
+	rt_assert_held(&engine->lock);
 	if (removals != engine->peers.removals_seen)
 		note_removals(engine, removals);
 	if (index >= engine->peers.by_index_count || !engine->peers.by_index[index])
@@ -243,6 +250,7 @@ void rt_peers_init(struct rt_engine *engine)
 
 void rt_peers_close(struct rt_peers *peers)
 {
+	assert(rt_list_empty(&peers->all));
 	rt_table_clear(&peers->by_identity);
 	rt_table_clear(&peers->by_context);
 	free(peers->by_index);

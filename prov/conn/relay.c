@@ -1,6 +1,7 @@
 /* Each side has one frame to send at a time, and tries again while the link is full. */
 #include "prov/conn/relay.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/outbound.h"
@@ -68,6 +69,7 @@ static void finish_piece(struct rt_relaying *relaying, const void *bytes)
 {
 	const struct rt_rail_move *move = relaying->move;
 
+	assert(relaying->offset < move->length);
 	if (move->reads)
 		memcpy((char *)move->memory + relaying->offset, bytes, piece_length(relaying));
 	relaying->offset += piece_length(relaying);

@@ -1,12 +1,14 @@
 /* The list of frames that are kept. */
 #include "prov/conn/resend.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
 {
 	struct rt_kept_frame *kept = malloc(offsetof(struct rt_kept_frame, header) + size);
 
+	assert(size > sizeof(struct rt_frame_header));
 	if (!kept) {
 		rt_peer_break(peer, -FI_ENOMEM, "no memory to keep a frame");
 		return;

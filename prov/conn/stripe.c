@@ -4,6 +4,8 @@
  */
 #include "prov/conn/stripe.h"
 
+#include <assert.h>
+
 enum {
 	/* The rate is over about this many bytes. No link has more outstanding than it has shown.
 	 */
@@ -147,6 +149,7 @@ static void take_receipt(struct rt_link *link, uint64_t bytes)
 	struct rt_peer *peer = link->peer;
 	uint64_t now = rt_now();
 
+	assert(bytes <= meter->outstanding);
 	meter->outstanding -= bytes;
 	meter->bytes += bytes;
 	meter->time += now - meter->busy_since;

@@ -1,6 +1,8 @@
 /* Registers a buffer with each rail that might move it, and names its pieces in records. */
 #include "prov/conn/zcopy_origin.h"
 
+#include <assert.h>
+
 #include "prov/conn/outbound.h"
 #include "prov/conn/stripe.h"
 
@@ -159,6 +161,7 @@ size_t rt_moves_emit(struct rt_operation *operation, struct rt_record *record, u
 	struct rt_link *link = rt_stripe_choose(peer, length, operation->moves->rail_mask);
 	struct rt_remote_buffer buffers[RT_RAILS_MAX];
 
+	assert(left);
 	record->head.flags |= length == left ? last_flags : 0;
 	record->head.length = name_buffer(operation, buffers);
 	*(record->head.type == RT_RECORD_MOVE ? &record->remote.extent : &record->pull.size) =

@@ -4,6 +4,7 @@
  */
 #include "prov/conn/zcopy_target.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/link.h"
@@ -121,6 +122,7 @@ static void end(struct move *move, int error, const char *reason)
 {
 	struct rt_peer *peer = move->job->peer;
 
+	assert(!move->is_done);
 	rt_exposure_end(&move->registration);
 	move->is_done = true;
 	move->failed = error;

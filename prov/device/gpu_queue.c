@@ -1,6 +1,7 @@
 /* A job waits for room in a batch, then for the batch's turn, and then for the kernel. */
 #include "prov/device/gpu_queue.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 #include <unistd.h>
 
@@ -73,6 +74,8 @@ bool rt_gpu_queues_submit(struct rt_engine *engine, unsigned int place, const st
 								  !has_room && model->work.operand)
 						  : NULL;
 
+	rt_assert_held(&engine->lock);
+	assert(place >= 1 && place <= engine->gpu_queues.count);
 	if (!job)
 		return false;
 	if (has_room)

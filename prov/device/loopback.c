@@ -1,6 +1,7 @@
 /* The processor may not touch the NIC's elements, so the target connects to its own NIC. */
 #include "prov/device/loopback.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <rdma/fi_errno.h>
 #include <sys/random.h>
@@ -176,6 +177,8 @@ bool rt_loopback_submit(struct rt_engine *engine, const struct rt_job *model)
 {
 	struct rt_job *job = rt_jobs_begin(engine, model, true);
 
+	rt_assert_held(&engine->lock);
+	assert(engine->loopback.rail);
 	if (!job)
 		return false;
 	rt_list_append(&engine->loopback.jobs, &job->node);

@@ -1,6 +1,7 @@
 /* A task goes a window of elements at a time. Each element is a short series of steps. */
 #include "prov/device/nic.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/state/engine.h"
@@ -168,6 +169,7 @@ void rt_nic_init(struct rt_nic_run *run)
 
 void rt_nic_start(struct rt_nic_run *run, const struct rt_nic_task *task)
 {
+	assert(!run->is_busy && run->link);
 	run->task = *task;
 	run->is_busy = true;
 	run->error = 0;

@@ -4,6 +4,7 @@
  */
 #include "prov/engine/dispatch.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/coll/group.h"
@@ -227,6 +228,7 @@ static RT_INLINE size_t apply(struct rt_peer *peer, struct rt_frame_header *head
 	struct rt_outbound *outbound = &peer->outbound;
 	size_t used = run_records(peer, records, size, selection);
 
+	assert(header->sequence == peer->inbound.sequence);
 	peer->inbound.sequence += (uint32_t)used;
 	header->sequence = peer->inbound.sequence;
 	if (used == size)
@@ -274,6 +276,7 @@ size_t rt_dispatch_held(struct rt_engine *engine)
 {
 	size_t count = 0;
 
+	assert(engine->progress.licence != RT_APPLY_NOTHING);
 	rt_list_each(node, &engine->pending.holding) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, inbound.node);
 
@@ -354,6 +357,7 @@ void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *f
 	const void *records = (const char *)frame + sizeof(struct rt_frame_header);
 	struct rt_frame_header header;
 
+	rt_assert_held(&peer->engine->lock);
 	if (peer->state >= RT_PEER_BROKEN)
 		return;
 	if (size < sizeof(header) || size % sizeof(uint64_t)) {

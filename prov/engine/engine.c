@@ -1,8 +1,11 @@
 /* Opening, starting and closing an engine. */
 #include "prov/engine/engine.h"
 
+#include <assert.h>
+#include <inttypes.h>
 #include <rdma/fi_errno.h>
 
+#include "prov/base/log.h"
 #include "prov/coll/group.h"
 #include "prov/conn/link.h"
 #include "prov/conn/peers.h"
@@ -114,6 +117,8 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 		close_resources(engine);
 		return ret;
 	}
+	rt_debug("endpoint %016" PRIx64 " is open, with %zu rails\n", engine->address.identity,
+		 engine->rails.count);
 	rt_process_add(&engine->hook, &ops);
 	return 0;
 }
@@ -184,9 +189,12 @@ void rt_engine_close(struct rt_engine *engine)
 
 	if (was_started && engine->options.print_stats)
 		rt_stats_print(engine);
+	rt_lock(&engine->lock);
 	rt_list_each(node, &engine->peers.all)
 		rt_peer_free(rt_container(node, struct rt_peer, node));
+	assert(!engine->wireup.connecting_count && rt_list_empty(&engine->pending.retries));
 	rt_tasks_discard(engine);
 	rt_groups_discard(engine);
+	rt_unlock(&engine->lock);
 	close_resources(engine);
 }

@@ -1,6 +1,7 @@
 /* Hands each event of a link to the part of the engine that the link serves. */
 #include "prov/engine/events.h"
 
+#include "prov/base/log.h"
 #include "prov/conn/handshake.h"
 #include "prov/conn/hello.h"
 #include "prov/conn/link.h"
@@ -12,9 +13,11 @@
 #include "prov/engine/dispatch.h"
 #include "prov/proto/offload.h"
 #include "prov/state/trace.h"
+#include "prov/wire/log.h"
 
 static void come_up(struct rt_engine *engine, struct rt_link *link)
 {
+	rt_link_log(link, "is up");
 	link->is_up = link->health.was_heard = true;
 	if (link->purpose == RT_PURPOSE_LOOPBACK)
 		rt_loopback_advance(engine);
@@ -72,6 +75,8 @@ static RT_FLAT void link_frame(void *owner, struct rt_link *link, const void *fr
 		return;
 	if (!link->is_up)
 		take_first_frame(peer, link);
+	if (rt_is_debugging())
+		rt_log_frame(peer->identity, "received", link->rail->name, frame, size);
 	link->rail->stats.frames_received++;
 	link->rail->stats.bytes_received += size;
 	if (peer->session.features & RT_FEATURE_STAMPS)
@@ -87,6 +92,7 @@ static RT_FLAT void link_frame(void *owner, struct rt_link *link, const void *fr
 
 static void link_down(void *owner, struct rt_link *link, int error)
 {
+	rt_link_log(link, "is down");
 	if (rt_list_linked(&link->ended_node))
 		return;
 	if (link->purpose == RT_PURPOSE_LOOPBACK)

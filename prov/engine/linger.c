@@ -1,6 +1,7 @@
 /* Closing a socket can discard what it has not delivered, so each peer confirms receipt first. */
 #include "prov/engine/linger.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
 #include <unistd.h>
@@ -164,6 +165,8 @@ static void linger(struct rt_engine *engine, uint64_t courtesy)
 {
 	uint64_t total = 0, last = rt_now();
 
+	rt_assert_held(&engine->lock);
+	assert(!rt_on_progress_thread);
 	for (;;) {
 		uint64_t now = rt_now(), elapsed = rt_min(now - last, STEP_MAX);
 		bool is_settled = true;

@@ -1,6 +1,8 @@
 /* The progress loop. */
 #include "prov/engine/progress.h"
 
+#include <assert.h>
+
 #include "prov/coll/task.h"
 #include "prov/conn/connect.h"
 #include "prov/conn/link.h"
@@ -104,6 +106,8 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licen
 {
 	size_t events = 0;
 
+	rt_assert_held(&engine->lock);
+	assert(!rt_on_progress_thread || licence == engine->options.background);
 	engine->progress.licence = licence;
 	engine->progress.passes++;
 	if (licence && !rt_list_empty(&engine->pending.holding))
@@ -142,6 +146,7 @@ static RT_APART size_t run_traced_pass(struct rt_engine *engine)
 
 static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
 {
+	assert(!rt_on_progress_thread);
 	if (!engine->started)
 		return 0;
 	rt_keeper_relieve(&engine->keeper);
@@ -209,6 +214,7 @@ size_t rt_progress_in_background(struct rt_engine *engine)
 
 bool rt_progress_must_retry(struct rt_engine *engine)
 {
+	rt_assert_held(&engine->lock);
 	rt_list_each(node, &engine->pending.failing)
 		if (!rt_list_linked(
 			    &rt_container(node, struct rt_peer, failing_node)->inbound.node))
@@ -227,6 +233,7 @@ uint64_t rt_progress_deadline(const struct rt_engine *engine)
 	uint64_t deadline =
 		rt_list_empty(&engine->pending.monitored) ? RT_NEVER : engine->progress.next_tick;
 
+	rt_assert_held(&engine->lock);
 	if (!rt_list_empty(&engine->wireup.calling))
 		deadline = rt_min(deadline, engine->wireup.next_call);
 	for (size_t i = 0; i < engine->rails.count; i++)

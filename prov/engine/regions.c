@@ -39,6 +39,7 @@ static int expose(struct rt_engine *engine, const struct rt_region *region)
 	const struct rt_exposure *exposure;
 	int ret = engine->loopback.rail ? rt_loopback_expose(engine, region, &exposure) : 0;
 
+	rt_assert_held(&engine->lock);
 	if (ret)
 		rt_tell_user(
 			"the NIC cannot register %zu bytes at %p: %s; its regions must be mapped, "

@@ -102,6 +102,7 @@ static int post_locked(struct rt_shared_receives *shared, const struct rt_receiv
 	bool is_claim = (post->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM;
 	int ret = 0;
 
+	rt_assert_held(&shared->members.lock);
 	if (!is_claim && post->source != FI_ADDR_UNSPEC)
 		ret = members->count ? rt_match_read_pattern(members->engines[0], post, &pattern)
 				     : -FI_ENOAV;

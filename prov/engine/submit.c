@@ -1,6 +1,7 @@
 /* Takes the engine's lock for a call, and makes progress if the call is refused or is a peek. */
 #include "prov/engine/submit.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
@@ -80,6 +81,8 @@ int rt_submit_receive_locked(struct rt_engine *engine, const struct rt_receive_p
 {
 	int ret = engine->trace ? receive_traced(engine, post) : receive(engine, post);
 
+	rt_assert_held(&engine->lock);
+	assert(!rt_on_progress_thread);
 	rt_flush_all(engine);
 	if (post->places.any_gpu)
 		rt_gpu_queues_launch(engine);

@@ -1,6 +1,8 @@
 /* A failing peer is drained, then hung up on, and lost once its work on devices has ended. */
 #include "prov/engine/teardown.h"
 
+#include <assert.h>
+
 #include "prov/conn/peers.h"
 #include "prov/conn/zcopy_target.h"
 #include "prov/proto/offload.h"
@@ -22,9 +24,12 @@ static void fail_operations(struct rt_peer *peer)
 
 static void lose(struct rt_peer *peer)
 {
+	rt_assert_held(&peer->engine->lock);
+	assert(!peer->jobs.count);
 	rt_peer_hang_up(peer);
 	rt_peer_set_state(peer, RT_PEER_LOST);
 	fail_operations(peer);
+	assert(!peer->outgoing.active && !peer->outgoing.counted && !peer->outgoing.offers);
 	rt_keys_discard(peer);
 	rt_peer_release(peer);
 }

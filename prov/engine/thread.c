@@ -1,6 +1,7 @@
 /* The keeper thread. */
 #include "prov/engine/thread.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <link.h>
 #include <poll.h>
@@ -90,6 +91,8 @@ static uint64_t time_to_sleep(struct rt_engine *engine)
 
 static bool arm_rails(struct rt_engine *engine)
 {
+	rt_assert_held(&engine->lock);
+	assert(rt_on_progress_thread);
 	for (size_t i = 0; i < engine->rails.count; i++)
 		if (!engine->rails.all[i]->ops->arm(engine->rails.all[i]))
 			return false;
@@ -129,6 +132,7 @@ static void *keep(void *argument)
 	uint64_t alert_until = 0;
 	bool refused = false;
 
+	rt_on_progress_thread = true;
 	pthread_setname_np(pthread_self(), "ratchet");
 	while (!atomic_load(&keeper->stopping) && !atomic_load(&halted)) {
 		if (atomic_exchange(&keeper->application_polled, false))
@@ -221,6 +225,7 @@ void rt_keeper_stop(struct rt_engine *engine)
 {
 	struct rt_keeper *keeper = &engine->keeper;
 
+	assert(!rt_on_progress_thread);
 	atomic_store(&keeper->stopping, true);
 	eventfd_write(keeper->wake_fd, 1);
 	pthread_join(keeper->thread, NULL);

@@ -184,6 +184,7 @@ void rt_timeouts_tend(struct rt_engine *engine)
 	uint64_t timeout = rt_timeout_of(engine), length = rt_tick_length(engine);
 	struct tick tick = {.length = length};
 
+	rt_assert_held(&engine->lock);
 	if (rt_list_empty(&engine->pending.monitored))
 		return;
 	tick.now = rt_now();

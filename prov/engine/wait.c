@@ -2,6 +2,7 @@
  */
 #include "prov/engine/wait.h"
 
+#include <assert.h>
 #include <sched.h>
 #include <sys/eventfd.h>
 
@@ -101,6 +102,7 @@ bool rt_watch_wait(struct rt_watch *watch, rt_ready *ready, void *argument, uint
 {
 	uint64_t last_work = rt_now();
 
+	assert(!rt_on_progress_thread);
 	for (;;) {
 		bool worked = drive(watch);
 		uint64_t now;

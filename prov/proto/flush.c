@@ -58,6 +58,7 @@ static RT_APART void flush_queues(struct rt_peer *peer)
 
 void rt_flush(struct rt_peer *peer)
 {
+	rt_assert_held(&peer->engine->lock);
 	peer->outbound.rail_full = false;
 	peer->outgoing.batched_bytes = 0;
 	if (rt_peer_has_unsent(peer))

@@ -87,6 +87,7 @@ int rt_match_receive(struct rt_engine *engine, const struct rt_receive_post *pos
 	struct rt_match_lists *lists = rt_match_lists_for(engine, post->flags);
 	struct rt_receive *receive = receive_new(engine, post);
 
+	rt_assert_held(&engine->lock);
 	if (!receive)
 		return -FI_ENOMEM;
 	receive->pattern = *pattern;
@@ -183,6 +184,7 @@ int rt_match_expect(struct rt_engine *engine, const struct rt_receive_post *post
 	struct rt_peer *peer;
 	int ret = message ? 0 : rt_peer_named(engine, post->source, identity, &peer);
 
+	rt_assert_held(&engine->lock);
 	if (ret)
 		return ret;
 	receive = receive_new(engine, post);
@@ -216,6 +218,7 @@ static bool cancel_in(struct rt_engine *engine, struct rt_match_lists *lists, vo
 
 void rt_match_cancel(struct rt_engine *engine, void *context)
 {
+	rt_assert_held(&engine->lock);
 	if (!cancel_in(engine, &engine->rx.tagged, context))
 		cancel_in(engine, &engine->rx.untagged, context);
 }

@@ -4,6 +4,7 @@
  */
 #include "prov/proto/offload.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
@@ -126,6 +127,7 @@ static void start(struct rt_direct *direct, struct rt_operation *operation,
 		.results = operation->flags & FI_READ ? &operation->result : NULL,
 	};
 
+	assert(!direct->run.is_busy && direct->link->is_up);
 	rt_list_remove(&operation->node);
 	rt_peer_monitor(direct->peer);
 	direct->operation = operation;

@@ -1,6 +1,11 @@
 /* An operation's life in its peer's queues: fences, lanes and completion. */
 #include "prov/proto/operation.h"
 
+#include <assert.h>
+#include <inttypes.h>
+#include <rdma/fi_errno.h>
+
+#include "prov/base/log.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/zcopy_origin.h"
 #include "prov/proto/staging.h"
@@ -71,6 +76,7 @@ static RT_APART void open_fence(struct rt_peer *peer)
 /* This many operations that were past the fence have ended. */
 static RT_INLINE void leave_fence(struct rt_peer *peer, size_t count)
 {
+	assert(peer->outgoing.active >= count);
 	peer->outgoing.active -= count;
 	if (!peer->outgoing.active && !rt_list_empty(&peer->outgoing.fenced))
 		open_fence(peer);
@@ -98,10 +104,15 @@ void rt_operation_complete(struct rt_operation *operation, int error)
 	struct rt_peer *peer = operation->peer;
 	struct rt_engine *engine = peer->engine;
 
+	rt_assert_held(&engine->lock);
+	assert(error >= 0 && operation != peer->outgoing.issuing);
 	if (operation->staging && !rt_staging_close(operation, &error))
 		return;
 	if (operation->moves)
 		rt_moves_withdraw(operation);
+	if (rt_is_debugging())
+		rt_operation_log(peer, operation->flags, operation->context, operation->length,
+				 error ? fi_strerror(error) : "complete");
 	if (engine->trace && !error)
 		rt_trace_complete(peer, operation->flags, operation->datatype, operation->length);
 	if (!(operation->flags & RT_FOR_TASK))
@@ -201,6 +212,19 @@ void rt_tx_init(struct rt_tx *tx)
 
 void rt_tx_close(struct rt_tx *tx)
 {
+	assert(!tx->count && !tx->offers.count && !tx->staged_bytes);
 	rt_table_clear(&tx->offers);
 	rt_pool_drain(&tx->pool);
+}
+
+RT_COLD void rt_operation_log(const struct rt_peer *peer, uint64_t flags, const void *context,
+			      size_t length, const char *news)
+{
+	const char *kind = flags & FI_ATOMIC ? "atomic"
+			   : flags & FI_SEND ? "send"
+			   : flags & FI_READ ? "read"
+					     : "write";
+
+	rt_debug("peer %016" PRIx64 ": %s of %zu bytes, context %p: %s\n", peer->identity, kind,
+		 length, context, news);
 }

@@ -48,4 +48,8 @@ bool rt_peer_has_unsent(const struct rt_peer *peer);
 void rt_tx_init(struct rt_tx *tx);
 void rt_tx_close(struct rt_tx *tx);
 
+/* A line in the debug log. */
+void rt_operation_log(const struct rt_peer *peer, uint64_t flags, const void *context,
+		      size_t length, const char *news);
+
 #endif

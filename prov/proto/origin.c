@@ -2,6 +2,8 @@
  */
 #include "prov/proto/origin.h"
 
+#include <assert.h>
+
 #include "prov/conn/outbound.h"
 #include "prov/conn/zcopy_origin.h"
 #include "prov/proto/operation.h"
@@ -259,6 +261,8 @@ static bool give_up(struct rt_operation *operation)
 
 bool rt_origin_emit(struct rt_operation *operation)
 {
+	assert(!operation->peer->outgoing.issuing ||
+	       operation == operation->peer->outgoing.issuing);
 	if (operation->refusal)
 		return emit_abort(operation);
 	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation))
@@ -326,6 +330,7 @@ static void restore_credit(struct rt_operation *operation, size_t length)
 {
 	struct rt_outgoing *outgoing = &operation->peer->outgoing;
 
+	assert(length <= outgoing->results_due && outgoing->results_due <= RT_RESULT_CREDIT);
 	if (outgoing->results_due > RT_RESULT_CREDIT - RT_PIECE_MAX)
 		rt_peer_needs_flush(operation->peer);
 	outgoing->results_due -= length;

@@ -1,8 +1,10 @@
 /* Queues operations for their peer, and decides when they leave. */
 #include "prov/proto/post.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
+#include "prov/base/log.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/peers.h"
 #include "prov/device/gpu_queue.h"
@@ -169,7 +171,8 @@ static RT_INLINE bool launch_word(struct rt_peer *peer, const struct rt_word *wo
 	struct rt_operation *operation;
 	bool batch;
 
-	if (engine->trace || peer->session.nic_datatypes || !has_no_requests_queued(peer))
+	if (engine->trace || rt_is_debugging() || peer->session.nic_datatypes ||
+	    !has_no_requests_queued(peer))
 		return false;
 	operation = rt_pool_get(&engine->tx.pool);
 	if (!operation)
@@ -272,6 +275,7 @@ static RT_INLINE int find_peer(struct rt_engine *engine, fi_addr_t destination,
 {
 	int ret = engine->started ? rt_peer_at(engine, destination, peer) : -FI_EOPBADSTATE;
 
+	rt_assert_held(&engine->lock);
 	return !ret && (*peer)->state > RT_PEER_UP ? rt_peer_take_error(*peer) : ret;
 }
 
@@ -288,6 +292,7 @@ static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *p
 	struct rt_engine *engine = peer->engine;
 	struct rt_operation *operation = rt_pool_get(&engine->tx.pool);
 
+	assert(peer->state <= RT_PEER_UP);
 	if (!operation)
 		return -FI_ENOMEM;
 	operation->staging = NULL;
@@ -297,6 +302,8 @@ static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *p
 		return -FI_ENOMEM;
 	}
 
+	if (rt_is_debugging())
+		rt_operation_log(peer, post->flags, post->context, post->length, "posted");
 	engine->tx.count++;
 	peer->outgoing.counted++;
 	if (post->flags & FI_ATOMIC)

@@ -1,8 +1,11 @@
 /* Delivers messages into receives, pulls the payloads that wait at senders, and returns credit. */
 #include "prov/proto/receive.h"
 
+#include <assert.h>
+#include <inttypes.h>
 #include <rdma/fi_errno.h>
 
+#include "prov/base/log.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/zcopy_target.h"
 #include "prov/device/copies.h"
@@ -51,6 +54,7 @@ static void release_whole(struct rt_engine *engine, struct rt_receive *whole)
 		.source = FI_ADDR_NOTAVAIL,
 	};
 
+	assert(is_spent(whole));
 	if (whole->multi_state == RT_MULTI_CANCELLED) {
 		completion.entry.flags |= FI_RECV | FI_MSG;
 		completion.error = FI_ECANCELED;
@@ -119,6 +123,11 @@ void rt_receive_trace(struct rt_engine *engine, const struct rt_envelope *envelo
 
 static void report(struct rt_engine *engine, struct rt_receive *receive, int error)
 {
+	rt_debug("peer %016" PRIx64 ": receive of %zu bytes, context %p: %s\n",
+		 receive->envelope.identity, receive->received, receive->context,
+		 error ? fi_strerror(error) : "complete");
+	rt_assert_held(&engine->lock);
+	assert(!receive->copies.pending);
 	if (engine->trace && !error)
 		rt_receive_trace(engine, &receive->envelope, receive->flags);
 	if (receive->flags & RT_FOR_TASK)
@@ -149,6 +158,7 @@ static void copies_settled(struct rt_engine *engine, struct rt_copies *copies)
 static void fill(struct rt_engine *engine, struct rt_receive *receive, struct rt_peer *peer,
 		 const void *payload, size_t length)
 {
+	assert(length <= receive->capacity - receive->received);
 	receive->received += length;
 	if (!receive->places.any_gpu) {
 		rt_cursor_scatter(&receive->buffer, payload, length);
@@ -194,6 +204,7 @@ static void return_credit(struct rt_peer *peer, size_t length)
 	struct rt_incoming *incoming = &peer->incoming;
 	struct rt_record credit = {.head.type = RT_RECORD_CREDIT};
 
+	assert(incoming->eager_consumed + length + RT_EAGER_CHARGE <= incoming->eager_bytes);
 	incoming->eager_consumed += length + RT_EAGER_CHARGE;
 	if (incoming->eager_consumed < CREDIT_EVERY)
 		return;

@@ -134,6 +134,7 @@ bool rt_keys_take_record(struct rt_peer *peer, const struct rt_record *record)
 
 void rt_keys_recall(struct rt_engine *engine, const struct rt_region *region)
 {
+	rt_assert_held(&engine->lock);
 	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 

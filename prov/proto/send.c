@@ -4,6 +4,7 @@
  */
 #include "prov/proto/send.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/outbound.h"
@@ -29,6 +30,7 @@ static void finish_sending(struct rt_operation *operation)
 {
 	struct rt_peer *peer = operation->peer;
 
+	assert(!operation->offer || operation->issued == operation->length);
 	if (!(operation->flags & RT_CONFIRMED)) {
 		peer->outgoing.has_unfenced_messages = true;
 		peer->outgoing.completed_end = rt_outbound_position(peer);

@@ -1,6 +1,7 @@
 /* Serves requests. Nothing in a record is trusted. */
 #include "prov/proto/target.h"
 
+#include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
@@ -159,6 +160,8 @@ static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *
 	struct rt_update update;
 	int ret;
 
+	assert(engine->progress.licence == RT_APPLY_ALL);
+	assert(!engine->target.recent_region->place);
 	describe(&update, peer, record, result);
 	/* Between passes the application runs, and may map the range anew. */
 	update.continues = peer->incoming.atomic_pass == engine->progress.passes;
@@ -265,6 +268,7 @@ static void finish_job(struct rt_engine *engine, const struct rt_job *job, const
 	bool on_gpu = job->request.place <= RT_GPUS_MAX;
 	struct rt_peer *peer = job->peer;
 
+	assert(peer->incoming.pending_pieces);
 	peer->incoming.pending_pieces--;
 	peer->incoming.used_gpu = on_gpu;
 	if (old && head->type == RT_RECORD_ATOMIC) {
@@ -364,6 +368,8 @@ RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *reco
 	bool has_work = is_good && head->length && head->type != RT_RECORD_CHECK;
 	unsigned int place = has_work ? place_of(peer->engine, record, &refusal) : RT_PLACE_HOST;
 
+	rt_assert_held(&peer->engine->lock);
+	assert(peer->engine->progress.licence != RT_APPLY_NOTHING);
 	if (head->type == RT_RECORD_MOVE && !rt_moves_is_valid(peer, record)) {
 		rt_peer_break(peer, -FI_EIO, "it sent a malformed request for RDMA");
 		return true;
@@ -452,6 +458,8 @@ size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t s
 	struct rt_record record;
 	size_t offset = 0, used;
 
+	rt_assert_held(&peer->engine->lock);
+	assert(peer->engine->progress.licence == RT_APPLY_ALL);
 	if (peer->incoming.refused || peer->incoming.request_bytes ||
 	    peer->incoming.counted_key_count || peer->jobs.from_record_count)
 		return 0;

@@ -1,6 +1,8 @@
 /* What a job holds up: its peer's acknowledgement and loss, and its region's closing. */
 #include "prov/state/async.h"
 
+#include <assert.h>
+
 #include "prov/state/peer.h"
 
 static size_t weight_of(const struct rt_job *job)
@@ -36,6 +38,7 @@ static void charge(struct rt_peer *peer, struct rt_job *job)
 
 static void discharge(struct rt_peer *peer, struct rt_job *job)
 {
+	assert(peer->jobs.count && peer->jobs.count >= peer->jobs.from_record_count);
 	peer->jobs.count--;
 	if (job->from_record) {
 		peer->jobs.from_record_count--;
@@ -50,6 +53,7 @@ struct rt_job *rt_jobs_begin(struct rt_engine *engine, const struct rt_job *mode
 {
 	struct rt_job *job = rt_pool_get(&engine->jobs.pool);
 
+	rt_assert_held(&engine->lock);
 	if (!job)
 		return NULL;
 	*job = *model;
@@ -70,6 +74,8 @@ struct rt_job *rt_jobs_begin(struct rt_engine *engine, const struct rt_job *mode
 
 void rt_jobs_end(struct rt_engine *engine, struct rt_job *job, const void *result)
 {
+	rt_assert_held(&engine->lock);
+	assert(engine->jobs.count);
 	job->finish(engine, job, result);
 	if (job->peer)
 		discharge(job->peer, job);
@@ -87,5 +93,6 @@ void rt_jobs_init(struct rt_jobs *jobs)
 
 void rt_jobs_close(struct rt_jobs *jobs)
 {
+	assert(!jobs->count);
 	rt_pool_drain(&jobs->pool);
 }

@@ -1,6 +1,7 @@
 /* A peer's states. A change only marks the peer, and a pass of progress does the rest. */
 #include "prov/state/peer.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
 
@@ -43,6 +44,14 @@ void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t ident
 
 void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state)
 {
+	static const char *const names[] = {[RT_PEER_UP] = "up",
+					    [RT_PEER_DRAINING] = "draining",
+					    [RT_PEER_BROKEN] = "broken",
+					    [RT_PEER_LOST] = "lost"};
+
+	rt_assert_held(&peer->engine->lock);
+	assert(state > peer->state || state == RT_PEER_LOST);
+	rt_debug("peer %016" PRIx64 " is %s\n", peer->identity, names[state]);
 	if (peer->state == RT_PEER_CONNECTING)
 		peer->engine->wireup.connecting_count--;
 	peer->state = state;
@@ -50,6 +59,7 @@ void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state)
 
 static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int error)
 {
+	assert(error < 0);
 	if (peer->state >= state)
 		return;
 	rt_peer_set_state(peer, state);

@@ -3,6 +3,7 @@
 
 #include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
+#include "prov/base/log.h"
 
 static int fabric_close(struct fid *fid)
 {
@@ -59,6 +60,7 @@ int rt_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **result, void
 {
 	struct rt_fabric *fabric;
 
+	rt_log_read_level();
 	if (attr->name && strcasecmp(attr->name, RT_FABRIC_NAME) != 0)
 		return -FI_ENODATA;
 	fabric = calloc(1, sizeof(*fabric));

@@ -1,6 +1,7 @@
 /* The life of a local link. Its socket carries the greetings, wake-ups and the news of its end. */
 #include "prov/rail/local/local.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
@@ -107,6 +108,7 @@ void rt_local_link_come_up(struct rt_local_link *link)
 {
 	struct rt_rail *rail = link->link.rail;
 
+	assert(link->state < RT_LOCAL_UP && link->rings && link->peer_commons);
 	link->state = RT_LOCAL_UP;
 	if (rail->move_limit)
 		link->peer_process = rt_reach_try(&link->reader.ring->reach, link->socket);

@@ -1,6 +1,7 @@
 /* The local rail's data path: a pair of rings for each link, and slots for large frames. */
 #include "prov/rail/local/local.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <rdma/fi_errno.h>
@@ -103,6 +104,9 @@ static void local_commit(struct rt_link *base, size_t size)
 	struct rt_local_link *link = rt_local_link_of(base);
 	uint32_t note = (uint32_t)size;
 
+	assert(link->loans_made - link->loans_returned + link->reserved_slot <=
+	       RT_LOCAL_LINK_SLOTS);
+	assert(size <= (link->reserved_slot ? RT_FRAME_MAX : RT_RING_ENTRY_MAX));
 	if (link->reserved_slot) {
 		struct rt_local_loan *loan = &link->loans[link->loans_made++ % RT_LOCAL_LINK_SLOTS];
 
@@ -249,6 +253,7 @@ static void local_close(struct rt_rail *rail)
 
 	rt_list_each(node, &local->links)
 		rt_local_link_free(rt_container(node, struct rt_local_link, node));
+	assert(!rail->link_count && local->free_slot_count == RT_LOCAL_SLOTS);
 	rt_segment_unmap(local->commons, sizeof(*local->commons));
 	if (local->commons_fd >= 0)
 		close(local->commons_fd);
