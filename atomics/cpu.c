@@ -20,9 +20,9 @@ enum {
 	/* Small enough that the copy of a block is still current when it is swapped in. */
 	BLOCK_PAIRS = 32,
 	/* Swapping in this much takes as long as asking whether the memory is private. */
-	BYTES_WORTH_A_GLANCE = 512,
+	BYTES_WORTH_A_PROBE = 512,
 	/* A glance costs little more if it takes in the pieces that are likely to follow. */
-	PIECES_IN_A_GLANCE = 8,
+	PIECES_IN_A_PROBE = 8,
 };
 
 void rt_cpu_open(struct rt_cpu *cpu)
@@ -239,11 +239,11 @@ static void find_mapping(struct rt_cpu *cpu, const struct rt_update *update, siz
 	if (is_covered && cpu->mapping.sharing != RT_SHARING_UNKNOWN)
 		return;
 	if (update->continues)
-		length *= PIECES_IN_A_GLANCE;
+		length *= PIECES_IN_A_PROBE;
 	if (!is_lock_free(update->target, size)) {
 		cpu->mapping = rt_mapping_search(address, length);
-	} else if (cpu->blind_bytes + length >= BYTES_WORTH_A_GLANCE) {
-		cpu->mapping = rt_mapping_glance(address, length);
+	} else if (cpu->blind_bytes + length >= BYTES_WORTH_A_PROBE) {
+		cpu->mapping = rt_mapping_probe(address, length);
 		cpu->blind_bytes = 0;
 	} else {
 		cpu->mapping = (struct rt_mapping){.start = address, .end = address + length};

@@ -40,7 +40,7 @@ struct query {
 #define PAGE_IS_EXCLUSIVE (UINT64_C(1) << 56)
 
 enum {
-	GLANCE_PAGES_MAX = 129
+	PROBE_PAGES_MAX = 129
 };
 
 enum source {
@@ -163,10 +163,10 @@ static void read_pagemap(struct rt_mapping *mapping)
 {
 	size_t page_size = (size_t)getpagesize(), first = mapping->start / page_size;
 	size_t count = (mapping->end - 1) / page_size - first + 1, alike = 1;
-	uint64_t entries[GLANCE_PAGES_MAX];
+	uint64_t entries[PROBE_PAGES_MAX];
 
-	if (count > GLANCE_PAGES_MAX)
-		count = GLANCE_PAGES_MAX;
+	if (count > PROBE_PAGES_MAX)
+		count = PROBE_PAGES_MAX;
 	if (pread(source_fd, entries, count * sizeof(*entries),
 		  (off_t)(first * sizeof(*entries))) != (ssize_t)(count * sizeof(*entries)))
 		return;
@@ -179,7 +179,7 @@ static void read_pagemap(struct rt_mapping *mapping)
 		mapping->sharing = RT_SHARING_PRIVATE;
 }
 
-struct rt_mapping rt_mapping_glance(uintptr_t address, size_t length)
+struct rt_mapping rt_mapping_probe(uintptr_t address, size_t length)
 {
 	struct rt_mapping mapping = {.start = address, .end = address + length};
 	enum source opened = open_source();
@@ -228,7 +228,7 @@ static void read_maps(uintptr_t address, struct rt_mapping *mapping)
 
 struct rt_mapping rt_mapping_search(uintptr_t address, size_t length)
 {
-	struct rt_mapping mapping = rt_mapping_glance(address, length);
+	struct rt_mapping mapping = rt_mapping_probe(address, length);
 
 	if (mapping.sharing == RT_SHARING_UNKNOWN)
 		read_maps(address, &mapping);

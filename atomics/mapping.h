@@ -35,7 +35,7 @@ void rt_mappings_close(void);
  * A glance is one short system call. Before Linux 6.11 it recognises only private pages that have
  * been written. A search then goes on to read the list of mappings, which takes far longer.
  */
-struct rt_mapping rt_mapping_glance(uintptr_t address, size_t length);
+struct rt_mapping rt_mapping_probe(uintptr_t address, size_t length);
 struct rt_mapping rt_mapping_search(uintptr_t address, size_t length);
 
 #endif

@@ -54,7 +54,7 @@ void rt_gpu_actor_close(struct rt_gpu_actor *actor)
  * Work on different bytes runs side by side only within a run of one class. So a flag follows the
  * data that it announces, and a read of the data follows that of the flag.
  */
-static bool starts_a_run(struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
+static bool starts_a_run(struct rt_gpu_actor *actor, const struct rt_device_work *work)
 {
 	unsigned int kind = work->datatype != RT_GPU_BYTES ? 0 : work->operand ? 1 : 2;
 	unsigned int class = 2 * kind + (work->length > RT_GRANULE_SIZE);
@@ -64,25 +64,25 @@ static bool starts_a_run(struct rt_gpu_actor *actor, const struct rt_gpu_work *w
 	return differs;
 }
 
-static size_t granules_of(const struct rt_gpu_work *work)
+static size_t granules_of(const struct rt_device_work *work)
 {
 	return (work->address % RT_GRANULE_SIZE + work->length + RT_GRANULE_SIZE - 1) /
 	       RT_GRANULE_SIZE;
 }
 
-static size_t slot_size(const struct rt_gpu_work *work)
+static size_t slot_size(const struct rt_device_work *work)
 {
 	return granules_of(work) * (work->compare ? 2 : 1);
 }
 
-bool rt_gpu_actor_has_room(const struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
+bool rt_gpu_actor_has_room(const struct rt_gpu_actor *actor, const struct rt_device_work *work)
 {
 	return actor->command_count < RT_GPU_COMMANDS_MAX &&
 	       slot_size(work) <= GRANULES_MAX - actor->granule_count;
 }
 
 /* One thread would make these one after another, and with no fetch between them none can tell. */
-static bool merges_into(const struct rt_gpu_command *last, const struct rt_gpu_work *work)
+static bool merges_into(const struct rt_gpu_command *last, const struct rt_device_work *work)
 {
 	return work->op == FI_SUM && last->op == FI_SUM && last->address == work->address &&
 	       last->datatype == work->datatype && rt_datatypes[work->datatype].integer &&
@@ -90,7 +90,7 @@ static bool merges_into(const struct rt_gpu_command *last, const struct rt_gpu_w
 }
 
 static const void *merge(struct rt_gpu_batch *batch, struct rt_gpu_command *last,
-			 const struct rt_gpu_work *work)
+			 const struct rt_device_work *work)
 {
 	void *operands = (char *)(batch->slots + last->slot) + work->address % RT_GRANULE_SIZE;
 
@@ -100,7 +100,7 @@ static const void *merge(struct rt_gpu_batch *batch, struct rt_gpu_command *last
 	return operands;
 }
 
-const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_gpu_work *work)
+const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_device_work *work)
 {
 	struct rt_gpu_batch *batch = &actor->batches[actor->open];
 	size_t offset = work->address % RT_GRANULE_SIZE, granules = granules_of(work);

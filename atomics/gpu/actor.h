@@ -15,7 +15,7 @@ enum {
 };
 
 /* One operation on 1 to RT_GPU_WORK_MAX bytes of aligned elements that the device can update. */
-struct rt_gpu_work {
+struct rt_device_work {
 	uint64_t address;
 	size_t length;
 	unsigned int datatype;
@@ -43,13 +43,13 @@ struct rt_gpu_actor {
 int rt_gpu_actor_open(struct rt_gpu_actor *actor, const struct rt_gpu *gpu);
 void rt_gpu_actor_close(struct rt_gpu_actor *actor);
 
-bool rt_gpu_actor_has_room(const struct rt_gpu_actor *actor, const struct rt_gpu_work *work);
+bool rt_gpu_actor_has_room(const struct rt_gpu_actor *actor, const struct rt_device_work *work);
 
 /*
  * Copies work into the open batch, or returns NULL if it is full. Otherwise returns where the old
  * values will be, from when this batch has finished until the next is launched.
  */
-const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_gpu_work *work);
+const void *rt_gpu_actor_add(struct rt_gpu_actor *actor, const struct rt_device_work *work);
 
 /* The batch before must have finished. */
 void rt_gpu_actor_launch(struct rt_gpu_actor *actor);

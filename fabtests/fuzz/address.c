@@ -17,12 +17,12 @@ static void use(const struct rt_address *address)
 	must_hold(strcmp(text, other_text) == 0);
 	must_hold(!rt_address_contact(address, RT_ADDRESS_CONTACTS, &contact));
 
-	must_hold(!rt_directory_insert(&host->directory, address, &index));
+	must_hold(!rt_av_table_insert(&host->av_table, address, &index));
 	if (!rt_peer_at(&host->engine, index, &peer))
 		must_hold(peer->identity == address->identity);
 	world_run_until(world.now + 300 * RT_MILLISECOND);
 	if (address->secret.words[1] & 1)
-		must_hold(!rt_directory_remove(&host->directory, index));
+		must_hold(!rt_av_table_remove(&host->av_table, index));
 }
 
 /* The input is laid over a good address, so each change is one step from that. */

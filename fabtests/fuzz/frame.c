@@ -66,7 +66,7 @@ static void send_frame(struct input *input, uint8_t choice)
 		header->ack += peer->outbound.acked;
 		header->served += peer->outgoing.requests_completed;
 	}
-	host->engine.progress.licence = (enum rt_licence)((choice >> 2) % (RT_APPLY_ALL + 1));
+	host->engine.progress.apply_mode = (enum rt_apply_mode)((choice >> 2) % (RT_APPLY_ALL + 1));
 	if (link)
 		UNDER_LOCK(host, link->rail->events->frame(link->rail->owner, link, header, size));
 	free(header);

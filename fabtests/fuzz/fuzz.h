@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "fabtests/sim/world.h"
-#include "prov/conn/peers.h"
+#include "prov/wireup/peers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

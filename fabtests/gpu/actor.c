@@ -56,9 +56,10 @@ static bool is_offered(int datatype, int op)
 		reference_defines(CALL_COMPARE, datatype, op));
 }
 
-static struct rt_gpu_work work_at(int datatype, int op, size_t offset, size_t length, bool fetches)
+static struct rt_device_work work_at(int datatype, int op, size_t offset, size_t length,
+				     bool fetches)
 {
-	return (struct rt_gpu_work){
+	return (struct rt_device_work){
 		.address = (uintptr_t)memory + offset,
 		.length = length,
 		.datatype = (unsigned int)datatype,
@@ -73,7 +74,7 @@ static struct rt_gpu_work work_at(int datatype, int op, size_t offset, size_t le
 static void assert_pair(int datatype, int op, size_t offset, size_t count, bool fetches)
 {
 	size_t size = reference_size(datatype), end = offset + count * size, span = end + 32;
-	struct rt_gpu_work work = work_at(datatype, op, offset, count * size, fetches);
+	struct rt_device_work work = work_at(datatype, op, offset, count * size, fetches);
 	const void *old;
 
 	upload(memory, targets, span);
@@ -180,7 +181,7 @@ static void subnormals_zeros_infinities_and_nans_behave_as_in_c(void **state)
 	assert_special_values(FI_DOUBLE_COMPLEX, 2);
 }
 
-static struct rt_gpu_work draw_work(uint64_t *seed, size_t span)
+static struct rt_device_work draw_work(uint64_t *seed, size_t span)
 {
 	static const int datatypes[] = {RT_GPU_BYTES, FI_UINT8,	 FI_INT16,
 					FI_INT32,     FI_UINT64, FI_UINT128};
@@ -199,7 +200,7 @@ static struct rt_gpu_work draw_work(uint64_t *seed, size_t span)
 		       datatype != RT_GPU_BYTES && random_below(seed, 2));
 }
 
-static void assert_work(const struct rt_gpu_work *work, const void *old)
+static void assert_work(const struct rt_device_work *work, const void *old)
 {
 	int datatype = work->datatype == RT_GPU_BYTES ? FI_UINT8 : (int)work->datatype;
 	size_t offset = work->address - (uintptr_t)memory;
@@ -213,7 +214,7 @@ static void assert_work(const struct rt_gpu_work *work, const void *old)
 
 static void full_batches_of_overlapping_work_take_effect_in_order(void **state)
 {
-	static struct rt_gpu_work works[2 * RT_GPU_COMMANDS_MAX];
+	static struct rt_device_work works[2 * RT_GPU_COMMANDS_MAX];
 	static const void *olds[2 * RT_GPU_COMMANDS_MAX];
 
 	for (uint64_t round = 0; round < 12; round++) {
@@ -242,7 +243,7 @@ static void full_batches_of_overlapping_work_take_effect_in_order(void **state)
 static void runs_of_sums_on_one_place_match_the_reference(void **state)
 {
 	static const int datatypes[] = {FI_INT8, FI_UINT16, FI_INT32, FI_UINT64, FI_DOUBLE};
-	static struct rt_gpu_work works[100];
+	static struct rt_device_work works[100];
 	static const void *olds[COUNT(works)];
 	uint64_t seed = 1;
 

@@ -24,7 +24,7 @@ struct packet {
 	uint64_t arrival;
 	/* Of an end: why a link that was not up has failed. */
 	int error;
-	struct rt_rail_move move;
+	struct rt_rdma rdma;
 	struct rt_rail_work *work;
 	size_t size;
 	uint64_t bytes[];
@@ -50,7 +50,7 @@ struct end {
 	struct packet *draft;
 };
 
-struct exposure {
+struct registration {
 	struct fid_mr mr;
 	struct rt_list node;
 	char *memory;
@@ -62,7 +62,7 @@ struct rail {
 	struct host *host;
 	unsigned int plane;
 	struct rt_list ends;
-	struct rt_list exposures;
+	struct rt_list registrations;
 	/* Moves whose links are closed, and which fail at their `arrival`. */
 	struct rt_list strays;
 };
@@ -157,7 +157,7 @@ static struct end *end_new(struct host *host, unsigned int plane)
 }
 
 static int sim_connect(struct rt_rail *base, const struct rt_rail_contact *contact,
-		       const struct rt_greeting *greeting, struct rt_link **link)
+		       const struct rt_cm_data *cm_data, struct rt_link **link)
 {
 	struct rail *rail = rt_container(base, struct rail, rail);
 	uint32_t address = ntohl(contact->name.ip.v4.sin_addr.s_addr);
@@ -182,7 +182,7 @@ static int sim_connect(struct rt_rail *base, const struct rt_rail_contact *conta
 		far->is_closed = true;
 		rt_list_remove(&far->rail_node);
 	}
-	enqueue(far, packet_new(KIND_OFFER, greeting, sizeof(*greeting)));
+	enqueue(far, packet_new(KIND_OFFER, cm_data, sizeof(*cm_data)));
 	if (far->is_closed)
 		send_end(near, is_unreachable ? -FI_EHOSTUNREACH : -FI_ECONNREFUSED);
 	world_trace("host %u dials %u on plane %u", rail->host->index, far->host->index,
@@ -294,50 +294,50 @@ static void sim_commit(struct rt_link *link, size_t size)
 		enqueue(end->other, packet);
 }
 
-static int close_exposure(struct fid *fid)
+static int close_registration(struct fid *fid)
 {
-	struct exposure *exposure = rt_container(fid, struct exposure, mr.fid);
+	struct registration *registration = rt_container(fid, struct registration, mr.fid);
 
-	rt_list_remove(&exposure->node);
-	free(exposure);
+	rt_list_remove(&registration->node);
+	free(registration);
 	return 0;
 }
 
-static int sim_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
-		      struct rt_exposure *result)
+static int sim_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+			struct rt_registration *result)
 {
-	static struct fi_ops ops = {.close = close_exposure};
-	struct exposure *exposure;
+	static struct fi_ops ops = {.close = close_registration};
+	struct registration *registration;
 
 	(void)access;
 	if (world.registration_odds && one_in(world.registration_odds)) {
 		world.failed_registrations++;
 		return -FI_ENOMEM;
 	}
-	exposure = world_allocate(sizeof(*exposure));
-	*exposure = (struct exposure){
+	registration = world_allocate(sizeof(*registration));
+	*registration = (struct registration){
 		.mr = {.fid.ops = &ops, .key = roll(UINT64_MAX)}, .memory = memory, .size = size};
-	rt_list_append(&rt_container(rail, struct rail, rail)->exposures, &exposure->node);
-	*result = (struct rt_exposure){.mr = &exposure->mr, .key = exposure->mr.key};
+	rt_list_append(&rt_container(rail, struct rail, rail)->registrations, &registration->node);
+	*result = (struct rt_registration){.mr = &registration->mr, .key = registration->mr.key};
 	return 0;
 }
 
 /* Copies the first `length` bytes. Returns false if the other side has no such memory. */
-static bool copy(struct end *end, const struct rt_rail_move *move, size_t length)
+static bool copy(struct end *end, const struct rt_rdma *rdma, size_t length)
 {
 	if (end->other->is_closed)
 		return false;
-	if (!move->reads && move->flushes != world.writes_end_early)
+	if (!rdma->reads && rdma->flushes != world.writes_end_early)
 		length = 0;
-	rt_list_each(node, &rail_of(end->other->host, end->plane)->exposures) {
-		struct exposure *exposure = rt_container(node, struct exposure, node);
+	rt_list_each(node, &rail_of(end->other->host, end->plane)->registrations) {
+		struct registration *registration = rt_container(node, struct registration, node);
 		char *remote;
 
-		if (exposure->mr.key != move->key || move->address > exposure->size ||
-		    move->length > exposure->size - move->address)
+		if (registration->mr.key != rdma->key || rdma->address > registration->size ||
+		    rdma->length > registration->size - rdma->address)
 			continue;
-		remote = exposure->memory + move->address;
-		memcpy(move->reads ? move->memory : remote, move->reads ? remote : move->memory,
+		remote = registration->memory + rdma->address;
+		memcpy(rdma->reads ? rdma->memory : remote, rdma->reads ? remote : rdma->memory,
 		       length);
 		return true;
 	}
@@ -345,8 +345,7 @@ static bool copy(struct end *end, const struct rt_rail_move *move, size_t length
 }
 
 /* Half is done at once, so that a link can fail in the middle. */
-static int sim_move(struct rt_link *link, const struct rt_rail_move *move,
-		    struct rt_rail_work *work)
+static int sim_rdma(struct rt_link *link, const struct rt_rdma *rdma, struct rt_rail_work *work)
 {
 	struct end *end = end_of(link);
 	struct packet *packet;
@@ -356,9 +355,9 @@ static int sim_move(struct rt_link *link, const struct rt_rail_move *move,
 	if (one_in(16))
 		return -FI_EAGAIN;
 	if (mended_at(end) <= world.now)
-		copy(end, move, move->length / 2);
+		copy(end, rdma, rdma->length / 2);
 	packet = packet_new(KIND_MOVE, NULL, 0);
-	packet->move = *move;
+	packet->rdma = *rdma;
 	packet->work = work;
 	enqueue(end, packet);
 	return 0;
@@ -375,10 +374,10 @@ static void go_down(struct end *end, int error)
 	end->is_down = true;
 }
 
-static void take_offer(struct end *end, const struct rt_greeting *offer)
+static void take_offer(struct end *end, const struct rt_cm_data *offer)
 {
 	struct rt_rail *rail = end->link.rail;
-	struct rt_greeting answer;
+	struct rt_cm_data answer;
 	int rejection = rail->events->offered(rail->owner, &end->link, offer, &answer);
 
 	if (rejection) {
@@ -411,7 +410,7 @@ static void deliver(struct end *end, struct packet *packet)
 		rail->events->frame(rail->owner, &end->link, packet->bytes, packet->size);
 	} else if (packet->kind != KIND_MOVE) {
 		go_down(end, packet->error);
-	} else if (!end->is_down && copy(end, &packet->move, packet->move.length)) {
+	} else if (!end->is_down && copy(end, &packet->rdma, packet->rdma.length)) {
 		packet->work->done(packet->work, 0, 0);
 	} else {
 		go_down(end, -FI_ECONNRESET);
@@ -434,7 +433,7 @@ static size_t sim_poll(struct rt_rail *base)
 	return count;
 }
 
-static size_t sim_tend(struct rt_rail *rail)
+static size_t sim_housekeep(struct rt_rail *rail)
 {
 	(void)rail;
 	return 0;
@@ -450,8 +449,8 @@ static void sim_close(struct rt_rail *base)
 	free(rail);
 }
 
-int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *source,
-		 struct rt_rail **result)
+int rt_ofi_open(const struct rt_candidate *candidate, const union rt_sockaddr *source,
+		struct rt_rail **result)
 {
 	static const struct rt_rail_ops ops = {
 		.connect = sim_connect,
@@ -459,10 +458,10 @@ int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *
 		.reserve = sim_reserve,
 		.commit = sim_commit,
 		.poll = sim_poll,
-		.tend = sim_tend,
+		.housekeep = sim_housekeep,
 		.close = sim_close,
-		.expose = sim_expose,
-		.move = sim_move,
+		.register_memory = sim_register,
+		.rdma = sim_rdma,
 		.abandon = sim_abandon,
 	};
 	struct rail *rail = world_allocate(sizeof(*rail));
@@ -475,16 +474,16 @@ int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *
 		.name = "sim",
 		.contact = {.is_ip = true,
 			    .name.ip.v4 = {.sin_family = AF_INET, .sin_port = htons(1)}},
-		.move_limit = world.has_rdma ? RT_MOVE_MAX : 0,
+		.rdma_limit = world.has_rdma ? RT_ZCOPY_MAX : 0,
 		.batch_size = 1024,
-		.slow_poll = true,
+		.is_network = true,
 		.sending_disarms = true,
-		.next_tend = RT_NEVER,
+		.next_housekeeping = RT_NEVER,
 	};
 	rail->rail.contact.name.ip.v4.sin_addr.s_addr =
 		htonl(10U << 24 | rail->plane << 16 | rail->host->index);
 	rt_list_init(&rail->ends);
-	rt_list_init(&rail->exposures);
+	rt_list_init(&rail->registrations);
 	rt_list_init(&rail->strays);
 	*result = rail->host->rails[rail->plane] = &rail->rail;
 	return 0;

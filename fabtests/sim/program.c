@@ -89,20 +89,20 @@ static ssize_t hand_over(struct rt_engine *engine, const struct rt_post *post)
 
 	if (!(post->flags & FI_ATOMIC) || post->length != sizeof(uint64_t))
 		return rt_submit(engine, post);
-	return rt_submit_word(engine,
-			      &(struct rt_word){.flags = post->flags,
-						.destination = post->destination,
-						.context = post->context,
-						.key = post->remote->key,
-						.address = post->remote->addr,
-						.operand = post->source.iov->iov_base,
-						.compare = post->compare.iov->iov_base,
-						.result = post->result.iov->iov_base,
-						.length = sizeof(uint64_t),
-						.count = 1,
-						.datatype = post->datatype,
-						.op = post->op},
-			      call);
+	return rt_submit_short(engine,
+			       &(struct rt_short_atomic){.flags = post->flags,
+							 .destination = post->destination,
+							 .context = post->context,
+							 .key = post->remote->key,
+							 .address = post->remote->addr,
+							 .operand = post->source.iov->iov_base,
+							 .compare = post->compare.iov->iov_base,
+							 .result = post->result.iov->iov_base,
+							 .length = sizeof(uint64_t),
+							 .count = 1,
+							 .datatype = post->datatype,
+							 .op = post->op},
+			       call);
 }
 
 /* Returns false if the provider has not taken it. */
@@ -359,12 +359,12 @@ static void judge(struct program *program, struct errand *errand,
 
 static bool take_completion(struct program *program)
 {
-	struct rt_queue *queue = &program->host->queue;
+	struct rt_completions *queue = &program->host->queue;
 	struct rt_completion completion = {0};
 	struct errand *errand;
 
-	if (rt_queue_pop(queue, &completion.entry, sizeof(completion.entry), 1, NULL) != 1 &&
-	    !rt_queue_pop_error(queue, &completion))
+	if (rt_completions_pop(queue, &completion.entry, sizeof(completion.entry), 1, NULL) != 1 &&
+	    !rt_completions_pop_error(queue, &completion))
 		return false;
 	errand = completion.entry.op_context;
 	if (completion.error)

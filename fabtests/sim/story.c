@@ -14,7 +14,7 @@
 /* The simulated programs poll at least this often while they wait. */
 #define POLL_INTERVAL_MAX (20 * RT_MILLISECOND)
 /* Long enough for a hanging attempt to be given up, and the next to be made. */
-#define REDIAL_TIME (14 * RT_SECOND)
+#define RECONNECT_TIME (14 * RT_SECOND)
 
 static struct {
 	uint64_t timeout;
@@ -60,7 +60,7 @@ static void choose_world(void)
 	for (unsigned int i = 0; i < hosts; i++)
 		program_open(&programs[i], world_add_host((struct rt_engine_options){
 						   .transmit_depth = one_in(4) ? 1 + roll(8) : 64,
-						   .background = (enum rt_licence)roll(3),
+						   .background = (enum rt_apply_mode)roll(3),
 						   .timeout = story.timeout,
 						   .one_lane = one_in(4)}));
 	world_introduce();
@@ -153,7 +153,7 @@ static bool knows_rails_of(struct host *host, const struct host *other)
 	const struct rt_peer *peer =
 		rt_table_get(&host->engine.peers.by_identity, other->engine.address.identity);
 
-	return peer && peer->links.dialling.contacts;
+	return peer && peer->links.reconnect.contacts;
 }
 
 /* Another plane need have no link yet, unless it is for RDMA. */
@@ -358,7 +358,7 @@ static bool has_all_links(void)
 
 static void await_rails(void)
 {
-	uint64_t deadline = world.now + REDIAL_TIME;
+	uint64_t deadline = world.now + RECONNECT_TIME;
 
 	while (!world.failed_allocations && program_verdict.outcome == OUTCOME_PASS &&
 	       !has_all_links()) {
@@ -447,7 +447,7 @@ static void check_rest(void)
 		step(2 * story.timeout, false);
 	world_run_until(world.now + story.timeout + 2 * RT_SECOND);
 	for (const struct host *host = world.hosts; host < &world.hosts[world.host_count]; host++)
-		if (!host->is_halted && host->keeper_due != RT_NEVER)
+		if (!host->is_halted && host->thread_due != RT_NEVER)
 			violation("restless", "Host %u's keeper never comes to rest.", host->index);
 }
 

@@ -94,45 +94,45 @@ void world_trace(const char *format, ...)
  * The keeper sleeps, and wakes only for what would wake the real one. So a wake-up that the engine
  * forgets to ask for shows as a stall.
  */
-int rt_keeper_start(struct rt_engine *engine)
+int rt_thread_start(struct rt_engine *engine)
 {
-	engine->keeper.state = RT_KEEPER_WATCHING;
+	engine->thread.state = RT_THREAD_ARMED;
 	return 0;
 }
 
-void rt_keeper_stop(struct rt_engine *engine)
+void rt_thread_stop(struct rt_engine *engine)
 {
 	rt_container(engine, struct host, engine)->is_halted = true;
 }
 
-void rt_keeper_rouse(struct rt_keeper *keeper)
+void rt_thread_wake(struct rt_progress_thread *thread)
 {
-	struct host *host = rt_container(keeper, struct host, engine.keeper);
+	struct host *host = rt_container(thread, struct host, engine.thread);
 
-	host->keeper_due = rt_min(host->keeper_due, world.now + KEEPER_DELAY);
+	host->thread_due = rt_min(host->thread_due, world.now + KEEPER_DELAY);
 }
 
-void rt_keeper_alert(struct rt_keeper *keeper)
+void rt_thread_alert(struct rt_progress_thread *thread)
 {
-	rt_keeper_rouse(keeper);
+	rt_thread_wake(thread);
 }
 
-void rt_keeper_rearm(struct rt_keeper *keeper)
+void rt_thread_rearm(struct rt_progress_thread *thread)
 {
-	rt_keeper_rouse(keeper);
+	rt_thread_wake(thread);
 }
 
-void rt_keeper_invite(struct rt_keeper *keeper)
+void rt_thread_take_over(struct rt_progress_thread *thread)
 {
-	rt_keeper_rouse(keeper);
+	rt_thread_wake(thread);
 }
 
-void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now, uint64_t interval)
+void rt_thread_postpone(struct rt_progress_thread *thread, uint64_t now, uint64_t interval)
 {
-	(void)keeper, (void)now, (void)interval;
+	(void)thread, (void)now, (void)interval;
 }
 
-static void run_keeper(struct host *host)
+static void run_thread(struct host *host)
 {
 	struct rt_engine *engine = &host->engine;
 	size_t events;
@@ -142,11 +142,11 @@ static void run_keeper(struct host *host)
 	IN_PROVIDER(events = rt_progress_in_background(engine));
 	rt_on_progress_thread = false;
 	if (events)
-		host->keeper_due = world.now + RT_MICROSECOND;
+		host->thread_due = world.now + RT_MICROSECOND;
 	else if (rt_progress_must_retry(engine))
-		host->keeper_due = world.now + RETRY_TICK;
+		host->thread_due = world.now + RETRY_TICK;
 	else
-		host->keeper_due = rt_max(rt_progress_deadline(engine), world.now + 1);
+		host->thread_due = rt_max(rt_progress_deadline(engine), world.now + 1);
 	rt_unlock(&engine->lock);
 }
 
@@ -154,7 +154,7 @@ static uint64_t next_step(const struct host *host)
 {
 	if (host->is_halted)
 		return RT_NEVER;
-	return rt_max(rt_min(host->keeper_due, network_next_arrival(host)), host->stopped_until);
+	return rt_max(rt_min(host->thread_due, network_next_arrival(host)), host->stopped_until);
 }
 
 void world_run_until(uint64_t time)
@@ -175,7 +175,7 @@ void world_run_until(uint64_t time)
 		world.now = rt_max(world.now, soonest);
 		if (!next)
 			return;
-		run_keeper(next);
+		run_thread(next);
 	}
 }
 
@@ -191,13 +191,13 @@ struct host *world_add_host(struct rt_engine_options options)
 	struct host *host = &world.hosts[world.host_count];
 
 	host->index = world.host_count++;
-	host->keeper_due = RT_NEVER;
+	host->thread_due = RT_NEVER;
 	host->plan.count = host->plan.rail_count = world.plane_count;
 	options.plan = &host->plan;
 	options.regions = &host->regions;
-	if (rt_queue_open(&host->queue, 0, false) || rt_engine_open(&host->engine, &options))
+	if (rt_completions_open(&host->queue, 0, false) || rt_engine_open(&host->engine, &options))
 		fatal(EXIT_FAILURE, "cannot open an engine");
-	host->engine.directory = &host->directory;
+	host->engine.av_table = &host->av_table;
 	host->engine.reports.transmit = host->engine.reports.receive = &host->queue;
 	rt_engine_start(&host->engine);
 	return host;
@@ -208,8 +208,8 @@ void world_introduce(void)
 	fi_addr_t index;
 
 	for (size_t i = 0; i < (size_t)world.host_count * world.host_count; i++)
-		rt_directory_insert(&world.hosts[i / world.host_count].directory,
-				    &world.hosts[i % world.host_count].engine.address, &index);
+		rt_av_table_insert(&world.hosts[i / world.host_count].av_table,
+				   &world.hosts[i % world.host_count].engine.address, &index);
 }
 
 void world_close_host(struct host *host)
@@ -225,8 +225,8 @@ void world_end(void)
 	for (struct host *host = world.hosts; host < &world.hosts[world.host_count]; host++) {
 		world_close_host(host);
 		rt_regions_close(&host->regions);
-		rt_directory_close(&host->directory);
-		rt_queue_close(&host->queue);
+		rt_av_table_close(&host->av_table);
+		rt_completions_close(&host->queue);
 	}
 	network_end();
 }

@@ -26,8 +26,8 @@ struct host {
 	struct rt_engine engine;
 	struct rt_plan plan;
 	struct rt_regions regions;
-	struct rt_directory directory;
-	struct rt_queue queue;
+	struct rt_av_table av_table;
+	struct rt_completions queue;
 	struct rt_rail *rails[PLANES_MAX];
 	unsigned int index;
 	/* It is killed, or its engine is closed or closing, so nothing else may drive it. */
@@ -36,7 +36,7 @@ struct host {
 	bool is_closed;
 	/* Neither its program nor its keeper runs until then. */
 	uint64_t stopped_until;
-	uint64_t keeper_due;
+	uint64_t thread_due;
 	/* Packets to and from it wait until then, as TCP's do. */
 	uint64_t cut_until[PLANES_MAX];
 	/* Calls to and from it fail until then, as they do without a route or an ARP answer. */

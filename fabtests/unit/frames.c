@@ -1,11 +1,11 @@
 /* Frames that no well-behaved peer on one link sends: reordered, malformed or unreasonable. */
 #include "fabtests/common/test.h"
-#include "prov/conn/peers.h"
 #include "prov/engine/dispatch.h"
 #include "prov/engine/engine.h"
 #include "prov/engine/regions.h"
 #include "prov/engine/teardown.h"
 #include "prov/proto/flush.h"
+#include "prov/wireup/peers.h"
 
 enum {
 	KEY = 7,
@@ -67,7 +67,7 @@ static int start(void **state)
 	assert_ok(rt_regions_add(&regions, &region));
 	assert_ok(rt_engine_open(&engine, &options));
 	rt_lock(&engine.lock);
-	engine.progress.licence = RT_APPLY_ALL;
+	engine.progress.apply_mode = RT_APPLY_ALL;
 	meet_peer();
 	return 0;
 }
@@ -134,33 +134,33 @@ static void shuffled_frames_apply_in_sequence_across_the_wrap(void **state)
 	assert_true(engine.stats.frames_reordered > 0);
 }
 
-static void assert_refused(struct rt_record record, enum rt_refusal refusal)
+static void assert_refused(struct rt_record record, enum rt_nak nak)
 {
 	struct frame frame = frame_of(peer->inbound.sequence, record, 1);
 	struct rt_record reply = {0};
 
 	deliver(&frame);
 	assert_true(rt_record_parse(&sent[2], sent_size - sizeof(frame.header), &reply));
-	assert_int_equal(reply.head.type, RT_RECORD_REFUSAL);
-	assert_int_equal(reply.head.op, refusal);
+	assert_int_equal(reply.head.type, RT_RECORD_NAK);
+	assert_int_equal(reply.head.op, nak);
 	assert_int_equal(peer->state, RT_PEER_UP);
 	assert_all_bytes(memory, sizeof(memory), 0);
 }
 
 static void the_target_checks_what_the_origin_should_have(void **state)
 {
-	assert_refused(atomic_record(FI_BOR, FI_DOUBLE, 8), RT_REFUSAL_PAIR);
-	assert_refused(atomic_record(200, FI_UINT64, 8), RT_REFUSAL_PAIR);
-	assert_refused(atomic_record(FI_SUM, 200, 8), RT_REFUSAL_PAIR);
-	assert_refused(atomic_record(FI_CSWAP, FI_UINT64, 8), RT_REFUSAL_PAIR);
-	assert_refused(atomic_record(FI_SUM, FI_UINT64, 12), RT_REFUSAL_LENGTH);
-	assert_refused(atomic_record(FI_SUM, FI_UINT64, 0), RT_REFUSAL_LENGTH);
+	assert_refused(atomic_record(FI_BOR, FI_DOUBLE, 8), RT_NAK_PAIR);
+	assert_refused(atomic_record(200, FI_UINT64, 8), RT_NAK_PAIR);
+	assert_refused(atomic_record(FI_SUM, 200, 8), RT_NAK_PAIR);
+	assert_refused(atomic_record(FI_CSWAP, FI_UINT64, 8), RT_NAK_PAIR);
+	assert_refused(atomic_record(FI_SUM, FI_UINT64, 12), RT_NAK_LENGTH);
+	assert_refused(atomic_record(FI_SUM, FI_UINT64, 0), RT_NAK_LENGTH);
 	assert_refused(
 		(struct rt_record){.head = {RT_RECORD_READ, RT_RECORD_LAST, 0, 0, UINT32_MAX}},
-		RT_REFUSAL_LENGTH);
+		RT_NAK_LENGTH);
 	peer->session.foreign_long_double = true;
 	assert_refused(atomic_record(FI_SUM, FI_LONG_DOUBLE, sizeof(long double)),
-		       RT_REFUSAL_LONG_DOUBLE);
+		       RT_NAK_LONG_DOUBLE);
 }
 
 static void assert_drops_peer(struct frame frame)

@@ -40,9 +40,9 @@ static void look_around(bool may_glance)
 	map_at(area + 2 * STEP, MAP_PRIVATE, file, 0);
 	memset(area + STEP, 1, STEP);
 
-	found = rt_mapping_glance(start + 1, 2 * STEP);
+	found = rt_mapping_probe(start + 1, 2 * STEP);
 	EXPECT(!may_glance || (found.sharing == RT_SHARING_PRIVATE && found.end == start + STEP));
-	EXPECT(rt_mapping_glance(start + STEP, STEP).sharing != RT_SHARING_PRIVATE);
+	EXPECT(rt_mapping_probe(start + STEP, STEP).sharing != RT_SHARING_PRIVATE);
 
 	found = rt_mapping_search(start + STEP + 1, 2 * STEP);
 	EXPECT(found.sharing == RT_SHARING_SHARED && found.offset == STEP);
@@ -51,7 +51,7 @@ static void look_around(bool may_glance)
 	EXPECT(rt_mapping_search(start + 2 * STEP, 1).sharing == RT_SHARING_PRIVATE);
 
 	EXPECT(!munmap(area + 3 * STEP, STEP));
-	EXPECT(rt_mapping_glance(start + 3 * STEP, 1).sharing == RT_SHARING_UNKNOWN);
+	EXPECT(rt_mapping_probe(start + 3 * STEP, 1).sharing == RT_SHARING_UNKNOWN);
 	EXPECT(rt_mapping_search(STEP, 1).sharing == RT_SHARING_UNKNOWN);
 }
 

@@ -28,7 +28,7 @@ struct rt_eq {
 	struct fid_eq fid;
 	atomic_size_t users;
 	struct rt_fabric *fabric;
-	struct rt_watch watch;
+	struct rt_waitset waitset;
 	enum fi_wait_obj wait_kind;
 	bool writable;
 	/* Guards `events`. */
@@ -53,7 +53,7 @@ struct rt_domain {
 	const struct rt_candidate *nic;
 	/* It was opened from an answer to the hints of MPICH. */
 	bool serves_mpich;
-	enum rt_licence background;
+	enum rt_apply_mode background;
 	/* For its endpoints that have none of their own. */
 	struct rt_secret auth_key;
 	bool serialised;
@@ -83,7 +83,7 @@ struct rt_av {
 	struct rt_domain *domain;
 	bool reports_insertions;
 	struct rt_eq *eq;
-	struct rt_directory directory;
+	struct rt_av_table av_table;
 };
 
 /* The application makes one call at a time on it. */
@@ -106,7 +106,7 @@ struct rt_cq {
 	/* Calls of fi_cq_signal, and how many of them had come when a wait last ended for one. */
 	_Atomic uint64_t signals;
 	_Atomic uint64_t signals_seen;
-	struct rt_queue queue;
+	struct rt_completions completions;
 };
 
 struct rt_cntr {

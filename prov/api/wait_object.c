@@ -13,7 +13,7 @@ bool rt_wait_object_supported(enum fi_wait_obj kind)
 	return rt_wait_object_has_fd(kind) || kind == FI_WAIT_NONE || kind == FI_WAIT_YIELD;
 }
 
-int rt_wait_object_control(const struct rt_watch *watch, enum fi_wait_obj kind, int command,
+int rt_wait_object_control(const struct rt_waitset *waitset, enum fi_wait_obj kind, int command,
 			   void *argument)
 {
 	if (command == FI_GETWAITOBJ) {
@@ -22,8 +22,8 @@ int rt_wait_object_control(const struct rt_watch *watch, enum fi_wait_obj kind, 
 	}
 	if (command != FI_GETWAIT)
 		return -FI_ENOSYS;
-	if (watch->fd < 0)
+	if (waitset->fd < 0)
 		return -FI_ENODATA;
-	*(int *)argument = watch->fd;
+	*(int *)argument = waitset->fd;
 	return 0;
 }

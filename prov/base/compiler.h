@@ -8,11 +8,11 @@
 /* For the functions that every small operation passes, which then lie together. */
 #define RT_HOT __attribute__((hot))
 /* For one of those whose callees are worth inlining there, but not elsewhere. */
-#define RT_FLAT __attribute__((hot, flatten))
+#define RT_FLATTEN __attribute__((hot, flatten))
 
 /* For the less usual branch of a hot function, whose registers and stack it would otherwise swell.
  */
-#define RT_APART __attribute__((noinline))
+#define RT_NOINLINE __attribute__((noinline))
 #define RT_COLD __attribute__((noinline, cold))
 
 #endif

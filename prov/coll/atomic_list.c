@@ -5,8 +5,8 @@
 
 #include "prov/base/log.h"
 #include "prov/coll/task.h"
-#include "prov/conn/peers.h"
 #include "prov/proto/post.h"
+#include "prov/wireup/peers.h"
 
 enum {
 	/* The target serves one run while the next is made. */
@@ -116,7 +116,7 @@ void rt_atomic_list_post(struct rt_task *task)
 		}
 		ret = post_atomic(task, atomic++);
 		if (ret)
-			rt_task_take_end(task, -ret, RT_REFUSAL_NONE);
+			rt_task_take_end(task, -ret, RT_NAK_NONE);
 	}
-	rt_task_take_end(task, 0, RT_REFUSAL_NONE);
+	rt_task_take_end(task, 0, RT_NAK_NONE);
 }

@@ -13,10 +13,10 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
-#include "prov/conn/peers.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/match.h"
 #include "prov/proto/post.h"
+#include "prov/wireup/peers.h"
 
 enum {
 	SEQUENCE_BITS = 40
@@ -98,9 +98,9 @@ static int read_members(struct rt_group *group, const fi_addr_t *addresses)
 	int ret = 0;
 
 	for (uint32_t i = 0; i < group->size && !ret; i++) {
-		struct rt_directory_entry entry;
+		struct rt_av_table_entry entry;
 
-		ret = rt_directory_get(engine->directory, addresses[i], &entry);
+		ret = rt_av_table_get(engine->av_table, addresses[i], &entry);
 		if (ret || rt_table_get(&seen, entry.address.identity)) {
 			rt_warn("member %u of a group %s\n", i,
 				ret ? "is not in the address vector" : "is in it twice");

@@ -11,9 +11,9 @@
 #include "prov/proto/operation.h"
 #include "prov/state/trace.h"
 
-static void take_end(struct rt_parent *parent, int error, uint8_t refusal)
+static void take_end(struct rt_parent *parent, int error, uint8_t nak)
 {
-	rt_task_take_end(rt_container(parent, struct rt_task, parent), error, refusal);
+	rt_task_take_end(rt_container(parent, struct rt_task, parent), error, nak);
 }
 
 struct rt_task *rt_task_new(struct rt_engine *engine, uint64_t flags, void *context)
@@ -54,12 +54,12 @@ void rt_task_free(struct rt_task *task)
 	free(task);
 }
 
-static void note_error(struct rt_task *task, int error, uint8_t refusal)
+static void note_error(struct rt_task *task, int error, uint8_t nak)
 {
 	if (task->error)
 		return;
 	task->error = error;
-	task->refusal = refusal;
+	task->nak = nak;
 	if (task->group)
 		rt_group_fail(task->group, error);
 }
@@ -69,12 +69,12 @@ static bool has_steps_left(const struct rt_task *task)
 	return task->next_step < task->schedule.count && !task->group->error;
 }
 
-void rt_task_take_end(struct rt_task *task, int error, uint8_t refusal)
+void rt_task_take_end(struct rt_task *task, int error, uint8_t nak)
 {
 	rt_assert_held(&task->engine->lock);
 	assert(task->state == RT_TASK_ACTIVE && task->pending);
 	if (error)
-		note_error(task, error, refusal);
+		note_error(task, error, nak);
 	if (--task->pending)
 		return;
 	if (!has_steps_left(task))
@@ -96,7 +96,7 @@ static void run_step(struct rt_task *task, const struct rt_step *step)
 		task->pending++;
 		ret = rt_group_transfer(task, step);
 		if (ret)
-			rt_task_take_end(task, -ret, RT_REFUSAL_NONE);
+			rt_task_take_end(task, -ret, RT_NAK_NONE);
 	}
 }
 
@@ -112,7 +112,7 @@ static void run_rounds(struct rt_task *task)
 		else if (task->pending > 1)
 			break;
 	}
-	rt_task_take_end(task, 0, RT_REFUSAL_NONE);
+	rt_task_take_end(task, 0, RT_NAK_NONE);
 }
 
 static void activate(struct rt_task *task)
@@ -120,7 +120,7 @@ static void activate(struct rt_task *task)
 	assert(task->state == RT_TASK_INACTIVE);
 	task->state = RT_TASK_ACTIVE;
 	task->error = 0;
-	task->refusal = RT_REFUSAL_NONE;
+	task->nak = RT_NAK_NONE;
 	task->next_step = 0;
 	task->engine->tasks.active_count++;
 	if (!task->group)
@@ -154,7 +154,7 @@ static void report(struct rt_task *task)
 	if (task->report)
 		task->report(task);
 	else
-		rt_operation_report(engine, task->flags, task->context, task->error, task->refusal);
+		rt_operation_report(engine, task->flags, task->context, task->error, task->nak);
 	if (!task->is_persistent)
 		rt_task_free(task);
 }
@@ -200,7 +200,7 @@ void rt_task_launch(struct rt_task *task)
 
 static bool can_report(const struct rt_engine *engine)
 {
-	return !engine->reports.transmit || !rt_queue_is_full(engine->reports.transmit);
+	return !engine->reports.transmit || !rt_completions_is_full(engine->reports.transmit);
 }
 
 bool rt_tasks_have_room(const struct rt_engine *engine, size_t task_count, size_t atomic_count)
@@ -259,13 +259,13 @@ int rt_task_start(struct rt_task *const *tasks, size_t count)
 	return 0;
 }
 
-RT_APART size_t rt_tasks_advance(struct rt_engine *engine)
+RT_NOINLINE size_t rt_tasks_advance(struct rt_engine *engine)
 {
 	struct rt_list *due = &engine->tasks.due;
 	size_t events = rt_groups_revoke_failed(engine);
 
 	/* Steps write to the application's buffers. */
-	while (engine->progress.licence && !rt_list_empty(due)) {
+	while (engine->progress.apply_mode && !rt_list_empty(due)) {
 		struct rt_task *task = rt_container(rt_list_pop(due), struct rt_task, due_node);
 
 		if (task->state == RT_TASK_COMPLETE)

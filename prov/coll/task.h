@@ -35,7 +35,7 @@ struct rt_task {
 	/* Of this start: operations in flight, and the first failure, as a positive number. */
 	size_t pending;
 	int error;
-	uint8_t refusal;
+	uint8_t nak;
 
 	/* A collective's. */
 	uint8_t datatype;
@@ -73,7 +73,7 @@ int rt_task_start(struct rt_task *const *tasks, size_t count);
 void rt_task_launch(struct rt_task *task);
 
 /* One of its operations has ended, with a positive FI_E* number or 0. Safe anywhere. */
-void rt_task_take_end(struct rt_task *task, int error, uint8_t refusal);
+void rt_task_take_end(struct rt_task *task, int error, uint8_t nak);
 
 /* Takes the due tasks as far as they can go, and returns how many things happened. */
 size_t rt_tasks_advance(struct rt_engine *engine);

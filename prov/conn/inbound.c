@@ -15,7 +15,7 @@ static void acknowledge_now(struct rt_retry *retry)
 	}
 }
 
-RT_APART void rt_inbound_acknowledge(struct rt_peer *peer, bool may_wait)
+RT_NOINLINE void rt_inbound_acknowledge(struct rt_peer *peer, bool may_wait)
 {
 	struct rt_inbound *inbound = &peer->inbound;
 	bool was_due = peer->outbound.ack_due;
@@ -71,7 +71,7 @@ static struct rt_list *place_for(struct rt_peer *peer, uint32_t sequence, size_t
 	return after;
 }
 
-RT_APART bool rt_inbound_is_repeat(const struct rt_peer *peer, uint32_t end)
+RT_NOINLINE bool rt_inbound_is_repeat(const struct rt_peer *peer, uint32_t end)
 {
 	const struct rt_list *held = &peer->inbound.held;
 
@@ -86,9 +86,9 @@ RT_APART bool rt_inbound_is_repeat(const struct rt_peer *peer, uint32_t end)
 	return !rt_before(peer->inbound.sequence, end);
 }
 
-RT_APART struct rt_held_frame *rt_inbound_hold(struct rt_peer *peer,
-					       const struct rt_frame_header *header,
-					       const void *records, size_t size)
+RT_NOINLINE struct rt_held_frame *rt_inbound_hold(struct rt_peer *peer,
+						  const struct rt_frame_header *header,
+						  const void *records, size_t size)
 {
 	size_t ahead = header->sequence - peer->inbound.sequence;
 	struct rt_list *place =
@@ -127,14 +127,14 @@ uint32_t rt_inbound_arrived(const struct rt_peer *peer)
 	return arrived;
 }
 
-RT_COLD void rt_inbound_answer_probe(struct rt_peer *peer)
+RT_COLD void rt_inbound_ack_fin(struct rt_peer *peer)
 {
 	struct rt_inbound *inbound = &peer->inbound;
 
-	if (rt_before(rt_inbound_arrived(peer), inbound->probe_sequence))
+	if (rt_before(rt_inbound_arrived(peer), inbound->fin_sequence))
 		return;
-	inbound->has_probe = false;
-	peer->outbound.flags |= RT_FRAME_ECHO;
+	inbound->has_fin = false;
+	peer->outbound.flags |= RT_FRAME_FIN_ACK;
 	rt_peer_needs_flush(peer);
 }
 

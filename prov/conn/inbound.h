@@ -34,6 +34,6 @@ void rt_inbound_acknowledge(struct rt_peer *peer, bool may_wait);
 /* A frame is sent again whole, so its end identifies it even if its start has been applied. */
 bool rt_inbound_is_repeat(const struct rt_peer *peer, uint32_t end);
 
-void rt_inbound_answer_probe(struct rt_peer *peer);
+void rt_inbound_ack_fin(struct rt_peer *peer);
 
 #endif

@@ -70,7 +70,7 @@ size_t rt_links_close_ended(struct rt_engine *engine)
 bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *link)
 {
 	if (peer->state != RT_PEER_UP || !(peer->session.features & RT_FEATURE_FAILOVER) ||
-	    !link->rail->slow_poll)
+	    !link->rail->is_network)
 		return false;
 	rt_list_each(node, &peer->links.all) {
 		const struct rt_link *other = rt_container(node, struct rt_link, peer_node);
@@ -81,16 +81,16 @@ bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *li
 	return false;
 }
 
-void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_standing standing)
+void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_status status)
 {
-	assert(link->peer == peer && standing != RT_LINK_IN_USE);
+	assert(link->peer == peer && status != RT_LINK_IN_USE);
 	if (link->is_up && !rt_link_is_dispensable(peer, link)) {
 		rt_peer_drain(peer, -FI_ECONNRESET);
 		return;
 	}
-	if (peer->state != RT_PEER_UP || standing <= link->standing)
+	if (peer->state != RT_PEER_UP || status <= link->status)
 		return;
-	link->standing = standing;
+	link->status = status;
 	if (link->is_up) {
 		rt_warn("peer %016" PRIx64 ": the link on rail %s is lost, and others take over\n",
 			peer->identity, link->rail->name);
@@ -98,5 +98,5 @@ void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_st
 		link->is_up = false;
 		rt_stripe_choose_links(peer);
 	}
-	rt_retry_later(peer->engine, &peer->failover.mending);
+	rt_retry_later(peer->engine, &peer->failover.recovering);
 }

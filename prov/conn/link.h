@@ -20,7 +20,7 @@ bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *li
  * Takes a link for frames out of use, or loses the peer if it cannot do without. Only marks, so it
  * is safe anywhere.
  */
-void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_standing standing);
+void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_status status);
 
 /* A line about it in the debug log. */
 void rt_link_log(const struct rt_link *link, const char *news);

@@ -45,10 +45,11 @@ static uint32_t reportable_served(const struct rt_peer *peer)
 /* A record has not been applied while a GPU is still at work on it. */
 static uint32_t reportable_ack(const struct rt_peer *peer)
 {
-	const struct rt_list *jobs = &peer->jobs.from_records;
+	const struct rt_list *async_ops = &peer->async_ops.from_records;
 
-	return rt_list_empty(jobs) ? peer->inbound.sequence
-				   : rt_list_first(jobs, struct rt_job, peer_node)->sequence;
+	return rt_list_empty(async_ops)
+		       ? peer->inbound.sequence
+		       : rt_list_first(async_ops, struct rt_async_op, peer_node)->sequence;
 }
 
 static uint32_t take_link_flags(struct rt_link *link, size_t size)
@@ -72,12 +73,12 @@ static RT_INLINE void commit(struct rt_peer *peer, struct rt_link *link, const v
 						  tail.iov_len);
 	else
 		link->rail->ops->commit(link, size);
-	if (link->rail->slow_poll)
+	if (link->rail->is_network)
 		rt_engine_used_rail(peer->engine, link->rail);
 }
 
 /* A frame that its records fill goes without one, so tracing never makes another. */
-static RT_APART size_t add_stamp(struct rt_peer *peer, size_t size)
+static RT_NOINLINE size_t add_stamp(struct rt_peer *peer, size_t size)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 
@@ -103,10 +104,10 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 	rt_assert_held(&peer->engine->lock);
 	assert(size <= outbound->capacity);
 	assert(rt_outbound_position(peer) - outbound->acked <= RT_WINDOW);
-	if (link->rail->slow_poll)
+	if (link->rail->is_network)
 		header.flags |= take_link_flags(link, size);
 	memcpy(outbound->frame, &header, sizeof(header));
-	if (link->rail->slow_poll && size > sizeof(header)) {
+	if (link->rail->is_network && size > sizeof(header)) {
 		rt_peer_monitor(peer);
 		if (peer->session.features & RT_FEATURE_FAILOVER)
 			rt_resend_keep(peer, link, outbound->frame, size);
@@ -184,7 +185,7 @@ bool rt_outbound_open(struct rt_peer *peer, size_t size, size_t window)
 	return link && rt_outbound_open_on(peer, link, size, window);
 }
 
-static void herald(struct rt_peer *peer, struct rt_link *link)
+static void announce(struct rt_peer *peer, struct rt_link *link)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 
@@ -194,7 +195,7 @@ static void herald(struct rt_peer *peer, struct rt_link *link)
 		return;
 	outbound->link = link;
 	outbound->used = sizeof(struct rt_frame_header);
-	link->flags_due |= RT_FRAME_HERALD;
+	link->flags_due |= RT_FRAME_ANNOUNCE;
 	rt_outbound_send(peer);
 }
 
@@ -202,12 +203,12 @@ static void herald(struct rt_peer *peer, struct rt_link *link)
  * The receiver watches a peer from its first whole frame on, so the first in a tick must fit one
  * packet. Returns the most that the frame now to be opened may hold.
  */
-static RT_APART size_t begin_tick(struct rt_peer *peer, struct rt_link *link, size_t size)
+static RT_NOINLINE size_t begin_tick(struct rt_peer *peer, struct rt_link *link, size_t size)
 {
-	link->health.has_heralded = true;
+	link->health.has_announced = true;
 	if (size <= ONE_PACKET)
 		return sizeof(struct rt_frame_header) + ONE_PACKET;
-	herald(peer, link);
+	announce(peer, link);
 	return RT_FRAME_MAX;
 }
 
@@ -222,7 +223,7 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	unacked = outbound->sequence - outbound->acked;
 	if (peer->state != RT_PEER_UP || unacked + size > window)
 		return false;
-	if (link->rail->slow_poll && size && !link->health.has_heralded)
+	if (link->rail->is_network && size && !link->health.has_announced)
 		limit = begin_tick(peer, link, size);
 
 	if (peer->session.features & RT_FEATURE_STAMPS)
@@ -263,7 +264,7 @@ bool rt_outbound_add_from(struct rt_peer *peer, const struct rt_record *record,
 	return true;
 }
 
-RT_APART void *rt_outbound_defer(struct rt_peer *peer, size_t size, size_t results)
+RT_NOINLINE void *rt_outbound_defer(struct rt_peer *peer, size_t size, size_t results)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 	struct waiting_reply *reply;
@@ -315,10 +316,10 @@ bool rt_outbound_send_backlog(struct rt_peer *peer)
 
 static bool owes_news(const struct rt_link *link)
 {
-	return link->is_up && (link->meter.unreceipted || link->flags_due);
+	return link->is_up && (link->meter.unacked || link->flags_due);
 }
 
-static RT_APART void send_on_each_link(struct rt_peer *peer)
+static RT_NOINLINE void send_on_each_link(struct rt_peer *peer)
 {
 	peer->outbound.links_due = false;
 	rt_outbound_send(peer);

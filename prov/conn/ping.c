@@ -32,7 +32,7 @@ void rt_ping_hear(struct rt_link *link, const struct rt_frame_header *header, bo
 	link->health.was_heard = true;
 	if (has_records)
 		rt_peer_monitor(link->peer);
-	if (flags & RT_FRAME_HERALD)
+	if (flags & RT_FRAME_ANNOUNCE)
 		rt_ping(link->peer);
 	if (flags & RT_FRAME_PING)
 		owe(link, RT_FRAME_PONG);
@@ -51,7 +51,7 @@ void rt_ping(struct rt_peer *peer)
 	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (rt_link_carries_frames(link) && link->rail->slow_poll &&
+		if (rt_link_carries_frames(link) && link->rail->is_network &&
 		    !link->health.is_pinged) {
 			link->health.is_pinged = true;
 			owe(link, RT_FRAME_PING);

@@ -24,8 +24,8 @@ static bool is_better(const struct rt_peer *peer, const struct rt_link *one,
 {
 	const struct rt_rail *a = one->rail, *b = other->rail;
 
-	if (a->slow_poll != b->slow_poll)
-		return b->slow_poll;
+	if (a->is_network != b->is_network)
+		return b->is_network;
 	if (one->is_standby != other->is_standby)
 		return other->is_standby;
 	if (a->is_hardware != b->is_hardware)
@@ -56,7 +56,7 @@ void rt_stripe_choose_links(struct rt_peer *peer)
 	peer->links.stripe_count = 0;
 	if (!peer->links.best)
 		return;
-	if (!peer->links.best->rail->slow_poll) {
+	if (!peer->links.best->rail->is_network) {
 		peer->links.stripes[peer->links.stripe_count++] = peer->links.best;
 		return;
 	}
@@ -85,7 +85,7 @@ struct rt_link *rt_stripe_choose(struct rt_peer *peer, size_t size, uint32_t rai
 	uint64_t now = rt_now();
 	double soonest = 0;
 
-	if (peer->links.stripe_count && !peer->links.stripes[0]->rail->slow_poll)
+	if (peer->links.stripe_count && !peer->links.stripes[0]->rail->is_network)
 		return peer->links.stripes[0];
 	for (size_t i = 0; i < peer->links.stripe_count; i++) {
 		struct rt_link *link = peer->links.stripes[i];
@@ -108,7 +108,7 @@ struct rt_link *rt_stripe_choose(struct rt_peer *peer, size_t size, uint32_t rai
 
 static uint64_t in_units(size_t size)
 {
-	return (size + RT_RECEIPT_UNIT - 1) / RT_RECEIPT_UNIT * RT_RECEIPT_UNIT;
+	return (size + RT_LINK_ACK_UNIT - 1) / RT_LINK_ACK_UNIT * RT_LINK_ACK_UNIT;
 }
 
 void rt_stripe_charge(struct rt_link *link, size_t size)
@@ -122,9 +122,9 @@ void rt_stripe_acknowledge(struct rt_link *link, size_t size)
 {
 	struct rt_peer *peer = link->peer;
 
-	if (!link->rail->slow_poll)
+	if (!link->rail->is_network)
 		return;
-	link->meter.unreceipted += in_units(size);
+	link->meter.unacked += in_units(size);
 	peer->outbound.links_due = true;
 	rt_peer_needs_flush(peer);
 }
@@ -133,17 +133,17 @@ uint32_t rt_stripe_flags(struct rt_link *link, size_t size)
 {
 	const struct rt_peer *peer = link->peer;
 	uint64_t units =
-		rt_min(link->meter.unreceipted / RT_RECEIPT_UNIT, UINT32_MAX >> RT_RECEIPT_SHIFT);
-	uint32_t flags = (uint32_t)units << RT_RECEIPT_SHIFT;
+		rt_min(link->meter.unacked / RT_LINK_ACK_UNIT, UINT32_MAX >> RT_LINK_ACK_SHIFT);
+	uint32_t flags = (uint32_t)units << RT_LINK_ACK_SHIFT;
 
-	link->meter.unreceipted -= units * RT_RECEIPT_UNIT;
+	link->meter.unacked -= units * RT_LINK_ACK_UNIT;
 	if (size < RT_STRIPED_SIZE || peer->links.stripe_count < 2)
 		return flags;
 	rt_stripe_charge(link, size);
 	return flags | RT_FRAME_METERED;
 }
 
-static void take_receipt(struct rt_link *link, uint64_t bytes)
+static void take_link_ack(struct rt_link *link, uint64_t bytes)
 {
 	struct rt_link_meter *meter = &link->meter;
 	struct rt_peer *peer = link->peer;
@@ -166,13 +166,13 @@ static void take_receipt(struct rt_link *link, uint64_t bytes)
 
 void rt_stripe_meter_frame(struct rt_link *link, uint32_t flags, size_t size)
 {
-	uint64_t receipt = rt_min((uint64_t)(flags >> RT_RECEIPT_SHIFT) * RT_RECEIPT_UNIT,
-				  link->meter.outstanding);
+	uint64_t link_ack = rt_min((uint64_t)(flags >> RT_LINK_ACK_SHIFT) * RT_LINK_ACK_UNIT,
+				   link->meter.outstanding);
 
 	if (!link->is_up)
 		return;
 	if (flags & RT_FRAME_METERED)
 		rt_stripe_acknowledge(link, size);
-	if (receipt)
-		take_receipt(link, receipt);
+	if (link_ack)
+		take_link_ack(link, link_ack);
 }

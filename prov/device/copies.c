@@ -3,48 +3,48 @@
 
 #include "prov/device/gpu_queue.h"
 
-void rt_copies_finish(struct rt_engine *engine, const struct rt_job *job, const void *result)
+void rt_copies_finish(struct rt_engine *engine, const struct rt_async_op *async, const void *result)
 {
-	struct rt_copies *copies = job->copy.copies;
+	struct rt_copies *copies = async->copy.copies;
 
 	if (!result)
 		copies->failed = true;
-	else if (job->copy.to)
-		memcpy(job->copy.to, result, job->work.length);
+	else if (async->copy.to)
+		memcpy(async->copy.to, result, async->work.length);
 	if (!--copies->pending)
 		copies->settled(engine, copies);
 }
 
 static void submit(struct rt_engine *engine, unsigned int place, struct iovec run,
-		   struct rt_job *job)
+		   struct rt_async_op *async)
 {
-	job->work.address = (uintptr_t)run.iov_base;
-	job->work.length = run.iov_len;
-	job->work.datatype = RT_GPU_BYTES;
-	job->finish = rt_copies_finish;
-	if (rt_gpu_queues_submit(engine, place, job))
-		job->copy.copies->pending++;
+	async->work.address = (uintptr_t)run.iov_base;
+	async->work.length = run.iov_len;
+	async->work.datatype = RT_GPU_BYTES;
+	async->finish = rt_copies_finish;
+	if (rt_gpu_queues_submit(engine, place, async))
+		async->copy.copies->pending++;
 	else
-		job->copy.copies->failed = true;
+		async->copy.copies->failed = true;
 }
 
 void rt_copies_scatter(struct rt_engine *engine, struct rt_copies *copies, struct rt_peer *peer,
 		       struct rt_cursor *cursor, union rt_places places, const void *from,
 		       size_t length)
 {
-	struct rt_job job = {.work.op = FI_ATOMIC_WRITE,
-			     .peer = peer,
-			     .from_record = true,
-			     .copy.copies = copies};
+	struct rt_async_op async = {.work.op = FI_ATOMIC_WRITE,
+				    .peer = peer,
+				    .from_record = true,
+				    .copy.copies = copies};
 
 	for (size_t done = 0; done < length;) {
 		struct iovec run = rt_cursor_next(cursor, rt_min(length - done, RT_GPU_WORK_MAX));
 
-		job.work.operand = (const char *)from + done;
+		async.work.operand = (const char *)from + done;
 		if (places.of[cursor->index])
-			submit(engine, places.of[cursor->index], run, &job);
+			submit(engine, places.of[cursor->index], run, &async);
 		else
-			memcpy(run.iov_base, job.work.operand, run.iov_len);
+			memcpy(run.iov_base, async.work.operand, run.iov_len);
 		done += run.iov_len;
 	}
 }
@@ -52,18 +52,18 @@ void rt_copies_scatter(struct rt_engine *engine, struct rt_copies *copies, struc
 void rt_copies_gather(struct rt_copies *copies, struct rt_peer *peer, struct rt_cursor *cursor,
 		      union rt_places places, void *to, size_t length)
 {
-	struct rt_job job = {.work = {.op = FI_ATOMIC_READ, .fetches = true},
-			     .peer = peer,
-			     .copy.copies = copies};
+	struct rt_async_op async = {.work = {.op = FI_ATOMIC_READ, .fetches = true},
+				    .peer = peer,
+				    .copy.copies = copies};
 
 	for (size_t done = 0; done < length;) {
 		struct iovec run = rt_cursor_next(cursor, rt_min(length - done, RT_GPU_WORK_MAX));
 
-		job.copy.to = (char *)to + done;
+		async.copy.to = (char *)to + done;
 		if (places.of[cursor->index])
-			submit(peer->engine, places.of[cursor->index], run, &job);
+			submit(peer->engine, places.of[cursor->index], run, &async);
 		else
-			memcpy(job.copy.to, run.iov_base, run.iov_len);
+			memcpy(async.copy.to, run.iov_base, run.iov_len);
 		done += run.iov_len;
 	}
 }

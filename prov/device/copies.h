@@ -5,7 +5,8 @@
 #include "prov/state/peer.h"
 
 /* The `finish` of a job that is one of them. */
-void rt_copies_finish(struct rt_engine *engine, const struct rt_job *job, const void *result);
+void rt_copies_finish(struct rt_engine *engine, const struct rt_async_op *async,
+		      const void *result);
 
 /* Of bytes that came from `peer`, which may be NULL. They need not outlast the call. */
 void rt_copies_scatter(struct rt_engine *engine, struct rt_copies *copies, struct rt_peer *peer,

@@ -65,22 +65,24 @@ uint64_t rt_gpu_queues_launches(const struct rt_gpu_queues *queues)
 	return total;
 }
 
-bool rt_gpu_queues_submit(struct rt_engine *engine, unsigned int place, const struct rt_job *model)
+bool rt_gpu_queues_submit(struct rt_engine *engine, unsigned int place,
+			  const struct rt_async_op *model)
 {
 	struct rt_gpu_queue *queue = engine->gpu_queues.by_place[place - 1];
 	bool has_room = rt_list_empty(&queue->waiting) &&
 			rt_gpu_actor_has_room(&queue->actor, &model->work);
-	struct rt_job *job = queue->actor.batches ? rt_jobs_begin(engine, model,
-								  !has_room && model->work.operand)
-						  : NULL;
+	struct rt_async_op *async =
+		queue->actor.batches
+			? rt_async_begin(engine, model, !has_room && model->work.operand)
+			: NULL;
 
 	rt_assert_held(&engine->lock);
 	assert(place >= 1 && place <= engine->gpu_queues.count);
-	if (!job)
+	if (!async)
 		return false;
 	if (has_room)
-		job->result = rt_gpu_actor_add(&queue->actor, &job->work);
-	rt_list_append(has_room ? &queue->batched : &queue->waiting, &job->node);
+		async->result = rt_gpu_actor_add(&queue->actor, &async->work);
+	rt_list_append(has_room ? &queue->batched : &queue->waiting, &async->node);
 	queue->submitted++;
 	return true;
 }
@@ -88,10 +90,10 @@ bool rt_gpu_queues_submit(struct rt_engine *engine, unsigned int place, const st
 static void admit_waiting(struct rt_gpu_queue *queue)
 {
 	rt_list_each(node, &queue->waiting) {
-		struct rt_job *job = rt_container(node, struct rt_job, node);
+		struct rt_async_op *async = rt_container(node, struct rt_async_op, node);
 
-		job->result = rt_gpu_actor_add(&queue->actor, &job->work);
-		if (!job->result)
+		async->result = rt_gpu_actor_add(&queue->actor, &async->work);
+		if (!async->result)
 			return;
 		rt_list_move(&queue->batched, node);
 	}
@@ -122,10 +124,10 @@ static void finish_batch(struct rt_engine *engine, struct rt_gpu_queue *queue, i
 		rt_tell_user("operations on GPU %d failed: %s", gpu->context.device,
 			     gpu->driver->explain(error));
 	while (!rt_list_empty(&queue->running)) {
-		struct rt_job *job =
-			rt_container(rt_list_pop(&queue->running), struct rt_job, node);
+		struct rt_async_op *async =
+			rt_container(rt_list_pop(&queue->running), struct rt_async_op, node);
 
-		rt_jobs_end(engine, job, error ? NULL : job->result);
+		rt_async_end(engine, async, error ? NULL : async->result);
 		queue->finished++;
 	}
 }
@@ -170,6 +172,6 @@ void rt_gpu_queues_settle(struct rt_engine *engine)
 	}
 	/* Replies may be ready to leave. */
 	if (engine->started && !rt_list_empty(&engine->pending.unflushed))
-		rt_keeper_alert(&engine->keeper);
+		rt_thread_alert(&engine->thread);
 	rt_unlock(&engine->lock);
 }

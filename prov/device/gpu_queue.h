@@ -19,7 +19,8 @@ const struct rt_gpu *rt_gpu_queues_gpu(const struct rt_gpu_queues *queues, unsig
 uint64_t rt_gpu_queues_launches(const struct rt_gpu_queues *queues);
 
 /* Copies the job and its operands. Returns false if there is no memory. */
-bool rt_gpu_queues_submit(struct rt_engine *engine, unsigned int place, const struct rt_job *job);
+bool rt_gpu_queues_submit(struct rt_engine *engine, unsigned int place,
+			  const struct rt_async_op *async);
 
 /* Starts what has been submitted, on each GPU that is idle. */
 void rt_gpu_queues_launch(struct rt_engine *engine);

@@ -31,9 +31,9 @@ int rt_gpus_equip(struct rt_regions *regions, struct rt_engine *engine)
 {
 	int ret;
 
-	rt_lock(&regions->roster.lock);
+	rt_lock(&regions->engine_set.lock);
 	ret = equip(&regions->gpus, engine);
-	rt_unlock(&regions->roster.lock);
+	rt_unlock(&regions->engine_set.lock);
 	return ret;
 }
 
@@ -67,16 +67,16 @@ int rt_gpus_enlist(struct rt_regions *regions, const struct rt_gpu_driver *drive
 	size_t index = 0;
 	int ret = 0;
 
-	rt_lock(&regions->roster.lock);
+	rt_lock(&regions->engine_set.lock);
 	while (index < gpus->count && gpus->contexts[index]->context.id != context->id)
 		index++;
 	if (index == gpus->count)
 		ret = add(gpus, driver, context);
 
 	/* Every time, since an earlier registration may have failed part of the way. */
-	for (size_t i = 0; i < regions->roster.count && !ret; i++)
-		ret = equip(gpus, regions->roster.engines[i]);
-	rt_unlock(&regions->roster.lock);
+	for (size_t i = 0; i < regions->engine_set.count && !ret; i++)
+		ret = equip(gpus, regions->engine_set.engines[i]);
+	rt_unlock(&regions->engine_set.lock);
 	return ret ? ret : (int)index + 1;
 }
 

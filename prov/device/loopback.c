@@ -7,15 +7,16 @@
 #include <sys/random.h>
 
 #include "prov/base/log.h"
-#include "prov/conn/hello.h"
 #include "prov/conn/link.h"
 #include "prov/device/nic.h"
+#include "prov/wireup/hello.h"
 
 static void finish_first(struct rt_engine *engine, bool failed)
 {
-	struct rt_job *job = rt_container(rt_list_pop(&engine->loopback.jobs), struct rt_job, node);
+	struct rt_async_op *async =
+		rt_container(rt_list_pop(&engine->loopback.async_ops), struct rt_async_op, node);
 
-	rt_jobs_end(engine, job, failed ? NULL : job->saved);
+	rt_async_end(engine, async, failed ? NULL : async->saved);
 }
 
 static void task_finished(struct rt_nic_run *run, int error)
@@ -26,7 +27,7 @@ static void task_finished(struct rt_nic_run *run, int error)
 
 static void fail_waiting(struct rt_engine *engine)
 {
-	while (!rt_list_empty(&engine->loopback.jobs))
+	while (!rt_list_empty(&engine->loopback.async_ops))
 		finish_first(engine, true);
 }
 
@@ -50,7 +51,7 @@ int rt_loopback_open(struct rt_engine *engine)
 	struct rt_loopback *loopback = &engine->loopback;
 
 	rt_list_init(&loopback->accepted);
-	rt_list_init(&loopback->jobs);
+	rt_list_init(&loopback->async_ops);
 	for (size_t i = 0; i < engine->rails.count && engine->options.nic; i++)
 		if (engine->rails.all[i]->candidate == engine->options.nic)
 			loopback->rail = engine->rails.all[i];
@@ -93,57 +94,60 @@ void rt_loopback_close(struct rt_engine *engine)
 	rt_nic_cancel(&loopback->run, -FI_ECANCELED);
 	fail_waiting(engine);
 
-	rt_table_each(slot, &loopback->exposures) {
-		rt_exposure_end(slot->value);
+	rt_table_each(slot, &loopback->registrations) {
+		rt_registration_end(slot->value);
 		free(slot->value);
 	}
-	rt_table_clear(&loopback->exposures);
+	rt_table_clear(&loopback->registrations);
 }
 
-int rt_loopback_expose(struct rt_engine *engine, const struct rt_region *region,
-		       const struct rt_exposure **result)
+int rt_loopback_register(struct rt_engine *engine, const struct rt_region *region,
+			 const struct rt_registration **result)
 {
 	struct rt_loopback *loopback = &engine->loopback;
-	struct rt_exposure *exposure = rt_table_get(&loopback->exposures, region->key);
+	struct rt_registration *registration = rt_table_get(&loopback->registrations, region->key);
 	int ret = 0;
 
-	if (!exposure) {
-		exposure = calloc(1, sizeof(*exposure));
-		ret = exposure ? loopback->rail->ops->expose(
-					 loopback->rail, (void *)region->start, region->length,
-					 FI_REMOTE_READ | FI_REMOTE_WRITE, exposure)
-			       : -FI_ENOMEM;
+	if (!registration) {
+		registration = calloc(1, sizeof(*registration));
+		ret = registration ? loopback->rail->ops->register_memory(
+					     loopback->rail, (void *)region->start, region->length,
+					     FI_REMOTE_READ | FI_REMOTE_WRITE, registration)
+				   : -FI_ENOMEM;
 		if (!ret)
-			ret = rt_table_put(&loopback->exposures, region->key, exposure);
+			ret = rt_table_put(&loopback->registrations, region->key, registration);
 	}
-	if (ret && exposure) {
-		rt_exposure_end(exposure);
-		free(exposure);
+	if (ret && registration) {
+		rt_registration_end(registration);
+		free(registration);
 	}
-	*result = ret ? NULL : exposure;
+	*result = ret ? NULL : registration;
 	return ret;
 }
 
-void rt_loopback_conceal(struct rt_engine *engine, const struct rt_region *region)
+void rt_loopback_deregister(struct rt_engine *engine, const struct rt_region *region)
 {
-	struct rt_exposure *exposure = rt_table_get(&engine->loopback.exposures, region->key);
+	struct rt_registration *registration =
+		rt_table_get(&engine->loopback.registrations, region->key);
 
-	if (!exposure)
+	if (!registration)
 		return;
-	rt_table_remove(&engine->loopback.exposures, region->key);
-	rt_exposure_end(exposure);
-	free(exposure);
+	rt_table_remove(&engine->loopback.registrations, region->key);
+	rt_registration_end(registration);
+	free(registration);
 }
 
 /* The job's memory holds its operands and then any compare values. Results replace the operands. */
 static void start_first(struct rt_loopback *loopback)
 {
-	const struct rt_job *job = rt_list_first(&loopback->jobs, struct rt_job, node);
-	const struct rt_exposure *exposure = rt_table_get(&loopback->exposures, job->region->key);
-	const struct rt_gpu_work *work = &job->work;
+	const struct rt_async_op *async =
+		rt_list_first(&loopback->async_ops, struct rt_async_op, node);
+	const struct rt_registration *registration =
+		rt_table_get(&loopback->registrations, async->region->key);
+	const struct rt_device_work *work = &async->work;
 	struct rt_nic_task task = {
-		.address = exposure->address + (work->address - job->region->start),
-		.key = exposure->key,
+		.address = registration->address + (work->address - async->region->start),
+		.key = registration->key,
 		.count = work->length / rt_datatypes[work->datatype].size,
 		.datatype = work->datatype,
 		.op = work->op,
@@ -154,9 +158,9 @@ static void start_first(struct rt_loopback *loopback)
 		.results = work->fetches ? &loopback->results : NULL,
 	};
 
-	rt_cursor_set_one(&loopback->operands, job->saved, work->length);
+	rt_cursor_set_one(&loopback->operands, async->saved, work->length);
 	rt_cursor_set_one(&loopback->compares, (void *)work->compare, work->length);
-	rt_cursor_set_one(&loopback->results, job->saved, work->length);
+	rt_cursor_set_one(&loopback->results, async->saved, work->length);
 	loopback->run.link = loopback->link;
 	rt_nic_start(&loopback->run, &task);
 }
@@ -165,7 +169,7 @@ void rt_loopback_advance(struct rt_engine *engine)
 {
 	struct rt_loopback *loopback = &engine->loopback;
 
-	if (!loopback->rail || loopback->run.is_busy || rt_list_empty(&loopback->jobs))
+	if (!loopback->rail || loopback->run.is_busy || rt_list_empty(&loopback->async_ops))
 		return;
 	if (!loopback->link)
 		rt_retry_later(engine, &loopback->connecting);
@@ -173,15 +177,15 @@ void rt_loopback_advance(struct rt_engine *engine)
 		start_first(loopback);
 }
 
-bool rt_loopback_submit(struct rt_engine *engine, const struct rt_job *model)
+bool rt_loopback_submit(struct rt_engine *engine, const struct rt_async_op *model)
 {
-	struct rt_job *job = rt_jobs_begin(engine, model, true);
+	struct rt_async_op *async = rt_async_begin(engine, model, true);
 
 	rt_assert_held(&engine->lock);
 	assert(engine->loopback.rail);
-	if (!job)
+	if (!async)
 		return false;
-	rt_list_append(&engine->loopback.jobs, &job->node);
+	rt_list_append(&engine->loopback.async_ops, &async->node);
 	rt_loopback_advance(engine);
 	return true;
 }

@@ -4,7 +4,7 @@
 
 #include "prov/state/engine.h"
 
-struct rt_job;
+struct rt_async_op;
 struct rt_region;
 
 /* The rails are open. */
@@ -14,12 +14,12 @@ int rt_loopback_open(struct rt_engine *engine);
 void rt_loopback_close(struct rt_engine *engine);
 
 /* Registers a host region with the NIC, unless it is already. */
-int rt_loopback_expose(struct rt_engine *engine, const struct rt_region *region,
-		       const struct rt_exposure **exposure);
-void rt_loopback_conceal(struct rt_engine *engine, const struct rt_region *region);
+int rt_loopback_register(struct rt_engine *engine, const struct rt_region *region,
+			 const struct rt_registration **registration);
+void rt_loopback_deregister(struct rt_engine *engine, const struct rt_region *region);
 
 /* The job's region is exposed. Returns false if there is no memory. */
-bool rt_loopback_submit(struct rt_engine *engine, const struct rt_job *job);
+bool rt_loopback_submit(struct rt_engine *engine, const struct rt_async_op *async);
 
 void rt_loopback_advance(struct rt_engine *engine);
 void rt_loopback_lose_link(struct rt_engine *engine, int error);

@@ -135,7 +135,7 @@ static void step_done(struct rt_rail_work *work, int error, uint64_t fetched)
 	close_window(run);
 }
 
-static RT_FLAT void lone_step_done(struct rt_rail_work *work, int error, uint64_t fetched)
+static RT_FLATTEN void lone_step_done(struct rt_rail_work *work, int error, uint64_t fetched)
 {
 	struct rt_nic_run *run = rt_container(work, struct rt_nic_run, lone_step);
 

@@ -28,26 +28,26 @@ struct bench {
 	int error;
 	/* A guard, the element's word, and a guard. */
 	volatile uint64_t *words;
-	struct rt_exposure exposure;
+	struct rt_registration registration;
 	struct rt_rail_work work;
 	bool is_done;
 	uint64_t fetched;
 };
 
-static int offered(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
-		   struct rt_greeting *answer)
+static int offered(void *owner, struct rt_link *link, const struct rt_cm_data *cm_data,
+		   struct rt_cm_data *answer)
 {
 	struct bench *bench = owner;
 
 	/* The address of this structure is known to no one else. */
-	if (bench->accepted || greeting->words[0] != (uintptr_t)bench)
+	if (bench->accepted || cm_data->words[0] != (uintptr_t)bench)
 		return RT_REJECT_FOR_GOOD;
 	bench->accepted = link;
-	*answer = (struct rt_greeting){0};
+	*answer = (struct rt_cm_data){0};
 	return 0;
 }
 
-static void up(void *owner, struct rt_link *link, const struct rt_greeting *answer)
+static void up(void *owner, struct rt_link *link, const struct rt_cm_data *answer)
 {
 	(void)link;
 	((struct bench *)owner)->is_up |= answer != NULL;
@@ -76,7 +76,7 @@ static void done(struct rt_rail_work *work, int error, uint64_t fetched)
 
 static void drive(struct bench *bench, struct rt_rail *rail, uint64_t deadline)
 {
-	if (!rail->ops->tend(rail) && !rail->ops->poll(rail) && rt_now() > deadline)
+	if (!rail->ops->housekeep(rail) && !rail->ops->poll(rail) && rt_now() > deadline)
 		bench->error = -FI_ETIMEDOUT;
 }
 
@@ -85,7 +85,7 @@ static int open_rail(struct bench *bench, const struct rt_candidate *candidate,
 {
 	static const struct rt_rail_events events = {
 		.offered = offered, .up = up, .frame = frame, .down = down};
-	int ret = rt_core_open(candidate, NULL, rail);
+	int ret = rt_ofi_open(candidate, NULL, rail);
 
 	if (ret)
 		return ret;
@@ -104,12 +104,12 @@ static void set_up(struct bench *bench, const struct rt_candidate *candidate)
 	if (!ret)
 		ret = open_rail(bench, candidate, &bench->target);
 	if (!ret)
-		ret = bench->target->ops->expose(
+		ret = bench->target->ops->register_memory(
 			bench->target, (void *)bench->words, 3 * sizeof(*bench->words),
-			FI_REMOTE_READ | FI_REMOTE_WRITE, &bench->exposure);
+			FI_REMOTE_READ | FI_REMOTE_WRITE, &bench->registration);
 	if (!ret)
 		ret = bench->origin->ops->connect(bench->origin, &bench->target->contact,
-						  &(struct rt_greeting){{(uintptr_t)bench}},
+						  &(struct rt_cm_data){{(uintptr_t)bench}},
 						  &bench->link);
 	bench->error = ret;
 	while (!bench->error && !bench->is_up) {
@@ -124,7 +124,7 @@ static void tear_down(struct bench *bench)
 		bench->origin->ops->disconnect(bench->link);
 	if (bench->accepted)
 		bench->target->ops->disconnect(bench->accepted);
-	rt_exposure_end(&bench->exposure);
+	rt_registration_end(&bench->registration);
 	if (bench->origin)
 		bench->origin->ops->close(bench->origin);
 	if (bench->target)
@@ -136,8 +136,8 @@ static void tear_down(struct bench *bench)
 static uint64_t run(struct bench *bench, unsigned int datatype, unsigned int op, uint64_t word,
 		    uint64_t operand, uint64_t compare)
 {
-	struct rt_rail_atomic step = {bench->exposure.address + sizeof(word),
-				      bench->exposure.key,
+	struct rt_rail_atomic step = {bench->registration.address + sizeof(word),
+				      bench->registration.key,
 				      datatype,
 				      op,
 				      operand,

@@ -8,24 +8,24 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/coll/group.h"
-#include "prov/conn/failover.h"
 #include "prov/conn/inbound.h"
-#include "prov/conn/multirail.h"
-#include "prov/conn/relay.h"
 #include "prov/conn/resend.h"
-#include "prov/conn/zcopy_origin.h"
 #include "prov/proto/offload.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/rkey.h"
 #include "prov/proto/send.h"
 #include "prov/proto/target.h"
+#include "prov/wireup/failover.h"
+#include "prov/wireup/multirail.h"
+#include "prov/zcopy/origin.h"
+#include "prov/zcopy/relay.h"
 
 enum {
 	/* A sender that the window stops has always sent enough to be owed an ack. */
 	ACK_EVERY = RT_LANE_WINDOW / 4,
 	/* A peer that keeps to its window reaches this only with many small records. */
-	JOB_BYTES_MAX = RT_WINDOW,
+	ASYNC_BYTES_MAX = RT_WINDOW,
 	COPIES_PER_PASS = 4,
 };
 
@@ -40,32 +40,32 @@ static enum selection selection_of(const struct rt_record *record)
 {
 	unsigned int type = record->head.type;
 
-	return type == RT_RECORD_PULL || type == RT_RECORD_FAREWELL ||
-			       (type >= RT_RECORD_CREDIT && type <= RT_RECORD_FORGOTTEN)
+	return type == RT_RECORD_CTS || type == RT_RECORD_LINK_CLOSE ||
+			       (type >= RT_RECORD_CREDIT && type <= RT_RECORD_INVALIDATED)
 		       ? SELECT_PROMPT
 		       : SELECT_ORDERED;
 }
 
-enum fate {
-	FATE_APPLIED,
-	FATE_PUT_OFF,
-	FATE_MALFORMED,
+enum outcome {
+	OUTCOME_APPLIED,
+	OUTCOME_DEFERRED,
+	OUTCOME_MALFORMED,
 };
 
-static enum fate fate_of(bool is_good)
+static enum outcome outcome_of(bool is_good)
 {
-	return is_good ? FATE_APPLIED : FATE_MALFORMED;
+	return is_good ? OUTCOME_APPLIED : OUTCOME_MALFORMED;
 }
 
 /* Receives bound all other completions. */
 static bool must_wait_for_room(struct rt_peer *peer, const struct rt_record_head *head)
 {
-	struct rt_queue *queue = peer->engine->reports.receive;
+	struct rt_completions *queue = peer->engine->reports.receive;
 
 	if (!(head->flags & RT_RECORD_CQ_DATA) && head->type != RT_RECORD_EAGER &&
-	    head->type != RT_RECORD_ENVELOPE)
+	    head->type != RT_RECORD_RTS)
 		return false;
-	if (!queue || !rt_queue_is_full(queue) || (head->flags & RT_RECORD_COLLECTIVE))
+	if (!queue || !rt_completions_is_full(queue) || (head->flags & RT_RECORD_COLLECTIVE))
 		return false;
 	rt_retry_later(peer->engine, &peer->inbound.resuming);
 	return true;
@@ -73,7 +73,7 @@ static bool must_wait_for_room(struct rt_peer *peer, const struct rt_record_head
 
 static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record_head *head)
 {
-	if (head->type != RT_RECORD_ATOMIC || peer->engine->progress.licence == RT_APPLY_ALL)
+	if (head->type != RT_RECORD_ATOMIC || peer->engine->progress.apply_mode == RT_APPLY_ALL)
 		return false;
 	peer->inbound.awaits_call = true;
 	return true;
@@ -84,7 +84,7 @@ static bool must_wait_for_next_pass(struct rt_peer *peer, const struct rt_record
 {
 	struct rt_inbound *inbound = &peer->inbound;
 
-	if ((head->type != RT_RECORD_MOVE && head->type != RT_RECORD_MOVED_PAYLOAD) ||
+	if ((head->type != RT_RECORD_ZCOPY && head->type != RT_RECORD_ZCOPY_PAYLOAD) ||
 	    !rt_peer_is_on_node(peer))
 		return false;
 	if (inbound->copying_pass != peer->engine->progress.passes)
@@ -103,68 +103,68 @@ static RT_COLD bool take_rails(struct rt_peer *peer, const struct rt_record *rec
 	if (!rt_links_read_list(peer, record, &rails))
 		return false;
 	if (peer->session.nic_datatypes)
-		rt_direct_learn(peer, &rails.list, &rails.contacts[rails.list.nic_rail]);
+		rt_offload_learn(peer, &rails.list, &rails.contacts[rails.list.nic_rail]);
 	rt_links_use_list(peer, &rails);
 	return true;
 }
 
-static enum fate dispatch(struct rt_peer *peer, const struct rt_record *record)
+static enum outcome dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
 	if (selection_of(record) == SELECT_ORDERED &&
 	    (must_wait_for_call(peer, &record->head) || must_wait_for_room(peer, &record->head) ||
 	     must_wait_for_next_pass(peer, &record->head)))
-		return FATE_PUT_OFF;
+		return OUTCOME_DEFERRED;
 
 	switch (record->head.type) {
 	case RT_RECORD_RESULT:
 		/* Only one that rt_origin_take_results would not take comes this far. */
-		return FATE_MALFORMED;
-	case RT_RECORD_REFUSAL:
-		return fate_of(rt_origin_refusal(peer, record));
+		return OUTCOME_MALFORMED;
+	case RT_RECORD_NAK:
+		return outcome_of(rt_origin_take_nak(peer, record));
 	case RT_RECORD_EAGER:
-	case RT_RECORD_ENVELOPE:
+	case RT_RECORD_RTS:
 		if (peer->incoming.pending_pieces &&
 		    !(peer->session.hello_flags & RT_HELLO_TWO_LANES))
-			return FATE_PUT_OFF;
-		return fate_of(record->head.flags & RT_RECORD_COLLECTIVE
-				       ? rt_groups_take_message(peer, record)
-				       : rt_receive_message(peer, record));
+			return OUTCOME_DEFERRED;
+		return outcome_of(record->head.flags & RT_RECORD_COLLECTIVE
+					  ? rt_groups_take_message(peer, record)
+					  : rt_receive_message(peer, record));
 	case RT_RECORD_PAYLOAD:
-	case RT_RECORD_MOVED_PAYLOAD:
-		return fate_of(rt_receive_payload(peer, record));
+	case RT_RECORD_ZCOPY_PAYLOAD:
+		return outcome_of(rt_receive_payload(peer, record));
 	case RT_RECORD_RAILS:
-		return fate_of(take_rails(peer, record));
+		return outcome_of(take_rails(peer, record));
 	case RT_RECORD_LOOKUP:
 	case RT_RECORD_REGION:
-	case RT_RECORD_RECALL:
-	case RT_RECORD_FORGOTTEN:
-		return fate_of(rt_keys_take_record(peer, record));
-	case RT_RECORD_FAREWELL:
+	case RT_RECORD_INVALIDATE:
+	case RT_RECORD_INVALIDATED:
+		return outcome_of(rt_rkeys_take_record(peer, record));
+	case RT_RECORD_LINK_CLOSE:
 		if (peer->session.features & RT_FEATURE_FAILOVER)
-			rt_failover_take_farewell(peer, record);
-		return fate_of(peer->session.features & RT_FEATURE_FAILOVER);
-	case RT_RECORD_PULL:
-		return fate_of(rt_send_pulled(peer, record));
+			rt_failover_take_link_close(peer, record);
+		return outcome_of(peer->session.features & RT_FEATURE_FAILOVER);
+	case RT_RECORD_CTS:
+		return outcome_of(rt_send_take_cts(peer, record));
 	case RT_RECORD_CREDIT:
-		return fate_of(rt_send_credited(peer, record));
+		return outcome_of(rt_send_credited(peer, record));
 	default:
-		return rt_target_serve(peer, record) ? FATE_APPLIED : FATE_PUT_OFF;
+		return rt_target_serve(peer, record) ? OUTCOME_APPLIED : OUTCOME_DEFERRED;
 	}
 }
 
 /* Returns the record's size, or 0 if it is put off or breaks the protocol. */
-static RT_APART size_t run_record(struct rt_peer *peer, const void *bytes, size_t size,
-				  enum selection selection)
+static RT_NOINLINE size_t run_record(struct rt_peer *peer, const void *bytes, size_t size,
+				     enum selection selection)
 {
 	struct rt_record record;
 	size_t used = rt_record_parse(bytes, size, &record);
-	enum fate fate = fate_of(used);
+	enum outcome outcome = outcome_of(used);
 
 	if (used && (selection_of(&record) & selection))
-		fate = dispatch(peer, &record);
-	if (fate == FATE_MALFORMED)
+		outcome = dispatch(peer, &record);
+	if (outcome == OUTCOME_MALFORMED)
 		rt_peer_break(peer, -FI_EIO, "it sent a malformed or unexpected record");
-	return fate == FATE_APPLIED ? used : 0;
+	return outcome == OUTCOME_APPLIED ? used : 0;
 }
 
 /* Short cuts for the records that come by the million. Returns the bytes used, perhaps none. */
@@ -172,8 +172,8 @@ static size_t run_common_records(struct rt_peer *peer, const void *bytes, size_t
 {
 	switch (rt_record_type_at(bytes)) {
 	case RT_RECORD_ATOMIC:
-		return peer->engine->progress.licence == RT_APPLY_ALL
-			       ? rt_target_serve_words(peer, bytes, size)
+		return peer->engine->progress.apply_mode == RT_APPLY_ALL
+			       ? rt_target_serve_short(peer, bytes, size)
 			       : 0;
 	case RT_RECORD_RESULT:
 		return rt_origin_take_results(peer, bytes, size);
@@ -190,7 +190,7 @@ static RT_INLINE size_t run_records(struct rt_peer *peer, const void *records, s
 	size_t offset = 0;
 
 	while (offset < size && peer->state < RT_PEER_BROKEN &&
-	       !(ordered && peer->jobs.bytes > JOB_BYTES_MAX)) {
+	       !(ordered && peer->async_ops.bytes > ASYNC_BYTES_MAX)) {
 		const void *bytes = (const char *)records + offset;
 		size_t used = ordered ? run_common_records(peer, bytes, size - offset) : 0;
 
@@ -242,7 +242,7 @@ static RT_INLINE size_t apply(struct rt_peer *peer, struct rt_frame_header *head
 	return used;
 }
 
-static RT_APART size_t apply_held(struct rt_peer *peer)
+static RT_NOINLINE size_t apply_held(struct rt_peer *peer)
 {
 	struct rt_list *held = &peer->inbound.held;
 	size_t count = 0;
@@ -265,7 +265,7 @@ static RT_APART size_t apply_held(struct rt_peer *peer)
 	return count;
 }
 
-static RT_APART void apply_next_held(struct rt_peer *peer)
+static RT_NOINLINE void apply_next_held(struct rt_peer *peer)
 {
 	apply_held(peer);
 	if (peer->inbound.awaits_call)
@@ -276,11 +276,11 @@ size_t rt_dispatch_held(struct rt_engine *engine)
 {
 	size_t count = 0;
 
-	assert(engine->progress.licence != RT_APPLY_NOTHING);
+	assert(engine->progress.apply_mode != RT_APPLY_NOTHING);
 	rt_list_each(node, &engine->pending.holding) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, inbound.node);
 
-		if (peer->inbound.awaits_call && engine->progress.licence != RT_APPLY_ALL)
+		if (peer->inbound.awaits_call && engine->progress.apply_mode != RT_APPLY_ALL)
 			continue;
 		peer->inbound.awaits_call = false;
 		count += apply_held(peer);
@@ -290,8 +290,8 @@ size_t rt_dispatch_held(struct rt_engine *engine)
 	return count;
 }
 
-static RT_APART void hold(struct rt_peer *peer, const struct rt_frame_header *header,
-			  const void *records, size_t size)
+static RT_NOINLINE void hold(struct rt_peer *peer, const struct rt_frame_header *header,
+			     const void *records, size_t size)
 {
 	struct rt_held_frame *frame = rt_inbound_hold(peer, header, records, size);
 
@@ -312,23 +312,23 @@ static void take_header(struct rt_peer *peer, const struct rt_frame_header *head
 			rt_peer_needs_flush(peer);
 		outbound->acked = header->ack;
 		rt_send_acked(peer);
-		rt_moves_acked(peer);
+		rt_zcopy_acked(peer);
 		rt_resend_acked(peer);
 	}
 	if (peer->session.nic_datatypes && rt_before(peer->outgoing.served_seen, header->served)) {
 		peer->outgoing.served_seen = header->served;
 		rt_peer_needs_flush(peer);
 	}
-	if (!(header->flags & (RT_FRAME_CLOSING | RT_FRAME_PROBE | RT_FRAME_ECHO)))
+	if (!(header->flags & (RT_FRAME_CLOSING | RT_FRAME_FIN | RT_FRAME_FIN_ACK)))
 		return;
 	if (header->flags & RT_FRAME_CLOSING)
 		peer->lingering.is_closing = true;
-	if (header->flags & RT_FRAME_PROBE) {
-		peer->inbound.has_probe = true;
-		peer->inbound.probe_sequence = header->sequence;
+	if (header->flags & RT_FRAME_FIN) {
+		peer->inbound.has_fin = true;
+		peer->inbound.fin_sequence = header->sequence;
 	}
-	if ((header->flags & RT_FRAME_ECHO) && peer->lingering.leave == RT_LEAVE_ASKED)
-		peer->lingering.leave = RT_LEAVE_GIVEN;
+	if ((header->flags & RT_FRAME_FIN_ACK) && peer->lingering.fin == RT_FIN_SENT)
+		peer->lingering.fin = RT_FIN_ACKED;
 }
 
 static void take_empty_frame(struct rt_peer *peer, const struct rt_frame_header *header)
@@ -377,7 +377,7 @@ void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *f
 
 	if (!size) {
 		take_empty_frame(peer, &header);
-	} else if (peer->engine->progress.licence && header.sequence == peer->inbound.sequence &&
+	} else if (peer->engine->progress.apply_mode && header.sequence == peer->inbound.sequence &&
 		   !is_next_held(peer)) {
 		size_t used = apply(peer, &header, records, size, SELECT_ALL);
 
@@ -388,6 +388,6 @@ void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *f
 	} else if (!rt_inbound_is_repeat(peer, header.sequence + (uint32_t)size)) {
 		hold(peer, &header, records, size);
 	}
-	if (peer->inbound.has_probe)
-		rt_inbound_answer_probe(peer);
+	if (peer->inbound.has_fin)
+		rt_inbound_ack_fin(peer);
 }

@@ -8,8 +8,6 @@
 #include "prov/base/log.h"
 #include "prov/coll/group.h"
 #include "prov/conn/link.h"
-#include "prov/conn/peers.h"
-#include "prov/conn/zcopy_target.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/device/gpus.h"
 #include "prov/device/loopback.h"
@@ -23,6 +21,8 @@
 #include "prov/proto/operation.h"
 #include "prov/proto/receive.h"
 #include "prov/state/trace.h"
+#include "prov/wireup/peers.h"
+#include "prov/zcopy/target.h"
 
 static void close_resources(struct rt_engine *engine)
 {
@@ -32,22 +32,22 @@ static void close_resources(struct rt_engine *engine)
 	rt_tx_close(&engine->tx);
 	rt_rx_close(&engine->rx);
 	rt_gpu_queues_close(&engine->gpu_queues);
-	rt_jobs_close(&engine->jobs);
-	rt_moves_close(&engine->zcopy);
+	rt_async_close(&engine->async_ops);
+	rt_zcopy_close(&engine->zcopy);
 	rt_cpu_close(&engine->target.cpu);
 }
 
 void rt_engine_init(struct rt_engine *engine)
 {
-	*engine = (struct rt_engine){.keeper.wake_fd = -1};
+	*engine = (struct rt_engine){.thread.wake_fd = -1};
 	rt_list_init(&engine->hook.node);
 	rt_peers_init(engine);
 	rt_progress_init(engine);
 	rt_tx_init(&engine->tx);
 	rt_rx_init(&engine->rx);
 	rt_tasks_init(&engine->tasks);
-	rt_jobs_init(&engine->jobs);
-	rt_moves_init(engine);
+	rt_async_init(&engine->async_ops);
+	rt_zcopy_init(engine);
 }
 
 /*
@@ -64,19 +64,19 @@ static void inherit(struct rt_process_hook *hook)
 	engine->trace = NULL;
 	rt_list_init(&engine->pending.unflushed);
 	rt_lock_reset(&engine->lock);
-	rt_roster_forget(&engine->options.regions->roster);
+	rt_engine_set_forget(&engine->options.regions->engine_set);
 	rt_lock_reset(&engine->options.regions->lock);
-	if (engine->directory)
-		rt_lock_reset(&engine->directory->lock);
+	if (engine->av_table)
+		rt_lock_reset(&engine->av_table->lock);
 	if (engine->rx.shared) {
-		rt_roster_forget(&engine->rx.shared->members);
+		rt_engine_set_forget(&engine->rx.shared->members);
 		if (rt_lock_reset(&engine->rx.shared->lock))
 			rt_list_init(&engine->rx.shared->posted);
 	}
 	if (engine->reports.transmit)
-		rt_queue_forget(engine->reports.transmit);
+		rt_completions_forget(engine->reports.transmit);
 	if (engine->reports.receive)
-		rt_queue_forget(engine->reports.receive);
+		rt_completions_forget(engine->reports.receive);
 }
 
 static void announce_exit(struct rt_process_hook *hook)
@@ -102,18 +102,18 @@ int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *opt
 	if (!ret)
 		ret = rt_loopback_open(engine);
 	if (!ret)
-		ret = rt_roster_add(&options->regions->roster, engine);
+		ret = rt_engine_set_add(&options->regions->engine_set, engine);
 	if (!ret)
 		ret = rt_gpus_equip(options->regions, engine);
 	if (!ret)
-		ret = rt_regions_expose(options->regions, engine);
+		ret = rt_regions_register(options->regions, engine);
 	if (!ret)
 		ret = rt_trace_open(engine);
 	if (ret) {
 		rt_lock(&engine->lock);
 		rt_loopback_close(engine);
 		rt_unlock(&engine->lock);
-		rt_roster_remove(&options->regions->roster, engine);
+		rt_engine_set_remove(&options->regions->engine_set, engine);
 		close_resources(engine);
 		return ret;
 	}
@@ -132,7 +132,7 @@ int rt_engine_start(struct rt_engine *engine)
 	rt_lock(&engine->lock);
 	engine->target.counts_requests = engine->reports.counters[RT_COUNTED_REMOTE_READ] ||
 					 engine->reports.counters[RT_COUNTED_REMOTE_WRITE];
-	ret = rt_keeper_start(engine);
+	ret = rt_thread_start(engine);
 	engine->started = !ret;
 	rt_unlock(&engine->lock);
 	return ret;
@@ -146,7 +146,7 @@ static void stop(struct rt_engine *engine)
 		kept.receive = engine->reports.receive;
 		kept.counters[RT_COUNTED_RECEIVE] = engine->reports.counters[RT_COUNTED_RECEIVE];
 	}
-	rt_keeper_stop(engine);
+	rt_thread_stop(engine);
 	rt_lock(&engine->lock);
 	engine->reports = kept;
 	engine->options.background = RT_APPLY_NOTHING;
@@ -161,7 +161,7 @@ static void hang_up(struct rt_engine *engine)
 	rt_list_each(node, &engine->peers.all)
 		rt_peer_hang_up(rt_container(node, struct rt_peer, node));
 	rt_loopback_close(engine);
-	rt_list_each(node, &engine->wireup.referred_links)
+	rt_list_each(node, &engine->wireup.redirected_links)
 		rt_link_end(engine, rt_container(node, struct rt_link, peer_node));
 	rt_links_close_ended(engine);
 	for (size_t i = 0; i < engine->rails.count; i++)
@@ -185,7 +185,7 @@ void rt_engine_close(struct rt_engine *engine)
 	hang_up(engine);
 	rt_unlock(&engine->lock);
 	rt_gpu_queues_settle(engine);
-	rt_roster_remove(&engine->options.regions->roster, engine);
+	rt_engine_set_remove(&engine->options.regions->engine_set, engine);
 
 	if (was_started && engine->options.print_stats)
 		rt_stats_print(engine);

@@ -2,10 +2,7 @@
 #include "prov/engine/events.h"
 
 #include "prov/base/log.h"
-#include "prov/conn/handshake.h"
-#include "prov/conn/hello.h"
 #include "prov/conn/link.h"
-#include "prov/conn/multirail.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/ping.h"
 #include "prov/conn/stripe.h"
@@ -14,6 +11,9 @@
 #include "prov/proto/offload.h"
 #include "prov/state/trace.h"
 #include "prov/wire/log.h"
+#include "prov/wireup/handshake.h"
+#include "prov/wireup/hello.h"
+#include "prov/wireup/multirail.h"
 
 static void come_up(struct rt_engine *engine, struct rt_link *link)
 {
@@ -28,12 +28,12 @@ static void come_up(struct rt_engine *engine, struct rt_link *link)
 }
 
 /* A link for frames that came in is up with its first frame, which the caller sends at once. */
-static void link_up(void *owner, struct rt_link *link, const struct rt_greeting *answer)
+static void link_up(void *owner, struct rt_link *link, const struct rt_cm_data *answer)
 {
 	bool is_for_frames = link->purpose == RT_PURPOSE_FRAMES;
 	struct rt_peer *peer = link->peer;
 
-	if (rt_list_linked(&link->ended_node) || link->standing != RT_LINK_IN_USE ||
+	if (rt_list_linked(&link->ended_node) || link->status != RT_LINK_IN_USE ||
 	    (is_for_frames && !answer) ||
 	    (peer && answer && !rt_handshake_take_answer(peer, link, answer)))
 		return;
@@ -46,7 +46,7 @@ static RT_COLD void take_first_frame(struct rt_peer *peer, struct rt_link *link)
 {
 	int error = link->early_error;
 
-	if (link->opened_here || link->standing != RT_LINK_IN_USE || peer->state > RT_PEER_UP)
+	if (link->opened_here || link->status != RT_LINK_IN_USE || peer->state > RT_PEER_UP)
 		return;
 	link->early_error = 0;
 	come_up(peer->engine, link);
@@ -55,7 +55,7 @@ static RT_COLD void take_first_frame(struct rt_peer *peer, struct rt_link *link)
 }
 
 /* Returns the frame's size without it. */
-static RT_APART size_t take_stamp(struct rt_peer *peer, const void *frame, size_t size)
+static RT_NOINLINE size_t take_stamp(struct rt_peer *peer, const void *frame, size_t size)
 {
 	const struct rt_frame_header *header = frame;
 
@@ -66,7 +66,7 @@ static RT_APART size_t take_stamp(struct rt_peer *peer, const void *frame, size_
 	return size;
 }
 
-static RT_FLAT void link_frame(void *owner, struct rt_link *link, const void *frame, size_t size)
+static RT_FLATTEN void link_frame(void *owner, struct rt_link *link, const void *frame, size_t size)
 {
 	struct rt_peer *peer = link->peer;
 
@@ -81,7 +81,7 @@ static RT_FLAT void link_frame(void *owner, struct rt_link *link, const void *fr
 	link->rail->stats.bytes_received += size;
 	if (peer->session.features & RT_FEATURE_STAMPS)
 		size = take_stamp(peer, frame, size);
-	if (link->rail->slow_poll && size >= sizeof(struct rt_frame_header)) {
+	if (link->rail->is_network && size >= sizeof(struct rt_frame_header)) {
 		const struct rt_frame_header *header = frame;
 
 		rt_ping_hear(link, header, size > sizeof(*header));
@@ -97,10 +97,10 @@ static void link_down(void *owner, struct rt_link *link, int error)
 		return;
 	if (link->purpose == RT_PURPOSE_LOOPBACK)
 		rt_loopback_lose_link(owner, error);
-	else if (link->purpose == RT_PURPOSE_REFERRAL)
+	else if (link->purpose == RT_PURPOSE_REDIRECT)
 		rt_link_end(owner, link);
 	else if (link->purpose == RT_PURPOSE_NIC)
-		rt_direct_lose_link(link->peer, link, error);
+		rt_offload_lose_link(link->peer, link, error);
 	else
 		rt_links_down(link->peer, link, error);
 }

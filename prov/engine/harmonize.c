@@ -36,7 +36,7 @@ static void transfer(struct call *call, struct rt_step step)
 		size_t events = rt_progress_locked(engine);
 
 		rt_unlock(&engine->lock);
-		rt_watch_pace(events);
+		rt_waitset_pace(events);
 		rt_lock(&engine->lock);
 	}
 	rt_unlock(&engine->lock);

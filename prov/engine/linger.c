@@ -8,9 +8,9 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_origin.h"
 #include "prov/engine/progress.h"
 #include "prov/proto/operation.h"
+#include "prov/zcopy/origin.h"
 
 enum {
 	NAP_MIN_MICROSECONDS = 50,
@@ -20,7 +20,7 @@ enum {
 };
 
 /* A peer's keeper answers within milliseconds, so only a stopped or cut-off one takes this long. */
-#define COURTESY_TIME (2 * RT_SECOND)
+#define GRACE_TIME (2 * RT_SECOND)
 /* Time in which this process did not run, as in a suspended job, counts against nobody. */
 #define STEP_MAX (200 * RT_MILLISECOND)
 
@@ -40,15 +40,15 @@ static bool is_unacknowledged(const struct rt_peer *peer, uint32_t end)
 }
 
 /* The peer has yet to read or write a buffer here, and applies nothing behind that until it has. */
-static bool awaits_move(const struct rt_peer *peer)
+static bool awaits_zcopy(const struct rt_peer *peer)
 {
-	return !rt_list_empty(&peer->outgoing.moves) &&
-	       is_unacknowledged(peer, peer->outgoing.moves_end);
+	return !rt_list_empty(&peer->outgoing.zcopy) &&
+	       is_unacknowledged(peer, peer->outgoing.zcopy_end);
 }
 
 static bool nic_is_busy(const struct rt_peer *peer)
 {
-	return peer->direct && peer->direct->run.is_busy;
+	return peer->offload && peer->offload->run.is_busy;
 }
 
 /* Nothing but injected operations is ever queued ahead of one. */
@@ -62,7 +62,7 @@ static bool holds_injected(const struct rt_peer *peer)
 					   ->flags))
 			return true;
 	return (outgoing->issuing && rt_is_injected(outgoing->issuing->flags)) ||
-	       (nic_is_busy(peer) && rt_is_injected(peer->direct->operation->flags));
+	       (nic_is_busy(peer) && rt_is_injected(peer->offload->operation->flags));
 }
 
 /* What is in the local rail's memory outlasts this process, unless it waits behind a move. */
@@ -73,9 +73,9 @@ static bool is_owed_locally(const struct rt_peer *peer)
 	bool is_behind;
 	uint32_t start;
 
-	if (!awaits_move(peer))
+	if (!awaits_zcopy(peer))
 		return false;
-	moving = rt_moves_oldest(peer, &start);
+	moving = rt_zcopy_oldest(peer, &start);
 	is_behind = moving->flags & FI_SEND;
 	rt_list_each(node, &outgoing->requested) {
 		const struct rt_operation *one = rt_container(node, struct rt_operation, node);
@@ -108,9 +108,9 @@ static bool can_send_more(const struct rt_peer *peer)
 	       peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
 }
 
-static void signal_peer(struct rt_peer *peer, enum rt_leave leave, uint32_t flag)
+static void signal_peer(struct rt_peer *peer, enum rt_fin_state fin, uint32_t flag)
 {
-	peer->lingering.leave = leave;
+	peer->lingering.fin = fin;
 	peer->outbound.flags |= flag;
 	rt_peer_needs_flush(peer);
 }
@@ -127,23 +127,23 @@ static bool has_waited_too_long(struct rt_peer *peer, uint64_t elapsed)
 }
 
 /* Called until it returns true, which means that nothing more can be done for the peer. */
-static bool take_leave(struct rt_peer *peer, bool is_courteous, uint64_t elapsed)
+static bool shut_down(struct rt_peer *peer, bool is_in_grace, uint64_t elapsed)
 {
-	if (peer->state > RT_PEER_UP || peer->lingering.leave == RT_LEAVE_GIVEN)
+	if (peer->state > RT_PEER_UP || peer->lingering.fin == RT_FIN_ACKED)
 		return true;
-	if (!is_courteous && (peer->lingering.is_closing || !is_owed(peer)))
+	if (!is_in_grace && (peer->lingering.is_closing || !is_owed(peer)))
 		return true;
 	if (has_waited_too_long(peer, elapsed)) {
-		peer->lingering.leave = RT_LEAVE_GIVEN;
+		peer->lingering.fin = RT_FIN_ACKED;
 		peer->lingering.is_unconfirmed = true;
 		return true;
 	}
 
-	if (peer->lingering.leave == RT_LEAVE_NOT_WANTED)
-		signal_peer(peer, RT_LEAVE_NOT_ASKED, RT_FRAME_CLOSING);
-	if (peer->lingering.leave == RT_LEAVE_NOT_ASKED && !holds_injected(peer) &&
-	    !awaits_move(peer) && !(is_courteous && (can_send_more(peer) || peer->jobs.count)))
-		signal_peer(peer, RT_LEAVE_ASKED, RT_FRAME_PROBE);
+	if (peer->lingering.fin == RT_FIN_NONE)
+		signal_peer(peer, RT_FIN_DUE, RT_FRAME_CLOSING);
+	if (peer->lingering.fin == RT_FIN_DUE && !holds_injected(peer) && !awaits_zcopy(peer) &&
+	    !(is_in_grace && (can_send_more(peer) || peer->async_ops.count)))
+		signal_peer(peer, RT_FIN_SENT, RT_FRAME_FIN);
 	return false;
 }
 
@@ -154,14 +154,14 @@ static bool lock_patiently(struct rt_engine *engine)
 		if (rt_lock_try(&engine->lock))
 			return true;
 		/* If the holder is the keeper, this tells it to step aside. */
-		atomic_store(&engine->keeper.application_polled, true);
+		atomic_store(&engine->thread.application_polled, true);
 		usleep(NAP_MAX_MICROSECONDS);
 	}
 	return false;
 }
 
 /* The caller holds the lock, which is free during the naps. */
-static void linger(struct rt_engine *engine, uint64_t courtesy)
+static void linger(struct rt_engine *engine, uint64_t grace)
 {
 	uint64_t total = 0, last = rt_now();
 
@@ -174,8 +174,8 @@ static void linger(struct rt_engine *engine, uint64_t courtesy)
 		last = now;
 		total += elapsed;
 		rt_list_each(node, &engine->peers.all)
-			is_settled &= take_leave(rt_container(node, struct rt_peer, node),
-						 total < courtesy, elapsed);
+			is_settled &= shut_down(rt_container(node, struct rt_peer, node),
+						total < grace, elapsed);
 		if (is_settled)
 			return;
 		if (rt_progress_in_background(engine))
@@ -197,14 +197,14 @@ static void finish(struct rt_peer *peer)
 	peer->lingering = (struct rt_lingering){.is_closing = peer->lingering.is_closing};
 }
 
-static void part_from_peers(struct rt_engine *engine, uint64_t courtesy)
+static void part_from_peers(struct rt_engine *engine, uint64_t grace)
 {
 	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
 		peer->lingering.was_owed = peer->state <= RT_PEER_UP && is_owed(peer);
 	}
-	linger(engine, courtesy);
+	linger(engine, grace);
 	rt_list_each(node, &engine->peers.all)
 		finish(rt_container(node, struct rt_peer, node));
 }
@@ -212,7 +212,7 @@ static void part_from_peers(struct rt_engine *engine, uint64_t courtesy)
 void rt_linger_to_close(struct rt_engine *engine)
 {
 	rt_lock(&engine->lock);
-	part_from_peers(engine, COURTESY_TIME);
+	part_from_peers(engine, GRACE_TIME);
 	rt_unlock(&engine->lock);
 }
 
@@ -232,7 +232,7 @@ void rt_linger_announce_exit(struct rt_engine *engine)
 
 void rt_linger_to_exit(struct rt_engine *engine)
 {
-	enum rt_licence background;
+	enum rt_apply_mode background;
 
 	if (!lock_patiently(engine))
 		return;

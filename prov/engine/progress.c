@@ -4,7 +4,6 @@
 #include <assert.h>
 
 #include "prov/coll/task.h"
-#include "prov/conn/connect.h"
 #include "prov/conn/link.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/engine/dispatch.h"
@@ -12,6 +11,7 @@
 #include "prov/engine/timeout.h"
 #include "prov/proto/flush.h"
 #include "prov/state/trace.h"
+#include "prov/wireup/connect.h"
 
 enum {
 	PASSES_BETWEEN_CLOCK_READS = 16,
@@ -19,15 +19,15 @@ enum {
 	EMPTY_POLLS_BEFORE_BACKOFF = 1024,
 	BACKOFF_PASSES = 32,
 	/* Tending takes at most this part of the time, where system calls are slow. */
-	TEND_DUTY = 128,
+	HOUSEKEEPING_DUTY = 128,
 };
 
-#define TEND_INTERVAL_MIN (500 * RT_MICROSECOND)
-#define TEND_INTERVAL_MAX (8 * RT_MILLISECOND)
+#define HOUSEKEEPING_INTERVAL_MIN (500 * RT_MICROSECOND)
+#define HOUSEKEEPING_INTERVAL_MAX (8 * RT_MILLISECOND)
 
-static RT_INLINE bool is_tend_due(struct rt_engine *engine)
+static RT_INLINE bool is_housekeeping_due(struct rt_engine *engine)
 {
-	atomic_bool *asked = &engine->keeper.tend_due;
+	atomic_bool *asked = &engine->thread.housekeeping_due;
 	uint64_t now;
 
 	if ((engine->wireup.connecting_count && rt_now() < engine->wireup.eager_until) ||
@@ -39,23 +39,24 @@ static RT_INLINE bool is_tend_due(struct rt_engine *engine)
 
 	atomic_store_explicit(asked, false, memory_order_relaxed);
 	now = rt_now();
-	rt_keeper_delay(&engine->keeper, now, engine->progress.tend_interval);
-	return now >= engine->progress.next_tend;
+	rt_thread_postpone(&engine->thread, now, engine->progress.housekeeping_interval);
+	return now >= engine->progress.next_housekeeping;
 }
 
 /* The interval grows slowly, since one slow round may only have been preempted. */
-static size_t tend_rails(struct rt_engine *engine)
+static size_t housekeep_rails(struct rt_engine *engine)
 {
 	uint64_t start = rt_now(), affordable;
 	size_t events = 0;
 
 	for (size_t i = 0; i < engine->rails.count; i++)
-		events += engine->rails.all[i]->ops->tend(engine->rails.all[i]);
-	affordable = rt_min(TEND_DUTY * (rt_now() - start), engine->progress.tend_interval / 8 * 9);
+		events += engine->rails.all[i]->ops->housekeep(engine->rails.all[i]);
+	affordable = rt_min(HOUSEKEEPING_DUTY * (rt_now() - start),
+			    engine->progress.housekeeping_interval / 8 * 9);
 	if (!events)
-		engine->progress.tend_interval =
-			rt_max(TEND_INTERVAL_MIN, rt_min(affordable, TEND_INTERVAL_MAX));
-	engine->progress.next_tend = start + engine->progress.tend_interval;
+		engine->progress.housekeeping_interval = rt_max(
+			HOUSEKEEPING_INTERVAL_MIN, rt_min(affordable, HOUSEKEEPING_INTERVAL_MAX));
+	engine->progress.next_housekeeping = start + engine->progress.housekeeping_interval;
 	return events;
 }
 
@@ -63,36 +64,36 @@ static bool is_worth_polling(const struct rt_engine *engine, const struct rt_rai
 {
 	const struct rt_rail *first = engine->rails.all[0];
 
-	if (!rail->slow_poll)
+	if (!rail->is_network)
 		return true;
 	if (!rail->link_count)
 		return false;
 	return rail->empty_polls < EMPTY_POLLS_BEFORE_BACKOFF ||
 	       engine->progress.passes % BACKOFF_PASSES == 0 ||
-	       (rail == engine->rails.recent && (first->slow_poll || !first->link_count));
+	       (rail == engine->rails.recent && (first->is_network || !first->link_count));
 }
 
-static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool tend)
+static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool housekeep)
 {
-	size_t total = tend ? tend_rails(engine) : 0;
+	size_t total = housekeep ? housekeep_rails(engine) : 0;
 
 	for (size_t i = 0; i < engine->rails.count; i++) {
 		struct rt_rail *rail = engine->rails.all[i];
 		size_t events;
 
-		if (!tend && !is_worth_polling(engine, rail))
+		if (!housekeep && !is_worth_polling(engine, rail))
 			continue;
 		events = rail->ops->poll(rail);
 		rt_flush_all(engine);
 		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
-		if (events && rail->slow_poll)
+		if (events && rail->is_network)
 			engine->rails.recent = rail;
 		total += events;
 	}
 	return total;
 }
 
-static RT_APART size_t drive_devices(struct rt_engine *engine)
+static RT_NOINLINE size_t drive_devices(struct rt_engine *engine)
 {
 	size_t events = rt_links_close_ended(engine);
 
@@ -102,24 +103,25 @@ static RT_APART size_t drive_devices(struct rt_engine *engine)
 	return events;
 }
 
-static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licence, bool tend)
+static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_apply_mode apply_mode,
+				 bool housekeep)
 {
 	size_t events = 0;
 
 	rt_assert_held(&engine->lock);
-	assert(!rt_on_progress_thread || licence == engine->options.background);
-	engine->progress.licence = licence;
+	assert(!rt_on_progress_thread || apply_mode == engine->options.background);
+	engine->progress.apply_mode = apply_mode;
 	engine->progress.passes++;
-	if (licence && !rt_list_empty(&engine->pending.holding))
+	if (apply_mode && !rt_list_empty(&engine->pending.holding))
 		events = rt_dispatch_held(engine);
 	rt_flush_all(engine);
-	events += poll_rails(engine, tend);
-	if (tend) {
-		rt_dial_tend(engine);
-		rt_timeouts_tend(engine);
+	events += poll_rails(engine, housekeep);
+	if (housekeep) {
+		rt_connect_retry_due(engine);
+		rt_timeouts_check(engine);
 		rt_flush_all(engine);
 	}
-	if (engine->jobs.count || !rt_list_empty(&engine->pending.retries) ||
+	if (engine->async_ops.count || !rt_list_empty(&engine->pending.retries) ||
 	    !rt_list_empty(&engine->wireup.ended_links))
 		events += drive_devices(engine);
 	if (!rt_list_empty(&engine->pending.failing))
@@ -129,17 +131,18 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_licence licen
 	return events;
 }
 
-static RT_APART size_t run_tending_pass(struct rt_engine *engine, enum rt_licence licence)
+static RT_NOINLINE size_t run_housekeeping_pass(struct rt_engine *engine,
+						enum rt_apply_mode apply_mode)
 {
-	return run_pass(engine, licence, true);
+	return run_pass(engine, apply_mode, true);
 }
 
-static RT_APART size_t run_traced_pass(struct rt_engine *engine)
+static RT_NOINLINE size_t run_traced_pass(struct rt_engine *engine)
 {
 	size_t events;
 
 	rt_trace_enter_poll(engine->trace);
-	events = run_pass(engine, RT_APPLY_ALL, is_tend_due(engine));
+	events = run_pass(engine, RT_APPLY_ALL, is_housekeeping_due(engine));
 	rt_trace_leave(engine->trace, events);
 	return events;
 }
@@ -149,14 +152,14 @@ static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
 	assert(!rt_on_progress_thread);
 	if (!engine->started)
 		return 0;
-	rt_keeper_relieve(&engine->keeper);
+	rt_thread_note_poll(&engine->thread);
 	if (engine->trace)
 		return run_traced_pass(engine);
-	return is_tend_due(engine) ? run_tending_pass(engine, RT_APPLY_ALL)
-				   : run_pass(engine, RT_APPLY_ALL, false);
+	return is_housekeeping_due(engine) ? run_housekeeping_pass(engine, RT_APPLY_ALL)
+					   : run_pass(engine, RT_APPLY_ALL, false);
 }
 
-RT_APART size_t rt_progress_locked(struct rt_engine *engine)
+RT_NOINLINE size_t rt_progress_locked(struct rt_engine *engine)
 {
 	return run_application_pass(engine);
 }
@@ -167,7 +170,7 @@ RT_HOT size_t rt_progress(struct rt_engine *engine)
 
 	if (!rt_lock_try(&engine->lock)) {
 		/* If the holder is the keeper, this tells it to step aside. */
-		atomic_store_explicit(&engine->keeper.application_polled, true,
+		atomic_store_explicit(&engine->thread.application_polled, true,
 				      memory_order_relaxed);
 		return 0;
 	}
@@ -183,7 +186,7 @@ bool rt_progress_hand_over(struct rt_engine *engine)
 	rt_lock(&engine->lock);
 	if (engine->started) {
 		idle = !rt_progress_locked(engine);
-		rt_keeper_invite(&engine->keeper);
+		rt_thread_take_over(&engine->thread);
 		if (engine->trace)
 			rt_trace_sleep(engine->trace);
 	}
@@ -193,19 +196,19 @@ bool rt_progress_hand_over(struct rt_engine *engine)
 
 static void wake_waiters(const struct rt_engine *engine)
 {
-	struct rt_watch *watches[RT_WATCHES_MAX];
-	size_t count = rt_reports_watches(&engine->reports, watches);
+	struct rt_waitset *waitsets[RT_WAITSETS_MAX];
+	size_t count = rt_reports_waitsets(&engine->reports, waitsets);
 
 	for (size_t i = 0; i < count; i++)
-		rt_watch_notify(watches[i]);
+		rt_waitset_notify(waitsets[i]);
 	if (engine->tasks.events)
-		rt_watch_notify(engine->tasks.events);
+		rt_waitset_notify(engine->tasks.events);
 	rt_regions_wake_waiters(engine->options.regions);
 }
 
 size_t rt_progress_in_background(struct rt_engine *engine)
 {
-	size_t events = run_tending_pass(engine, engine->options.background);
+	size_t events = run_housekeeping_pass(engine, engine->options.background);
 
 	if (!rt_list_empty(&engine->pending.holding) || !rt_list_empty(&engine->tasks.due))
 		wake_waiters(engine);
@@ -223,7 +226,7 @@ bool rt_progress_must_retry(struct rt_engine *engine)
 		rt_list_each(node, &engine->pending.holding)
 			if (!rt_container(node, struct rt_peer, inbound.node)->inbound.awaits_call)
 				return true;
-	return engine->jobs.count || !rt_list_empty(&engine->pending.unflushed) ||
+	return engine->async_ops.count || !rt_list_empty(&engine->pending.unflushed) ||
 	       !rt_list_empty(&engine->pending.retries) ||
 	       !rt_list_empty(&engine->wireup.ended_links);
 }
@@ -234,10 +237,10 @@ uint64_t rt_progress_deadline(const struct rt_engine *engine)
 		rt_list_empty(&engine->pending.monitored) ? RT_NEVER : engine->progress.next_tick;
 
 	rt_assert_held(&engine->lock);
-	if (!rt_list_empty(&engine->wireup.calling))
-		deadline = rt_min(deadline, engine->wireup.next_call);
+	if (!rt_list_empty(&engine->wireup.retrying))
+		deadline = rt_min(deadline, engine->wireup.next_attempt);
 	for (size_t i = 0; i < engine->rails.count; i++)
-		deadline = rt_min(deadline, engine->rails.all[i]->next_tend);
+		deadline = rt_min(deadline, engine->rails.all[i]->next_housekeeping);
 	return deadline;
 }
 
@@ -248,5 +251,5 @@ void rt_progress_init(struct rt_engine *engine)
 	rt_list_init(&engine->pending.failing);
 	rt_list_init(&engine->pending.monitored);
 	rt_list_init(&engine->pending.retries);
-	engine->progress.tend_interval = TEND_INTERVAL_MIN;
+	engine->progress.housekeeping_interval = HOUSEKEEPING_INTERVAL_MIN;
 }

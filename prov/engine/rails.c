@@ -56,7 +56,7 @@ static int open_network(struct rt_engine *engine, struct rt_rail *rails[], struc
 		chosen = candidate_for(plan, &source.name.ip);
 	for (size_t i = 0; i < plan->rail_count; i++) {
 		const struct rt_candidate *one = &plan->candidates[i];
-		int ret = rt_core_open(one, one == chosen ? &source.name.ip : NULL, &rails[i]);
+		int ret = rt_ofi_open(one, one == chosen ? &source.name.ip : NULL, &rails[i]);
 
 		if (ret) {
 			rt_warn("cannot open the rail %s:%s: %s\n",

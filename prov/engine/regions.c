@@ -5,24 +5,24 @@
 #include <unistd.h>
 
 #include "prov/base/log.h"
-#include "prov/conn/zcopy_target.h"
 #include "prov/device/gpus.h"
 #include "prov/device/loopback.h"
 #include "prov/engine/progress.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/rkey.h"
+#include "prov/zcopy/target.h"
 
 enum {
 	CLOSING_NAP_MICROSECONDS = 20
 };
 
 /* A peer's keeper answers within milliseconds, so only a stopped or cut-off one takes this long. */
-#define RECALL_TIME (2 * RT_SECOND)
+#define INVALIDATION_TIME (2 * RT_SECOND)
 
 void rt_regions_close(struct rt_regions *regions)
 {
 	rt_gpus_close(&regions->gpus);
-	rt_roster_clear(&regions->roster);
+	rt_engine_set_clear(&regions->engine_set);
 	rt_table_clear(&regions->by_key);
 	rt_table_clear(&regions->counted);
 }
@@ -34,10 +34,10 @@ static bool is_for_nic(const struct rt_regions *regions, const struct rt_region 
 }
 
 /* The caller holds the engine's lock. */
-static int expose(struct rt_engine *engine, const struct rt_region *region)
+static int register_memory(struct rt_engine *engine, const struct rt_region *region)
 {
-	const struct rt_exposure *exposure;
-	int ret = engine->loopback.rail ? rt_loopback_expose(engine, region, &exposure) : 0;
+	const struct rt_registration *registration;
+	int ret = engine->loopback.rail ? rt_loopback_register(engine, region, &registration) : 0;
 
 	rt_assert_held(&engine->lock);
 	if (ret)
@@ -48,21 +48,21 @@ static int expose(struct rt_engine *engine, const struct rt_region *region)
 	return ret;
 }
 
-static int expose_everywhere(struct rt_roster *roster, const struct rt_region *region)
+static int register_everywhere(struct rt_engine_set *engine_set, const struct rt_region *region)
 {
 	int ret = 0;
 
-	rt_lock(&roster->lock);
-	for (size_t i = 0; i < roster->count && !ret; i++) {
-		rt_lock(&roster->engines[i]->lock);
-		ret = expose(roster->engines[i], region);
-		rt_unlock(&roster->engines[i]->lock);
+	rt_lock(&engine_set->lock);
+	for (size_t i = 0; i < engine_set->count && !ret; i++) {
+		rt_lock(&engine_set->engines[i]->lock);
+		ret = register_memory(engine_set->engines[i], region);
+		rt_unlock(&engine_set->engines[i]->lock);
 	}
-	rt_unlock(&roster->lock);
+	rt_unlock(&engine_set->lock);
 	return ret;
 }
 
-int rt_regions_expose(struct rt_regions *regions, struct rt_engine *engine)
+int rt_regions_register(struct rt_regions *regions, struct rt_engine *engine)
 {
 	int ret = 0;
 
@@ -72,7 +72,7 @@ int rt_regions_expose(struct rt_regions *regions, struct rt_engine *engine)
 		const struct rt_region *region = slot->value;
 
 		if (!ret && is_for_nic(regions, region) && !atomic_load(&region->is_closing))
-			ret = expose(engine, region);
+			ret = register_memory(engine, region);
 	}
 	rt_unlock(&regions->lock);
 	rt_unlock(&engine->lock);
@@ -90,7 +90,7 @@ int rt_regions_add(struct rt_regions *regions, struct rt_region *region)
 	if (ret || !is_for_nic(regions, region))
 		return ret;
 
-	ret = expose_everywhere(&regions->roster, region);
+	ret = register_everywhere(&regions->engine_set, region);
 	if (ret)
 		rt_regions_remove(regions, region);
 	return ret;
@@ -102,20 +102,20 @@ static bool let_go(struct rt_engine *engine, struct rt_region *region, uint64_t 
 	bool is_free;
 
 	rt_lock(&engine->lock);
-	if (atomic_load(&region->jobs)) {
+	if (atomic_load(&region->async_ops)) {
 		rt_list_each(node, &engine->peers.all)
-			rt_moves_let_go(rt_container(node, struct rt_peer, node), region);
+			rt_zcopy_let_go(rt_container(node, struct rt_peer, node), region);
 		rt_flush_all(engine);
 	}
 	is_free = !(atomic_load(&region->was_shown) &&
-		    rt_keys_are_remembered(engine, region,
-					   !engine->started || rt_now() > deadline)) &&
-		  !atomic_load(&region->jobs);
+		    rt_rkeys_are_remembered(engine, region,
+					    !engine->started || rt_now() > deadline)) &&
+		  !atomic_load(&region->async_ops);
 	if (is_free) {
-		rt_loopback_conceal(engine, region);
+		rt_loopback_deregister(engine, region);
 	} else if (engine->started) {
 		rt_progress_in_background(engine);
-		rt_keeper_rearm(&engine->keeper);
+		rt_thread_rearm(&engine->thread);
 	}
 	rt_unlock(&engine->lock);
 	return is_free;
@@ -124,34 +124,34 @@ static bool let_go(struct rt_engine *engine, struct rt_region *region, uint64_t 
 /* The key may be used again at once, so peers that have looked it up must first forget it. */
 void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 {
-	struct rt_roster *roster = &regions->roster;
-	uint64_t deadline = rt_now() + RECALL_TIME;
+	struct rt_engine_set *engine_set = &regions->engine_set;
+	uint64_t deadline = rt_now() + INVALIDATION_TIME;
 
 	atomic_store(&region->is_closing, true);
-	rt_lock(&roster->lock);
-	for (size_t i = 0; i < roster->count; i++) {
-		struct rt_engine *engine = roster->engines[i];
+	rt_lock(&engine_set->lock);
+	for (size_t i = 0; i < engine_set->count; i++) {
+		struct rt_engine *engine = engine_set->engines[i];
 
 		rt_lock(&engine->lock);
 		if (engine->target.recent_region == region)
 			engine->target.recent_region = NULL;
 		if (atomic_load(&region->was_shown))
-			rt_keys_recall(engine, region);
+			rt_rkeys_invalidate(engine, region);
 		rt_unlock(&engine->lock);
 	}
 	for (;;) {
 		bool is_free = true;
 
-		for (size_t i = 0; i < roster->count; i++)
-			is_free &= let_go(roster->engines[i], region, deadline);
+		for (size_t i = 0; i < engine_set->count; i++)
+			is_free &= let_go(engine_set->engines[i], region, deadline);
 		if (is_free)
 			break;
 		/* A region's counter drives the engines through this roster. */
-		rt_unlock(&roster->lock);
+		rt_unlock(&engine_set->lock);
 		usleep(CLOSING_NAP_MICROSECONDS);
-		rt_lock(&roster->lock);
+		rt_lock(&engine_set->lock);
 	}
-	rt_unlock(&roster->lock);
+	rt_unlock(&engine_set->lock);
 
 	rt_lock(&regions->lock);
 	rt_table_remove(&regions->by_key, region->key);

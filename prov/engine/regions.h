@@ -9,7 +9,7 @@
 void rt_regions_close(struct rt_regions *regions);
 
 /* Gives the NIC of an engine that has just joined the roster the regions that came before it. */
-int rt_regions_expose(struct rt_regions *regions, struct rt_engine *engine);
+int rt_regions_register(struct rt_regions *regions, struct rt_engine *engine);
 
 /* Fails with -FI_ENOKEY if the key is in use, or as a NIC does that cannot register it. */
 int rt_regions_add(struct rt_regions *regions, struct rt_region *region);

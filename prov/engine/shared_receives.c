@@ -16,24 +16,24 @@ void rt_shared_receives_close(struct rt_shared_receives *shared)
 {
 	while (!rt_list_empty(&shared->posted))
 		free(rt_list_pop(&shared->posted));
-	rt_roster_clear(&shared->members);
+	rt_engine_set_clear(&shared->members);
 }
 
 int rt_shared_receives_join(struct rt_shared_receives *shared, struct rt_engine *engine,
 			    uint64_t flags)
 {
-	struct rt_roster *members = &shared->members;
+	struct rt_engine_set *members = &shared->members;
 	bool agrees;
 
 	rt_lock(&members->lock);
-	agrees = !members->count || members->engines[0]->directory == engine->directory;
+	agrees = !members->count || members->engines[0]->av_table == engine->av_table;
 	rt_unlock(&members->lock);
 	if (!agrees)
 		return -FI_EINVAL;
 	engine->rx.shared = shared;
 	engine->rx.has_borrowed = true;
 	engine->rx.shared_flags = flags;
-	return rt_roster_add(members, engine);
+	return rt_engine_set_add(members, engine);
 }
 
 void rt_shared_receives_leave(struct rt_shared_receives *shared, struct rt_engine *engine)
@@ -41,17 +41,17 @@ void rt_shared_receives_leave(struct rt_shared_receives *shared, struct rt_engin
 	rt_lock(&engine->lock);
 	engine->rx.shared = NULL;
 	rt_unlock(&engine->lock);
-	rt_roster_remove(&shared->members, engine);
+	rt_engine_set_remove(&shared->members, engine);
 }
 
-static void lock_all(struct rt_roster *members)
+static void lock_all(struct rt_engine_set *members)
 {
 	rt_lock(&members->lock);
 	for (size_t i = 0; i < members->count; i++)
 		rt_lock(&members->engines[i]->lock);
 }
 
-static void unlock_all(struct rt_roster *members)
+static void unlock_all(struct rt_engine_set *members)
 {
 	for (size_t i = 0; i < members->count; i++)
 		rt_unlock(&members->engines[i]->lock);
@@ -59,7 +59,7 @@ static void unlock_all(struct rt_roster *members)
 }
 
 /* The member that reports what concerns none in particular, or NULL. One with a queue is best. */
-static struct rt_engine *spokesman(const struct rt_roster *members)
+static struct rt_engine *reporter(const struct rt_engine_set *members)
 {
 	struct rt_engine *counting = NULL;
 
@@ -97,7 +97,7 @@ static int keep(struct rt_shared_receives *shared, const struct rt_receive_post 
 
 static int post_locked(struct rt_shared_receives *shared, const struct rt_receive_post *post)
 {
-	const struct rt_roster *members = &shared->members;
+	const struct rt_engine_set *members = &shared->members;
 	struct rt_pattern pattern = {.tag = post->tag, .ignore = post->ignore};
 	bool is_claim = (post->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM;
 	int ret = 0;
@@ -121,7 +121,7 @@ static int post_locked(struct rt_shared_receives *shared, const struct rt_receiv
 		return -FI_ENOMSG;
 	if (!(post->flags & FI_PEEK))
 		return keep(shared, post, &pattern);
-	return spokesman(members) ? post_to(spokesman(members), *post) : -FI_ENOCQ;
+	return reporter(members) ? post_to(reporter(members), *post) : -FI_ENOCQ;
 }
 
 ssize_t rt_shared_receives_post(struct rt_shared_receives *shared,
@@ -159,8 +159,8 @@ void rt_shared_receives_cancel(struct rt_shared_receives *shared, void *context)
 	rt_lock(&shared->lock);
 	receive = take_by_context(shared, context);
 	rt_unlock(&shared->lock);
-	if (receive && spokesman(&shared->members))
-		rt_receive_cancel(spokesman(&shared->members), receive);
+	if (receive && reporter(&shared->members))
+		rt_receive_cancel(reporter(&shared->members), receive);
 	else
 		free(receive);
 	unlock_all(&shared->members);

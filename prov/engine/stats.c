@@ -27,7 +27,7 @@ static void print_rail(FILE *line, const struct rt_rail *rail)
 	fprintf(line, " %s_bytes_sent=%" PRIu64, rail->name, rail->stats.bytes_sent);
 	fprintf(line, " %s_frames_received=%" PRIu64, rail->name, rail->stats.frames_received);
 	fprintf(line, " %s_bytes_received=%" PRIu64, rail->name, rail->stats.bytes_received);
-	if (rail->move_limit)
+	if (rail->rdma_limit)
 		fprintf(line, " %s_bytes_moved=%" PRIu64, rail->name, rail->stats.bytes_moved);
 }
 
@@ -46,8 +46,8 @@ void rt_stats_print(const struct rt_engine *engine)
 	fprintf(line, " atomics_gpu=%" PRIu64 " gpu_launches=%" PRIu64, engine->stats.atomics_gpu,
 		rt_gpu_queues_launches(&engine->gpu_queues));
 	fprintf(line, " atomics_nic=%" PRIu64 " atomics_nic_direct=%" PRIu64 " nic_steps=%" PRIu64,
-		engine->stats.atomics_loopback + engine->stats.atomics_direct,
-		engine->stats.atomics_direct, engine->stats.nic_steps);
+		engine->stats.atomics_loopback + engine->stats.atomics_offloaded,
+		engine->stats.atomics_offloaded, engine->stats.nic_steps);
 	fprintf(line, " frames_reordered=%" PRIu64, engine->stats.frames_reordered);
 	fprintf(line, " links_lost=%" PRIu64 " retransmissions=%" PRIu64 "\n",
 		engine->stats.links_lost, engine->stats.retransmissions);

@@ -20,17 +20,17 @@ static RT_INLINE ssize_t end_call(struct rt_engine *engine, int ret)
 	return ret;
 }
 
-RT_APART RT_FLAT ssize_t rt_submit(struct rt_engine *engine, const struct rt_post *post)
+RT_NOINLINE RT_FLATTEN ssize_t rt_submit(struct rt_engine *engine, const struct rt_post *post)
 {
 	rt_lock(&engine->lock);
 	return end_call(engine, rt_post_operation(engine, post));
 }
 
-RT_FLAT ssize_t rt_submit_word(struct rt_engine *engine, const struct rt_word *word,
-			       enum rt_call call)
+RT_FLATTEN ssize_t rt_submit_short(struct rt_engine *engine, const struct rt_short_atomic *atomic,
+				   enum rt_call call)
 {
 	rt_lock(&engine->lock);
-	return end_call(engine, rt_post_word(engine, word, call));
+	return end_call(engine, rt_post_short(engine, atomic, call));
 }
 
 RT_COLD ssize_t rt_submit_refuse(struct rt_engine *engine, ssize_t error)
@@ -64,7 +64,7 @@ static int receive(struct rt_engine *engine, const struct rt_receive_post *post)
 }
 
 /* A peek is a way to wait. */
-static RT_APART int receive_traced(struct rt_engine *engine, const struct rt_receive_post *post)
+static RT_NOINLINE int receive_traced(struct rt_engine *engine, const struct rt_receive_post *post)
 {
 	int ret;
 

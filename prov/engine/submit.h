@@ -10,7 +10,8 @@
 
 ssize_t rt_submit(struct rt_engine *engine, const struct rt_post *post);
 
-ssize_t rt_submit_word(struct rt_engine *engine, const struct rt_word *word, enum rt_call call);
+ssize_t rt_submit_short(struct rt_engine *engine, const struct rt_short_atomic *atomic,
+			enum rt_call call);
 
 /* Sends what FI_MORE has held, as a failed call must. Returns `error`. */
 ssize_t rt_submit_refuse(struct rt_engine *engine, ssize_t error);

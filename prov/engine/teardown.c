@@ -3,12 +3,12 @@
 
 #include <assert.h>
 
-#include "prov/conn/peers.h"
-#include "prov/conn/zcopy_target.h"
 #include "prov/proto/offload.h"
 #include "prov/proto/operation.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/rkey.h"
+#include "prov/wireup/peers.h"
+#include "prov/zcopy/target.h"
 
 /* A draining peer is given up after this many passes that bring no frame from it. */
 enum {
@@ -17,7 +17,7 @@ enum {
 
 static void fail_operations(struct rt_peer *peer)
 {
-	rt_direct_discard(peer);
+	rt_offload_discard(peer);
 	rt_operations_fail_all(peer);
 	rt_receive_fail_all(peer);
 }
@@ -25,12 +25,12 @@ static void fail_operations(struct rt_peer *peer)
 static void lose(struct rt_peer *peer)
 {
 	rt_assert_held(&peer->engine->lock);
-	assert(!peer->jobs.count);
+	assert(!peer->async_ops.count);
 	rt_peer_hang_up(peer);
 	rt_peer_set_state(peer, RT_PEER_LOST);
 	fail_operations(peer);
 	assert(!peer->outgoing.active && !peer->outgoing.counted && !peer->outgoing.offers);
-	rt_keys_discard(peer);
+	rt_rkeys_discard(peer);
 	rt_peer_release(peer);
 }
 
@@ -50,13 +50,14 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 			       !rt_list_linked(&peer->inbound.node);
 
 		if (peer->state == RT_PEER_BROKEN ||
-		    (drained && (!peer->jobs.count || !rt_list_empty(&peer->incoming.moves))))
+		    (drained &&
+		     (!peer->async_ops.count || !rt_list_empty(&peer->incoming.transfers))))
 			rt_peer_hang_up(peer);
 		if (peer->state != RT_PEER_BROKEN)
 			continue;
-		if (peer->jobs.count) {
+		if (peer->async_ops.count) {
 			/* Its moves may long outlive their links, and need hold up nothing else. */
-			if (peer->jobs.count == rt_moves_count(peer))
+			if (peer->async_ops.count == rt_zcopy_count(peer))
 				fail_operations(peer);
 			continue;
 		}

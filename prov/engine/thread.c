@@ -17,37 +17,37 @@
 
 /* It takes up to two ticks to see that the application has gone. */
 #define ALERT_TICK (400 * RT_MICROSECOND)
-#define DOZING_TICK (2 * RT_MILLISECOND)
+#define IDLE_TICK (2 * RT_MILLISECOND)
 /* Staying alert for a while saves a busy application a system call for each alert. */
 #define ALERT_TIME (10 * RT_MILLISECOND)
 /* The lock is not fair, so a busy keeper must pause to let a waiting call have it. */
-#define COURTESY_NAP (20 * RT_MICROSECOND)
+#define YIELD_TIME (20 * RT_MICROSECOND)
 
 /* Ample for the core providers and a GPU's driver. The default is `ulimit -s`, often gigabytes. */
 #define STACK_SIZE ((size_t)2 << 20)
 
 static atomic_bool halted;
 
-void rt_keeper_halt_all(void)
+void rt_thread_halt_all(void)
 {
 	atomic_store(&halted, true);
 }
 
-static void doze(struct rt_keeper *keeper)
+static void sleep_on_timer(struct rt_progress_thread *thread)
 {
-	struct pollfd fds[] = {{keeper->wake_fd, POLLIN, 0}, {keeper->timer_fd, POLLIN, 0}};
+	struct pollfd fds[] = {{thread->wake_fd, POLLIN, 0}, {thread->timer_fd, POLLIN, 0}};
 	eventfd_t ignored;
 
-	rt_keeper_set_timer(keeper, DOZING_TICK);
+	rt_thread_set_timer(thread, IDLE_TICK);
 	poll(fds, RT_COUNT(fds), -1);
 	if (fds[0].revents)
-		eventfd_read(keeper->wake_fd, &ignored);
+		eventfd_read(thread->wake_fd, &ignored);
 }
 
 static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t duration)
 {
 	struct pollfd fds[1 + RT_RAILS_MAX * RT_RAIL_FDS_MAX] = {
-		{engine->keeper.wake_fd, POLLIN, 0}};
+		{engine->thread.wake_fd, POLLIN, 0}};
 	struct timespec timeout = rt_timespec(duration);
 	nfds_t count = 1;
 	eventfd_t ignored;
@@ -57,25 +57,25 @@ static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t durat
 			fds[count++] = (struct pollfd){engine->rails.all[i]->fds[j], POLLIN, 0};
 	ppoll(fds, count, duration == RT_NEVER ? NULL : &timeout, NULL);
 	if (fds[0].revents)
-		eventfd_read(engine->keeper.wake_fd, &ignored);
+		eventfd_read(engine->thread.wake_fd, &ignored);
 }
 
 static void stand_by(struct rt_engine *engine, uint64_t *alert_until)
 {
-	struct rt_keeper *keeper = &engine->keeper;
+	struct rt_progress_thread *thread = &engine->thread;
 	uint64_t now = rt_now();
 
 	/* The state comes first: an alert that this misses then sees it, and wakes the thread. */
-	atomic_store(&keeper->state, now < *alert_until ? RT_KEEPER_ALERT : RT_KEEPER_DOZING);
-	if (atomic_exchange(&keeper->alerted, false)) {
+	atomic_store(&thread->state, now < *alert_until ? RT_THREAD_ALERT : RT_THREAD_IDLE);
+	if (atomic_exchange(&thread->alerted, false)) {
 		*alert_until = now + ALERT_TIME;
-		atomic_store(&keeper->state, RT_KEEPER_ALERT);
+		atomic_store(&thread->state, RT_THREAD_ALERT);
 	}
-	atomic_store_explicit(&keeper->tend_due, true, memory_order_relaxed);
-	if (atomic_exchange(&keeper->glance_due, false) || now < *alert_until)
+	atomic_store_explicit(&thread->housekeeping_due, true, memory_order_relaxed);
+	if (atomic_exchange(&thread->one_tick_due, false) || now < *alert_until)
 		sleep_on(engine, 0, ALERT_TICK);
 	else
-		doze(keeper);
+		sleep_on_timer(thread);
 }
 
 static uint64_t time_to_sleep(struct rt_engine *engine)
@@ -102,40 +102,40 @@ static bool arm_rails(struct rt_engine *engine)
 /* Returns true if a rail would not arm although it had nothing to deliver. */
 static bool take_over(struct rt_engine *engine, bool was_refused)
 {
-	struct rt_keeper *keeper = &engine->keeper;
+	struct rt_progress_thread *thread = &engine->thread;
 	bool worked, armed, awaited;
 	uint64_t duration;
 
 	rt_lock(&engine->lock);
-	atomic_store(&keeper->state, RT_KEEPER_ALERT);
+	atomic_store(&thread->state, RT_THREAD_ALERT);
 	worked = rt_progress_in_background(engine);
 	armed = !worked && arm_rails(engine);
 	duration = time_to_sleep(engine);
-	atomic_store(&keeper->alerted, false);
-	atomic_store(&keeper->state, armed ? RT_KEEPER_WATCHING : RT_KEEPER_ALERT);
+	atomic_store(&thread->alerted, false);
+	atomic_store(&thread->state, armed ? RT_THREAD_ARMED : RT_THREAD_ALERT);
 	awaited = rt_lock_is_awaited(&engine->lock);
 	rt_unlock(&engine->lock);
 
 	if (armed)
 		sleep_on(engine, engine->rails.count, duration);
 	else if (awaited)
-		sleep_on(engine, 0, COURTESY_NAP);
+		sleep_on(engine, 0, YIELD_TIME);
 	else if (!worked && was_refused)
 		sleep_on(engine, 0, ALERT_TICK);
 	return !worked && !armed;
 }
 
-static void *keep(void *argument)
+static void *run(void *argument)
 {
 	struct rt_engine *engine = argument;
-	struct rt_keeper *keeper = &engine->keeper;
+	struct rt_progress_thread *thread = &engine->thread;
 	uint64_t alert_until = 0;
 	bool refused = false;
 
 	rt_on_progress_thread = true;
 	pthread_setname_np(pthread_self(), "ratchet");
-	while (!atomic_load(&keeper->stopping) && !atomic_load(&halted)) {
-		if (atomic_exchange(&keeper->application_polled, false))
+	while (!atomic_load(&thread->stopping) && !atomic_load(&halted)) {
+		if (atomic_exchange(&thread->application_polled, false))
 			stand_by(engine, &alert_until);
 		else
 			refused = take_over(engine, refused);
@@ -151,14 +151,14 @@ static void place(const struct rt_engine *engine)
 
 	if (plan->rail_count && !sched_getaffinity(0, sizeof(processors), &processors) &&
 	    rt_locality_narrow(&plan->candidates->locality, &processors))
-		pthread_setaffinity_np(engine->keeper.thread, sizeof(processors), &processors);
+		pthread_setaffinity_np(engine->thread.id, sizeof(processors), &processors);
 }
 
-static void close_files(struct rt_keeper *keeper)
+static void close_files(struct rt_progress_thread *thread)
 {
-	close(keeper->wake_fd);
-	close(keeper->timer_fd);
-	keeper->wake_fd = keeper->timer_fd = -1;
+	close(thread->wake_fd);
+	close(thread->timer_fd);
+	thread->wake_fd = thread->timer_fd = -1;
 }
 
 static int add_thread_locals(struct dl_phdr_info *object, size_t size, void *total)
@@ -187,7 +187,7 @@ static int start_thread(struct rt_engine *engine)
 	/* The thread inherits this mask, and so takes none of the application's signals. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	ret = pthread_create(&engine->keeper.thread, &attributes, keep, engine);
+	ret = pthread_create(&engine->thread.id, &attributes, run, engine);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	pthread_attr_destroy(&attributes);
 	if (ret)
@@ -197,41 +197,41 @@ static int start_thread(struct rt_engine *engine)
 	return ret == EAGAIN ? -FI_ENOMEM : -ret;
 }
 
-int rt_keeper_start(struct rt_engine *engine)
+int rt_thread_start(struct rt_engine *engine)
 {
-	struct rt_keeper *keeper = &engine->keeper;
+	struct rt_progress_thread *thread = &engine->thread;
 	int ret;
 
-	keeper->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (keeper->wake_fd < 0)
+	thread->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (thread->wake_fd < 0)
 		return -errno;
-	keeper->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-	if (keeper->timer_fd < 0) {
+	thread->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (thread->timer_fd < 0) {
 		ret = -errno;
-		close_files(keeper);
+		close_files(thread);
 		return ret;
 	}
 
 	ret = start_thread(engine);
 	if (ret) {
-		close_files(keeper);
+		close_files(thread);
 		return ret;
 	}
 	place(engine);
 	return 0;
 }
 
-void rt_keeper_stop(struct rt_engine *engine)
+void rt_thread_stop(struct rt_engine *engine)
 {
-	struct rt_keeper *keeper = &engine->keeper;
+	struct rt_progress_thread *thread = &engine->thread;
 
 	assert(!rt_on_progress_thread);
-	atomic_store(&keeper->stopping, true);
-	eventfd_write(keeper->wake_fd, 1);
-	pthread_join(keeper->thread, NULL);
+	atomic_store(&thread->stopping, true);
+	eventfd_write(thread->wake_fd, 1);
+	pthread_join(thread->id, NULL);
 
 	/* A thread that is closing a region may still alert it. */
 	rt_lock(&engine->lock);
-	close_files(keeper);
+	close_files(thread);
 	rt_unlock(&engine->lock);
 }

@@ -13,10 +13,10 @@
 
 struct rt_engine;
 
-int rt_keeper_start(struct rt_engine *engine);
-void rt_keeper_stop(struct rt_engine *engine);
+int rt_thread_start(struct rt_engine *engine);
+void rt_thread_stop(struct rt_engine *engine);
 
 /* At exit, libfabric unloads the core providers under any endpoints that are still open. */
-void rt_keeper_halt_all(void);
+void rt_thread_halt_all(void);
 
 #endif

@@ -5,10 +5,10 @@
 
 #include "prov/conn/inbound.h"
 #include "prov/conn/link.h"
-#include "prov/conn/multirail.h"
 #include "prov/conn/ping.h"
-#include "prov/conn/zcopy_target.h"
 #include "prov/proto/offload.h"
+#include "prov/wireup/multirail.h"
+#include "prov/zcopy/target.h"
 
 enum {
 	PINGS_PER_TIMEOUT = 4
@@ -28,23 +28,23 @@ struct tick {
 /* A NIC's atomics cannot be repeated on another link, so this one has the whole timeout. */
 static void check_nic_link(struct rt_peer *peer, const struct tick *tick)
 {
-	struct rt_direct *direct = peer->direct;
+	struct rt_offload *offload = peer->offload;
 
-	if (!direct || !direct->link)
+	if (!offload || !offload->link)
 		return;
-	direct->silence = direct->run.is_busy && !direct->link->health.was_heard
-				  ? direct->silence + tick->elapsed
-				  : 0;
-	if (direct->silence >= tick->silence_max)
-		rt_direct_lose_link(peer, direct->link, -FI_ETIMEDOUT);
+	offload->silence = offload->run.is_busy && !offload->link->health.was_heard
+				   ? offload->silence + tick->elapsed
+				   : 0;
+	if (offload->silence >= tick->silence_max)
+		rt_offload_lose_link(peer, offload->link, -FI_ETIMEDOUT);
 }
 
 /* Nothing stops a move on a connectionless rail, so it cannot be repeated before it ends. */
-static void check_moves(struct rt_peer *peer, const struct tick *tick)
+static void check_zcopy(struct rt_peer *peer, const struct tick *tick)
 {
 	uint64_t *time = &peer->liveness.stranded_time;
 
-	*time = rt_moves_is_stranded(peer) ? *time + tick->elapsed : 0;
+	*time = rt_zcopy_is_stranded(peer) ? *time + tick->elapsed : 0;
 	if (*time >= tick->silence_max)
 		rt_peer_break(peer, -FI_ETIMEDOUT, "an RDMA transfer on a lost link does not end");
 }
@@ -78,10 +78,10 @@ static struct news news_of(const struct rt_peer *peer)
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		/* A peer on this node is watched only for the sake of its NIC. */
-		news.was_heard |= link->health.was_heard || !link->rail->slow_poll;
+		news.was_heard |= link->health.was_heard || !link->rail->is_network;
 		news.has_answered |= link->is_up && link->health.has_answered;
 		news.owes_answer |=
-			link->is_up ? link->health.is_pinged : link->standing == RT_LINK_DRAINING;
+			link->is_up ? link->health.is_pinged : link->status == RT_LINK_DRAINING;
 	}
 	return news;
 }
@@ -89,7 +89,7 @@ static struct news news_of(const struct rt_peer *peer)
 /* Leaving a link that is only slow must cost nothing, or else it has the whole timeout. */
 static void note_lag(struct rt_peer *peer, struct rt_link *link, const struct tick *tick)
 {
-	bool is_dispensable = rt_link_is_dispensable(peer, link) && !rt_moves_depend_on(peer, link);
+	bool is_dispensable = rt_link_is_dispensable(peer, link) && !rt_zcopy_depend_on(peer, link);
 
 	link->health.lag++;
 	if (is_dispensable && link->health.lag >= RT_LAG_MAX)
@@ -105,13 +105,13 @@ static void check_links(struct rt_peer *peer, bool another_has_answered, const s
 		struct rt_link_health *health = &link->health;
 		bool was_heard = health->was_heard;
 
-		health->was_heard = health->has_answered = health->has_heralded = false;
+		health->was_heard = health->has_answered = health->has_announced = false;
 		if (was_heard || !health->is_pinged)
 			health->lag = 0;
 		else if (another_has_answered && link->is_up)
 			note_lag(peer, link, tick);
 		link->rail->silent_links += link->is_up && health->is_pinged && !was_heard;
-		if (link->standing == RT_LINK_DRAINING && !was_heard)
+		if (link->status == RT_LINK_DRAINING && !was_heard)
 			rt_link_give_up(peer, link, RT_LINK_RELEASED);
 	}
 }
@@ -120,8 +120,8 @@ static bool is_awaited(const struct rt_peer *peer)
 {
 	return peer->outgoing.active || peer->outbound.sequence != peer->outbound.acked ||
 	       !rt_list_empty(&peer->incoming.expected) ||
-	       !rt_list_empty(&peer->incoming.pulling) || !rt_list_empty(&peer->inbound.held) ||
-	       !rt_list_empty(&peer->incoming.moves) || peer->liveness.has_gap;
+	       !rt_list_empty(&peer->incoming.rendezvous) || !rt_list_empty(&peer->inbound.held) ||
+	       !rt_list_empty(&peer->incoming.transfers) || peer->liveness.has_gap;
 }
 
 /* A peer that only keeps this side waiting is asked less and less often. */
@@ -162,24 +162,25 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 		news.was_heard || !liveness->is_counting ? 0 : liveness->silence + tick->elapsed;
 	liveness->is_counting = true;
 	if (liveness->silence >= tick->silence_max) {
-		rt_peer_drain(peer, peer->dial.cause && peer->dial.cause != RT_REJECT_BUSY
-					    ? peer->dial.cause
-					    : -FI_ETIMEDOUT);
+		rt_peer_drain(peer,
+			      peer->connecting.cause && peer->connecting.cause != RT_REJECT_BUSY
+				      ? peer->connecting.cause
+				      : -FI_ETIMEDOUT);
 		return;
 	}
 	if (peer->state != RT_PEER_UP)
 		return;
 	check_nic_link(peer, tick);
-	check_moves(peer, tick);
+	check_zcopy(peer, tick);
 	check_gap(peer, tick);
 	check_links(peer, news.has_answered, tick);
 	if (peer->state != RT_PEER_UP)
 		return;
-	rt_links_redial(peer, tick->now, news.owes_answer && liveness->silence > tick->elapsed);
+	rt_links_reconnect(peer, tick->now, news.owes_answer && liveness->silence > tick->elapsed);
 	keep_in_touch(peer, news.owes_answer, tick);
 }
 
-void rt_timeouts_tend(struct rt_engine *engine)
+void rt_timeouts_check(struct rt_engine *engine)
 {
 	uint64_t timeout = rt_timeout_of(engine), length = rt_tick_length(engine);
 	struct tick tick = {.length = length};

@@ -8,6 +8,6 @@
 
 #include "prov/state/engine.h"
 
-void rt_timeouts_tend(struct rt_engine *engine);
+void rt_timeouts_check(struct rt_engine *engine);
 
 #endif

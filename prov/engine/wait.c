@@ -24,7 +24,7 @@ enum {
  * With more busy processes than processors, the peer that would answer may be waiting for this
  * one. Counted by thread, so that an idle endpoint does not slow a busy one polled in turn.
  */
-void rt_watch_pace(bool found_work)
+void rt_waitset_pace(bool found_work)
 {
 	static _Thread_local struct {
 		unsigned int empty_polls;
@@ -44,67 +44,68 @@ void rt_watch_pace(bool found_work)
 	thread.empty_polls = 0;
 }
 
-static RT_INLINE bool drive(struct rt_watch *watch)
+static RT_INLINE bool drive(struct rt_waitset *waitset)
 {
-	struct rt_roster *roster = atomic_load(&watch->driven);
+	struct rt_engine_set *engine_set = atomic_load(&waitset->driven);
 	size_t events = 0;
 
 	/* A thread that holds the roster is driving these same engines. */
-	if (watch->serialised || rt_lock_try(&roster->lock)) {
-		for (size_t i = 0; i < roster->count; i++)
-			events += rt_progress(roster->engines[i]);
-		if (!watch->serialised)
-			rt_unlock(&roster->lock);
+	if (waitset->serialised || rt_lock_try(&engine_set->lock)) {
+		for (size_t i = 0; i < engine_set->count; i++)
+			events += rt_progress(engine_set->engines[i]);
+		if (!waitset->serialised)
+			rt_unlock(&engine_set->lock);
 	}
-	rt_watch_pace(events);
+	rt_waitset_pace(events);
 	return events;
 }
 
-void rt_watch_progress(struct rt_watch *watch)
+void rt_waitset_progress(struct rt_waitset *waitset)
 {
-	drive(watch);
+	drive(waitset);
 }
 
-static bool hand_over(struct rt_watch *watch)
+static bool hand_over(struct rt_waitset *waitset)
 {
-	struct rt_roster *roster = atomic_load(&watch->driven);
+	struct rt_engine_set *engine_set = atomic_load(&waitset->driven);
 	bool idle = true;
 
-	rt_lock(&roster->lock);
-	for (size_t i = 0; i < roster->count && idle; i++)
-		idle = rt_progress_hand_over(roster->engines[i]);
-	rt_unlock(&roster->lock);
+	rt_lock(&engine_set->lock);
+	for (size_t i = 0; i < engine_set->count && idle; i++)
+		idle = rt_progress_hand_over(engine_set->engines[i]);
+	rt_unlock(&engine_set->lock);
 	return idle;
 }
 
-static void sleep_once(struct rt_watch *watch, rt_ready *ready, void *argument, uint64_t deadline)
+static void sleep_once(struct rt_waitset *waitset, rt_ready *ready, void *argument,
+		       uint64_t deadline)
 {
 	struct timespec until = rt_timespec(deadline);
 	uint64_t generation;
 
 	/* Announced before the checks, so that whatever they miss is notified. */
-	pthread_mutex_lock(&watch->lock);
-	generation = watch->generation;
-	atomic_fetch_add(&watch->sleepers, 1);
-	pthread_mutex_unlock(&watch->lock);
+	pthread_mutex_lock(&waitset->lock);
+	generation = waitset->generation;
+	atomic_fetch_add(&waitset->sleepers, 1);
+	pthread_mutex_unlock(&waitset->lock);
 
-	if (hand_over(watch) && !ready(argument)) {
-		pthread_mutex_lock(&watch->lock);
-		if (generation == watch->generation)
-			pthread_cond_clockwait(&watch->changed, &watch->lock, CLOCK_MONOTONIC,
+	if (hand_over(waitset) && !ready(argument)) {
+		pthread_mutex_lock(&waitset->lock);
+		if (generation == waitset->generation)
+			pthread_cond_clockwait(&waitset->changed, &waitset->lock, CLOCK_MONOTONIC,
 					       &until);
-		pthread_mutex_unlock(&watch->lock);
+		pthread_mutex_unlock(&waitset->lock);
 	}
-	atomic_fetch_sub(&watch->sleepers, 1);
+	atomic_fetch_sub(&waitset->sleepers, 1);
 }
 
-bool rt_watch_wait(struct rt_watch *watch, rt_ready *ready, void *argument, uint64_t deadline)
+bool rt_waitset_wait(struct rt_waitset *waitset, rt_ready *ready, void *argument, uint64_t deadline)
 {
 	uint64_t last_work = rt_now();
 
 	assert(!rt_on_progress_thread);
 	for (;;) {
-		bool worked = drive(watch);
+		bool worked = drive(waitset);
 		uint64_t now;
 
 		if (ready(argument))
@@ -115,15 +116,15 @@ bool rt_watch_wait(struct rt_watch *watch, rt_ready *ready, void *argument, uint
 		if (worked)
 			last_work = now;
 		else if (now - last_work > SPIN_TIME)
-			sleep_once(watch, ready, argument, deadline);
+			sleep_once(waitset, ready, argument, deadline);
 	}
 }
 
-bool rt_watch_arm(struct rt_watch *watch, rt_ready *ready, void *argument)
+bool rt_waitset_arm(struct rt_waitset *waitset, rt_ready *ready, void *argument)
 {
 	eventfd_t ignored;
 
-	eventfd_read(watch->fd, &ignored);
-	atomic_store(&watch->fd_armed, true);
-	return hand_over(watch) && !ready(argument);
+	eventfd_read(waitset->fd, &ignored);
+	atomic_store(&waitset->fd_armed, true);
+	return hand_over(waitset) && !ready(argument);
 }

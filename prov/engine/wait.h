@@ -14,15 +14,16 @@
 typedef bool rt_ready(void *argument);
 
 /* Follows each poll, and gives up the processor when this thread keeps finding nothing. */
-void rt_watch_pace(bool found_work);
+void rt_waitset_pace(bool found_work);
 
 /* Drives the engines once, and paces. */
-void rt_watch_progress(struct rt_watch *watch);
+void rt_waitset_progress(struct rt_waitset *waitset);
 
 /* Drives the engines, and sleeps when they are idle, until `ready` or the deadline. */
-bool rt_watch_wait(struct rt_watch *watch, rt_ready *ready, void *argument, uint64_t deadline);
+bool rt_waitset_wait(struct rt_waitset *waitset, rt_ready *ready, void *argument,
+		     uint64_t deadline);
 
 /* Returns true if the caller may sleep until `fd` is readable. */
-bool rt_watch_arm(struct rt_watch *watch, rt_ready *ready, void *argument);
+bool rt_waitset_arm(struct rt_waitset *waitset, rt_ready *ready, void *argument);
 
 #endif

@@ -25,7 +25,7 @@ static bool emit_from_lane(struct rt_peer *peer, enum rt_lane lane)
 	operation = rt_list_first(&outgoing->lanes[lane], struct rt_operation, node);
 	if (operation->flags & FI_SEND)
 		return rt_send_emit(operation);
-	path = peer->session.nic_datatypes ? rt_direct_offer(operation) : RT_PATH_FRAMES;
+	path = peer->session.nic_datatypes ? rt_offload_offer(operation) : RT_PATH_FRAMES;
 	return path == RT_PATH_FRAMES ? rt_origin_emit(operation) : path == RT_PATH_NIC;
 }
 
@@ -44,13 +44,13 @@ static void emit_all(struct rt_peer *peer)
 	} while (emitted);
 }
 
-static RT_APART void flush_queues(struct rt_peer *peer)
+static RT_NOINLINE void flush_queues(struct rt_peer *peer)
 {
 	if (rt_outbound_send_backlog(peer))
 		emit_all(peer);
 	if (!rt_peer_has_unsent(peer))
 		return;
-	rt_keeper_alert(&peer->engine->keeper);
+	rt_thread_alert(&peer->engine->thread);
 	/* A link that is cut may be too full to take even the first frame. */
 	if (rt_peer_is_on_network(peer))
 		rt_peer_monitor(peer);
@@ -68,13 +68,13 @@ void rt_flush(struct rt_peer *peer)
 	/* A full rail must be retried. Whatever else stops a peer ends with news from it. */
 	if (peer->outbound.rail_full) {
 		rt_peer_needs_flush(peer);
-		rt_keeper_alert(&peer->engine->keeper);
+		rt_thread_alert(&peer->engine->thread);
 	} else {
 		rt_list_remove(&peer->outbound.node);
 	}
 }
 
-RT_APART RT_FLAT void rt_flush_marked(struct rt_engine *engine)
+RT_NOINLINE RT_FLATTEN void rt_flush_marked(struct rt_engine *engine)
 {
 	rt_list_each(node, &engine->pending.unflushed)
 		rt_flush(rt_container(node, struct rt_peer, outbound.node));

@@ -4,16 +4,16 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
 
-#include "prov/conn/peers.h"
+#include "prov/wireup/peers.h"
 
 int rt_match_read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
 			  struct rt_pattern *pattern)
 {
-	struct rt_directory_entry entry = {0};
+	struct rt_av_table_entry entry = {0};
 	int ret = 0;
 
 	if (post->source != FI_ADDR_UNSPEC)
-		ret = rt_directory_get(engine->directory, post->source, &entry);
+		ret = rt_av_table_get(engine->av_table, post->source, &entry);
 	*pattern = (struct rt_pattern){entry.address.identity, post->tag, post->ignore};
 	return ret;
 }
@@ -113,7 +113,7 @@ static void report_found(struct rt_engine *engine, void *context, const struct r
 	struct rt_completion completion =
 		rt_receive_completion(engine, context, &message->envelope);
 
-	rt_queue_push(engine->reports.receive, &completion);
+	rt_completions_push(engine->reports.receive, &completion);
 }
 
 static void report_not_found(struct rt_engine *engine, const struct rt_receive_post *post)
@@ -126,7 +126,7 @@ static void report_not_found(struct rt_engine *engine, const struct rt_receive_p
 		.error = FI_ENOMSG,
 	};
 
-	rt_queue_push(engine->reports.receive, &completion);
+	rt_completions_push(engine->reports.receive, &completion);
 }
 
 void rt_match_discard(struct rt_engine *engine, struct rt_message *message)

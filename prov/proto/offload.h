@@ -12,27 +12,27 @@ enum rt_path {
 	RT_PATH_UNKNOWN,
 };
 
-void rt_direct_learn(struct rt_peer *peer, const struct rt_rail_list *list,
-		     const struct rt_rail_contact *contact);
+void rt_offload_learn(struct rt_peer *peer, const struct rt_rail_list *list,
+		      const struct rt_rail_contact *contact);
 
 /* How atomics on a datatype reach a peer's host memory. The first call starts to connect. */
-enum rt_path rt_direct_path(struct rt_peer *peer, unsigned int datatype);
+enum rt_path rt_offload_path(struct rt_peer *peer, unsigned int datatype);
 
-bool rt_direct_is_native(const struct rt_direct *direct, enum rt_path path, unsigned int datatype,
-			 unsigned int op);
+bool rt_offload_is_native(const struct rt_offload *offload, enum rt_path path,
+			  unsigned int datatype, unsigned int op);
 
 /*
  * For the request at the head of its lane, to a peer with a NIC. Returns RT_PATH_NIC if it has
  * been started there, and RT_PATH_UNKNOWN if it must wait, as it does to change paths.
  */
-enum rt_path rt_direct_offer(struct rt_operation *operation);
+enum rt_path rt_offload_offer(struct rt_operation *operation);
 
 /* A short cut for a lone native element in the recent region. Nothing is queued ahead of it. */
-bool rt_direct_start_at_once(struct rt_operation *operation, const struct rt_post *post);
+bool rt_offload_start_at_once(struct rt_operation *operation, const struct rt_post *post);
 
-void rt_direct_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
+void rt_offload_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
 
 /* The peer's links are closed. */
-void rt_direct_discard(struct rt_peer *peer);
+void rt_offload_discard(struct rt_peer *peer);
 
 #endif

@@ -7,16 +7,16 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_origin.h"
 #include "prov/proto/staging.h"
 #include "prov/state/trace.h"
+#include "prov/zcopy/origin.h"
 
 #define COMPLETION_FLAGS \
 	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_COLLECTIVE | FI_SEND | FI_READ | FI_WRITE)
 
 enum {
 	/* Completions that share one hold of the queue's lock. */
-	WORDS_AT_ONCE = 32
+	SHORT_AT_ONCE = 32
 };
 
 /* Messages complete before they arrive, so atomics after a fence follow them in frames. */
@@ -61,7 +61,7 @@ void rt_operation_enqueue(struct rt_operation *operation)
 		enter_lane(peer, operation);
 }
 
-static RT_APART void open_fence(struct rt_peer *peer)
+static RT_NOINLINE void open_fence(struct rt_peer *peer)
 {
 	rt_list_each(node, &peer->outgoing.fenced) {
 		struct rt_operation *operation = rt_container(node, struct rt_operation, node);
@@ -83,7 +83,7 @@ static RT_INLINE void leave_fence(struct rt_peer *peer, size_t count)
 }
 
 void rt_operation_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
-			 uint8_t refusal)
+			 uint8_t nak)
 {
 	/* The count comes first, so whoever has read the completion sees it counted. */
 	rt_counter_count(rt_counter_for(engine, flags), error);
@@ -92,10 +92,10 @@ void rt_operation_report(struct rt_engine *engine, uint64_t flags, void *context
 			.entry = {.op_context = context, .flags = flags & COMPLETION_FLAGS},
 			.source = FI_ADDR_NOTAVAIL,
 			.error = error,
-			.refusal = refusal,
+			.nak = nak,
 		};
 
-		rt_queue_push(engine->reports.transmit, &completion);
+		rt_completions_push(engine->reports.transmit, &completion);
 	}
 }
 
@@ -108,8 +108,8 @@ void rt_operation_complete(struct rt_operation *operation, int error)
 	assert(error >= 0 && operation != peer->outgoing.issuing);
 	if (operation->staging && !rt_staging_close(operation, &error))
 		return;
-	if (operation->moves)
-		rt_moves_withdraw(operation);
+	if (operation->zcopy)
+		rt_zcopy_withdraw(operation);
 	if (rt_is_debugging())
 		rt_operation_log(peer, operation->flags, operation->context, operation->length,
 				 error ? fi_strerror(error) : "complete");
@@ -117,9 +117,9 @@ void rt_operation_complete(struct rt_operation *operation, int error)
 		rt_trace_complete(peer, operation->flags, operation->datatype, operation->length);
 	if (!(operation->flags & RT_FOR_TASK))
 		rt_operation_report(engine, operation->flags, operation->context, error,
-				    operation->refusal);
+				    operation->nak);
 	else if (operation->context)
-		rt_parent_take_end(operation->context, error, operation->refusal);
+		rt_parent_take_end(operation->context, error, operation->nak);
 	if (operation->offer) {
 		rt_table_remove(&engine->tx.offers, operation->offer);
 		peer->outgoing.offers--;
@@ -131,24 +131,24 @@ void rt_operation_complete(struct rt_operation *operation, int error)
 	leave_fence(peer, 1);
 }
 
-static RT_INLINE bool is_good_word(const struct rt_operation *operation)
+static RT_INLINE bool is_good_short(const struct rt_operation *operation)
 {
-	return (operation->flags & RT_AS_WORD) && !operation->refusal &&
+	return (operation->flags & RT_SHORT) && !operation->nak &&
 	       (!(operation->flags & FI_READ) || operation->received == operation->length);
 }
 
-uint32_t rt_operations_complete_words(struct rt_peer *peer, uint32_t limit)
+uint32_t rt_operations_complete_short(struct rt_peer *peer, uint32_t limit)
 {
 	struct rt_list *requested = &peer->outgoing.requested;
 	struct rt_engine *engine = peer->engine;
-	struct rt_success successes[WORDS_AT_ONCE];
+	struct rt_success successes[SHORT_AT_ONCE];
 	uint32_t count = 0, reads = 0, reported = 0;
 
-	for (; count < rt_min(limit, WORDS_AT_ONCE) && !rt_list_empty(requested); count++) {
+	for (; count < rt_min(limit, SHORT_AT_ONCE) && !rt_list_empty(requested); count++) {
 		struct rt_operation *operation =
 			rt_list_first(requested, struct rt_operation, node);
 
-		if (!is_good_word(operation))
+		if (!is_good_short(operation))
 			break;
 		reads += !!(operation->flags & FI_READ);
 		if (operation->flags & FI_COMPLETION)
@@ -164,7 +164,7 @@ uint32_t rt_operations_complete_words(struct rt_peer *peer, uint32_t limit)
 	rt_counter_add(rt_counter_for(engine, FI_READ), reads);
 	rt_counter_add(rt_counter_for(engine, FI_WRITE), count - reads);
 	if (reported && engine->reports.transmit)
-		rt_queue_push_successes(engine->reports.transmit, successes, reported);
+		rt_completions_push_successes(engine->reports.transmit, successes, reported);
 	engine->tx.count -= count;
 	peer->outgoing.counted -= count;
 	leave_fence(peer, count);

@@ -25,7 +25,7 @@ void rt_operation_enqueue(struct rt_operation *operation);
 
 /* Counts an operation or a task with these flags, and gives it its completion. */
 void rt_operation_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
-			 uint8_t refusal);
+			 uint8_t nak);
 
 /* One of the peer's operations no longer counts against the transmit depth. */
 static inline void rt_operation_uncount(struct rt_peer *peer)
@@ -38,7 +38,7 @@ static inline void rt_operation_uncount(struct rt_peer *peer)
 void rt_operation_complete(struct rt_operation *operation, int error);
 
 /* Completes up to `limit` of the oldest requests, while they are good words. Returns how many. */
-uint32_t rt_operations_complete_words(struct rt_peer *peer, uint32_t limit);
+uint32_t rt_operations_complete_short(struct rt_peer *peer, uint32_t limit);
 
 void rt_operations_fail_all(struct rt_peer *peer);
 

@@ -5,9 +5,9 @@
 #include <assert.h>
 
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_origin.h"
 #include "prov/proto/operation.h"
 #include "prov/proto/staging.h"
+#include "prov/zcopy/origin.h"
 
 static uint8_t rights_of(const struct rt_operation *operation)
 {
@@ -54,7 +54,7 @@ static bool emit_check(struct rt_operation *operation)
 		return false;
 	operation->remote_checked++;
 	if ((operation->flags & FI_RMA) && operation->remote_count == 1)
-		rt_moves_offer(operation, operation->flags & FI_READ ? &operation->result
+		rt_zcopy_offer(operation, operation->flags & FI_READ ? &operation->result
 								     : &operation->source);
 	note_emitted(operation, false);
 	return true;
@@ -148,17 +148,17 @@ static bool emit_piece(struct rt_operation *operation)
 	return true;
 }
 
-static bool emit_move(struct rt_operation *operation)
+static bool emit_zcopy(struct rt_operation *operation)
 {
 	struct rt_record record = {
-		.head = {.type = RT_RECORD_MOVE, .flags = rights_of(operation)},
+		.head = {.type = RT_RECORD_ZCOPY, .flags = rights_of(operation)},
 		.remote = {operation->remote->key, operation->remote->addr + operation->issued, 0},
 		.cq_data = operation->cq_data,
 	};
 	uint8_t last =
 		RT_RECORD_LAST | (operation->flags & FI_REMOTE_CQ_DATA ? RT_RECORD_CQ_DATA : 0);
 
-	if (!rt_moves_emit(operation, &record, last))
+	if (!rt_zcopy_emit(operation, &record, last))
 		return false;
 	/* No results come in frames. */
 	operation->received = operation->issued;
@@ -204,11 +204,12 @@ static RT_INLINE uint64_t load_word(const void *from, size_t length)
 	return word;
 }
 
-bool rt_origin_emit_word(struct rt_peer *peer, const struct rt_word *word, enum rt_call call)
+bool rt_origin_emit_short(struct rt_peer *peer, const struct rt_short_atomic *atomic,
+			  enum rt_call call)
 {
 	bool fetches = call != RT_CALL_PLAIN;
-	size_t buffers = call == RT_CALL_COMPARE ? 2 : !fetches || word->op != FI_ATOMIC_READ;
-	size_t results_due = peer->outgoing.results_due + (fetches ? word->length : 0);
+	size_t buffers = call == RT_CALL_COMPARE ? 2 : !fetches || atomic->op != FI_ATOMIC_READ;
+	size_t results_due = peer->outgoing.results_due + (fetches ? atomic->length : 0);
 	uint64_t *space =
 		!fetches || results_due <= RT_RESULT_CREDIT
 			? rt_outbound_claim(peer, (3 + buffers) * sizeof(*space), RT_LANE_WINDOW)
@@ -218,14 +219,14 @@ bool rt_origin_emit_word(struct rt_peer *peer, const struct rt_word *word, enum 
 		return false;
 	peer->outgoing.results_due = results_due;
 	space[0] = rt_record_first_word(&(struct rt_record_head){
-		RT_RECORD_ATOMIC, RT_RECORD_LAST | (fetches ? RT_RECORD_READS : 0), word->datatype,
-		word->op, word->length});
-	space[1] = word->key;
-	space[2] = word->address;
+		RT_RECORD_ATOMIC, RT_RECORD_LAST | (fetches ? RT_RECORD_READS : 0),
+		atomic->datatype, atomic->op, atomic->length});
+	space[1] = atomic->key;
+	space[2] = atomic->address;
 	if (buffers >= 1)
-		space[3] = load_word(word->operand, word->length);
+		space[3] = load_word(atomic->operand, atomic->length);
 	if (buffers == 2)
-		space[4] = load_word(word->compare, word->length);
+		space[4] = load_word(atomic->compare, atomic->length);
 	return true;
 }
 
@@ -263,7 +264,7 @@ bool rt_origin_emit(struct rt_operation *operation)
 {
 	assert(!operation->peer->outgoing.issuing ||
 	       operation == operation->peer->outgoing.issuing);
-	if (operation->refusal)
+	if (operation->nak)
 		return emit_abort(operation);
 	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation))
 		return give_up(operation);
@@ -271,7 +272,7 @@ bool rt_origin_emit(struct rt_operation *operation)
 		return false;
 	if (needs_check(operation))
 		return emit_check(operation);
-	return operation->moves ? emit_move(operation) : emit_piece(operation);
+	return operation->zcopy ? emit_zcopy(operation) : emit_piece(operation);
 }
 
 static struct rt_operation *oldest_request(struct rt_peer *peer)
@@ -293,7 +294,7 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 
 	while (rt_before(outgoing->requests_completed, served)) {
 		uint32_t words =
-			rt_operations_complete_words(peer, served - outgoing->requests_completed);
+			rt_operations_complete_short(peer, served - outgoing->requests_completed);
 		struct rt_operation *operation;
 
 		outgoing->requests_completed += words;
@@ -311,8 +312,7 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 			continue;
 		}
 		outgoing->requests_completed++;
-		rt_operation_complete(
-			operation, operation->refusal ? rt_refusal_errno(operation->refusal) : 0);
+		rt_operation_complete(operation, operation->nak ? rt_nak_errno(operation->nak) : 0);
 	}
 	return true;
 }
@@ -358,13 +358,13 @@ size_t rt_origin_take_results(struct rt_peer *peer, const void *records, size_t 
 	return offset;
 }
 
-bool rt_origin_refusal(struct rt_peer *peer, const struct rt_record *record)
+bool rt_origin_take_nak(struct rt_peer *peer, const struct rt_record *record)
 {
 	struct rt_operation *operation = request_of(peer, record);
 
-	if (!operation || record->head.op == RT_REFUSAL_NONE || record->head.op >= RT_REFUSAL_END)
+	if (!operation || record->head.op == RT_NAK_NONE || record->head.op >= RT_NAK_END)
 		return false;
-	operation->refusal = record->head.op;
+	operation->nak = record->head.op;
 	restore_credit(operation, results_missing(operation));
 	rt_peer_needs_flush(peer);
 	return true;

@@ -16,7 +16,8 @@ bool rt_origin_emit(struct rt_operation *operation);
 bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post);
 
 /* The same for a word, whose operation the caller must then add to the requested ones. */
-bool rt_origin_emit_word(struct rt_peer *peer, const struct rt_word *word, enum rt_call call);
+bool rt_origin_emit_short(struct rt_peer *peer, const struct rt_short_atomic *atomic,
+			  enum rt_call call);
 
 /* The same for a run of a list's atomics, each of which is a request of its own. */
 bool rt_origin_emit_run(struct rt_operation *operation, const struct rt_listed_atomic *run,
@@ -26,7 +27,7 @@ bool rt_origin_emit_run(struct rt_operation *operation, const struct rt_listed_a
 size_t rt_origin_take_results(struct rt_peer *peer, const void *records, size_t size);
 
 /* These return false if the peer broke the protocol. */
-bool rt_origin_refusal(struct rt_peer *peer, const struct rt_record *record);
+bool rt_origin_take_nak(struct rt_peer *peer, const struct rt_record *record);
 bool rt_origin_served(struct rt_peer *peer, uint32_t served);
 
 #endif

@@ -6,7 +6,6 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
-#include "prov/conn/peers.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/offload.h"
@@ -14,6 +13,7 @@
 #include "prov/proto/origin.h"
 #include "prov/proto/staging.h"
 #include "prov/state/trace.h"
+#include "prov/wireup/peers.h"
 
 enum {
 	/* About what a small operation's record takes, beyond its payload. */
@@ -49,11 +49,11 @@ static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer
 	operation->received = 0;
 	operation->offer = 0;
 	operation->repeats = 0;
-	operation->refusal = RT_REFUSAL_NONE;
+	operation->nak = RT_NAK_NONE;
 }
 
 /* Keeps all that is needed to send the operation after the call has returned. */
-static RT_APART void enqueue(struct rt_operation *operation, const struct rt_post *post)
+static RT_NOINLINE void enqueue(struct rt_operation *operation, const struct rt_post *post)
 {
 	struct rt_peer *peer = operation->peer;
 	bool inject = post->flags & FI_INJECT;
@@ -66,7 +66,7 @@ static RT_APART void enqueue(struct rt_operation *operation, const struct rt_pos
 	operation->cq_data = post->cq_data;
 	operation->issued = 0;
 	operation->ready = post->places && rt_staging_has_input(operation) ? 0 : post->length;
-	operation->pulled = false;
+	operation->has_cts = false;
 	operation->needs_frames = false;
 	operation->op = post->op;
 	operation->remote_count = (uint8_t)post->remote_count;
@@ -98,13 +98,13 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 }
 
 /* Its caller need not come back, so the keeper must see to it. */
-static RT_APART bool may_batch_send(const struct rt_peer *peer, uint64_t flags)
+static RT_NOINLINE bool may_batch_send(const struct rt_peer *peer, uint64_t flags)
 {
-	if (!(flags & RT_CONFIRMED) || !peer->links.best->rail->slow_poll ||
+	if (!(flags & RT_CONFIRMED) || !peer->links.best->rail->is_network ||
 	    peer->outgoing.counted <= STREAM_DEPTH || rt_list_empty(&peer->outgoing.unconfirmed))
 		return false;
-	rt_keeper_alert(&peer->engine->keeper);
-	rt_keeper_rearm(&peer->engine->keeper);
+	rt_thread_alert(&peer->engine->thread);
+	rt_thread_rearm(&peer->engine->thread);
 	return true;
 }
 
@@ -152,7 +152,7 @@ static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operatio
 		peer->outgoing.active++;
 		rt_peer_needs_flush(peer);
 	} else if (skips && peer->session.nic_datatypes &&
-		   rt_direct_start_at_once(operation, post)) {
+		   rt_offload_start_at_once(operation, post)) {
 		peer->outgoing.active++;
 		peer->outgoing.batched_bytes = 0;
 		batch = true;
@@ -164,8 +164,8 @@ static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operatio
 }
 
 /* Returns false, having done nothing, unless the word can go straight into a frame. */
-static RT_INLINE bool launch_word(struct rt_peer *peer, const struct rt_word *word,
-				  enum rt_call call)
+static RT_INLINE bool launch_short(struct rt_peer *peer, const struct rt_short_atomic *atomic,
+				   enum rt_call call)
 {
 	struct rt_engine *engine = peer->engine;
 	struct rt_operation *operation;
@@ -177,28 +177,28 @@ static RT_INLINE bool launch_word(struct rt_peer *peer, const struct rt_word *wo
 	operation = rt_pool_get(&engine->tx.pool);
 	if (!operation)
 		return false;
-	if (!rt_origin_emit_word(peer, word, call)) {
+	if (!rt_origin_emit_short(peer, atomic, call)) {
 		rt_pool_put(&engine->tx.pool, operation);
 		return false;
 	}
 
-	begin(operation, peer, word->flags | RT_AS_WORD, word->context, word->length,
-	      word->datatype);
-	operation->issued = word->length;
+	begin(operation, peer, atomic->flags | RT_SHORT, atomic->context, atomic->length,
+	      atomic->datatype);
+	operation->issued = atomic->length;
 	operation->staging = NULL;
-	operation->moves = NULL;
+	operation->zcopy = NULL;
 	if (call != RT_CALL_PLAIN)
-		rt_cursor_set_one(&operation->result, word->result, word->length);
-	engine->stats.atomics_issued += word->count;
+		rt_cursor_set_one(&operation->result, atomic->result, atomic->length);
+	engine->stats.atomics_issued += atomic->count;
 	engine->tx.count++;
 	peer->outgoing.counted++;
 	peer->outgoing.active++;
-	peer->outgoing.batched_bytes += RECORD_OVERHEAD + word->length;
-	batch = may_batch(peer, word->flags & ~FI_SEND);
+	peer->outgoing.batched_bytes += RECORD_OVERHEAD + atomic->length;
+	batch = may_batch(peer, atomic->flags & ~FI_SEND);
 	rt_list_append(&peer->outgoing.requested, &operation->node);
 	if (batch)
 		rt_peer_needs_flush(peer);
-	depart(peer, word->flags, batch);
+	depart(peer, atomic->flags, batch);
 	return true;
 }
 
@@ -238,7 +238,7 @@ static bool has_frame_to_inject(struct rt_peer *peer, uint64_t flags, size_t len
  * It must be able to arrive with no more help from the application, so it may queue only behind
  * its like. If it leaves its caller nothing to wait for, it must go to the rail in this call.
  */
-static RT_APART bool can_inject(struct rt_peer *peer, uint64_t flags, size_t length)
+static RT_NOINLINE bool can_inject(struct rt_peer *peer, uint64_t flags, size_t length)
 {
 	const struct rt_outgoing *outgoing = &peer->outgoing;
 	enum rt_lane lane = rt_lane_for(peer, flags);
@@ -253,16 +253,16 @@ static RT_APART bool can_inject(struct rt_peer *peer, uint64_t flags, size_t len
 		       (!rt_list_empty(queued) &&
 			rt_is_injected(
 				rt_container(queued->prev, struct rt_operation, node)->flags));
-	return is_first && (lane == RT_LANE_MESSAGES || rt_list_empty(&outgoing->moves)) &&
+	return is_first && (lane == RT_LANE_MESSAGES || rt_list_empty(&outgoing->zcopy)) &&
 	       has_frame_to_inject(peer, flags, length);
 }
 
 static RT_INLINE bool has_room(struct rt_peer *peer, uint64_t flags, size_t length)
 {
 	const struct rt_engine *engine = peer->engine;
-	struct rt_queue *queue = engine->reports.transmit;
+	struct rt_completions *queue = engine->reports.transmit;
 
-	if ((flags & FI_COMPLETION) && queue && rt_queue_is_full(queue))
+	if ((flags & FI_COMPLETION) && queue && rt_completions_is_full(queue))
 		return false;
 	if ((flags & FI_SEND) && peer->outgoing.offers + peer->outgoing.counted >= RT_OFFERS_MAX)
 		return false;
@@ -296,7 +296,7 @@ static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *p
 	if (!operation)
 		return -FI_ENOMEM;
 	operation->staging = NULL;
-	operation->moves = NULL;
+	operation->zcopy = NULL;
 	if (post->places && !rt_staging_open(operation, post)) {
 		rt_pool_put(&engine->tx.pool, operation);
 		return -FI_ENOMEM;
@@ -315,7 +315,7 @@ static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *p
 	return 0;
 }
 
-static RT_APART int post_traced(struct rt_peer *peer, const struct rt_post *post)
+static RT_NOINLINE int post_traced(struct rt_peer *peer, const struct rt_post *post)
 {
 	bool has_entered = rt_trace_enter_transmit(peer, post);
 	int ret = post_admitted(peer, post);
@@ -342,32 +342,33 @@ int rt_post_operation(struct rt_engine *engine, const struct rt_post *post)
 	return post_locked(engine, post, true);
 }
 
-static RT_APART RT_FLAT int post_word_in_full(struct rt_peer *peer, const struct rt_word *word)
+static RT_NOINLINE RT_FLATTEN int post_short_in_full(struct rt_peer *peer,
+						     const struct rt_short_atomic *atomic)
 {
-	struct iovec source = {word->operand, word->length},
-		     compare = {word->compare, word->length};
-	struct iovec result = {word->result, word->length};
-	struct fi_rma_iov remote = {word->address, word->length, word->key};
+	struct iovec source = {atomic->operand, atomic->length},
+		     compare = {atomic->compare, atomic->length};
+	struct iovec result = {atomic->result, atomic->length};
+	struct fi_rma_iov remote = {atomic->address, atomic->length, atomic->key};
 	struct rt_post post;
 
-	rt_post_init(&post, word->flags, word->destination, word->context, 0);
-	post.length = word->length;
-	post.datatype = word->datatype;
-	post.op = word->op;
-	post.source = (struct rt_buffers){&source, word->op != FI_ATOMIC_READ, NULL};
-	post.compare = (struct rt_buffers){&compare, rt_op_compares(word->op), NULL};
-	post.result = (struct rt_buffers){&result, !!(word->flags & FI_READ), NULL};
+	rt_post_init(&post, atomic->flags, atomic->destination, atomic->context, 0);
+	post.length = atomic->length;
+	post.datatype = atomic->datatype;
+	post.op = atomic->op;
+	post.source = (struct rt_buffers){&source, atomic->op != FI_ATOMIC_READ, NULL};
+	post.compare = (struct rt_buffers){&compare, rt_op_compares(atomic->op), NULL};
+	post.result = (struct rt_buffers){&result, !!(atomic->flags & FI_READ), NULL};
 	post.remote = &remote;
 	post.remote_count = 1;
 	return peer->engine->trace ? post_traced(peer, &post) : post_admitted(peer, &post);
 }
 
-int rt_post_word(struct rt_engine *engine, const struct rt_word *word, enum rt_call call)
+int rt_post_short(struct rt_engine *engine, const struct rt_short_atomic *atomic, enum rt_call call)
 {
 	struct rt_peer *peer;
-	int ret = admit(engine, word->destination, word->flags, word->length, &peer);
+	int ret = admit(engine, atomic->destination, atomic->flags, atomic->length, &peer);
 
-	return ret || launch_word(peer, word, call) ? ret : post_word_in_full(peer, word);
+	return ret || launch_short(peer, atomic, call) ? ret : post_short_in_full(peer, atomic);
 }
 
 int rt_post_for_task(struct rt_engine *engine, const struct rt_post *post)
@@ -390,7 +391,7 @@ bool rt_post_run(struct rt_engine *engine, void *task, const struct rt_listed_at
 		return false;
 	begin(operation, peer, flags, task, 0, 0);
 	operation->staging = NULL;
-	operation->moves = NULL;
+	operation->zcopy = NULL;
 	if (!rt_origin_emit_run(operation, run, count)) {
 		rt_pool_put(&engine->tx.pool, operation);
 		return false;
@@ -400,7 +401,7 @@ bool rt_post_run(struct rt_engine *engine, void *task, const struct rt_listed_at
 	peer->outgoing.counted++;
 	peer->outgoing.active++;
 	rt_peer_needs_flush(peer);
-	if (run->run > count && !peer->links.best->rail->slow_poll)
+	if (run->run > count && !peer->links.best->rail->is_network)
 		rt_flush(peer);
 	return true;
 }

@@ -9,7 +9,8 @@
 
 /* These return -FI_EAGAIN if a queue is full. */
 int rt_post_operation(struct rt_engine *engine, const struct rt_post *post);
-int rt_post_word(struct rt_engine *engine, const struct rt_word *word, enum rt_call call);
+int rt_post_short(struct rt_engine *engine, const struct rt_short_atomic *atomic,
+		  enum rt_call call);
 
 /* Takes no heed of the queues' limits, and makes no progress. */
 int rt_post_for_task(struct rt_engine *engine, const struct rt_post *post);

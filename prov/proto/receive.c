@@ -7,9 +7,9 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_target.h"
 #include "prov/device/copies.h"
 #include "prov/state/trace.h"
+#include "prov/zcopy/target.h"
 
 enum {
 	CREDIT_EVERY = RT_EAGER_CREDIT / 4,
@@ -18,7 +18,7 @@ enum {
 
 fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity)
 {
-	return engine->options.report_sources ? rt_directory_find(engine->directory, identity)
+	return engine->options.report_sources ? rt_av_table_find(engine->av_table, identity)
 					      : FI_ADDR_NOTAVAIL;
 }
 
@@ -38,7 +38,7 @@ struct rt_completion rt_receive_completion(struct rt_engine *engine, void *conte
 static void push(struct rt_engine *engine, const struct rt_completion *completion)
 {
 	if (engine->reports.receive)
-		rt_queue_push(engine->reports.receive, completion);
+		rt_completions_push(engine->reports.receive, completion);
 }
 
 static bool is_spent(const struct rt_receive *whole)
@@ -64,17 +64,18 @@ static void release_whole(struct rt_engine *engine, struct rt_receive *whole)
 }
 
 /* Members that disagree about a collective's count send messages of another length. */
-static RT_APART void report_to_task(struct rt_engine *engine, struct rt_receive *receive, int error)
+static RT_NOINLINE void report_to_task(struct rt_engine *engine, struct rt_receive *receive,
+				       int error)
 {
 	struct rt_parent *parent = receive->context;
 
 	if (receive->copies.failed)
-		error = rt_refusal_errno(RT_REFUSAL_NIC);
+		error = rt_nak_errno(RT_NAK_NIC);
 	else if (!error && receive->envelope.length != receive->capacity)
 		error = FI_EMSGSIZE;
 	rt_list_remove(&receive->node);
 	rt_pool_put(&engine->rx.pool, receive);
-	rt_parent_take_end(parent, error, RT_REFUSAL_NONE);
+	rt_parent_take_end(parent, error, RT_NAK_NONE);
 }
 
 static void report_to_application(struct rt_engine *engine, struct rt_receive *receive, int error)
@@ -88,8 +89,8 @@ static void report_to_application(struct rt_engine *engine, struct rt_receive *r
 	completion.entry.buf = receive->part_start;
 	completion.error = error;
 	if (receive->copies.failed) {
-		completion.refusal = receive->places.any_gpu ? RT_REFUSAL_GPU : RT_REFUSAL_NIC;
-		completion.error = rt_refusal_errno(completion.refusal);
+		completion.nak = receive->places.any_gpu ? RT_NAK_GPU : RT_NAK_NIC;
+		completion.error = rt_nak_errno(completion.nak);
 	} else if (!error && receive->received < receive->envelope.length) {
 		completion.error = FI_ETRUNC;
 		completion.overflow = receive->envelope.length - receive->received;
@@ -194,9 +195,8 @@ static struct rt_peer *sender_of(struct rt_engine *engine, const struct rt_envel
 {
 	struct rt_peer *peer = rt_table_get(&engine->peers.by_identity, envelope->identity);
 
-	return peer && peer->session.pairing == envelope->pairing && peer->state <= RT_PEER_UP
-		       ? peer
-		       : NULL;
+	return peer && peer->session.id == envelope->session_id && peer->state <= RT_PEER_UP ? peer
+											     : NULL;
 }
 
 static void return_credit(struct rt_peer *peer, size_t length)
@@ -216,18 +216,18 @@ static void return_credit(struct rt_peer *peer, size_t length)
 
 /* Tells the sender that its message is matched, and that `wanted` bytes of it are needed. */
 static void answer(struct rt_peer *peer, const struct rt_envelope *envelope, size_t wanted,
-		   bool is_movable)
+		   bool takes_zcopy)
 {
-	struct rt_record pull = {
-		.head = {.type = RT_RECORD_PULL, .flags = is_movable ? RT_RECORD_MOVABLE : 0},
-		.pull = {envelope->offer, wanted}};
+	struct rt_record cts = {
+		.head = {.type = RT_RECORD_CTS, .flags = takes_zcopy ? RT_RECORD_TAKES_ZCOPY : 0},
+		.cts = {envelope->offer, wanted}};
 
 	if (!envelope->offer) {
 		return_credit(peer, envelope->length);
 		return;
 	}
 	peer->incoming.offers--;
-	rt_outbound_reply(peer, &pull);
+	rt_outbound_reply(peer, &cts);
 }
 
 void rt_receive_drop(struct rt_engine *engine, const struct rt_envelope *envelope)
@@ -251,14 +251,14 @@ static void deliver(struct rt_engine *engine, struct rt_receive *receive,
 	receive->envelope = *envelope;
 	if (peer)
 		answer(peer, envelope, wanted_by(receive),
-		       (peer->session.features & RT_FEATURE_MOVES) && wanted_by(receive) &&
+		       (peer->session.features & RT_FEATURE_ZCOPY) && wanted_by(receive) &&
 			       receive->buffer.segments->iov_len >= wanted_by(receive));
 
 	if (!envelope->offer || !wanted_by(receive)) {
 		fill(engine, receive, peer, payload, wanted_by(receive));
 		complete(engine, receive, 0);
 	} else if (peer) {
-		rt_list_move(&peer->incoming.pulling, &receive->node);
+		rt_list_move(&peer->incoming.rendezvous, &receive->node);
 	} else {
 		complete(engine, receive, FI_ECONNRESET);
 	}
@@ -338,7 +338,7 @@ bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *reco
 
 	*envelope = (struct rt_envelope){
 		.identity = peer->identity,
-		.pairing = peer->session.pairing,
+		.session_id = peer->session.id,
 		.source = peer->owner,
 		.flags = (tagged ? FI_TAGGED : FI_MSG) |
 			 (head->flags & RT_RECORD_CQ_DATA ? FI_REMOTE_CQ_DATA : 0),
@@ -347,7 +347,7 @@ bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *reco
 		.length = head->type == RT_RECORD_EAGER ? head->length : record->message.size,
 		.offer = record->message.id,
 	};
-	if (head->type == RT_RECORD_ENVELOPE)
+	if (head->type == RT_RECORD_RTS)
 		return envelope->offer && ++peer->incoming.offers <= RT_OFFERS_MAX;
 
 	if (!rt_eager_allowed(envelope->length, peer->incoming.eager_bytes))
@@ -408,36 +408,37 @@ static bool fill_by_rdma(struct rt_receive *receive, struct rt_peer *peer,
 			 const struct rt_record *record)
 {
 	struct iovec *rest = receive->buffer.segments;
-	struct rt_job job = {.work = {.address = (uintptr_t)rest->iov_base, .op = FI_ATOMIC_WRITE},
-			     .peer = peer,
-			     .from_record = true,
-			     .finish = rt_copies_finish,
-			     .copy.copies = &receive->copies};
+	struct rt_async_op async = {
+		.work = {.address = (uintptr_t)rest->iov_base, .op = FI_ATOMIC_WRITE},
+		.peer = peer,
+		.from_record = true,
+		.finish = rt_copies_finish,
+		.copy.copies = &receive->copies};
 
-	if (!rt_moves_is_valid(peer, record) || record->pull.size > rest->iov_len)
+	if (!rt_zcopy_is_valid(peer, record) || record->cts.size > rest->iov_len)
 		return false;
-	rt_cursor_next(&receive->buffer, record->pull.size);
-	receive->received += record->pull.size;
+	rt_cursor_next(&receive->buffer, record->cts.size);
+	receive->received += record->cts.size;
 	receive->copies.settled = copies_settled;
 	receive->copies.pending++;
-	rt_moves_start(record, &job);
+	rt_zcopy_start(record, &async);
 	return true;
 }
 
 bool rt_receive_payload(struct rt_peer *peer, const struct rt_record *record)
 {
-	bool is_moved = record->head.type == RT_RECORD_MOVED_PAYLOAD;
+	bool is_zcopy = record->head.type == RT_RECORD_ZCOPY_PAYLOAD;
 
 	/* Payloads almost always come in the order of their pulls, so this stops at the first. */
-	rt_list_each(node, &peer->incoming.pulling) {
+	rt_list_each(node, &peer->incoming.rendezvous) {
 		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
 
-		if (receive->envelope.offer != record->pull.id)
+		if (receive->envelope.offer != record->cts.id)
 			continue;
-		if ((is_moved ? record->pull.size : record->head.length) >
+		if ((is_zcopy ? record->cts.size : record->head.length) >
 		    wanted_by(receive) - receive->received)
 			return false;
-		if (!is_moved)
+		if (!is_zcopy)
 			fill(peer->engine, receive, peer, record->payload, record->head.length);
 		else if (!fill_by_rdma(receive, peer, record))
 			return false;
@@ -454,7 +455,7 @@ void rt_receive_fail_all(struct rt_peer *peer)
 {
 	rt_list_each(node, &peer->incoming.expected)
 		complete(peer->engine, rt_container(node, struct rt_receive, node), -peer->error);
-	rt_list_each(node, &peer->incoming.pulling)
+	rt_list_each(node, &peer->incoming.rendezvous)
 		complete(peer->engine, rt_container(node, struct rt_receive, node), -peer->error);
 }
 

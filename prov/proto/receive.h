@@ -8,7 +8,7 @@
 struct rt_envelope {
 	/* The sender may be lost before the match, so it is named and not pointed to. */
 	uint64_t identity;
-	uint64_t pairing;
+	uint64_t session_id;
 	/* The identity that applications know the sender by. */
 	uint64_t source;
 	/* FI_MSG or FI_TAGGED, and FI_REMOTE_CQ_DATA. */
@@ -117,7 +117,7 @@ fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity);
 void rt_receive_fail_all(struct rt_peer *peer);
 
 struct rt_shared_receives {
-	struct rt_roster members;
+	struct rt_engine_set members;
 	/* Under the roster's lock: where a search starts, so that no member's messages starve. */
 	size_t next_turn;
 	/* Guards the list. Taken after an engine's lock. */

@@ -11,7 +11,7 @@ struct known_key {
 	struct rt_region_facts facts;
 };
 
-static void send_word(struct rt_peer *peer, enum rt_record_type type, uint64_t key, uint32_t count)
+static void send_key(struct rt_peer *peer, enum rt_record_type type, uint64_t key, uint32_t count)
 {
 	rt_outbound_reply(peer,
 			  &(struct rt_record){.head = {.type = (uint8_t)type, .length = count},
@@ -20,25 +20,25 @@ static void send_word(struct rt_peer *peer, enum rt_record_type type, uint64_t k
 
 static void forget(struct rt_peer *peer, uint64_t key)
 {
-	if (peer->direct)
-		peer->direct->recent_facts = NULL;
-	free(rt_table_get(&peer->keys.known, key));
-	rt_table_remove(&peer->keys.known, key);
+	if (peer->offload)
+		peer->offload->recent_facts = NULL;
+	free(rt_table_get(&peer->rkeys.known, key));
+	rt_table_remove(&peer->rkeys.known, key);
 	rt_peer_needs_flush(peer);
 }
 
-const struct rt_region_facts *rt_keys_look_up(struct rt_peer *peer, uint64_t key)
+const struct rt_region_facts *rt_rkeys_look_up(struct rt_peer *peer, uint64_t key)
 {
 	static const struct rt_region_facts none = {.kind = RT_REGION_NONE};
-	struct known_key *known = rt_table_get(&peer->keys.known, key);
+	struct known_key *known = rt_table_get(&peer->rkeys.known, key);
 
 	if (!known) {
 		known = calloc(1, sizeof(*known));
-		if (!known || rt_table_put(&peer->keys.known, key, known)) {
+		if (!known || rt_table_put(&peer->rkeys.known, key, known)) {
 			free(known);
 			return &none;
 		}
-		send_word(peer, RT_RECORD_LOOKUP, key, 0);
+		send_key(peer, RT_RECORD_LOOKUP, key, 0);
 	}
 	if (!known->is_answered)
 		return NULL;
@@ -51,7 +51,7 @@ const struct rt_region_facts *rt_keys_look_up(struct rt_peer *peer, uint64_t key
 static void describe(struct rt_engine *engine, const struct rt_region *region,
 		     struct rt_region_facts *facts)
 {
-	const struct rt_exposure *exposure;
+	const struct rt_registration *registration;
 
 	facts->kind = region->place ? RT_REGION_GPU : RT_REGION_HOST;
 	facts->base = region->base;
@@ -62,25 +62,25 @@ static void describe(struct rt_engine *engine, const struct rt_region *region,
 
 		facts->gpu = (uint8_t)gpu->context.device;
 		facts->gpu_datatypes = gpu->device.datatypes;
-	} else if (engine->loopback.rail && !rt_tally_is_kept(engine, region) &&
+	} else if (engine->loopback.rail && !rt_rma_event_is_counted(engine, region) &&
 		   region->rights == (RT_RECORD_READS | RT_RECORD_WRITES) &&
-		   !rt_loopback_expose(engine, region, &exposure)) {
+		   !rt_loopback_register(engine, region, &registration)) {
 		/* The NIC's key gives both rights, so only a region that has both can show it. */
 		facts->kind = RT_REGION_NIC;
-		facts->nic_address = exposure->address;
-		facts->nic_key = exposure->key;
+		facts->nic_address = registration->address;
+		facts->nic_key = registration->key;
 	}
 }
 
 static void answer(struct rt_peer *peer, uint64_t key)
 {
 	struct rt_region *region = rt_regions_find(peer->engine->options.regions, key);
-	struct rt_region_facts facts = {.recalls = peer->keys.recalls_sent};
+	struct rt_region_facts facts = {.invalidations = peer->rkeys.invalidations_sent};
 	struct rt_record reply = {.head = {.type = RT_RECORD_REGION, .length = sizeof(facts)},
 				  .remote.key = key};
 	uint8_t *payload;
 
-	if (region && !rt_table_put(&peer->keys.shown, key, region)) {
+	if (region && !rt_table_put(&peer->rkeys.shown, key, region)) {
 		rt_regions_show(peer->engine->options.regions, region);
 		describe(peer->engine, region, &facts);
 	}
@@ -91,7 +91,7 @@ static void answer(struct rt_peer *peer, uint64_t key)
 
 static bool take_answer(struct rt_peer *peer, const struct rt_record *record)
 {
-	struct known_key *known = rt_table_get(&peer->keys.known, record->remote.key);
+	struct known_key *known = rt_table_get(&peer->rkeys.known, record->remote.key);
 
 	if (record->head.length < sizeof(known->facts))
 		return false;
@@ -100,13 +100,13 @@ static bool take_answer(struct rt_peer *peer, const struct rt_record *record)
 	memcpy(&known->facts, record->payload, sizeof(known->facts));
 	known->is_answered = true;
 	/* A recall has overtaken it, perhaps of this very region. */
-	if (rt_before(known->facts.recalls, peer->keys.recalls_seen))
+	if (rt_before(known->facts.invalidations, peer->rkeys.invalidations_seen))
 		forget(peer, record->remote.key);
 	rt_peer_needs_flush(peer);
 	return true;
 }
 
-bool rt_keys_take_record(struct rt_peer *peer, const struct rt_record *record)
+bool rt_rkeys_take_record(struct rt_peer *peer, const struct rt_record *record)
 {
 	uint64_t key = record->remote.key;
 	const struct rt_region *region;
@@ -117,50 +117,51 @@ bool rt_keys_take_record(struct rt_peer *peer, const struct rt_record *record)
 		return true;
 	case RT_RECORD_REGION:
 		return take_answer(peer, record);
-	case RT_RECORD_RECALL:
-		if (rt_before(peer->keys.recalls_seen, record->head.length))
-			peer->keys.recalls_seen = record->head.length;
+	case RT_RECORD_INVALIDATE:
+		if (rt_before(peer->rkeys.invalidations_seen, record->head.length))
+			peer->rkeys.invalidations_seen = record->head.length;
 		forget(peer, key);
-		send_word(peer, RT_RECORD_FORGOTTEN, key, 0);
+		send_key(peer, RT_RECORD_INVALIDATED, key, 0);
 		return true;
 	default:
 		/* If it comes after the wait for it has ended, the key may be another region's. */
-		region = rt_table_get(&peer->keys.shown, key);
+		region = rt_table_get(&peer->rkeys.shown, key);
 		if (region && atomic_load(&region->is_closing))
-			rt_table_remove(&peer->keys.shown, key);
+			rt_table_remove(&peer->rkeys.shown, key);
 		return true;
 	}
 }
 
-void rt_keys_recall(struct rt_engine *engine, const struct rt_region *region)
+void rt_rkeys_invalidate(struct rt_engine *engine, const struct rt_region *region)
 {
 	rt_assert_held(&engine->lock);
 	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
-		if (rt_table_get(&peer->keys.shown, region->key) == region)
-			send_word(peer, RT_RECORD_RECALL, region->key, ++peer->keys.recalls_sent);
+		if (rt_table_get(&peer->rkeys.shown, region->key) == region)
+			send_key(peer, RT_RECORD_INVALIDATE, region->key,
+				 ++peer->rkeys.invalidations_sent);
 	}
 }
 
-bool rt_keys_are_remembered(struct rt_engine *engine, const struct rt_region *region, bool give_up)
+bool rt_rkeys_are_remembered(struct rt_engine *engine, const struct rt_region *region, bool give_up)
 {
 	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
-		if (rt_table_get(&peer->keys.shown, region->key) != region)
+		if (rt_table_get(&peer->rkeys.shown, region->key) != region)
 			continue;
 		if (!give_up && peer->state == RT_PEER_UP)
 			return true;
-		rt_table_remove(&peer->keys.shown, region->key);
+		rt_table_remove(&peer->rkeys.shown, region->key);
 	}
 	return false;
 }
 
-void rt_keys_discard(struct rt_peer *peer)
+void rt_rkeys_discard(struct rt_peer *peer)
 {
-	rt_table_each(slot, &peer->keys.known)
+	rt_table_each(slot, &peer->rkeys.known)
 		free(slot->value);
-	rt_table_clear(&peer->keys.known);
-	rt_table_clear(&peer->keys.shown);
+	rt_table_clear(&peer->rkeys.known);
+	rt_table_clear(&peer->rkeys.shown);
 }

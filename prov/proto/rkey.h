@@ -11,17 +11,18 @@
  * Returns NULL, having asked, until the peer has answered. The answer lasts until the next call.
  * One of RT_REGION_NONE is given only once, since the key may yet be registered.
  */
-const struct rt_region_facts *rt_keys_look_up(struct rt_peer *peer, uint64_t key);
+const struct rt_region_facts *rt_rkeys_look_up(struct rt_peer *peer, uint64_t key);
 
 /* Returns false if the record breaks the protocol. */
-bool rt_keys_take_record(struct rt_peer *peer, const struct rt_record *record);
+bool rt_rkeys_take_record(struct rt_peer *peer, const struct rt_record *record);
 
 /* Tells every peer that has looked the region up to forget it. */
-void rt_keys_recall(struct rt_engine *engine, const struct rt_region *region);
+void rt_rkeys_invalidate(struct rt_engine *engine, const struct rt_region *region);
 
 /* Returns true while one has yet to confirm. With `give_up`, it is no longer expected to. */
-bool rt_keys_are_remembered(struct rt_engine *engine, const struct rt_region *region, bool give_up);
+bool rt_rkeys_are_remembered(struct rt_engine *engine, const struct rt_region *region,
+			     bool give_up);
 
-void rt_keys_discard(struct rt_peer *peer);
+void rt_rkeys_discard(struct rt_peer *peer);
 
 #endif

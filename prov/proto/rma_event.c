@@ -1,7 +1,7 @@
 /* A region may close in the middle of a request, so it is remembered by its key. */
 #include "prov/proto/rma_event.h"
 
-void rt_tally_note_write(struct rt_peer *peer, const struct rt_region *region)
+void rt_rma_event_note_write(struct rt_peer *peer, const struct rt_region *region)
 {
 	struct rt_incoming *incoming = &peer->incoming;
 
@@ -12,7 +12,7 @@ void rt_tally_note_write(struct rt_peer *peer, const struct rt_region *region)
 		incoming->counted_keys[incoming->counted_key_count++] = region->key;
 }
 
-void rt_tally_finish(struct rt_peer *peer, bool has_read)
+void rt_rma_event_finish(struct rt_peer *peer, bool has_read)
 {
 	enum rt_counted kind = has_read ? RT_COUNTED_REMOTE_READ : RT_COUNTED_REMOTE_WRITE;
 	struct rt_incoming *incoming = &peer->incoming;

@@ -5,16 +5,17 @@
 #include "prov/state/peer.h"
 
 /* Whether requests for this region are counted here. A NIC would serve them unseen. */
-static inline bool rt_tally_is_kept(const struct rt_engine *engine, const struct rt_region *region)
+static inline bool rt_rma_event_is_counted(const struct rt_engine *engine,
+					   const struct rt_region *region)
 {
 	return engine->target.counts_requests ||
 	       atomic_load_explicit(&region->counter, memory_order_relaxed);
 }
 
 /* The request being served has written to this region, which has a counter. */
-void rt_tally_note_write(struct rt_peer *peer, const struct rt_region *region);
+void rt_rma_event_note_write(struct rt_peer *peer, const struct rt_region *region);
 
 /* That request has ended, and counts once for its endpoint and for each region, unless refused. */
-void rt_tally_finish(struct rt_peer *peer, bool has_read);
+void rt_rma_event_finish(struct rt_peer *peer, bool has_read);
 
 #endif

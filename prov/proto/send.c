@@ -8,9 +8,9 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_origin.h"
 #include "prov/proto/operation.h"
 #include "prov/proto/staging.h"
+#include "prov/zcopy/origin.h"
 
 static struct rt_record message_record(const struct rt_operation *operation,
 				       enum rt_record_type type)
@@ -63,9 +63,9 @@ static bool emit_eager(struct rt_operation *operation)
 	return true;
 }
 
-static bool emit_envelope(struct rt_operation *operation)
+static bool emit_rts(struct rt_operation *operation)
 {
-	struct rt_record record = message_record(operation, RT_RECORD_ENVELOPE);
+	struct rt_record record = message_record(operation, RT_RECORD_RTS);
 	struct rt_peer *peer = operation->peer;
 	struct rt_engine *engine = peer->engine;
 
@@ -83,7 +83,7 @@ static bool emit_envelope(struct rt_operation *operation)
 	rt_operation_uncount(peer);
 	peer->outgoing.offers++;
 	rt_list_move(&peer->outgoing.offered, &operation->node);
-	rt_keeper_alert(&engine->keeper);
+	rt_thread_alert(&engine->thread);
 	return true;
 }
 
@@ -102,7 +102,7 @@ bool rt_send_emit(struct rt_operation *operation)
 	}
 	if (!rt_eager_allowed(operation->length, operation->peer->outgoing.eager_bytes) ||
 	    (operation->flags & FI_MATCH_COMPLETE))
-		return emit_envelope(operation);
+		return emit_rts(operation);
 	return emit_eager(operation);
 }
 
@@ -110,7 +110,7 @@ bool rt_send_emit(struct rt_operation *operation)
 static bool give_up_payload(struct rt_operation *operation)
 {
 	struct rt_record record = {.head = {.type = RT_RECORD_PAYLOAD, .flags = RT_RECORD_FAILED},
-				   .pull.id = operation->offer};
+				   .cts.id = operation->offer};
 
 	if (!rt_outbound_add(operation->peer, &record))
 		return false;
@@ -119,13 +119,13 @@ static bool give_up_payload(struct rt_operation *operation)
 }
 
 /* The buffer is free only when the receiver has read it, which its acknowledgement says. */
-static bool emit_moved_payload(struct rt_operation *operation)
+static bool emit_zcopy_payload(struct rt_operation *operation)
 {
-	struct rt_record record = {.head.type = RT_RECORD_MOVED_PAYLOAD,
-				   .pull.id = operation->offer};
+	struct rt_record record = {.head.type = RT_RECORD_ZCOPY_PAYLOAD,
+				   .cts.id = operation->offer};
 
 	operation->flags |= FI_DELIVERY_COMPLETE;
-	if (!rt_moves_emit(operation, &record, 0))
+	if (!rt_zcopy_emit(operation, &record, 0))
 		return false;
 	if (operation->issued == operation->length)
 		finish_sending(operation);
@@ -143,11 +143,11 @@ bool rt_send_emit_payload(struct rt_peer *peer)
 {
 	struct rt_operation *operation =
 		rt_list_first(&peer->outgoing.streaming, struct rt_operation, node);
-	struct rt_record record = {.head.type = RT_RECORD_PAYLOAD, .pull.id = operation->offer};
+	struct rt_record record = {.head.type = RT_RECORD_PAYLOAD, .cts.id = operation->offer};
 	size_t length;
 
-	if (operation->moves)
-		return emit_moved_payload(operation);
+	if (operation->zcopy)
+		return emit_zcopy_payload(operation);
 	if (rt_staging_is_dry(operation) && !rt_staging_refill(operation))
 		return give_up_payload(operation);
 	length = rt_min(rt_outbound_piece(peer, operation->length),
@@ -183,17 +183,17 @@ static bool may_wait_for_receiver(const struct rt_operation *operation)
 	       (peer->session.hello_flags & RT_HELLO_AUTOMATIC) || rt_peer_is_on_network(peer);
 }
 
-bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
+bool rt_send_take_cts(struct rt_peer *peer, const struct rt_record *record)
 {
-	struct rt_operation *operation = rt_table_get(&peer->engine->tx.offers, record->pull.id);
+	struct rt_operation *operation = rt_table_get(&peer->engine->tx.offers, record->cts.id);
 
-	if (!operation || operation->peer != peer || operation->pulled ||
-	    record->pull.size > operation->length)
+	if (!operation || operation->peer != peer || operation->has_cts ||
+	    record->cts.size > operation->length)
 		return false;
 
 	/* The receiver asks for less when its buffer is short, and for nothing when it discards. */
-	operation->pulled = true;
-	operation->length = record->pull.size;
+	operation->has_cts = true;
+	operation->length = record->cts.size;
 	if (!operation->length) {
 		rt_operation_complete(operation, 0);
 		return true;
@@ -201,8 +201,8 @@ bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record)
 	rt_list_move(&peer->outgoing.streaming, &operation->node);
 	if (operation->staging)
 		rt_staging_prefetch(operation);
-	else if ((record->head.flags & RT_RECORD_MOVABLE) && may_wait_for_receiver(operation))
-		rt_moves_offer(operation, &operation->source);
+	else if ((record->head.flags & RT_RECORD_TAKES_ZCOPY) && may_wait_for_receiver(operation))
+		rt_zcopy_offer(operation, &operation->source);
 	rt_peer_needs_flush(peer);
 	return true;
 }

@@ -15,7 +15,7 @@ bool rt_send_emit_payload(struct rt_peer *peer);
 void rt_send_acked(struct rt_peer *peer);
 
 /* These return false if the peer broke the protocol. */
-bool rt_send_pulled(struct rt_peer *peer, const struct rt_record *record);
+bool rt_send_take_cts(struct rt_peer *peer, const struct rt_record *record);
 bool rt_send_credited(struct rt_peer *peer, const struct rt_record *record);
 
 #endif

@@ -128,7 +128,7 @@ void rt_staging_take_result(struct rt_operation *operation, const void *from, si
 			  &operation->result, staging->places.result, from, length);
 }
 
-RT_APART bool rt_staging_close(struct rt_operation *operation, int *error)
+RT_NOINLINE bool rt_staging_close(struct rt_operation *operation, int *error)
 {
 	struct rt_staging *staging = operation->staging;
 
@@ -139,8 +139,8 @@ RT_APART bool rt_staging_close(struct rt_operation *operation, int *error)
 		return false;
 	}
 	if (staging->copies.failed) {
-		operation->refusal = RT_REFUSAL_GPU;
-		*error = rt_refusal_errno(RT_REFUSAL_GPU);
+		operation->nak = RT_NAK_GPU;
+		*error = rt_nak_errno(RT_NAK_GPU);
 	}
 	operation->peer->engine->tx.staged_bytes -= staging->bounce_size;
 	if (staging->bounce != operation->copies)

@@ -7,11 +7,11 @@
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/stripe.h"
-#include "prov/conn/zcopy_target.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/device/loopback.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/rma_event.h"
+#include "prov/zcopy/target.h"
 
 #define RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
 
@@ -20,8 +20,8 @@ enum {
 };
 
 /* On success, the record's region is the engine's recent one. */
-static RT_INLINE enum rt_refusal resolve(struct rt_peer *peer, const struct rt_record *record,
-					 uint64_t length, unsigned int rights)
+static RT_INLINE enum rt_nak resolve(struct rt_peer *peer, const struct rt_record *record,
+				     uint64_t length, unsigned int rights)
 {
 	struct rt_engine *engine = peer->engine;
 
@@ -30,7 +30,7 @@ static RT_INLINE enum rt_refusal resolve(struct rt_peer *peer, const struct rt_r
 		engine->target.recent_region =
 			rt_regions_find(engine->options.regions, record->remote.key);
 	if (!engine->target.recent_region)
-		return RT_REFUSAL_KEY;
+		return RT_NAK_KEY;
 	return rt_region_check(engine->target.recent_region, record->remote.address, length,
 			       rights);
 }
@@ -56,7 +56,7 @@ static void serve_read(struct rt_peer *peer, const struct rt_record *record)
 		memcpy(result, memory_of(peer, record), record->head.length);
 }
 
-static RT_INLINE enum rt_refusal check_atomic(struct rt_peer *peer, const struct rt_record *record)
+static RT_INLINE enum rt_nak check_atomic(struct rt_peer *peer, const struct rt_record *record)
 {
 	const struct rt_record_head *head = &record->head;
 	bool fetches = head->flags & RT_RECORD_READS;
@@ -65,11 +65,11 @@ static RT_INLINE enum rt_refusal check_atomic(struct rt_peer *peer, const struct
 	if (fetches)
 		call = rt_op_compares(head->op) ? RT_CALL_COMPARE : RT_CALL_FETCH;
 	if (!rt_pair_valid(call, head->datatype, head->op))
-		return RT_REFUSAL_PAIR;
+		return RT_NAK_PAIR;
 	if (peer->session.foreign_long_double && rt_datatype_is_long_double(head->datatype))
-		return RT_REFUSAL_LONG_DOUBLE;
+		return RT_NAK_LONG_DOUBLE;
 	if (!head->length || head->length & (rt_datatypes[head->datatype].size - 1U))
-		return RT_REFUSAL_LENGTH;
+		return RT_NAK_LENGTH;
 	return resolve(peer, record, head->length,
 		       (fetches ? RT_RECORD_READS : 0) |
 			       (head->op == FI_ATOMIC_READ ? 0 : RT_RECORD_WRITES));
@@ -83,45 +83,43 @@ static RT_INLINE unsigned int actor_of(const struct rt_engine *engine, unsigned 
 	return engine->loopback.datatypes & (1U << datatype) ? RT_PLACE_NIC : RT_PLACE_HOST;
 }
 
-static enum rt_refusal check_elements(struct rt_peer *peer, const struct rt_record *record)
+static enum rt_nak check_elements(struct rt_peer *peer, const struct rt_record *record)
 {
 	struct rt_engine *engine = peer->engine;
 	unsigned int datatype = record->head.datatype, place = actor_of(engine, datatype);
 
 	if (place == RT_PLACE_HOST)
-		return RT_REFUSAL_NONE;
+		return RT_NAK_NONE;
 	if (place != RT_PLACE_NIC &&
 	    !(rt_gpu_queues_gpu(&engine->gpu_queues, place)->device.datatypes & (1U << datatype)))
-		return RT_REFUSAL_ACTOR;
-	return (uintptr_t)memory_of(peer, record) % rt_datatypes[datatype].size
-		       ? RT_REFUSAL_ALIGNMENT
-		       : RT_REFUSAL_NONE;
+		return RT_NAK_ACTOR;
+	return (uintptr_t)memory_of(peer, record) % rt_datatypes[datatype].size ? RT_NAK_ALIGNMENT
+										: RT_NAK_NONE;
 }
 
 /* The check for RMA has datatype 0, bytes, which every actor takes at any address. */
-static enum rt_refusal check_range(struct rt_peer *peer, const struct rt_record *record)
+static enum rt_nak check_range(struct rt_peer *peer, const struct rt_record *record)
 {
-	enum rt_refusal refusal =
-		resolve(peer, record, record->remote.extent, record->head.flags & RIGHTS);
+	enum rt_nak nak = resolve(peer, record, record->remote.extent, record->head.flags & RIGHTS);
 
-	if (refusal)
-		return refusal;
+	if (nak)
+		return nak;
 	return record->head.datatype < RT_DATATYPE_COUNT ? check_elements(peer, record)
-							 : RT_REFUSAL_PAIR;
+							 : RT_NAK_PAIR;
 }
 
-static enum rt_refusal check(struct rt_peer *peer, const struct rt_record *record)
+static enum rt_nak check(struct rt_peer *peer, const struct rt_record *record)
 {
-	enum rt_refusal refusal;
+	enum rt_nak nak;
 
 	if (record->head.length > RT_PIECE_MAX)
-		return RT_REFUSAL_LENGTH;
+		return RT_NAK_LENGTH;
 
 	switch (record->head.type) {
 	case RT_RECORD_ATOMIC:
-		refusal = check_atomic(peer, record);
-		return refusal ? refusal : check_elements(peer, record);
-	case RT_RECORD_MOVE:
+		nak = check_atomic(peer, record);
+		return nak ? nak : check_elements(peer, record);
+	case RT_RECORD_ZCOPY:
 		return resolve(peer, record, record->remote.extent,
 			       record->head.flags & RT_RECORD_WRITES ? RT_RECORD_WRITES
 								     : RT_RECORD_READS);
@@ -133,7 +131,7 @@ static enum rt_refusal check(struct rt_peer *peer, const struct rt_record *recor
 		return check_range(peer, record);
 	default:
 		/* An abort ends a request that was refused, or that its origin gave up. */
-		return RT_REFUSAL_LENGTH;
+		return RT_NAK_LENGTH;
 	}
 }
 
@@ -152,15 +150,14 @@ static RT_INLINE void describe(struct rt_update *update, const struct rt_peer *p
 	update->op = head->op;
 }
 
-static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *record,
-				  void *result)
+static enum rt_nak run_atomic(struct rt_peer *peer, const struct rt_record *record, void *result)
 {
 	const struct rt_record_head *head = &record->head;
 	struct rt_engine *engine = peer->engine;
 	struct rt_update update;
 	int ret;
 
-	assert(engine->progress.licence == RT_APPLY_ALL);
+	assert(engine->progress.apply_mode == RT_APPLY_ALL);
 	assert(!engine->target.recent_region->place);
 	describe(&update, peer, record, result);
 	/* Between passes the application runs, and may map the range anew. */
@@ -172,23 +169,23 @@ static enum rt_refusal run_atomic(struct rt_peer *peer, const struct rt_record *
 			     fi_strerror(-ret));
 		if (result)
 			memset(result, 0, head->length);
-		return RT_REFUSAL_LOCK;
+		return RT_NAK_LOCK;
 	}
 	engine->stats.atomics_by_datatype[head->datatype] += update.count;
-	return RT_REFUSAL_NONE;
+	return RT_NAK_NONE;
 }
 
-static enum rt_refusal serve_atomic(struct rt_peer *peer, const struct rt_record *record)
+static enum rt_nak serve_atomic(struct rt_peer *peer, const struct rt_record *record)
 {
 	uint8_t *result;
 
 	if (!(record->head.flags & RT_RECORD_READS))
 		return run_atomic(peer, record, NULL);
 	result = add_result(peer, record->head.length);
-	return result ? run_atomic(peer, record, result) : RT_REFUSAL_NONE;
+	return result ? run_atomic(peer, record, result) : RT_NAK_NONE;
 }
 
-static enum rt_refusal serve_on_cpu(struct rt_peer *peer, const struct rt_record *record)
+static enum rt_nak serve_on_cpu(struct rt_peer *peer, const struct rt_record *record)
 {
 	if (record->head.type == RT_RECORD_ATOMIC)
 		return serve_atomic(peer, record);
@@ -196,12 +193,12 @@ static enum rt_refusal serve_on_cpu(struct rt_peer *peer, const struct rt_record
 		serve_read(peer, record);
 	else
 		memcpy(memory_of(peer, record), record->payload, record->head.length);
-	return RT_REFUSAL_NONE;
+	return RT_NAK_NONE;
 }
 
-static void refuse(struct rt_peer *peer, enum rt_refusal refusal)
+static void send_nak(struct rt_peer *peer, enum rt_nak nak)
 {
-	struct rt_record reply = {.head = {.type = RT_RECORD_REFUSAL, .op = (uint8_t)refusal},
+	struct rt_record reply = {.head = {.type = RT_RECORD_NAK, .op = (uint8_t)nak},
 				  .request = peer->incoming.served};
 
 	rt_outbound_reply(peer, &reply);
@@ -210,7 +207,7 @@ static void refuse(struct rt_peer *peer, enum rt_refusal refusal)
 
 static void report_cq_data(struct rt_peer *peer, const struct rt_record_head *head, uint64_t data)
 {
-	struct rt_queue *queue = peer->engine->reports.receive;
+	struct rt_completions *queue = peer->engine->reports.receive;
 	struct rt_completion completion = {
 		.entry = {.flags = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA |
 				   (head->type == RT_RECORD_ATOMIC ? FI_ATOMIC : FI_RMA),
@@ -220,13 +217,13 @@ static void report_cq_data(struct rt_peer *peer, const struct rt_record_head *he
 	};
 
 	if (queue)
-		rt_queue_push(queue, &completion);
+		rt_completions_push(queue, &completion);
 }
 
 static bool is_write(const struct rt_record_head *head)
 {
 	return head->type == RT_RECORD_WRITE ||
-	       (head->type == RT_RECORD_MOVE && (head->flags & RT_RECORD_WRITES)) ||
+	       (head->type == RT_RECORD_ZCOPY && (head->flags & RT_RECORD_WRITES)) ||
 	       (head->type == RT_RECORD_ATOMIC && head->op != FI_ATOMIC_READ);
 }
 
@@ -238,21 +235,21 @@ static bool is_read(const struct rt_record_head *head)
 
 /* `region` is NULL unless the piece has passed its checks. */
 static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head, uint64_t cq_data,
-			 const struct rt_region *region, enum rt_refusal refusal)
+			 const struct rt_region *region, enum rt_nak nak)
 {
 	struct rt_incoming *incoming = &peer->incoming;
 
-	if (refusal && !incoming->refused)
-		refuse(peer, refusal);
+	if (nak && !incoming->refused)
+		send_nak(peer, nak);
 	incoming->request_bytes += head->length;
 	if (region && atomic_load(&region->counter) && is_write(head))
-		rt_tally_note_write(peer, region);
+		rt_rma_event_note_write(peer, region);
 	if (!(head->flags & RT_RECORD_LAST) || peer->state >= RT_PEER_BROKEN ||
 	    incoming->is_cut_off)
 		return;
 
 	if (peer->engine->target.counts_requests || incoming->counted_key_count)
-		rt_tally_finish(peer, is_read(head) || !is_write(head));
+		rt_rma_event_finish(peer, is_read(head) || !is_write(head));
 	if ((head->flags & RT_RECORD_CQ_DATA) && is_write(head) && !incoming->refused)
 		report_cq_data(peer, head, cq_data);
 	incoming->served++;
@@ -262,11 +259,11 @@ static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head
 	rt_peer_needs_flush(peer);
 }
 
-static void finish_job(struct rt_engine *engine, const struct rt_job *job, const void *old)
+static void finish_async(struct rt_engine *engine, const struct rt_async_op *async, const void *old)
 {
-	const struct rt_record_head *head = &job->request.head;
-	bool on_gpu = job->request.place <= RT_GPUS_MAX;
-	struct rt_peer *peer = job->peer;
+	const struct rt_record_head *head = &async->request.head;
+	bool on_gpu = async->request.place <= RT_GPUS_MAX;
+	struct rt_peer *peer = async->peer;
 
 	assert(peer->incoming.pending_pieces);
 	peer->incoming.pending_pieces--;
@@ -285,17 +282,17 @@ static void finish_job(struct rt_engine *engine, const struct rt_job *job, const
 		if (result)
 			memcpy(result, old, head->length);
 	}
-	finish_piece(peer, head, job->request.cq_data, job->region,
-		     old      ? RT_REFUSAL_NONE
-		     : on_gpu ? RT_REFUSAL_GPU
-			      : RT_REFUSAL_NIC);
+	finish_piece(peer, head, async->request.cq_data, async->region,
+		     old      ? RT_NAK_NONE
+		     : on_gpu ? RT_NAK_GPU
+			      : RT_NAK_NIC);
 }
 
-static void start_job(struct rt_peer *peer, const struct rt_record *record, unsigned int place)
+static void start_async(struct rt_peer *peer, const struct rt_record *record, unsigned int place)
 {
 	const struct rt_record_head *head = &record->head;
 	struct rt_engine *engine = peer->engine;
-	struct rt_job job = {
+	struct rt_async_op async = {
 		.work = {.address = (uintptr_t)memory_of(peer, record),
 			 .length = head->length,
 			 .datatype = RT_GPU_BYTES,
@@ -305,15 +302,15 @@ static void start_job(struct rt_peer *peer, const struct rt_record *record, unsi
 		.peer = peer,
 		.region = engine->target.recent_region,
 		.from_record = true,
-		.finish = finish_job,
+		.finish = finish_async,
 		.request = {*head, record->cq_data, place},
 	};
 
 	if (head->type == RT_RECORD_ATOMIC) {
-		job.work.datatype = head->datatype;
-		job.work.op = head->op;
+		async.work.datatype = head->datatype;
+		async.work.op = head->op;
 		if (rt_op_compares(head->op))
-			job.work.compare = record->payload + rt_padded(head->length);
+			async.work.compare = record->payload + rt_padded(head->length);
 	}
 	peer->incoming.pending_pieces++;
 	peer->incoming.pending_place = place;
@@ -321,24 +318,24 @@ static void start_job(struct rt_peer *peer, const struct rt_record *record, unsi
 		/* Moves run side by side, which only the pieces of one request may do. */
 		if (head->flags & RT_RECORD_LAST)
 			peer->incoming.pending_place = RT_PLACE_HOST;
-		job.request.head.length = (uint32_t)record->remote.extent;
-		rt_moves_start(record, &job);
-	} else if (!(place == RT_PLACE_NIC ? rt_loopback_submit(engine, &job)
-					   : rt_gpu_queues_submit(engine, place, &job))) {
+		async.request.head.length = (uint32_t)record->remote.extent;
+		rt_zcopy_start(record, &async);
+	} else if (!(place == RT_PLACE_NIC ? rt_loopback_submit(engine, &async)
+					   : rt_gpu_queues_submit(engine, place, &async))) {
 		rt_peer_break(peer, -FI_ENOMEM, "a device cannot take its request");
 	}
 }
 
 /* Returns where a good piece's work is done, and may yet refuse it. */
 static unsigned int place_of(struct rt_engine *engine, const struct rt_record *record,
-			     enum rt_refusal *refusal)
+			     enum rt_nak *nak)
 {
 	const struct rt_region *region = engine->target.recent_region;
-	const struct rt_exposure *exposure;
+	const struct rt_registration *registration;
 	unsigned int place;
 
 	if (record->head.type != RT_RECORD_ATOMIC)
-		return record->head.type == RT_RECORD_MOVE ? RT_PLACE_RDMA : region->place;
+		return record->head.type == RT_RECORD_ZCOPY ? RT_PLACE_RDMA : region->place;
 	place = actor_of(engine, record->head.datatype);
 	if (place != RT_PLACE_NIC)
 		return place;
@@ -346,31 +343,31 @@ static unsigned int place_of(struct rt_engine *engine, const struct rt_record *r
 	/* A NIC's read adds 0, which would undo its owner's stores. A load races with nothing. */
 	if (!(region->rights & RT_RECORD_WRITES))
 		return RT_PLACE_HOST;
-	if (!rt_loopback_expose(engine, region, &exposure))
+	if (!rt_loopback_register(engine, region, &registration))
 		return RT_PLACE_NIC;
-	*refusal = RT_REFUSAL_NIC;
+	*nak = RT_NAK_NIC;
 	return RT_PLACE_HOST;
 }
 
 /* A peer that asked for order with its messages must not overtake one on its way to a GPU. */
 static RT_INLINE bool follows_a_message(const struct rt_peer *peer)
 {
-	return peer->jobs.from_record_count > peer->incoming.pending_pieces &&
+	return peer->async_ops.from_record_count > peer->incoming.pending_pieces &&
 	       !(peer->session.hello_flags & RT_HELLO_TWO_LANES);
 }
 
-RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record)
+RT_NOINLINE bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record)
 {
 	const struct rt_record_head *head = &record->head;
 	struct rt_incoming *incoming = &peer->incoming;
-	enum rt_refusal refusal = incoming->refused ? RT_REFUSAL_NONE : check(peer, record);
-	bool is_good = !incoming->refused && !refusal;
+	enum rt_nak nak = incoming->refused ? RT_NAK_NONE : check(peer, record);
+	bool is_good = !incoming->refused && !nak;
 	bool has_work = is_good && head->length && head->type != RT_RECORD_CHECK;
-	unsigned int place = has_work ? place_of(peer->engine, record, &refusal) : RT_PLACE_HOST;
+	unsigned int place = has_work ? place_of(peer->engine, record, &nak) : RT_PLACE_HOST;
 
 	rt_assert_held(&peer->engine->lock);
-	assert(peer->engine->progress.licence != RT_APPLY_NOTHING);
-	if (head->type == RT_RECORD_MOVE && !rt_moves_is_valid(peer, record)) {
+	assert(peer->engine->progress.apply_mode != RT_APPLY_NOTHING);
+	if (head->type == RT_RECORD_ZCOPY && !rt_zcopy_is_valid(peer, record)) {
 		rt_peer_break(peer, -FI_EIO, "it sent a malformed request for RDMA");
 		return true;
 	}
@@ -382,31 +379,31 @@ RT_APART bool rt_target_serve(struct rt_peer *peer, const struct rt_record *reco
 	    (place == RT_PLACE_HOST || place != incoming->pending_place))
 		return is_good && head->type == RT_RECORD_CHECK && !(head->flags & RT_RECORD_LAST);
 	if (place != RT_PLACE_HOST) {
-		start_job(peer, record, place);
+		start_async(peer, record, place);
 		return true;
 	}
-	if (head->type == RT_RECORD_MOVE && peer->inbound.link)
+	if (head->type == RT_RECORD_ZCOPY && peer->inbound.link)
 		rt_stripe_acknowledge(peer->inbound.link, record->remote.extent);
-	if (has_work && !refusal)
-		refusal = serve_on_cpu(peer, record);
+	if (has_work && !nak)
+		nak = serve_on_cpu(peer, record);
 	finish_piece(peer, head, record->cq_data,
-		     is_good ? peer->engine->target.recent_region : NULL, refusal);
+		     is_good ? peer->engine->target.recent_region : NULL, nak);
 	return true;
 }
 
-static RT_INLINE bool is_good_word(struct rt_peer *peer, const struct rt_record *record)
+static RT_INLINE bool is_good_short(struct rt_peer *peer, const struct rt_record *record)
 {
 	const struct rt_record_head *head = &record->head;
 
 	return (head->flags & (RT_RECORD_LAST | RT_RECORD_CQ_DATA)) == RT_RECORD_LAST &&
 	       !check_atomic(peer, record) && head->length == rt_datatypes[head->datatype].size &&
 	       actor_of(peer->engine, head->datatype) == RT_PLACE_HOST &&
-	       !rt_tally_is_kept(peer->engine, peer->engine->target.recent_region) &&
+	       !rt_rma_event_is_counted(peer->engine, peer->engine->target.recent_region) &&
 	       rt_cpu_is_word(memory_of(peer, record), head->length);
 }
 
 /* Returns false, having done nothing, if there is no room for its result. */
-static RT_INLINE bool serve_word(struct rt_peer *peer, const struct rt_record *record)
+static RT_INLINE bool serve_short(struct rt_peer *peer, const struct rt_record *record)
 {
 	uint8_t *result = NULL;
 	struct rt_update update;
@@ -426,8 +423,8 @@ static RT_INLINE bool serve_word(struct rt_peer *peer, const struct rt_record *r
  * Serves the records from `next` on that differ from this good one only in their address and
  * payload, which leaves only the address to check. Returns how many.
  */
-static RT_APART RT_FLAT size_t serve_alike(struct rt_peer *peer, struct rt_record record,
-					   const uint8_t *next, size_t size, size_t stride)
+static RT_NOINLINE RT_FLATTEN size_t serve_alike(struct rt_peer *peer, struct rt_record record,
+						 const uint8_t *next, size_t size, size_t stride)
 {
 	const struct rt_region *region = peer->engine->target.recent_region;
 	uint64_t base = region->base, last = region->length - record.head.length;
@@ -445,27 +442,27 @@ static RT_APART RT_FLAT size_t serve_alike(struct rt_peer *peer, struct rt_recor
 				1);
 		if (record.remote.address < base || offset > last ||
 		    !rt_cpu_is_word(memory_of(peer, &record), record.head.length) ||
-		    !serve_word(peer, &record))
+		    !serve_short(peer, &record))
 			break;
 		count++;
 	}
 	return count;
 }
 
-size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t size)
+size_t rt_target_serve_short(struct rt_peer *peer, const void *records, size_t size)
 {
 	const uint8_t *bytes = records;
 	struct rt_record record;
 	size_t offset = 0, used;
 
 	rt_assert_held(&peer->engine->lock);
-	assert(peer->engine->progress.licence == RT_APPLY_ALL);
+	assert(peer->engine->progress.apply_mode == RT_APPLY_ALL);
 	if (peer->incoming.refused || peer->incoming.request_bytes ||
-	    peer->incoming.counted_key_count || peer->jobs.from_record_count)
+	    peer->incoming.counted_key_count || peer->async_ops.from_record_count)
 		return 0;
 	while ((used = rt_record_parse_as(RT_RECORD_ATOMIC, bytes + offset, size - offset,
 					  &record)) &&
-	       is_good_word(peer, &record) && serve_word(peer, &record)) {
+	       is_good_short(peer, &record) && serve_short(peer, &record)) {
 		size_t count = 1, left = size - offset - used;
 
 		if (left)

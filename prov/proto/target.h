@@ -14,6 +14,6 @@ bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
  * Serves the atomics at the start of these records that are whole, good and on one aligned word,
  * as most are. Returns the bytes used; rt_target_serve takes what is left.
  */
-size_t rt_target_serve_words(struct rt_peer *peer, const void *records, size_t size);
+size_t rt_target_serve_short(struct rt_peer *peer, const void *records, size_t size);
 
 #endif

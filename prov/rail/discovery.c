@@ -65,25 +65,25 @@ static int list_entries(const struct rt_rail_name *name, struct fi_info **entrie
 	return ret;
 }
 
-static enum rt_reach reach_of(const struct rt_candidate *candidate, const union rt_sockaddr *source)
+static enum rt_scope scope_of(const struct rt_candidate *candidate, const union rt_sockaddr *source)
 {
 	const struct fi_info *info = candidate->info;
 	const union rt_sockaddr *ip = &candidate->ip;
 
 	if (rt_sockaddr_same_host(ip, source))
-		return RT_REACH_SOURCE;
+		return RT_SCOPE_SOURCE;
 	if (info->nic && info->nic->link_attr && info->nic->link_attr->state == FI_LINK_DOWN)
-		return RT_REACH_DOWN;
+		return RT_SCOPE_DOWN;
 	if (ip->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&ip->v6.sin6_addr))
-		return RT_REACH_LINK_LOCAL;
+		return RT_SCOPE_LINK_LOCAL;
 	if (ip->any.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&ip->v6.sin6_addr))
-		return RT_REACH_LOOPBACK_V6;
+		return RT_SCOPE_LOOPBACK_V6;
 	if (ip->any.sa_family == AF_INET &&
 	    ntohl(ip->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET)
-		return RT_REACH_LOOPBACK;
+		return RT_SCOPE_LOOPBACK;
 	if (is_for_containers(info->domain_attr->name))
-		return RT_REACH_CONTAINERS;
-	return ip->any.sa_family == AF_INET6 ? RT_REACH_ROUTED_V6 : RT_REACH_ROUTED;
+		return RT_SCOPE_CONTAINERS;
+	return ip->any.sa_family == AF_INET6 ? RT_SCOPE_ROUTED_V6 : RT_SCOPE_ROUTED;
 }
 
 /* Returns false if the entry cannot be this rail. */
@@ -108,7 +108,7 @@ static bool describe(struct fi_info *entry, const struct rt_rail_name *name,
 		candidate->speed = entry->nic->link_attr->speed;
 	candidate->has_atomics =
 		candidate->is_hardware && (entry->caps & FI_ATOMIC) && !provider->emulates_atomics;
-	candidate->reach = reach_of(candidate, source);
+	candidate->scope = scope_of(candidate, source);
 	return !is_ip || !source->any.sa_family ||
 	       source->any.sa_family == candidate->ip.any.sa_family;
 }
@@ -122,7 +122,7 @@ static int keep(struct rt_plan *plan, size_t first, struct rt_candidate candidat
 	while (place < end &&
 	       strcmp(place->info->domain_attr->name, candidate.info->domain_attr->name) != 0)
 		place++;
-	if (place < end ? place->reach >= candidate.reach : plan->count == RT_CANDIDATES_MAX)
+	if (place < end ? place->scope >= candidate.scope : plan->count == RT_CANDIDATES_MAX)
 		return 0;
 	candidate.info = fi_dupinfo(candidate.info);
 	if (!candidate.info)
@@ -155,7 +155,7 @@ int rt_discover(const struct rt_rail_name *name, const struct rt_plan_request *r
 	for (struct rt_candidate *one = &plan->candidates[first];
 	     one < &plan->candidates[plan->count]; one++) {
 		one->locality.distance = RT_DISTANCE_UNKNOWN;
-		if (one->reach >= RT_REACH_ROUTED_V6)
+		if (one->scope >= RT_SCOPE_ROUTED_V6)
 			rt_locality_find(one->info, request->gpu, &one->locality);
 	}
 	return ret;

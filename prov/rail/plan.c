@@ -25,18 +25,18 @@ static bool is_much_slower(const struct rt_candidate *one, const struct rt_candi
 /* Returns NULL, or why `one` loses to `other`. */
 static const char *drawback(const struct rt_candidate *one, const struct rt_candidate *other)
 {
-	static const char *const reaches[] = {
-		[RT_REACH_DOWN] = "its link is down",
-		[RT_REACH_LINK_LOCAL] = "it has only a link-local address",
-		[RT_REACH_LOOPBACK_V6] = "it is loopback",
-		[RT_REACH_LOOPBACK] = "it is loopback",
-		[RT_REACH_CONTAINERS] = "it is for containers or guests",
-		[RT_REACH_ROUTED_V6] = "another has IPv4",
-		[RT_REACH_ROUTED] = "another has the address that was asked for",
+	static const char *const scopes[] = {
+		[RT_SCOPE_DOWN] = "its link is down",
+		[RT_SCOPE_LINK_LOCAL] = "it has only a link-local address",
+		[RT_SCOPE_LOOPBACK_V6] = "it is loopback",
+		[RT_SCOPE_LOOPBACK] = "it is loopback",
+		[RT_SCOPE_CONTAINERS] = "it is for containers or guests",
+		[RT_SCOPE_ROUTED_V6] = "another has IPv4",
+		[RT_SCOPE_ROUTED] = "another has the address that was asked for",
 	};
 
-	if (one->reach != other->reach)
-		return one->reach < other->reach ? reaches[one->reach] : NULL;
+	if (one->scope != other->scope)
+		return one->scope < other->scope ? scopes[one->scope] : NULL;
 	if (is_much_slower(one, other) || is_much_slower(other, one))
 		return is_much_slower(one, other) ? "another is much faster" : NULL;
 	return one->locality.distance > other->locality.distance ? "another is nearer" : NULL;
@@ -77,7 +77,7 @@ static void use_best(struct rt_plan *plan, size_t first, size_t end, bool equals
 		if (one->role != RT_ROLE_UNUSED)
 			continue;
 		one->reason = drawback(one, best);
-		if (one == best || (equals && !one->reason && one->reach >= RT_REACH_ROUTED_V6))
+		if (one == best || (equals && !one->reason && one->scope >= RT_SCOPE_ROUTED_V6))
 			use(plan, one, RT_ROLE_ACTIVE, reason);
 		else if (!one->reason)
 			one->reason = "another is as good";
@@ -108,7 +108,7 @@ static void add_standbys(struct rt_plan *plan, size_t first, size_t wanted)
 	}
 	for (bool has_tcp = wanted < TCP_CONTACTS;
 	     wanted && (one = best_of(plan, first, plan->count)); wanted--, has_tcp = true) {
-		if (has_tcp && one->reach < RT_REACH_ROUTED_V6)
+		if (has_tcp && one->scope < RT_SCOPE_ROUTED_V6)
 			return;
 		use(plan, one, RT_ROLE_STANDBY, one->reason);
 	}
@@ -153,7 +153,7 @@ static int plan_automatically(struct rt_plan *plan, const struct rt_plan_request
 				    "it is the domain's NIC");
 		}
 		best = best_of(plan, first, end);
-		if (best && best->reach >= RT_REACH_ROUTED_V6)
+		if (best && best->scope >= RT_SCOPE_ROUTED_V6)
 			use_best(plan, first, end, true, "it has RDMA, and no NIC is nearer");
 	}
 	first_tcp = plan->count;
@@ -210,7 +210,7 @@ static int plan_as_named(struct rt_plan *plan, const struct rt_plan_request *req
 		}
 		for (size_t j = first; j < plan->count && request->nic; j++)
 			if (!strcasecmp(request->nic, plan->candidates[j].info->domain_attr->name))
-				plan->candidates[j].reach = RT_REACH_SOURCE;
+				plan->candidates[j].scope = RT_SCOPE_SOURCE;
 		use_best(plan, first, plan->count, false, "FI_RATCHET_RAILS names it");
 	}
 	return !plan->rail_count || has_way_in(plan) ? 0 : add_way_in(plan, request);

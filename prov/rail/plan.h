@@ -10,16 +10,16 @@ enum {
 };
 
 /* How likely an interface is to lead to other nodes, least first. */
-enum rt_reach {
-	RT_REACH_DOWN,
-	RT_REACH_LINK_LOCAL,
-	RT_REACH_LOOPBACK_V6,
-	RT_REACH_LOOPBACK,
-	RT_REACH_CONTAINERS,
-	RT_REACH_ROUTED_V6,
-	RT_REACH_ROUTED,
+enum rt_scope {
+	RT_SCOPE_DOWN,
+	RT_SCOPE_LINK_LOCAL,
+	RT_SCOPE_LOOPBACK_V6,
+	RT_SCOPE_LOOPBACK,
+	RT_SCOPE_CONTAINERS,
+	RT_SCOPE_ROUTED_V6,
+	RT_SCOPE_ROUTED,
 	/* It has the address that the application asked for. */
-	RT_REACH_SOURCE,
+	RT_SCOPE_SOURCE,
 };
 
 enum rt_role {
@@ -33,7 +33,7 @@ struct rt_candidate {
 	const struct rt_core_provider *provider;
 	/* AF_UNSPEC if its names are not IP addresses. */
 	union rt_sockaddr ip;
-	enum rt_reach reach;
+	enum rt_scope scope;
 	/* The NIC does RDMA by itself. */
 	bool is_hardware;
 	/* It claims atomics in hardware, which are yet to be tested. */

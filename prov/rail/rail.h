@@ -23,14 +23,14 @@ enum {
 	/* With the local rail, and the tcp rails on standby. */
 	RT_RAILS_MAX = 1 + RT_NETWORK_RAILS_MAX + RT_ADDRESS_CONTACTS,
 	/* Connections to one rail that have yet to say who they are. More displace the oldest. */
-	RT_STRANGERS_MAX = 128,
+	RT_UNIDENTIFIED_MAX = 128,
 };
 
 /* A connection that has not said who it is by then is closed. A peer's keeper says so at once. */
-#define RT_GREETING_TIME (5 * RT_SECOND)
+#define RT_HELLO_TIMEOUT (5 * RT_SECOND)
 
 /* What two endpoints tell each other when a link opens. Rails do not look inside. */
-struct rt_greeting {
+struct rt_cm_data {
 	uint64_t words[12];
 };
 
@@ -44,14 +44,14 @@ struct rt_link_meter {
 	uint64_t bytes;
 	uint64_t time;
 	/* Bytes that came the other way, and that the peer has had no receipt for. */
-	uint64_t unreceipted;
+	uint64_t unacked;
 };
 
 /* What has passed over a link since its peer was last looked at. */
 struct rt_link_health {
 	bool was_heard;
 	bool has_answered;
-	bool has_heralded;
+	bool has_announced;
 	/* A ping is yet to be answered, and for this many ticks other links have answered theirs.
 	 */
 	bool is_pinged;
@@ -59,7 +59,7 @@ struct rt_link_health {
 };
 
 /* It only moves down this list. */
-enum rt_link_standing {
+enum rt_link_status {
 	RT_LINK_IN_USE,
 	/* Its rail has reported its end. */
 	RT_LINK_BROKEN,
@@ -97,13 +97,13 @@ struct rt_link {
 	uint64_t opened_at;
 	/* Of the offer made from here, which the answer must name. */
 	struct rt_secret proof;
-	enum rt_link_standing standing;
+	enum rt_link_status status;
 	struct rt_link_health health;
 	struct rt_link_meter meter;
 };
 
 /* Memory that is registered with a rail. All zeros is none. */
-struct rt_exposure {
+struct rt_registration {
 	struct fid_mr *mr;
 	void *descriptor;
 	/* How peers name its first byte. */
@@ -111,11 +111,11 @@ struct rt_exposure {
 	uint64_t address;
 };
 
-static inline void rt_exposure_end(struct rt_exposure *exposure)
+static inline void rt_registration_end(struct rt_registration *registration)
 {
-	if (exposure->mr)
-		fi_close(&exposure->mr->fid);
-	*exposure = (struct rt_exposure){0};
+	if (registration->mr)
+		fi_close(&registration->mr->fid);
+	*registration = (struct rt_registration){0};
 }
 
 /* A fetching atomic on one element, whose value is in a word's low bytes. */
@@ -131,7 +131,7 @@ struct rt_rail_atomic {
 };
 
 /* An RDMA read or write. A write may end when it has only been queued, as on iWARP. */
-struct rt_rail_move {
+struct rt_rdma {
 	bool reads;
 	/* It follows this same write on its link, moves nothing, and ends when that is in place. */
 	bool flushes;
@@ -144,9 +144,9 @@ struct rt_rail_move {
 
 enum {
 	/* The bytes are in place already, and `done` is not called. */
-	RT_MOVE_DONE = 1,
+	RT_RDMA_DONE = 1,
 	/* For lack of a permission or of registered memory. The link is unharmed. */
-	RT_MOVE_IMPOSSIBLE,
+	RT_RDMA_IMPOSSIBLE,
 };
 
 struct rt_rail_work {
@@ -160,16 +160,16 @@ struct rt_rail_events {
 	 * A link came in. If this returns 0, the link is the owner's, and `up` or `down` follows.
 	 * Otherwise it returns a rejection, which the caller's `down` reports if it gets through.
 	 */
-	int (*offered)(void *owner, struct rt_link *link, const struct rt_greeting *greeting,
-		       struct rt_greeting *answer);
+	int (*offered)(void *owner, struct rt_link *link, const struct rt_cm_data *cm_data,
+		       struct rt_cm_data *answer);
 	/*
 	 * For a rail that must connect before greetings can pass: a word that shows the right to
 	 * make this offer, or with NULL, the word to expect. May be NULL, and may be called
 	 * anywhere.
 	 */
-	uint64_t (*ticket)(void *owner, const struct rt_greeting *greeting);
+	uint64_t (*ticket)(void *owner, const struct rt_cm_data *cm_data);
 	/* The link can send. `answer` is NULL if the link came in. */
-	void (*up)(void *owner, struct rt_link *link, const struct rt_greeting *answer);
+	void (*up)(void *owner, struct rt_link *link, const struct rt_cm_data *answer);
 	/* The frame is 8-byte aligned and untrusted, and lasts until this returns. */
 	void (*frame)(void *owner, struct rt_link *link, const void *frame, size_t size);
 	/* The link can send no more. Frames that had arrived may still follow. */
@@ -179,7 +179,7 @@ struct rt_rail_events {
 struct rt_rail_ops {
 	/* Starts a link; `up` or `down` follows. -FI_EHOSTUNREACH means: try another rail. */
 	int (*connect)(struct rt_rail *rail, const struct rt_rail_contact *contact,
-		       const struct rt_greeting *greeting, struct rt_link **link);
+		       const struct rt_cm_data *cm_data, struct rt_link **link);
 	void (*disconnect)(struct rt_link *link);
 
 	/* Returns `*room` >= `size` bytes for the next frame, or NULL while the link is full. */
@@ -190,20 +190,19 @@ struct rt_rail_ops {
 	/* Delivers some frames, and returns how many things happened. */
 	size_t (*poll)(struct rt_rail *rail);
 	/* Does the slow and rare work: connections and their loss. Returns as poll does. */
-	size_t (*tend)(struct rt_rail *rail);
+	size_t (*housekeep)(struct rt_rail *rail);
 	/* If true, the next event makes one of `fds` readable, until the next poll or tend. */
 	bool (*arm)(struct rt_rail *rail);
 
 	/* The owner has disconnected its links. */
 	void (*close)(struct rt_rail *rail);
 
-	int (*expose)(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
-		      struct rt_exposure *exposure);
-	/* Work is refused with -FI_EAGAIN while a link is full. A move may return an RT_MOVE_*. */
-	int (*move)(struct rt_link *link, const struct rt_rail_move *move,
-		    struct rt_rail_work *work);
+	int (*register_memory)(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+			       struct rt_registration *registration);
+	/* Work is refused with -FI_EAGAIN while a link is full. A move may return an RT_RDMA_*. */
+	int (*rdma)(struct rt_link *link, const struct rt_rdma *rdma, struct rt_rail_work *work);
 	/* Whether the peer's moves can reach this side. NULL if they always can. */
-	bool (*is_reached)(struct rt_link *link);
+	bool (*allows_rdma)(struct rt_link *link);
 
 	/* Only network rails have the rest. */
 
@@ -243,16 +242,16 @@ struct rt_rail {
 	uint64_t speed;
 	bool is_hardware;
 	/* The most bytes in one move, or 0 if it has no RDMA. */
-	size_t move_limit;
+	size_t rdma_limit;
 	/* Bytes of small operations worth gathering into a frame before it leaves. */
 	size_t batch_size;
 	bool takes_tails;
 	/* An empty poll costs a system call. */
-	bool slow_poll;
+	bool is_network;
 	/* A frame sent while the rail is armed may wait, unannounced, until it is armed again. */
 	bool sending_disarms;
 	/* When it must be tended even if nothing happens, or RT_NEVER. Set by tend. */
-	uint64_t next_tend;
+	uint64_t next_housekeeping;
 	/* Set by the owner: links that are overdue, each of which may hold a receive half filled.
 	 */
 	size_t silent_links;

@@ -5,94 +5,95 @@
 
 #include "prov/state/peer.h"
 
-static size_t weight_of(const struct rt_job *job)
+static size_t weight_of(const struct rt_async_op *async)
 {
-	return sizeof(*job) + job->work.length;
+	return sizeof(*async) + async->work.length;
 }
 
-static bool save(struct rt_job *job)
+static bool save(struct rt_async_op *async)
 {
-	struct rt_gpu_work *work = &job->work;
+	struct rt_device_work *work = &async->work;
 
-	job->saved = malloc(work->compare ? 2 * work->length : work->length);
-	if (!job->saved)
+	async->saved = malloc(work->compare ? 2 * work->length : work->length);
+	if (!async->saved)
 		return false;
 	if (work->operand)
-		work->operand = memcpy(job->saved, work->operand, work->length);
+		work->operand = memcpy(async->saved, work->operand, work->length);
 	if (work->compare)
 		work->compare =
-			memcpy((char *)job->saved + work->length, work->compare, work->length);
+			memcpy((char *)async->saved + work->length, work->compare, work->length);
 	return true;
 }
 
-static void charge(struct rt_peer *peer, struct rt_job *job)
+static void charge(struct rt_peer *peer, struct rt_async_op *async)
 {
-	peer->jobs.count++;
-	if (!job->from_record)
+	peer->async_ops.count++;
+	if (!async->from_record)
 		return;
-	job->sequence = peer->inbound.sequence;
-	peer->jobs.from_record_count++;
-	peer->jobs.bytes += weight_of(job);
-	rt_list_append(&peer->jobs.from_records, &job->peer_node);
+	async->sequence = peer->inbound.sequence;
+	peer->async_ops.from_record_count++;
+	peer->async_ops.bytes += weight_of(async);
+	rt_list_append(&peer->async_ops.from_records, &async->peer_node);
 }
 
-static void discharge(struct rt_peer *peer, struct rt_job *job)
+static void discharge(struct rt_peer *peer, struct rt_async_op *async)
 {
-	assert(peer->jobs.count && peer->jobs.count >= peer->jobs.from_record_count);
-	peer->jobs.count--;
-	if (job->from_record) {
-		peer->jobs.from_record_count--;
-		peer->jobs.bytes -= weight_of(job);
-		rt_list_remove(&job->peer_node);
+	assert(peer->async_ops.count && peer->async_ops.count >= peer->async_ops.from_record_count);
+	peer->async_ops.count--;
+	if (async->from_record) {
+		peer->async_ops.from_record_count--;
+		peer->async_ops.bytes -= weight_of(async);
+		rt_list_remove(&async->peer_node);
 		rt_peer_resume(peer);
 	}
 	rt_peer_needs_flush(peer);
 }
 
-struct rt_job *rt_jobs_begin(struct rt_engine *engine, const struct rt_job *model, bool saves)
+struct rt_async_op *rt_async_begin(struct rt_engine *engine, const struct rt_async_op *model,
+				   bool saves)
 {
-	struct rt_job *job = rt_pool_get(&engine->jobs.pool);
+	struct rt_async_op *async = rt_pool_get(&engine->async_ops.pool);
 
 	rt_assert_held(&engine->lock);
-	if (!job)
+	if (!async)
 		return NULL;
-	*job = *model;
-	job->saved = NULL;
-	if (saves && !save(job)) {
-		rt_pool_put(&engine->jobs.pool, job);
+	*async = *model;
+	async->saved = NULL;
+	if (saves && !save(async)) {
+		rt_pool_put(&engine->async_ops.pool, async);
 		return NULL;
 	}
-	if (job->peer)
-		charge(job->peer, job);
-	if (job->region)
-		atomic_fetch_add(&job->region->jobs, 1);
-	engine->jobs.count++;
-	if (!job->ends_at_once)
-		rt_keeper_alert(&engine->keeper);
-	return job;
+	if (async->peer)
+		charge(async->peer, async);
+	if (async->region)
+		atomic_fetch_add(&async->region->async_ops, 1);
+	engine->async_ops.count++;
+	if (!async->ends_at_once)
+		rt_thread_alert(&engine->thread);
+	return async;
 }
 
-void rt_jobs_end(struct rt_engine *engine, struct rt_job *job, const void *result)
+void rt_async_end(struct rt_engine *engine, struct rt_async_op *async, const void *result)
 {
 	rt_assert_held(&engine->lock);
-	assert(engine->jobs.count);
-	job->finish(engine, job, result);
-	if (job->peer)
-		discharge(job->peer, job);
-	if (job->region)
-		atomic_fetch_sub(&job->region->jobs, 1);
-	engine->jobs.count--;
-	free(job->saved);
-	rt_pool_put(&engine->jobs.pool, job);
+	assert(engine->async_ops.count);
+	async->finish(engine, async, result);
+	if (async->peer)
+		discharge(async->peer, async);
+	if (async->region)
+		atomic_fetch_sub(&async->region->async_ops, 1);
+	engine->async_ops.count--;
+	free(async->saved);
+	rt_pool_put(&engine->async_ops.pool, async);
 }
 
-void rt_jobs_init(struct rt_jobs *jobs)
+void rt_async_init(struct rt_async_ops *async_ops)
 {
-	rt_pool_init(&jobs->pool, sizeof(struct rt_job), RT_POOL_SPARES);
+	rt_pool_init(&async_ops->pool, sizeof(struct rt_async_op), RT_POOL_SPARES);
 }
 
-void rt_jobs_close(struct rt_jobs *jobs)
+void rt_async_close(struct rt_async_ops *async_ops)
 {
-	assert(!jobs->count);
-	rt_pool_drain(&jobs->pool);
+	assert(!async_ops->count);
+	rt_pool_drain(&async_ops->pool);
 }

@@ -11,8 +11,8 @@ struct rt_engine;
 struct rt_peer;
 struct rt_region;
 
-struct rt_job {
-	struct rt_gpu_work work;
+struct rt_async_op {
+	struct rt_device_work work;
 	/* The peer that it is done for, or NULL. A peer is not given up while it has jobs. */
 	struct rt_peer *peer;
 	/* The region that it touches, or NULL. That does not close before the job ends. */
@@ -22,7 +22,8 @@ struct rt_job {
 	/* Before its caller returns, so the keeper need not know. */
 	bool ends_at_once;
 	/* `result` holds the old values until this returns. It is NULL if the job failed. */
-	void (*finish)(struct rt_engine *engine, const struct rt_job *job, const void *result);
+	void (*finish)(struct rt_engine *engine, const struct rt_async_op *async,
+		       const void *result);
 	/* For `finish`. */
 	union {
 		struct {
@@ -45,13 +46,13 @@ struct rt_job {
 };
 
 /* An engine's. */
-struct rt_jobs {
+struct rt_async_ops {
 	size_t count;
 	struct rt_pool pool;
 };
 
 /* A peer's. */
-struct rt_peer_jobs {
+struct rt_peer_async_ops {
 	size_t count;
 	/* Those from its records, oldest first, and about how much memory they hold. */
 	struct rt_list from_records;
@@ -63,12 +64,13 @@ struct rt_peer_jobs {
  * Copies a job and counts it. With `saves`, its `saved` has room for its results, and holds its
  * operands and then its compare values. Returns NULL if there is no memory.
  */
-struct rt_job *rt_jobs_begin(struct rt_engine *engine, const struct rt_job *job, bool saves);
+struct rt_async_op *rt_async_begin(struct rt_engine *engine, const struct rt_async_op *async,
+				   bool saves);
 
 /* Calls `finish`, and frees the job. */
-void rt_jobs_end(struct rt_engine *engine, struct rt_job *job, const void *result);
+void rt_async_end(struct rt_engine *engine, struct rt_async_op *async, const void *result);
 
-void rt_jobs_init(struct rt_jobs *jobs);
-void rt_jobs_close(struct rt_jobs *jobs);
+void rt_async_init(struct rt_async_ops *async_ops);
+void rt_async_close(struct rt_async_ops *async_ops);
 
 #endif

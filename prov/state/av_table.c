@@ -10,130 +10,128 @@ enum {
 	FIRST_CAPACITY = 64
 };
 
-void rt_directory_close(struct rt_directory *directory)
+void rt_av_table_close(struct rt_av_table *av_table)
 {
-	rt_table_clear(&directory->by_identity);
-	free(directory->entries);
+	rt_table_clear(&av_table->by_identity);
+	free(av_table->entries);
 }
 
-static bool in_use(const struct rt_directory *directory, fi_addr_t index)
+static bool in_use(const struct rt_av_table *av_table, fi_addr_t index)
 {
-	return index < directory->count && directory->entries[index].address.identity;
+	return index < av_table->count && av_table->entries[index].address.identity;
 }
 
-static fi_addr_t find(const struct rt_directory *directory, uint64_t identity)
+static fi_addr_t find(const struct rt_av_table *av_table, uint64_t identity)
 {
 	/* Absent is zero, and zero less one is FI_ADDR_NOTAVAIL. */
-	return (uintptr_t)rt_table_get(&directory->by_identity, identity) - 1;
+	return (uintptr_t)rt_table_get(&av_table->by_identity, identity) - 1;
 }
 
-static int set_index(struct rt_directory *directory, uint64_t identity, fi_addr_t index)
+static int set_index(struct rt_av_table *av_table, uint64_t identity, fi_addr_t index)
 {
-	return rt_table_put(&directory->by_identity, identity, (void *)(uintptr_t)(index + 1));
+	return rt_table_put(&av_table->by_identity, identity, (void *)(uintptr_t)(index + 1));
 }
 
-static int grow(struct rt_directory *directory)
+static int grow(struct rt_av_table *av_table)
 {
-	size_t capacity = rt_max(FIRST_CAPACITY, directory->capacity + directory->capacity / 2);
-	struct rt_directory_entry *entries =
-		reallocarray(directory->entries, capacity, sizeof(*entries));
+	size_t capacity = rt_max(FIRST_CAPACITY, av_table->capacity + av_table->capacity / 2);
+	struct rt_av_table_entry *entries =
+		reallocarray(av_table->entries, capacity, sizeof(*entries));
 
 	if (!entries)
 		return -FI_ENOMEM;
-	directory->entries = entries;
-	directory->capacity = capacity;
+	av_table->entries = entries;
+	av_table->capacity = capacity;
 	return 0;
 }
 
-static int insert(struct rt_directory *directory, const struct rt_address *address,
-		  fi_addr_t *index)
+static int insert(struct rt_av_table *av_table, const struct rt_address *address, fi_addr_t *index)
 {
-	while (in_use(directory, directory->first_free))
-		directory->first_free++;
-	if (directory->first_free == directory->capacity && grow(directory))
+	while (in_use(av_table, av_table->first_free))
+		av_table->first_free++;
+	if (av_table->first_free == av_table->capacity && grow(av_table))
 		return -FI_ENOMEM;
 
-	if (find(directory, address->identity) != FI_ADDR_NOTAVAIL)
-		directory->has_duplicates = true;
-	else if (set_index(directory, address->identity, directory->first_free))
+	if (find(av_table, address->identity) != FI_ADDR_NOTAVAIL)
+		av_table->has_duplicates = true;
+	else if (set_index(av_table, address->identity, av_table->first_free))
 		return -FI_ENOMEM;
 
-	*index = directory->first_free;
-	directory->entries[*index] = (struct rt_directory_entry){*address, ++directory->insertions};
-	directory->count = rt_max(directory->count, *index + 1);
+	*index = av_table->first_free;
+	av_table->entries[*index] = (struct rt_av_table_entry){*address, ++av_table->insertions};
+	av_table->count = rt_max(av_table->count, *index + 1);
 	return 0;
 }
 
-int rt_directory_insert(struct rt_directory *directory, const struct rt_address *address,
-			fi_addr_t *index)
+int rt_av_table_insert(struct rt_av_table *av_table, const struct rt_address *address,
+		       fi_addr_t *index)
 {
 	int ret;
 
-	rt_lock(&directory->lock);
-	ret = insert(directory, address, index);
-	rt_unlock(&directory->lock);
+	rt_lock(&av_table->lock);
+	ret = insert(av_table, address, index);
+	rt_unlock(&av_table->lock);
 	return ret;
 }
 
-static void forget(struct rt_directory *directory, fi_addr_t index)
+static void forget(struct rt_av_table *av_table, fi_addr_t index)
 {
-	uint64_t identity = directory->entries[index].address.identity;
+	uint64_t identity = av_table->entries[index].address.identity;
 
-	directory->entries[index].address.identity = 0;
-	directory->first_free = rt_min(directory->first_free, index);
-	atomic_fetch_add(&directory->removals, 1);
+	av_table->entries[index].address.identity = 0;
+	av_table->first_free = rt_min(av_table->first_free, index);
+	atomic_fetch_add(&av_table->removals, 1);
 
-	for (size_t i = 0; directory->has_duplicates && i < directory->count; i++) {
-		if (directory->entries[i].address.identity == identity) {
-			set_index(directory, identity, i);
+	for (size_t i = 0; av_table->has_duplicates && i < av_table->count; i++) {
+		if (av_table->entries[i].address.identity == identity) {
+			set_index(av_table, identity, i);
 			return;
 		}
 	}
-	rt_table_remove(&directory->by_identity, identity);
+	rt_table_remove(&av_table->by_identity, identity);
 }
 
-int rt_directory_remove(struct rt_directory *directory, fi_addr_t index)
+int rt_av_table_remove(struct rt_av_table *av_table, fi_addr_t index)
 {
 	bool found;
 
-	rt_lock(&directory->lock);
-	found = in_use(directory, index);
+	rt_lock(&av_table->lock);
+	found = in_use(av_table, index);
 	if (found)
-		forget(directory, index);
-	rt_unlock(&directory->lock);
+		forget(av_table, index);
+	rt_unlock(&av_table->lock);
 	return found ? 0 : -FI_EADDRNOTAVAIL;
 }
 
-int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
-		     struct rt_directory_entry *entry)
+int rt_av_table_get(struct rt_av_table *av_table, fi_addr_t index, struct rt_av_table_entry *entry)
 {
 	bool found;
 
-	index = rt_directory_index(directory, index);
-	rt_lock(&directory->lock);
-	found = in_use(directory, index);
+	index = rt_av_table_index(av_table, index);
+	rt_lock(&av_table->lock);
+	found = in_use(av_table, index);
 	if (found)
-		*entry = directory->entries[index];
-	rt_unlock(&directory->lock);
+		*entry = av_table->entries[index];
+	rt_unlock(&av_table->lock);
 	return found ? 0 : -FI_EADDRNOTAVAIL;
 }
 
-size_t rt_directory_extent(struct rt_directory *directory)
+size_t rt_av_table_extent(struct rt_av_table *av_table)
 {
 	size_t count;
 
-	rt_lock(&directory->lock);
-	count = directory->count;
-	rt_unlock(&directory->lock);
+	rt_lock(&av_table->lock);
+	count = av_table->count;
+	rt_unlock(&av_table->lock);
 	return count;
 }
 
-fi_addr_t rt_directory_find(struct rt_directory *directory, uint64_t identity)
+fi_addr_t rt_av_table_find(struct rt_av_table *av_table, uint64_t identity)
 {
 	fi_addr_t index;
 
-	rt_lock(&directory->lock);
-	index = find(directory, identity);
-	rt_unlock(&directory->lock);
+	rt_lock(&av_table->lock);
+	index = find(av_table, identity);
+	rt_unlock(&av_table->lock);
 	return index;
 }

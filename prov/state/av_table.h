@@ -9,7 +9,7 @@
 #include "prov/base/table.h"
 #include "prov/rail/address.h"
 
-struct rt_directory_entry {
+struct rt_av_table_entry {
 	/* A free entry has identity 0. */
 	struct rt_address address;
 	/* Counts insertions from 1, so it tells an address from the same one inserted again. */
@@ -17,10 +17,10 @@ struct rt_directory_entry {
 };
 
 /* All zeros is empty. */
-struct rt_directory {
+struct rt_av_table {
 	/* Guards all but `removals`. Taken after an engine's lock. */
 	struct rt_lock lock;
-	struct rt_directory_entry *entries;
+	struct rt_av_table_entry *entries;
 	uint64_t insertions;
 	size_t count;
 	size_t capacity;
@@ -35,31 +35,30 @@ struct rt_directory {
 	_Atomic uint64_t removals;
 };
 
-static inline fi_addr_t rt_directory_index(const struct rt_directory *directory, fi_addr_t address)
+static inline fi_addr_t rt_av_table_index(const struct rt_av_table *av_table, fi_addr_t address)
 {
-	return address & (UINT64_MAX >> directory->context_bits);
+	return address & (UINT64_MAX >> av_table->context_bits);
 }
 
-static inline uint64_t rt_directory_context(const struct rt_directory *directory, fi_addr_t address)
+static inline uint64_t rt_av_table_context(const struct rt_av_table *av_table, fi_addr_t address)
 {
-	return directory->context_bits ? address >> (64 - directory->context_bits) : 0;
+	return av_table->context_bits ? address >> (64 - av_table->context_bits) : 0;
 }
 
-void rt_directory_close(struct rt_directory *directory);
+void rt_av_table_close(struct rt_av_table *av_table);
 
 /* Uses the lowest free index. */
-int rt_directory_insert(struct rt_directory *directory, const struct rt_address *address,
-			fi_addr_t *index);
+int rt_av_table_insert(struct rt_av_table *av_table, const struct rt_address *address,
+		       fi_addr_t *index);
 
 /* These fail with -FI_EADDRNOTAVAIL if the index is not in use. A get ignores a context. */
-int rt_directory_remove(struct rt_directory *directory, fi_addr_t index);
-int rt_directory_get(struct rt_directory *directory, fi_addr_t index,
-		     struct rt_directory_entry *entry);
+int rt_av_table_remove(struct rt_av_table *av_table, fi_addr_t index);
+int rt_av_table_get(struct rt_av_table *av_table, fi_addr_t index, struct rt_av_table_entry *entry);
 
 /* No index from this one on is in use. */
-size_t rt_directory_extent(struct rt_directory *directory);
+size_t rt_av_table_extent(struct rt_av_table *av_table);
 
 /* Returns FI_ADDR_NOTAVAIL for a stranger. */
-fi_addr_t rt_directory_find(struct rt_directory *directory, uint64_t identity);
+fi_addr_t rt_av_table_find(struct rt_av_table *av_table, uint64_t identity);
 
 #endif

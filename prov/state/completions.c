@@ -13,27 +13,28 @@ enum {
 	LIMIT_MIN = 250 * 1000,
 };
 
-int rt_queue_open(struct rt_queue *queue, size_t size, bool with_fd)
+int rt_completions_open(struct rt_completions *queue, size_t size, bool with_fd)
 {
 	int ret;
 
-	*queue = (struct rt_queue){.capacity = FIRST_CAPACITY, .limit = rt_max(size, LIMIT_MIN)};
+	*queue = (struct rt_completions){.capacity = FIRST_CAPACITY,
+					 .limit = rt_max(size, LIMIT_MIN)};
 	queue->ring = calloc(queue->capacity, sizeof(*queue->ring));
 	if (!queue->ring)
 		return -FI_ENOMEM;
-	ret = rt_watch_open(&queue->watch, with_fd);
+	ret = rt_waitset_open(&queue->waitset, with_fd);
 	if (ret)
 		free(queue->ring);
 	return ret;
 }
 
-void rt_queue_close(struct rt_queue *queue)
+void rt_completions_close(struct rt_completions *queue)
 {
-	rt_watch_close(&queue->watch);
+	rt_waitset_close(&queue->waitset);
 	free(queue->ring);
 }
 
-void rt_queue_forget(struct rt_queue *queue)
+void rt_completions_forget(struct rt_completions *queue)
 {
 	/* The lock's holder may have been moving the ring. */
 	struct rt_completion *ring =
@@ -47,17 +48,17 @@ void rt_queue_forget(struct rt_queue *queue)
 	atomic_store(&queue->count, 0);
 }
 
-static size_t count_of_entries(struct rt_queue *queue)
+static size_t count_of_entries(struct rt_completions *queue)
 {
 	return atomic_load_explicit(&queue->count, memory_order_relaxed);
 }
 
-static struct rt_completion *at(const struct rt_queue *queue, size_t index)
+static struct rt_completion *at(const struct rt_completions *queue, size_t index)
 {
 	return &queue->ring[(queue->head + index) & (queue->capacity - 1)];
 }
 
-static RT_COLD bool grow(struct rt_queue *queue)
+static RT_COLD bool grow(struct rt_completions *queue)
 {
 	struct rt_completion *ring = reallocarray(queue->ring, queue->capacity * 2, sizeof(*ring));
 
@@ -81,10 +82,10 @@ static void copy_completion(struct rt_completion *to, const struct rt_completion
 	to->source = from->source;
 	to->overflow = from->overflow;
 	to->error = from->error;
-	to->refusal = from->refusal;
+	to->nak = from->nak;
 }
 
-static RT_INLINE void append(struct rt_queue *queue, const struct rt_completion *completion)
+static RT_INLINE void append(struct rt_completions *queue, const struct rt_completion *completion)
 {
 	size_t count = count_of_entries(queue);
 
@@ -96,16 +97,16 @@ static RT_INLINE void append(struct rt_queue *queue, const struct rt_completion 
 	}
 }
 
-void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion)
+void rt_completions_push(struct rt_completions *queue, const struct rt_completion *completion)
 {
 	rt_lock(&queue->lock);
 	append(queue, completion);
 	rt_unlock(&queue->lock);
-	rt_watch_notify(&queue->watch);
+	rt_waitset_notify(&queue->waitset);
 }
 
-void rt_queue_push_successes(struct rt_queue *queue, const struct rt_success *successes,
-			     size_t count)
+void rt_completions_push_successes(struct rt_completions *queue, const struct rt_success *successes,
+				   size_t count)
 {
 	rt_lock(&queue->lock);
 	for (size_t i = 0; i < count; i++)
@@ -113,10 +114,10 @@ void rt_queue_push_successes(struct rt_queue *queue, const struct rt_success *su
 								.flags = successes[i].flags},
 						      .source = FI_ADDR_NOTAVAIL});
 	rt_unlock(&queue->lock);
-	rt_watch_notify(&queue->watch);
+	rt_waitset_notify(&queue->waitset);
 }
 
-static void drop(struct rt_queue *queue, size_t count)
+static void drop(struct rt_completions *queue, size_t count)
 {
 	size_t left = count_of_entries(queue) - count;
 
@@ -141,8 +142,8 @@ static void copy_entry(void *to, const struct fi_cq_tagged_entry *entry, size_t 
 		memcpy(to, entry, sizeof(*entry));
 }
 
-static RT_APART RT_HOT ssize_t pop_entries(struct rt_queue *queue, void *entries, size_t entry_size,
-					   size_t limit, fi_addr_t *sources)
+static RT_NOINLINE RT_HOT ssize_t pop_entries(struct rt_completions *queue, void *entries,
+					      size_t entry_size, size_t limit, fi_addr_t *sources)
 {
 	size_t count, taken;
 	ssize_t ret;
@@ -164,14 +165,14 @@ static RT_APART RT_HOT ssize_t pop_entries(struct rt_queue *queue, void *entries
 	return ret;
 }
 
-ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, size_t limit,
-		     fi_addr_t *sources)
+ssize_t rt_completions_pop(struct rt_completions *queue, void *entries, size_t entry_size,
+			   size_t limit, fi_addr_t *sources)
 {
 	return count_of_entries(queue) ? pop_entries(queue, entries, entry_size, limit, sources)
 				       : -FI_EAGAIN;
 }
 
-bool rt_queue_pop_error(struct rt_queue *queue, struct rt_completion *completion)
+bool rt_completions_pop_error(struct rt_completions *queue, struct rt_completion *completion)
 {
 	bool found;
 
@@ -185,7 +186,7 @@ bool rt_queue_pop_error(struct rt_queue *queue, struct rt_completion *completion
 	return found;
 }
 
-bool rt_queue_has_entries(struct rt_queue *queue)
+bool rt_completions_has_entries(struct rt_completions *queue)
 {
 	size_t count;
 

@@ -16,7 +16,7 @@ struct rt_completion {
 	size_t overflow;
 	/* A positive FI_E* number, or 0. */
 	int error;
-	int refusal;
+	int nak;
 };
 
 /* A completion that says only whose it is, and of what kind. */
@@ -25,8 +25,8 @@ struct rt_success {
 	uint64_t flags;
 };
 
-struct rt_queue {
-	struct rt_watch watch;
+struct rt_completions {
+	struct rt_waitset waitset;
 	/* Guards the rest. Taken after an engine's lock. */
 	struct rt_lock lock;
 	struct rt_completion *ring;
@@ -40,26 +40,26 @@ struct rt_queue {
 };
 
 /* It is full at `size` entries, or at a generous default if that is more. */
-int rt_queue_open(struct rt_queue *queue, size_t size, bool with_fd);
-void rt_queue_close(struct rt_queue *queue);
+int rt_completions_open(struct rt_completions *queue, size_t size, bool with_fd);
+void rt_completions_close(struct rt_completions *queue);
 
 /* In a forked child: the entries are the parent's. */
-void rt_queue_forget(struct rt_queue *queue);
+void rt_completions_forget(struct rt_completions *queue);
 
-void rt_queue_push(struct rt_queue *queue, const struct rt_completion *completion);
-void rt_queue_push_successes(struct rt_queue *queue, const struct rt_success *successes,
-			     size_t count);
+void rt_completions_push(struct rt_completions *queue, const struct rt_completion *completion);
+void rt_completions_push_successes(struct rt_completions *queue, const struct rt_success *successes,
+				   size_t count);
 
 /* Copies out successes up to the first error. Returns their number, -FI_EAVAIL or -FI_EAGAIN. */
-ssize_t rt_queue_pop(struct rt_queue *queue, void *entries, size_t entry_size, size_t limit,
-		     fi_addr_t *sources);
+ssize_t rt_completions_pop(struct rt_completions *queue, void *entries, size_t entry_size,
+			   size_t limit, fi_addr_t *sources);
 
 /* Returns false unless an error is next. */
-bool rt_queue_pop_error(struct rt_queue *queue, struct rt_completion *completion);
+bool rt_completions_pop_error(struct rt_completions *queue, struct rt_completion *completion);
 
-bool rt_queue_has_entries(struct rt_queue *queue);
+bool rt_completions_has_entries(struct rt_completions *queue);
 
-static inline bool rt_queue_is_full(struct rt_queue *queue)
+static inline bool rt_completions_is_full(struct rt_completions *queue)
 {
 	return atomic_load_explicit(&queue->count, memory_order_relaxed) >= queue->limit;
 }

@@ -5,7 +5,7 @@
 #include "prov/state/waitset.h"
 
 struct rt_counter {
-	struct rt_watch watch;
+	struct rt_waitset waitset;
 	_Atomic uint64_t successes;
 	_Atomic uint64_t errors;
 };
@@ -16,7 +16,7 @@ static inline void rt_counter_count(struct rt_counter *counter, bool failed)
 	if (!counter)
 		return;
 	atomic_fetch_add(failed ? &counter->errors : &counter->successes, 1);
-	rt_watch_notify(&counter->watch);
+	rt_waitset_notify(&counter->waitset);
 }
 
 static inline void rt_counter_add(struct rt_counter *counter, uint64_t successes)
@@ -24,7 +24,7 @@ static inline void rt_counter_add(struct rt_counter *counter, uint64_t successes
 	if (!counter || !successes)
 		return;
 	atomic_fetch_add(&counter->successes, successes);
-	rt_watch_notify(&counter->watch);
+	rt_waitset_notify(&counter->waitset);
 }
 
 #endif

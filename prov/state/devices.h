@@ -116,14 +116,14 @@ struct rt_loopback {
 	struct rt_retry connecting;
 	struct rt_nic_run run;
 	/* Jobs, the first of which may be running. */
-	struct rt_list jobs;
+	struct rt_list async_ops;
 	struct rt_cursor operands, compares, results;
 	/* By the region's key. */
-	struct rt_table exposures;
+	struct rt_table registrations;
 };
 
 /* A peer's, once it has said which NIC it has. */
-struct rt_direct {
+struct rt_offload {
 	struct rt_peer *peer;
 	struct rt_rail_contact contact;
 	char name[RT_RAIL_NAME_SIZE];

@@ -11,7 +11,7 @@
 #include "prov/state/wakeup.h"
 
 /* Which records a pass of progress may act on, besides those that leave memory alone. */
-enum rt_licence {
+enum rt_apply_mode {
 	RT_APPLY_NOTHING,
 	RT_APPLY_ALL_BUT_ATOMICS,
 	RT_APPLY_ALL,
@@ -35,7 +35,7 @@ struct rt_engine_options {
 	struct rt_regions *regions;
 	size_t transmit_depth;
 	/* What the keeper may do to the application's memory. */
-	enum rt_licence background;
+	enum rt_apply_mode background;
 	/* In nanoseconds, or 0 for none. */
 	uint64_t timeout;
 	/* NULL for no trace. It outlasts the engine. */
@@ -55,7 +55,7 @@ struct rt_stats {
 	uint64_t atomics_gpu;
 	uint64_t atomics_loopback;
 	/* As the origin, unlike the three above. */
-	uint64_t atomics_direct;
+	uint64_t atomics_offloaded;
 	uint64_t nic_steps;
 	uint64_t frames_reordered;
 	uint64_t retransmissions;
@@ -82,7 +82,7 @@ struct rt_tasks {
 	struct rt_table group_names;
 	uint64_t joins;
 	/* Of the event queue that joins are reported to, or NULL. */
-	struct rt_watch *events;
+	struct rt_waitset *events;
 };
 
 /* engine/rails.c opens them, the local one first. */
@@ -93,7 +93,7 @@ struct rt_rails {
 	struct rt_rail *recent;
 };
 
-/* conn/peers.c */
+/* wireup/peers.c */
 struct rt_peers {
 	struct rt_list all;
 	struct rt_table by_identity;
@@ -104,17 +104,17 @@ struct rt_peers {
 	uint64_t removals_seen;
 };
 
-/* Links on their way up or down (conn/). */
+/* Links on their way up or down (wireup/). */
 struct rt_wireup {
 	/* While a peer is connecting, every pass tends the rails, but only up to this time. */
 	size_t connecting_count;
 	uint64_t eager_until;
 	/* Peers that are to be called again, and a time no later than the first of those calls. */
-	struct rt_list calling;
-	uint64_t next_call;
+	struct rt_list retrying;
+	uint64_t next_attempt;
 	struct rt_list ended_links;
 	/* Links whose callers were referred to another context, and have yet to hang up. */
-	struct rt_list referred_links;
+	struct rt_list redirected_links;
 };
 
 /* Any part may leave work here, and only a pass of progress does it. */
@@ -165,7 +165,7 @@ struct rt_target {
 	bool counts_requests;
 };
 
-/* conn/zcopy_origin.c and conn/zcopy_target.c */
+/* zcopy/origin.c and zcopy/target.c */
 struct rt_zcopy_pools {
 	struct rt_pool offers;
 	struct rt_pool transfers;
@@ -174,10 +174,10 @@ struct rt_zcopy_pools {
 /* engine/progress.c and engine/timeout.c */
 struct rt_progress {
 	/* Of this pass. */
-	enum rt_licence licence;
+	enum rt_apply_mode apply_mode;
 	uint64_t passes;
-	uint64_t next_tend;
-	uint64_t tend_interval;
+	uint64_t next_housekeeping;
+	uint64_t housekeeping_interval;
 	/* When the monitored peers are next looked at. */
 	uint64_t next_tick;
 };
@@ -190,7 +190,7 @@ struct rt_engine {
 	bool is_inherited;
 	struct rt_engine_options options;
 	struct rt_address address;
-	struct rt_directory *directory;
+	struct rt_av_table *av_table;
 	struct rt_reports reports;
 	/* NULL unless it is traced. */
 	struct rt_trace *trace;
@@ -205,12 +205,12 @@ struct rt_engine {
 	struct rt_target target;
 	struct rt_loopback loopback;
 	struct rt_gpu_queues gpu_queues;
-	struct rt_jobs jobs;
+	struct rt_async_ops async_ops;
 	struct rt_zcopy_pools zcopy;
 	struct rt_progress progress;
 	struct rt_stats stats;
 	struct rt_process_hook hook;
-	struct rt_keeper keeper;
+	struct rt_progress_thread thread;
 };
 
 /* Something has been posted on a network rail, so an answer is likely there. */
@@ -219,7 +219,7 @@ static inline void rt_engine_used_rail(struct rt_engine *engine, struct rt_rail 
 	rail->empty_polls = 0;
 	engine->rails.recent = rail;
 	if (rail->sending_disarms)
-		rt_keeper_rearm(&engine->keeper);
+		rt_thread_rearm(&engine->thread);
 }
 
 static inline bool rt_engine_has_several_networks(const struct rt_engine *engine)

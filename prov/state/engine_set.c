@@ -6,56 +6,56 @@
 
 #include "prov/state/engine.h"
 
-static size_t index_of(const struct rt_roster *roster, const struct rt_engine *engine)
+static size_t index_of(const struct rt_engine_set *engine_set, const struct rt_engine *engine)
 {
 	size_t index = 0;
 
-	while (index < roster->count && roster->engines[index] != engine)
+	while (index < engine_set->count && engine_set->engines[index] != engine)
 		index++;
 	return index;
 }
 
-static int append(struct rt_roster *roster, struct rt_engine *engine)
+static int append(struct rt_engine_set *engine_set, struct rt_engine *engine)
 {
-	struct rt_engine **engines =
-		reallocarray(roster->engines, roster->count + 1, sizeof(struct rt_engine *));
+	struct rt_engine **engines = reallocarray(engine_set->engines, engine_set->count + 1,
+						  sizeof(struct rt_engine *));
 
 	if (!engines)
 		return -FI_ENOMEM;
-	engines[roster->count++] = engine;
-	roster->engines = engines;
+	engines[engine_set->count++] = engine;
+	engine_set->engines = engines;
 	return 0;
 }
 
-int rt_roster_add(struct rt_roster *roster, struct rt_engine *engine)
+int rt_engine_set_add(struct rt_engine_set *engine_set, struct rt_engine *engine)
 {
 	int ret = 0;
 
-	rt_lock(&roster->lock);
-	if (index_of(roster, engine) == roster->count)
-		ret = append(roster, engine);
-	rt_unlock(&roster->lock);
+	rt_lock(&engine_set->lock);
+	if (index_of(engine_set, engine) == engine_set->count)
+		ret = append(engine_set, engine);
+	rt_unlock(&engine_set->lock);
 	return ret;
 }
 
-void rt_roster_remove(struct rt_roster *roster, struct rt_engine *engine)
+void rt_engine_set_remove(struct rt_engine_set *engine_set, struct rt_engine *engine)
 {
 	size_t index;
 
-	rt_lock(&roster->lock);
-	index = index_of(roster, engine);
-	if (index < roster->count)
-		roster->engines[index] = roster->engines[--roster->count];
-	rt_unlock(&roster->lock);
+	rt_lock(&engine_set->lock);
+	index = index_of(engine_set, engine);
+	if (index < engine_set->count)
+		engine_set->engines[index] = engine_set->engines[--engine_set->count];
+	rt_unlock(&engine_set->lock);
 }
 
-void rt_roster_forget(struct rt_roster *roster)
+void rt_engine_set_forget(struct rt_engine_set *engine_set)
 {
-	roster->count = 0;
-	rt_lock_reset(&roster->lock);
+	engine_set->count = 0;
+	rt_lock_reset(&engine_set->lock);
 }
 
-void rt_roster_clear(struct rt_roster *roster)
+void rt_engine_set_clear(struct rt_engine_set *engine_set)
 {
-	free(roster->engines);
+	free(engine_set->engines);
 }

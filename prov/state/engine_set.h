@@ -9,7 +9,7 @@
 struct rt_engine;
 
 /* All zeros is empty. */
-struct rt_roster {
+struct rt_engine_set {
 	/* Taken before an engine's lock. */
 	struct rt_lock lock;
 	struct rt_engine **engines;
@@ -17,11 +17,11 @@ struct rt_roster {
 };
 
 /* Adding an engine twice adds it once. */
-int rt_roster_add(struct rt_roster *roster, struct rt_engine *engine);
-void rt_roster_remove(struct rt_roster *roster, struct rt_engine *engine);
-void rt_roster_clear(struct rt_roster *roster);
+int rt_engine_set_add(struct rt_engine_set *engine_set, struct rt_engine *engine);
+void rt_engine_set_remove(struct rt_engine_set *engine_set, struct rt_engine *engine);
+void rt_engine_set_clear(struct rt_engine_set *engine_set);
 
 /* In a forked child: the engines are the parent's. */
-void rt_roster_forget(struct rt_roster *roster);
+void rt_engine_set_forget(struct rt_engine_set *engine_set);
 
 #endif

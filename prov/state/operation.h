@@ -20,16 +20,16 @@ enum {
 /* Takes the ends of its operations in place of the application. */
 struct rt_parent {
 	/* `error` is a positive FI_E* number, or 0. It only marks, so it is safe anywhere. */
-	void (*take_end)(struct rt_parent *parent, int error, uint8_t refusal);
+	void (*take_end)(struct rt_parent *parent, int error, uint8_t nak);
 };
 
-static inline void rt_parent_take_end(struct rt_parent *parent, int error, uint8_t refusal)
+static inline void rt_parent_take_end(struct rt_parent *parent, int error, uint8_t nak)
 {
-	parent->take_end(parent, error, refusal);
+	parent->take_end(parent, error, nak);
 }
 
-/* In an operation's flags: it left whole as an rt_word, so its end needs only a report. */
-#define RT_AS_WORD (UINT64_C(1) << 63)
+/* In an operation's flags: it left whole as an rt_short_atomic, so its end needs only a report. */
+#define RT_SHORT (UINT64_C(1) << 63)
 
 /* Its caller may have nothing to wait for, so it is owed to the peer from the call on. */
 static inline bool rt_is_injected(uint64_t flags)
@@ -96,7 +96,7 @@ static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t 
  * The post that comes by the million: an atomic of at most 8 bytes, from contiguous host memory,
  * with no fence and no CQ data. Buffers that it does not use are NULL.
  */
-struct rt_word {
+struct rt_short_atomic {
 	uint64_t flags;
 	fi_addr_t destination;
 	void *context;
@@ -141,19 +141,19 @@ struct rt_operation {
 	size_t ready;
 	struct rt_staging *staging;
 	/* Set if the peer moves its bytes by RDMA. */
-	struct rt_moves *moves;
+	struct rt_zcopy_buffer *zcopy;
 	/* A send's key among the engine's offers, or 0. */
 	uint64_t offer;
 	/* A send is confirmed when this sequence number is acknowledged. */
 	uint32_t end;
 	/* For a run of atomics: its requests that are yet to be served, less one. */
 	uint32_t repeats;
-	bool pulled;
+	bool has_cts;
 	/* It has been found unfit to go straight to the peer's NIC. */
 	bool needs_frames;
 	uint8_t datatype;
 	uint8_t op;
-	uint8_t refusal;
+	uint8_t nak;
 	uint8_t remote_count;
 	uint8_t remote_checked;
 	uint8_t remote_index;

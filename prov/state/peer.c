@@ -16,14 +16,14 @@ static void init_outgoing(struct rt_outgoing *outgoing)
 	rt_list_init(&outgoing->offered);
 	rt_list_init(&outgoing->streaming);
 	rt_list_init(&outgoing->unconfirmed);
-	rt_list_init(&outgoing->moves);
+	rt_list_init(&outgoing->zcopy);
 }
 
 static void init_incoming(struct rt_incoming *incoming)
 {
 	rt_list_init(&incoming->expected);
-	rt_list_init(&incoming->pulling);
-	rt_list_init(&incoming->moves);
+	rt_list_init(&incoming->rendezvous);
+	rt_list_init(&incoming->transfers);
 }
 
 void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t identity)
@@ -37,7 +37,7 @@ void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t ident
 	rt_list_init(&peer->links.all);
 	rt_list_init(&peer->outbound.node);
 	rt_list_init(&peer->outbound.backlog);
-	rt_list_init(&peer->jobs.from_records);
+	rt_list_init(&peer->async_ops.from_records);
 	rt_list_init(&peer->liveness.node);
 	rt_list_init(&peer->failing_node);
 }
@@ -64,10 +64,10 @@ static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int er
 		return;
 	rt_peer_set_state(peer, state);
 	peer->error = error;
-	rt_list_remove(&peer->dial.node);
+	rt_list_remove(&peer->connecting.node);
 	peer->inbound.last_pass = peer->engine->progress.passes;
 	rt_list_append_once(&peer->engine->pending.failing, &peer->failing_node);
-	rt_keeper_alert(&peer->engine->keeper);
+	rt_thread_alert(&peer->engine->thread);
 }
 
 void rt_peer_drain(struct rt_peer *peer, int error)

@@ -22,16 +22,16 @@ enum rt_lane {
 	RT_LANE_END,
 };
 
-enum rt_leave {
-	RT_LEAVE_NOT_WANTED,
-	RT_LEAVE_NOT_ASKED,
-	RT_LEAVE_ASKED,
-	RT_LEAVE_GIVEN,
+enum rt_fin_state {
+	RT_FIN_NONE,
+	RT_FIN_DUE,
+	RT_FIN_SENT,
+	RT_FIN_ACKED,
 };
 
 /* While this side closes or exits (engine/linger.c). */
 struct rt_lingering {
-	enum rt_leave leave;
+	enum rt_fin_state fin;
 	/* So does the peer, which then needs nothing more. */
 	bool is_closing;
 	bool was_owed;
@@ -83,8 +83,8 @@ struct rt_inbound {
 	uint32_t late_sequence;
 	uint32_t late_served;
 	/* A probe is echoed once every frame before this sequence number has arrived. */
-	bool has_probe;
-	uint32_t probe_sequence;
+	bool has_fin;
+	uint32_t fin_sequence;
 	uint64_t last_pass;
 	/* The next record is an atomic, which only the application's own call may apply. */
 	bool awaits_call;
@@ -114,14 +114,15 @@ struct rt_outgoing {
 	struct rt_list streaming;
 	struct rt_list unconfirmed;
 	/* The buffers that the peer may reach by RDMA, whose operations are on those lists. */
-	struct rt_list moves;
-	/* On one node: moved bytes not known to be copied, and those of them before `move_mark`. */
-	uint32_t moved_bytes;
+	struct rt_list zcopy;
+	/* On one node: moved bytes not known to be copied, and those of them before `zcopy_mark`.
+	 */
+	uint32_t zcopy_bytes;
 	uint32_t marked_bytes;
-	uint32_t move_mark;
+	uint32_t zcopy_mark;
 	/* The sequence numbers past the last move, and past the last send that completed as it
 	 * left. */
-	uint32_t moves_end;
+	uint32_t zcopy_end;
 	uint32_t completed_end;
 
 	/* Operations past the fence and not yet complete. */
@@ -160,11 +161,11 @@ struct rt_incoming {
 	/* Pieces of requests that are jobs, and the one device that has them all. */
 	size_t pending_pieces;
 	unsigned int pending_place;
-	struct rt_list moves;
+	struct rt_list transfers;
 
 	/* Collectives' receives that wait for a message, and any that wait for a payload. */
 	struct rt_list expected;
-	struct rt_list pulling;
+	struct rt_list rendezvous;
 	/* Eager bytes whose credit the peer has not got back, and how many of them are consumed. */
 	size_t eager_bytes;
 	size_t eager_consumed;
@@ -173,18 +174,18 @@ struct rt_incoming {
 };
 
 /* The peer's regions that this engine has looked up, and the other way round (proto/rkey.c). */
-struct rt_keys {
+struct rt_rkeys {
 	struct rt_table known;
-	uint32_t recalls_seen;
+	uint32_t invalidations_seen;
 	struct rt_table shown;
-	uint32_t recalls_sent;
+	uint32_t invalidations_sent;
 };
 
-/* conn/relay.c */
+/* zcopy/relay.c */
 struct rt_relaying {
 	/* As the target: the move that is under way if there is a link, and the piece asked for. */
 	struct rt_link *link;
-	const struct rt_rail_move *move;
+	const struct rt_rdma *rdma;
 	struct rt_rail_work *work;
 	size_t offset;
 	uint64_t number;
@@ -217,21 +218,21 @@ struct rt_liveness {
 	uint64_t gap_time;
 };
 
-/* conn/resend.c and conn/failover.c */
+/* conn/resend.c and wireup/failover.c */
 struct rt_failover {
 	/* Copies of the frames that are not yet acknowledged, oldest first. */
 	struct rt_list kept;
-	struct rt_retry mending;
+	struct rt_retry recovering;
 };
 
-/* First contact (conn/connect.c). */
-struct rt_dial {
+/* First contact (wireup/connect.c). */
+struct rt_connect {
 	/* All zeros until the application has named the peer, if it called first. */
 	struct rt_address address;
 	/* Which receive context of that endpoint this engine has called. */
 	uint8_t context;
-	bool was_referred;
-	/* Among the engine's `calling`, until `due`. */
+	bool was_redirected;
+	/* Among the engine's `retrying`, until `due`. */
 	struct rt_list node;
 	uint64_t due;
 	/* Between rounds. */
@@ -242,7 +243,7 @@ struct rt_dial {
 	/* It listened on this node at the last call. */
 	bool is_local;
 	/* This side has called it over a network. */
-	bool has_called;
+	bool has_initiated;
 	/* A failure that says more than a timeout would, or 0; and when a shortage was first met.
 	 */
 	int cause;
@@ -250,8 +251,8 @@ struct rt_dial {
 	struct rt_retry settling;
 };
 
-/* The peer's rails, for opening links to them again (conn/multirail.c). */
-struct rt_dialling {
+/* The peer's rails, for opening links to them again (wireup/multirail.c). */
+struct rt_reconnect {
 	struct rt_rail_contact *contacts;
 	size_t count;
 	uint64_t next_try;
@@ -269,14 +270,14 @@ struct rt_links {
 	uint32_t opened;
 	/* The peer has listed its rails. */
 	bool has_listed;
-	struct rt_dialling dialling;
+	struct rt_reconnect reconnect;
 };
 
-/* What the hellos have settled (conn/hello.c, conn/handshake.c). */
+/* What the hellos have settled (wireup/hello.c, wireup/handshake.c). */
 struct rt_session {
-	uint64_t pairing;
+	uint64_t id;
 	/* 0 until a hello has come. */
-	uint64_t peer_pairing;
+	uint64_t peer_id;
 	/* The identity under which the peer knows this engine, if it has connected. */
 	uint64_t known_as;
 	uint64_t features;
@@ -302,11 +303,11 @@ struct rt_peer {
 	struct rt_inbound inbound;
 	struct rt_outgoing outgoing;
 	struct rt_incoming incoming;
-	struct rt_peer_jobs jobs;
+	struct rt_peer_async_ops async_ops;
 	/* NULL unless it has a NIC (proto/offload.c). */
-	struct rt_direct *direct;
-	struct rt_keys keys;
-	struct rt_dial dial;
+	struct rt_offload *offload;
+	struct rt_rkeys rkeys;
+	struct rt_connect connecting;
 	struct rt_liveness liveness;
 	struct rt_failover failover;
 	struct rt_relaying relaying;
@@ -349,13 +350,13 @@ static inline void rt_peer_monitor(struct rt_peer *peer)
 
 static inline bool rt_peer_is_on_network(const struct rt_peer *peer)
 {
-	return peer->links.best && peer->links.best->rail->slow_poll;
+	return peer->links.best && peer->links.best->rail->is_network;
 }
 
 /* Neither holds while it has no link. */
 static inline bool rt_peer_is_on_node(const struct rt_peer *peer)
 {
-	return peer->links.best && !peer->links.best->rail->slow_poll;
+	return peer->links.best && !peer->links.best->rail->is_network;
 }
 
 #endif

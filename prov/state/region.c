@@ -18,7 +18,7 @@ int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
 
 	/* A request for the region may come to any endpoint of the domain. */
 	if (!ret)
-		atomic_store(&counter->watch.driven, &regions->roster);
+		atomic_store(&counter->waitset.driven, &regions->engine_set);
 	return ret;
 }
 
@@ -33,7 +33,7 @@ void rt_regions_wake_waiters(struct rt_regions *regions)
 {
 	rt_lock(&regions->lock);
 	rt_table_each(slot, &regions->counted)
-		rt_watch_notify(&((struct rt_counter *)slot->value)->watch);
+		rt_waitset_notify(&((struct rt_counter *)slot->value)->waitset);
 	rt_unlock(&regions->lock);
 }
 

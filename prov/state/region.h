@@ -19,7 +19,7 @@ struct rt_region {
 	unsigned int rights;
 	/* RT_PLACE_HOST, or which GPU is its actor. */
 	uint8_t place;
-	atomic_size_t jobs;
+	atomic_size_t async_ops;
 	/* A peer has looked it up. */
 	atomic_bool was_shown;
 	atomic_bool is_closing;
@@ -35,7 +35,7 @@ struct rt_regions {
 	/* Those that have a counter. */
 	struct rt_table counted;
 	/* An engine uses a region only under its own lock, so removal waits for each in turn. */
-	struct rt_roster roster;
+	struct rt_engine_set engine_set;
 	struct rt_gpus gpus;
 	/* The domain is a NIC's. */
 	bool has_nic;
@@ -51,14 +51,14 @@ void rt_regions_wake_waiters(struct rt_regions *regions);
 /* The caller holds the lock of an engine on the roster. */
 struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key);
 
-static inline enum rt_refusal rt_region_check(const struct rt_region *region, uint64_t address,
-					      uint64_t length, unsigned int rights)
+static inline enum rt_nak rt_region_check(const struct rt_region *region, uint64_t address,
+					  uint64_t length, unsigned int rights)
 {
 	uint64_t offset = address - region->base;
 
 	if (address < region->base || offset > region->length || length > region->length - offset)
-		return RT_REFUSAL_RANGE;
-	return rights & ~region->rights ? RT_REFUSAL_RIGHTS : RT_REFUSAL_NONE;
+		return RT_NAK_RANGE;
+	return rights & ~region->rights ? RT_NAK_RIGHTS : RT_NAK_NONE;
 }
 
 static inline void *rt_region_at(const struct rt_region *region, uint64_t address)

@@ -1,17 +1,17 @@
 /* Lists an endpoint's wait sets. */
 #include "prov/state/reports.h"
 
-size_t rt_reports_watches(const struct rt_reports *reports,
-			  struct rt_watch *watches[RT_WATCHES_MAX])
+size_t rt_reports_waitsets(const struct rt_reports *reports,
+			   struct rt_waitset *waitsets[RT_WAITSETS_MAX])
 {
 	size_t count = 0;
 
 	if (reports->transmit)
-		watches[count++] = &reports->transmit->watch;
+		waitsets[count++] = &reports->transmit->waitset;
 	if (reports->receive)
-		watches[count++] = &reports->receive->watch;
+		waitsets[count++] = &reports->receive->waitset;
 	for (size_t i = 0; i < RT_COUNTED_END; i++)
 		if (reports->counters[i])
-			watches[count++] = &reports->counters[i]->watch;
+			waitsets[count++] = &reports->counters[i]->waitset;
 	return count;
 }

@@ -17,17 +17,17 @@ enum rt_counted {
 
 /* Where operations are reported. Any may be NULL. Set before the engine starts. */
 struct rt_reports {
-	struct rt_queue *transmit;
-	struct rt_queue *receive;
+	struct rt_completions *transmit;
+	struct rt_completions *receive;
 	struct rt_counter *counters[RT_COUNTED_END];
 };
 
 enum {
-	RT_WATCHES_MAX = 2 + RT_COUNTED_END
+	RT_WAITSETS_MAX = 2 + RT_COUNTED_END
 };
 
 /* Lists the watches of the queues and counters, and returns how many. */
-size_t rt_reports_watches(const struct rt_reports *reports,
-			  struct rt_watch *watches[RT_WATCHES_MAX]);
+size_t rt_reports_waitsets(const struct rt_reports *reports,
+			   struct rt_waitset *waitsets[RT_WAITSETS_MAX]);
 
 #endif

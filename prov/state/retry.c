@@ -7,7 +7,7 @@ void rt_retry_later(struct rt_engine *engine, struct rt_retry *retry)
 {
 	rt_assert_held(&engine->lock);
 	rt_list_append_once(&engine->pending.retries, &retry->node);
-	rt_keeper_alert(&engine->keeper);
+	rt_thread_alert(&engine->thread);
 }
 
 void rt_retry_all(struct rt_engine *engine)

@@ -256,17 +256,17 @@ static void enter(struct rt_trace *trace, bool posts)
 	trace->depth++;
 }
 
-RT_APART void rt_trace_enter_poll(struct rt_trace *trace)
+RT_NOINLINE void rt_trace_enter_poll(struct rt_trace *trace)
 {
 	enter(trace, false);
 }
 
-RT_APART void rt_trace_enter_post(struct rt_trace *trace)
+RT_NOINLINE void rt_trace_enter_post(struct rt_trace *trace)
 {
 	enter(trace, true);
 }
 
-RT_APART bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_post *post)
+RT_NOINLINE bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_post *post)
 {
 	struct rt_trace *trace = peer->engine->trace;
 
@@ -280,7 +280,7 @@ RT_APART bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_post
 	return true;
 }
 
-RT_APART void rt_trace_leave(struct rt_trace *trace, bool did_something)
+RT_NOINLINE void rt_trace_leave(struct rt_trace *trace, bool did_something)
 {
 	trace->depth--;
 	if (did_something)
@@ -310,8 +310,8 @@ static enum rt_trace_actor actor_of(const struct rt_peer *peer, unsigned int dat
 	return peer->session.nic_datatypes & (1U << datatype) ? RT_TRACE_NIC : RT_TRACE_CPU;
 }
 
-RT_APART void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned int datatype,
-				size_t bytes)
+RT_NOINLINE void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned int datatype,
+				   size_t bytes)
 {
 	struct rt_trace *trace = peer->engine->trace;
 	struct ending ending = {
@@ -330,7 +330,7 @@ RT_APART void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned i
 		give_to_thread(trace, ending.at);
 }
 
-RT_APART void rt_trace_write_stamp(struct rt_peer *peer, void *to)
+RT_NOINLINE void rt_trace_write_stamp(struct rt_peer *peer, void *to)
 {
 	struct rt_trace *trace = peer->engine->trace;
 	struct rt_stamp stamp;
@@ -349,7 +349,7 @@ RT_APART void rt_trace_write_stamp(struct rt_peer *peer, void *to)
 	memcpy(to, &stamp, sizeof(stamp));
 }
 
-RT_APART void rt_trace_read_stamp(struct rt_peer *peer, const void *from)
+RT_NOINLINE void rt_trace_read_stamp(struct rt_peer *peer, const void *from)
 {
 	struct rt_trace *trace = peer->engine->trace;
 

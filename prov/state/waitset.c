@@ -11,53 +11,53 @@
 /* Reading the parent's descriptor would take the parent's wake-ups. */
 static void part_from_parent(struct rt_process_hook *hook)
 {
-	struct rt_watch *watch = rt_container(hook, struct rt_watch, hook);
+	struct rt_waitset *waitset = rt_container(hook, struct rt_waitset, hook);
 	int fd;
 
-	rt_roster_forget(&watch->roster);
-	watch->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	watch->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-	atomic_store(&watch->sleepers, 0);
-	if (watch->fd < 0)
+	rt_engine_set_forget(&waitset->engine_set);
+	waitset->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	waitset->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	atomic_store(&waitset->sleepers, 0);
+	if (waitset->fd < 0)
 		return;
-	close(watch->fd);
+	close(waitset->fd);
 	fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (fd == watch->fd)
+	if (fd == waitset->fd)
 		return;
-	watch->fd = dup3(fd, watch->fd, O_CLOEXEC);
+	waitset->fd = dup3(fd, waitset->fd, O_CLOEXEC);
 	close(fd);
 }
 
-int rt_watch_open(struct rt_watch *watch, bool with_fd)
+int rt_waitset_open(struct rt_waitset *waitset, bool with_fd)
 {
 	static const struct rt_process_ops ops = {.in_child = part_from_parent};
 
-	*watch = (struct rt_watch){
-		.driven = &watch->roster,
+	*waitset = (struct rt_waitset){
+		.driven = &waitset->engine_set,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 		.fd = with_fd ? eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) : -1,
 	};
-	if (with_fd && watch->fd < 0)
+	if (with_fd && waitset->fd < 0)
 		return -errno;
-	rt_process_add(&watch->hook, &ops);
+	rt_process_add(&waitset->hook, &ops);
 	return 0;
 }
 
-void rt_watch_close(struct rt_watch *watch)
+void rt_waitset_close(struct rt_waitset *waitset)
 {
-	rt_process_remove(&watch->hook);
-	if (watch->fd >= 0)
-		close(watch->fd);
-	rt_roster_clear(&watch->roster);
+	rt_process_remove(&waitset->hook);
+	if (waitset->fd >= 0)
+		close(waitset->fd);
+	rt_engine_set_clear(&waitset->engine_set);
 }
 
-RT_APART void rt_watch_wake(struct rt_watch *watch)
+RT_NOINLINE void rt_waitset_wake(struct rt_waitset *waitset)
 {
-	if (atomic_exchange(&watch->fd_armed, false))
-		eventfd_write(watch->fd, 1);
-	pthread_mutex_lock(&watch->lock);
-	watch->generation++;
-	pthread_cond_broadcast(&watch->changed);
-	pthread_mutex_unlock(&watch->lock);
+	if (atomic_exchange(&waitset->fd_armed, false))
+		eventfd_write(waitset->fd, 1);
+	pthread_mutex_lock(&waitset->lock);
+	waitset->generation++;
+	pthread_cond_broadcast(&waitset->changed);
+	pthread_mutex_unlock(&waitset->lock);
 }

@@ -11,10 +11,10 @@
 #include "prov/base/process.h"
 #include "prov/state/engine_set.h"
 
-struct rt_watch {
-	struct rt_roster roster;
-	/* The engines that it drives: those of `roster`, or a roster that has them all. */
-	struct rt_roster *_Atomic driven;
+struct rt_waitset {
+	struct rt_engine_set engine_set;
+	/* The engines that it drives: those of `engine_set`, or a roster that has them all. */
+	struct rt_engine_set *_Atomic driven;
 	/* The application makes one call at a time on the domain, so polling need not lock the
 	 * roster. */
 	bool serialised;
@@ -31,15 +31,15 @@ struct rt_watch {
 	struct rt_process_hook hook;
 };
 
-int rt_watch_open(struct rt_watch *watch, bool with_fd);
-void rt_watch_close(struct rt_watch *watch);
+int rt_waitset_open(struct rt_waitset *waitset, bool with_fd);
+void rt_waitset_close(struct rt_waitset *waitset);
 
-void rt_watch_wake(struct rt_watch *watch);
+void rt_waitset_wake(struct rt_waitset *waitset);
 
-static inline void rt_watch_notify(struct rt_watch *watch)
+static inline void rt_waitset_notify(struct rt_waitset *waitset)
 {
-	if (atomic_load(&watch->sleepers) || atomic_load(&watch->fd_armed))
-		rt_watch_wake(watch);
+	if (atomic_load(&waitset->sleepers) || atomic_load(&waitset->fd_armed))
+		rt_waitset_wake(waitset);
 }
 
 #endif

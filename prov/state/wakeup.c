@@ -6,49 +6,49 @@
 
 #include "prov/base/clock.h"
 
-void rt_keeper_rouse(struct rt_keeper *keeper)
+void rt_thread_wake(struct rt_progress_thread *thread)
 {
-	atomic_store(&keeper->state, RT_KEEPER_DOZING);
-	eventfd_write(keeper->wake_fd, 1);
+	atomic_store(&thread->state, RT_THREAD_IDLE);
+	eventfd_write(thread->wake_fd, 1);
 }
 
-void rt_keeper_alert(struct rt_keeper *keeper)
+void rt_thread_alert(struct rt_progress_thread *thread)
 {
-	if (atomic_load_explicit(&keeper->alerted, memory_order_relaxed))
+	if (atomic_load_explicit(&thread->alerted, memory_order_relaxed))
 		return;
-	atomic_store(&keeper->alerted, true);
-	if (atomic_load(&keeper->state) != RT_KEEPER_ALERT)
-		rt_keeper_rouse(keeper);
+	atomic_store(&thread->alerted, true);
+	if (atomic_load(&thread->state) != RT_THREAD_ALERT)
+		rt_thread_wake(thread);
 }
 
-void rt_keeper_rearm(struct rt_keeper *keeper)
+void rt_thread_rearm(struct rt_progress_thread *thread)
 {
-	if (atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_WATCHING)
+	if (atomic_load_explicit(&thread->state, memory_order_relaxed) != RT_THREAD_ARMED)
 		return;
 	/* It stands by for a tick first, so that a burst of sends wakes it only once. */
-	atomic_store(&keeper->application_polled, true);
-	atomic_store(&keeper->glance_due, true);
-	rt_keeper_rouse(keeper);
+	atomic_store(&thread->application_polled, true);
+	atomic_store(&thread->one_tick_due, true);
+	rt_thread_wake(thread);
 }
 
-void rt_keeper_invite(struct rt_keeper *keeper)
+void rt_thread_take_over(struct rt_progress_thread *thread)
 {
-	atomic_store(&keeper->application_polled, false);
-	if (atomic_load(&keeper->state) != RT_KEEPER_WATCHING)
-		rt_keeper_rouse(keeper);
+	atomic_store(&thread->application_polled, false);
+	if (atomic_load(&thread->state) != RT_THREAD_ARMED)
+		rt_thread_wake(thread);
 }
 
-void rt_keeper_set_timer(struct rt_keeper *keeper, uint64_t duration)
+void rt_thread_set_timer(struct rt_progress_thread *thread, uint64_t duration)
 {
-	timerfd_settime(keeper->timer_fd, 0,
+	timerfd_settime(thread->timer_fd, 0,
 			&(struct itimerspec){.it_value = rt_timespec(duration)}, NULL);
 }
 
-void rt_keeper_delay(struct rt_keeper *keeper, uint64_t now, uint64_t interval)
+void rt_thread_postpone(struct rt_progress_thread *thread, uint64_t now, uint64_t interval)
 {
-	if (now < keeper->next_delay ||
-	    atomic_load_explicit(&keeper->state, memory_order_relaxed) != RT_KEEPER_DOZING)
+	if (now < thread->next_delay ||
+	    atomic_load_explicit(&thread->state, memory_order_relaxed) != RT_THREAD_IDLE)
 		return;
-	keeper->next_delay = now + 2 * interval;
-	rt_keeper_set_timer(keeper, 4 * interval);
+	thread->next_delay = now + 2 * interval;
+	rt_thread_set_timer(thread, 4 * interval);
 }

@@ -17,20 +17,20 @@ static const struct {
 	[RT_RECORD_ATOMIC] = {"atomic", {"key", "address"}},
 	[RT_RECORD_ABORT] = {"abort", {0}},
 	[RT_RECORD_RESULT] = {"result", {"request"}},
-	[RT_RECORD_REFUSAL] = {"NAK", {"request"}},
+	[RT_RECORD_NAK] = {"NAK", {"request"}},
 	[RT_RECORD_EAGER] = {"eager", {"tag"}},
-	[RT_RECORD_ENVELOPE] = {"RTS", {"tag", "size", "id"}},
-	[RT_RECORD_PULL] = {"CTS", {"id", "size"}},
+	[RT_RECORD_RTS] = {"RTS", {"tag", "size", "id"}},
+	[RT_RECORD_CTS] = {"CTS", {"id", "size"}},
 	[RT_RECORD_PAYLOAD] = {"payload", {"id"}},
 	[RT_RECORD_CREDIT] = {"credit", {0}},
 	[RT_RECORD_RAILS] = {"rails", {0}},
 	[RT_RECORD_LOOKUP] = {"lookup", {"key"}},
 	[RT_RECORD_REGION] = {"region", {"key"}},
-	[RT_RECORD_RECALL] = {"invalidate", {"key"}},
-	[RT_RECORD_FORGOTTEN] = {"invalidated", {"key"}},
-	[RT_RECORD_MOVE] = {"zcopy", {"key", "address", "extent"}},
-	[RT_RECORD_MOVED_PAYLOAD] = {"zcopy payload", {"id", "size"}},
-	[RT_RECORD_FAREWELL] = {"link close", {0}},
+	[RT_RECORD_INVALIDATE] = {"invalidate", {"key"}},
+	[RT_RECORD_INVALIDATED] = {"invalidated", {"key"}},
+	[RT_RECORD_ZCOPY] = {"zcopy", {"key", "address", "extent"}},
+	[RT_RECORD_ZCOPY_PAYLOAD] = {"zcopy payload", {"id", "size"}},
+	[RT_RECORD_LINK_CLOSE] = {"link close", {0}},
 };
 
 static void log_record(uint64_t peer, uint32_t sequence, const struct rt_record *record)
@@ -45,8 +45,8 @@ static void log_record(uint64_t peer, uint32_t sequence, const struct rt_record 
 	if (head->type == RT_RECORD_ATOMIC && head->datatype < RT_DATATYPE_COUNT)
 		snprintf(details + used, sizeof(details) - used, " datatype=%s op=%u",
 			 rt_datatypes[head->datatype].name, head->op);
-	if (head->type == RT_RECORD_REFUSAL && head->op && head->op < RT_REFUSAL_END)
-		snprintf(details + used, sizeof(details) - used, ": %s", rt_refusal_text(head->op));
+	if (head->type == RT_RECORD_NAK && head->op && head->op < RT_NAK_END)
+		snprintf(details + used, sizeof(details) - used, ": %s", rt_nak_text(head->op));
 	rt_debug("peer %016" PRIx64 ":   record %" PRIu32 ": %s flags=0x%x length=%" PRIu32 "%s\n",
 		 peer, sequence, types[head->type].name, head->flags, head->length, details);
 }

@@ -18,7 +18,7 @@ enum {
 	/* The most payload in one record. */
 	RT_PIECE_MAX = 64 * 1024,
 	/* The most bytes in one piece that RDMA moves. */
-	RT_MOVE_MAX = 1024 * 1024,
+	RT_ZCOPY_MAX = 1024 * 1024,
 	/* Record bytes that may be sent and not yet acknowledged. */
 	RT_WINDOW = 3 * 1024 * 1024,
 	/* Requests and messages stop here, which leaves the rest for replies. */
@@ -43,7 +43,7 @@ enum {
 
 /* Each is in use when both sides set it. */
 enum rt_feature {
-	RT_FEATURE_MOVES = 1 << 0,
+	RT_FEATURE_ZCOPY = 1 << 0,
 	/* A frame may come twice, and a link may end without the pairing. */
 	RT_FEATURE_FAILOVER = 1 << 1,
 	/* Set only by an endpoint that is traced. */
@@ -57,7 +57,7 @@ enum rt_purpose {
 	/* An endpoint's atomics to its own NIC. */
 	RT_PURPOSE_LOOPBACK,
 	/* Only in an answer: the context that was asked for is at other contacts. */
-	RT_PURPOSE_REFERRAL,
+	RT_PURPOSE_REDIRECT,
 	RT_PURPOSE_END,
 };
 
@@ -77,7 +77,7 @@ struct rt_hello {
 	uint64_t from;
 	uint64_t to;
 	/* Random. It tells another link of one pairing from a fresh start by the same identity. */
-	uint64_t pairing;
+	uint64_t session_id;
 	/* The receiver's. In an answer, the offer's proof. */
 	struct rt_secret secret;
 	/* One bit for each datatype whose actor in the sender's host memory is a NIC. */
@@ -97,25 +97,25 @@ struct rt_hello {
 			uint64_t owner;
 		};
 		/* In a referral, where `to` has the first 8 bytes of that context's address. */
-		uint8_t referred_ip[16];
+		uint8_t redirect_ip[16];
 	};
 	/* The hash of all the above under the sender's auth_key, or zeros if it has none. */
 	struct rt_secret proof;
 };
 
-_Static_assert(sizeof(struct rt_hello) == sizeof(struct rt_greeting), "a hello is a greeting");
+_Static_assert(sizeof(struct rt_hello) == sizeof(struct rt_cm_data), "a hello is a greeting");
 
 enum rt_frame_flags {
 	RT_FRAME_ACK_NOW = 1 << 0,
-	RT_FRAME_PROBE = 1 << 1,
-	RT_FRAME_ECHO = 1 << 2,
+	RT_FRAME_FIN = 1 << 1,
+	RT_FRAME_FIN_ACK = 1 << 2,
 	/* The sender wants a receipt, on this link. */
 	RT_FRAME_METERED = 1 << 3,
 	/* The sender wants a pong, on this link. */
 	RT_FRAME_PING = 1 << 4,
 	RT_FRAME_PONG = 1 << 5,
 	/* A large frame follows, which would hold a receive if the link were cut in its middle. */
-	RT_FRAME_HERALD = 1 << 6,
+	RT_FRAME_ANNOUNCE = 1 << 6,
 	/* A stamp follows the records, and takes no sequence numbers. */
 	RT_FRAME_STAMPED = 1 << 7,
 	/* The sender is closing, so nobody need wait for it to take anything. */
@@ -126,8 +126,8 @@ enum rt_frame_flags {
 
 /* The flags' upper bits are a receipt, for bytes that this link has delivered since the last. */
 enum {
-	RT_RECEIPT_SHIFT = 10,
-	RT_RECEIPT_UNIT = 64,
+	RT_LINK_ACK_SHIFT = 10,
+	RT_LINK_ACK_UNIT = 64,
 };
 
 struct rt_frame_header {
@@ -160,22 +160,22 @@ enum rt_record_type {
 	RT_RECORD_ATOMIC,
 	RT_RECORD_ABORT,
 	RT_RECORD_RESULT,
-	RT_RECORD_REFUSAL,
+	RT_RECORD_NAK,
 	RT_RECORD_EAGER,
-	RT_RECORD_ENVELOPE,
-	RT_RECORD_PULL,
+	RT_RECORD_RTS,
+	RT_RECORD_CTS,
 	RT_RECORD_PAYLOAD,
 	RT_RECORD_CREDIT,
 	RT_RECORD_RAILS,
 	RT_RECORD_LOOKUP,
 	RT_RECORD_REGION,
-	RT_RECORD_RECALL,
-	RT_RECORD_FORGOTTEN,
-	RT_RECORD_MOVE,
-	RT_RECORD_MOVED_PAYLOAD,
+	RT_RECORD_INVALIDATE,
+	RT_RECORD_INVALIDATED,
+	RT_RECORD_ZCOPY,
+	RT_RECORD_ZCOPY_PAYLOAD,
 	/* `length` is the number of a link that has ended, and `op` is 1 if the sender opened it.
 	 */
-	RT_RECORD_FAREWELL,
+	RT_RECORD_LINK_CLOSE,
 	RT_RECORD_TYPE_END,
 };
 
@@ -190,33 +190,33 @@ enum rt_record_flags {
 	/* On a payload: the sender could not read its buffer, and no more will come. */
 	RT_RECORD_FAILED = 1 << 5,
 	/* On a pull: the receiver's buffer can take RDMA. */
-	RT_RECORD_MOVABLE = 1 << 6,
+	RT_RECORD_TAKES_ZCOPY = 1 << 6,
 	/* On a message: it is a collective's, and no receive of the application's takes it. */
 	RT_RECORD_COLLECTIVE = 1 << 7,
 };
 
 /* Why a target refused a request. Error completions carry it as prov_errno. */
-enum rt_refusal {
-	RT_REFUSAL_NONE,
-	RT_REFUSAL_KEY,
-	RT_REFUSAL_RANGE,
-	RT_REFUSAL_RIGHTS,
-	RT_REFUSAL_PAIR,
-	RT_REFUSAL_LENGTH,
-	RT_REFUSAL_LONG_DOUBLE,
-	RT_REFUSAL_LOCK,
-	RT_REFUSAL_ALIGNMENT,
-	RT_REFUSAL_ACTOR,
-	RT_REFUSAL_GPU,
-	RT_REFUSAL_NIC,
-	RT_REFUSAL_END,
+enum rt_nak {
+	RT_NAK_NONE,
+	RT_NAK_KEY,
+	RT_NAK_RANGE,
+	RT_NAK_RIGHTS,
+	RT_NAK_PAIR,
+	RT_NAK_LENGTH,
+	RT_NAK_LONG_DOUBLE,
+	RT_NAK_LOCK,
+	RT_NAK_ALIGNMENT,
+	RT_NAK_ACTOR,
+	RT_NAK_GPU,
+	RT_NAK_NIC,
+	RT_NAK_END,
 };
 
 struct rt_record_head {
 	uint8_t type;
 	uint8_t flags;
 	uint8_t datatype;
-	/* The atomic operation, or the rt_refusal. */
+	/* The atomic operation, or the rt_nak. */
 	uint8_t op;
 	uint32_t length;
 };
@@ -240,7 +240,7 @@ struct rt_record {
 		/* PULL and MOVED_PAYLOAD; PAYLOAD has only the id. */
 		struct {
 			uint64_t id, size;
-		} pull;
+		} cts;
 	};
 	uint64_t cq_data;
 	/* Set by rt_record_parse. */
@@ -275,7 +275,7 @@ struct rt_region_facts {
 	uint8_t gpu;
 	uint8_t reserved[5];
 	/* How many RECALL records were sent before it. */
-	uint32_t recalls;
+	uint32_t invalidations;
 	uint32_t gpu_datatypes;
 	uint64_t base;
 	uint64_t length;
@@ -324,12 +324,12 @@ static inline size_t rt_padded(size_t length)
 static inline size_t rt_record_words(unsigned int type)
 {
 	static const uint8_t words[RT_RECORD_TYPE_END] = {
-		[RT_RECORD_CHECK] = 3,	       [RT_RECORD_WRITE] = 2,	  [RT_RECORD_READ] = 2,
-		[RT_RECORD_ATOMIC] = 2,	       [RT_RECORD_RESULT] = 1,	  [RT_RECORD_REFUSAL] = 1,
-		[RT_RECORD_EAGER] = 1,	       [RT_RECORD_ENVELOPE] = 3,  [RT_RECORD_PULL] = 2,
-		[RT_RECORD_PAYLOAD] = 1,       [RT_RECORD_LOOKUP] = 1,	  [RT_RECORD_REGION] = 1,
-		[RT_RECORD_RECALL] = 1,	       [RT_RECORD_FORGOTTEN] = 1, [RT_RECORD_MOVE] = 3,
-		[RT_RECORD_MOVED_PAYLOAD] = 2,
+		[RT_RECORD_CHECK] = 3,	       [RT_RECORD_WRITE] = 2,	    [RT_RECORD_READ] = 2,
+		[RT_RECORD_ATOMIC] = 2,	       [RT_RECORD_RESULT] = 1,	    [RT_RECORD_NAK] = 1,
+		[RT_RECORD_EAGER] = 1,	       [RT_RECORD_RTS] = 3,	    [RT_RECORD_CTS] = 2,
+		[RT_RECORD_PAYLOAD] = 1,       [RT_RECORD_LOOKUP] = 1,	    [RT_RECORD_REGION] = 1,
+		[RT_RECORD_INVALIDATE] = 1,    [RT_RECORD_INVALIDATED] = 1, [RT_RECORD_ZCOPY] = 3,
+		[RT_RECORD_ZCOPY_PAYLOAD] = 2,
 	};
 
 	return words[type];
@@ -347,8 +347,8 @@ static RT_INLINE size_t rt_record_buffers(const struct rt_record_head *head)
 	case RT_RECORD_PAYLOAD:
 	case RT_RECORD_RAILS:
 	case RT_RECORD_REGION:
-	case RT_RECORD_MOVE:
-	case RT_RECORD_MOVED_PAYLOAD:
+	case RT_RECORD_ZCOPY:
+	case RT_RECORD_ZCOPY_PAYLOAD:
 		return 1;
 	default:
 		return 0;
@@ -456,7 +456,7 @@ static inline size_t rt_record_parse(const void *from, size_t available, struct 
 }
 
 /* The positive FI_E* number, and a sentence, for a refusal. */
-int rt_refusal_errno(enum rt_refusal refusal);
-const char *rt_refusal_text(enum rt_refusal refusal);
+int rt_nak_errno(enum rt_nak nak);
+const char *rt_nak_text(enum rt_nak nak);
 
 #endif

@@ -88,11 +88,11 @@ static RT_INLINE bool is_word(struct fid_ep *ep, const struct fi_msg_atomic *mes
 	       (extras->call != RT_CALL_COMPARE || is_one_run(extras->compare, count));
 }
 
-static RT_INLINE ssize_t post_word(struct fid_ep *ep, const struct fi_msg_atomic *message,
-				   const struct extras *extras, uint64_t flags)
+static RT_INLINE ssize_t post_short(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				    const struct extras *extras, uint64_t flags)
 {
 	const struct fi_rma_ioc *range = message->rma_iov;
-	struct rt_word word = {
+	struct rt_short_atomic word = {
 		.flags = flags | FI_ATOMIC | (extras->call == RT_CALL_PLAIN ? FI_WRITE : FI_READ),
 		.destination = message->addr,
 		.context = message->context,
@@ -107,7 +107,7 @@ static RT_INLINE ssize_t post_word(struct fid_ep *ep, const struct fi_msg_atomic
 		.op = (uint8_t)message->op,
 	};
 
-	return rt_submit_word(&rt_object(endpoint, ep)->engine, &word, extras->call);
+	return rt_submit_short(&rt_object(endpoint, ep)->engine, &word, extras->call);
 }
 
 static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,
@@ -123,7 +123,7 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 			     message->op))
 		return rt_refuse(ep, -FI_EOPNOTSUPP);
 	if (is_word(ep, message, extras, flags))
-		return post_word(ep, message, extras, flags);
+		return post_short(ep, message, extras, flags);
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
 	post.datatype = (uint8_t)message->datatype;
 	post.op = (uint8_t)message->op;
@@ -182,8 +182,8 @@ static RT_INLINE ssize_t post_message(struct fid_ep *ep, const struct fi_msg_ato
 	return post_atomic(ep, message, extras, rt_transmit_flags(ep, flags));
 }
 
-static RT_FLAT ssize_t plain_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
-				 uint64_t flags)
+static RT_FLATTEN ssize_t plain_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				    uint64_t flags)
 {
 	return post_message(ep, message, &no_extras, flags);
 }
@@ -199,9 +199,9 @@ static RT_INLINE ssize_t plain_vector(struct fid_ep *ep, const struct fi_ioc *io
 			       rt_transmit_defaults(ep));
 }
 
-static RT_FLAT ssize_t plain(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
-			     fi_addr_t destination, uint64_t address, uint64_t key,
-			     enum fi_datatype datatype, enum fi_op op, void *context)
+static RT_FLATTEN ssize_t plain(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+				fi_addr_t destination, uint64_t address, uint64_t key,
+				enum fi_datatype datatype, enum fi_op op, void *context)
 {
 	struct fi_ioc operands = {(void *)buffer, count};
 
@@ -209,9 +209,9 @@ static RT_FLAT ssize_t plain(struct fid_ep *ep, const void *buffer, size_t count
 			    context);
 }
 
-static RT_FLAT ssize_t inject(struct fid_ep *ep, const void *buffer, size_t count,
-			      fi_addr_t destination, uint64_t address, uint64_t key,
-			      enum fi_datatype datatype, enum fi_op op)
+static RT_FLATTEN ssize_t inject(struct fid_ep *ep, const void *buffer, size_t count,
+				 fi_addr_t destination, uint64_t address, uint64_t key,
+				 enum fi_datatype datatype, enum fi_op op)
 {
 	struct fi_ioc operands = {(void *)buffer, count};
 	struct aim aim = {destination, address, key, datatype, op, NULL};
@@ -220,9 +220,9 @@ static RT_FLAT ssize_t inject(struct fid_ep *ep, const void *buffer, size_t coun
 			       FI_INJECT);
 }
 
-static RT_FLAT ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
-				 struct fi_ioc *results, void **result_desc, size_t result_count,
-				 uint64_t flags)
+static RT_FLATTEN ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				    struct fi_ioc *results, void **result_desc, size_t result_count,
+				    uint64_t flags)
 {
 	struct extras extras = {.call = RT_CALL_FETCH,
 				.result = {results, result_count, result_desc}};
@@ -244,10 +244,10 @@ static RT_INLINE ssize_t fetch_vector(struct fid_ep *ep, const struct fi_ioc *io
 			       rt_transmit_defaults(ep));
 }
 
-static RT_FLAT ssize_t fetch(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
-			     void *result, void *result_desc, fi_addr_t destination,
-			     uint64_t address, uint64_t key, enum fi_datatype datatype,
-			     enum fi_op op, void *context)
+static RT_FLATTEN ssize_t fetch(struct fid_ep *ep, const void *buffer, size_t count, void *desc,
+				void *result, void *result_desc, fi_addr_t destination,
+				uint64_t address, uint64_t key, enum fi_datatype datatype,
+				enum fi_op op, void *context)
 {
 	struct fi_ioc operands = {(void *)buffer, count}, results = {result, count};
 

@@ -5,11 +5,11 @@
 #include "prov/api/hmem.h"
 #include "prov/api/info/survey.h"
 #include "prov/api/pairs.h"
-#include "prov/conn/peers.h"
 #include "prov/device/nic.h"
 #include "prov/engine/progress.h"
 #include "prov/proto/offload.h"
 #include "prov/proto/rkey.h"
+#include "prov/wireup/peers.h"
 
 struct target {
 	enum fi_ratchet_actor actor;
@@ -138,12 +138,12 @@ static int describe_peer(struct rt_peer *peer, uint64_t key,
 		return peer->error;
 	if (peer->state != RT_PEER_UP || (peer->session.nic_datatypes && !peer->links.has_listed))
 		return -FI_EAGAIN;
-	path = rt_direct_path(peer, question->datatype);
+	path = rt_offload_path(peer, question->datatype);
 	if (path == RT_PATH_UNKNOWN)
 		return -FI_EAGAIN;
 
 	if (key != FI_KEY_NOTAVAIL) {
-		const struct rt_region_facts *known = rt_keys_look_up(peer, key);
+		const struct rt_region_facts *known = rt_rkeys_look_up(peer, key);
 
 		if (!known || known->kind == RT_REGION_NONE)
 			return known ? -FI_EKEYREJECTED : -FI_EAGAIN;
@@ -155,12 +155,12 @@ static int describe_peer(struct rt_peer *peer, uint64_t key,
 		target->gpu = facts.gpu;
 		target->gpu_datatypes = facts.gpu_datatypes;
 	} else if (peer->session.nic_datatypes & (1U << question->datatype)) {
-		if (!peer->direct)
+		if (!peer->offload)
 			return -FI_ENOMEM;
 		target->actor = FI_RATCHET_ACTOR_NIC;
-		target->nic = peer->direct->name;
+		target->nic = peer->offload->name;
 		target->nic_is_native =
-			rt_direct_is_native(peer->direct, path, question->datatype, question->op);
+			rt_offload_is_native(peer->offload, path, question->datatype, question->op);
 		target->is_passive |= path == RT_PATH_NIC && facts.kind == RT_REGION_NIC;
 	}
 	return 0;

@@ -84,7 +84,7 @@ static int insert_all(struct rt_av *av, address_source *get, const void *source,
 		int ret = get(source, i, &address);
 
 		if (!ret)
-			ret = rt_directory_insert(&av->directory, &address, &index);
+			ret = rt_av_table_insert(&av->av_table, &address, &index);
 		inserted += !ret;
 		if (indices)
 			indices[i] = index;
@@ -132,16 +132,16 @@ static int av_remove(struct fid_av *fid, fi_addr_t *indices, size_t count, uint6
 	if (flags)
 		return -FI_EBADFLAGS;
 	for (size_t i = 0; i < count; i++)
-		if (rt_directory_remove(&rt_object(av, fid)->directory, indices[i]))
+		if (rt_av_table_remove(&rt_object(av, fid)->av_table, indices[i]))
 			ret = -FI_EINVAL;
 	return ret;
 }
 
 static int av_lookup(struct fid_av *fid, fi_addr_t index, void *buffer, size_t *size)
 {
-	struct rt_directory_entry entry;
+	struct rt_av_table_entry entry;
 
-	if (rt_directory_get(&rt_object(av, fid)->directory, index, &entry))
+	if (rt_av_table_get(&rt_object(av, fid)->av_table, index, &entry))
 		return -FI_EINVAL;
 	if (*size)
 		memcpy(buffer, &entry.address, rt_min(*size, sizeof(entry.address)));
@@ -167,7 +167,7 @@ static int av_close(struct fid *fid)
 	if (av->eq)
 		rt_unuse(&av->eq->users);
 	rt_unuse(&av->domain->users);
-	rt_directory_close(&av->directory);
+	rt_av_table_close(&av->av_table);
 	free(av);
 	return 0;
 }
@@ -225,7 +225,7 @@ int rt_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av
 		attr->type = FI_AV_TABLE;
 	av->fid = (struct fid_av){{FI_CLASS_AV, context, &fid_ops}, &av_ops};
 	av->domain = rt_object(domain, domain);
-	av->directory.context_bits = (unsigned int)attr->rx_ctx_bits;
+	av->av_table.context_bits = (unsigned int)attr->rx_ctx_bits;
 	av->reports_insertions = attr->flags & FI_EVENT;
 	rt_use(&av->domain->users);
 	*result = &av->fid;

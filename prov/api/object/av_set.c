@@ -16,11 +16,11 @@ static bool has(const struct rt_av_set *set, fi_addr_t address)
 
 static bool is_in_vector(const struct rt_av_set *set, fi_addr_t address)
 {
-	struct rt_directory *directory = &set->av->directory;
-	struct rt_directory_entry entry;
+	struct rt_av_table *av_table = &set->av->av_table;
+	struct rt_av_table_entry entry;
 
-	return !rt_directory_context(directory, address) &&
-	       !rt_directory_get(directory, address, &entry);
+	return !rt_av_table_context(av_table, address) &&
+	       !rt_av_table_get(av_table, address, &entry);
 }
 
 static int append(struct rt_av_set *set, fi_addr_t address)
@@ -150,7 +150,7 @@ static struct fi_ops_av_set set_ops = {
 
 static int fill(struct rt_av_set *set, fi_addr_t start, fi_addr_t end, uint64_t stride)
 {
-	size_t extent = rt_directory_extent(&set->av->directory);
+	size_t extent = rt_av_table_extent(&set->av->av_table);
 	int ret = 0;
 
 	for (fi_addr_t i = start; i <= end && i < extent && !ret; i += rt_min(stride, extent))

@@ -12,12 +12,12 @@ static const uint64_t counted_flags[RT_COUNTED_END] = {
 	[RT_COUNTED_REMOTE_WRITE] = FI_REMOTE_WRITE,
 };
 
-static struct rt_queue *bind_side(struct rt_side *side, struct rt_cq *cq, uint64_t flags)
+static struct rt_completions *bind_side(struct rt_side *side, struct rt_cq *cq, uint64_t flags)
 {
 	side->cq = cq;
 	side->forced_flags = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
 	rt_use(&cq->users);
-	return &cq->queue;
+	return &cq->completions;
 }
 
 static int bind_cq(struct rt_endpoint *endpoint, struct rt_cq *cq, uint64_t flags)
@@ -32,7 +32,7 @@ static int bind_cq(struct rt_endpoint *endpoint, struct rt_cq *cq, uint64_t flag
 	if (((flags & FI_TRANSMIT) && endpoint->transmit.cq) ||
 	    ((flags & FI_RECV) && endpoint->receive.cq))
 		return -FI_EINVAL;
-	if (rt_roster_add(&cq->queue.watch.roster, &endpoint->engine))
+	if (rt_engine_set_add(&cq->completions.waitset.engine_set, &endpoint->engine))
 		return -FI_ENOMEM;
 
 	if (flags & FI_TRANSMIT)
@@ -52,7 +52,7 @@ static int bind_cntr(struct rt_endpoint *endpoint, struct rt_cntr *cntr, uint64_
 	for (size_t i = 0; i < RT_COUNTED_END; i++)
 		if ((flags & counted_flags[i]) && endpoint->counters[i])
 			return -FI_EINVAL;
-	if (rt_roster_add(&cntr->counter.watch.roster, &endpoint->engine))
+	if (rt_engine_set_add(&cntr->counter.waitset.engine_set, &endpoint->engine))
 		return -FI_ENOMEM;
 
 	for (size_t i = 0; i < RT_COUNTED_END; i++) {
@@ -72,7 +72,7 @@ static int bind_av(struct rt_endpoint *endpoint, struct rt_av *av)
 	if (endpoint->av)
 		return -FI_EINVAL;
 	endpoint->av = av;
-	endpoint->engine.directory = &av->directory;
+	endpoint->engine.av_table = &av->av_table;
 	rt_use(&av->users);
 	return 0;
 }
@@ -137,13 +137,13 @@ int rt_endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 void rt_endpoint_withdraw(struct rt_endpoint *endpoint)
 {
-	struct rt_watch *watches[RT_WATCHES_MAX];
-	size_t count = rt_reports_watches(&endpoint->engine.reports, watches);
+	struct rt_waitset *waitsets[RT_WAITSETS_MAX];
+	size_t count = rt_reports_waitsets(&endpoint->engine.reports, waitsets);
 
 	for (size_t i = 0; i < count; i++)
-		rt_roster_remove(&watches[i]->roster, &endpoint->engine);
+		rt_engine_set_remove(&waitsets[i]->engine_set, &endpoint->engine);
 	if (endpoint->eq)
-		rt_roster_remove(&endpoint->eq->watch.roster, &endpoint->engine);
+		rt_engine_set_remove(&endpoint->eq->waitset.engine_set, &endpoint->engine);
 	if (endpoint->srx)
 		rt_shared_receives_leave(&endpoint->srx->receives, &endpoint->engine);
 }

@@ -20,7 +20,7 @@ static uint64_t read_value(struct fid_cntr *fid, _Atomic uint64_t *value, _Atomi
 {
 	uint64_t result;
 
-	rt_watch_progress(&counter_of(fid)->watch);
+	rt_waitset_progress(&counter_of(fid)->waitset);
 	result = atomic_load(value);
 	atomic_store_explicit(seen, result, memory_order_relaxed);
 	return result;
@@ -38,7 +38,7 @@ static uint64_t cntr_readerr(struct fid_cntr *fid)
 
 static int changed(struct fid_cntr *fid)
 {
-	rt_watch_notify(&counter_of(fid)->watch);
+	rt_waitset_notify(&counter_of(fid)->waitset);
 	return 0;
 }
 
@@ -68,7 +68,7 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 	return changed(fid);
 }
 
-static bool is_reached(const struct wait *wait)
+static bool allows_rdma(const struct wait *wait)
 {
 	return atomic_load(&wait->counter->successes) >= wait->threshold;
 }
@@ -77,7 +77,7 @@ static bool is_over(void *argument)
 {
 	const struct wait *wait = argument;
 
-	return is_reached(wait) || atomic_load(&wait->counter->errors) != wait->errors;
+	return allows_rdma(wait) || atomic_load(&wait->counter->errors) != wait->errors;
 }
 
 /* An operation can fail before the wait for it begins, so any error not yet seen ends the wait. */
@@ -87,9 +87,9 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	_Atomic uint64_t *errors_read = &rt_object(cntr, fid)->errors_read;
 	struct wait wait = {counter, threshold, atomic_load(errors_read)};
 
-	if (!rt_watch_wait(&counter->watch, is_over, &wait, rt_deadline(timeout)))
+	if (!rt_waitset_wait(&counter->waitset, is_over, &wait, rt_deadline(timeout)))
 		return -FI_ETIMEDOUT;
-	if (is_reached(&wait))
+	if (allows_rdma(&wait))
 		return 0;
 	atomic_store(errors_read, atomic_load(&counter->errors));
 	return -FI_EAVAIL;
@@ -108,7 +108,7 @@ static bool has_unread_change(void *argument)
 
 bool rt_cntr_arm(struct rt_cntr *cntr)
 {
-	return rt_watch_arm(&cntr->counter.watch, has_unread_change, cntr);
+	return rt_waitset_arm(&cntr->counter.waitset, has_unread_change, cntr);
 }
 
 static int cntr_close(struct fid *fid)
@@ -117,7 +117,7 @@ static int cntr_close(struct fid *fid)
 
 	if (atomic_load(&cntr->users))
 		return -FI_EBUSY;
-	rt_watch_close(&cntr->counter.watch);
+	rt_waitset_close(&cntr->counter.waitset);
 	rt_unuse(&cntr->domain->users);
 	free(cntr);
 	return 0;
@@ -127,7 +127,7 @@ static int cntr_control(struct fid *fid, int command, void *argument)
 {
 	struct rt_cntr *cntr = rt_object(cntr, fid);
 
-	return rt_wait_object_control(&cntr->counter.watch, cntr->wait_kind, command, argument);
+	return rt_wait_object_control(&cntr->counter.waitset, cntr->wait_kind, command, argument);
 }
 
 static struct fi_ops fid_ops = {
@@ -163,7 +163,8 @@ int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 		return -FI_EBADFLAGS;
 	cntr = calloc(1, sizeof(*cntr));
 	if (cntr)
-		ret = rt_watch_open(&cntr->counter.watch, rt_wait_object_has_fd(attr->wait_obj));
+		ret = rt_waitset_open(&cntr->counter.waitset,
+				      rt_wait_object_has_fd(attr->wait_obj));
 	if (ret) {
 		free(cntr);
 		return ret;
@@ -172,7 +173,7 @@ int rt_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr, struct fi
 	cntr->fid = (struct fid_cntr){{FI_CLASS_CNTR, context, &fid_ops}, &cntr_ops};
 	cntr->domain = rt_object(domain, domain);
 	cntr->wait_kind = attr->wait_obj;
-	cntr->counter.watch.serialised = cntr->domain->serialised;
+	cntr->counter.waitset.serialised = cntr->domain->serialised;
 	rt_use(&cntr->domain->users);
 	*result = &cntr->fid;
 	return 0;

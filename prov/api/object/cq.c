@@ -19,7 +19,7 @@ static bool may_skip_poll(struct rt_cq *cq, size_t count)
 {
 	unsigned int skipped;
 
-	if (atomic_load_explicit(&cq->queue.count, memory_order_relaxed) <= count || !count)
+	if (atomic_load_explicit(&cq->completions.count, memory_order_relaxed) <= count || !count)
 		return false;
 	skipped = atomic_load_explicit(&cq->polls_skipped, memory_order_relaxed) + 1;
 	atomic_store_explicit(&cq->polls_skipped, skipped, memory_order_relaxed);
@@ -31,11 +31,11 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_a
 	struct rt_cq *cq = rt_object(cq, fid);
 
 	if (!may_skip_poll(cq, count))
-		rt_watch_progress(&cq->queue.watch);
-	return rt_queue_pop(&cq->queue, entries, cq->entry_size, count, sources);
+		rt_waitset_progress(&cq->completions.waitset);
+	return rt_completions_pop(&cq->completions, entries, cq->entry_size, count, sources);
 }
 
-static RT_FLAT ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
+static RT_FLATTEN ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
 {
 	return cq_readfrom(fid, entries, count, NULL);
 }
@@ -46,12 +46,12 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uin
 	uint32_t version = cq->domain->fabric->fid.api_version;
 	struct rt_completion completion;
 
-	if (!rt_queue_pop_error(&cq->queue, &completion))
+	if (!rt_completions_pop_error(&cq->completions, &completion))
 		return -FI_EAGAIN;
 	memcpy(error, &completion.entry, sizeof(completion.entry));
 	error->olen = completion.overflow;
 	error->err = completion.error;
-	error->prov_errno = completion.refusal ? completion.refusal : -completion.error;
+	error->prov_errno = completion.nak ? completion.nak : -completion.error;
 	rt_api_clear_error_data(version, &error->err_data, &error->err_data_size);
 	rt_api_set_error_source(version, error, completion.source);
 	return 1;
@@ -68,7 +68,7 @@ static bool is_ready(void *argument)
 	struct wait *wait = argument;
 
 	return atomic_load(&wait->cq->signals) != wait->signals_seen ||
-	       rt_queue_has_entries(&wait->cq->queue);
+	       rt_completions_has_entries(&wait->cq->completions);
 }
 
 static bool take_signal(const struct wait *wait)
@@ -86,8 +86,9 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *entries, size_t count, fi_
 	struct wait wait = {cq, atomic_load(&cq->signals_seen)};
 	uint64_t deadline = rt_deadline(timeout);
 
-	while (rt_watch_wait(&cq->queue.watch, is_ready, &wait, deadline)) {
-		ssize_t ret = rt_queue_pop(&cq->queue, entries, cq->entry_size, count, sources);
+	while (rt_waitset_wait(&cq->completions.waitset, is_ready, &wait, deadline)) {
+		ssize_t ret = rt_completions_pop(&cq->completions, entries, cq->entry_size, count,
+						 sources);
 
 		if (ret != -FI_EAGAIN || take_signal(&wait))
 			return ret;
@@ -106,7 +107,7 @@ static int cq_signal(struct fid_cq *fid)
 	struct rt_cq *cq = rt_object(cq, fid);
 
 	atomic_fetch_add(&cq->signals, 1);
-	rt_watch_wake(&cq->queue.watch);
+	rt_waitset_wake(&cq->completions.waitset);
 	return 0;
 }
 
@@ -114,7 +115,7 @@ bool rt_cq_arm(struct rt_cq *cq)
 {
 	struct wait wait = {cq, atomic_load(&cq->signals_seen)};
 
-	if (rt_watch_arm(&cq->queue.watch, is_ready, &wait))
+	if (rt_waitset_arm(&cq->completions.waitset, is_ready, &wait))
 		return true;
 	take_signal(&wait);
 	return false;
@@ -123,8 +124,8 @@ bool rt_cq_arm(struct rt_cq *cq)
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *data, char *buffer,
 			       size_t size)
 {
-	const char *text = prov_errno > RT_REFUSAL_NONE && prov_errno < RT_REFUSAL_END
-				   ? rt_refusal_text((enum rt_refusal)prov_errno)
+	const char *text = prov_errno > RT_NAK_NONE && prov_errno < RT_NAK_END
+				   ? rt_nak_text((enum rt_nak)prov_errno)
 				   : fi_strerror(abs(prov_errno));
 
 	if (buffer)
@@ -138,7 +139,7 @@ static int cq_close(struct fid *fid)
 
 	if (atomic_load(&cq->users))
 		return -FI_EBUSY;
-	rt_queue_close(&cq->queue);
+	rt_completions_close(&cq->completions);
 	rt_unuse(&cq->domain->users);
 	free(cq);
 	return 0;
@@ -148,7 +149,7 @@ static int cq_control(struct fid *fid, int command, void *argument)
 {
 	struct rt_cq *cq = rt_object(cq, fid);
 
-	return rt_wait_object_control(&cq->queue.watch, cq->wait_kind, command, argument);
+	return rt_wait_object_control(&cq->completions.waitset, cq->wait_kind, command, argument);
 }
 
 static struct fi_ops fid_ops = {
@@ -189,7 +190,8 @@ int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 	if (attr->flags & ~FI_AFFINITY)
 		return -FI_EBADFLAGS;
 	cq = calloc(1, sizeof(*cq));
-	ret = cq ? rt_queue_open(&cq->queue, attr->size, rt_wait_object_has_fd(attr->wait_obj))
+	ret = cq ? rt_completions_open(&cq->completions, attr->size,
+				       rt_wait_object_has_fd(attr->wait_obj))
 		 : -FI_ENOMEM;
 	if (ret) {
 		free(cq);
@@ -201,7 +203,7 @@ int rt_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq
 	cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &fid_ops}, &cq_ops};
 	cq->domain = rt_object(domain, domain);
 	cq->wait_kind = attr->wait_obj;
-	cq->queue.watch.serialised = cq->domain->serialised;
+	cq->completions.waitset.serialised = cq->domain->serialised;
 	cq->entry_size = entry_sizes[attr->format];
 	rt_use(&cq->domain->users);
 	*result = &cq->fid;

@@ -116,7 +116,7 @@ static int find_route(struct rt_domain *domain, const char *name)
  * MPICH applies some accumulates with plain loads and stores. Those from a rank's own node never
  * pass through the provider, so nothing tells a thread when it could safely apply an atomic.
  */
-static enum rt_licence background_for(const struct rt_domain *domain, enum fi_progress asked)
+static enum rt_apply_mode background_for(const struct rt_domain *domain, enum fi_progress asked)
 {
 	const struct rt_settings *settings = &domain->settings;
 

@@ -34,7 +34,7 @@ static int endpoint_close(struct fid *fid)
 
 static int enable(struct rt_endpoint *endpoint)
 {
-	struct rt_watch *watches[RT_WATCHES_MAX];
+	struct rt_waitset *waitsets[RT_WAITSETS_MAX];
 	int ret = 0;
 
 	if (endpoint->engine.started)
@@ -42,7 +42,7 @@ static int enable(struct rt_endpoint *endpoint)
 	if (!endpoint->av)
 		return -FI_ENOAV;
 	/* Without a thread to do the work, there must be something to poll. */
-	if (!rt_reports_watches(&endpoint->engine.reports, watches) &&
+	if (!rt_reports_waitsets(&endpoint->engine.reports, waitsets) &&
 	    endpoint->domain->background != RT_APPLY_ALL)
 		return -FI_ENOCQ;
 	if (endpoint->srx)

@@ -31,7 +31,7 @@ static int add(struct rt_eq *eq, uint32_t kind, const void *bytes, size_t size, 
 	rt_lock(&eq->lock);
 	rt_list_append(&eq->events, &event->node);
 	rt_unlock(&eq->lock);
-	rt_watch_notify(&eq->watch);
+	rt_waitset_notify(&eq->waitset);
 	return 0;
 }
 
@@ -64,7 +64,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buffer, size_t 
 	struct event *event;
 	ssize_t ret;
 
-	rt_watch_progress(&eq->watch);
+	rt_waitset_progress(&eq->waitset);
 	rt_lock(&eq->lock);
 	event = oldest(eq);
 	if (!event) {
@@ -124,14 +124,14 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *kind, void *buffer, size_t
 	uint64_t deadline = rt_deadline(timeout);
 	ssize_t ret = -FI_EAGAIN;
 
-	while (ret == -FI_EAGAIN && rt_watch_wait(&eq->watch, has_events, eq, deadline))
+	while (ret == -FI_EAGAIN && rt_waitset_wait(&eq->waitset, has_events, eq, deadline))
 		ret = eq_read(fid, kind, buffer, size, flags);
 	return ret;
 }
 
 bool rt_eq_arm(struct rt_eq *eq)
 {
-	return rt_watch_arm(&eq->watch, has_events, eq);
+	return rt_waitset_arm(&eq->waitset, has_events, eq);
 }
 
 static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *data, char *buffer,
@@ -150,7 +150,7 @@ static int eq_close(struct fid *fid)
 		return -FI_EBUSY;
 	while (oldest(eq))
 		free(rt_list_pop(&eq->events));
-	rt_watch_close(&eq->watch);
+	rt_waitset_close(&eq->waitset);
 	rt_unuse(&eq->fabric->users);
 	free(eq);
 	return 0;
@@ -160,7 +160,7 @@ static int eq_control(struct fid *fid, int command, void *argument)
 {
 	struct rt_eq *eq = rt_object(eq, fid);
 
-	return rt_wait_object_control(&eq->watch, eq->wait_kind, command, argument);
+	return rt_wait_object_control(&eq->waitset, eq->wait_kind, command, argument);
 }
 
 static struct fi_ops fid_ops = {
@@ -193,7 +193,8 @@ int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq
 	if (attr->flags & ~(FI_WRITE | FI_AFFINITY))
 		return -FI_EBADFLAGS;
 	eq = calloc(1, sizeof(*eq));
-	ret = eq ? rt_watch_open(&eq->watch, rt_wait_object_has_fd(attr->wait_obj)) : -FI_ENOMEM;
+	ret = eq ? rt_waitset_open(&eq->waitset, rt_wait_object_has_fd(attr->wait_obj))
+		 : -FI_ENOMEM;
 	if (ret) {
 		free(eq);
 		return ret;

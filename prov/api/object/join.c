@@ -63,7 +63,7 @@ static int join_locked(struct membership *membership, const struct fi_collective
 
 	if (ret)
 		return ret;
-	engine->tasks.events = &membership->endpoint->eq->watch;
+	engine->tasks.events = &membership->endpoint->eq->waitset;
 	if (group->rank != RT_NO_RANK) {
 		ret = rt_group_join(group, report_joined, membership);
 		membership->group = ret ? NULL : group;
@@ -101,7 +101,7 @@ int rt_join(struct fid_ep *ep, const void *target, uint64_t flags, struct fid_mc
 
 	/* From now on, whoever waits for the event drives the endpoint. */
 	if (!ret)
-		ret = rt_roster_add(&endpoint->eq->watch.roster, &endpoint->engine);
+		ret = rt_engine_set_add(&endpoint->eq->waitset.engine_set, &endpoint->engine);
 	if (ret)
 		return ret;
 	membership = malloc(sizeof(*membership));

@@ -17,7 +17,7 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
 static void clean_up(void)
 {
 	if (rt_process_finish_exit())
-		rt_keeper_halt_all();
+		rt_thread_halt_all();
 }
 
 FI_EXT_INI;

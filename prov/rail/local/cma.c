@@ -15,24 +15,23 @@ enum {
 	PATIENCE = 2000
 };
 
-void rt_reach_offer(struct rt_reach *reach, uint64_t *proof)
+void rt_cma_offer(struct rt_cma *cma, uint64_t *proof)
 {
 	if (getentropy(proof, sizeof(*proof)))
 		return;
-	reach->proof = *proof;
-	reach->proof_address = (uintptr_t)proof;
+	cma->proof = *proof;
+	cma->proof_address = (uintptr_t)proof;
 }
 
-void rt_reach_close(struct rt_reach *reach, int socket)
+void rt_cma_close(struct rt_cma *cma, int socket)
 {
 	struct pollfd end = {socket, POLLRDHUP, 0};
 
-	/* Sequentially consistent, with rt_reach_copy: one side sees the other's store. */
-	atomic_store(&reach->is_closed, true);
-	for (int i = 0; i < PATIENCE && atomic_load(&reach->is_copying) && poll(&end, 1, 1) <= 0;
-	     i++)
+	/* Sequentially consistent, with rt_cma_copy: one side sees the other's store. */
+	atomic_store(&cma->is_closed, true);
+	for (int i = 0; i < PATIENCE && atomic_load(&cma->is_copying) && poll(&end, 1, 1) <= 0; i++)
 		continue;
-	if (atomic_load(&reach->is_copying) && poll(&end, 1, 0) <= 0)
+	if (atomic_load(&cma->is_copying) && poll(&end, 1, 0) <= 0)
 		rt_warn("local rail: a peer has stopped while it copies, and may yet use a buffer here\n");
 }
 
@@ -48,49 +47,49 @@ static int transfer(pid_t owner, bool reads, void *memory, uint64_t address, siz
 }
 
 /* A process id may have been given to another since, or may name another from the start. */
-static int check_owner(const struct rt_reach *reach, pid_t owner)
+static int check_owner(const struct rt_cma *cma, pid_t owner)
 {
 	uint64_t proof = 0;
-	int ret = transfer(owner, true, &proof, reach->proof_address, sizeof(proof));
+	int ret = transfer(owner, true, &proof, cma->proof_address, sizeof(proof));
 
-	return ret || proof == reach->proof ? ret : -FI_ECONNRESET;
+	return ret || proof == cma->proof ? ret : -FI_ECONNRESET;
 }
 
-static void give_up(struct rt_reach *reach, int error)
+static void give_up(struct rt_cma *cma, int error)
 {
 	rt_info("local rail: a peer's memory is out of reach, so payloads are copied twice: %s\n",
 		fi_strerror(-error));
-	atomic_store(&reach->works, false);
+	atomic_store(&cma->works, false);
 }
 
-pid_t rt_reach_try(struct rt_reach *reach, int socket)
+pid_t rt_cma_try(struct rt_cma *cma, int socket)
 {
 	struct ucred owner;
 	socklen_t size = sizeof(owner);
 	int ret = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &owner, &size)
 			  ? -errno
-			  : check_owner(reach, owner.pid);
+			  : check_owner(cma, owner.pid);
 
 	if (ret) {
-		give_up(reach, ret);
+		give_up(cma, ret);
 		return 0;
 	}
-	atomic_store(&reach->works, true);
+	atomic_store(&cma->works, true);
 	return owner.pid;
 }
 
-int rt_reach_copy(struct rt_reach *reach, pid_t owner, const struct rt_rail_move *move)
+int rt_cma_copy(struct rt_cma *cma, pid_t owner, const struct rt_rdma *rdma)
 {
-	int ret = check_owner(reach, owner);
+	int ret = check_owner(cma, owner);
 
 	if (!ret) {
-		atomic_store(&reach->is_copying, true);
-		ret = atomic_load(&reach->is_closed) ? -FI_ECONNRESET
-						     : transfer(owner, move->reads, move->memory,
-								move->address, move->length);
-		atomic_store(&reach->is_copying, false);
+		atomic_store(&cma->is_copying, true);
+		ret = atomic_load(&cma->is_closed) ? -FI_ECONNRESET
+						   : transfer(owner, rdma->reads, rdma->memory,
+							      rdma->address, rdma->length);
+		atomic_store(&cma->is_copying, false);
 	}
 	if (ret)
-		give_up(reach, ret);
+		give_up(cma, ret);
 	return ret;
 }

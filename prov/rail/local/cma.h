@@ -11,7 +11,7 @@
 #include "prov/rail/rail.h"
 
 /* In shared memory, for one side's buffers. All zeros is out of reach. */
-struct rt_reach {
+struct rt_cma {
 	/* From the owner: a random word of its own, and where that is. They tell it from any other.
 	 */
 	uint64_t proof;
@@ -23,16 +23,16 @@ struct rt_reach {
 };
 
 /* The owner's side. `proof` must last until it closes. */
-void rt_reach_offer(struct rt_reach *reach, uint64_t *proof);
+void rt_cma_offer(struct rt_cma *cma, uint64_t *proof);
 
 /* After this the other side, which is at the far end of the socket, starts no copy and is in none.
  */
-void rt_reach_close(struct rt_reach *reach, int socket);
+void rt_cma_close(struct rt_cma *cma, int socket);
 
 /* The other side. Returns the owner's process, or 0 if its memory is out of reach. */
-pid_t rt_reach_try(struct rt_reach *reach, int socket);
+pid_t rt_cma_try(struct rt_cma *cma, int socket);
 
 /* -FI_ECONNRESET means that the owner is gone. After any error, the owner offers no more. */
-int rt_reach_copy(struct rt_reach *reach, pid_t owner, const struct rt_rail_move *move);
+int rt_cma_copy(struct rt_cma *cma, pid_t owner, const struct rt_rdma *rdma);
 
 #endif

@@ -26,7 +26,7 @@ enum {
 #define LISTENING_PAUSE (100 * RT_MILLISECOND)
 
 int rt_local_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
-		     const struct rt_greeting *greeting, struct rt_link **result)
+		     const struct rt_cm_data *cm_data, struct rt_link **result)
 {
 	int socket = rt_socket_connect(contact->name.identity);
 	struct rt_local_link *link;
@@ -41,7 +41,7 @@ int rt_local_connect(struct rt_rail *rail, const struct rt_rail_contact *contact
 	link = rt_local_link_new(rt_local_of(rail), socket, RT_LOCAL_AWAITING_ANSWER);
 	if (!link)
 		return -FI_ENOMEM;
-	ret = rt_socket_send(socket, greeting, sizeof(*greeting), NULL, 0);
+	ret = rt_socket_send(socket, cm_data, sizeof(*cm_data), NULL, 0);
 	/* A side that has hung up already may have said why, which an event will bring. */
 	if (ret && ret != -EPIPE && ret != -ECONNRESET) {
 		rt_local_link_free(link);
@@ -70,14 +70,14 @@ static bool map_rings(struct rt_local_link *link, int fd)
 		return false;
 	link->writer.ring = &link->rings->rings[link->is_acceptor];
 	link->reader.ring = &link->rings->rings[!link->is_acceptor];
-	rt_reach_offer(&link->writer.ring->reach, &link->reach_proof);
+	rt_cma_offer(&link->writer.ring->cma, &link->cma_proof);
 	return true;
 }
 
 /* The connector makes the rings for each attempt, so that no descriptor waits with it. */
 static int send_segments(struct rt_local_link *link)
 {
-	int fds[] = {rt_local_of(link->link.rail)->commons_fd, -1};
+	int fds[] = {rt_local_of(link->link.rail)->shared_fd, -1};
 	const uint64_t nothing = 0;
 	int ret;
 
@@ -104,13 +104,13 @@ static bool try_to_send_segments(struct rt_local_link *link)
 	if (!ret)
 		local->passed_at = rt_now();
 	if (ret == -ETOOMANYREFS &&
-	    rt_now() < rt_max(link->deadline, local->passed_at + RT_GREETING_TIME))
+	    rt_now() < rt_max(link->deadline, local->passed_at + RT_HELLO_TIMEOUT))
 		return false;
 	rt_list_remove(&link->polled_node);
 	if (rt_is_shortage(ret)) {
 		give_up(link, ret);
 	} else if (!ret && link->is_acceptor) {
-		atomic_fetch_add(&link->peer_commons->bell, 1);
+		atomic_fetch_add(&link->peer_shared->doorbell, 1);
 		rt_local_link_come_up(link);
 	} else {
 		/* After an error, the next event is the socket's end. */
@@ -122,7 +122,7 @@ static bool try_to_send_segments(struct rt_local_link *link)
 static void start_sending_segments(struct rt_local_link *link)
 {
 	link->state = RT_LOCAL_SENDING_SEGMENTS;
-	link->deadline = rt_now() + RT_GREETING_TIME;
+	link->deadline = rt_now() + RT_HELLO_TIMEOUT;
 	if (!try_to_send_segments(link))
 		rt_list_append(&rt_local_of(link->link.rail)->sending, &link->polled_node);
 }
@@ -135,13 +135,13 @@ static int receive_segments(struct rt_local_link *link)
 	int fds[2];
 	int ret = rt_socket_receive(link->socket, &nothing, sizeof(nothing), fds, count);
 
-	if (ret || link->peer_commons) {
+	if (ret || link->peer_shared) {
 		while (!ret && count--)
 			close(fds[count]);
 		return ret ? ret : -EPROTO;
 	}
-	link->peer_commons = rt_segment_map(fds[0], sizeof(*link->peer_commons));
-	is_mapped = link->peer_commons && (!link->is_acceptor || map_rings(link, fds[1]));
+	link->peer_shared = rt_segment_map(fds[0], sizeof(*link->peer_shared));
+	is_mapped = link->peer_shared && (!link->is_acceptor || map_rings(link, fds[1]));
 	while (count--)
 		close(fds[count]);
 	return is_mapped ? 0 : -FI_ENOMEM;
@@ -150,14 +150,14 @@ static int receive_segments(struct rt_local_link *link)
 static void answer_offer(struct rt_local_link *link)
 {
 	struct rt_rail *rail = link->link.rail;
-	struct rt_greeting greeting;
-	int ret = rt_socket_receive(link->socket, &greeting, sizeof(greeting), NULL, 0);
+	struct rt_cm_data cm_data;
+	int ret = rt_socket_receive(link->socket, &cm_data, sizeof(cm_data), NULL, 0);
 
 	if (ret == -EAGAIN)
 		return;
 	rt_list_remove(&link->polled_node);
 	ret = ret ? RT_REJECT_FOR_GOOD
-		  : rail->events->offered(rail->owner, &link->link, &greeting, &link->answer);
+		  : rail->events->offered(rail->owner, &link->link, &cm_data, &link->answer);
 	if (ret) {
 		rt_socket_reject(link->socket, ret);
 		rt_local_link_free(link);
@@ -211,7 +211,7 @@ static void turn_away(struct rt_local *local, int error)
 		rt_socket_reject(socket, error);
 		close(socket);
 	}
-	local->spare_fd = fcntl(local->commons_fd, F_DUPFD_CLOEXEC, 0);
+	local->spare_fd = fcntl(local->shared_fd, F_DUPFD_CLOEXEC, 0);
 	if (socket == -EAGAIN)
 		return;
 	tell_of_shortage(error);
@@ -234,32 +234,32 @@ void rt_local_accept(struct rt_local *local)
 		link = socket < 0 ? NULL : rt_local_link_new(local, socket, RT_LOCAL_ACCEPTED);
 		if (!link)
 			return;
-		link->deadline = rt_now() + RT_GREETING_TIME;
-		rt_list_append(&local->strangers, &link->polled_node);
+		link->deadline = rt_now() + RT_HELLO_TIMEOUT;
+		rt_list_append(&local->unidentified, &link->polled_node);
 		answer_offer(link);
 	}
 }
 
 /* It leaves room for the next call's. A peer that was only slow calls again. */
-static uint64_t dismiss_strangers(struct rt_local *local)
+static uint64_t close_unidentified(struct rt_local *local)
 {
 	size_t count = 0;
 
-	rt_list_each(node, &local->strangers)
+	rt_list_each(node, &local->unidentified)
 		count++;
-	rt_list_each(node, &local->strangers) {
+	rt_list_each(node, &local->unidentified) {
 		struct rt_local_link *link = rt_container(node, struct rt_local_link, polled_node);
 
-		if (count-- <= RT_STRANGERS_MAX - ACCEPTS_PER_CALL && rt_now() < link->deadline)
+		if (count-- <= RT_UNIDENTIFIED_MAX - ACCEPTS_PER_CALL && rt_now() < link->deadline)
 			return link->deadline;
 		rt_local_link_free(link);
 	}
 	return RT_NEVER;
 }
 
-uint64_t rt_local_tend_handshakes(struct rt_local *local)
+uint64_t rt_local_retry_handshakes(struct rt_local *local)
 {
-	uint64_t due = dismiss_strangers(local);
+	uint64_t due = close_unidentified(local);
 
 	if (local->listens_at != RT_NEVER && rt_now() >= local->listens_at) {
 		watch_listener(local, EPOLLIN);

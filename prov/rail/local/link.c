@@ -52,7 +52,7 @@ void rt_local_link_free(struct rt_local_link *link)
 	for (uint32_t i = link->loans_returned; i != link->loans_made; i++)
 		rt_local_return_slot(link, link->loans[i % RT_LOCAL_LINK_SLOTS].slot);
 	rt_segment_unmap(link->rings, sizeof(*link->rings));
-	rt_segment_unmap(link->peer_commons, sizeof(*link->peer_commons));
+	rt_segment_unmap(link->peer_shared, sizeof(*link->peer_shared));
 
 	/* A child that is being spawned holds the socket too, and then closing it would do neither.
 	 */
@@ -94,7 +94,7 @@ void rt_local_disconnect(struct rt_link *base)
 	struct rt_local_link *link = rt_local_link_of(base);
 
 	if (link->writer.ring)
-		rt_reach_close(&link->writer.ring->reach, link->socket);
+		rt_cma_close(&link->writer.ring->cma, link->socket);
 	if (link->state != RT_LOCAL_UP || link->loans_made == link->loans_returned) {
 		rt_local_link_free(link);
 		return;
@@ -108,10 +108,10 @@ void rt_local_link_come_up(struct rt_local_link *link)
 {
 	struct rt_rail *rail = link->link.rail;
 
-	assert(link->state < RT_LOCAL_UP && link->rings && link->peer_commons);
+	assert(link->state < RT_LOCAL_UP && link->rings && link->peer_shared);
 	link->state = RT_LOCAL_UP;
-	if (rail->move_limit)
-		link->peer_process = rt_reach_try(&link->reader.ring->reach, link->socket);
+	if (rail->rdma_limit)
+		link->peer_process = rt_cma_try(&link->reader.ring->cma, link->socket);
 	start_polling(link);
 	rail->events->up(rail->owner, &link->link, link->is_acceptor ? NULL : &link->answer);
 }
@@ -132,7 +132,7 @@ static void receive_wakeup(struct rt_local_link *link)
 	}
 }
 
-RT_APART size_t rt_local_tend(struct rt_rail *rail)
+RT_NOINLINE size_t rt_local_housekeep(struct rt_rail *rail)
 {
 	struct rt_local *local = rt_local_of(rail);
 	struct epoll_event events[EVENTS_PER_CALL];
@@ -148,6 +148,6 @@ RT_APART size_t rt_local_tend(struct rt_rail *rail)
 		else
 			receive_wakeup(link);
 	}
-	rail->next_tend = rt_local_tend_handshakes(local);
+	rail->next_housekeeping = rt_local_retry_handshakes(local);
 	return count > 0 ? (size_t)count : 0;
 }

@@ -54,7 +54,7 @@ static RT_COLD void search_for_slots(struct rt_local *local)
 		collect_loans(rt_container(node, struct rt_local_link, node));
 }
 
-static RT_APART void *reserve_slot(struct rt_local *local, struct rt_local_link *link)
+static RT_NOINLINE void *reserve_slot(struct rt_local *local, struct rt_local_link *link)
 {
 	struct rt_local_loan *loan = &link->loans[link->loans_made % RT_LOCAL_LINK_SLOTS];
 
@@ -65,7 +65,7 @@ static RT_APART void *reserve_slot(struct rt_local *local, struct rt_local_link 
 		search_for_slots(local);
 	if (local->free_slot_count) {
 		loan->slot = local->free_slots[--local->free_slot_count];
-		return local->commons->slots[loan->slot].bytes;
+		return local->shared->slots[loan->slot].bytes;
 	}
 	if (link->own_slot_is_lent)
 		return NULL;
@@ -92,11 +92,11 @@ static void *local_reserve(struct rt_link *base, size_t size, size_t *room)
 	return reserve_slot(rt_local_of(base->rail), link);
 }
 
-static RT_COLD void ring_bell(struct rt_local_link *link)
+static RT_COLD void ring_doorbell(struct rt_local_link *link)
 {
 	/* A full socket already holds a wake-up, and a broken one is noticed by tend. */
 	send(link->socket, "", 1, MSG_NOSIGNAL);
-	atomic_fetch_add(&link->peer_commons->bell, 1);
+	atomic_fetch_add(&link->peer_shared->doorbell, 1);
 }
 
 static void local_commit(struct rt_link *base, size_t size)
@@ -115,7 +115,7 @@ static void local_commit(struct rt_link *base, size_t size)
 		size = 0;
 	}
 	if (rt_ring_publish(&link->writer, link->draft, size, note))
-		ring_bell(link);
+		ring_doorbell(link);
 }
 
 static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
@@ -143,7 +143,7 @@ static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
 		if (slot)
 			frame = slot - 1 == RT_LOCAL_OWN_SLOT
 					? link->rings->own_slots[!link->is_acceptor]
-					: link->peer_commons->slots[slot - 1].bytes;
+					: link->peer_shared->slots[slot - 1].bytes;
 		rail->events->frame(rail->owner, &link->link, frame, size);
 		rt_ring_consume(&link->reader, slot ? 0 : size);
 		link->heard_lately = true;
@@ -186,15 +186,15 @@ static RT_COLD void park_quiet_links(struct rt_local *local)
 	}
 }
 
-static RT_FLAT size_t local_poll(struct rt_rail *rail)
+static RT_FLATTEN size_t local_poll(struct rt_rail *rail)
 {
 	struct rt_local *local = rt_local_of(rail);
-	uint32_t bell = atomic_load_explicit(&local->commons->bell, memory_order_acquire);
+	uint32_t doorbell = atomic_load_explicit(&local->shared->doorbell, memory_order_acquire);
 	size_t count = 0;
 
-	if (bell != local->bell_heard) {
-		local->bell_heard = bell;
-		count = rt_local_tend(rail);
+	if (doorbell != local->doorbell_seen) {
+		local->doorbell_seen = doorbell;
+		count = rt_local_housekeep(rail);
 	}
 	rt_list_each(node, &local->polled) {
 		struct rt_local_link *link = rt_container(node, struct rt_local_link, polled_node);
@@ -218,33 +218,32 @@ static bool local_arm(struct rt_rail *rail)
 	return true;
 }
 
-static int local_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
-			struct rt_exposure *exposure)
+static int local_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+			  struct rt_registration *registration)
 {
 	(void)rail, (void)size, (void)access;
-	*exposure = (struct rt_exposure){.address = (uintptr_t)memory};
+	*registration = (struct rt_registration){.address = (uintptr_t)memory};
 	return 0;
 }
 
-static bool local_is_reached(struct rt_link *link)
+static bool local_allows_rdma(struct rt_link *link)
 {
-	return atomic_load_explicit(&rt_local_link_of(link)->writer.ring->reach.works,
+	return atomic_load_explicit(&rt_local_link_of(link)->writer.ring->cma.works,
 				    memory_order_relaxed);
 }
 
-static int local_move(struct rt_link *base, const struct rt_rail_move *move,
-		      struct rt_rail_work *work)
+static int local_rdma(struct rt_link *base, const struct rt_rdma *rdma, struct rt_rail_work *work)
 {
 	struct rt_local_link *link = rt_local_link_of(base);
 	int ret = link->peer_process
-			  ? rt_reach_copy(&link->reader.ring->reach, link->peer_process, move)
+			  ? rt_cma_copy(&link->reader.ring->cma, link->peer_process, rdma)
 			  : -FI_EACCES;
 
 	(void)work;
 	if (!ret || ret == -FI_ECONNRESET)
-		return ret ? ret : RT_MOVE_DONE;
+		return ret ? ret : RT_RDMA_DONE;
 	link->peer_process = 0;
-	return RT_MOVE_IMPOSSIBLE;
+	return RT_RDMA_IMPOSSIBLE;
 }
 
 static void local_close(struct rt_rail *rail)
@@ -254,9 +253,9 @@ static void local_close(struct rt_rail *rail)
 	rt_list_each(node, &local->links)
 		rt_local_link_free(rt_container(node, struct rt_local_link, node));
 	assert(!rail->link_count && local->free_slot_count == RT_LOCAL_SLOTS);
-	rt_segment_unmap(local->commons, sizeof(*local->commons));
-	if (local->commons_fd >= 0)
-		close(local->commons_fd);
+	rt_segment_unmap(local->shared, sizeof(*local->shared));
+	if (local->shared_fd >= 0)
+		close(local->shared_fd);
 	rt_own_files_remove(local->listener);
 	if (local->listener >= 0)
 		close(local->listener);
@@ -273,23 +272,23 @@ static const struct rt_rail_ops local_ops = {
 	.reserve = local_reserve,
 	.commit = local_commit,
 	.poll = local_poll,
-	.tend = rt_local_tend,
+	.housekeep = rt_local_housekeep,
 	.arm = local_arm,
 	.close = local_close,
-	.expose = local_expose,
-	.move = local_move,
-	.is_reached = local_is_reached,
+	.register_memory = local_register,
+	.rdma = local_rdma,
+	.allows_rdma = local_allows_rdma,
 };
 
 static int open_resources(struct rt_local *local, uint64_t identity)
 {
 	struct epoll_event event = {.events = EPOLLIN, .data.ptr = NULL};
 
-	local->commons_fd = rt_segment_create(sizeof(*local->commons));
-	if (local->commons_fd < 0)
-		return local->commons_fd;
-	local->commons = rt_segment_map(local->commons_fd, sizeof(*local->commons));
-	if (!local->commons)
+	local->shared_fd = rt_segment_create(sizeof(*local->shared));
+	if (local->shared_fd < 0)
+		return local->shared_fd;
+	local->shared = rt_segment_map(local->shared_fd, sizeof(*local->shared));
+	if (!local->shared)
 		return -FI_ENOMEM;
 	local->listener = rt_socket_listen(identity);
 	if (local->listener < 0)
@@ -299,7 +298,7 @@ static int open_resources(struct rt_local *local, uint64_t identity)
 	local->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (local->epoll < 0 || epoll_ctl(local->epoll, EPOLL_CTL_ADD, local->listener, &event))
 		return -errno;
-	local->spare_fd = fcntl(local->commons_fd, F_DUPFD_CLOEXEC, 0);
+	local->spare_fd = fcntl(local->shared_fd, F_DUPFD_CLOEXEC, 0);
 	return local->spare_fd < 0 ? -errno : 0;
 }
 
@@ -314,9 +313,9 @@ int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rai
 		.rail = {.ops = &local_ops,
 			 .name = "local",
 			 .contact.kind = RT_RAIL_LOCAL,
-			 .move_limit = single_copy ? SIZE_MAX : 0,
+			 .rdma_limit = single_copy ? SIZE_MAX : 0,
 			 .batch_size = BATCH_SIZE,
-			 .next_tend = RT_NEVER},
+			 .next_housekeeping = RT_NEVER},
 		.listener = -1,
 		.epoll = -1,
 		.spare_fd = -1,
@@ -324,7 +323,7 @@ int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rai
 	};
 	rt_list_init(&local->links);
 	rt_list_init(&local->polled);
-	rt_list_init(&local->strangers);
+	rt_list_init(&local->unidentified);
 	rt_list_init(&local->sending);
 	for (uint32_t slot = RT_LOCAL_SLOTS; slot--;)
 		local->free_slots[local->free_slot_count++] = slot;

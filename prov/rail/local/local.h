@@ -18,9 +18,9 @@ enum {
 };
 
 /* Each endpoint has one, which all its peers map. */
-struct rt_local_commons {
+struct rt_local_shared {
 	/* A peer changes this after it writes to a socket, so that polling needs no system call. */
-	_Alignas(RT_RING_APART) _Atomic uint32_t bell;
+	_Alignas(RT_RING_APART) _Atomic uint32_t doorbell;
 	/* Outgoing frames that are too large for a ring. */
 	struct {
 		_Alignas(RT_RING_APART) uint8_t bytes[RT_FRAME_MAX];
@@ -61,12 +61,12 @@ struct rt_local_link {
 	enum rt_local_state state;
 	int socket;
 	bool is_acceptor;
-	struct rt_greeting answer;
+	struct rt_cm_data answer;
 	struct rt_local_rings *rings;
-	struct rt_local_commons *peer_commons;
+	struct rt_local_shared *peer_shared;
 	struct rt_ring_writer writer;
 	struct rt_ring_reader reader;
-	uint64_t reach_proof;
+	uint64_t cma_proof;
 	/* 0 if its memory is out of reach. */
 	pid_t peer_process;
 	/* The reserved frame is in the slot of the next loan. */
@@ -80,7 +80,7 @@ struct rt_local_link {
 	uint32_t loans_made;
 	uint32_t loans_returned;
 	struct rt_list node;
-	/* On the rail's `polled` list; or before it is up, on `strangers` or `sending`. */
+	/* On the rail's `polled` list; or before it is up, on `unidentified` or `sending`. */
 	struct rt_list polled_node;
 	/* For its stay on one of those two. */
 	uint64_t deadline;
@@ -98,14 +98,14 @@ struct rt_local {
 	uint64_t listens_at;
 	/* When the kernel last took descriptors for a peer. */
 	uint64_t passed_at;
-	int commons_fd;
-	struct rt_local_commons *commons;
-	uint32_t bell_heard;
+	int shared_fd;
+	struct rt_local_shared *shared;
+	uint32_t doorbell_seen;
 	uint32_t polls;
 	struct rt_list links;
 	/* The links whose rings are not parked. */
 	struct rt_list polled;
-	struct rt_list strangers;
+	struct rt_list unidentified;
 	struct rt_list sending;
 	/* A stack, so that the slots in use are few and warm. */
 	uint32_t free_slots[RT_LOCAL_SLOTS];
@@ -142,15 +142,15 @@ void rt_local_link_come_up(struct rt_local_link *link);
 void rt_local_link_fail(struct rt_local_link *link, int error);
 void rt_local_link_free(struct rt_local_link *link);
 void rt_local_disconnect(struct rt_link *link);
-size_t rt_local_tend(struct rt_rail *rail);
+size_t rt_local_housekeep(struct rt_rail *rail);
 
 /* local_handshake.c */
 int rt_local_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
-		     const struct rt_greeting *greeting, struct rt_link **link);
+		     const struct rt_cm_data *cm_data, struct rt_link **link);
 void rt_local_accept(struct rt_local *local);
 /* The socket of a link that is not yet up is readable. */
 void rt_local_continue_handshake(struct rt_local_link *link);
 /* Does what no event announces, and returns when it is next due. */
-uint64_t rt_local_tend_handshakes(struct rt_local *local);
+uint64_t rt_local_retry_handshakes(struct rt_local *local);
 
 #endif

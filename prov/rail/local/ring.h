@@ -37,7 +37,7 @@ struct rt_ring {
 	/* The reader has stopped looking, and must be told of the next entry. */
 	_Alignas(RT_RING_APART) _Atomic uint32_t parked;
 	/* Of the writer's memory. */
-	struct rt_reach reach;
+	struct rt_cma cma;
 	/* An entry that would wrap runs on into the extra lines, so it is always contiguous. */
 	_Alignas(RT_RING_APART) struct rt_ring_line lines[RT_RING_LINES + RT_RING_ENTRY_LINES];
 };

@@ -30,20 +30,22 @@ enum finding {
 	FOUND_CLOSED,
 	FOUND_OTHER,
 	FOUND_LISTENER,
-	FOUND_VISITOR,
+	FOUND_ACCEPTED,
 };
 
-static enum finding identify(const struct rt_doorman *doorman, int fd, struct tcp_info *info)
+static enum finding identify(const struct rt_accept_guard *guard, int fd, struct tcp_info *info)
 {
-	const union rt_sockaddr *door = &doorman->door;
+	const union rt_sockaddr *listen_address = &guard->listen_address;
 	union rt_sockaddr name = {0};
 	socklen_t size = sizeof(name);
 	int listens = 0;
 
 	if (getsockname(fd, &name.any, &size))
 		return errno == EBADF ? FOUND_CLOSED : FOUND_OTHER;
-	if (name.any.sa_family != door->any.sa_family || name.v4.sin_port != door->v4.sin_port ||
-	    !(rt_sockaddr_is_wildcard(door) || rt_sockaddr_same_host(&name, door)))
+	if (name.any.sa_family != listen_address->any.sa_family ||
+	    name.v4.sin_port != listen_address->v4.sin_port ||
+	    !(rt_sockaddr_is_wildcard(listen_address) ||
+	      rt_sockaddr_same_host(&name, listen_address)))
 		return FOUND_OTHER;
 	size = sizeof(*info);
 	if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, info, &size) ||
@@ -51,52 +53,52 @@ static enum finding identify(const struct rt_doorman *doorman, int fd, struct tc
 		return FOUND_OTHER;
 	size = sizeof(listens);
 	getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
-	return listens ? FOUND_LISTENER : FOUND_VISITOR;
+	return listens ? FOUND_LISTENER : FOUND_ACCEPTED;
 }
 
-static bool is_on_duty(const struct rt_doorman *doorman)
+static bool is_on_duty(const struct rt_accept_guard *guard)
 {
-	return doorman->door.any.sa_family != AF_UNSPEC;
+	return guard->listen_address.any.sa_family != AF_UNSPEC;
 }
 
-static int take_spare(struct rt_doorman *doorman)
+static int take_spare(struct rt_accept_guard *guard)
 {
-	if (doorman->spare_fd < 0)
-		doorman->spare_fd = eventfd(0, EFD_CLOEXEC);
-	return doorman->spare_fd < 0 ? -errno : 0;
+	if (guard->spare_fd < 0)
+		guard->spare_fd = eventfd(0, EFD_CLOEXEC);
+	return guard->spare_fd < 0 ? -errno : 0;
 }
 
 /* Accepted sockets inherit the time limit. A whole request comes in one packet, and needs none. */
-void rt_doorman_start(struct rt_doorman *doorman, const union rt_sockaddr *door)
+void rt_accept_guard_start(struct rt_accept_guard *guard, const union rt_sockaddr *listen_address)
 {
 	const struct timeval shortest = {.tv_usec = 1};
 	enum finding finding = FOUND_OTHER;
 	struct tcp_info info;
 
-	*doorman = (struct rt_doorman){.door = *door, .spare_fd = -1};
+	*guard = (struct rt_accept_guard){.listen_address = *listen_address, .spare_fd = -1};
 	for (int fd = 0;
-	     finding != FOUND_LISTENER && fd <= doorman->highest_fd + FDS_PAST_THE_HIGHEST; fd++) {
-		finding = identify(doorman, fd, &info);
+	     finding != FOUND_LISTENER && fd <= guard->highest_fd + FDS_PAST_THE_HIGHEST; fd++) {
+		finding = identify(guard, fd, &info);
 		if (finding != FOUND_CLOSED)
-			doorman->highest_fd = fd;
+			guard->highest_fd = fd;
 	}
 	if (finding != FOUND_LISTENER) {
-		*doorman = (struct rt_doorman){0};
+		*guard = (struct rt_accept_guard){0};
 		return;
 	}
-	doorman->listener = doorman->highest_fd;
-	setsockopt(doorman->listener, SOL_SOCKET, SO_RCVTIMEO, &shortest, sizeof(shortest));
-	rt_own_files_add(doorman->listener);
-	take_spare(doorman);
+	guard->listener = guard->highest_fd;
+	setsockopt(guard->listener, SOL_SOCKET, SO_RCVTIMEO, &shortest, sizeof(shortest));
+	rt_own_files_add(guard->listener);
+	take_spare(guard);
 }
 
-void rt_doorman_stop(struct rt_doorman *doorman)
+void rt_accept_guard_stop(struct rt_accept_guard *guard)
 {
-	if (!is_on_duty(doorman))
+	if (!is_on_duty(guard))
 		return;
-	rt_own_files_remove(doorman->listener);
-	if (doorman->spare_fd >= 0)
-		close(doorman->spare_fd);
+	rt_own_files_remove(guard->listener);
+	if (guard->spare_fd >= 0)
+		close(guard->spare_fd);
 }
 
 /* One that has been answered is a link, and one with bytes to read is about to be heard. */
@@ -104,141 +106,141 @@ static bool is_silent(enum finding finding, int fd, const struct tcp_info *info)
 {
 	int unread = 0;
 
-	return finding == FOUND_VISITOR && !info->tcpi_data_segs_out &&
+	return finding == FOUND_ACCEPTED && !info->tcpi_data_segs_out &&
 	       info->tcpi_state == STATE_ESTABLISHED && !ioctl(fd, FIONREAD, &unread) && !unread;
 }
 
 /* It looks again, since the descriptor may be another's by now. A slow peer will call again. */
-static void dismiss(const struct rt_doorman *doorman, int fd)
+static void dismiss(const struct rt_accept_guard *guard, int fd)
 {
 	struct tcp_info info = {0};
 
-	if (is_silent(identify(doorman, fd, &info), fd, &info) && !shutdown(fd, SHUT_RDWR))
+	if (is_silent(identify(guard, fd, &info), fd, &info) && !shutdown(fd, SHUT_RDWR))
 		rt_warn("closed a connection that was silent after %llu bytes\n",
 			info.tcpi_bytes_received);
 }
 
-static void keep_youngest(struct rt_doorman *doorman, int fd, uint32_t silence)
+static void keep_youngest(struct rt_accept_guard *guard, int fd, uint32_t silence)
 {
-	size_t place = doorman->visitor_count;
+	size_t place = guard->accepted_count;
 
-	if (place < RT_DOORMAN_VISITORS) {
-		doorman->visitor_count++;
+	if (place < RT_GUARDED_SOCKETS) {
+		guard->accepted_count++;
 	} else {
 		place = 0;
-		for (size_t i = 1; i < RT_DOORMAN_VISITORS; i++)
-			if (doorman->visitors[i].silence > doorman->visitors[place].silence)
+		for (size_t i = 1; i < RT_GUARDED_SOCKETS; i++)
+			if (guard->accepted[i].silence > guard->accepted[place].silence)
 				place = i;
-		if (silence > doorman->visitors[place].silence) {
-			dismiss(doorman, fd);
+		if (silence > guard->accepted[place].silence) {
+			dismiss(guard, fd);
 			return;
 		}
-		dismiss(doorman, doorman->visitors[place].fd);
+		dismiss(guard, guard->accepted[place].fd);
 	}
-	doorman->visitors[place].fd = fd;
-	doorman->visitors[place].silence = silence;
+	guard->accepted[place].fd = fd;
+	guard->accepted[place].silence = silence;
 }
 
-static void inspect(struct rt_doorman *doorman, int fd)
+static void inspect(struct rt_accept_guard *guard, int fd)
 {
 	struct tcp_info info = {0};
-	enum finding finding = identify(doorman, fd, &info);
+	enum finding finding = identify(guard, fd, &info);
 
 	if (finding != FOUND_CLOSED)
-		doorman->highest_fd = fd;
-	doorman->has_work |= finding == FOUND_VISITOR && !info.tcpi_data_segs_out;
+		guard->highest_fd = fd;
+	guard->has_work |= finding == FOUND_ACCEPTED && !info.tcpi_data_segs_out;
 	if (!is_silent(finding, fd, &info))
 		return;
-	if (info.tcpi_last_data_recv * RT_MILLISECOND >= RT_GREETING_TIME)
-		dismiss(doorman, fd);
+	if (info.tcpi_last_data_recv * RT_MILLISECOND >= RT_HELLO_TIMEOUT)
+		dismiss(guard, fd);
 	else
-		keep_youngest(doorman, fd, info.tcpi_last_data_recv);
+		keep_youngest(guard, fd, info.tcpi_last_data_recv);
 }
 
-static bool is_round_over(const struct rt_doorman *doorman)
+static bool is_round_over(const struct rt_accept_guard *guard)
 {
-	return doorman->next_fd > doorman->highest_fd + FDS_PAST_THE_HIGHEST &&
-	       doorman->next_fd > doorman->last_highest_fd + FDS_PAST_THE_HIGHEST;
+	return guard->next_fd > guard->highest_fd + FDS_PAST_THE_HIGHEST &&
+	       guard->next_fd > guard->last_highest_fd + FDS_PAST_THE_HIGHEST;
 }
 
-static void continue_round(struct rt_doorman *doorman, uint64_t now)
+static void continue_round(struct rt_accept_guard *guard, uint64_t now)
 {
-	if (!doorman->next_fd) {
-		doorman->last_highest_fd = doorman->highest_fd;
-		doorman->has_work = false;
-		doorman->time_spent = 0;
-		doorman->newcomers = doorman->visitor_count = 0;
+	if (!guard->next_fd) {
+		guard->last_highest_fd = guard->highest_fd;
+		guard->has_work = false;
+		guard->time_spent = 0;
+		guard->newcomers = guard->accepted_count = 0;
 	}
 	for (int i = 0; i < FDS_PER_CALL; i++)
-		inspect(doorman, doorman->next_fd++);
-	doorman->round_ended = rt_now();
-	doorman->time_spent += doorman->round_ended - now;
-	if (!is_round_over(doorman))
+		inspect(guard, guard->next_fd++);
+	guard->round_ended = rt_now();
+	guard->time_spent += guard->round_ended - now;
+	if (!is_round_over(guard))
 		return;
-	doorman->next_fd = 0;
-	doorman->next_round =
-		now + rt_max(ROUND_INTERVAL, doorman->has_work ? 0 : DUTY * doorman->time_spent);
+	guard->next_fd = 0;
+	guard->next_round =
+		now + rt_max(ROUND_INTERVAL, guard->has_work ? 0 : DUTY * guard->time_spent);
 }
 
-static void make_whole_round(struct rt_doorman *doorman)
+static void make_whole_round(struct rt_accept_guard *guard)
 {
-	doorman->highest_fd = (int)rt_max((size_t)doorman->highest_fd,
-					  doorman->next_fd ? (size_t)doorman->last_highest_fd : 0);
-	doorman->next_fd = 0;
+	guard->highest_fd = (int)rt_max((size_t)guard->highest_fd,
+					guard->next_fd ? (size_t)guard->last_highest_fd : 0);
+	guard->next_fd = 0;
 	do
-		continue_round(doorman, rt_now());
-	while (doorman->next_fd);
+		continue_round(guard, rt_now());
+	while (guard->next_fd);
 }
 
-static void make_room(struct rt_doorman *doorman)
+static void make_room(struct rt_accept_guard *guard)
 {
 	int probe = eventfd(0, EFD_CLOEXEC);
 
 	if (probe >= 0) {
 		close(probe);
-	} else if (doorman->spare_fd >= 0) {
-		close(doorman->spare_fd);
-		doorman->spare_fd = -1;
+	} else if (guard->spare_fd >= 0) {
+		close(guard->spare_fd);
+		guard->spare_fd = -1;
 	} else {
 		rt_tell_user("cannot accept a connection: %s; see ulimit -n", strerror(errno));
-		doorman->is_stuck = true;
+		guard->is_stuck = true;
 	}
 }
 
-void rt_doorman_watch_listener(struct rt_doorman *doorman)
+void rt_accept_guard_watch_listener(struct rt_accept_guard *guard)
 {
-	struct pollfd listener = {doorman->listener, POLLIN, 0};
+	struct pollfd listener = {guard->listener, POLLIN, 0};
 
-	if (!is_on_duty(doorman))
+	if (!is_on_duty(guard))
 		return;
-	doorman->is_stuck = false;
+	guard->is_stuck = false;
 	if (poll(&listener, 1, 0) <= 0) {
-		take_spare(doorman);
+		take_spare(guard);
 		return;
 	}
-	make_room(doorman);
-	if (doorman->newcomers == RT_DOORMAN_VISITORS)
-		make_whole_round(doorman);
-	doorman->newcomers += !doorman->is_stuck;
+	make_room(guard);
+	if (guard->newcomers == RT_GUARDED_SOCKETS)
+		make_whole_round(guard);
+	guard->newcomers += !guard->is_stuck;
 }
 
-int rt_doorman_take_request(struct rt_doorman *doorman)
+int rt_accept_guard_take_request(struct rt_accept_guard *guard)
 {
-	if (!is_on_duty(doorman))
+	if (!is_on_duty(guard))
 		return 0;
-	doorman->newcomers -= doorman->newcomers > 0;
-	return take_spare(doorman);
+	guard->newcomers -= guard->newcomers > 0;
+	return take_spare(guard);
 }
 
-uint64_t rt_doorman_tend(struct rt_doorman *doorman, uint64_t now)
+uint64_t rt_accept_guard_housekeep(struct rt_accept_guard *guard, uint64_t now)
 {
-	if (!is_on_duty(doorman))
+	if (!is_on_duty(guard))
 		return RT_NEVER;
-	if (doorman->next_fd || (doorman->has_work && now >= doorman->next_round)) {
-		continue_round(doorman, now);
-	} else if (!doorman->has_work && now - doorman->round_ended > AFTERMATH) {
-		doorman->has_work = true;
-		doorman->next_round = rt_max(doorman->next_round, now + ROUND_INTERVAL);
+	if (guard->next_fd || (guard->has_work && now >= guard->next_round)) {
+		continue_round(guard, now);
+	} else if (!guard->has_work && now - guard->round_ended > AFTERMATH) {
+		guard->has_work = true;
+		guard->next_round = rt_max(guard->next_round, now + ROUND_INTERVAL);
 	}
-	return doorman->next_fd ? now : doorman->has_work ? doorman->next_round : RT_NEVER;
+	return guard->next_fd ? now : guard->has_work ? guard->next_round : RT_NEVER;
 }

@@ -11,12 +11,12 @@
 
 enum {
 	/* A round leaves this many, and as many new callers bring a round on. */
-	RT_DOORMAN_VISITORS = RT_STRANGERS_MAX * 3 / 8
+	RT_GUARDED_SOCKETS = RT_UNIDENTIFIED_MAX * 3 / 8
 };
 
 /* All zeros does nothing. */
-struct rt_doorman {
-	union rt_sockaddr door;
+struct rt_accept_guard {
+	union rt_sockaddr listen_address;
 	int listener;
 	/* Given up, and so -1, to let the provider accept a caller that is then told why not. */
 	int spare_fd;
@@ -29,8 +29,8 @@ struct rt_doorman {
 	struct {
 		int fd;
 		uint32_t silence;
-	} visitors[RT_DOORMAN_VISITORS];
-	size_t visitor_count;
+	} accepted[RT_GUARDED_SOCKETS];
+	size_t accepted_count;
 	/* The next descriptor of this round, and the highest that was open in it or in the last. */
 	int next_fd;
 	int highest_fd;
@@ -42,18 +42,18 @@ struct rt_doorman {
 	uint64_t time_spent;
 };
 
-/* `door` is the listener's own address. */
-void rt_doorman_start(struct rt_doorman *doorman, const union rt_sockaddr *door);
-void rt_doorman_stop(struct rt_doorman *doorman);
+/* `listen_address` is the listener's own address. */
+void rt_accept_guard_start(struct rt_accept_guard *guard, const union rt_sockaddr *listen_address);
+void rt_accept_guard_stop(struct rt_accept_guard *guard);
 
 /* Called before the provider may accept a connection. */
-void rt_doorman_watch_listener(struct rt_doorman *doorman);
+void rt_accept_guard_watch_listener(struct rt_accept_guard *guard);
 
 /* A request has come. Returns 0, or the shortage for which it must be rejected. */
-int rt_doorman_take_request(struct rt_doorman *doorman);
+int rt_accept_guard_take_request(struct rt_accept_guard *guard);
 
 /* Called whenever the provider has run and has no event left. Returns when to call at the latest.
  */
-uint64_t rt_doorman_tend(struct rt_doorman *doorman, uint64_t now);
+uint64_t rt_accept_guard_housekeep(struct rt_accept_guard *guard, uint64_t now);
 
 #endif

@@ -9,172 +9,170 @@
 
 #include "prov/base/number.h"
 
-struct rt_core_link *rt_core_link_new(struct rt_core *core, enum rt_core_state state)
+struct rt_ofi_link *rt_ofi_link_new(struct rt_ofi *ofi, enum rt_ofi_state state)
 {
-	struct rt_core_link *link = calloc(1, sizeof(*link));
+	struct rt_ofi_link *link = calloc(1, sizeof(*link));
 
 	if (!link || getentropy(&link->token, sizeof(link->token)) ||
-	    rt_table_put(&core->links_by_token, link->token, link)) {
+	    rt_table_put(&ofi->links_by_token, link->token, link)) {
 		free(link);
 		return NULL;
 	}
-	link->link.rail = &core->rail;
+	link->link.rail = &ofi->rail;
 	link->state = state;
 	link->address = FI_ADDR_UNSPEC;
 	rt_list_init(&link->stalled_node);
-	rt_list_init(&link->greeting_node);
-	core->rail.link_count++;
+	rt_list_init(&link->cm_node);
+	ofi->rail.link_count++;
 	return link;
 }
 
 /* With no connection to close, an empty message says it. If that is lost, so be it. */
-static void hang_up(struct rt_core *core, struct rt_core_link *link)
+static void hang_up(struct rt_ofi *ofi, struct rt_ofi_link *link)
 {
-	if (core->av) {
-		if (core->receiver && link->address != FI_ADDR_UNSPEC && link->peer_token &&
-		    link->state != RT_CORE_DOWN)
+	if (ofi->av) {
+		if (ofi->receiver && link->address != FI_ADDR_UNSPEC && link->peer_token &&
+		    link->state != RT_OFI_DOWN)
 			fi_inject(link->ep, &link->peer_token, sizeof(link->peer_token),
 				  link->address);
 	} else if (link->ep) {
-		rt_table_remove(&core->links_by_fid, (uintptr_t)&link->ep->fid);
+		rt_table_remove(&ofi->links_by_fid, (uintptr_t)&link->ep->fid);
 		/* Some NICs discard a closed connection's completions, and shared receives with
 		 * them. */
-		if (core->rail.is_hardware) {
+		if (ofi->rail.is_hardware) {
 			fi_shutdown(link->ep, 0);
-			rt_core_drain(core);
+			rt_ofi_drain(ofi);
 		}
 		fi_close(&link->ep->fid);
 	}
 }
 
-void rt_core_disconnect(struct rt_link *base)
+void rt_ofi_disconnect(struct rt_link *base)
 {
-	struct rt_core *core = rt_core_of(base->rail);
-	struct rt_core_link *link = rt_core_link_of(base);
+	struct rt_ofi *ofi = rt_ofi_of(base->rail);
+	struct rt_ofi_link *link = rt_ofi_link_of(base);
 
-	hang_up(core, link);
-	link->state = RT_CORE_DOWN;
-	rt_core_fail_steps(core, link);
-	rt_list_each(node, &core->posted) {
+	hang_up(ofi, link);
+	link->state = RT_OFI_DOWN;
+	rt_ofi_fail_steps(ofi, link);
+	rt_list_each(node, &ofi->posted) {
 		struct rt_posted *posted = rt_container(node, struct rt_posted, node);
 
 		if (posted->link == link)
 			posted->link = NULL;
 	}
 	if (link->packet)
-		rt_core_packet_put(core, link->packet);
-	rt_table_remove(&core->links_by_token, link->token);
+		rt_ofi_packet_put(ofi, link->packet);
+	rt_table_remove(&ofi->links_by_token, link->token);
 	rt_list_remove(&link->stalled_node);
-	rt_list_remove(&link->greeting_node);
-	core->rail.link_count--;
+	rt_list_remove(&link->cm_node);
+	ofi->rail.link_count--;
 	free(link);
 }
 
-void rt_core_link_fail(struct rt_core_link *link, int error)
+void rt_ofi_link_fail(struct rt_ofi_link *link, int error)
 {
 	struct rt_rail *rail = link->link.rail;
 
-	if (link->state == RT_CORE_AWAITING_OFFER) {
-		rt_core_disconnect(&link->link);
-	} else if (link->state != RT_CORE_DOWN) {
-		link->state = RT_CORE_DOWN;
+	if (link->state == RT_OFI_AWAITING_OFFER) {
+		rt_ofi_disconnect(&link->link);
+	} else if (link->state != RT_OFI_DOWN) {
+		link->state = RT_OFI_DOWN;
 		rt_list_remove(&link->stalled_node);
-		rt_list_remove(&link->greeting_node);
+		rt_list_remove(&link->cm_node);
 		rail->events->down(rail->owner, &link->link, error);
 	}
 }
 
-void rt_core_await_offer(struct rt_core_link *link)
+void rt_ofi_await_offer(struct rt_ofi_link *link)
 {
-	link->state = RT_CORE_AWAITING_OFFER;
-	link->greeting_deadline = rt_now() + RT_GREETING_TIME;
-	rt_list_append(&rt_core_of(link->link.rail)->greeting, &link->greeting_node);
+	link->state = RT_OFI_AWAITING_OFFER;
+	link->cm_deadline = rt_now() + RT_HELLO_TIMEOUT;
+	rt_list_append(&rt_ofi_of(link->link.rail)->handshaking, &link->cm_node);
 }
 
-size_t rt_core_tend(struct rt_rail *rail)
+size_t rt_ofi_housekeep(struct rt_rail *rail)
 {
-	struct rt_core *core = rt_core_of(rail);
-	struct rt_core_link *oldest =
-		rt_list_first(&core->greeting, struct rt_core_link, greeting_node);
+	struct rt_ofi *ofi = rt_ofi_of(rail);
+	struct rt_ofi_link *oldest = rt_list_first(&ofi->handshaking, struct rt_ofi_link, cm_node);
 	uint64_t now = rt_now();
 
-	rt_core_add_receives(core);
-	rail->next_tend = rt_doorman_tend(&core->doorman, now);
-	if (rt_list_empty(&core->greeting))
+	rt_ofi_add_receives(ofi);
+	rail->next_housekeeping = rt_accept_guard_housekeep(&ofi->guard, now);
+	if (rt_list_empty(&ofi->handshaking))
 		return 0;
-	rail->next_tend = rt_min(rail->next_tend, oldest->greeting_deadline);
-	if (now < oldest->greeting_deadline)
+	rail->next_housekeeping = rt_min(rail->next_housekeeping, oldest->cm_deadline);
+	if (now < oldest->cm_deadline)
 		return 0;
-	rt_core_link_fail(oldest, -FI_ETIMEDOUT);
+	rt_ofi_link_fail(oldest, -FI_ETIMEDOUT);
 	return 1;
 }
 
 /* It waits among the stalled, so that a failure comes as an event, in a later poll. */
-void rt_core_send_greeting(struct rt_core_link *link)
+void rt_ofi_send_cm_data(struct rt_ofi_link *link)
 {
-	struct rt_core *core = rt_core_of(link->link.rail);
-	struct rt_core_greeting greeting = {link->token, link->greeting};
+	struct rt_ofi *ofi = rt_ofi_of(link->link.rail);
+	struct rt_ofi_cm_message cm_data = {link->token, link->cm_data};
 	struct rt_packet *packet = link->packet;
 
-	memcpy(packet->frame, &greeting, sizeof(greeting));
-	memcpy(packet->frame + sizeof(greeting), &core->rail.contact, sizeof(core->rail.contact));
+	memcpy(packet->frame, &cm_data, sizeof(cm_data));
+	memcpy(packet->frame + sizeof(cm_data), &ofi->rail.contact, sizeof(ofi->rail.contact));
 	packet->posted.kind = RT_POSTED_SEND;
 	packet->posted.link = link;
 	packet->token = link->peer_token;
 	packet->tail.iov_len = 0;
-	packet->size = sizeof(packet->token) + sizeof(greeting) + sizeof(core->rail.contact);
-	rt_list_append(&core->stalled, &link->stalled_node);
+	packet->size = sizeof(packet->token) + sizeof(cm_data) + sizeof(ofi->rail.contact);
+	rt_list_append(&ofi->stalled, &link->stalled_node);
 }
 
-static int accept_offer(struct rt_core_link *link, const struct rt_greeting *offer)
+static int accept_offer(struct rt_ofi_link *link, const struct rt_cm_data *offer)
 {
 	struct rt_rail *rail = link->link.rail;
 
-	link->packet = rt_core_packet_get(rt_core_of(rail));
-	return link->packet
-		       ? rail->events->offered(rail->owner, &link->link, offer, &link->greeting)
-		       : -FI_ENOMEM;
+	link->packet = rt_ofi_packet_get(rt_ofi_of(rail));
+	return link->packet ? rail->events->offered(rail->owner, &link->link, offer, &link->cm_data)
+			    : -FI_ENOMEM;
 }
 
 /* With no connection, only a caller that has shown its right is answered. */
-static void reject(struct rt_core_link *link, int rejection, const void *contact)
+static void reject(struct rt_ofi_link *link, int rejection, const void *contact)
 {
 	const uint64_t message[] = {link->peer_token, (uint32_t)rejection};
 
-	if (!rt_core_of(link->link.rail)->av ||
+	if (!rt_ofi_of(link->link.rail)->av ||
 	    (rejection != RT_REJECT_FOR_GOOD && !rt_is_shortage(rejection) &&
 	     rt_connectionless_resolve(link, contact)))
 		fi_inject(link->ep, message, sizeof(message), link->address);
-	rt_core_link_fail(link, rejection);
+	rt_ofi_link_fail(link, rejection);
 }
 
-void rt_core_take_greeting(struct rt_core_link *link, const void *message, size_t size)
+void rt_ofi_take_cm_data(struct rt_ofi_link *link, const void *message, size_t size)
 {
-	bool is_answer = link->state == RT_CORE_AWAITING_ANSWER;
+	bool is_answer = link->state == RT_OFI_AWAITING_ANSWER;
 	struct rt_rail *rail = link->link.rail;
-	struct rt_core_greeting greeting;
-	const char *contact = (const char *)message + sizeof(greeting);
+	struct rt_ofi_cm_message cm_data;
+	const char *contact = (const char *)message + sizeof(cm_data);
 	int ret;
 
-	if (size < sizeof(greeting)) {
-		rt_core_link_fail(link, rt_rejection_read(message, size, -FI_ECONNRESET));
+	if (size < sizeof(cm_data)) {
+		rt_ofi_link_fail(link, rt_rejection_read(message, size, -FI_ECONNRESET));
 		return;
 	}
-	memcpy(&greeting, message, sizeof(greeting));
-	link->peer_token = greeting.token;
-	ret = is_answer ? 0 : accept_offer(link, &greeting.greeting);
+	memcpy(&cm_data, message, sizeof(cm_data));
+	link->peer_token = cm_data.token;
+	ret = is_answer ? 0 : accept_offer(link, &cm_data.cm_data);
 	if (ret) {
 		reject(link, ret, contact);
 		return;
 	}
-	link->state = RT_CORE_UP;
-	rt_list_remove(&link->greeting_node);
+	link->state = RT_OFI_UP;
+	rt_list_remove(&link->cm_node);
 	/* Only now, so that a stranger gets no entry in the address vector, and no message. */
-	if (!is_answer && rt_core_of(rail)->av && !rt_connectionless_resolve(link, contact)) {
-		rt_core_link_fail(link, -FI_EHOSTUNREACH);
+	if (!is_answer && rt_ofi_of(rail)->av && !rt_connectionless_resolve(link, contact)) {
+		rt_ofi_link_fail(link, -FI_EHOSTUNREACH);
 		return;
 	}
 	if (!is_answer)
-		rt_core_send_greeting(link);
-	rail->events->up(rail->owner, &link->link, is_answer ? &greeting.greeting : NULL);
+		rt_ofi_send_cm_data(link);
+	rail->events->up(rail->owner, &link->link, is_answer ? &cm_data.cm_data : NULL);
 }

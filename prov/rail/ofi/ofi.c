@@ -7,30 +7,30 @@
 #include "prov/base/number.h"
 
 enum {
-	SPARE_PACKETS = 4 * RT_CORE_LINK_SENDS
+	SPARE_PACKETS = 4 * RT_OFI_LINK_SENDS
 };
 
-void rt_core_packet_free(struct rt_packet *packet)
+void rt_ofi_packet_free(struct rt_packet *packet)
 {
-	rt_exposure_end(&packet->registration);
+	rt_registration_end(&packet->registration);
 	rt_locality_free(packet, sizeof(*packet));
 }
 
-struct rt_packet *rt_core_packet_get(struct rt_core *core)
+struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi)
 {
 	struct rt_packet *packet;
 
-	if (core->spare_packet_count) {
-		core->spare_packet_count--;
-		return rt_container(rt_list_pop(&core->spare_packets), struct rt_packet,
+	if (ofi->spare_packet_count) {
+		ofi->spare_packet_count--;
+		return rt_container(rt_list_pop(&ofi->spare_packets), struct rt_packet,
 				    posted.node);
 	}
-	packet = rt_locality_allocate(&core->rail.locality, sizeof(*packet));
+	packet = rt_locality_allocate(&ofi->rail.locality, sizeof(*packet));
 	if (!packet)
 		return NULL;
-	if (rt_core_expose(&core->rail, packet, sizeof(*packet), FI_SEND | FI_RECV,
-			   &packet->registration)) {
-		rt_core_packet_free(packet);
+	if (rt_ofi_register(&ofi->rail, packet, sizeof(*packet), FI_SEND | FI_RECV,
+			    &packet->registration)) {
+		rt_ofi_packet_free(packet);
 		return NULL;
 	}
 	packet->posted.descriptor = packet->registration.descriptor;
@@ -38,63 +38,63 @@ struct rt_packet *rt_core_packet_get(struct rt_core *core)
 }
 
 /* The last one used is the next, since it is in the cache. */
-void rt_core_packet_put(struct rt_core *core, struct rt_packet *packet)
+void rt_ofi_packet_put(struct rt_ofi *ofi, struct rt_packet *packet)
 {
-	if (core->spare_packet_count == SPARE_PACKETS) {
-		rt_core_packet_free(packet);
+	if (ofi->spare_packet_count == SPARE_PACKETS) {
+		rt_ofi_packet_free(packet);
 		return;
 	}
-	rt_list_append(core->spare_packets.next, &packet->posted.node);
-	core->spare_packet_count++;
+	rt_list_append(ofi->spare_packets.next, &packet->posted.node);
+	ofi->spare_packet_count++;
 }
 
-static int post_receive(struct rt_core *core, struct rt_packet *packet)
+static int post_receive(struct rt_ofi *ofi, struct rt_packet *packet)
 {
-	return (int)fi_recv(core->receiver, &packet->token,
+	return (int)fi_recv(ofi->receiver, &packet->token,
 			    sizeof(packet->token) + sizeof(packet->frame),
 			    packet->posted.descriptor, FI_ADDR_UNSPEC, &packet->posted);
 }
 
 /* tcp fills a receive as the bytes come, so peers that are cut off could hold them all. */
-static size_t receives_wanted(const struct rt_core *core)
+static size_t receives_wanted(const struct rt_ofi *ofi)
 {
-	return rt_min(RT_CORE_RECEIVES + core->rail.silent_links,
-		      rt_max(RT_CORE_RECEIVES, core->info->rx_attr->size));
+	return rt_min(RT_OFI_RECEIVES + ofi->rail.silent_links,
+		      rt_max(RT_OFI_RECEIVES, ofi->info->rx_attr->size));
 }
 
-int rt_core_add_receives(struct rt_core *core)
+int rt_ofi_add_receives(struct rt_ofi *ofi)
 {
 	int ret = 0;
 
-	while (!ret && core->receive_count < receives_wanted(core)) {
-		struct rt_packet *packet = rt_core_packet_get(core);
+	while (!ret && ofi->receive_count < receives_wanted(ofi)) {
+		struct rt_packet *packet = rt_ofi_packet_get(ofi);
 
 		if (!packet)
 			return -FI_ENOMEM;
 		packet->posted.kind = RT_POSTED_RECEIVE;
 		packet->posted.link = NULL;
-		ret = post_receive(core, packet);
-		rt_list_append(ret ? &core->unposted : &core->posted, &packet->posted.node);
-		core->receive_count++;
+		ret = post_receive(ofi, packet);
+		rt_list_append(ret ? &ofi->unposted : &ofi->posted, &packet->posted.node);
+		ofi->receive_count++;
 	}
 	return ret;
 }
 
-void *rt_core_reserve(struct rt_link *base, size_t size, size_t *room)
+void *rt_ofi_reserve(struct rt_link *base, size_t size, size_t *room)
 {
-	struct rt_core_link *link = rt_core_link_of(base);
+	struct rt_ofi_link *link = rt_ofi_link_of(base);
 
 	(void)size;
-	if (link->state != RT_CORE_UP || link->packet || link->sends == RT_CORE_LINK_SENDS)
+	if (link->state != RT_OFI_UP || link->packet || link->sends == RT_OFI_LINK_SENDS)
 		return NULL;
-	link->packet = rt_core_packet_get(rt_core_of(base->rail));
+	link->packet = rt_ofi_packet_get(rt_ofi_of(base->rail));
 	if (!link->packet)
 		return NULL;
 	*room = sizeof(link->packet->frame);
 	return link->packet->frame;
 }
 
-static ssize_t post_send(struct rt_core_link *link, struct rt_packet *packet)
+static ssize_t post_send(struct rt_ofi_link *link, struct rt_packet *packet)
 {
 	struct iovec iov[] = {{&packet->token, packet->size}, packet->tail};
 	struct fi_msg message = {.msg_iov = iov,
@@ -108,36 +108,36 @@ static ssize_t post_send(struct rt_core_link *link, struct rt_packet *packet)
 	return fi_sendmsg(link->ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE);
 }
 
-static void send_packet(struct rt_core *core, struct rt_core_link *link)
+static void send_packet(struct rt_ofi *ofi, struct rt_ofi_link *link)
 {
 	struct rt_packet *packet = link->packet;
-	bool inject = !packet->tail.iov_len && packet->size <= core->info->tx_attr->inject_size;
+	bool inject = !packet->tail.iov_len && packet->size <= ofi->info->tx_attr->inject_size;
 	ssize_t ret = inject ? fi_inject(link->ep, &packet->token, packet->size, link->address)
 			     : post_send(link, packet);
 
 	if (ret == -FI_EAGAIN) {
-		rt_list_append_once(&core->stalled, &link->stalled_node);
+		rt_list_append_once(&ofi->stalled, &link->stalled_node);
 		return;
 	}
 
 	/* On verbs even an inject takes an entry, and an overrun would end every link. */
-	if (core->rail.is_hardware && ++core->sends % (RT_CORE_CQ_SIZE / 4) == 0)
-		rt_core_drain(core);
+	if (ofi->rail.is_hardware && ++ofi->sends % (RT_OFI_CQ_SIZE / 4) == 0)
+		rt_ofi_drain(ofi);
 	link->packet = NULL;
 	rt_list_remove(&link->stalled_node);
 	if (ret || inject) {
-		rt_core_packet_put(core, packet);
+		rt_ofi_packet_put(ofi, packet);
 	} else {
-		rt_list_append(&core->posted, &packet->posted.node);
+		rt_list_append(&ofi->posted, &packet->posted.node);
 		link->sends++;
 	}
 	if (ret)
-		rt_core_link_fail(link, (int)ret);
+		rt_ofi_link_fail(link, (int)ret);
 }
 
-void rt_core_commit_with_tail(struct rt_link *base, size_t size, const void *tail, size_t tail_size)
+void rt_ofi_commit_with_tail(struct rt_link *base, size_t size, const void *tail, size_t tail_size)
 {
-	struct rt_core_link *link = rt_core_link_of(base);
+	struct rt_ofi_link *link = rt_ofi_link_of(base);
 	struct rt_packet *packet = link->packet;
 
 	packet->posted.kind = RT_POSTED_SEND;
@@ -145,118 +145,116 @@ void rt_core_commit_with_tail(struct rt_link *base, size_t size, const void *tai
 	packet->token = link->peer_token;
 	packet->size = sizeof(packet->token) + size;
 	packet->tail = (struct iovec){(void *)tail, tail_size};
-	send_packet(rt_core_of(base->rail), link);
+	send_packet(rt_ofi_of(base->rail), link);
 }
 
-void rt_core_commit(struct rt_link *link, size_t size)
+void rt_ofi_commit(struct rt_link *link, size_t size)
 {
-	rt_core_commit_with_tail(link, size, NULL, 0);
+	rt_ofi_commit_with_tail(link, size, NULL, 0);
 }
 
-static void finish_send(struct rt_core *core, struct rt_packet *packet, int error)
+static void finish_send(struct rt_ofi *ofi, struct rt_packet *packet, int error)
 {
-	struct rt_core_link *link = packet->posted.link;
+	struct rt_ofi_link *link = packet->posted.link;
 
 	rt_list_remove(&packet->posted.node);
-	rt_core_packet_put(core, packet);
+	rt_ofi_packet_put(ofi, packet);
 	if (!link)
 		return;
 	link->sends--;
 	if (error)
-		rt_core_link_fail(link, error);
+		rt_ofi_link_fail(link, error);
 }
 
-static void deliver(struct rt_core *core, struct rt_packet *packet, size_t size)
+static void deliver(struct rt_ofi *ofi, struct rt_packet *packet, size_t size)
 {
-	struct rt_core_link *link = rt_table_get(&core->links_by_token, packet->token);
-	struct rt_rail *rail = &core->rail;
+	struct rt_ofi_link *link = rt_table_get(&ofi->links_by_token, packet->token);
+	struct rt_rail *rail = &ofi->rail;
 
 	/* The frame has overtaken the event that brings its link up. */
-	while (link && link->state <= RT_CORE_ACCEPTING && rail->ops->tend(rail))
+	while (link && link->state <= RT_OFI_ACCEPTING && rail->ops->housekeep(rail))
 		continue;
 	if (!link) {
-		if (core->av && !packet->token)
-			rt_connectionless_answer(core, packet->frame, size);
-	} else if (link->state == RT_CORE_AWAITING_ANSWER ||
-		   link->state == RT_CORE_AWAITING_OFFER) {
-		rt_core_take_greeting(link, packet->frame, size);
-	} else if (!size && core->av) {
-		rt_core_link_fail(link, -FI_ECONNRESET);
+		if (ofi->av && !packet->token)
+			rt_connectionless_answer(ofi, packet->frame, size);
+	} else if (link->state == RT_OFI_AWAITING_ANSWER || link->state == RT_OFI_AWAITING_OFFER) {
+		rt_ofi_take_cm_data(link, packet->frame, size);
+	} else if (!size && ofi->av) {
+		rt_ofi_link_fail(link, -FI_ECONNRESET);
 	} else {
 		rail->events->frame(rail->owner, &link->link, packet->frame, size);
 	}
 }
 
 /* cxi refuses receives for as long as it is in flow control. */
-static void repost(struct rt_core *core, struct rt_packet *packet)
+static void repost(struct rt_ofi *ofi, struct rt_packet *packet)
 {
-	rt_list_move(post_receive(core, packet) ? &core->unposted : &core->posted,
+	rt_list_move(post_receive(ofi, packet) ? &ofi->unposted : &ofi->posted,
 		     &packet->posted.node);
 }
 
-static void finish_receive(struct rt_core *core, struct rt_packet *packet, size_t size)
+static void finish_receive(struct rt_ofi *ofi, struct rt_packet *packet, size_t size)
 {
 	if (size >= sizeof(packet->token))
-		deliver(core, packet, size - sizeof(packet->token));
-	if (core->receive_count <= RT_CORE_RECEIVES ||
-	    core->receive_count <= receives_wanted(core)) {
-		repost(core, packet);
+		deliver(ofi, packet, size - sizeof(packet->token));
+	if (ofi->receive_count <= RT_OFI_RECEIVES || ofi->receive_count <= receives_wanted(ofi)) {
+		repost(ofi, packet);
 		return;
 	}
-	core->receive_count--;
+	ofi->receive_count--;
 	rt_list_remove(&packet->posted.node);
-	rt_core_packet_put(core, packet);
+	rt_ofi_packet_put(ofi, packet);
 }
 
-static void finish(struct rt_core *core, struct rt_posted *posted, size_t size, int error)
+static void finish(struct rt_ofi *ofi, struct rt_posted *posted, size_t size, int error)
 {
 	/* A failed inject has no context. Its connection ends, or its peer finds the gap. */
 	if (!posted)
 		return;
 	if (posted->kind == RT_POSTED_RECEIVE)
-		finish_receive(core, rt_container(posted, struct rt_packet, posted), size);
+		finish_receive(ofi, rt_container(posted, struct rt_packet, posted), size);
 	else if (posted->kind == RT_POSTED_SEND)
-		finish_send(core, rt_container(posted, struct rt_packet, posted), error);
+		finish_send(ofi, rt_container(posted, struct rt_packet, posted), error);
 	else
-		rt_core_finish_step(core, posted, error);
+		rt_ofi_finish_step(ofi, posted, error);
 }
 
-static RT_INLINE size_t read_completions(struct rt_core *core)
+static RT_INLINE size_t read_completions(struct rt_ofi *ofi)
 {
-	struct fi_cq_msg_entry entries[RT_CORE_RECEIVES];
-	ssize_t count = fi_cq_read(core->cq, entries, RT_COUNT(entries));
+	struct fi_cq_msg_entry entries[RT_OFI_RECEIVES];
+	ssize_t count = fi_cq_read(ofi->cq, entries, RT_COUNT(entries));
 
 	if (count == -FI_EAVAIL) {
 		struct fi_cq_err_entry error = {0};
 
-		if (fi_cq_readerr(core->cq, &error, 0) <= 0)
+		if (fi_cq_readerr(ofi->cq, &error, 0) <= 0)
 			return 0;
-		finish(core, error.op_context, 0, -FI_ECONNRESET);
+		finish(ofi, error.op_context, 0, -FI_ECONNRESET);
 		return 1;
 	}
 	for (ssize_t i = 0; i < count; i++)
-		finish(core, entries[i].op_context, entries[i].len, 0);
+		finish(ofi, entries[i].op_context, entries[i].len, 0);
 	return count > 0 ? (size_t)count : 0;
 }
 
-RT_HOT size_t rt_core_poll(struct rt_rail *rail)
+RT_HOT size_t rt_ofi_poll(struct rt_rail *rail)
 {
-	struct rt_core *core = rt_core_of(rail);
-	size_t count = read_completions(core);
+	struct rt_ofi *ofi = rt_ofi_of(rail);
+	size_t count = read_completions(ofi);
 
-	if (!rt_list_empty(&core->unposted))
-		repost(core, rt_list_first(&core->unposted, struct rt_packet, posted.node));
-	rt_list_each(node, &core->stalled)
-		send_packet(core, rt_container(node, struct rt_core_link, stalled_node));
+	if (!rt_list_empty(&ofi->unposted))
+		repost(ofi, rt_list_first(&ofi->unposted, struct rt_packet, posted.node));
+	rt_list_each(node, &ofi->stalled)
+		send_packet(ofi, rt_container(node, struct rt_ofi_link, stalled_node));
 	return count;
 }
 
-bool rt_core_arm(struct rt_rail *rail)
+bool rt_ofi_arm(struct rt_rail *rail)
 {
-	struct rt_core *core = rt_core_of(rail);
-	struct fid *queues[] = {&core->cq->fid, core->eq ? &core->eq->fid : NULL};
+	struct rt_ofi *ofi = rt_ofi_of(rail);
+	struct fid *queues[] = {&ofi->cq->fid, ofi->eq ? &ofi->eq->fid : NULL};
 
-	return core->can_sleep && rt_list_empty(&core->stalled) && rt_list_empty(&core->unposted) &&
-	       !core->doorman.is_stuck &&
-	       fi_trywait(core->fabric, queues, core->av ? 1 : 2) == FI_SUCCESS;
+	return ofi->can_sleep && rt_list_empty(&ofi->stalled) && rt_list_empty(&ofi->unposted) &&
+	       !ofi->guard.is_stuck &&
+	       fi_trywait(ofi->fabric, queues, ofi->av ? 1 : 2) == FI_SUCCESS;
 }

@@ -14,16 +14,16 @@
 #include "prov/rail/rail.h"
 
 enum {
-	RT_CORE_RECEIVES = 16,
-	RT_CORE_LINK_SENDS = 16,
-	RT_CORE_CQ_SIZE = 4096,
+	RT_OFI_RECEIVES = 16,
+	RT_OFI_LINK_SENDS = 16,
+	RT_OFI_CQ_SIZE = 4096,
 };
 
 enum rt_posted_kind {
 	RT_POSTED_RECEIVE,
 	RT_POSTED_SEND,
 	RT_POSTED_ATOMIC,
-	RT_POSTED_MOVE,
+	RT_POSTED_RDMA,
 };
 
 /* Something that the core provider has been given. */
@@ -31,14 +31,14 @@ struct rt_posted {
 	struct fi_context2 context;
 	enum rt_posted_kind kind;
 	/* NULL once the link is gone. */
-	struct rt_core_link *link;
+	struct rt_ofi_link *link;
 	struct rt_list node;
 	void *descriptor;
 };
 
 struct rt_packet {
 	struct rt_posted posted;
-	struct rt_exposure registration;
+	struct rt_registration registration;
 	size_t size;
 	struct iovec tail;
 	/* Sent from here on. A shared receive queue does not say who sent, so the token does. */
@@ -46,21 +46,21 @@ struct rt_packet {
 	uint8_t frame[RT_FRAME_MAX];
 };
 
-enum rt_core_state {
+enum rt_ofi_state {
 	/* Waiting for the core provider's connection. */
-	RT_CORE_CONNECTING,
-	RT_CORE_ACCEPTING,
+	RT_OFI_CONNECTING,
+	RT_OFI_ACCEPTING,
 	/* Waiting for a greeting that comes as a message. */
-	RT_CORE_AWAITING_ANSWER,
+	RT_OFI_AWAITING_ANSWER,
 	/* The owner does not know of this one yet. */
-	RT_CORE_AWAITING_OFFER,
-	RT_CORE_UP,
-	RT_CORE_DOWN,
+	RT_OFI_AWAITING_OFFER,
+	RT_OFI_UP,
+	RT_OFI_DOWN,
 };
 
-struct rt_core_link {
+struct rt_ofi_link {
 	struct rt_link link;
-	enum rt_core_state state;
+	enum rt_ofi_state state;
 	struct fid_ep *ep;
 	fi_addr_t address;
 	/* Random, so that one peer cannot pose as another. */
@@ -71,12 +71,12 @@ struct rt_core_link {
 	struct rt_list stalled_node;
 	size_t sends;
 
-	struct rt_greeting greeting;
-	struct rt_list greeting_node;
-	uint64_t greeting_deadline;
+	struct rt_cm_data cm_data;
+	struct rt_list cm_node;
+	uint64_t cm_deadline;
 };
 
-struct rt_core {
+struct rt_ofi {
 	struct rt_rail rail;
 	const struct rt_core_provider *provider;
 	struct fi_info *info;
@@ -97,8 +97,8 @@ struct rt_core {
 	struct rt_table links_by_fid;
 	struct rt_list stalled;
 	/* The links that await an offer, oldest first. */
-	struct rt_list greeting;
-	struct rt_doorman doorman;
+	struct rt_list handshaking;
+	struct rt_accept_guard guard;
 
 	/* Packets, and then steps, that the core provider has; and those that are spare. */
 	struct rt_list posted;
@@ -113,76 +113,75 @@ struct rt_core {
 };
 
 /* What opens a link, as connection data or as its first message. */
-struct rt_core_greeting {
+struct rt_ofi_cm_message {
 	uint64_t token;
-	struct rt_greeting greeting;
+	struct rt_cm_data cm_data;
 };
 
-static inline struct rt_core *rt_core_of(struct rt_rail *rail)
+static inline struct rt_ofi *rt_ofi_of(struct rt_rail *rail)
 {
-	return rt_container(rail, struct rt_core, rail);
+	return rt_container(rail, struct rt_ofi, rail);
 }
 
-static inline struct rt_core_link *rt_core_link_of(struct rt_link *link)
+static inline struct rt_ofi_link *rt_ofi_link_of(struct rt_link *link)
 {
-	return rt_container(link, struct rt_core_link, link);
+	return rt_container(link, struct rt_ofi_link, link);
 }
 
 /* Has the core provider move completions from the NIC's queue to its own, which grows. */
-static inline void rt_core_drain(struct rt_core *core)
+static inline void rt_ofi_drain(struct rt_ofi *ofi)
 {
-	fi_cq_read(core->cq, NULL, 0);
+	fi_cq_read(ofi->cq, NULL, 0);
 }
 
 /* core.c */
-struct rt_packet *rt_core_packet_get(struct rt_core *core);
-void rt_core_packet_put(struct rt_core *core, struct rt_packet *packet);
-void rt_core_packet_free(struct rt_packet *packet);
+struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi);
+void rt_ofi_packet_put(struct rt_ofi *ofi, struct rt_packet *packet);
+void rt_ofi_packet_free(struct rt_packet *packet);
 /* Posts receives until there are as many as the rail wants. */
-int rt_core_add_receives(struct rt_core *core);
-void *rt_core_reserve(struct rt_link *link, size_t size, size_t *room);
-void rt_core_commit(struct rt_link *link, size_t size);
-void rt_core_commit_with_tail(struct rt_link *link, size_t size, const void *tail,
-			      size_t tail_size);
-size_t rt_core_poll(struct rt_rail *rail);
-bool rt_core_arm(struct rt_rail *rail);
+int rt_ofi_add_receives(struct rt_ofi *ofi);
+void *rt_ofi_reserve(struct rt_link *link, size_t size, size_t *room);
+void rt_ofi_commit(struct rt_link *link, size_t size);
+void rt_ofi_commit_with_tail(struct rt_link *link, size_t size, const void *tail, size_t tail_size);
+size_t rt_ofi_poll(struct rt_rail *rail);
+bool rt_ofi_arm(struct rt_rail *rail);
 
 /* core_link.c */
-struct rt_core_link *rt_core_link_new(struct rt_core *core, enum rt_core_state state);
-void rt_core_disconnect(struct rt_link *link);
-void rt_core_link_fail(struct rt_core_link *link, int error);
-void rt_core_await_offer(struct rt_core_link *link);
+struct rt_ofi_link *rt_ofi_link_new(struct rt_ofi *ofi, enum rt_ofi_state state);
+void rt_ofi_disconnect(struct rt_link *link);
+void rt_ofi_link_fail(struct rt_ofi_link *link, int error);
+void rt_ofi_await_offer(struct rt_ofi_link *link);
 /* Sends the link's greeting as a message, followed by the rail's contact. */
-void rt_core_send_greeting(struct rt_core_link *link);
-void rt_core_take_greeting(struct rt_core_link *link, const void *message, size_t size);
+void rt_ofi_send_cm_data(struct rt_ofi_link *link);
+void rt_ofi_take_cm_data(struct rt_ofi_link *link, const void *message, size_t size);
 /* What both types tend to, once the core provider has no event left. */
-size_t rt_core_tend(struct rt_rail *rail);
+size_t rt_ofi_housekeep(struct rt_rail *rail);
 
 /* core_remote.c */
-int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
-		   struct rt_exposure *exposure);
-int rt_core_atomic(struct rt_link *link, const struct rt_rail_atomic *atomic,
-		   struct rt_rail_work *work);
-int rt_core_move(struct rt_link *link, const struct rt_rail_move *move, struct rt_rail_work *work);
-bool rt_core_has_atomic(struct rt_rail *rail, unsigned int datatype, unsigned int op);
-void rt_core_finish_step(struct rt_core *core, struct rt_posted *posted, int error);
+int rt_ofi_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+		    struct rt_registration *registration);
+int rt_ofi_atomic(struct rt_link *link, const struct rt_rail_atomic *atomic,
+		  struct rt_rail_work *work);
+int rt_ofi_rdma(struct rt_link *link, const struct rt_rdma *rdma, struct rt_rail_work *work);
+bool rt_ofi_has_atomic(struct rt_rail *rail, unsigned int datatype, unsigned int op);
+void rt_ofi_finish_step(struct rt_ofi *ofi, struct rt_posted *posted, int error);
 /* Fails the steps on a link that has closed, or all of them if `link` is NULL. */
-void rt_core_fail_steps(struct rt_core *core, struct rt_core_link *link);
-void rt_core_free_steps(struct rt_core *core);
+void rt_ofi_fail_steps(struct rt_ofi *ofi, struct rt_ofi_link *link);
+void rt_ofi_free_steps(struct rt_ofi *ofi);
 
 /* connected.c and connectionless.c. Listening sets the rail's contact. */
-int rt_connected_listen(struct rt_core *core, const union rt_sockaddr *source);
+int rt_connected_listen(struct rt_ofi *ofi, const union rt_sockaddr *source);
 int rt_connected_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
-			 const struct rt_greeting *greeting, struct rt_link **link);
-size_t rt_connected_tend(struct rt_rail *rail);
+			 const struct rt_cm_data *cm_data, struct rt_link **link);
+size_t rt_connected_housekeep(struct rt_rail *rail);
 
-int rt_connectionless_listen(struct rt_core *core, const union rt_sockaddr *source);
+int rt_connectionless_listen(struct rt_ofi *ofi, const union rt_sockaddr *source);
 int rt_connectionless_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
-			      const struct rt_greeting *greeting, struct rt_link **link);
-size_t rt_connectionless_tend(struct rt_rail *rail);
+			      const struct rt_cm_data *cm_data, struct rt_link **link);
+size_t rt_connectionless_housekeep(struct rt_rail *rail);
 /* Puts the link's peer in the address vector. */
-bool rt_connectionless_resolve(struct rt_core_link *link, const void *contact);
+bool rt_connectionless_resolve(struct rt_ofi_link *link, const void *contact);
 /* A message that names no link. */
-void rt_connectionless_answer(struct rt_core *core, const void *message, size_t size);
+void rt_connectionless_answer(struct rt_ofi *ofi, const void *message, size_t size);
 
 #endif

@@ -5,7 +5,7 @@
 #include "prov/rail/plan.h"
 
 /* Listens through a core provider: at `source`, if that is not NULL. */
-int rt_core_open(const struct rt_candidate *candidate, const union rt_sockaddr *source,
-		 struct rt_rail **rail);
+int rt_ofi_open(const struct rt_candidate *candidate, const union rt_sockaddr *source,
+		struct rt_rail **rail);
 
 #endif

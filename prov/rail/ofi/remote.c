@@ -25,51 +25,51 @@ struct step {
 
 struct block {
 	struct rt_list node;
-	struct rt_exposure registration;
+	struct rt_registration registration;
 	struct step steps[BLOCK_STEPS];
 };
 
 /* A region's key must stop working when it closes. */
-static uint64_t flags_for(const struct rt_core *core, uint64_t access)
+static uint64_t flags_for(const struct rt_ofi *ofi, uint64_t access)
 {
 	bool is_region = access == (FI_REMOTE_READ | FI_REMOTE_WRITE);
 
-	if (!core->provider->caches_registrations)
+	if (!ofi->provider->caches_registrations)
 		return 0;
 	return is_region || !rt_library_has_safe_mr_cache() ? RT_MR_NO_CACHE : 0;
 }
 
 /* cxi's keys have 32 bits. If one is still in use when they wrap, only that registration fails. */
-static uint64_t next_key(struct rt_core *core)
+static uint64_t next_key(struct rt_ofi *ofi)
 {
-	size_t size = core->info->domain_attr->mr_key_size;
+	size_t size = ofi->info->domain_attr->mr_key_size;
 
-	core->next_key++;
-	return size && size < sizeof(uint64_t) ? core->next_key % (UINT64_C(1) << 8 * size)
-					       : core->next_key;
+	ofi->next_key++;
+	return size && size < sizeof(uint64_t) ? ofi->next_key % (UINT64_C(1) << 8 * size)
+					       : ofi->next_key;
 }
 
-int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
-		   struct rt_exposure *exposure)
+int rt_ofi_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+		    struct rt_registration *registration)
 {
-	struct rt_core *core = rt_core_of(rail);
-	int mode = core->info->domain_attr->mr_mode;
+	struct rt_ofi *ofi = rt_ofi_of(rail);
+	int mode = ofi->info->domain_attr->mr_mode;
 	struct fid_mr *mr;
 	int ret;
 
 	/* cxi will not close an endpoint that has regions, and so could not stop a move. */
 	if (!(mode & FI_MR_LOCAL) && !(access & (FI_REMOTE_READ | FI_REMOTE_WRITE))) {
-		*exposure = (struct rt_exposure){0};
+		*registration = (struct rt_registration){0};
 		return 0;
 	}
 	/* The flush that follows a write is a read. */
-	ret = fi_mr_reg(core->domain, memory, size,
-			access | (access & FI_REMOTE_WRITE ? FI_REMOTE_READ : 0), 0, next_key(core),
-			flags_for(core, access), &mr, NULL);
+	ret = fi_mr_reg(ofi->domain, memory, size,
+			access | (access & FI_REMOTE_WRITE ? FI_REMOTE_READ : 0), 0, next_key(ofi),
+			flags_for(ofi, access), &mr, NULL);
 	if (ret)
 		return ret;
 	if (mode & FI_MR_ENDPOINT) {
-		ret = fi_mr_bind(mr, &core->receiver->fid, 0);
+		ret = fi_mr_bind(mr, &ofi->receiver->fid, 0);
 		if (!ret)
 			ret = fi_mr_enable(mr);
 	}
@@ -77,55 +77,55 @@ int rt_core_expose(struct rt_rail *rail, void *memory, size_t size, uint64_t acc
 		fi_close(&mr->fid);
 		return ret;
 	}
-	*exposure = (struct rt_exposure){mr, fi_mr_desc(mr), fi_mr_key(mr),
-					 mode & FI_MR_VIRT_ADDR ? (uintptr_t)memory : 0};
+	*registration = (struct rt_registration){mr, fi_mr_desc(mr), fi_mr_key(mr),
+						 mode & FI_MR_VIRT_ADDR ? (uintptr_t)memory : 0};
 	return 0;
 }
 
-static int add_block(struct rt_core *core)
+static int add_block(struct rt_ofi *ofi)
 {
-	struct block *block = rt_locality_allocate(&core->rail.locality, sizeof(*block));
+	struct block *block = rt_locality_allocate(&ofi->rail.locality, sizeof(*block));
 	int ret = block ? 0 : -FI_ENOMEM;
 
 	if (!ret)
-		ret = rt_core_expose(&core->rail, block, sizeof(*block), FI_READ | FI_WRITE,
-				     &block->registration);
+		ret = rt_ofi_register(&ofi->rail, block, sizeof(*block), FI_READ | FI_WRITE,
+				      &block->registration);
 	if (ret) {
 		rt_locality_free(block, sizeof(*block));
 		return ret;
 	}
-	rt_list_append(&core->step_blocks, &block->node);
+	rt_list_append(&ofi->step_blocks, &block->node);
 	for (size_t i = 0; i < BLOCK_STEPS; i++) {
 		block->steps[i].posted.descriptor = block->registration.descriptor;
-		rt_list_append(&core->spare_steps, &block->steps[i].posted.node);
+		rt_list_append(&ofi->spare_steps, &block->steps[i].posted.node);
 	}
 	return 0;
 }
 
-void rt_core_free_steps(struct rt_core *core)
+void rt_ofi_free_steps(struct rt_ofi *ofi)
 {
-	while (!rt_list_empty(&core->step_blocks)) {
+	while (!rt_list_empty(&ofi->step_blocks)) {
 		struct block *block =
-			rt_container(rt_list_pop(&core->step_blocks), struct block, node);
+			rt_container(rt_list_pop(&ofi->step_blocks), struct block, node);
 
-		rt_exposure_end(&block->registration);
+		rt_registration_end(&block->registration);
 		rt_locality_free(block, sizeof(*block));
 	}
 }
 
 /* The step stays among the spares until the core provider has taken it. */
-static int next_step(struct rt_core_link *link, struct step **step)
+static int next_step(struct rt_ofi_link *link, struct step **step)
 {
-	struct rt_core *core = rt_core_of(link->link.rail);
-	int ret = link->state == RT_CORE_UP ? 0 : -FI_ECONNRESET;
+	struct rt_ofi *ofi = rt_ofi_of(link->link.rail);
+	int ret = link->state == RT_OFI_UP ? 0 : -FI_ECONNRESET;
 
-	if (!ret && rt_list_empty(&core->spare_steps))
-		ret = add_block(core);
-	*step = rt_list_first(&core->spare_steps, struct step, posted.node);
+	if (!ret && rt_list_empty(&ofi->spare_steps))
+		ret = add_block(ofi);
+	*step = rt_list_first(&ofi->spare_steps, struct step, posted.node);
 	return ret;
 }
 
-static int note_posted(struct rt_core_link *link, struct step *step, enum rt_posted_kind kind,
+static int note_posted(struct rt_ofi_link *link, struct step *step, enum rt_posted_kind kind,
 		       struct rt_rail_work *work, ssize_t ret)
 {
 	if (ret)
@@ -133,7 +133,7 @@ static int note_posted(struct rt_core_link *link, struct step *step, enum rt_pos
 	step->posted.kind = kind;
 	step->posted.link = link;
 	step->work = work;
-	rt_list_move(&rt_core_of(link->link.rail)->posted_steps, &step->posted.node);
+	rt_list_move(&rt_ofi_of(link->link.rail)->posted_steps, &step->posted.node);
 	return 0;
 }
 
@@ -142,18 +142,18 @@ static bool compares(unsigned int op)
 	return op >= FI_CSWAP && op <= FI_MSWAP;
 }
 
-bool rt_core_has_atomic(struct rt_rail *rail, unsigned int datatype, unsigned int op)
+bool rt_ofi_has_atomic(struct rt_rail *rail, unsigned int datatype, unsigned int op)
 {
 	struct fi_atomic_attr attr;
 
-	return !fi_query_atomic(rt_core_of(rail)->domain, datatype, op, &attr,
+	return !fi_query_atomic(rt_ofi_of(rail)->domain, datatype, op, &attr,
 				compares(op) ? FI_COMPARE_ATOMIC : FI_FETCH_ATOMIC);
 }
 
-RT_HOT int rt_core_atomic(struct rt_link *base, const struct rt_rail_atomic *atomic,
-			  struct rt_rail_work *work)
+RT_HOT int rt_ofi_atomic(struct rt_link *base, const struct rt_rail_atomic *atomic,
+			 struct rt_rail_work *work)
 {
-	struct rt_core_link *link = rt_core_link_of(base);
+	struct rt_ofi_link *link = rt_ofi_link_of(base);
 	const void *operand, *compare;
 	struct step *step;
 	void *descriptor;
@@ -179,48 +179,48 @@ RT_HOT int rt_core_atomic(struct rt_link *base, const struct rt_rail_atomic *ato
 	return note_posted(link, step, RT_POSTED_ATOMIC, work, ret);
 }
 
-int rt_core_move(struct rt_link *base, const struct rt_rail_move *move, struct rt_rail_work *work)
+int rt_ofi_rdma(struct rt_link *base, const struct rt_rdma *rdma, struct rt_rail_work *work)
 {
-	struct rt_core_link *link = rt_core_link_of(base);
-	struct iovec local = {move->memory, move->length};
-	struct fi_rma_iov remote = {move->address, move->length, move->key};
-	void *descriptor = move->descriptor;
+	struct rt_ofi_link *link = rt_ofi_link_of(base);
+	struct iovec local = {rdma->memory, rdma->length};
+	struct fi_rma_iov remote = {rdma->address, rdma->length, rdma->key};
+	void *descriptor = rdma->descriptor;
 	struct fi_msg_rma message = {&local, &descriptor, 1, link->address, &remote, 1, NULL, 0};
 	struct step *step;
 	ssize_t ret = next_step(link, &step);
 
 	if (ret)
-		return link->state == RT_CORE_UP ? RT_MOVE_IMPOSSIBLE : (int)ret;
+		return link->state == RT_OFI_UP ? RT_RDMA_IMPOSSIBLE : (int)ret;
 	message.context = step;
-	if (move->flushes) {
+	if (rdma->flushes) {
 		local = (struct iovec){&step->result, 1};
 		descriptor = step->posted.descriptor;
-		remote = (struct fi_rma_iov){move->address + move->length - 1, 1, move->key};
+		remote = (struct fi_rma_iov){rdma->address + rdma->length - 1, 1, rdma->key};
 	}
-	ret = move->reads || move->flushes
+	ret = rdma->reads || rdma->flushes
 		      ? fi_readmsg(link->ep, &message, FI_COMPLETION)
 		      : fi_writemsg(link->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
-	return note_posted(link, step, RT_POSTED_MOVE, work, ret);
+	return note_posted(link, step, RT_POSTED_RDMA, work, ret);
 }
 
-void rt_core_finish_step(struct rt_core *core, struct rt_posted *posted, int error)
+void rt_ofi_finish_step(struct rt_ofi *ofi, struct rt_posted *posted, int error)
 {
 	struct step *step = rt_container(posted, struct step, posted);
-	struct rt_core_link *link = posted->link;
+	struct rt_ofi_link *link = posted->link;
 	struct rt_rail_work *work = step->work;
 
 	rt_list_remove(&posted->node);
-	rt_list_append(core->spare_steps.next, &posted->node);
+	rt_list_append(ofi->spare_steps.next, &posted->node);
 	/* A verbs connection is of no use after an error, and it says so only later or never. */
 	if (link && error)
-		rt_core_link_fail(link, error);
+		rt_ofi_link_fail(link, error);
 	if (work)
 		work->done(work, error, step->result);
 }
 
-void rt_core_fail_steps(struct rt_core *core, struct rt_core_link *link)
+void rt_ofi_fail_steps(struct rt_ofi *ofi, struct rt_ofi_link *link)
 {
-	rt_list_each(node, &core->posted_steps) {
+	rt_list_each(node, &ofi->posted_steps) {
 		struct step *step = rt_container(node, struct step, posted.node);
 		struct rt_rail_work *work = step->work;
 
@@ -229,7 +229,7 @@ void rt_core_fail_steps(struct rt_core *core, struct rt_core_link *link)
 		step->posted.link = NULL;
 		/* Without a connection to close, nothing stops a move but its end. */
 		if (!work ||
-		    (link && core->receiver && core->av && step->posted.kind == RT_POSTED_MOVE))
+		    (link && ofi->receiver && ofi->av && step->posted.kind == RT_POSTED_RDMA))
 			continue;
 		step->work = NULL;
 		work->done(work, -FI_ECONNRESET, 0);

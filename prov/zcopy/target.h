@@ -1,32 +1,32 @@
 /* The target's side of large payloads by RDMA. It checks the request, and in its turn reads or
  * writes the origin's buffer, with no copy. Called under the engine's lock. */
-#ifndef RT_CONN_ZCOPY_TARGET_H
-#define RT_CONN_ZCOPY_TARGET_H
+#ifndef RT_ZCOPY_TARGET_H
+#define RT_ZCOPY_TARGET_H
 
 #include "prov/state/peer.h"
 
-void rt_moves_init(struct rt_engine *engine);
+void rt_zcopy_init(struct rt_engine *engine);
 
 /* Both sides: a link is leaving, or all are if it is NULL. Without any for RDMA, the peer is lost.
  */
-void rt_moves_forget_link(struct rt_peer *peer, const struct rt_link *link);
+void rt_zcopy_forget_link(struct rt_peer *peer, const struct rt_link *link);
 
 /* A transfer has begun, and no other link could finish it. */
-bool rt_moves_depend_on(const struct rt_peer *peer, const struct rt_link *link);
+bool rt_zcopy_depend_on(const struct rt_peer *peer, const struct rt_link *link);
 
 /* The oldest move has lost its link, and has not ended or found another. */
-bool rt_moves_is_stranded(const struct rt_peer *peer);
-size_t rt_moves_count(const struct rt_peer *peer);
+bool rt_zcopy_is_stranded(const struct rt_peer *peer);
+size_t rt_zcopy_count(const struct rt_peer *peer);
 
 /* Fails the closing region's moves that wait for a local origin, which may be stopped for ever. */
-void rt_moves_let_go(struct rt_peer *peer, const struct rt_region *region);
+void rt_zcopy_let_go(struct rt_peer *peer, const struct rt_region *region);
 
 /* Returns false if the record breaks the protocol. */
-bool rt_moves_is_valid(const struct rt_peer *peer, const struct rt_record *record);
+bool rt_zcopy_is_valid(const struct rt_peer *peer, const struct rt_record *record);
 
 /* The job's work has the memory, and its op says which way. A peer's moves finish in order. */
-void rt_moves_start(const struct rt_record *record, const struct rt_job *job);
+void rt_zcopy_start(const struct rt_record *record, const struct rt_async_op *async);
 
-void rt_moves_close(struct rt_zcopy_pools *pools);
+void rt_zcopy_close(struct rt_zcopy_pools *pools);
 
 #endif

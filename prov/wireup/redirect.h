@@ -2,16 +2,16 @@
  * Each receive context of a scalable endpoint is an engine with rails of its own. The endpoint's
  * address is that of context 0, which refers callers to the others.
  */
-#ifndef RT_CONN_REDIRECT_H
-#define RT_CONN_REDIRECT_H
+#ifndef RT_WIREUP_REDIRECT_H
+#define RT_WIREUP_REDIRECT_H
 
 #include "prov/state/peer.h"
 
 /* Adds the contacts to a referral. Returns false unless the engine knows that context. */
-bool rt_referral_write(const struct rt_engine *engine, unsigned int context,
+bool rt_redirect_write(const struct rt_engine *engine, unsigned int context,
 		       struct rt_hello *answer);
 
 /* Gives up the peer's links, and calls the contacts that the answer names. */
-void rt_referral_follow(struct rt_peer *peer, const struct rt_hello *answer);
+void rt_redirect_follow(struct rt_peer *peer, const struct rt_hello *answer);
 
 #endif

@@ -2,16 +2,16 @@
  * Whoever gives a link up says so in sequence. Otherwise frames that are stuck in it could arrive
  * after the sequence numbers have wrapped, and pass for new ones.
  */
-#include "prov/conn/failover.h"
+#include "prov/wireup/failover.h"
 
 #include "prov/conn/inbound.h"
 #include "prov/conn/link.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/ping.h"
 #include "prov/conn/resend.h"
-#include "prov/conn/zcopy_target.h"
+#include "prov/zcopy/target.h"
 
-void rt_failover_take_farewell(struct rt_peer *peer, const struct rt_record *record)
+void rt_failover_take_link_close(struct rt_peer *peer, const struct rt_record *record)
 {
 	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
@@ -24,10 +24,10 @@ void rt_failover_take_farewell(struct rt_peer *peer, const struct rt_record *rec
 
 static void vacate(struct rt_peer *peer, struct rt_link *link)
 {
-	enum rt_link_standing standing = link->standing;
-	struct rt_record farewell = {.head = {.type = RT_RECORD_FAREWELL,
-					      .op = link->opened_here,
-					      .length = link->number}};
+	enum rt_link_status status = link->status;
+	struct rt_record link_close = {.head = {.type = RT_RECORD_LINK_CLOSE,
+						.op = link->opened_here,
+						.length = link->number}};
 
 	rt_list_each(node, &peer->failover.kept) {
 		struct rt_kept_frame *kept = rt_container(node, struct rt_kept_frame, node);
@@ -36,13 +36,13 @@ static void vacate(struct rt_peer *peer, struct rt_link *link)
 			kept->link = NULL;
 	}
 	rt_inbound_forget_link(peer, link);
-	rt_moves_forget_link(peer, link);
-	if (standing == RT_LINK_BROKEN)
-		link->standing = RT_LINK_DRAINING;
+	rt_zcopy_forget_link(peer, link);
+	if (status == RT_LINK_BROKEN)
+		link->status = RT_LINK_DRAINING;
 	else
 		rt_link_end(peer->engine, link);
-	if (standing != RT_LINK_RELEASED)
-		rt_outbound_reply(peer, &farewell);
+	if (status != RT_LINK_RELEASED)
+		rt_outbound_reply(peer, &link_close);
 }
 
 static bool send_again(struct rt_peer *peer, struct rt_kept_frame *kept)
@@ -59,9 +59,9 @@ static bool send_again(struct rt_peer *peer, struct rt_kept_frame *kept)
 	return true;
 }
 
-static void mend(struct rt_retry *retry)
+static void recover(struct rt_retry *retry)
 {
-	struct rt_peer *peer = rt_container(retry, struct rt_peer, failover.mending);
+	struct rt_peer *peer = rt_container(retry, struct rt_peer, failover.recovering);
 
 	if (peer->state != RT_PEER_UP)
 		return;
@@ -69,13 +69,13 @@ static void mend(struct rt_retry *retry)
 	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (link->standing == RT_LINK_IN_USE || link->standing == RT_LINK_DRAINING)
+		if (link->status == RT_LINK_IN_USE || link->status == RT_LINK_DRAINING)
 			continue;
 		vacate(peer, link);
 		/* Frames without records are not kept, so what they said is said again. */
 		rt_ping(peer);
-		if (peer->lingering.leave != RT_LEAVE_GIVEN)
-			peer->lingering.leave = RT_LEAVE_NOT_WANTED;
+		if (peer->lingering.fin != RT_FIN_ACKED)
+			peer->lingering.fin = RT_FIN_NONE;
 	}
 
 	rt_outbound_send(peer);
@@ -92,13 +92,13 @@ static void mend(struct rt_retry *retry)
 void rt_failover_init(struct rt_peer *peer)
 {
 	rt_list_init(&peer->failover.kept);
-	rt_list_init(&peer->failover.mending.node);
-	peer->failover.mending.attempt = mend;
+	rt_list_init(&peer->failover.recovering.node);
+	peer->failover.recovering.attempt = recover;
 }
 
 void rt_failover_discard(struct rt_peer *peer)
 {
-	rt_list_remove(&peer->failover.mending.node);
+	rt_list_remove(&peer->failover.recovering.node);
 	while (!rt_list_empty(&peer->failover.kept))
 		free(rt_list_pop(&peer->failover.kept));
 }

@@ -1,12 +1,12 @@
 /* Which links carry a peer's frames after first contact: one for each pair of rails. */
-#ifndef RT_CONN_MULTIRAIL_H
-#define RT_CONN_MULTIRAIL_H
+#ifndef RT_WIREUP_MULTIRAIL_H
+#define RT_WIREUP_MULTIRAIL_H
 
 #include "prov/state/peer.h"
 
 /* Tries again, less and less often, to open the links that the peer is without. It is urgent when
  * no other link is heard. */
-void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent);
+void rt_links_reconnect(struct rt_peer *peer, uint64_t now, bool is_urgent);
 
 /* Events of a link for frames. */
 void rt_links_up(struct rt_peer *peer, const struct rt_link *link);

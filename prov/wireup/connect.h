@@ -4,33 +4,33 @@
  * The side that accepts a link does not use it before a frame has come on it. So a call can be
  * given up and made again at any time, and nothing is lost with it.
  */
-#ifndef RT_CONN_CONNECT_H
-#define RT_CONN_CONNECT_H
+#ifndef RT_WIREUP_CONNECT_H
+#define RT_WIREUP_CONNECT_H
 
 #include "prov/state/peer.h"
 
-void rt_dial_init(struct rt_peer *peer);
-void rt_dial_discard(struct rt_peer *peer);
+void rt_connect_init(struct rt_peer *peer);
+void rt_connect_discard(struct rt_peer *peer);
 
 /* Starts to call one receive context at the address. Fails if no call could even be made. */
-int rt_dial_start(struct rt_peer *peer, const struct rt_address *address, uint8_t context);
+int rt_connect_start(struct rt_peer *peer, const struct rt_address *address, uint8_t context);
 
 /* The application has named a peer whose own call is under way, and may come to nothing. */
-void rt_dial_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context);
+void rt_connect_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context);
 
 /* Starts over on the network, for a peer whose contacts have changed. */
-void rt_dial_again(struct rt_peer *peer);
+void rt_connect_again(struct rt_peer *peer);
 
 /* Makes the calls that are due. */
-void rt_dial_tend(struct rt_engine *engine);
+void rt_connect_retry_due(struct rt_engine *engine);
 
 /* The peer's first link is up. */
-void rt_dial_succeed(struct rt_peer *peer, const struct rt_link *link);
+void rt_connect_succeed(struct rt_peer *peer, const struct rt_link *link);
 
 /* A link for frames has ended before it was up. */
-void rt_dial_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
+void rt_connect_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
 
 /* Of a peer that is connecting: the calls that it has made were an earlier life's. */
-void rt_dial_forget_offers(struct rt_peer *peer);
+void rt_connect_forget_offers(struct rt_peer *peer);
 
 #endif

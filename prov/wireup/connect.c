@@ -2,20 +2,20 @@
  * Calls are made in rounds. A round tries the local rail, and if the peer is not there, the
  * address's contacts, nearest first. Each is added when the one before has failed or is silent.
  */
-#include "prov/conn/connect.h"
+#include "prov/wireup/connect.h"
 
 #include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/base/log.h"
-#include "prov/conn/hello.h"
 #include "prov/conn/link.h"
+#include "prov/wireup/hello.h"
 
 enum {
 	/* For the frames that had arrived on a link to follow the news of its end. */
 	SETTLING_PASSES = 8,
 	/* A call that is a part of the timeout old is repeated, and a round is no longer. */
-	CALLS_PER_TIMEOUT = 8,
+	ATTEMPTS_PER_TIMEOUT = 8,
 };
 
 /* A contact that drops packets gives no error for minutes. */
@@ -23,7 +23,7 @@ enum {
 #define PAUSE_MIN (10 * RT_MILLISECOND)
 #define PAUSE_MAX RT_SECOND
 /* TCP asks again after 1 and 3 s, and from then on more slowly than a fresh call would. */
-#define CALL_TIME (4 * RT_SECOND)
+#define ATTEMPT_TIME (4 * RT_SECOND)
 /* Few shortages pass by themselves, so the application hears of one long before the timeout. */
 #define SHORTAGE_TIME (5 * RT_SECOND)
 
@@ -31,21 +31,21 @@ static uint64_t within_timeout(const struct rt_peer *peer, uint64_t time)
 {
 	uint64_t timeout = peer->engine->options.timeout;
 
-	return timeout ? rt_min(time, timeout / CALLS_PER_TIMEOUT) : time;
+	return timeout ? rt_min(time, timeout / ATTEMPTS_PER_TIMEOUT) : time;
 }
 
 static void schedule(struct rt_peer *peer, uint64_t delay)
 {
 	struct rt_engine *engine = peer->engine;
 
-	peer->dial.due = rt_now() + delay;
-	engine->wireup.next_call = rt_min(engine->wireup.next_call, peer->dial.due);
-	rt_list_append_once(&engine->wireup.calling, &peer->dial.node);
+	peer->connecting.due = rt_now() + delay;
+	engine->wireup.next_attempt = rt_min(engine->wireup.next_attempt, peer->connecting.due);
+	rt_list_append_once(&engine->wireup.retrying, &peer->connecting.node);
 	rt_peer_monitor(peer);
-	rt_keeper_rearm(&engine->keeper);
+	rt_thread_rearm(&engine->thread);
 }
 
-static bool is_call(const struct rt_link *link)
+static bool is_attempt(const struct rt_link *link)
 {
 	return link->opened_here && !link->is_up && link->purpose == RT_PURPOSE_FRAMES;
 }
@@ -55,7 +55,7 @@ static bool has_link(const struct rt_peer *peer, bool opened_here, bool on_netwo
 	rt_list_each(node, &peer->links.all) {
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (link->opened_here == opened_here && link->rail->slow_poll == on_network)
+		if (link->opened_here == opened_here && link->rail->is_network == on_network)
 			return true;
 	}
 	return false;
@@ -71,7 +71,8 @@ static struct rt_rail *rail_for(const struct rt_peer *peer, struct rt_rail_conta
 	struct rt_rail *rail = rt_rail_for(peer->engine, contact, UINT32_MAX);
 
 	/* An open address is made from a node and a service, which say nothing of the kind. */
-	while (!rail && rt_address_is_open(&peer->dial.address) && ++contact->kind < RT_RAIL_LOCAL)
+	while (!rail && rt_address_is_open(&peer->connecting.address) &&
+	       ++contact->kind < RT_RAIL_LOCAL)
 		rail = rt_rail_for(peer->engine, contact, UINT32_MAX);
 	return rail;
 }
@@ -88,7 +89,7 @@ static bool choose(const struct rt_peer *peer, unsigned int excluded, struct cho
 	struct rt_rail_contact contact;
 
 	best->rail = NULL;
-	for (uint8_t i = 0; rt_address_contact(&peer->dial.address, i, &contact); i++) {
+	for (uint8_t i = 0; rt_address_contact(&peer->connecting.address, i, &contact); i++) {
 		struct rt_rail *rail = rail_for(peer, &contact);
 
 		if (!rail || (excluded & (1U << i)) ||
@@ -105,19 +106,19 @@ static bool choose(const struct rt_peer *peer, unsigned int excluded, struct cho
 static bool is_final(const struct rt_peer *peer, int error)
 {
 	return error == RT_REJECT_FOR_GOOD ||
-	       (error == -FI_ECONNREFUSED &&
-		(!rt_address_is_open(&peer->dial.address) || peer->dial.was_referred));
+	       (error == -FI_ECONNREFUSED && (!rt_address_is_open(&peer->connecting.address) ||
+					      peer->connecting.was_redirected));
 }
 
 static void note_failure(struct rt_peer *peer, int error)
 {
-	struct rt_dial *dial = &peer->dial;
+	struct rt_connect *connecting = &peer->connecting;
 
 	rt_info("a call to a peer has failed: %s\n", fi_strerror(-error));
-	if (rt_is_shortage(error) && !rt_is_shortage(dial->cause))
-		dial->short_since = rt_now();
+	if (rt_is_shortage(error) && !rt_is_shortage(connecting->cause))
+		connecting->short_since = rt_now();
 	if (rt_is_shortage(error) || error == -FI_ECONNREFUSED || error == RT_REJECT_BUSY)
-		dial->cause = error;
+		connecting->cause = error;
 	if (error == RT_REJECT_BUSY)
 		peer->liveness.silence = 0;
 }
@@ -125,7 +126,7 @@ static void note_failure(struct rt_peer *peer, int error)
 static void note_contact_failure(struct rt_peer *peer, uint8_t contact, int error)
 {
 	if (is_final(peer, error))
-		peer->dial.refused |= 1U << contact;
+		peer->connecting.refused |= 1U << contact;
 	else
 		note_failure(peer, error);
 }
@@ -139,12 +140,12 @@ static bool make_way(struct rt_peer *peer, uint8_t contact)
 	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (is_call(link) && link->rail->slow_poll && link->contact == contact) {
+		if (is_attempt(link) && link->rail->is_network && link->contact == contact) {
 			newest = link;
 			count++;
 		}
 	}
-	if (newest && rt_now() < newest->opened_at + within_timeout(peer, CALL_TIME))
+	if (newest && rt_now() < newest->opened_at + within_timeout(peer, ATTEMPT_TIME))
 		return false;
 	if (count > 1)
 		rt_link_end(peer->engine, newest);
@@ -152,23 +153,23 @@ static bool make_way(struct rt_peer *peer, uint8_t contact)
 }
 
 /* Returns false if this round has no contact left to call. */
-static bool call_next_contact(struct rt_peer *peer)
+static bool try_next_contact(struct rt_peer *peer)
 {
-	struct rt_dial *dial = &peer->dial;
+	struct rt_connect *connecting = &peer->connecting;
 	struct choice choice;
 
-	while (choose(peer, dial->tried | dial->refused, &choice)) {
+	while (choose(peer, connecting->tried | connecting->refused, &choice)) {
 		struct rt_link *link;
 		int ret;
 
-		dial->tried |= 1U << choice.index;
+		connecting->tried |= 1U << choice.index;
 		if (!make_way(peer, choice.index))
 			continue;
 		ret = rt_hello_connect(peer->engine, peer, choice.rail, &choice.contact,
 				       RT_PURPOSE_FRAMES, &link);
 		if (!ret) {
 			link->contact = choice.index;
-			dial->has_called = true;
+			connecting->has_initiated = true;
 			return true;
 		}
 		note_contact_failure(peer, choice.index, ret);
@@ -178,34 +179,35 @@ static bool call_next_contact(struct rt_peer *peer)
 
 static void end_round(struct rt_peer *peer)
 {
-	struct rt_dial *dial = &peer->dial;
+	struct rt_connect *connecting = &peer->connecting;
 
 	/* A closing engine has nobody to report the shortage to. */
-	if (rt_is_shortage(dial->cause) && rt_list_empty(&peer->links.all) &&
-	    peer->lingering.leave == RT_LEAVE_NOT_WANTED &&
-	    rt_now() > dial->short_since + within_timeout(peer, SHORTAGE_TIME)) {
-		rt_peer_drain(peer, dial->cause);
+	if (rt_is_shortage(connecting->cause) && rt_list_empty(&peer->links.all) &&
+	    peer->lingering.fin == RT_FIN_NONE &&
+	    rt_now() > connecting->short_since + within_timeout(peer, SHORTAGE_TIME)) {
+		rt_peer_drain(peer, connecting->cause);
 		return;
 	}
-	dial->pause = within_timeout(peer, rt_min(rt_max(2 * dial->pause, PAUSE_MIN), PAUSE_MAX));
-	dial->tried = UINT8_MAX;
-	schedule(peer, dial->pause);
+	connecting->pause =
+		within_timeout(peer, rt_min(rt_max(2 * connecting->pause, PAUSE_MIN), PAUSE_MAX));
+	connecting->tried = UINT8_MAX;
+	schedule(peer, connecting->pause);
 }
 
 static void continue_round(struct rt_peer *peer)
 {
 	struct choice ignored;
 
-	if (call_next_contact(peer))
+	if (try_next_contact(peer))
 		schedule(peer, CONTACT_TIME);
-	else if (peer->dial.is_local || choose(peer, peer->dial.refused, &ignored))
+	else if (peer->connecting.is_local || choose(peer, peer->connecting.refused, &ignored))
 		end_round(peer);
 	else
 		rt_peer_drain(peer, -FI_ECONNREFUSED);
 }
 
 /* Returns -FI_EHOSTUNREACH if the peer is not on this node. */
-static int call_locally(struct rt_peer *peer)
+static int connect_locally(struct rt_peer *peer)
 {
 	struct rt_rail_contact local = {.kind = RT_RAIL_LOCAL, .name.identity = peer->identity};
 	struct rt_rail *rail = rt_rail_for(peer->engine, &local, UINT32_MAX);
@@ -214,128 +216,129 @@ static int call_locally(struct rt_peer *peer)
 		rail ? rt_hello_connect(peer->engine, peer, rail, &local, RT_PURPOSE_FRAMES, &link)
 		     : -FI_EHOSTUNREACH;
 
-	peer->dial.is_local = ret != -FI_EHOSTUNREACH;
+	peer->connecting.is_local = ret != -FI_EHOSTUNREACH;
 	return ret;
 }
 
 /* A network may do without what the local rail is short of. */
-static void lose_local_call(struct rt_peer *peer, int error)
+static void lose_local_attempt(struct rt_peer *peer, int error)
 {
 	note_failure(peer, error);
-	peer->dial.tried = rt_is_shortage(error) ? 0 : UINT8_MAX;
+	peer->connecting.tried = rt_is_shortage(error) ? 0 : UINT8_MAX;
 	if (error == RT_REJECT_FOR_GOOD)
 		rt_peer_drain(peer, -FI_ECONNREFUSED);
 	else
 		continue_round(peer);
 }
 
-static void go_on_from_local_call(struct rt_peer *peer, int ret)
+static void go_on_from_local_attempt(struct rt_peer *peer, int ret)
 {
-	peer->dial.tried = 0;
+	peer->connecting.tried = 0;
 	if (ret == -FI_EHOSTUNREACH)
 		continue_round(peer);
 	else if (ret)
-		lose_local_call(peer, ret);
+		lose_local_attempt(peer, ret);
 }
 
-static void call(struct rt_peer *peer)
+static void attempt(struct rt_peer *peer)
 {
 	struct choice ignored;
 
 	assert(peer->state == RT_PEER_CONNECTING);
-	rt_list_remove(&peer->dial.node);
+	rt_list_remove(&peer->connecting.node);
 	/* The local rail reports every end. */
 	if (has_link(peer, true, false))
 		return;
 	/* A peer that knows this side by another name would take the call for a stranger's. */
 	if (peer->session.known_as && peer->session.known_as != peer->engine->address.identity)
 		end_round(peer);
-	else if (choose(peer, peer->dial.tried | peer->dial.refused, &ignored))
+	else if (choose(peer, peer->connecting.tried | peer->connecting.refused, &ignored))
 		continue_round(peer);
 	else if (has_link(peer, true, true))
-		go_on_from_local_call(peer, -FI_EHOSTUNREACH);
+		go_on_from_local_attempt(peer, -FI_EHOSTUNREACH);
 	else
-		go_on_from_local_call(peer, call_locally(peer));
+		go_on_from_local_attempt(peer, connect_locally(peer));
 }
 
-void rt_dial_tend(struct rt_engine *engine)
+void rt_connect_retry_due(struct rt_engine *engine)
 {
-	uint64_t now = engine->wireup.next_call == RT_NEVER ? 0 : rt_now();
+	uint64_t now = engine->wireup.next_attempt == RT_NEVER ? 0 : rt_now();
 
-	if (now < engine->wireup.next_call)
+	if (now < engine->wireup.next_attempt)
 		return;
-	engine->wireup.next_call = RT_NEVER;
-	rt_list_each(node, &engine->wireup.calling) {
-		struct rt_peer *peer = rt_container(node, struct rt_peer, dial.node);
+	engine->wireup.next_attempt = RT_NEVER;
+	rt_list_each(node, &engine->wireup.retrying) {
+		struct rt_peer *peer = rt_container(node, struct rt_peer, connecting.node);
 
-		if (now >= peer->dial.due)
-			call(peer);
+		if (now >= peer->connecting.due)
+			attempt(peer);
 		else
-			engine->wireup.next_call = rt_min(engine->wireup.next_call, peer->dial.due);
+			engine->wireup.next_attempt =
+				rt_min(engine->wireup.next_attempt, peer->connecting.due);
 	}
 }
 
 static void name(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
 {
 	peer->owner = address->identity;
-	peer->dial.context = context;
-	peer->dial.address = *address;
-	peer->dial.address.identity = peer->identity;
+	peer->connecting.context = context;
+	peer->connecting.address = *address;
+	peer->connecting.address.identity = peer->identity;
 }
 
-int rt_dial_start(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
+int rt_connect_start(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
 {
 	struct choice ignored;
 	int ret;
 
 	assert(peer->state == RT_PEER_CONNECTING);
 	name(peer, address, context);
-	ret = call_locally(peer);
+	ret = connect_locally(peer);
 	if (ret == -FI_EHOSTUNREACH && !choose(peer, 0, &ignored))
 		return ret;
-	go_on_from_local_call(peer, ret);
+	go_on_from_local_attempt(peer, ret);
 	if (peer->error)
 		return peer->error;
-	return rt_list_empty(&peer->links.all) && rt_is_shortage(peer->dial.cause)
-		       ? peer->dial.cause
+	return rt_list_empty(&peer->links.all) && rt_is_shortage(peer->connecting.cause)
+		       ? peer->connecting.cause
 		       : 0;
 }
 
-void rt_dial_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
+void rt_connect_stand_by(struct rt_peer *peer, const struct rt_address *address, uint8_t context)
 {
 	name(peer, address, context);
-	peer->dial.tried = UINT8_MAX;
+	peer->connecting.tried = UINT8_MAX;
 	if (has_link(peer, false, true))
-		schedule(peer, within_timeout(peer, CALL_TIME));
+		schedule(peer, within_timeout(peer, ATTEMPT_TIME));
 }
 
-void rt_dial_again(struct rt_peer *peer)
+void rt_connect_again(struct rt_peer *peer)
 {
-	peer->dial.tried = peer->dial.refused = 0;
+	peer->connecting.tried = peer->connecting.refused = 0;
 	continue_round(peer);
 }
 
-void rt_dial_succeed(struct rt_peer *peer, const struct rt_link *link)
+void rt_connect_succeed(struct rt_peer *peer, const struct rt_link *link)
 {
-	rt_list_remove(&peer->dial.node);
-	peer->dial.cause = 0;
+	rt_list_remove(&peer->connecting.node);
+	peer->connecting.cause = 0;
 	/* After the first round there may be two calls to a contact. */
-	if (!peer->dial.pause)
+	if (!peer->connecting.pause)
 		return;
 	rt_list_each(node, &peer->links.all) {
 		struct rt_link *other = rt_container(node, struct rt_link, peer_node);
 
-		if (other != link && is_call(other))
+		if (other != link && is_attempt(other))
 			rt_link_end(peer->engine, other);
 	}
 }
 
-static void forget_pairing(struct rt_peer *peer)
+static void forget_session(struct rt_peer *peer)
 {
-	peer->session.peer_pairing = peer->session.known_as = 0;
+	peer->session.peer_id = peer->session.known_as = 0;
 }
 
-void rt_dial_forget_offers(struct rt_peer *peer)
+void rt_connect_forget_offers(struct rt_peer *peer)
 {
 	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
@@ -343,15 +346,15 @@ void rt_dial_forget_offers(struct rt_peer *peer)
 		if (!link->opened_here)
 			rt_link_end(peer->engine, link);
 	}
-	forget_pairing(peer);
+	forget_session(peer);
 }
 
 static void lose_offer(struct rt_peer *peer, int error)
 {
 	if (has_offers(peer))
 		return;
-	forget_pairing(peer);
-	if (!peer->dial.address.identity)
+	forget_session(peer);
+	if (!peer->connecting.address.identity)
 		rt_peer_drain(peer, error);
 	else if (rt_list_empty(&peer->links.all))
 		schedule(peer, 0);
@@ -364,8 +367,8 @@ static void drop(struct rt_peer *peer, struct rt_link *link, int error)
 		rt_info("%s rail: no link to a peer: %s\n", link->rail->name, fi_strerror(-error));
 	} else if (!link->opened_here) {
 		lose_offer(peer, error);
-	} else if (!link->rail->slow_poll) {
-		lose_local_call(peer, error);
+	} else if (!link->rail->is_network) {
+		lose_local_attempt(peer, error);
 	} else {
 		note_contact_failure(peer, link->contact, error);
 		continue_round(peer);
@@ -374,12 +377,12 @@ static void drop(struct rt_peer *peer, struct rt_link *link, int error)
 
 static void drop_settled(struct rt_retry *retry)
 {
-	struct rt_peer *peer = rt_container(retry, struct rt_peer, dial.settling);
+	struct rt_peer *peer = rt_container(retry, struct rt_peer, connecting.settling);
 
 	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (!link->early_error || link->standing != RT_LINK_IN_USE)
+		if (!link->early_error || link->status != RT_LINK_IN_USE)
 			continue;
 		link->rail->empty_polls = 0;
 		if (peer->engine->progress.passes - link->early_pass < SETTLING_PASSES)
@@ -390,7 +393,7 @@ static void drop_settled(struct rt_retry *retry)
 }
 
 /* A caller may have sent frames and left before this side has seen the first. */
-void rt_dial_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
+void rt_connect_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
 {
 	assert(!link->is_up);
 	if (link->opened_here) {
@@ -400,17 +403,17 @@ void rt_dial_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
 	link->early_error = error;
 	link->early_pass = peer->engine->progress.passes;
 	link->rail->empty_polls = 0;
-	rt_retry_later(peer->engine, &peer->dial.settling);
+	rt_retry_later(peer->engine, &peer->connecting.settling);
 }
 
-void rt_dial_init(struct rt_peer *peer)
+void rt_connect_init(struct rt_peer *peer)
 {
-	rt_list_init(&peer->dial.node);
-	rt_list_init(&peer->dial.settling.node);
-	peer->dial.settling.attempt = drop_settled;
+	rt_list_init(&peer->connecting.node);
+	rt_list_init(&peer->connecting.settling.node);
+	peer->connecting.settling.attempt = drop_settled;
 }
 
-void rt_dial_discard(struct rt_peer *peer)
+void rt_connect_discard(struct rt_peer *peer)
 {
-	rt_list_remove(&peer->dial.settling.node);
+	rt_list_remove(&peer->connecting.settling.node);
 }

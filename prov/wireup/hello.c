@@ -1,5 +1,5 @@
 /* Writing, proving and reading hellos. */
-#include "prov/conn/hello.h"
+#include "prov/wireup/hello.h"
 
 #include <float.h>
 
@@ -13,7 +13,7 @@ static uint64_t features_of(const struct rt_engine *engine)
 
 	/* A NIC is never given device memory, and an origin cannot know which that is. */
 	if (!engine->options.has_gpus)
-		features |= RT_FEATURE_MOVES;
+		features |= RT_FEATURE_ZCOPY;
 	if (rt_engine_has_several_networks(engine))
 		features |= RT_FEATURE_FAILOVER;
 	if (engine->trace)
@@ -49,7 +49,7 @@ struct rt_hello rt_hello_make(const struct rt_engine *engine, const struct rt_pe
 		.features = features_of(engine),
 		.from = engine->address.identity,
 		.to = peer ? peer->identity : engine->address.identity,
-		.pairing = peer ? peer->session.pairing : engine->loopback.nonce,
+		.session_id = peer ? peer->session.id : engine->loopback.nonce,
 		.nic_datatypes = engine->loopback.datatypes,
 		.rail = rail->index,
 		.purpose = (uint8_t)purpose,
@@ -62,27 +62,27 @@ struct rt_hello rt_hello_make(const struct rt_engine *engine, const struct rt_pe
 	if (offer) {
 		hello.secret = offer->proof;
 	} else {
-		hello.secret = peer ? peer->dial.address.secret : engine->address.secret;
+		hello.secret = peer ? peer->connecting.address.secret : engine->address.secret;
 		hello.link = peer ? peer->links.opened : 0;
-		hello.context = peer ? peer->dial.context : 0;
+		hello.context = peer ? peer->connecting.context : 0;
 	}
 	return hello;
 }
 
 void rt_hello_seal(const struct rt_engine *engine, struct rt_hello hello,
-		   struct rt_greeting *greeting)
+		   struct rt_cm_data *cm_data)
 {
 	hello.proof = proof_of(engine, &hello);
-	memcpy(greeting, &hello, sizeof(hello));
+	memcpy(cm_data, &hello, sizeof(hello));
 }
 
-bool rt_hello_read(const struct rt_engine *engine, const struct rt_greeting *greeting,
+bool rt_hello_read(const struct rt_engine *engine, const struct rt_cm_data *cm_data,
 		   struct rt_hello *hello)
 {
 	struct rt_secret proof;
 
-	memcpy(hello, greeting, sizeof(*hello));
-	if (hello->magic != RT_WIRE_MAGIC || !hello->from || !hello->pairing ||
+	memcpy(hello, cm_data, sizeof(*hello));
+	if (hello->magic != RT_WIRE_MAGIC || !hello->from || !hello->session_id ||
 	    hello->purpose >= RT_PURPOSE_END)
 		return false;
 	if (hello->version != RT_WIRE_VERSION) {
@@ -100,11 +100,11 @@ bool rt_hello_read(const struct rt_engine *engine, const struct rt_greeting *gre
 
 bool rt_hello_adopt(struct rt_peer *peer, struct rt_link *link, const struct rt_hello *hello)
 {
-	if (peer->session.peer_pairing && peer->session.peer_pairing != hello->pairing)
+	if (peer->session.peer_id && peer->session.peer_id != hello->session_id)
 		return false;
-	if (!peer->session.peer_pairing) {
-		peer->session.peer_pairing = hello->pairing;
-		if (hello->owner && !peer->dial.context)
+	if (!peer->session.peer_id) {
+		peer->session.peer_id = hello->session_id;
+		if (hello->owner && !peer->connecting.context)
 			peer->owner = hello->owner;
 		peer->session.features = hello->features & features_of(peer->engine);
 		peer->session.hello_flags = hello->flags;
@@ -120,36 +120,36 @@ int rt_hello_connect(struct rt_engine *engine, struct rt_peer *peer, struct rt_r
 		     const struct rt_rail_contact *contact, enum rt_purpose purpose,
 		     struct rt_link **link)
 {
-	struct rt_greeting greeting;
+	struct rt_cm_data cm_data;
 	int ret;
 
 	rt_assert_held(&engine->lock);
-	rt_hello_seal(engine, rt_hello_make(engine, peer, rail, purpose, NULL), &greeting);
-	ret = rail->ops->connect(rail, contact, &greeting, link);
+	rt_hello_seal(engine, rt_hello_make(engine, peer, rail, purpose, NULL), &cm_data);
+	ret = rail->ops->connect(rail, contact, &cm_data, link);
 	if (ret)
 		return ret;
 	rt_link_attach(peer, *link, purpose);
 	(*link)->opened_here = true;
 	(*link)->opened_at = rt_now();
-	memcpy(&(*link)->proof, (char *)&greeting + offsetof(struct rt_hello, proof),
+	memcpy(&(*link)->proof, (char *)&cm_data + offsetof(struct rt_hello, proof),
 	       sizeof((*link)->proof));
 	if (peer)
 		(*link)->number = peer->links.opened++;
-	if (peer && rail->slow_poll)
+	if (peer && rail->is_network)
 		rt_peer_monitor(peer);
 	rt_link_log(*link, "is connecting");
-	rt_keeper_rearm(&engine->keeper);
+	rt_thread_rearm(&engine->thread);
 	return 0;
 }
 
-uint64_t rt_hello_ticket(void *owner, const struct rt_greeting *greeting)
+uint64_t rt_hello_ticket(void *owner, const struct rt_cm_data *cm_data)
 {
 	const struct rt_engine *engine = owner;
 	struct rt_hello hello = {.secret = engine->address.secret};
 	uint64_t digest[2];
 
-	if (greeting)
-		memcpy(&hello, greeting, sizeof(hello));
+	if (cm_data)
+		memcpy(&hello, cm_data, sizeof(hello));
 	rt_siphash(engine->options.auth_key.words, &hello.secret, sizeof(hello.secret), digest);
 	return digest[0];
 }

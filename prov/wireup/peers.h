@@ -1,6 +1,6 @@
 /* An engine's table of peers. Called under the engine's lock. */
-#ifndef RT_CONN_PEERS_H
-#define RT_CONN_PEERS_H
+#ifndef RT_WIREUP_PEERS_H
+#define RT_WIREUP_PEERS_H
 
 #include "prov/state/peer.h"
 

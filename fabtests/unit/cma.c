@@ -6,14 +6,14 @@
 #include "fabtests/common/test.h"
 #include "prov/rail/local/cma.h"
 
-static struct rt_reach reach;
+static struct rt_cma cma;
 static uint64_t proof, owned, copy;
 static int sockets[2];
 
 static int offer(void **state)
 {
-	reach = (struct rt_reach){0};
-	rt_reach_offer(&reach, &proof);
+	cma = (struct rt_cma){0};
+	rt_cma_offer(&cma, &proof);
 	owned = 1;
 	copy = 2;
 	return socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets);
@@ -27,9 +27,9 @@ static int close_sockets(void **state)
 /* An emulator or a container may forbid it. */
 static pid_t try_or_skip(void)
 {
-	pid_t owner = rt_reach_try(&reach, sockets[1]);
+	pid_t owner = rt_cma_try(&cma, sockets[1]);
 
-	assert_int_equal(owner != 0, reach.works);
+	assert_int_equal(owner != 0, cma.works);
 	if (!owner)
 		skip();
 	return owner;
@@ -37,9 +37,9 @@ static pid_t try_or_skip(void)
 
 static int write_owned(pid_t owner)
 {
-	return rt_reach_copy(
-		&reach, owner,
-		&(struct rt_rail_move){.memory = &copy, .length = 8, .address = (uintptr_t)&owned});
+	return rt_cma_copy(
+		&cma, owner,
+		&(struct rt_rdma){.memory = &copy, .length = 8, .address = (uintptr_t)&owned});
 }
 
 static void nothing_is_written_once_the_owner_has_closed(void **state)
@@ -49,7 +49,7 @@ static void nothing_is_written_once_the_owner_has_closed(void **state)
 	assert_ok(write_owned(owner));
 	assert_int_equal(owned, 2);
 	copy = 3;
-	rt_reach_close(&reach, sockets[0]);
+	rt_cma_close(&cma, sockets[0]);
 	assert_int_equal(write_owned(owner), -FI_ECONNRESET);
 	assert_int_equal(owned, 2);
 }
@@ -57,8 +57,8 @@ static void nothing_is_written_once_the_owner_has_closed(void **state)
 static void a_process_without_the_proof_is_left_alone(void **state)
 {
 	proof++;
-	assert_int_equal(rt_reach_try(&reach, sockets[1]), 0);
-	assert_false(reach.works);
+	assert_int_equal(rt_cma_try(&cma, sockets[1]), 0);
+	assert_false(cma.works);
 	assert_int_not_equal(write_owned(getpid()), 0);
 	assert_int_equal(owned, 1);
 }

@@ -1,19 +1,19 @@
 /* Over the first link, each side lists its rails, and the side that made that link opens the
  * others. */
-#include "prov/conn/multirail.h"
+#include "prov/wireup/multirail.h"
 
 #include <rdma/fi_errno.h>
 
-#include "prov/conn/connect.h"
-#include "prov/conn/hello.h"
 #include "prov/conn/link.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/stripe.h"
+#include "prov/wireup/connect.h"
+#include "prov/wireup/hello.h"
 
-#define REDIAL_INTERVAL_MIN (250 * RT_MILLISECOND)
-#define REDIAL_INTERVAL_MAX (4 * RT_SECOND)
+#define RECONNECT_INTERVAL_MIN (250 * RT_MILLISECOND)
+#define RECONNECT_INTERVAL_MAX (4 * RT_SECOND)
 /* TCP asks again after 1, 3 and 7 s, and from then on more slowly than a fresh start would. */
-#define DIALLING_TIME (8 * RT_SECOND)
+#define CONNECT_TIMEOUT (8 * RT_SECOND)
 
 static void send_list(struct rt_peer *peer)
 {
@@ -50,11 +50,11 @@ static bool has_more_to_offer(const struct rt_peer *peer)
 void rt_links_up(struct rt_peer *peer, const struct rt_link *link)
 {
 	rt_stripe_choose_links(peer);
-	if (peer->direct && link->rail->is_hardware)
-		peer->direct->is_unreachable = false;
+	if (peer->offload && link->rail->is_hardware)
+		peer->offload->is_unreachable = false;
 	if (peer->state != RT_PEER_CONNECTING)
 		return;
-	rt_dial_succeed(peer, link);
+	rt_connect_succeed(peer, link);
 	rt_peer_set_state(peer, RT_PEER_UP);
 	if (has_more_to_offer(peer))
 		send_list(peer);
@@ -63,10 +63,10 @@ void rt_links_up(struct rt_peer *peer, const struct rt_link *link)
 /* Frames may be lost with a link that was up. One that never was has had none from this side. */
 void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error)
 {
-	if (link->standing != RT_LINK_IN_USE)
+	if (link->status != RT_LINK_IN_USE)
 		return;
 	if (!link->is_up)
-		rt_dial_lose_link(peer, link, error);
+		rt_connect_lose_link(peer, link, error);
 	else if (rt_link_is_dispensable(peer, link))
 		rt_link_give_up(peer, link, RT_LINK_BROKEN);
 	else
@@ -101,7 +101,7 @@ static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact conta
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
 		if ((rt_link_carries_frames(link) || link->is_listed) && !link->is_standby &&
-		    link->standing == RT_LINK_IN_USE) {
+		    link->status == RT_LINK_IN_USE) {
 			own &= ~(1U << link->rail->index);
 			other &= ~(1U << link->peer_rail % RT_RAILS_MAX);
 		}
@@ -136,52 +136,54 @@ static size_t open_more(struct rt_peer *peer, const struct rt_rail_contact conta
 }
 
 /* It takes the peer's secret, and the name by which the peer knows this side. */
-static bool can_dial(const struct rt_peer *peer)
+static bool can_connect(const struct rt_peer *peer)
 {
-	return peer->dial.has_called ||
-	       (peer->dial.address.identity &&
+	return peer->connecting.has_initiated ||
+	       (peer->connecting.address.identity &&
 		(!peer->session.known_as ||
 		 peer->session.known_as == peer->engine->address.identity));
 }
 
 /* A side that made a first contact does it. The other does only when it hears nothing. */
-void rt_links_redial(struct rt_peer *peer, uint64_t now, bool is_urgent)
+void rt_links_reconnect(struct rt_peer *peer, uint64_t now, bool is_urgent)
 {
-	struct rt_dialling *dialling = &peer->links.dialling;
-	bool is_dialling = false;
+	struct rt_reconnect *reconnect = &peer->links.reconnect;
+	bool is_connecting = false;
 
-	if (!dialling->contacts ||
-	    !(is_urgent ? can_dial(peer) : peer->dial.has_called && now >= dialling->next_try))
+	if (!reconnect->contacts ||
+	    !(is_urgent ? can_connect(peer)
+			: peer->connecting.has_initiated && now >= reconnect->next_try))
 		return;
 	rt_list_each(node, &peer->links.all) {
 		struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		if (link->is_up || !link->is_listed || link->standing != RT_LINK_IN_USE)
+		if (link->is_up || !link->is_listed || link->status != RT_LINK_IN_USE)
 			continue;
-		is_dialling = true;
-		if (now > link->opened_at + DIALLING_TIME)
+		is_connecting = true;
+		if (now > link->opened_at + CONNECT_TIMEOUT)
 			rt_link_give_up(peer, link, RT_LINK_SILENT);
 	}
-	if (open_more(peer, dialling->contacts, dialling->count))
-		dialling->interval = rt_min(rt_max(2 * dialling->interval, REDIAL_INTERVAL_MIN),
-					    REDIAL_INTERVAL_MAX);
-	else if (!is_dialling)
-		dialling->interval = 0;
-	dialling->next_try = now + dialling->interval;
+	if (open_more(peer, reconnect->contacts, reconnect->count))
+		reconnect->interval =
+			rt_min(rt_max(2 * reconnect->interval, RECONNECT_INTERVAL_MIN),
+			       RECONNECT_INTERVAL_MAX);
+	else if (!is_connecting)
+		reconnect->interval = 0;
+	reconnect->next_try = now + reconnect->interval;
 }
 
 static void remember_rails(struct rt_peer *peer, const struct rt_rail_contact contacts[],
 			   size_t count)
 {
-	struct rt_dialling *dialling = &peer->links.dialling;
+	struct rt_reconnect *reconnect = &peer->links.reconnect;
 
-	dialling->contacts = calloc(count, sizeof(*contacts));
-	if (!dialling->contacts) {
+	reconnect->contacts = calloc(count, sizeof(*contacts));
+	if (!reconnect->contacts) {
 		rt_peer_break(peer, -FI_ENOMEM, "no memory for its list of rails");
 		return;
 	}
-	memcpy(dialling->contacts, contacts, count * sizeof(*contacts));
-	dialling->count = count;
+	memcpy(reconnect->contacts, contacts, count * sizeof(*contacts));
+	reconnect->count = count;
 }
 
 bool rt_links_read_list(struct rt_peer *peer, const struct rt_record *record,

@@ -1,6 +1,6 @@
 /* The hellos that open a link. Called under the engine's lock. */
-#ifndef RT_CONN_HELLO_H
-#define RT_CONN_HELLO_H
+#ifndef RT_WIREUP_HELLO_H
+#define RT_WIREUP_HELLO_H
 
 #include "prov/state/peer.h"
 
@@ -18,16 +18,16 @@ struct rt_hello rt_hello_make(const struct rt_engine *engine, const struct rt_pe
 
 /* Adds the proof of the auth_key. */
 void rt_hello_seal(const struct rt_engine *engine, struct rt_hello hello,
-		   struct rt_greeting *greeting);
+		   struct rt_cm_data *cm_data);
 
 /* Returns false unless it is of this version, and has the right proof. */
-bool rt_hello_read(const struct rt_engine *engine, const struct rt_greeting *greeting,
+bool rt_hello_read(const struct rt_engine *engine, const struct rt_cm_data *cm_data,
 		   struct rt_hello *hello);
 
 /* Fails if the hello comes from a fresh start that knows nothing of this pairing's numbers. */
 bool rt_hello_adopt(struct rt_peer *peer, struct rt_link *link, const struct rt_hello *hello);
 
 /* The rails' `ticket` event. */
-uint64_t rt_hello_ticket(void *owner, const struct rt_greeting *greeting);
+uint64_t rt_hello_ticket(void *owner, const struct rt_cm_data *cm_data);
 
 #endif

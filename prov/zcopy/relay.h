@@ -3,8 +3,8 @@
  * follows the move waits for it, so the bytes travel in frames outside the sequence: a piece at a
  * time, each answered by the origin.
  */
-#ifndef RT_CONN_RELAY_H
-#define RT_CONN_RELAY_H
+#ifndef RT_ZCOPY_RELAY_H
+#define RT_ZCOPY_RELAY_H
 
 #include "prov/state/peer.h"
 
@@ -14,7 +14,7 @@ void rt_relay_init(struct rt_peer *peer);
  * As a rail's move, which must last until it is done. Returns -FI_EAGAIN while another is under way
  * with this peer.
  */
-int rt_relay_move(struct rt_link *link, const struct rt_rail_move *move, struct rt_rail_work *work);
+int rt_relay_start(struct rt_link *link, const struct rt_rdma *rdma, struct rt_rail_work *work);
 
 /* Takes what follows the header of a frame with RT_FRAME_RELAY. */
 void rt_relay_take(struct rt_link *link, const void *bytes, size_t size);

@@ -1,18 +1,18 @@
 /* Making, finding and forgetting peers. */
-#include "prov/conn/peers.h"
+#include "prov/wireup/peers.h"
 
 #include <assert.h>
 #include <rdma/fi_errno.h>
 #include <sys/random.h>
 
 #include "prov/base/log.h"
-#include "prov/conn/connect.h"
-#include "prov/conn/failover.h"
 #include "prov/conn/inbound.h"
 #include "prov/conn/outbound.h"
-#include "prov/conn/relay.h"
-#include "prov/conn/zcopy_origin.h"
-#include "prov/conn/zcopy_target.h"
+#include "prov/wireup/connect.h"
+#include "prov/wireup/failover.h"
+#include "prov/zcopy/origin.h"
+#include "prov/zcopy/relay.h"
+#include "prov/zcopy/target.h"
 
 /* A connection that takes longer is not hurried by polling for it, which slows the other peers. */
 #define EAGER_TIME (20 * RT_MILLISECOND)
@@ -23,14 +23,14 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 
 	rt_assert_held(&engine->lock);
 	assert(!rt_table_get(&engine->peers.by_identity, identity));
-	if (!peer || getentropy(&peer->session.pairing, sizeof(peer->session.pairing)) ||
+	if (!peer || getentropy(&peer->session.id, sizeof(peer->session.id)) ||
 	    rt_table_put(&engine->peers.by_identity, identity, peer)) {
 		free(peer);
 		return NULL;
 	}
-	peer->session.pairing |= 1;
+	peer->session.id |= 1;
 	rt_peer_init(peer, engine, identity);
-	rt_dial_init(peer);
+	rt_connect_init(peer);
 	rt_inbound_init(peer);
 	rt_failover_init(peer);
 	rt_relay_init(peer);
@@ -45,14 +45,14 @@ void rt_peer_hang_up(struct rt_peer *peer)
 		peer->error = -FI_ECANCELED;
 	if (peer->state < RT_PEER_BROKEN)
 		rt_peer_set_state(peer, RT_PEER_BROKEN);
-	rt_list_remove(&peer->dial.node);
+	rt_list_remove(&peer->connecting.node);
 	rt_outbound_send(peer);
 	peer->links.best = NULL;
 	peer->links.stripe_count = 0;
-	rt_moves_withdraw_all(peer);
-	rt_moves_forget_link(peer, NULL);
-	if (peer->direct)
-		peer->direct->link = peer->direct->run.link = NULL;
+	rt_zcopy_withdraw_all(peer);
+	rt_zcopy_forget_link(peer, NULL);
+	if (peer->offload)
+		peer->offload->link = peer->offload->run.link = NULL;
 	while (!rt_list_empty(&peer->links.all)) {
 		struct rt_link *link =
 			rt_container(rt_list_pop(&peer->links.all), struct rt_link, peer_node);
@@ -67,9 +67,9 @@ void rt_peer_release(struct rt_peer *peer)
 	rt_outbound_discard(peer);
 	rt_inbound_discard(peer);
 	rt_failover_discard(peer);
-	rt_dial_discard(peer);
-	free(peer->links.dialling.contacts);
-	peer->links.dialling.contacts = NULL;
+	rt_connect_discard(peer);
+	free(peer->links.reconnect.contacts);
+	peer->links.reconnect.contacts = NULL;
 	rt_list_remove(&peer->liveness.node);
 	rt_list_remove(&peer->outbound.node);
 	rt_list_remove(&peer->failing_node);
@@ -77,7 +77,7 @@ void rt_peer_release(struct rt_peer *peer)
 
 bool rt_peer_was_only_short(const struct rt_peer *peer)
 {
-	return rt_is_shortage(peer->dial.cause) && peer->error == peer->dial.cause;
+	return rt_is_shortage(peer->connecting.cause) && peer->error == peer->connecting.cause;
 }
 
 RT_COLD int rt_peer_take_error(struct rt_peer *peer)
@@ -99,8 +99,9 @@ static void forget_indices(struct rt_engine *engine)
 
 void rt_peer_destroy(struct rt_peer *peer)
 {
-	assert(!peer->outgoing.active && !peer->jobs.count && !peer->direct);
-	assert(rt_list_empty(&peer->incoming.expected) && rt_list_empty(&peer->incoming.pulling));
+	assert(!peer->outgoing.active && !peer->async_ops.count && !peer->offload);
+	assert(rt_list_empty(&peer->incoming.expected) &&
+	       rt_list_empty(&peer->incoming.rendezvous));
 	rt_peer_hang_up(peer);
 	rt_peer_release(peer);
 	if (peer->serial)
@@ -118,7 +119,7 @@ static RT_COLD void note_removals(struct rt_engine *engine, uint64_t removals)
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
 		if (peer->state == RT_PEER_LOST &&
-		    rt_directory_find(engine->directory, peer->owner) == FI_ADDR_NOTAVAIL)
+		    rt_av_table_find(engine->av_table, peer->owner) == FI_ADDR_NOTAVAIL)
 			rt_peer_destroy(peer);
 	}
 }
@@ -128,7 +129,7 @@ static void remember_index(struct rt_engine *engine, fi_addr_t index, struct rt_
 {
 	size_t count = engine->peers.by_index_count;
 
-	if (rt_directory_context(engine->directory, index)) {
+	if (rt_av_table_context(engine->av_table, index)) {
 		rt_table_put(&engine->peers.by_context, index, peer);
 		return;
 	}
@@ -155,7 +156,7 @@ static int connect_to(struct rt_engine *engine, const struct rt_address *address
 
 	if (!peer)
 		return -FI_ENOMEM;
-	ret = rt_dial_start(peer, address, context);
+	ret = rt_connect_start(peer, address, context);
 	if (ret) {
 		char text[128];
 
@@ -168,11 +169,11 @@ static int connect_to(struct rt_engine *engine, const struct rt_address *address
 	return 0;
 }
 
-static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
+static RT_NOINLINE int look_up(struct rt_engine *engine, fi_addr_t index, struct rt_peer **result)
 {
-	uint64_t context = rt_directory_context(engine->directory, index);
+	uint64_t context = rt_av_table_context(engine->av_table, index);
 	struct rt_peer *peer = context ? rt_table_get(&engine->peers.by_context, index) : NULL;
-	struct rt_directory_entry entry;
+	struct rt_av_table_entry entry;
 	int ret;
 
 	if (peer) {
@@ -181,7 +182,7 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 	}
 	if (context >= RT_CONTEXTS_MAX)
 		return -FI_EADDRNOTAVAIL;
-	ret = rt_directory_get(engine->directory, index, &entry);
+	ret = rt_av_table_get(engine->av_table, index, &entry);
 	if (ret)
 		return ret;
 	peer = rt_table_get(&engine->peers.by_identity,
@@ -196,12 +197,12 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 	}
 	if (!peer)
 		ret = connect_to(engine, &entry.address, (uint8_t)context, &peer);
-	else if (peer->state == RT_PEER_CONNECTING && !peer->dial.address.identity)
-		rt_dial_stand_by(peer, &entry.address, (uint8_t)context);
+	else if (peer->state == RT_PEER_CONNECTING && !peer->connecting.address.identity)
+		rt_connect_stand_by(peer, &entry.address, (uint8_t)context);
 	if (ret)
 		return ret;
-	if (!context && !(peer->dial.was_referred && peer->state == RT_PEER_CONNECTING))
-		peer->dial.address = entry.address;
+	if (!context && !(peer->connecting.was_redirected && peer->state == RT_PEER_CONNECTING))
+		peer->connecting.address = entry.address;
 	peer->serial = rt_max(peer->serial, entry.serial);
 	remember_index(engine, index, peer);
 	*result = peer;
@@ -210,8 +211,7 @@ static RT_APART int look_up(struct rt_engine *engine, fi_addr_t index, struct rt
 
 int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
 {
-	uint64_t removals =
-		atomic_load_explicit(&engine->directory->removals, memory_order_relaxed);
+	uint64_t removals = atomic_load_explicit(&engine->av_table->removals, memory_order_relaxed);
 
 	rt_assert_held(&engine->lock);
 	if (removals != engine->peers.removals_seen)
@@ -242,10 +242,10 @@ int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 void rt_peers_init(struct rt_engine *engine)
 {
 	rt_list_init(&engine->peers.all);
-	rt_list_init(&engine->wireup.calling);
+	rt_list_init(&engine->wireup.retrying);
 	rt_list_init(&engine->wireup.ended_links);
-	rt_list_init(&engine->wireup.referred_links);
-	engine->wireup.next_call = RT_NEVER;
+	rt_list_init(&engine->wireup.redirected_links);
+	engine->wireup.next_attempt = RT_NEVER;
 }
 
 void rt_peers_close(struct rt_peers *peers)

@@ -2,15 +2,15 @@
  * Outliving a link. A sender keeps its frames until they are acknowledged, and sends those of a
  * lost link again on another. Their numbers let the receiver drop any that it already has.
  */
-#ifndef RT_CONN_FAILOVER_H
-#define RT_CONN_FAILOVER_H
+#ifndef RT_WIREUP_FAILOVER_H
+#define RT_WIREUP_FAILOVER_H
 
 #include "prov/state/peer.h"
 
 void rt_failover_init(struct rt_peer *peer);
 
 /* A FAREWELL record. */
-void rt_failover_take_farewell(struct rt_peer *peer, const struct rt_record *record);
+void rt_failover_take_link_close(struct rt_peer *peer, const struct rt_record *record);
 
 void rt_failover_discard(struct rt_peer *peer);
 

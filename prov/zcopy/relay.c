@@ -1,37 +1,37 @@
 /* Each side has one frame to send at a time, and tries again while the link is full. */
-#include "prov/conn/relay.h"
+#include "prov/zcopy/relay.h"
 
 #include <assert.h>
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/outbound.h"
-#include "prov/conn/zcopy_origin.h"
+#include "prov/zcopy/origin.h"
 
 static void ask(struct rt_retry *retry)
 {
 	struct rt_peer *peer = rt_container(retry, struct rt_peer, relaying.asking);
 	const struct rt_relaying *relaying = &peer->relaying;
-	const struct rt_rail_move *move = relaying->move;
+	const struct rt_rdma *rdma = relaying->rdma;
 	struct rt_relay relay = {
-		.buffer = {relaying->link->peer_rail, move->address + relaying->offset, move->key},
+		.buffer = {relaying->link->peer_rail, rdma->address + relaying->offset, rdma->key},
 		.number = relaying->number,
-		.length = (uint32_t)rt_min(move->length - relaying->offset, RT_PIECE_MAX),
-		.kind = move->reads ? RT_RELAY_READ : RT_RELAY_WRITE,
+		.length = (uint32_t)rt_min(rdma->length - relaying->offset, RT_PIECE_MAX),
+		.kind = rdma->reads ? RT_RELAY_READ : RT_RELAY_WRITE,
 	};
 
 	if (!rt_outbound_relay(peer, relaying->link, &relay,
-			       move->reads ? NULL : (const char *)move->memory + relaying->offset))
+			       rdma->reads ? NULL : (const char *)rdma->memory + relaying->offset))
 		rt_retry_later(peer->engine, retry);
 }
 
-int rt_relay_move(struct rt_link *link, const struct rt_rail_move *move, struct rt_rail_work *work)
+int rt_relay_start(struct rt_link *link, const struct rt_rdma *rdma, struct rt_rail_work *work)
 {
 	struct rt_relaying *relaying = &((struct rt_peer *)link->peer)->relaying;
 
 	if (relaying->link)
 		return -FI_EAGAIN;
 	relaying->link = link;
-	relaying->move = move;
+	relaying->rdma = rdma;
 	relaying->work = work;
 	relaying->offset = 0;
 	relaying->number++;
@@ -62,18 +62,18 @@ void rt_relay_cancel(struct rt_peer *peer, const struct rt_rail_work *work)
 
 static size_t piece_length(const struct rt_relaying *relaying)
 {
-	return rt_min(relaying->move->length - relaying->offset, RT_PIECE_MAX);
+	return rt_min(relaying->rdma->length - relaying->offset, RT_PIECE_MAX);
 }
 
 static void finish_piece(struct rt_relaying *relaying, const void *bytes)
 {
-	const struct rt_rail_move *move = relaying->move;
+	const struct rt_rdma *rdma = relaying->rdma;
 
-	assert(relaying->offset < move->length);
-	if (move->reads)
-		memcpy((char *)move->memory + relaying->offset, bytes, piece_length(relaying));
+	assert(relaying->offset < rdma->length);
+	if (rdma->reads)
+		memcpy((char *)rdma->memory + relaying->offset, bytes, piece_length(relaying));
 	relaying->offset += piece_length(relaying);
-	if (relaying->offset == move->length)
+	if (relaying->offset == rdma->length)
 		end(relaying, 0);
 	else
 		ask(&relaying->asking);
@@ -85,7 +85,7 @@ static void place(struct rt_retry *retry)
 	struct rt_peer *peer = rt_container(retry, struct rt_peer, relaying.placing);
 	void *piece = peer->relaying.piece;
 
-	if (!peer->engine->progress.licence) {
+	if (!peer->engine->progress.apply_mode) {
 		rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
 		rt_retry_later(peer->engine, retry);
 		return;
@@ -103,11 +103,11 @@ static bool take_answer(struct rt_peer *peer, const struct rt_relay *relay, cons
 
 	if (!relaying->link || relaying->piece || relay->number != relaying->number)
 		return true;
-	if (relaying->move->reads && size < piece_length(relaying))
+	if (relaying->rdma->reads && size < piece_length(relaying))
 		return false;
 	relaying->number++;
 	rt_list_remove(&relaying->asking.node);
-	if (peer->engine->progress.licence || !relaying->move->reads) {
+	if (peer->engine->progress.apply_mode || !relaying->rdma->reads) {
 		finish_piece(relaying, bytes);
 		return true;
 	}
@@ -128,7 +128,7 @@ static void answer(struct rt_retry *retry)
 	const struct rt_relaying *relaying = &peer->relaying;
 	struct rt_relay relay = relaying->request;
 	bool reads = relay.kind == RT_RELAY_READ;
-	const void *bytes = reads ? rt_moves_find(peer, &relay.buffer, relay.length, true) : NULL;
+	const void *bytes = reads ? rt_zcopy_find(peer, &relay.buffer, relay.length, true) : NULL;
 
 	relay.kind = RT_RELAY_DONE;
 	if ((bytes || !reads) && !rt_outbound_relay(peer, relaying->request_link, &relay, bytes))
@@ -141,7 +141,7 @@ static bool take_request(struct rt_link *link, const struct rt_relay *relay, con
 	struct rt_peer *peer = link->peer;
 	struct rt_relaying *relaying = &peer->relaying;
 	bool reads = relay->kind == RT_RELAY_READ;
-	void *buffer = rt_moves_find(peer, &relay->buffer, relay->length, reads);
+	void *buffer = rt_zcopy_find(peer, &relay->buffer, relay->length, reads);
 
 	if (relay->number <= relaying->request.number)
 		return true;
