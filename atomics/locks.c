@@ -28,7 +28,7 @@ static void release_all(void)
 			atomic_store_explicit(&stripes[i].is_held, false, memory_order_relaxed);
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(NULL, NULL, release_all);
 }

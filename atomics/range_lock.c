@@ -45,7 +45,7 @@ static void start_child(void)
 	release_opened();
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(hold_opened, release_opened, start_child);
 }

@@ -144,7 +144,7 @@ static CUresult enter(const struct rt_gpu_context *context, CUstreamCaptureMode 
 	return ret;
 }
 
-static void fin(CUstreamCaptureMode previous)
+static void leave(CUstreamCaptureMode previous)
 {
 	CUcontext ignored;
 
@@ -162,7 +162,7 @@ static CUresult synchronise_copies(const struct rt_allocation *allocation, uintp
 	if (ret)
 		return ret;
 	ret = cuda.cuPointerSetAttribute(&yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
-	fin(previous);
+	leave(previous);
 	/* Memory from a pool or from cuMemMap has no such attribute. */
 	return ret == CUDA_ERROR_NOT_SUPPORTED ? CUDA_SUCCESS : ret;
 }
@@ -224,7 +224,7 @@ static int gpu_open(struct rt_gpu *gpu, const struct rt_gpu_context *context)
 		if (ret)
 			cuda.cuModuleUnload(module);
 	}
-	fin(previous);
+	leave(previous);
 	gpu->module = module;
 	gpu->function = function;
 	return (int)ret;
@@ -237,7 +237,7 @@ static void gpu_close(struct rt_gpu *gpu)
 	if (enter(&gpu->context, &previous))
 		return;
 	cuda.cuModuleUnload(gpu->module);
-	fin(previous);
+	leave(previous);
 }
 
 static CUresult launch_here(struct rt_gpu_stream *stream, struct rt_gpu_launch launch,
@@ -290,7 +290,7 @@ static int open_stream(struct rt_gpu_stream *stream, const struct rt_gpu *gpu, v
 			cuda.cuMemHostUnregister(memory);
 	}
 	stream->memory_on_device = on_device;
-	fin(previous);
+	leave(previous);
 	return (int)ret;
 }
 
@@ -302,7 +302,7 @@ static void close_stream(struct rt_gpu_stream *stream)
 		return;
 	cuda.cuStreamDestroy(stream->handle);
 	cuda.cuMemHostUnregister(stream->memory);
-	fin(previous);
+	leave(previous);
 }
 
 static int launch(struct rt_gpu_stream *stream, struct rt_gpu_launch parameter, unsigned int blocks)
@@ -313,7 +313,7 @@ static int launch(struct rt_gpu_stream *stream, struct rt_gpu_launch parameter, 
 	if (ret)
 		return (int)ret;
 	ret = launch_here(stream, parameter, blocks);
-	fin(previous);
+	leave(previous);
 	return (int)ret;
 }
 
@@ -324,7 +324,7 @@ static bool is_idle(struct rt_gpu_stream *stream, int *error)
 
 	if (!ret) {
 		ret = cuda.cuStreamQuery(stream->handle);
-		fin(previous);
+		leave(previous);
 	}
 	if (ret == CUDA_ERROR_NOT_READY)
 		return false;

@@ -30,7 +30,7 @@ static void release(void)
 	rt_unlock(&lock);
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(hold, release, release);
 }

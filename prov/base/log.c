@@ -26,7 +26,7 @@ static void start_child(void)
 	*last = '\0';
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(NULL, NULL, start_child);
 }

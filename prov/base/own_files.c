@@ -34,7 +34,7 @@ static void disown_all(void)
 	release();
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(hold, release, disown_all);
 }

@@ -37,7 +37,7 @@ static void run_in_child(void)
 	release();
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	owner = getpid();
 	pthread_atfork(hold, release, run_in_child);

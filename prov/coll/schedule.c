@@ -223,11 +223,11 @@ static void exchange_and_reduce(struct builder *builder, size_t partner, char *s
 /* Recursive doubling. Members past the last power of two act through one below it. */
 static void reduce_whole(struct builder *builder)
 {
-	size_t length = length_of(builder), ofi = power_of_two_up_to(builder->size);
-	size_t twin = builder->rank ^ ofi;
+	size_t length = length_of(builder), power = power_of_two_up_to(builder->size);
+	size_t twin = builder->rank ^ power;
 	char *scratch = make_scratch(builder, length);
 
-	if (builder->rank >= ofi) {
+	if (builder->rank >= power) {
 		send_to(builder, twin, builder->source, length);
 		end_round(builder);
 		receive_from(builder, twin, builder->result, length);
@@ -239,7 +239,7 @@ static void reduce_whole(struct builder *builder)
 		end_round(builder);
 		reduce(builder, builder->result, scratch, length);
 	}
-	for (size_t distance = 1; distance < ofi; distance *= 2)
+	for (size_t distance = 1; distance < power; distance *= 2)
 		exchange_and_reduce(builder, builder->rank ^ distance, scratch);
 	if (twin < builder->size)
 		send_to(builder, twin, builder->result, length);

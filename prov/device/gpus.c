@@ -6,11 +6,11 @@
 #include "prov/base/log.h"
 #include "prov/device/gpu_queue.h"
 
-static int complain(const struct rt_gpu *gpu, const char *deed, int error)
+static int complain(const struct rt_gpu *gpu, const char *action, int error)
 {
 	if (error < 0)
 		return error;
-	rt_tell_user("cannot %s on GPU %d: %s", deed, gpu->context.device,
+	rt_tell_user("cannot %s on GPU %d: %s", action, gpu->context.device,
 		     gpu->driver->explain(error));
 	return -FI_EIO;
 }

@@ -287,7 +287,7 @@ static void reset_lock(void)
 	rt_lock_reset(&lock);
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(NULL, NULL, reset_lock);
 }

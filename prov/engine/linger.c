@@ -69,18 +69,18 @@ static bool holds_injected(const struct rt_peer *peer)
 static bool is_owed_locally(const struct rt_peer *peer)
 {
 	const struct rt_outgoing *outgoing = &peer->outgoing;
-	const struct rt_operation *moving;
+	const struct rt_operation *oldest;
 	bool is_behind;
 	uint32_t start;
 
 	if (!awaits_zcopy(peer))
 		return false;
-	moving = rt_zcopy_oldest(peer, &start);
-	is_behind = moving->flags & FI_SEND;
+	oldest = rt_zcopy_oldest(peer, &start);
+	is_behind = oldest->flags & FI_SEND;
 	rt_list_each(node, &outgoing->requested) {
 		const struct rt_operation *one = rt_container(node, struct rt_operation, node);
 
-		is_behind |= one == moving;
+		is_behind |= one == oldest;
 		if (is_behind && rt_is_injected(one->flags))
 			return true;
 	}
@@ -197,7 +197,7 @@ static void finish(struct rt_peer *peer)
 	peer->lingering = (struct rt_lingering){.is_closing = peer->lingering.is_closing};
 }
 
-static void part_from_peers(struct rt_engine *engine, uint64_t grace)
+static void shut_down_peers(struct rt_engine *engine, uint64_t grace)
 {
 	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
@@ -212,7 +212,7 @@ static void part_from_peers(struct rt_engine *engine, uint64_t grace)
 void rt_linger_to_close(struct rt_engine *engine)
 {
 	rt_lock(&engine->lock);
-	part_from_peers(engine, GRACE_TIME);
+	shut_down_peers(engine, GRACE_TIME);
 	rt_unlock(&engine->lock);
 }
 
@@ -239,7 +239,7 @@ void rt_linger_to_exit(struct rt_engine *engine)
 	/* The application's memory may be gone. A later destructor may still need progress. */
 	background = engine->options.background;
 	engine->options.background = RT_APPLY_NOTHING;
-	part_from_peers(engine, 0);
+	shut_down_peers(engine, 0);
 	engine->options.background = background;
 	rt_unlock(&engine->lock);
 }

@@ -97,19 +97,18 @@ int rt_regions_add(struct rt_regions *regions, struct rt_region *region)
 }
 
 /* Returns true if the engine has no more to do with the region. */
-static bool let_go(struct rt_engine *engine, struct rt_region *region, uint64_t deadline)
+static bool release_region(struct rt_engine *engine, struct rt_region *region, uint64_t deadline)
 {
 	bool is_free;
 
 	rt_lock(&engine->lock);
 	if (atomic_load(&region->async_ops)) {
 		rt_list_each(node, &engine->peers.all)
-			rt_zcopy_let_go(rt_container(node, struct rt_peer, node), region);
+			rt_zcopy_release_region(rt_container(node, struct rt_peer, node), region);
 		rt_flush_all(engine);
 	}
-	is_free = !(atomic_load(&region->was_shown) &&
-		    rt_rkeys_are_remembered(engine, region,
-					    !engine->started || rt_now() > deadline)) &&
+	is_free = !(atomic_load(&region->was_looked_up) &&
+		    rt_rkeys_are_cached(engine, region, !engine->started || rt_now() > deadline)) &&
 		  !atomic_load(&region->async_ops);
 	if (is_free) {
 		rt_loopback_deregister(engine, region);
@@ -135,7 +134,7 @@ void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 		rt_lock(&engine->lock);
 		if (engine->target.recent_region == region)
 			engine->target.recent_region = NULL;
-		if (atomic_load(&region->was_shown))
+		if (atomic_load(&region->was_looked_up))
 			rt_rkeys_invalidate(engine, region);
 		rt_unlock(&engine->lock);
 	}
@@ -143,7 +142,7 @@ void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 		bool is_free = true;
 
 		for (size_t i = 0; i < engine_set->count; i++)
-			is_free &= let_go(engine_set->engines[i], region, deadline);
+			is_free &= release_region(engine_set->engines[i], region, deadline);
 		if (is_free)
 			break;
 		/* A region's counter drives the engines through this roster. */

@@ -89,7 +89,8 @@ static struct news news_of(const struct rt_peer *peer)
 /* Leaving a link that is only slow must cost nothing, or else it has the whole timeout. */
 static void note_lag(struct rt_peer *peer, struct rt_link *link, const struct tick *tick)
 {
-	bool is_dispensable = rt_link_is_dispensable(peer, link) && !rt_zcopy_depend_on(peer, link);
+	bool is_dispensable =
+		rt_link_is_dispensable(peer, link) && !rt_zcopy_depends_on(peer, link);
 
 	link->health.lag++;
 	if (is_dispensable && link->health.lag >= RT_LAG_MAX)
@@ -125,7 +126,7 @@ static bool is_awaited(const struct rt_peer *peer)
 }
 
 /* A peer that only keeps this side waiting is asked less and less often. */
-static void keep_in_touch(struct rt_peer *peer, bool owes_answer, const struct tick *tick)
+static void ping_if_due(struct rt_peer *peer, bool owes_answer, const struct tick *tick)
 {
 	struct rt_liveness *liveness = &peer->liveness;
 	bool is_busy = liveness->sent != peer->outbound.sequence ||
@@ -177,7 +178,7 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 	if (peer->state != RT_PEER_UP)
 		return;
 	rt_links_reconnect(peer, tick->now, news.owes_answer && liveness->silence > tick->elapsed);
-	keep_in_touch(peer, news.owes_answer, tick);
+	ping_if_due(peer, news.owes_answer, tick);
 }
 
 void rt_timeouts_check(struct rt_engine *engine)

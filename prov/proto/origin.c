@@ -293,12 +293,12 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 	struct rt_outgoing *outgoing = &peer->outgoing;
 
 	while (rt_before(outgoing->requests_completed, served)) {
-		uint32_t words =
+		uint32_t shorts =
 			rt_operations_complete_short(peer, served - outgoing->requests_completed);
 		struct rt_operation *operation;
 
-		outgoing->requests_completed += words;
-		if (words)
+		outgoing->requests_completed += shorts;
+		if (shorts)
 			continue;
 		operation = oldest_request(peer);
 		if (!operation || operation == outgoing->issuing || results_missing(operation))

@@ -18,7 +18,7 @@ static void send_key(struct rt_peer *peer, enum rt_record_type type, uint64_t ke
 					      .remote.key = key});
 }
 
-static void forget(struct rt_peer *peer, uint64_t key)
+static void evict(struct rt_peer *peer, uint64_t key)
 {
 	if (peer->offload)
 		peer->offload->recent_facts = NULL;
@@ -44,7 +44,7 @@ const struct rt_region_facts *rt_rkeys_look_up(struct rt_peer *peer, uint64_t ke
 		return NULL;
 	if (known->facts.kind != RT_REGION_NONE)
 		return &known->facts;
-	forget(peer, key);
+	evict(peer, key);
 	return &none;
 }
 
@@ -80,8 +80,8 @@ static void answer(struct rt_peer *peer, uint64_t key)
 				  .remote.key = key};
 	uint8_t *payload;
 
-	if (region && !rt_table_put(&peer->rkeys.shown, key, region)) {
-		rt_regions_show(peer->engine->options.regions, region);
+	if (region && !rt_table_put(&peer->rkeys.cached_by_peer, key, region)) {
+		rt_regions_note_lookup(peer->engine->options.regions, region);
 		describe(peer->engine, region, &facts);
 	}
 	payload = rt_outbound_reply(peer, &reply);
@@ -101,7 +101,7 @@ static bool take_answer(struct rt_peer *peer, const struct rt_record *record)
 	known->is_answered = true;
 	/* A recall has overtaken it, perhaps of this very region. */
 	if (rt_before(known->facts.invalidations, peer->rkeys.invalidations_seen))
-		forget(peer, record->remote.key);
+		evict(peer, record->remote.key);
 	rt_peer_needs_flush(peer);
 	return true;
 }
@@ -120,14 +120,14 @@ bool rt_rkeys_take_record(struct rt_peer *peer, const struct rt_record *record)
 	case RT_RECORD_INVALIDATE:
 		if (rt_before(peer->rkeys.invalidations_seen, record->head.length))
 			peer->rkeys.invalidations_seen = record->head.length;
-		forget(peer, key);
+		evict(peer, key);
 		send_key(peer, RT_RECORD_INVALIDATED, key, 0);
 		return true;
 	default:
 		/* If it comes after the wait for it has ended, the key may be another region's. */
-		region = rt_table_get(&peer->rkeys.shown, key);
+		region = rt_table_get(&peer->rkeys.cached_by_peer, key);
 		if (region && atomic_load(&region->is_closing))
-			rt_table_remove(&peer->rkeys.shown, key);
+			rt_table_remove(&peer->rkeys.cached_by_peer, key);
 		return true;
 	}
 }
@@ -138,22 +138,22 @@ void rt_rkeys_invalidate(struct rt_engine *engine, const struct rt_region *regio
 	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
-		if (rt_table_get(&peer->rkeys.shown, region->key) == region)
+		if (rt_table_get(&peer->rkeys.cached_by_peer, region->key) == region)
 			send_key(peer, RT_RECORD_INVALIDATE, region->key,
 				 ++peer->rkeys.invalidations_sent);
 	}
 }
 
-bool rt_rkeys_are_remembered(struct rt_engine *engine, const struct rt_region *region, bool give_up)
+bool rt_rkeys_are_cached(struct rt_engine *engine, const struct rt_region *region, bool give_up)
 {
 	rt_list_each(node, &engine->peers.all) {
 		struct rt_peer *peer = rt_container(node, struct rt_peer, node);
 
-		if (rt_table_get(&peer->rkeys.shown, region->key) != region)
+		if (rt_table_get(&peer->rkeys.cached_by_peer, region->key) != region)
 			continue;
 		if (!give_up && peer->state == RT_PEER_UP)
 			return true;
-		rt_table_remove(&peer->rkeys.shown, region->key);
+		rt_table_remove(&peer->rkeys.cached_by_peer, region->key);
 	}
 	return false;
 }
@@ -163,5 +163,5 @@ void rt_rkeys_discard(struct rt_peer *peer)
 	rt_table_each(slot, &peer->rkeys.known)
 		free(slot->value);
 	rt_table_clear(&peer->rkeys.known);
-	rt_table_clear(&peer->rkeys.shown);
+	rt_table_clear(&peer->rkeys.cached_by_peer);
 }

@@ -20,8 +20,7 @@ bool rt_rkeys_take_record(struct rt_peer *peer, const struct rt_record *record);
 void rt_rkeys_invalidate(struct rt_engine *engine, const struct rt_region *region);
 
 /* Returns true while one has yet to confirm. With `give_up`, it is no longer expected to. */
-bool rt_rkeys_are_remembered(struct rt_engine *engine, const struct rt_region *region,
-			     bool give_up);
+bool rt_rkeys_are_cached(struct rt_engine *engine, const struct rt_region *region, bool give_up);
 
 void rt_rkeys_discard(struct rt_peer *peer);
 

@@ -177,7 +177,7 @@ struct rt_incoming {
 struct rt_rkeys {
 	struct rt_table known;
 	uint32_t invalidations_seen;
-	struct rt_table shown;
+	struct rt_table cached_by_peer;
 	uint32_t invalidations_sent;
 };
 

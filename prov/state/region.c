@@ -10,7 +10,7 @@ int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
 
 	rt_lock(&regions->lock);
 	if (!atomic_load(&region->counter) &&
-	    !(regions->has_nic && atomic_load(&region->was_shown)))
+	    !(regions->has_nic && atomic_load(&region->was_looked_up)))
 		ret = rt_table_put(&regions->counted, region->key, counter);
 	if (!ret)
 		atomic_store(&region->counter, counter);
@@ -22,10 +22,10 @@ int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
 	return ret;
 }
 
-void rt_regions_show(struct rt_regions *regions, struct rt_region *region)
+void rt_regions_note_lookup(struct rt_regions *regions, struct rt_region *region)
 {
 	rt_lock(&regions->lock);
-	atomic_store(&region->was_shown, true);
+	atomic_store(&region->was_looked_up, true);
 	rt_unlock(&regions->lock);
 }
 

@@ -21,7 +21,7 @@ struct rt_region {
 	uint8_t place;
 	atomic_size_t async_ops;
 	/* A peer has looked it up. */
-	atomic_bool was_shown;
+	atomic_bool was_looked_up;
 	atomic_bool is_closing;
 	/* Counts the requests that write to it, if it is not NULL. */
 	struct rt_counter *_Atomic counter;
@@ -68,6 +68,6 @@ static inline void *rt_region_at(const struct rt_region *region, uint64_t addres
 }
 
 /* A peer is about to be told of it. A counter is either bound before this, or refused. */
-void rt_regions_show(struct rt_regions *regions, struct rt_region *region);
+void rt_regions_note_lookup(struct rt_regions *regions, struct rt_region *region);
 
 #endif

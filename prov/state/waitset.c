@@ -9,7 +9,7 @@
 #include "prov/base/compiler.h"
 
 /* Reading the parent's descriptor would take the parent's wake-ups. */
-static void part_from_parent(struct rt_process_hook *hook)
+static void detach_from_parent(struct rt_process_hook *hook)
 {
 	struct rt_waitset *waitset = rt_container(hook, struct rt_waitset, hook);
 	int fd;
@@ -30,7 +30,7 @@ static void part_from_parent(struct rt_process_hook *hook)
 
 int rt_waitset_open(struct rt_waitset *waitset, bool with_fd)
 {
-	static const struct rt_process_ops ops = {.in_child = part_from_parent};
+	static const struct rt_process_ops ops = {.in_child = detach_from_parent};
 
 	*waitset = (struct rt_waitset){
 		.driven = &waitset->engine_set,

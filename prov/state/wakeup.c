@@ -46,9 +46,9 @@ void rt_thread_set_timer(struct rt_progress_thread *thread, uint64_t duration)
 
 void rt_thread_postpone(struct rt_progress_thread *thread, uint64_t now, uint64_t interval)
 {
-	if (now < thread->next_delay ||
+	if (now < thread->next_postpone ||
 	    atomic_load_explicit(&thread->state, memory_order_relaxed) != RT_THREAD_IDLE)
 		return;
-	thread->next_delay = now + 2 * interval;
+	thread->next_postpone = now + 2 * interval;
 	rt_thread_set_timer(thread, 4 * interval);
 }

@@ -19,10 +19,10 @@ enum rt_thread_state {
 struct rt_progress_thread {
 	pthread_t id;
 	int wake_fd;
-	/* Ends a doze. The application puts it off no sooner than `next_delay`, which the lock
+	/* Ends a doze. The application puts it off no sooner than `next_postpone`, which the lock
 	 * guards. */
 	int timer_fd;
-	uint64_t next_delay;
+	uint64_t next_postpone;
 	_Atomic enum rt_thread_state state;
 	/* Requests to the thread, which clears them. */
 	atomic_bool application_polled;

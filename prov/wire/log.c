@@ -51,7 +51,7 @@ static void log_record(uint64_t peer, uint32_t sequence, const struct rt_record 
 		 peer, sequence, types[head->type].name, head->flags, head->length, details);
 }
 
-RT_COLD void rt_log_frame(uint64_t peer, const char *deed, const char *rail, const void *frame,
+RT_COLD void rt_log_frame(uint64_t peer, const char *action, const char *rail, const void *frame,
 			  size_t size)
 {
 	struct rt_frame_header header;
@@ -63,7 +63,8 @@ RT_COLD void rt_log_frame(uint64_t peer, const char *deed, const char *rail, con
 	memcpy(&header, frame, sizeof(header));
 	rt_debug("peer %016" PRIx64 ": %s a frame on %s: bytes=%zu sequence=%" PRIu32
 		 " ack=%" PRIu32 " served=%" PRIu32 " flags=0x%" PRIx32 "\n",
-		 peer, deed, rail, size, header.sequence, header.ack, header.served, header.flags);
+		 peer, action, rail, size, header.sequence, header.ack, header.served,
+		 header.flags);
 	if (header.flags & RT_FRAME_STAMPED)
 		size -= rt_min(size, sizeof(struct rt_stamp));
 	while (!(header.flags & RT_FRAME_RELAY) && offset < size &&

@@ -14,8 +14,8 @@
 #include "prov/wireup/peers.h"
 #include "prov/wireup/redirect.h"
 
-static bool may_enter(const struct rt_address *self, uint64_t identity,
-		      const struct rt_hello *hello)
+static bool is_authorized(const struct rt_address *self, uint64_t identity,
+			  const struct rt_hello *hello)
 {
 	/* An open endpoint has as many identities as its node has IP addresses. */
 	return rt_same_secret(&self->secret, &hello->secret) &&
@@ -42,7 +42,7 @@ static int redirect(struct rt_engine *engine, struct rt_link *link, const struct
 	struct rt_hello hello = rt_hello_make(engine, NULL, link->rail, RT_PURPOSE_REDIRECT, offer);
 
 	hello.session_id = offer->session_id;
-	if (!may_enter(&engine->address, identity, offer) ||
+	if (!is_authorized(&engine->address, identity, offer) ||
 	    !rt_redirect_write(engine, offer->context, &hello)) {
 		rt_warn("%s rail: refused a call to receive context %u\n", link->rail->name,
 			offer->context);
@@ -112,17 +112,18 @@ int rt_handshake_take_offer(void *owner, struct rt_link *link, const struct rt_c
 	struct rt_engine *engine = owner;
 	struct rt_peer *peer = NULL;
 	struct rt_hello hello;
-	bool is_welcome = rt_hello_read(engine, cm_data, &hello);
+	bool is_acceptable = rt_hello_read(engine, cm_data, &hello);
 	int ret = RT_REJECT_FOR_GOOD;
 
 	rt_assert_held(&engine->lock);
-	if (is_welcome && engine->options.contexts)
+	if (is_acceptable && engine->options.contexts)
 		return redirect(engine, link, &hello, answer);
-	is_welcome = is_welcome && (!hello.context || hello.context == engine->options.context) &&
-		     may_enter(&engine->address, engine->address.identity, &hello);
-	if (is_welcome && hello.purpose != RT_PURPOSE_LOOPBACK)
+	is_acceptable = is_acceptable &&
+			(!hello.context || hello.context == engine->options.context) &&
+			is_authorized(&engine->address, engine->address.identity, &hello);
+	if (is_acceptable && hello.purpose != RT_PURPOSE_LOOPBACK)
 		ret = admit(engine, link, &hello, &peer);
-	else if (is_welcome && hello.session_id == engine->loopback.nonce)
+	else if (is_acceptable && hello.session_id == engine->loopback.nonce)
 		ret = 0;
 	if (ret) {
 		rt_warn("%s rail: refused a connection: %s\n", link->rail->name, fi_strerror(-ret));

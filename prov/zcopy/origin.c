@@ -191,7 +191,7 @@ static bool has_rail_for(const struct rt_peer *peer, const struct rt_zcopy_buffe
 	return false;
 }
 
-bool rt_zcopy_have_rails(const struct rt_peer *peer)
+bool rt_zcopy_has_rails(const struct rt_peer *peer)
 {
 	rt_list_each(node, &peer->outgoing.zcopy)
 		if (!has_rail_for(peer, rt_container(node, struct rt_zcopy_buffer, node)))

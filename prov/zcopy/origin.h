@@ -30,7 +30,7 @@ void rt_zcopy_acked(struct rt_peer *peer);
 size_t rt_zcopy_emit(struct rt_operation *operation, struct rt_record *record, uint8_t last_flags);
 
 /* Each offered buffer is registered with a rail that has a link to the peer. */
-bool rt_zcopy_have_rails(const struct rt_peer *peer);
+bool rt_zcopy_has_rails(const struct rt_peer *peer);
 
 void rt_zcopy_init_offers(struct rt_engine *engine);
 

@@ -49,11 +49,11 @@ void rt_zcopy_forget_link(struct rt_peer *peer, const struct rt_link *link)
 			transfer->link = NULL;
 	}
 	rt_relay_forget_link(peer, link);
-	if (!rt_zcopy_have_rails(peer))
+	if (!rt_zcopy_has_rails(peer))
 		rt_peer_break(peer, -FI_ECONNRESET, NO_RDMA_LEFT);
 }
 
-bool rt_zcopy_depend_on(const struct rt_peer *peer, const struct rt_link *link)
+bool rt_zcopy_depends_on(const struct rt_peer *peer, const struct rt_link *link)
 {
 	for (size_t i = 0; i < peer->links.stripe_count; i++)
 		if (peer->links.stripes[i] != link && peer->links.stripes[i]->rail->rdma_limit)
@@ -164,7 +164,7 @@ static void transfer_done(struct rt_rail_work *work, int error, uint64_t fetched
 	rt_retry_later(peer->engine, &transfer->retry);
 }
 
-void rt_zcopy_let_go(struct rt_peer *peer, const struct rt_region *region)
+void rt_zcopy_release_region(struct rt_peer *peer, const struct rt_region *region)
 {
 	rt_list_each(node, &peer->incoming.transfers) {
 		struct transfer *transfer = rt_container(node, struct transfer, node);

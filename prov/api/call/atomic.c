@@ -73,8 +73,8 @@ static RT_INLINE bool is_one_run(struct elements elements, size_t count)
 	return elements.count == 1 && elements.ioc->count == count;
 }
 
-static RT_INLINE bool is_word(struct fid_ep *ep, const struct fi_msg_atomic *message,
-			      const struct extras *extras, uint64_t flags)
+static RT_INLINE bool is_short(struct fid_ep *ep, const struct fi_msg_atomic *message,
+			       const struct extras *extras, uint64_t flags)
 {
 	struct elements operands = {message->msg_iov, message->iov_count, NULL};
 	size_t count = message->rma_iov_count == 1 ? message->rma_iov->count : 0;
@@ -92,7 +92,7 @@ static RT_INLINE ssize_t post_short(struct fid_ep *ep, const struct fi_msg_atomi
 				    const struct extras *extras, uint64_t flags)
 {
 	const struct fi_rma_ioc *range = message->rma_iov;
-	struct rt_short_atomic word = {
+	struct rt_short_atomic atomic = {
 		.flags = flags | FI_ATOMIC | (extras->call == RT_CALL_PLAIN ? FI_WRITE : FI_READ),
 		.destination = message->addr,
 		.context = message->context,
@@ -107,7 +107,7 @@ static RT_INLINE ssize_t post_short(struct fid_ep *ep, const struct fi_msg_atomi
 		.op = (uint8_t)message->op,
 	};
 
-	return rt_submit_short(&rt_object(endpoint, ep)->engine, &word, extras->call);
+	return rt_submit_short(&rt_object(endpoint, ep)->engine, &atomic, extras->call);
 }
 
 static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,
@@ -122,7 +122,7 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 	if (!rt_pair_offered(rt_object(endpoint, ep)->pairs, extras->call, message->datatype,
 			     message->op))
 		return rt_refuse(ep, -FI_EOPNOTSUPP);
-	if (is_word(ep, message, extras, flags))
+	if (is_short(ep, message, extras, flags))
 		return post_short(ep, message, extras, flags);
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
 	post.datatype = (uint8_t)message->datatype;

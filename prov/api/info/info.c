@@ -17,7 +17,7 @@
 #define ONE_SIDED_KINDS (FI_RMA | FI_ATOMIC)
 #define ONE_SIDED_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define KINDS (MESSAGE_KINDS | ONE_SIDED_KINDS | FI_COLLECTIVE)
-#define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define COMM_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define TRANSMIT_CAPS (FI_SEND | FI_READ | FI_WRITE | FI_FENCE | FI_NAMED_RX_CTX)
 #define RECEIVE_CAPS \
 	(FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | \
@@ -41,11 +41,11 @@ bool rt_progress_is_automatic(const struct rt_settings *settings, enum fi_progre
 static int describe(struct fi_info *info, const struct rt_plan *plan,
 		    const struct rt_candidate *nic)
 {
-	uint64_t reach = FI_LOCAL_COMM | (plan->rail_count ? FI_REMOTE_COMM : 0);
+	uint64_t comm_caps = FI_LOCAL_COMM | (plan->rail_count ? FI_REMOTE_COMM : 0);
 	char name[RT_DOMAIN_NAME_SIZE];
 
 	rt_route_name(nic, name);
-	info->caps = KINDS | TRANSMIT_CAPS | RECEIVE_CAPS | FI_REMOTE_CQ_DATA | reach;
+	info->caps = KINDS | TRANSMIT_CAPS | RECEIVE_CAPS | FI_REMOTE_CQ_DATA | comm_caps;
 	*info->tx_attr = (struct fi_tx_attr){
 		.op_flags = RT_TRANSMIT_DEFAULTS,
 		.msg_order = RT_ORDERS_ALWAYS | RT_ORDERS_ON_REQUEST,
@@ -84,7 +84,7 @@ static int describe(struct fi_info *info, const struct rt_plan *plan,
 		.max_ep_srx_ctx = RT_OBJECTS_ADVERTISED,
 		.cntr_cnt = RT_OBJECTS_ADVERTISED,
 		.mr_iov_limit = 1,
-		.caps = reach,
+		.caps = comm_caps,
 		.mr_cnt = RT_REGIONS_ADVERTISED,
 	};
 	info->fabric_attr->name = strdup(RT_FABRIC_NAME);
@@ -104,7 +104,7 @@ static void describe_counters(struct fi_info *info)
 /* Primary capabilities are granted only on request, and directions default to all of them. */
 static uint64_t granted_caps(uint64_t asked, uint64_t offered)
 {
-	uint64_t caps = asked | (offered & REACH) | FI_FENCE;
+	uint64_t caps = asked | (offered & COMM_CAPS) | FI_FENCE;
 
 	/* MPICH asks for all that it is shown, and would then give each window a context. */
 	if (!asked)

@@ -68,7 +68,7 @@ static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
 	return changed(fid);
 }
 
-static bool allows_rdma(const struct wait *wait)
+static bool has_reached_threshold(const struct wait *wait)
 {
 	return atomic_load(&wait->counter->successes) >= wait->threshold;
 }
@@ -77,7 +77,7 @@ static bool is_over(void *argument)
 {
 	const struct wait *wait = argument;
 
-	return allows_rdma(wait) || atomic_load(&wait->counter->errors) != wait->errors;
+	return has_reached_threshold(wait) || atomic_load(&wait->counter->errors) != wait->errors;
 }
 
 /* An operation can fail before the wait for it begins, so any error not yet seen ends the wait. */
@@ -89,7 +89,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 
 	if (!rt_waitset_wait(&counter->waitset, is_over, &wait, rt_deadline(timeout)))
 		return -FI_ETIMEDOUT;
-	if (allows_rdma(&wait))
+	if (has_reached_threshold(&wait))
 		return 0;
 	atomic_store(errors_read, atomic_load(&counter->errors));
 	return -FI_EAVAIL;

@@ -233,7 +233,7 @@ int rt_endpoint_check(const struct rt_domain *domain, const struct fi_info *info
 }
 
 /* A context listens at any port of its endpoint's host. Nobody calls one that only sends. */
-static void cast(struct rt_engine_options *options, struct rt_part part)
+static void set_context_options(struct rt_engine_options *options, struct rt_part part)
 {
 	options->owner = part.owner->identity;
 	options->context = (uint8_t)part.index;
@@ -271,7 +271,7 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info,
 	if (info->src_addr)
 		memcpy(&options.source, info->src_addr, sizeof(options.source));
 	if (part.owner)
-		cast(&options, part);
+		set_context_options(&options, part);
 	if (options.source.contact != RT_CONTACT_NONE) {
 		struct rt_route route;
 		int ret = rt_route_plan(&domain->settings, domain->name, domain->gpu_driver,

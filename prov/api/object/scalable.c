@@ -18,7 +18,7 @@ struct scalable {
 	bool is_handed_out[RT_CONTEXTS_MAX];
 	struct rt_address addresses[RT_CONTEXTS_MAX];
 	/* Listens at the endpoint's address if there are several, since any of them may close. */
-	struct rt_endpoint *porter;
+	struct rt_endpoint *redirector;
 };
 
 static void forget(struct scalable *scalable, const struct rt_endpoint *context)
@@ -157,8 +157,8 @@ static int scalable_close(struct fid *fid)
 
 	if (atomic_load(&scalable->base.users))
 		return -FI_EBUSY;
-	if (scalable->porter)
-		rt_endpoint_free(scalable->porter);
+	if (scalable->redirector)
+		rt_endpoint_free(scalable->redirector);
 	for (size_t i = 0; i < RT_CONTEXTS_MAX; i++)
 		if (scalable->receivers[i])
 			rt_endpoint_free(scalable->receivers[i]);
@@ -216,12 +216,13 @@ static int listen_for_peers(struct scalable *scalable)
 		return ret;
 	}
 	ret = rt_endpoint_new(scalable->base.domain, scalable->info,
-			      (struct rt_part){.contexts = scalable->addresses}, &scalable->porter);
+			      (struct rt_part){.contexts = scalable->addresses},
+			      &scalable->redirector);
 	if (ret)
 		return ret;
-	*address = scalable->porter->engine.address;
+	*address = scalable->redirector->engine.address;
 	ret = open_receivers(scalable, address);
-	return ret ? ret : rt_engine_start(&scalable->porter->engine);
+	return ret ? ret : rt_engine_start(&scalable->redirector->engine);
 }
 
 /* Its contexts of one direction would be the shared one, or else one at the least. */

@@ -193,14 +193,14 @@ void rt_local_continue_handshake(struct rt_local_link *link)
 		start_sending_segments(link);
 }
 
-static void watch_listener(struct rt_local *local, uint32_t events)
+static void set_listener_events(struct rt_local *local, uint32_t events)
 {
 	epoll_ctl(local->epoll, EPOLL_CTL_MOD, local->listener,
 		  &(struct epoll_event){.events = events});
 }
 
 /* Otherwise the caller would not learn the cause, and the listener would stay readable. */
-static void turn_away(struct rt_local *local, int error)
+static void reject_for_shortage(struct rt_local *local, int error)
 {
 	int socket;
 
@@ -216,7 +216,7 @@ static void turn_away(struct rt_local *local, int error)
 		return;
 	tell_of_shortage(error);
 	if (rt_is_shortage(socket)) {
-		watch_listener(local, 0);
+		set_listener_events(local, 0);
 		local->listens_at = rt_now() + LISTENING_PAUSE;
 	}
 }
@@ -228,7 +228,7 @@ void rt_local_accept(struct rt_local *local)
 		struct rt_local_link *link;
 
 		if (rt_is_shortage(socket))
-			turn_away(local, socket);
+			reject_for_shortage(local, socket);
 		else if (socket < 0 && socket != -EAGAIN)
 			rt_warn("local rail: cannot accept a link: %s\n", fi_strerror(-socket));
 		link = socket < 0 ? NULL : rt_local_link_new(local, socket, RT_LOCAL_ACCEPTED);
@@ -262,7 +262,7 @@ uint64_t rt_local_retry_handshakes(struct rt_local *local)
 	uint64_t due = close_unidentified(local);
 
 	if (local->listens_at != RT_NEVER && rt_now() >= local->listens_at) {
-		watch_listener(local, EPOLLIN);
+		set_listener_events(local, EPOLLIN);
 		local->listens_at = RT_NEVER;
 	}
 	rt_list_each(node, &local->sending)

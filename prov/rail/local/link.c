@@ -40,7 +40,7 @@ struct rt_local_link *rt_local_link_new(struct rt_local *local, int socket,
 	return link;
 }
 
-static void stop_watching(struct rt_local_link *link)
+static void remove_from_epoll(struct rt_local_link *link)
 {
 	epoll_ctl(rt_local_of(link->link.rail)->epoll, EPOLL_CTL_DEL, link->socket, NULL);
 }
@@ -56,7 +56,7 @@ void rt_local_link_free(struct rt_local_link *link)
 
 	/* A child that is being spawned holds the socket too, and then closing it would do neither.
 	 */
-	stop_watching(link);
+	remove_from_epoll(link);
 	shutdown(link->socket, SHUT_RDWR);
 	rt_own_files_remove(link->socket);
 	close(link->socket);
@@ -85,7 +85,7 @@ void rt_local_link_fail(struct rt_local_link *link, int error)
 	else
 		rt_list_remove(&link->polled_node);
 	link->state = RT_LOCAL_DOWN;
-	stop_watching(link);
+	remove_from_epoll(link);
 	rail->events->down(rail->owner, &link->link, error);
 }
 
@@ -99,7 +99,7 @@ void rt_local_disconnect(struct rt_link *base)
 		rt_local_link_free(link);
 		return;
 	}
-	link->state = RT_LOCAL_LEAVING;
+	link->state = RT_LOCAL_CLOSING;
 	rt_list_remove(&link->polled_node);
 	shutdown(link->socket, SHUT_WR);
 }
@@ -122,7 +122,7 @@ static void receive_wakeup(struct rt_local_link *link)
 	ssize_t received = recv(link->socket, &byte, sizeof(byte), 0);
 	bool ended = received == 0 || (received < 0 && errno != EAGAIN);
 
-	if (link->state == RT_LOCAL_LEAVING) {
+	if (link->state == RT_LOCAL_CLOSING) {
 		if (ended)
 			rt_local_link_free(link);
 	} else if (ended) {

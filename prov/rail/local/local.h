@@ -20,10 +20,10 @@ enum {
 /* Each endpoint has one, which all its peers map. */
 struct rt_local_shared {
 	/* A peer changes this after it writes to a socket, so that polling needs no system call. */
-	_Alignas(RT_RING_APART) _Atomic uint32_t doorbell;
+	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t doorbell;
 	/* Outgoing frames that are too large for a ring. */
 	struct {
-		_Alignas(RT_RING_APART) uint8_t bytes[RT_FRAME_MAX];
+		_Alignas(RT_RING_SEPARATION) uint8_t bytes[RT_FRAME_MAX];
 	} slots[RT_LOCAL_SLOTS];
 };
 
@@ -47,7 +47,7 @@ enum rt_local_state {
 	RT_LOCAL_UP,
 	RT_LOCAL_DOWN,
 	/* Given up by the owner, but the peer may still be reading the slots lent to it. */
-	RT_LOCAL_LEAVING,
+	RT_LOCAL_CLOSING,
 };
 
 /* A slot is the peer's until it has consumed the ring up to `end`. */

@@ -20,7 +20,7 @@ enum {
 	RT_RING_ENTRY_HEADER = 8,
 	RT_RING_ENTRY_MAX = RT_RING_ENTRY_LINES * RT_RING_LINE - RT_RING_ENTRY_HEADER,
 	/* Processors fetch lines in pairs, so words with different writers stay this far apart. */
-	RT_RING_APART = 2 * RT_RING_LINE,
+	RT_RING_SEPARATION = 2 * RT_RING_LINE,
 };
 
 struct rt_ring_line {
@@ -33,13 +33,13 @@ struct rt_ring_line {
 
 /* All zeros is empty. Positions count lines, and wrap at 2^32. */
 struct rt_ring {
-	_Alignas(RT_RING_APART) _Atomic uint32_t consumed;
+	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t consumed;
 	/* The reader has stopped looking, and must be told of the next entry. */
-	_Alignas(RT_RING_APART) _Atomic uint32_t parked;
+	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t parked;
 	/* Of the writer's memory. */
 	struct rt_cma cma;
 	/* An entry that would wrap runs on into the extra lines, so it is always contiguous. */
-	_Alignas(RT_RING_APART) struct rt_ring_line lines[RT_RING_LINES + RT_RING_ENTRY_LINES];
+	_Alignas(RT_RING_SEPARATION) struct rt_ring_line lines[RT_RING_LINES + RT_RING_ENTRY_LINES];
 };
 
 struct rt_ring_writer {

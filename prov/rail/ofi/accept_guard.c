@@ -56,7 +56,7 @@ static enum finding identify(const struct rt_accept_guard *guard, int fd, struct
 	return listens ? FOUND_LISTENER : FOUND_ACCEPTED;
 }
 
-static bool is_on_duty(const struct rt_accept_guard *guard)
+static bool is_active(const struct rt_accept_guard *guard)
 {
 	return guard->listen_address.any.sa_family != AF_UNSPEC;
 }
@@ -94,7 +94,7 @@ void rt_accept_guard_start(struct rt_accept_guard *guard, const union rt_sockadd
 
 void rt_accept_guard_stop(struct rt_accept_guard *guard)
 {
-	if (!is_on_duty(guard))
+	if (!is_active(guard))
 		return;
 	rt_own_files_remove(guard->listener);
 	if (guard->spare_fd >= 0)
@@ -111,7 +111,7 @@ static bool is_silent(enum finding finding, int fd, const struct tcp_info *info)
 }
 
 /* It looks again, since the descriptor may be another's by now. A slow peer will call again. */
-static void dismiss(const struct rt_accept_guard *guard, int fd)
+static void close_if_silent(const struct rt_accept_guard *guard, int fd)
 {
 	struct tcp_info info = {0};
 
@@ -132,10 +132,10 @@ static void keep_youngest(struct rt_accept_guard *guard, int fd, uint32_t silenc
 			if (guard->accepted[i].silence > guard->accepted[place].silence)
 				place = i;
 		if (silence > guard->accepted[place].silence) {
-			dismiss(guard, fd);
+			close_if_silent(guard, fd);
 			return;
 		}
-		dismiss(guard, guard->accepted[place].fd);
+		close_if_silent(guard, guard->accepted[place].fd);
 	}
 	guard->accepted[place].fd = fd;
 	guard->accepted[place].silence = silence;
@@ -152,7 +152,7 @@ static void inspect(struct rt_accept_guard *guard, int fd)
 	if (!is_silent(finding, fd, &info))
 		return;
 	if (info.tcpi_last_data_recv * RT_MILLISECOND >= RT_HELLO_TIMEOUT)
-		dismiss(guard, fd);
+		close_if_silent(guard, fd);
 	else
 		keep_youngest(guard, fd, info.tcpi_last_data_recv);
 }
@@ -169,7 +169,7 @@ static void continue_round(struct rt_accept_guard *guard, uint64_t now)
 		guard->last_highest_fd = guard->highest_fd;
 		guard->has_work = false;
 		guard->time_spent = 0;
-		guard->newcomers = guard->accepted_count = 0;
+		guard->new_sockets = guard->accepted_count = 0;
 	}
 	for (int i = 0; i < FDS_PER_CALL; i++)
 		inspect(guard, guard->next_fd++);
@@ -194,10 +194,10 @@ static void make_whole_round(struct rt_accept_guard *guard)
 
 static void make_room(struct rt_accept_guard *guard)
 {
-	int probe = eventfd(0, EFD_CLOEXEC);
+	int test_fd = eventfd(0, EFD_CLOEXEC);
 
-	if (probe >= 0) {
-		close(probe);
+	if (test_fd >= 0) {
+		close(test_fd);
 	} else if (guard->spare_fd >= 0) {
 		close(guard->spare_fd);
 		guard->spare_fd = -1;
@@ -207,11 +207,11 @@ static void make_room(struct rt_accept_guard *guard)
 	}
 }
 
-void rt_accept_guard_watch_listener(struct rt_accept_guard *guard)
+void rt_accept_guard_poll_listener(struct rt_accept_guard *guard)
 {
 	struct pollfd listener = {guard->listener, POLLIN, 0};
 
-	if (!is_on_duty(guard))
+	if (!is_active(guard))
 		return;
 	guard->is_stuck = false;
 	if (poll(&listener, 1, 0) <= 0) {
@@ -219,22 +219,22 @@ void rt_accept_guard_watch_listener(struct rt_accept_guard *guard)
 		return;
 	}
 	make_room(guard);
-	if (guard->newcomers == RT_GUARDED_SOCKETS)
+	if (guard->new_sockets == RT_GUARDED_SOCKETS)
 		make_whole_round(guard);
-	guard->newcomers += !guard->is_stuck;
+	guard->new_sockets += !guard->is_stuck;
 }
 
 int rt_accept_guard_take_request(struct rt_accept_guard *guard)
 {
-	if (!is_on_duty(guard))
+	if (!is_active(guard))
 		return 0;
-	guard->newcomers -= guard->newcomers > 0;
+	guard->new_sockets -= guard->new_sockets > 0;
 	return take_spare(guard);
 }
 
 uint64_t rt_accept_guard_housekeep(struct rt_accept_guard *guard, uint64_t now)
 {
-	if (!is_on_duty(guard))
+	if (!is_active(guard))
 		return RT_NEVER;
 	if (guard->next_fd || (guard->has_work && now >= guard->next_round)) {
 		continue_round(guard, now);

@@ -23,7 +23,7 @@ struct rt_accept_guard {
 	/* A caller cannot even be accepted, so the listener stays readable. */
 	bool is_stuck;
 	/* Since the last round began, about this many callers have come and made no request. */
-	size_t newcomers;
+	size_t new_sockets;
 	/* The silent ones that this round has kept, and for how many milliseconds they have been.
 	 */
 	struct {
@@ -47,7 +47,7 @@ void rt_accept_guard_start(struct rt_accept_guard *guard, const union rt_sockadd
 void rt_accept_guard_stop(struct rt_accept_guard *guard);
 
 /* Called before the provider may accept a connection. */
-void rt_accept_guard_watch_listener(struct rt_accept_guard *guard);
+void rt_accept_guard_poll_listener(struct rt_accept_guard *guard);
 
 /* A request has come. Returns 0, or the shortage for which it must be rejected. */
 int rt_accept_guard_take_request(struct rt_accept_guard *guard);

@@ -240,7 +240,7 @@ static bool read_event(struct rt_ofi *ofi)
 	uint32_t event;
 	ssize_t size;
 
-	rt_accept_guard_watch_listener(&ofi->guard);
+	rt_accept_guard_poll_listener(&ofi->guard);
 	/* The tcp provider of libfabric 1.17 takes a connection's end for whatever errno holds. */
 	errno = 0;
 	size = fi_eq_read(ofi->eq, &event, &buffer, sizeof(buffer), 0);

@@ -112,16 +112,16 @@ size_t rt_ofi_housekeep(struct rt_rail *rail)
 void rt_ofi_send_cm_data(struct rt_ofi_link *link)
 {
 	struct rt_ofi *ofi = rt_ofi_of(link->link.rail);
-	struct rt_ofi_cm_message cm_data = {link->token, link->cm_data};
+	struct rt_ofi_cm_message header = {link->token, link->cm_data};
 	struct rt_packet *packet = link->packet;
 
-	memcpy(packet->frame, &cm_data, sizeof(cm_data));
-	memcpy(packet->frame + sizeof(cm_data), &ofi->rail.contact, sizeof(ofi->rail.contact));
+	memcpy(packet->frame, &header, sizeof(header));
+	memcpy(packet->frame + sizeof(header), &ofi->rail.contact, sizeof(ofi->rail.contact));
 	packet->posted.kind = RT_POSTED_SEND;
 	packet->posted.link = link;
 	packet->token = link->peer_token;
 	packet->tail.iov_len = 0;
-	packet->size = sizeof(packet->token) + sizeof(cm_data) + sizeof(ofi->rail.contact);
+	packet->size = sizeof(packet->token) + sizeof(header) + sizeof(ofi->rail.contact);
 	rt_list_append(&ofi->stalled, &link->stalled_node);
 }
 
@@ -150,17 +150,17 @@ void rt_ofi_take_cm_data(struct rt_ofi_link *link, const void *message, size_t s
 {
 	bool is_answer = link->state == RT_OFI_AWAITING_ANSWER;
 	struct rt_rail *rail = link->link.rail;
-	struct rt_ofi_cm_message cm_data;
-	const char *contact = (const char *)message + sizeof(cm_data);
+	struct rt_ofi_cm_message header;
+	const char *contact = (const char *)message + sizeof(header);
 	int ret;
 
-	if (size < sizeof(cm_data)) {
+	if (size < sizeof(header)) {
 		rt_ofi_link_fail(link, rt_rejection_read(message, size, -FI_ECONNRESET));
 		return;
 	}
-	memcpy(&cm_data, message, sizeof(cm_data));
-	link->peer_token = cm_data.token;
-	ret = is_answer ? 0 : accept_offer(link, &cm_data.cm_data);
+	memcpy(&header, message, sizeof(header));
+	link->peer_token = header.token;
+	ret = is_answer ? 0 : accept_offer(link, &header.cm_data);
 	if (ret) {
 		reject(link, ret, contact);
 		return;
@@ -174,5 +174,5 @@ void rt_ofi_take_cm_data(struct rt_ofi_link *link, const void *message, size_t s
 	}
 	if (!is_answer)
 		rt_ofi_send_cm_data(link);
-	rail->events->up(rail->owner, &link->link, is_answer ? &cm_data.cm_data : NULL);
+	rail->events->up(rail->owner, &link->link, is_answer ? &header.cm_data : NULL);
 }
