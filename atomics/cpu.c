@@ -21,7 +21,7 @@ enum {
 	BLOCK_PAIRS = 32,
 	/* Swapping in this much takes as long as asking whether the memory is private. */
 	BYTES_WORTH_A_PROBE = 512,
-	/* A glance costs little more if it takes in the pieces that are likely to follow. */
+	/* A probe costs little more if it takes in the pieces that are likely to follow. */
 	PIECES_IN_A_PROBE = 8,
 };
 

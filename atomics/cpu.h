@@ -26,7 +26,9 @@ struct rt_update {
 struct rt_cpu {
 	const struct rt_kernel_set *set;
 	struct rt_locks locks;
-	/* What was last learnt of the memory, and how much has been updated since in ignorance. */
+	/*
+	 * What was last learnt of the memory, and how much has been updated since without a probe.
+	 */
 	struct rt_mapping mapping;
 	size_t blind_bytes;
 	/* The batch that learnt it has ended. */

@@ -31,9 +31,9 @@ void rt_mappings_open(void);
 void rt_mappings_close(void);
 
 /*
- * Both describe `address`, and as many of the `length` bytes from there as are backed alike.
- * A glance is one short system call. Before Linux 6.11 it recognises only private pages that have
- * been written. A search then goes on to read the list of mappings, which takes far longer.
+ * Both describe `address`, and as many of the `length` bytes from there as are backed alike. A
+ * probe is one short system call. Before Linux 6.11 it recognises only private pages that have been
+ * written. A search then goes on to read the list of mappings, which takes far longer.
  */
 struct rt_mapping rt_mapping_probe(uintptr_t address, size_t length);
 struct rt_mapping rt_mapping_search(uintptr_t address, size_t length);

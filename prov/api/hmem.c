@@ -1,6 +1,6 @@
 /*
- * The driver's word decides where memory is, and not the caller's, so that an element has one
- * actor however it is registered.
+ * Locates memory by asking the GPU driver, and not by trusting the caller, so that an element has
+ * one actor however it is registered.
  */
 #include "prov/api/hmem.h"
 

@@ -1,4 +1,4 @@
-/* The process's set of them, which a child gives up as it starts. */
+/* Keeps the set of descriptors that a forked child gives up as it starts. */
 #include "prov/base/own_files.h"
 
 #include <fcntl.h>

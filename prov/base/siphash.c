@@ -1,4 +1,4 @@
-/* The hash, on a little-endian machine. */
+/* SipHash-2-4, for a little-endian machine. */
 #include "prov/base/siphash.h"
 
 #include <string.h>

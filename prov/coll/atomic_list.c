@@ -1,4 +1,7 @@
-/* A run is many requests on the wire, and one operation here. The rest are posted one by one. */
+/*
+ * Sorts and posts a list's atomics. Short ones to one peer form a run, which is many requests on
+ * the wire and one operation here. The rest are posted one by one.
+ */
 #include "prov/coll/atomic_list.h"
 
 #include <rdma/fi_errno.h>

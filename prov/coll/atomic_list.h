@@ -1,12 +1,13 @@
-/* The atomics of a persistent request, sorted by peer so that most leave in long runs. */
+/*
+ * The atomics of a persistent request, sorted by peer so that most leave in long runs. Called under
+ * the engine's lock.
+ */
 #ifndef RT_COLL_ATOMIC_LIST_H
 #define RT_COLL_ATOMIC_LIST_H
 
 #include <stdbool.h>
 
 struct rt_task;
-
-/* These are called under the engine's lock. */
 
 /* Finds each atomic's peer, which starts to connect, and sorts the list. */
 int rt_atomic_list_route(struct rt_task *task);

@@ -69,7 +69,7 @@ bool rt_tasks_have_room(const struct rt_engine *engine, size_t task_count, size_
 /* Starts all of these inactive tasks of one engine, or none. */
 int rt_task_start(struct rt_task *const *tasks, size_t count);
 
-/* Takes no heed of the queues' limits. Its group must not have failed. */
+/* Ignores the queues' limits. Its group must not have failed. */
 void rt_task_launch(struct rt_task *task);
 
 /* One of its operations has ended, with a positive FI_E* number or 0. Safe anywhere. */

@@ -1,4 +1,4 @@
-/* Frames that wait for their turn, and acknowledgements. */
+/* Holds frames that cannot be applied yet, and schedules acknowledgements. */
 #include "prov/conn/inbound.h"
 
 #include <rdma/fi_errno.h>

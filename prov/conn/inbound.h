@@ -1,4 +1,4 @@
-/* The order of a peer's frames. Called under the engine's lock. */
+/* Reordering and acknowledging a peer's frames. Called under the engine's lock. */
 #ifndef RT_CONN_INBOUND_H
 #define RT_CONN_INBOUND_H
 
@@ -28,7 +28,10 @@ void rt_inbound_discard(struct rt_peer *peer);
 struct rt_held_frame *rt_inbound_hold(struct rt_peer *peer, const struct rt_frame_header *header,
 				      const void *records, size_t size);
 
-/* On a network, a packet of its own would double the time of a ping-pong. */
+/*
+ * Schedules an ack. With `may_wait` it can ride on the application's answer, since on a network a
+ * packet of its own would double the time of a ping-pong.
+ */
 void rt_inbound_acknowledge(struct rt_peer *peer, bool may_wait);
 
 /* A frame is sent again whole, so its end identifies it even if its start has been applied. */

@@ -1,4 +1,4 @@
-/* A link's way from its rail to its peer, and out of use again. */
+/* Attaches links to their peers, and takes them out of use. */
 #include "prov/conn/link.h"
 
 #include <assert.h>

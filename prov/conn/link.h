@@ -1,4 +1,4 @@
-/* One link among a peer's. Called under the engine's lock. */
+/* The status of a peer's links. Called under the engine's lock. */
 #ifndef RT_CONN_LINK_H
 #define RT_CONN_LINK_H
 
@@ -22,10 +22,10 @@ bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *li
  */
 void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_status status);
 
-/* A line about it in the debug log. */
+/* Writes a line about the link to the debug log. */
 void rt_link_log(const struct rt_link *link, const char *news);
 
-/* `peer` is NULL for a link to the engine itself, or from a caller that is referred. */
+/* `peer` is NULL for a link to the engine itself, or from an initiator that is redirected. */
 void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose purpose);
 
 #endif

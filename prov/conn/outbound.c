@@ -11,7 +11,7 @@
 #include "prov/wire/log.h"
 
 enum {
-	/* More than a refusal for each operation and a pull for each offer that a peer can have. */
+	/* More than a NAK for each operation and a CTS for each RTS that a peer can have. */
 	BACKLOG_MAX = 1 << 22,
 	ONE_PACKET = 1200,
 	/* A shorter payload is copied, and may share its frame. */
@@ -77,7 +77,7 @@ static RT_INLINE void commit(struct rt_peer *peer, struct rt_link *link, const v
 		rt_engine_used_rail(peer->engine, link->rail);
 }
 
-/* A frame that its records fill goes without one, so tracing never makes another. */
+/* A frame that its records fill goes without a stamp, so tracing never adds a frame. */
 static RT_NOINLINE size_t add_stamp(struct rt_peer *peer, size_t size)
 {
 	struct rt_outbound *outbound = &peer->outbound;
@@ -200,7 +200,7 @@ static void announce(struct rt_peer *peer, struct rt_link *link)
 }
 
 /*
- * The receiver watches a peer from its first whole frame on, so the first in a tick must fit one
+ * The receiver monitors a peer from its first whole frame on, so the first in a tick must fit one
  * packet. Returns the most that the frame now to be opened may hold.
  */
 static RT_NOINLINE size_t begin_tick(struct rt_peer *peer, struct rt_link *link, size_t size)

@@ -1,4 +1,7 @@
-/* Packs records into frames, in the rail's own buffers, within the window. */
+/*
+ * Packs records into frames, in the rail's own buffers, within the window. Called under the
+ * engine's lock.
+ */
 #ifndef RT_CONN_OUTBOUND_H
 #define RT_CONN_OUTBOUND_H
 
@@ -87,7 +90,7 @@ static RT_INLINE uint8_t *rt_outbound_reply(struct rt_peer *peer, const struct r
 /* Returns true if the backlog is now empty. */
 bool rt_outbound_send_backlog(struct rt_peer *peer);
 
-/* Sends the open frame, or an empty one if the peer is owed news. */
+/* Sends the open frame, or an empty one if the peer is owed an ack, a served count or a flag. */
 void rt_outbound_finish(struct rt_peer *peer);
 
 /* The sequence number just past the last record added. */

@@ -1,4 +1,4 @@
-/* The list of frames that are kept. */
+/* Keeps a copy of each frame until it is acknowledged. */
 #include "prov/conn/resend.h"
 
 #include <assert.h>

@@ -1,6 +1,6 @@
 /*
- * Queues in the kernel and the network hide a link's speed from its sender, so the receiver sends
- * a receipt for each large frame. Those give the link's rate, and how much it has yet to deliver.
+ * Queues in the kernel and the network hide a link's speed from its sender, so the receiver sends a
+ * link ack for each large frame. Those give the link's rate, and how much it has yet to deliver.
  */
 #include "prov/conn/stripe.h"
 

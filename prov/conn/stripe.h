@@ -1,4 +1,7 @@
-/* Chooses the link for each frame: the best for a small one, the soonest for a large one. */
+/*
+ * Chooses the link for each frame: the best for a small one, the soonest for a large one. Called
+ * under the engine's lock.
+ */
 #ifndef RT_CONN_STRIPE_H
 #define RT_CONN_STRIPE_H
 
@@ -8,13 +11,15 @@ enum {
 	RT_STRIPED_SIZE = 16 * 1024
 };
 
-/* A link has come or gone. Sets the peer's `link` and `stripes`. */
+/* A link has come or gone. Sets the peer's `links.best` and `links.stripes`. */
 void rt_stripe_choose_links(struct rt_peer *peer);
 
-/* Returns the link that would deliver so many bytes first, or NULL if all must report back. */
+/*
+ * Returns the link that would deliver so many bytes first, or NULL if all must wait for a link ack.
+ */
 struct rt_link *rt_stripe_choose(struct rt_peer *peer, size_t size, uint32_t rail_mask);
 
-/* The link has been given bytes, for which the peer will send a receipt. */
+/* The link has been given bytes, for which the peer will send a link ack. */
 void rt_stripe_charge(struct rt_link *link, size_t size);
 
 /* The link has delivered such bytes from the peer. */

@@ -1,4 +1,4 @@
-/* Host memory is copied at once, and device memory by jobs. */
+/* Host memory is copied at once, and device memory by async ops. */
 #include "prov/device/copies.h"
 
 #include "prov/device/gpu_queue.h"

@@ -1,4 +1,4 @@
-/* A job waits for room in a batch, then for the batch's turn, and then for the kernel. */
+/* An async op waits for room in a batch, then for the batch's turn, and then for the kernel. */
 #include "prov/device/gpu_queue.h"
 
 #include <assert.h>

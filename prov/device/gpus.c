@@ -1,4 +1,4 @@
-/* Brings GPU contexts and engines together, whichever comes first. */
+/* Gives each engine of a domain a queue for each GPU context, whichever comes first. */
 #include "prov/device/gpus.h"
 
 #include <rdma/fi_errno.h>

@@ -15,7 +15,7 @@ struct rt_regions;
 int rt_gpus_enlist(struct rt_regions *regions, const struct rt_gpu_driver *driver,
 		   const struct rt_gpu_context *context);
 
-/* Gives an engine that has just joined the roster its queues. */
+/* Gives an engine that has just joined the domain's engine set its queues. */
 int rt_gpus_equip(struct rt_regions *regions, struct rt_engine *engine);
 
 void rt_gpus_close(struct rt_gpus *gpus);

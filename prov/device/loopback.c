@@ -31,7 +31,7 @@ static void fail_waiting(struct rt_engine *engine)
 		finish_first(engine, true);
 }
 
-/* From the pass and not from a submission, which must not see its own job finish. */
+/* From the pass and not from a submission, which must not see its own async op finish. */
 static void connect_to_self(struct rt_retry *retry)
 {
 	struct rt_loopback *loopback = rt_container(retry, struct rt_loopback, connecting);
@@ -137,7 +137,10 @@ void rt_loopback_deregister(struct rt_engine *engine, const struct rt_region *re
 	free(registration);
 }
 
-/* The job's memory holds its operands and then any compare values. Results replace the operands. */
+/*
+ * The async op's memory holds its operands and then any compare values. Results replace the
+ * operands.
+ */
 static void start_first(struct rt_loopback *loopback)
 {
 	const struct rt_async_op *async =

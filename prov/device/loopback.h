@@ -1,4 +1,7 @@
-/* The target's side of the NIC route: its regions on the NIC, and atomics that came in frames. */
+/*
+ * The target's side of the NIC route: its regions on the NIC, and atomics that came in frames.
+ * Called under the engine's lock, once the engine is open.
+ */
 #ifndef RT_DEVICE_LOOPBACK_H
 #define RT_DEVICE_LOOPBACK_H
 
@@ -18,7 +21,7 @@ int rt_loopback_register(struct rt_engine *engine, const struct rt_region *regio
 			 const struct rt_registration **registration);
 void rt_loopback_deregister(struct rt_engine *engine, const struct rt_region *region);
 
-/* The job's region is exposed. Returns false if there is no memory. */
+/* The async op's region is registered with the NIC. Returns false if there is no memory. */
 bool rt_loopback_submit(struct rt_engine *engine, const struct rt_async_op *async);
 
 void rt_loopback_advance(struct rt_engine *engine);

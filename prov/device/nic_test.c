@@ -1,5 +1,5 @@
 /*
- * The self-test. A provider's word on atomics is not to be believed, so one endpoint on the NIC
+ * The self-test. A provider's claims about atomics cannot be trusted, so one endpoint on the NIC
  * tries each on the memory of another, which makes no call meanwhile.
  */
 #include "prov/device/nic.h"

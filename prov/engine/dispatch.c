@@ -79,7 +79,10 @@ static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record_head
 	return true;
 }
 
-/* On one node a move is a copy within this pass, which a stream of them must not prolong. */
+/*
+ * On one node a zero-copy transfer is a copy within this pass, which a stream of them must not
+ * prolong.
+ */
 static bool must_wait_for_next_pass(struct rt_peer *peer, const struct rt_record_head *head)
 {
 	struct rt_inbound *inbound = &peer->inbound;

@@ -1,4 +1,7 @@
-/* Puts a peer's frames in sequence, and hands their records to those that act on them. */
+/*
+ * Puts a peer's frames in sequence, and hands their records to those that act on them. Called under
+ * the engine's lock.
+ */
 #ifndef RT_ENGINE_DISPATCH_H
 #define RT_ENGINE_DISPATCH_H
 

@@ -1,4 +1,4 @@
-/* Opening, starting and closing an engine. */
+/* Sets up an engine's parts in order, and takes them down at close, fork and exit. */
 #include "prov/engine/engine.h"
 
 #include <assert.h>
@@ -51,8 +51,9 @@ void rt_engine_init(struct rt_engine *engine)
 }
 
 /*
- * Its rails are the parent's, and its keeper may have been in the middle of anything. So nothing
- * drives it, and calls on it are refused. What it was bound to may serve the child's own engines.
+ * Its rails are the parent's, and its progress thread may have been in the middle of anything. So
+ * nothing drives it, and calls on it are refused. What it was bound to may serve the child's own
+ * engines.
  */
 static void inherit(struct rt_process_hook *hook)
 {
@@ -170,7 +171,10 @@ static void hang_up(struct rt_engine *engine)
 	rt_retry_all(engine);
 }
 
-/* It stays on the roster to the end, since a region that closes waits only for those there. */
+/*
+ * It stays in the domain's engine set to the end, since a region that closes waits only for those
+ * there.
+ */
 void rt_engine_close(struct rt_engine *engine)
 {
 	bool was_started = engine->started;

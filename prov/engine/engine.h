@@ -10,7 +10,7 @@ void rt_engine_init(struct rt_engine *engine);
 /* Opens the rails, so the address is known. Nothing moves until the engine starts. */
 int rt_engine_open(struct rt_engine *engine, const struct rt_engine_options *options);
 
-/* The directory and the reports must be set. */
+/* The address table and the reports must be set. */
 int rt_engine_start(struct rt_engine *engine);
 
 /* Lingers, then discards every operation without a report. */

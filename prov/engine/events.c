@@ -27,7 +27,7 @@ static void come_up(struct rt_engine *engine, struct rt_link *link)
 		rt_peer_needs_flush(link->peer);
 }
 
-/* A link for frames that came in is up with its first frame, which the caller sends at once. */
+/* A link for frames that came in is up with its first frame, which the initiator sends at once. */
 static void link_up(void *owner, struct rt_link *link, const struct rt_cm_data *answer)
 {
 	bool is_for_frames = link->purpose == RT_PURPOSE_FRAMES;
@@ -54,7 +54,7 @@ static RT_COLD void take_first_frame(struct rt_peer *peer, struct rt_link *link)
 		rt_links_down(peer, link, error);
 }
 
-/* Returns the frame's size without it. */
+/* Returns the frame's size without its stamp. */
 static RT_NOINLINE size_t take_stamp(struct rt_peer *peer, const void *frame, size_t size)
 {
 	const struct rt_frame_header *header = frame;

@@ -1,4 +1,4 @@
-/* Gives base/harmony.c its words, each as a task of one step. */
+/* Carries the 64-bit words of common/harmony.c, each as a task of one step. */
 #include "prov/engine/harmonize.h"
 
 #include <rdma/fi_errno.h>

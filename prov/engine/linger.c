@@ -1,4 +1,7 @@
-/* Closing a socket can discard what it has not delivered, so each peer confirms receipt first. */
+/*
+ * Closing a socket can discard what it has not delivered, so a closing engine first sends each peer
+ * a FIN, and waits for its FIN ack.
+ */
 #include "prov/engine/linger.h"
 
 #include <assert.h>
@@ -19,9 +22,12 @@ enum {
 	LOCK_ATTEMPTS = 1000,
 };
 
-/* A peer's keeper answers within milliseconds, so only a stopped or cut-off one takes this long. */
+/*
+ * A peer's progress thread answers within milliseconds, so only a stopped or cut-off one takes this
+ * long.
+ */
 #define GRACE_TIME (2 * RT_SECOND)
-/* Time in which this process did not run, as in a suspended job, counts against nobody. */
+/* Time in which this process did not run, as in a suspended MPI job, counts against nobody. */
 #define STEP_MAX (200 * RT_MILLISECOND)
 
 static bool has_injected(const struct rt_list *operations)
@@ -65,7 +71,10 @@ static bool holds_injected(const struct rt_peer *peer)
 	       (nic_is_busy(peer) && rt_is_injected(peer->offload->operation->flags));
 }
 
-/* What is in the local rail's memory outlasts this process, unless it waits behind a move. */
+/*
+ * What is in the local rail's memory outlasts this process, unless it waits behind a zero-copy
+ * transfer.
+ */
 static bool is_owed_locally(const struct rt_peer *peer)
 {
 	const struct rt_outgoing *outgoing = &peer->outgoing;
@@ -153,7 +162,7 @@ static bool lock_patiently(struct rt_engine *engine)
 	for (int i = 0; i < LOCK_ATTEMPTS; i++) {
 		if (rt_lock_try(&engine->lock))
 			return true;
-		/* If the holder is the keeper, this tells it to step aside. */
+		/* If the holder is the progress thread, this tells it to step aside. */
 		atomic_store(&engine->thread.application_polled, true);
 		usleep(NAP_MAX_MICROSECONDS);
 	}

@@ -18,7 +18,7 @@ enum {
 	/* A rail whose poll is a system call is polled less once it has been empty this often. */
 	EMPTY_POLLS_BEFORE_BACKOFF = 1024,
 	BACKOFF_PASSES = 32,
-	/* Tending takes at most this part of the time, where system calls are slow. */
+	/* Housekeeping takes at most this part of the time, where system calls are slow. */
 	HOUSEKEEPING_DUTY = 128,
 };
 
@@ -169,7 +169,7 @@ RT_HOT size_t rt_progress(struct rt_engine *engine)
 	size_t events;
 
 	if (!rt_lock_try(&engine->lock)) {
-		/* If the holder is the keeper, this tells it to step aside. */
+		/* If the holder is the progress thread, this tells it to step aside. */
 		atomic_store_explicit(&engine->thread.application_polled, true,
 				      memory_order_relaxed);
 		return 0;

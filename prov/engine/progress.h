@@ -1,4 +1,7 @@
-/* One pass of progress: send what waits, poll the rails, apply what came, send the answers. */
+/*
+ * One pass of progress: send what waits, poll the rails, apply what came, send the answers. Called
+ * under the engine's lock, unless noted.
+ */
 #ifndef RT_ENGINE_PROGRESS_H
 #define RT_ENGINE_PROGRESS_H
 
@@ -10,13 +13,17 @@ struct rt_engine;
 
 void rt_progress_init(struct rt_engine *engine);
 
-/* From an application's call. Returns how many things happened; none if the engine is busy. */
+/*
+ * From an application's call, without the lock. Returns how many things happened, or 0 if another
+ * thread has the lock.
+ */
 size_t rt_progress(struct rt_engine *engine);
 
-/* The caller is about to sleep. Returns false if there is work that only it may do. */
+/*
+ * Takes the lock, for a caller that is about to sleep. Returns false if there is work that only it
+ * may do.
+ */
 bool rt_progress_hand_over(struct rt_engine *engine);
-
-/* The rest are called under the engine's lock. */
 
 size_t rt_progress_locked(struct rt_engine *engine);
 

@@ -124,7 +124,7 @@ int rt_rails_open(struct rt_engine *engine)
 		write_contacts(engine, network, plan->rail_count, placed);
 	if (!ret && !engine->address.identity)
 		ret = rt_address_generate(&engine->address);
-	/* On this node, callers find each context by its identity, and need no porter. */
+	/* On this node, initiators find each context by its identity, and need no redirector. */
 	if (!ret && plan->local && !engine->options.contexts)
 		ret = rt_local_open(&engine->address, engine->options.single_copy, &local);
 

@@ -16,7 +16,10 @@ enum {
 	CLOSING_NAP_MICROSECONDS = 20
 };
 
-/* A peer's keeper answers within milliseconds, so only a stopped or cut-off one takes this long. */
+/*
+ * A peer's progress thread answers within milliseconds, so only a stopped or cut-off one takes this
+ * long.
+ */
 #define INVALIDATION_TIME (2 * RT_SECOND)
 
 void rt_regions_close(struct rt_regions *regions)
@@ -120,7 +123,7 @@ static bool release_region(struct rt_engine *engine, struct rt_region *region, u
 	return is_free;
 }
 
-/* The key may be used again at once, so peers that have looked it up must first forget it. */
+/* The key may be used again at once, so peers that have looked it up must first invalidate it. */
 void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 {
 	struct rt_engine_set *engine_set = &regions->engine_set;
@@ -145,7 +148,7 @@ void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 			is_free &= release_region(engine_set->engines[i], region, deadline);
 		if (is_free)
 			break;
-		/* A region's counter drives the engines through this roster. */
+		/* A region's counter drives the engines through this engine set. */
 		rt_unlock(&engine_set->lock);
 		usleep(CLOSING_NAP_MICROSECONDS);
 		rt_lock(&engine_set->lock);

@@ -8,7 +8,9 @@
 
 void rt_regions_close(struct rt_regions *regions);
 
-/* Gives the NIC of an engine that has just joined the roster the regions that came before it. */
+/*
+ * Gives the NIC of an engine that has just joined the engine set the regions that came before it.
+ */
 int rt_regions_register(struct rt_regions *regions, struct rt_engine *engine);
 
 /* Fails with -FI_ENOKEY if the key is in use, or as a NIC does that cannot register it. */

@@ -9,7 +9,7 @@ void rt_shared_receives_close(struct rt_shared_receives *shared);
 
 /*
  * Before the engine starts. `flags` are added to each receive that it takes. Fails with -FI_EINVAL
- * if the other members have another directory.
+ * if the other members have another address table.
  */
 int rt_shared_receives_join(struct rt_shared_receives *shared, struct rt_engine *engine,
 			    uint64_t flags);

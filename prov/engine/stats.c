@@ -52,7 +52,7 @@ void rt_stats_print(const struct rt_engine *engine)
 	fprintf(line, " links_lost=%" PRIu64 " retransmissions=%" PRIu64 "\n",
 		engine->stats.links_lost, engine->stats.retransmissions);
 
-	/* One write, so that the lines of a job's ranks do not mix. */
+	/* One write, so that the lines of an MPI job's ranks do not mix. */
 	if (!fclose(line))
 		fwrite(text, 1, size, stderr);
 	free(text);

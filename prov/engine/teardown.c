@@ -56,7 +56,10 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 		if (peer->state != RT_PEER_BROKEN)
 			continue;
 		if (peer->async_ops.count) {
-			/* Its moves may long outlive their links, and need hold up nothing else. */
+			/*
+			 * Its zero-copy transfers may long outlive their links, and need hold up
+			 * nothing else.
+			 */
 			if (peer->async_ops.count == rt_zcopy_count(peer))
 				fail_operations(peer);
 			continue;

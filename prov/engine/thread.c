@@ -1,4 +1,4 @@
-/* The keeper thread. */
+/* The progress thread's loop, and starting and stopping it. */
 #include "prov/engine/thread.h"
 
 #include <assert.h>
@@ -20,7 +20,7 @@
 #define IDLE_TICK (2 * RT_MILLISECOND)
 /* Staying alert for a while saves a busy application a system call for each alert. */
 #define ALERT_TIME (10 * RT_MILLISECOND)
-/* The lock is not fair, so a busy keeper must pause to let a waiting call have it. */
+/* The lock is not fair, so a busy progress thread must pause to let a waiting call have it. */
 #define YIELD_TIME (20 * RT_MICROSECOND)
 
 /* Ample for the core providers and a GPU's driver. The default is `ulimit -s`, often gigabytes. */

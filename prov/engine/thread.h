@@ -1,5 +1,5 @@
 /*
- * The keeper is an engine's one thread. While the application polls, it only checks now and then
+ * Each engine has one progress thread. While the application polls, it only checks now and then
  * that this is still so, and a busy application keeps putting that off. When the application is
  * away, it sleeps on the rails and makes progress.
  */

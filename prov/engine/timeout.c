@@ -19,7 +19,9 @@ enum {
 struct tick {
 	uint64_t now;
 	uint64_t length;
-	/* Time in which this process did not run, as in a suspended job, counts against nobody. */
+	/*
+	 * Time in which this process did not run, as in a suspended MPI job, counts against nobody.
+	 */
 	uint64_t elapsed;
 	uint64_t silence_max;
 	uint64_t ping_interval_max;
@@ -39,7 +41,10 @@ static void check_nic_link(struct rt_peer *peer, const struct tick *tick)
 		rt_offload_lose_link(peer, offload->link, -FI_ETIMEDOUT);
 }
 
-/* Nothing stops a move on a connectionless rail, so it cannot be repeated before it ends. */
+/*
+ * Nothing stops an RDMA read or write on a connectionless rail, so it cannot be repeated before it
+ * ends.
+ */
 static void check_zcopy(struct rt_peer *peer, const struct tick *tick)
 {
 	uint64_t *time = &peer->liveness.stranded_time;
@@ -77,7 +82,7 @@ static struct news news_of(const struct rt_peer *peer)
 	rt_list_each(node, &peer->links.all) {
 		const struct rt_link *link = rt_container(node, struct rt_link, peer_node);
 
-		/* A peer on this node is watched only for the sake of its NIC. */
+		/* A peer on this node is monitored only for the sake of its NIC. */
 		news.was_heard |= link->health.was_heard || !link->rail->is_network;
 		news.has_answered |= link->is_up && link->health.has_answered;
 		news.owes_answer |=
@@ -125,7 +130,7 @@ static bool is_awaited(const struct rt_peer *peer)
 	       !rt_list_empty(&peer->incoming.transfers) || peer->liveness.has_gap;
 }
 
-/* A peer that only keeps this side waiting is asked less and less often. */
+/* A peer that only keeps this side waiting is pinged less and less often. */
 static void ping_if_due(struct rt_peer *peer, bool owes_answer, const struct tick *tick)
 {
 	struct rt_liveness *liveness = &peer->liveness;

@@ -1,4 +1,6 @@
-/* A waiter spins briefly, then leaves the rails to the keepers, which wake it when there is work.
+/*
+ * A waiter spins briefly, then leaves the rails to the progress threads, which wake it when there
+ * is work.
  */
 #include "prov/engine/wait.h"
 
@@ -49,7 +51,7 @@ static RT_INLINE bool drive(struct rt_waitset *waitset)
 	struct rt_engine_set *engine_set = atomic_load(&waitset->driven);
 	size_t events = 0;
 
-	/* A thread that holds the roster is driving these same engines. */
+	/* A thread that holds the engine set's lock is driving these same engines. */
 	if (waitset->serialised || rt_lock_try(&engine_set->lock)) {
 		for (size_t i = 0; i < engine_set->count; i++)
 			events += rt_progress(engine_set->engines[i]);

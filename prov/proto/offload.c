@@ -1,5 +1,5 @@
 /*
- * These atomics have a link of their own, so that the NIC's refusal of one costs no frames.
+ * These atomics have a link of their own, so that the NIC's rejection of one costs no frames.
  * Whatever cannot go this way goes in a frame, and the target runs it through the same NIC.
  */
 #include "prov/proto/offload.h"

@@ -1,4 +1,7 @@
-/* The origin's side of the NIC route: atomics that go straight to the target's NIC. */
+/*
+ * The origin's side of the NIC route: atomics that go straight to the target's NIC. Called under
+ * the engine's lock.
+ */
 #ifndef RT_PROTO_OFFLOAD_H
 #define RT_PROTO_OFFLOAD_H
 

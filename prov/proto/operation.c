@@ -40,7 +40,7 @@ static void enter_lane(struct rt_peer *peer, struct rt_operation *operation)
 	peer->outgoing.active++;
 	rt_peer_needs_flush(peer);
 
-	/* A long message may not be pulled for hours. */
+	/* A long message may wait hours for its CTS. */
 	if (operation->staging &&
 	    (!(operation->flags & FI_SEND) || operation->length <= RT_PIECE_MAX))
 		rt_staging_prefetch(operation);

@@ -37,7 +37,10 @@ static inline void rt_operation_uncount(struct rt_peer *peer)
 /* Reports and frees the operation. `error` is a positive FI_E* number, or 0. */
 void rt_operation_complete(struct rt_operation *operation, int error);
 
-/* Completes up to `limit` of the oldest requests, while they are good words. Returns how many. */
+/*
+ * Completes up to `limit` of the oldest requests, while they are short atomics that succeeded.
+ * Returns how many.
+ */
 uint32_t rt_operations_complete_short(struct rt_peer *peer, uint32_t limit);
 
 void rt_operations_fail_all(struct rt_peer *peer);
@@ -48,7 +51,7 @@ bool rt_peer_has_unsent(const struct rt_peer *peer);
 void rt_tx_init(struct rt_tx *tx);
 void rt_tx_close(struct rt_tx *tx);
 
-/* A line in the debug log. */
+/* Writes a line about an operation to the debug log. */
 void rt_operation_log(const struct rt_peer *peer, uint64_t flags, const void *context,
 		      size_t length, const char *news);
 

@@ -1,4 +1,7 @@
-/* The origin's side of RMA and atomics: sending requests in pieces, and taking their replies. */
+/*
+ * The origin's side of RMA and atomics: sending requests in pieces, and taking their replies.
+ * Called under the engine's lock.
+ */
 #ifndef RT_PROTO_ORIGIN_H
 #define RT_PROTO_ORIGIN_H
 
@@ -15,7 +18,7 @@ bool rt_origin_emit(struct rt_operation *operation);
  */
 bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post);
 
-/* The same for a word, whose operation the caller must then add to the requested ones. */
+/* The same for a short atomic, whose operation the caller must then add to the requested ones. */
 bool rt_origin_emit_short(struct rt_peer *peer, const struct rt_short_atomic *atomic,
 			  enum rt_call call);
 

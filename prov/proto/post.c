@@ -97,7 +97,7 @@ static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt
 	       has_no_requests_queued(peer);
 }
 
-/* Its caller need not come back, so the keeper must see to it. */
+/* Its caller need not come back, so the progress thread must see to it. */
 static RT_NOINLINE bool may_batch_send(const struct rt_peer *peer, uint64_t flags)
 {
 	if (!(flags & RT_CONFIRMED) || !peer->links.best->rail->is_network ||
@@ -109,9 +109,9 @@ static RT_NOINLINE bool may_batch_send(const struct rt_peer *peer, uint64_t flag
 }
 
 /*
- * An operation may wait for company only if the caller has promised more, or must come back to
- * collect it. Even then it leaves at once if nothing is in flight, to keep latency low, or if
- * the answers have come while the caller was away, since no more would wake the keeper.
+ * An operation may wait to be batched only if the caller has promised more, or must come back to
+ * collect it. Even then it leaves at once if nothing is in flight, to keep latency low, or if the
+ * answers have come while the caller was away, since no more would wake the progress thread.
  */
 static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 {
@@ -163,7 +163,7 @@ static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operatio
 	depart(peer, flags, batch);
 }
 
-/* Returns false, having done nothing, unless the word can go straight into a frame. */
+/* Returns false, having done nothing, unless the short atomic can go straight into a frame. */
 static RT_INLINE bool launch_short(struct rt_peer *peer, const struct rt_short_atomic *atomic,
 				   enum rt_call call)
 {
@@ -212,7 +212,7 @@ static RT_COLD bool has_spare_room(const struct rt_peer *peer)
 	       (engine->tx.count < 2 * depth && peer->outgoing.counted < depth / SPARE_SHARE);
 }
 
-/* Even if all that is queued ahead of it takes credit first, it need not wait for a pull. */
+/* Even if all that is queued ahead of it takes credit first, it need not wait for a CTS. */
 static bool has_credit_to_inject(const struct rt_outgoing *outgoing)
 {
 	return rt_eager_allowed(RT_INJECT_SIZE,

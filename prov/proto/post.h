@@ -12,7 +12,7 @@ int rt_post_operation(struct rt_engine *engine, const struct rt_post *post);
 int rt_post_short(struct rt_engine *engine, const struct rt_short_atomic *atomic,
 		  enum rt_call call);
 
-/* Takes no heed of the queues' limits, and makes no progress. */
+/* Ignores the queues' limits, and makes no progress. */
 int rt_post_for_task(struct rt_engine *engine, const struct rt_post *post);
 
 /* Sends a run of a task's atomics now, as one operation, or returns false. */

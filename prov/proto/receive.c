@@ -1,4 +1,4 @@
-/* Delivers messages into receives, pulls the payloads that wait at senders, and returns credit. */
+/* Delivers messages into receives, answers each RTS with a CTS, and returns credit. */
 #include "prov/proto/receive.h"
 
 #include <assert.h>
@@ -429,7 +429,10 @@ bool rt_receive_payload(struct rt_peer *peer, const struct rt_record *record)
 {
 	bool is_zcopy = record->head.type == RT_RECORD_ZCOPY_PAYLOAD;
 
-	/* Payloads almost always come in the order of their pulls, so this stops at the first. */
+	/*
+	 * Payloads almost always come in the order of their CTS records, so this stops at the
+	 * first.
+	 */
 	rt_list_each(node, &peer->incoming.rendezvous) {
 		struct rt_receive *receive = rt_container(node, struct rt_receive, node);
 

@@ -1,4 +1,7 @@
-/* The receiver's side of messages, from their arrival to the receive's completion. */
+/*
+ * The receiver's side of messages, from their arrival to the receive's completion. Called under the
+ * engine's lock.
+ */
 #ifndef RT_PROTO_RECEIVE_H
 #define RT_PROTO_RECEIVE_H
 
@@ -118,7 +121,9 @@ void rt_receive_fail_all(struct rt_peer *peer);
 
 struct rt_shared_receives {
 	struct rt_engine_set members;
-	/* Under the roster's lock: where a search starts, so that no member's messages starve. */
+	/*
+	 * Under the lock of `members`: where a search starts, so that no member's messages starve.
+	 */
 	size_t next_turn;
 	/* Guards the list. Taken after an engine's lock. */
 	struct rt_lock lock;

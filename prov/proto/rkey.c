@@ -1,4 +1,7 @@
-/* These records are acted on as they arrive, in any order, so recalls are counted. */
+/*
+ * Looks up and invalidates keys. These records are acted on as they arrive, in any order, so
+ * invalidations are counted.
+ */
 #include "prov/proto/rkey.h"
 
 #include "prov/conn/outbound.h"
@@ -65,7 +68,7 @@ static void describe(struct rt_engine *engine, const struct rt_region *region,
 	} else if (engine->loopback.rail && !rt_rma_event_is_counted(engine, region) &&
 		   region->rights == (RT_RECORD_READS | RT_RECORD_WRITES) &&
 		   !rt_loopback_register(engine, region, &registration)) {
-		/* The NIC's key gives both rights, so only a region that has both can show it. */
+		/* The NIC's key gives both rights, so only a region that has both can reveal it. */
 		facts->kind = RT_REGION_NIC;
 		facts->nic_address = registration->address;
 		facts->nic_key = registration->key;
@@ -99,7 +102,7 @@ static bool take_answer(struct rt_peer *peer, const struct rt_record *record)
 		return true;
 	memcpy(&known->facts, record->payload, sizeof(known->facts));
 	known->is_answered = true;
-	/* A recall has overtaken it, perhaps of this very region. */
+	/* An invalidation has overtaken it, perhaps of this very region. */
 	if (rt_before(known->facts.invalidations, peer->rkeys.invalidations_seen))
 		evict(peer, record->remote.key);
 	rt_peer_needs_flush(peer);

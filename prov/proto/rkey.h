@@ -1,6 +1,7 @@
 /*
- * What an origin knows about a target's regions. It asks once for each key, so that it can check
- * a request itself before it gives it to a NIC, where a bad one would end the connection.
+ * The rkey cache: what an origin knows about a target's regions. It asks once for each key, so that
+ * it can check a request itself before it gives it to a NIC, where a bad one would end the
+ * connection. Called under the engine's lock.
  */
 #ifndef RT_PROTO_RKEY_H
 #define RT_PROTO_RKEY_H
@@ -16,7 +17,7 @@ const struct rt_region_facts *rt_rkeys_look_up(struct rt_peer *peer, uint64_t ke
 /* Returns false if the record breaks the protocol. */
 bool rt_rkeys_take_record(struct rt_peer *peer, const struct rt_record *record);
 
-/* Tells every peer that has looked the region up to forget it. */
+/* Tells every peer that has looked the region up to invalidate its key. */
 void rt_rkeys_invalidate(struct rt_engine *engine, const struct rt_region *region);
 
 /* Returns true while one has yet to confirm. With `give_up`, it is no longer expected to. */

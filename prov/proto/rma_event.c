@@ -1,4 +1,7 @@
-/* A region may close in the middle of a request, so it is remembered by its key. */
+/*
+ * Counts served requests. A region may close in the middle of a request, so it is remembered by its
+ * key.
+ */
 #include "prov/proto/rma_event.h"
 
 void rt_rma_event_note_write(struct rt_peer *peer, const struct rt_region *region)

@@ -1,6 +1,6 @@
 /*
- * A small message travels whole while the peer has credit for it. Otherwise only its envelope
- * does, and the payload waits here until the receiver has matched it and pulls.
+ * A small message travels whole while the peer has credit for it. Otherwise it goes by rendezvous:
+ * an RTS leaves, and the payload waits here for the receiver's CTS.
  */
 #include "prov/proto/send.h"
 

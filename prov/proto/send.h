@@ -1,14 +1,14 @@
-/* The sender's side of messages. */
+/* The sender's side of messages. Called under the engine's lock. */
 #ifndef RT_PROTO_SEND_H
 #define RT_PROTO_SEND_H
 
 #include "prov/state/operation.h"
 #include "prov/state/peer.h"
 
-/* Adds the whole message, or only its envelope. Returns false if there is no room. */
+/* Adds the whole message, or only its RTS. Returns false if there is no room. */
 bool rt_send_emit(struct rt_operation *operation);
 
-/* Adds the next piece of the oldest pulled message. Returns false if there is no room. */
+/* Adds the next piece of the oldest message that has its CTS. Returns false if there is no room. */
 bool rt_send_emit_payload(struct rt_peer *peer);
 
 /* Completes the sends that the peer's acknowledgement now covers. */

@@ -1,12 +1,12 @@
-/* The target's side of RMA and atomics: check, act, reply. */
+/* The target's side of RMA and atomics: check, act, reply. Called under the engine's lock. */
 #ifndef RT_PROTO_TARGET_H
 #define RT_PROTO_TARGET_H
 
 #include "prov/state/peer.h"
 
 /*
- * A bad request is refused, with a reply that says why. Returns false, having done nothing, if the
- * record must wait for the peer's work on a device. Release the engine's `cpu` afterwards.
+ * A bad request gets a NAK that says why. Returns false, having done nothing, if the record must
+ * wait for the peer's work on a device. Release the engine's `cpu` afterwards.
  */
 bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
 

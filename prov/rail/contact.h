@@ -14,7 +14,7 @@ union rt_sockaddr {
 
 enum rt_rail_kind {
 	RT_RAIL_CONNECTED,
-	/* Its connection data is too small for a greeting. */
+	/* Its connection data is too small for an rt_cm_data. */
 	RT_RAIL_CONNECTED_NARROW,
 	RT_RAIL_CONNECTIONLESS,
 	RT_RAIL_LOCAL,

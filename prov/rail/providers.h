@@ -25,8 +25,10 @@ struct rt_core_provider {
 	bool needs_own_keys;
 	/* So do its cached registrations, for any range that was merged with them. */
 	bool caches_registrations;
-	/* It accepts sockets unseen, and a caller that stops halfway blocks it
-	 * (ofi/accept_guard.c). */
+	/*
+	 * It accepts sockets unseen, and an initiator that stops halfway blocks it
+	 * (ofi/accept_guard.c).
+	 */
 	bool hides_accepted_sockets;
 };
 

@@ -26,7 +26,10 @@ enum {
 	RT_UNIDENTIFIED_MAX = 128,
 };
 
-/* A connection that has not said who it is by then is closed. A peer's keeper says so at once. */
+/*
+ * A connection that has not said who it is by then is closed. A peer's progress thread says so at
+ * once.
+ */
 #define RT_HELLO_TIMEOUT (5 * RT_SECOND)
 
 /* What two endpoints tell each other when a link opens. Rails do not look inside. */
@@ -40,10 +43,10 @@ struct rt_rail;
 struct rt_link_meter {
 	uint64_t outstanding;
 	uint64_t busy_since;
-	/* Sums over its recent receipts. */
+	/* Sums over its recent link acks. */
 	uint64_t bytes;
 	uint64_t time;
-	/* Bytes that came the other way, and that the peer has had no receipt for. */
+	/* Bytes that came the other way, and that the peer has had no link ack for. */
 	uint64_t unacked;
 };
 
@@ -154,18 +157,21 @@ struct rt_rail_work {
 	void (*done)(struct rt_rail_work *work, int error, uint64_t fetched);
 };
 
-/* Calls from a rail to its owner, made inside poll and tend. They may send, but not disconnect. */
+/*
+ * Calls from a rail to its owner, made inside poll and housekeep. They may send, but not
+ * disconnect.
+ */
 struct rt_rail_events {
 	/*
 	 * A link came in. If this returns 0, the link is the owner's, and `up` or `down` follows.
-	 * Otherwise it returns a rejection, which the caller's `down` reports if it gets through.
+	 * Otherwise it returns a rejection, which the initiator's `down` reports if it gets
+	 * through.
 	 */
 	int (*offered)(void *owner, struct rt_link *link, const struct rt_cm_data *cm_data,
 		       struct rt_cm_data *answer);
 	/*
-	 * For a rail that must connect before greetings can pass: a word that shows the right to
-	 * make this offer, or with NULL, the word to expect. May be NULL, and may be called
-	 * anywhere.
+	 * For a rail that must connect before CM data can pass: a word that shows the right to make
+	 * this offer, or with NULL, the word to expect. May be NULL, and may be called anywhere.
 	 */
 	uint64_t (*ticket)(void *owner, const struct rt_cm_data *cm_data);
 	/* The link can send. `answer` is NULL if the link came in. */
@@ -191,7 +197,7 @@ struct rt_rail_ops {
 	size_t (*poll)(struct rt_rail *rail);
 	/* Does the slow and rare work: connections and their loss. Returns as poll does. */
 	size_t (*housekeep)(struct rt_rail *rail);
-	/* If true, the next event makes one of `fds` readable, until the next poll or tend. */
+	/* If true, the next event makes one of `fds` readable, until the next poll or housekeep. */
 	bool (*arm)(struct rt_rail *rail);
 
 	/* The owner has disconnected its links. */
@@ -199,9 +205,9 @@ struct rt_rail_ops {
 
 	int (*register_memory)(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
 			       struct rt_registration *registration);
-	/* Work is refused with -FI_EAGAIN while a link is full. A move may return an RT_RDMA_*. */
+	/* Work is refused with -FI_EAGAIN while a link is full. `rdma` may return an RT_RDMA_*. */
 	int (*rdma)(struct rt_link *link, const struct rt_rdma *rdma, struct rt_rail_work *work);
-	/* Whether the peer's moves can reach this side. NULL if they always can. */
+	/* Whether the peer's RDMA can reach this side. NULL if they always can. */
 	bool (*allows_rdma)(struct rt_link *link);
 
 	/* Only network rails have the rest. */
@@ -212,7 +218,7 @@ struct rt_rail_ops {
 	 */
 	void (*commit_with_tail)(struct rt_link *link, size_t size, const void *tail,
 				 size_t tail_size);
-	/* What the core provider claims, which is not to be believed. */
+	/* What the core provider claims, which is not to be trusted. */
 	bool (*has_atomic)(struct rt_rail *rail, unsigned int datatype, unsigned int op);
 	int (*atomic)(struct rt_link *link, const struct rt_rail_atomic *atomic,
 		      struct rt_rail_work *work);
@@ -241,7 +247,7 @@ struct rt_rail {
 	/* Bits a second, or 0 if unknown. */
 	uint64_t speed;
 	bool is_hardware;
-	/* The most bytes in one move, or 0 if it has no RDMA. */
+	/* The most bytes in one RDMA read or write, or 0 if it has no RDMA. */
 	size_t rdma_limit;
 	/* Bytes of small operations worth gathering into a frame before it leaves. */
 	size_t batch_size;
@@ -250,7 +256,7 @@ struct rt_rail {
 	bool is_network;
 	/* A frame sent while the rail is armed may wait, unannounced, until it is armed again. */
 	bool sending_disarms;
-	/* When it must be tended even if nothing happens, or RT_NEVER. Set by tend. */
+	/* When housekeeping is due even if nothing happens, or RT_NEVER. Set by `housekeep`. */
 	uint64_t next_housekeeping;
 	/* Set by the owner: links that are overdue, each of which may hold a receive half filled.
 	 */

@@ -1,4 +1,4 @@
-/* Why an endpoint turns a connection down. It tells the caller, as a negative 32-bit errno. */
+/* Why an endpoint turns a connection down. It tells the initiator, as a negative 32-bit errno. */
 #ifndef RT_RAIL_REJECTION_H
 #define RT_RAIL_REJECTION_H
 
@@ -12,9 +12,11 @@
 enum rt_rejection {
 	/* Asking again would not help. */
 	RT_REJECT_FOR_GOOD = -EKEYREJECTED,
-	/* An earlier pairing has the caller's identity, and is being asked whether it is alive. */
+	/*
+	 * An earlier session has the initiator's identity, and is being asked whether it is alive.
+	 */
 	RT_REJECT_IN_USE = -EADDRINUSE,
-	/* That pairing has ended, and what it sent waits for the application's next call. */
+	/* That session has ended, and what it sent waits for the application's next call. */
 	RT_REJECT_BUSY = -EBUSY,
 };
 

@@ -1,4 +1,4 @@
-/* What a job holds up: its peer's acknowledgement and loss, and its region's closing. */
+/* What an async op holds up: its peer's acknowledgement and loss, and its region's closing. */
 #include "prov/state/async.h"
 
 #include <assert.h>

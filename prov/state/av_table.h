@@ -58,7 +58,7 @@ int rt_av_table_get(struct rt_av_table *av_table, fi_addr_t index, struct rt_av_
 /* No index from this one on is in use. */
 size_t rt_av_table_extent(struct rt_av_table *av_table);
 
-/* Returns FI_ADDR_NOTAVAIL for a stranger. */
+/* Returns FI_ADDR_NOTAVAIL for an unknown identity. */
 fi_addr_t rt_av_table_find(struct rt_av_table *av_table, uint64_t identity);
 
 #endif

@@ -22,14 +22,14 @@ enum {
 	RT_PLACE_RDMA,
 };
 
-/* The lock of the domain's roster guards it. Entries stay until the domain closes. */
+/* The lock of the domain's engine set guards it. Entries stay until the domain closes. */
 struct rt_gpus {
 	struct rt_gpu *contexts[RT_GPUS_MAX];
 	size_t count;
 };
 
 struct rt_gpu_queues {
-	/* By place, less 1. They are added under both the roster's lock and the engine's. */
+	/* By place, less 1. They are added under both the engine set's lock and the engine's. */
 	struct rt_gpu_queue *by_place[RT_GPUS_MAX];
 	size_t count;
 };
@@ -115,7 +115,7 @@ struct rt_loopback {
 	struct rt_list accepted;
 	struct rt_retry connecting;
 	struct rt_nic_run run;
-	/* Jobs, the first of which may be running. */
+	/* Async ops, the first of which may be running. */
 	struct rt_list async_ops;
 	struct rt_cursor operands, compares, results;
 	/* By the region's key. */
@@ -136,8 +136,10 @@ struct rt_offload {
 	/* For how long the NIC has owed an answer. */
 	uint64_t silence;
 	struct rt_operation *operation;
-	/* The region of the last atomic to go this way, while `run.link` is set and it is not
-	 * recalled. */
+	/*
+	 * The region of the last atomic to go this way, while `run.link` is set and it is not
+	 * invalidated.
+	 */
 	const struct rt_region_facts *recent_facts;
 	uint64_t recent_key;
 	struct rt_nic_run run;

@@ -28,13 +28,15 @@ struct rt_engine_options {
 	uint64_t owner;
 	/* Which receive context it is. */
 	uint8_t context;
-	/* If set, it is that endpoint's porter: it has no peers, and refers all callers to these.
+	/*
+	 * If set, it is that endpoint's redirector: it has no peers, and redirects all initiators
+	 * to these.
 	 */
 	const struct rt_address *contexts;
 	size_t context_count;
 	struct rt_regions *regions;
 	size_t transmit_depth;
-	/* What the keeper may do to the application's memory. */
+	/* What the progress thread may do to the application's memory. */
 	enum rt_apply_mode background;
 	/* In nanoseconds, or 0 for none. */
 	uint64_t timeout;
@@ -97,7 +99,7 @@ struct rt_rails {
 struct rt_peers {
 	struct rt_list all;
 	struct rt_table by_identity;
-	/* Caches, good while the directory's `removals` equals `removals_seen`. */
+	/* Caches, good while the address table's `removals` equals `removals_seen`. */
 	struct rt_peer **by_index;
 	size_t by_index_count;
 	struct rt_table by_context;
@@ -106,14 +108,20 @@ struct rt_peers {
 
 /* Links on their way up or down (wireup/). */
 struct rt_wireup {
-	/* While a peer is connecting, every pass tends the rails, but only up to this time. */
+	/*
+	 * While a peer is connecting, every pass does the rails' housekeeping, but only up to this
+	 * time.
+	 */
 	size_t connecting_count;
 	uint64_t eager_until;
-	/* Peers that are to be called again, and a time no later than the first of those calls. */
+	/*
+	 * Peers that are due another connection attempt, and a time no later than the first of
+	 * those.
+	 */
 	struct rt_list retrying;
 	uint64_t next_attempt;
 	struct rt_list ended_links;
-	/* Links whose callers were referred to another context, and have yet to hang up. */
+	/* Links whose initiators were redirected to another context, and have yet to hang up. */
 	struct rt_list redirected_links;
 };
 
@@ -133,10 +141,10 @@ struct rt_tx {
 	struct rt_pool pool;
 	/* Those that count against the transmit depth. */
 	size_t count;
-	/* Sends whose envelope has left, by id. They do not count, or they could block the rest. */
+	/* Sends whose RTS has left, by id. They do not count, or they could block the rest. */
 	struct rt_table offers;
 	uint64_t next_offer;
-	/* The last had FI_MORE. */
+	/* The last operation had FI_MORE. */
 	bool more_promised;
 	/* In the bounce buffers of those whose input is on a GPU. */
 	size_t staged_bytes;
@@ -183,7 +191,7 @@ struct rt_progress {
 };
 
 struct rt_engine {
-	/* Guards everything below but the keeper, along with the rails and the peers. */
+	/* Guards everything below but the progress thread, along with the rails and the peers. */
 	struct rt_lock lock;
 	bool started;
 	/* It is a forked child's copy of its parent's, and so never starts or closes. */

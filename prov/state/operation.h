@@ -117,7 +117,7 @@ struct rt_listed_atomic {
 	void *operand;
 	uint8_t datatype;
 	uint8_t op;
-	/* How many from this one on go to one peer, and are single words that fetch nothing. */
+	/* How many from this one on go to one peer, and are short atomics that fetch nothing. */
 	uint32_t run;
 	fi_addr_t destination;
 	uint64_t identity;

@@ -32,7 +32,7 @@ enum rt_fin_state {
 /* While this side closes or exits (engine/linger.c). */
 struct rt_lingering {
 	enum rt_fin_state fin;
-	/* So does the peer, which then needs nothing more. */
+	/* The peer is closing too, and so needs nothing more. */
 	bool is_closing;
 	bool was_owed;
 	bool is_unconfirmed;
@@ -60,7 +60,7 @@ struct rt_outbound {
 	uint32_t ack_sent;
 	uint32_t served_sent;
 	bool ack_due;
-	/* Some link owes a receipt or has `flags_due`. */
+	/* Some link owes a link ack or has `flags_due`. */
 	bool links_due;
 	bool rail_full;
 	/* Replies that found no room, their number, and the result bytes that they hold. */
@@ -82,7 +82,7 @@ struct rt_inbound {
 	bool has_late;
 	uint32_t late_sequence;
 	uint32_t late_served;
-	/* A probe is echoed once every frame before this sequence number has arrived. */
+	/* A FIN is acknowledged once every frame before this sequence number has arrived. */
 	bool has_fin;
 	uint32_t fin_sequence;
 	uint64_t last_pass;
@@ -109,19 +109,23 @@ struct rt_outgoing {
 	/* Requests that have begun to leave, oldest first. The last may be `issuing`. */
 	struct rt_list requested;
 	struct rt_operation *issuing;
-	/* Sends that wait for a pull; that are sending their payload; that wait for an ack. */
+	/* Sends that wait for a CTS; that are sending their payload; that wait for an ack. */
 	struct rt_list offered;
 	struct rt_list streaming;
 	struct rt_list unconfirmed;
 	/* The buffers that the peer may reach by RDMA, whose operations are on those lists. */
 	struct rt_list zcopy;
-	/* On one node: moved bytes not known to be copied, and those of them before `zcopy_mark`.
+	/*
+	 * On one node: zero-copy bytes not known to be copied, and those of them before
+	 * `zcopy_mark`.
 	 */
 	uint32_t zcopy_bytes;
 	uint32_t marked_bytes;
 	uint32_t zcopy_mark;
-	/* The sequence numbers past the last move, and past the last send that completed as it
-	 * left. */
+	/*
+	 * The sequence numbers past the last zero-copy record, and past the last send that
+	 * completed as it left.
+	 */
 	uint32_t zcopy_end;
 	uint32_t completed_end;
 
@@ -129,7 +133,7 @@ struct rt_outgoing {
 	size_t active;
 	/* Operations that count against the transmit depth. */
 	size_t counted;
-	/* Sends that do not, since their envelope has left. */
+	/* Sends that do not, since their RTS has left. */
 	size_t offers;
 	size_t batched_bytes;
 	uint32_t requests_completed;
@@ -149,7 +153,10 @@ struct rt_incoming {
 	uint32_t served;
 	/* Of the request being served. */
 	bool refused;
-	/* The origin is gone with a buffer of a move, so every later request stays refused. */
+	/*
+	 * The origin is gone with a buffer of a zero-copy transfer, so every later request stays
+	 * refused.
+	 */
 	bool is_cut_off;
 	/* For the next stamp. */
 	bool used_gpu;
@@ -158,7 +165,7 @@ struct rt_incoming {
 	uint64_t atomic_pass;
 	uint64_t counted_keys[RT_IOV_LIMIT];
 	size_t counted_key_count;
-	/* Pieces of requests that are jobs, and the one device that has them all. */
+	/* Pieces of requests that are async ops, and the one device that has them all. */
 	size_t pending_pieces;
 	unsigned int pending_place;
 	struct rt_list transfers;
@@ -169,7 +176,7 @@ struct rt_incoming {
 	/* Eager bytes whose credit the peer has not got back, and how many of them are consumed. */
 	size_t eager_bytes;
 	size_t eager_consumed;
-	/* Envelopes that have had no pull. */
+	/* RTS records that have had no CTS. */
 	size_t offers;
 };
 
@@ -183,7 +190,10 @@ struct rt_rkeys {
 
 /* zcopy/relay.c */
 struct rt_relaying {
-	/* As the target: the move that is under way if there is a link, and the piece asked for. */
+	/*
+	 * As the target: the transfer that is under way if there is a link, and the piece asked
+	 * for.
+	 */
 	struct rt_link *link;
 	const struct rt_rdma *rdma;
 	struct rt_rail_work *work;
@@ -202,7 +212,7 @@ struct rt_relaying {
 /* conn/ping.c and engine/timeout.c */
 struct rt_liveness {
 	struct rt_list node;
-	/* It has been watched for a whole tick. */
+	/* It has been monitored for a whole tick. */
 	bool is_counting;
 	uint64_t silence;
 	uint64_t stranded_time;
@@ -227,9 +237,9 @@ struct rt_failover {
 
 /* First contact (wireup/connect.c). */
 struct rt_connect {
-	/* All zeros until the application has named the peer, if it called first. */
+	/* All zeros until the application has named the peer, if the peer connected first. */
 	struct rt_address address;
-	/* Which receive context of that endpoint this engine has called. */
+	/* Which receive context of that endpoint this engine has connected to. */
 	uint8_t context;
 	bool was_redirected;
 	/* Among the engine's `retrying`, until `due`. */
@@ -240,9 +250,9 @@ struct rt_connect {
 	/* A bit for each of the address's contacts: in this round, and for good. */
 	uint8_t tried;
 	uint8_t refused;
-	/* It listened on this node at the last call. */
+	/* It listened on this node at the last attempt. */
 	bool is_local;
-	/* This side has called it over a network. */
+	/* This side has tried to connect to it over a network. */
 	bool has_initiated;
 	/* A failure that says more than a timeout would, or 0; and when a shortage was first met.
 	 */
@@ -294,7 +304,7 @@ struct rt_peer {
 	uint64_t identity;
 	/* The identity that applications know it by: its scalable endpoint's, or else its own. */
 	uint64_t owner;
-	/* Of the newest directory entry through which the application has used it. */
+	/* Of the newest address table entry through which the application has used it. */
 	uint64_t serial;
 
 	struct rt_session session;
@@ -320,7 +330,7 @@ struct rt_peer {
 	struct rt_list failing_node;
 };
 
-/* Of a peer that is all zeros. The parts that have timers start themselves. */
+/* The peer is all zeros. rt_peer_new also initialises the parts that have timers. */
 void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t identity);
 
 void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
@@ -339,10 +349,10 @@ static inline void rt_peer_needs_flush(struct rt_peer *peer)
 	rt_list_append_once(&peer->engine->pending.unflushed, &peer->outbound.node);
 }
 
-/* A job has finished, for which the held frames may have been waiting. */
+/* What the held frames were waiting for may be over, so the next pass tries them again. */
 void rt_peer_resume(struct rt_peer *peer);
 
-/* Its silence now matters. */
+/* Puts the peer under the timeout, until nothing more is awaited from it. */
 static inline void rt_peer_monitor(struct rt_peer *peer)
 {
 	rt_list_append_once(&peer->engine->pending.monitored, &peer->liveness.node);
@@ -353,7 +363,7 @@ static inline bool rt_peer_is_on_network(const struct rt_peer *peer)
 	return peer->links.best && peer->links.best->rail->is_network;
 }
 
-/* Neither holds while it has no link. */
+/* Neither this nor rt_peer_is_on_network holds while the peer has no link. */
 static inline bool rt_peer_is_on_node(const struct rt_peer *peer)
 {
 	return peer->links.best && !peer->links.best->rail->is_network;

@@ -48,7 +48,7 @@ int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
 /* Wakes the threads that wait on the regions' counters. */
 void rt_regions_wake_waiters(struct rt_regions *regions);
 
-/* The caller holds the lock of an engine on the roster. */
+/* The caller holds the lock of an engine in `engine_set`. */
 struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key);
 
 static inline enum rt_nak rt_region_check(const struct rt_region *region, uint64_t address,

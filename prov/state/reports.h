@@ -26,7 +26,7 @@ enum {
 	RT_WAITSETS_MAX = 2 + RT_COUNTED_END
 };
 
-/* Lists the watches of the queues and counters, and returns how many. */
+/* Lists the wait sets of the queues and counters, and returns how many. */
 size_t rt_reports_waitsets(const struct rt_reports *reports,
 			   struct rt_waitset *waitsets[RT_WAITSETS_MAX]);
 

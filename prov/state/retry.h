@@ -1,4 +1,7 @@
-/* Something that a full rail refused, and that every pass of progress tries again. */
+/*
+ * Work that cannot be done now, as on a full rail, and that the next pass of progress tries again.
+ * Called under the engine's lock.
+ */
 #ifndef RT_STATE_RETRY_H
 #define RT_STATE_RETRY_H
 

@@ -51,7 +51,9 @@ struct rt_trace {
 	/* The thread has worked at another endpoint, which only `ending` shows so far. */
 	bool is_behind;
 	struct ending ending;
-	/* The keeper's. It ends a wait only if the application turns out not to have been working.
+	/*
+	 * The progress thread's. It ends a wait only if the application turns out not to have been
+	 * working.
 	 */
 	struct ending unseen;
 
@@ -335,7 +337,10 @@ RT_NOINLINE void rt_trace_write_stamp(struct rt_peer *peer, void *to)
 	struct rt_trace *trace = peer->engine->trace;
 	struct rt_stamp stamp;
 
-	/* What the keeper sends for a sleeping application follows from what it has received. */
+	/*
+	 * What the progress thread sends for a sleeping application follows from what it has
+	 * received.
+	 */
 	if (trace->is_asleep && trace->unseen.at) {
 		keep_better(&trace->ending, &trace->unseen);
 		trace->unseen = (struct ending){0};

@@ -13,10 +13,12 @@
 
 struct rt_waitset {
 	struct rt_engine_set engine_set;
-	/* The engines that it drives: those of `engine_set`, or a roster that has them all. */
+	/* The engines that it drives: those of `engine_set`, or another set that has them all. */
 	struct rt_engine_set *_Atomic driven;
-	/* The application makes one call at a time on the domain, so polling need not lock the
-	 * roster. */
+	/*
+	 * The application makes one call at a time on the domain, so polling need not lock the
+	 * engine set.
+	 */
 	bool serialised;
 
 	/* Guards `generation`. Taken last. */

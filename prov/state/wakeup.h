@@ -8,9 +8,9 @@
 #include <stdint.h>
 
 enum rt_thread_state {
-	/* Looking in on the application at long intervals. */
+	/* Checking that the application still polls, at long intervals. */
 	RT_THREAD_IDLE,
-	/* Looking in at short intervals, since something may not wait. */
+	/* Checking at short intervals, since something may not wait. */
 	RT_THREAD_ALERT,
 	/* Asleep on the armed rails. Entered under the engine's lock. */
 	RT_THREAD_ARMED,
@@ -19,8 +19,10 @@ enum rt_thread_state {
 struct rt_progress_thread {
 	pthread_t id;
 	int wake_fd;
-	/* Ends a doze. The application puts it off no sooner than `next_postpone`, which the lock
-	 * guards. */
+	/*
+	 * Ends an idle sleep. The application puts it off no sooner than `next_postpone`, which the
+	 * lock guards.
+	 */
 	int timer_fd;
 	uint64_t next_postpone;
 	_Atomic enum rt_thread_state state;
@@ -30,24 +32,28 @@ struct rt_progress_thread {
 	/* One short interval, where an alert brings many. */
 	atomic_bool one_tick_due;
 	atomic_bool stopping;
-	/* A request from the thread: the application's next poll should tend the rails. */
+	/*
+	 * A request from the thread: the application's next poll should do the rails' housekeeping.
+	 */
 	atomic_bool housekeeping_due;
 };
 
 void rt_thread_wake(struct rt_progress_thread *thread);
 
-/* Something is left to send, so the keeper must notice soon if the application goes away. */
+/*
+ * Something is left to send, so the progress thread must notice soon if the application goes away.
+ */
 void rt_thread_alert(struct rt_progress_thread *thread);
 
-/* A rail may have been disarmed, so a keeper that sleeps on it must look again soon. */
+/* A rail may have been disarmed, so a progress thread that sleeps on it must look again soon. */
 void rt_thread_rearm(struct rt_progress_thread *thread);
 
-/* The application is about to sleep, so the keeper should take over now. */
+/* The application is about to sleep, so the progress thread should take over now. */
 void rt_thread_take_over(struct rt_progress_thread *thread);
 
 /*
- * The application is still polling, and tends the rails at this interval. A system call of its own
- * costs it less than being preempted.
+ * The application is still polling, and does the rails' housekeeping at this interval. This resets
+ * the thread's timer, which costs the application less than being preempted.
  */
 void rt_thread_postpone(struct rt_progress_thread *thread, uint64_t now, uint64_t interval);
 

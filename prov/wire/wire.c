@@ -1,4 +1,4 @@
-/* How refusals are shown to the application. */
+/* How NAKs are shown to the application. */
 #include "prov/wire/wire.h"
 
 #include <rdma/fi_errno.h>

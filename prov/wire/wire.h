@@ -30,12 +30,12 @@ enum {
 	RT_EAGER_CREDIT = 1024 * 1024,
 	RT_EAGER_CHARGE = 64,
 	/*
-	 * A small message costs its receiver little more than an envelope would, and may be an
-	 * inject whose sender has no way to wait for a pull. So these have far more credit.
+	 * A small message costs its receiver little more than an RTS would, and may be an inject
+	 * whose sender has no way to wait for a CTS. So these have far more credit.
 	 */
 	RT_SMALL_MESSAGE = 256,
 	RT_SMALL_EAGER_CREDIT = 64 * 1024 * 1024,
-	/* Envelopes that may wait to be matched. */
+	/* RTS records that may wait to be matched. */
 	RT_OFFERS_MAX = 1 << 20,
 	/* Of one kind, in a scalable endpoint. */
 	RT_CONTEXTS_MAX = 256,
@@ -44,7 +44,7 @@ enum {
 /* Each is in use when both sides set it. */
 enum rt_feature {
 	RT_FEATURE_ZCOPY = 1 << 0,
-	/* A frame may come twice, and a link may end without the pairing. */
+	/* A frame may come twice, and a link may end without the session. */
 	RT_FEATURE_FAILOVER = 1 << 1,
 	/* Set only by an endpoint that is traced. */
 	RT_FEATURE_STAMPS = 1 << 2,
@@ -76,7 +76,7 @@ struct rt_hello {
 	uint64_t features;
 	uint64_t from;
 	uint64_t to;
-	/* Random. It tells another link of one pairing from a fresh start by the same identity. */
+	/* Random. It tells another link of one session from a fresh start by the same identity. */
 	uint64_t session_id;
 	/* The receiver's. In an answer, the offer's proof. */
 	struct rt_secret secret;
@@ -90,26 +90,26 @@ struct rt_hello {
 	uint8_t context;
 	union {
 		struct {
-			/* Tells the links that the opener has opened in this pairing apart. */
+			/* Tells the links that the opener has opened in this session apart. */
 			uint32_t link;
 			uint32_t reserved;
 			/* The scalable endpoint that the sender is a context of, or 0. */
 			uint64_t owner;
 		};
-		/* In a referral, where `to` has the first 8 bytes of that context's address. */
+		/* In a redirect, where `to` has the first 8 bytes of that context's address. */
 		uint8_t redirect_ip[16];
 	};
 	/* The hash of all the above under the sender's auth_key, or zeros if it has none. */
 	struct rt_secret proof;
 };
 
-_Static_assert(sizeof(struct rt_hello) == sizeof(struct rt_cm_data), "a hello is a greeting");
+_Static_assert(sizeof(struct rt_hello) == sizeof(struct rt_cm_data), "a hello fills the CM data");
 
 enum rt_frame_flags {
 	RT_FRAME_ACK_NOW = 1 << 0,
 	RT_FRAME_FIN = 1 << 1,
 	RT_FRAME_FIN_ACK = 1 << 2,
-	/* The sender wants a receipt, on this link. */
+	/* The sender wants a link ack, on this link. */
 	RT_FRAME_METERED = 1 << 3,
 	/* The sender wants a pong, on this link. */
 	RT_FRAME_PING = 1 << 4,
@@ -124,7 +124,7 @@ enum rt_frame_flags {
 	RT_FRAME_RELAY = 1 << 9,
 };
 
-/* The flags' upper bits are a receipt, for bytes that this link has delivered since the last. */
+/* The flags' upper bits are a link ack, for bytes that this link has delivered since the last. */
 enum {
 	RT_LINK_ACK_SHIFT = 10,
 	RT_LINK_ACK_UNIT = 64,
@@ -189,7 +189,7 @@ enum rt_record_flags {
 	RT_RECORD_CQ_DATA = 1 << 4,
 	/* On a payload: the sender could not read its buffer, and no more will come. */
 	RT_RECORD_FAILED = 1 << 5,
-	/* On a pull: the receiver's buffer can take RDMA. */
+	/* On a CTS: the receiver's buffer can take RDMA. */
 	RT_RECORD_TAKES_ZCOPY = 1 << 6,
 	/* On a message: it is a collective's, and no receive of the application's takes it. */
 	RT_RECORD_COLLECTIVE = 1 << 7,
@@ -226,18 +226,20 @@ struct rt_record {
 	struct rt_record_head head;
 	union {
 		uint64_t words[3];
-		/* CHECK and MOVE. WRITE, READ and ATOMIC have no extent, and those on keys only a
-		 * key. */
+		/*
+		 * CHECK and ZCOPY. WRITE, READ and ATOMIC have no extent, and those on keys only a
+		 * key.
+		 */
 		struct {
 			uint64_t key, address, extent;
 		} remote;
-		/* RESULT and REFUSAL. */
+		/* RESULT and NAK. */
 		uint64_t request;
-		/* ENVELOPE; EAGER has only the tag. */
+		/* RTS; EAGER has only the tag. */
 		struct {
 			uint64_t tag, size, id;
 		} message;
-		/* PULL and MOVED_PAYLOAD; PAYLOAD has only the id. */
+		/* CTS and ZCOPY_PAYLOAD; PAYLOAD has only the id. */
 		struct {
 			uint64_t id, size;
 		} cts;
@@ -274,7 +276,7 @@ struct rt_region_facts {
 	uint8_t misalignment;
 	uint8_t gpu;
 	uint8_t reserved[5];
-	/* How many RECALL records were sent before it. */
+	/* How many INVALIDATE records were sent before it. */
 	uint32_t invalidations;
 	uint32_t gpu_datatypes;
 	uint64_t base;
@@ -283,8 +285,10 @@ struct rt_region_facts {
 	uint64_t nic_key;
 };
 
-/* The payload of MOVE and MOVED_PAYLOAD has one for each of the sender's rails that knows its
- * buffer. */
+/*
+ * The payload of ZCOPY and ZCOPY_PAYLOAD has one for each of the sender's rails that knows its
+ * buffer.
+ */
 struct rt_remote_buffer {
 	uint64_t rail;
 	uint64_t address;
@@ -299,7 +303,7 @@ enum rt_relay_kind {
 	RT_RELAY_DONE,
 };
 
-/* A part of a move that the rail cannot do. Any bytes follow it, padded. */
+/* A part of a zero-copy transfer that the rail cannot do. Any bytes follow it, padded. */
 struct rt_relay {
 	struct rt_remote_buffer buffer;
 	/* The answer repeats it. */
@@ -455,7 +459,7 @@ static inline size_t rt_record_parse(const void *from, size_t available, struct 
 	return rt_record_parse_as(type, from, available, record);
 }
 
-/* The positive FI_E* number, and a sentence, for a refusal. */
+/* The positive FI_E* number, and a sentence, for a NAK. */
 int rt_nak_errno(enum rt_nak nak);
 const char *rt_nak_text(enum rt_nak nak);
 

@@ -1,6 +1,7 @@
 /*
- * Calls are made in rounds. A round tries the local rail, and if the peer is not there, the
- * address's contacts, nearest first. Each is added when the one before has failed or is silent.
+ * Connection attempts are made in rounds. A round tries the local rail, and if the peer is not
+ * there, the address's contacts, nearest first. Each is added when the one before has failed or is
+ * silent.
  */
 #include "prov/wireup/connect.h"
 
@@ -14,7 +15,9 @@
 enum {
 	/* For the frames that had arrived on a link to follow the news of its end. */
 	SETTLING_PASSES = 8,
-	/* A call that is a part of the timeout old is repeated, and a round is no longer. */
+	/*
+	 * An attempt is repeated after this fraction of the timeout, and a round takes no longer.
+	 */
 	ATTEMPTS_PER_TIMEOUT = 8,
 };
 
@@ -22,7 +25,7 @@ enum {
 #define CONTACT_TIME (250 * RT_MILLISECOND)
 #define PAUSE_MIN (10 * RT_MILLISECOND)
 #define PAUSE_MAX RT_SECOND
-/* TCP asks again after 1 and 3 s, and from then on more slowly than a fresh call would. */
+/* TCP asks again after 1 and 3 s, and from then on more slowly than a fresh attempt would. */
 #define ATTEMPT_TIME (4 * RT_SECOND)
 /* Few shortages pass by themselves, so the application hears of one long before the timeout. */
 #define SHORTAGE_TIME (5 * RT_SECOND)
@@ -114,7 +117,7 @@ static void note_failure(struct rt_peer *peer, int error)
 {
 	struct rt_connect *connecting = &peer->connecting;
 
-	rt_info("a call to a peer has failed: %s\n", fi_strerror(-error));
+	rt_info("a connection attempt to a peer has failed: %s\n", fi_strerror(-error));
 	if (rt_is_shortage(error) && !rt_is_shortage(connecting->cause))
 		connecting->short_since = rt_now();
 	if (rt_is_shortage(error) || error == -FI_ECONNREFUSED || error == RT_REJECT_BUSY)
@@ -131,7 +134,7 @@ static void note_contact_failure(struct rt_peer *peer, uint8_t contact, int erro
 		note_failure(peer, error);
 }
 
-/* The first call stays, for a peer that is slow to answer. Beside it there is one fresh one. */
+/* The first attempt stays, for a peer that is slow to answer. Beside it there is one fresh one. */
 static bool make_way(struct rt_peer *peer, uint8_t contact)
 {
 	struct rt_link *newest = NULL;
@@ -152,7 +155,7 @@ static bool make_way(struct rt_peer *peer, uint8_t contact)
 	return true;
 }
 
-/* Returns false if this round has no contact left to call. */
+/* Returns false if this round has no contact left to try. */
 static bool try_next_contact(struct rt_peer *peer)
 {
 	struct rt_connect *connecting = &peer->connecting;
@@ -249,7 +252,7 @@ static void attempt(struct rt_peer *peer)
 	/* The local rail reports every end. */
 	if (has_link(peer, true, false))
 		return;
-	/* A peer that knows this side by another name would take the call for a stranger's. */
+	/* A peer that knows this side by another name would take the attempt for another peer's. */
 	if (peer->session.known_as && peer->session.known_as != peer->engine->address.identity)
 		end_round(peer);
 	else if (choose(peer, peer->connecting.tried | peer->connecting.refused, &ignored))
@@ -322,7 +325,7 @@ void rt_connect_succeed(struct rt_peer *peer, const struct rt_link *link)
 {
 	rt_list_remove(&peer->connecting.node);
 	peer->connecting.cause = 0;
-	/* After the first round there may be two calls to a contact. */
+	/* After the first round there may be two attempts to a contact. */
 	if (!peer->connecting.pause)
 		return;
 	rt_list_each(node, &peer->links.all) {
@@ -392,7 +395,7 @@ static void drop_settled(struct rt_retry *retry)
 	}
 }
 
-/* A caller may have sent frames and left before this side has seen the first. */
+/* An initiator may have sent frames and left before this side has seen the first. */
 void rt_connect_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
 {
 	assert(!link->is_up);

@@ -1,6 +1,7 @@
 /*
  * Outliving a link. A sender keeps its frames until they are acknowledged, and sends those of a
- * lost link again on another. Their numbers let the receiver drop any that it already has.
+ * lost link again on another. Their numbers let the receiver drop any that it already has. Called
+ * under the engine's lock.
  */
 #ifndef RT_WIREUP_FAILOVER_H
 #define RT_WIREUP_FAILOVER_H
@@ -9,7 +10,7 @@
 
 void rt_failover_init(struct rt_peer *peer);
 
-/* A FAREWELL record. */
+/* Takes a LINK_CLOSE record. */
 void rt_failover_take_link_close(struct rt_peer *peer, const struct rt_record *record);
 
 void rt_failover_discard(struct rt_peer *peer);

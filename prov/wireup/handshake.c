@@ -23,7 +23,7 @@ static bool is_authorized(const struct rt_address *self, uint64_t identity,
 	       (hello->to == identity || rt_address_is_open(self));
 }
 
-/* A caller hangs up as soon as it has been referred, unless it has died. */
+/* An initiator hangs up as soon as it has been redirected, unless it has died. */
 static void end_stale_redirects(struct rt_engine *engine, uint64_t now)
 {
 	rt_list_each(node, &engine->wireup.redirected_links) {
@@ -44,7 +44,7 @@ static int redirect(struct rt_engine *engine, struct rt_link *link, const struct
 	hello.session_id = offer->session_id;
 	if (!is_authorized(&engine->address, identity, offer) ||
 	    !rt_redirect_write(engine, offer->context, &hello)) {
-		rt_warn("%s rail: refused a call to receive context %u\n", link->rail->name,
+		rt_warn("%s rail: refused a connection to receive context %u\n", link->rail->name,
 			offer->context);
 		return RT_REJECT_FOR_GOOD;
 	}
@@ -57,8 +57,8 @@ static int redirect(struct rt_engine *engine, struct rt_link *link, const struct
 }
 
 /*
- * The caller has started afresh, and so the earlier pairing is dead, unless the call is a stale one
- * or another endpoint's at the same service. Returns 0 once the way is clear.
+ * The initiator has started afresh, and so the earlier session is dead, unless the attempt is a
+ * stale one or another endpoint's at the same service. Returns 0 once the way is clear.
  */
 static int displace(struct rt_peer *peer)
 {
@@ -161,6 +161,6 @@ bool rt_handshake_take_answer(struct rt_peer *peer, struct rt_link *link,
 	if (link->is_listed && rt_link_is_dispensable(peer, link))
 		rt_link_give_up(peer, link, RT_LINK_SILENT);
 	else
-		rt_peer_break(peer, -FI_ECONNREFUSED, "its answer does not fit this pairing");
+		rt_peer_break(peer, -FI_ECONNREFUSED, "its answer does not fit this session");
 	return false;
 }

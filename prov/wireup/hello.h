@@ -24,7 +24,7 @@ void rt_hello_seal(const struct rt_engine *engine, struct rt_hello hello,
 bool rt_hello_read(const struct rt_engine *engine, const struct rt_cm_data *cm_data,
 		   struct rt_hello *hello);
 
-/* Fails if the hello comes from a fresh start that knows nothing of this pairing's numbers. */
+/* Fails if the hello comes from a fresh start that knows nothing of this session's numbers. */
 bool rt_hello_adopt(struct rt_peer *peer, struct rt_link *link, const struct rt_hello *hello);
 
 /* The rails' `ticket` event. */

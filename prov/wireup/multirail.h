@@ -1,4 +1,7 @@
-/* Which links carry a peer's frames after first contact: one for each pair of rails. */
+/*
+ * Which links carry a peer's frames after first contact: one for each pair of rails. Called under
+ * the engine's lock.
+ */
 #ifndef RT_WIREUP_MULTIRAIL_H
 #define RT_WIREUP_MULTIRAIL_H
 
@@ -21,7 +24,7 @@ struct rt_listed_rails {
 bool rt_links_read_list(struct rt_peer *peer, const struct rt_record *record,
 			struct rt_listed_rails *rails);
 
-/* Opens links on them, if that is this side's part. */
+/* Opens links to the listed rails, if this is the side that opens them. */
 void rt_links_use_list(struct rt_peer *peer, const struct rt_listed_rails *rails);
 
 #endif

@@ -1,4 +1,4 @@
-/* A referral is an address without its identity and secret, which the caller can work out. */
+/* A redirect is an address without its identity and secret, which the initiator can work out. */
 #include "prov/wireup/redirect.h"
 
 #include <rdma/fi_errno.h>
@@ -30,7 +30,7 @@ void rt_redirect_follow(struct rt_peer *peer, const struct rt_hello *answer)
 	memcpy(address.ip, answer->redirect_ip, sizeof(address.ip));
 	if (peer->connecting.was_redirected || peer->state != RT_PEER_CONNECTING ||
 	    !rt_address_valid(&address)) {
-		rt_peer_break(peer, -FI_ECONNREFUSED, "it gave a referral that was not asked for");
+		rt_peer_break(peer, -FI_ECONNREFUSED, "it sent a redirect that was not asked for");
 		return;
 	}
 	rt_list_each(node, &peer->links.all)

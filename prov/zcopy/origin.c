@@ -13,8 +13,8 @@ enum {
 	STRIPED_PIECE = 256 * 1024,
 	SPARE_OFFERS = 256,
 	/*
-	 * A move takes almost none of the frames' window, yet all that follows it waits for its
-	 * copy. Receipts limit the bytes ahead on a network, and this does on one node.
+	 * A zero-copy piece takes almost none of the frames' window, yet all that follows it waits
+	 * for its copy. Link acks limit the bytes ahead on a network, and this does on one node.
 	 */
 	LOCAL_WINDOW = 8 * RT_ZCOPY_MAX,
 };
@@ -44,7 +44,7 @@ void rt_zcopy_withdraw_all(struct rt_peer *peer)
 		rt_zcopy_withdraw(rt_container(node, struct rt_zcopy_buffer, node)->operation);
 }
 
-/* With a rail that copies among the links, moves would leave that one idle. */
+/* With a rail that copies among the links, zero-copy transfers would leave that one idle. */
 static bool all_links_have_rdma(const struct rt_peer *peer)
 {
 	for (size_t i = 0; i < peer->links.stripe_count; i++) {

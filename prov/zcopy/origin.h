@@ -1,5 +1,7 @@
-/* The origin's side of large payloads that the target reads or writes by RDMA, or its like on the
- * local rail. Called under the engine's lock. */
+/*
+ * The origin's side of large payloads that the target reads or writes by RDMA, or by CMA on the
+ * local rail. Called under the engine's lock.
+ */
 #ifndef RT_ZCOPY_ORIGIN_H
 #define RT_ZCOPY_ORIGIN_H
 

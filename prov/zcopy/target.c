@@ -1,5 +1,5 @@
 /*
- * A piece is moved, and its receipt sent, on the link that its record travels on. If that link is
+ * A piece is moved, and its link ack sent, on the link that its record travels on. If that link is
  * lost, the whole piece is moved again on another, which does no harm.
  */
 #include "prov/zcopy/target.h"

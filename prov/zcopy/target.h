@@ -14,17 +14,22 @@ void rt_zcopy_forget_link(struct rt_peer *peer, const struct rt_link *link);
 /* A transfer has begun, and no other link could finish it. */
 bool rt_zcopy_depends_on(const struct rt_peer *peer, const struct rt_link *link);
 
-/* The oldest move has lost its link, and has not ended or found another. */
+/* The oldest transfer has lost its link, and has not ended or found another. */
 bool rt_zcopy_is_stranded(const struct rt_peer *peer);
 size_t rt_zcopy_count(const struct rt_peer *peer);
 
-/* Fails the closing region's moves that wait for a local origin, which may be stopped for ever. */
+/*
+ * Fails the closing region's transfers that wait for a local origin, which may be stopped for ever.
+ */
 void rt_zcopy_release_region(struct rt_peer *peer, const struct rt_region *region);
 
 /* Returns false if the record breaks the protocol. */
 bool rt_zcopy_is_valid(const struct rt_peer *peer, const struct rt_record *record);
 
-/* The job's work has the memory, and its op says which way. A peer's moves finish in order. */
+/*
+ * The async op's work has the memory, and its op says which way. A peer's transfers finish in
+ * order.
+ */
 void rt_zcopy_start(const struct rt_record *record, const struct rt_async_op *async);
 
 void rt_zcopy_close(struct rt_zcopy_pools *pools);

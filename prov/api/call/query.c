@@ -1,4 +1,4 @@
-/* fi_ext_ratchet.h's queries. Each first finds out about the target, and all then answer alike. */
+/* fi_ext_ratchet.h's queries. Each describes its target, and give() makes the answer. */
 #include "prov/api/call/tables.h"
 
 #include "prov/api/extensions.h"

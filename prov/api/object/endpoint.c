@@ -232,7 +232,7 @@ int rt_endpoint_check(const struct rt_domain *domain, const struct fi_info *info
 	return objection ? -FI_EINVAL : 0;
 }
 
-/* A context listens at any port of its endpoint's host. Nobody calls one that only sends. */
+/* A context listens at any port of its endpoint's host. Nobody connects to one that only sends. */
 static void set_context_options(struct rt_engine_options *options, struct rt_part part)
 {
 	options->owner = part.owner->identity;

@@ -17,7 +17,10 @@ struct rt_part {
 	const struct rt_address *owner;
 	bool receives;
 	unsigned int index;
-	/* Makes it the porter, which only refers callers to the receive contexts at these. */
+	/*
+	 * Makes it the redirector, which only redirects initiators to the receive contexts at these
+	 * addresses.
+	 */
 	const struct rt_address *contexts;
 };
 

@@ -13,7 +13,9 @@ struct scalable {
 	/* Guards the three arrays. Taken before any other. */
 	struct rt_lock lock;
 	struct rt_endpoint *transmitters[RT_CONTEXTS_MAX];
-	/* Peers may call at any time, so these all open at the start, and are NULL once closed. */
+	/*
+	 * Peers may connect at any time, so these all open at the start, and are NULL once closed.
+	 */
 	struct rt_endpoint *receivers[RT_CONTEXTS_MAX];
 	bool is_handed_out[RT_CONTEXTS_MAX];
 	struct rt_address addresses[RT_CONTEXTS_MAX];

@@ -57,7 +57,7 @@ static int check_owner(const struct rt_cma *cma, pid_t owner)
 
 static void give_up(struct rt_cma *cma, int error)
 {
-	rt_info("local rail: a peer's memory is out of reach, so payloads are copied twice: %s\n",
+	rt_info("local rail: CMA cannot access a peer's memory, so payloads are copied twice: %s\n",
 		fi_strerror(-error));
 	atomic_store(&cma->works, false);
 }

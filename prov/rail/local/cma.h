@@ -1,6 +1,7 @@
 /*
- * One copy between two processes' own memory, where the kernel allows it. The owner of the memory
- * cannot take a key back as it could from a NIC, so the two agree through a shared record.
+ * Cross-memory attach (CMA): one copy between two processes' own memory, where the kernel allows
+ * it. The owner of the memory cannot take a key back as it could from a NIC, so the two agree
+ * through a shared record.
  */
 #ifndef RT_RAIL_LOCAL_CMA_H
 #define RT_RAIL_LOCAL_CMA_H
@@ -10,7 +11,7 @@
 
 #include "prov/rail/rail.h"
 
-/* In shared memory, for one side's buffers. All zeros is out of reach. */
+/* In shared memory, for one side's buffers. All zeros means that CMA is not in use. */
 struct rt_cma {
 	/* From the owner: a random word of its own, and where that is. They tell it from any other.
 	 */
@@ -29,7 +30,7 @@ void rt_cma_offer(struct rt_cma *cma, uint64_t *proof);
  */
 void rt_cma_close(struct rt_cma *cma, int socket);
 
-/* The other side. Returns the owner's process, or 0 if its memory is out of reach. */
+/* The other side. Returns the owner's process, or 0 if CMA cannot access its memory. */
 pid_t rt_cma_try(struct rt_cma *cma, int socket);
 
 /* -FI_ECONNRESET means that the owner is gone. After any error, the owner offers no more. */

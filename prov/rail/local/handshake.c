@@ -1,9 +1,8 @@
 /*
- * Opening a local link: the greeting, its answer, the connector's segments, the acceptor's.
- *
- * The kernel lets a user have only `ulimit -n` descriptors in flight, over all processes, and none
- * can be taken back. So segments go only to a side that has just shown that it is running, and a
- * send that the kernel refuses is tried again, for as long as any of the rail's get through.
+ * Opening a local link: the CM data, its answer, the connector's segments, the acceptor's. The
+ * kernel lets a user have only `ulimit -n` descriptors in flight, over all processes, and none can
+ * be taken back. So segments go only to a side that has just shown that it is running, and a send
+ * that the kernel refuses is tried again, for as long as any of the rail's get through.
  */
 #include "prov/rail/local/local.h"
 
@@ -199,7 +198,7 @@ static void set_listener_events(struct rt_local *local, uint32_t events)
 		  &(struct epoll_event){.events = events});
 }
 
-/* Otherwise the caller would not learn the cause, and the listener would stay readable. */
+/* Otherwise the initiator would not learn the cause, and the listener would stay readable. */
 static void reject_for_shortage(struct rt_local *local, int error)
 {
 	int socket;
@@ -240,7 +239,10 @@ void rt_local_accept(struct rt_local *local)
 	}
 }
 
-/* It leaves room for the next call's. A peer that was only slow calls again. */
+/*
+ * It leaves room for those that the next rt_local_accept takes. A peer that was only slow connects
+ * again.
+ */
 static uint64_t close_unidentified(struct rt_local *local)
 {
 	size_t count = 0;

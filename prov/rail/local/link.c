@@ -1,4 +1,4 @@
-/* The life of a local link. Its socket carries the greetings, wake-ups and the news of its end. */
+/* The life of a local link. Its socket carries the CM data, wake-ups and the news of its end. */
 #include "prov/rail/local/local.h"
 
 #include <assert.h>

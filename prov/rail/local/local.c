@@ -94,7 +94,7 @@ static void *local_reserve(struct rt_link *base, size_t size, size_t *room)
 
 static RT_COLD void ring_doorbell(struct rt_local_link *link)
 {
-	/* A full socket already holds a wake-up, and a broken one is noticed by tend. */
+	/* A full socket already holds a wake-up, and a broken one is noticed by housekeeping. */
 	send(link->socket, "", 1, MSG_NOSIGNAL);
 	atomic_fetch_add(&link->peer_shared->doorbell, 1);
 }

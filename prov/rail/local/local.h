@@ -1,6 +1,6 @@
 /*
- * The local rail's state, shared by its data path (local.c), the life of its links (local_link.c)
- * and their opening (local_handshake.c).
+ * The local rail's state, shared by its data path (local.c), the life of its links (link.c) and
+ * their opening (handshake.c).
  */
 #ifndef RT_RAIL_LOCAL_LOCAL_H
 #define RT_RAIL_LOCAL_LOCAL_H
@@ -38,7 +38,7 @@ struct rt_local_rings {
 };
 
 enum rt_local_state {
-	/* Accepted, and unknown to the owner until its greeting arrives. */
+	/* Accepted, and unknown to the owner until its CM data arrives. */
 	RT_LOCAL_ACCEPTED,
 	RT_LOCAL_AWAITING_ANSWER,
 	RT_LOCAL_AWAITING_SEGMENTS,
@@ -67,7 +67,7 @@ struct rt_local_link {
 	struct rt_ring_writer writer;
 	struct rt_ring_reader reader;
 	uint64_t cma_proof;
-	/* 0 if its memory is out of reach. */
+	/* 0 if CMA cannot access its memory. */
 	pid_t peer_process;
 	/* The reserved frame is in the slot of the next loan. */
 	bool reserved_slot;
@@ -94,7 +94,7 @@ struct rt_local {
 	int epoll;
 	/* Given up for a moment to turn a peer away when the process has no other descriptor. */
 	int spare_fd;
-	/* When to watch the listener again, after it could not be served at all. Or RT_NEVER. */
+	/* When to poll the listener again, after it could not be served at all. Or RT_NEVER. */
 	uint64_t listens_at;
 	/* When the kernel last took descriptors for a peer. */
 	uint64_t passed_at;
@@ -134,7 +134,7 @@ static inline void rt_local_return_slot(struct rt_local_link *link, uint32_t slo
 		local->free_slots[local->free_slot_count++] = slot;
 }
 
-/* local_link.c */
+/* link.c */
 /* Takes the socket, and closes it on failure. */
 struct rt_local_link *rt_local_link_new(struct rt_local *local, int socket,
 					enum rt_local_state state);
@@ -144,7 +144,7 @@ void rt_local_link_free(struct rt_local_link *link);
 void rt_local_disconnect(struct rt_link *link);
 size_t rt_local_housekeep(struct rt_rail *rail);
 
-/* local_handshake.c */
+/* handshake.c */
 int rt_local_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
 		     const struct rt_cm_data *cm_data, struct rt_link **link);
 void rt_local_accept(struct rt_local *local);

@@ -1,4 +1,7 @@
-/* Only the core provider closes the sockets at the door, and it runs under the caller's lock. */
+/*
+ * Scans the process's descriptors in rounds for sockets accepted at the listening address. Only the
+ * core provider closes those, and it runs under the same lock as this.
+ */
 #include "prov/rail/ofi/accept_guard.h"
 
 #include <errno.h>
@@ -101,7 +104,7 @@ void rt_accept_guard_stop(struct rt_accept_guard *guard)
 		close(guard->spare_fd);
 }
 
-/* One that has been answered is a link, and one with bytes to read is about to be heard. */
+/* One that has been answered is a link, and one with bytes to read is about to be served. */
 static bool is_silent(enum finding finding, int fd, const struct tcp_info *info)
 {
 	int unread = 0;
@@ -110,7 +113,7 @@ static bool is_silent(enum finding finding, int fd, const struct tcp_info *info)
 	       info->tcpi_state == STATE_ESTABLISHED && !ioctl(fd, FIONREAD, &unread) && !unread;
 }
 
-/* It looks again, since the descriptor may be another's by now. A slow peer will call again. */
+/* It looks again, since the descriptor may be another's by now. A slow peer will connect again. */
 static void close_if_silent(const struct rt_accept_guard *guard, int fd)
 {
 	struct tcp_info info = {0};

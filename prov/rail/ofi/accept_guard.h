@@ -1,8 +1,8 @@
 /*
  * libfabric's tcp providers read a connection's request before their user hears of it. They wait
  * for ever on any number that are silent, block on one that stops halfway, and say nothing when
- * they have no descriptor to accept one with. The doorman mends all that, by finding their sockets
- * among the process's descriptors.
+ * they have no descriptor to accept one with. The accept guard works around all that, by finding
+ * their sockets among the process's descriptors.
  */
 #ifndef RT_RAIL_OFI_ACCEPT_GUARD_H
 #define RT_RAIL_OFI_ACCEPT_GUARD_H
@@ -10,7 +10,7 @@
 #include "prov/rail/rail.h"
 
 enum {
-	/* A round leaves this many, and as many new callers bring a round on. */
+	/* A round leaves this many silent sockets open, and as many new ones start a round. */
 	RT_GUARDED_SOCKETS = RT_UNIDENTIFIED_MAX * 3 / 8
 };
 
@@ -18,11 +18,14 @@ enum {
 struct rt_accept_guard {
 	union rt_sockaddr listen_address;
 	int listener;
-	/* Given up, and so -1, to let the provider accept a caller that is then told why not. */
+	/*
+	 * Given up, and so -1, to let the provider accept a connection, which is then rejected with
+	 * the reason.
+	 */
 	int spare_fd;
-	/* A caller cannot even be accepted, so the listener stays readable. */
+	/* A connection cannot even be accepted, so the listener stays readable. */
 	bool is_stuck;
-	/* Since the last round began, about this many callers have come and made no request. */
+	/* Since the last round began, about this many connections have come and made no request. */
 	size_t new_sockets;
 	/* The silent ones that this round has kept, and for how many milliseconds they have been.
 	 */
@@ -42,7 +45,7 @@ struct rt_accept_guard {
 	uint64_t time_spent;
 };
 
-/* `listen_address` is the listener's own address. */
+/* Finds the provider's listener at this address. Without one, the guard does nothing. */
 void rt_accept_guard_start(struct rt_accept_guard *guard, const union rt_sockaddr *listen_address);
 void rt_accept_guard_stop(struct rt_accept_guard *guard);
 

@@ -1,7 +1,7 @@
 /*
- * Links that are a core provider's connections. The greetings travel as connection data if there
- * is room for them. verbs has room only for the tokens and a ticket, without which a stranger
- * would have a connection to the NIC until it was found out.
+ * Links that are a core provider's connections. The CM data travels as connection data if there is
+ * room for it. verbs has room only for the tokens and a ticket, without which an unauthenticated
+ * client would have a connection to the NIC until it was found out.
  */
 #include "prov/rail/ofi/ofi.h"
 

@@ -1,4 +1,4 @@
-/* The life of a link on a core rail, and greetings that travel as messages. */
+/* The life of a link on an OFI rail, and CM data that travels as a message. */
 #include "prov/rail/ofi/ofi.h"
 
 #include <rdma/fi_cm.h>
@@ -134,7 +134,7 @@ static int accept_offer(struct rt_ofi_link *link, const struct rt_cm_data *offer
 			    : -FI_ENOMEM;
 }
 
-/* With no connection, only a caller that has shown its right is answered. */
+/* With no connection, only an authenticated initiator is answered. */
 static void reject(struct rt_ofi_link *link, int rejection, const void *contact)
 {
 	const uint64_t message[] = {link->peer_token, (uint32_t)rejection};
@@ -167,7 +167,10 @@ void rt_ofi_take_cm_data(struct rt_ofi_link *link, const void *message, size_t s
 	}
 	link->state = RT_OFI_UP;
 	rt_list_remove(&link->cm_node);
-	/* Only now, so that a stranger gets no entry in the address vector, and no message. */
+	/*
+	 * Only now, so that an unauthenticated client gets no entry in the address vector, and no
+	 * message.
+	 */
 	if (!is_answer && rt_ofi_of(rail)->av && !rt_connectionless_resolve(link, contact)) {
 		rt_ofi_link_fail(link, -FI_EHOSTUNREACH);
 		return;

@@ -1,4 +1,4 @@
-/* A core rail's data path: each frame is one message of the core provider. */
+/* An OFI rail's data path: each frame is one message of the core provider. */
 #include "prov/rail/ofi/ofi.h"
 
 #include <rdma/fi_errno.h>

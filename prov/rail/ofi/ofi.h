@@ -1,7 +1,7 @@
 /*
- * A rail over a core provider. core.c moves frames, core_link.c keeps links, core_remote.c does
- * RDMA and atomics, and core_open.c sets up. connected.c and connectionless.c have what differs
- * between the two types of endpoint.
+ * A rail over a core provider. ofi.c moves frames, link.c keeps links, remote.c does RDMA and
+ * atomics, and open.c sets up. connected.c and connectionless.c have what differs between the two
+ * types of endpoint.
  */
 #ifndef RT_RAIL_OFI_OFI_H
 #define RT_RAIL_OFI_OFI_H
@@ -50,7 +50,7 @@ enum rt_ofi_state {
 	/* Waiting for the core provider's connection. */
 	RT_OFI_CONNECTING,
 	RT_OFI_ACCEPTING,
-	/* Waiting for a greeting that comes as a message. */
+	/* Waiting for CM data that comes as a message. */
 	RT_OFI_AWAITING_ANSWER,
 	/* The owner does not know of this one yet. */
 	RT_OFI_AWAITING_OFFER,
@@ -134,7 +134,7 @@ static inline void rt_ofi_drain(struct rt_ofi *ofi)
 	fi_cq_read(ofi->cq, NULL, 0);
 }
 
-/* core.c */
+/* ofi.c */
 struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi);
 void rt_ofi_packet_put(struct rt_ofi *ofi, struct rt_packet *packet);
 void rt_ofi_packet_free(struct rt_packet *packet);
@@ -146,18 +146,18 @@ void rt_ofi_commit_with_tail(struct rt_link *link, size_t size, const void *tail
 size_t rt_ofi_poll(struct rt_rail *rail);
 bool rt_ofi_arm(struct rt_rail *rail);
 
-/* core_link.c */
+/* link.c */
 struct rt_ofi_link *rt_ofi_link_new(struct rt_ofi *ofi, enum rt_ofi_state state);
 void rt_ofi_disconnect(struct rt_link *link);
 void rt_ofi_link_fail(struct rt_ofi_link *link, int error);
 void rt_ofi_await_offer(struct rt_ofi_link *link);
-/* Sends the link's greeting as a message, followed by the rail's contact. */
+/* Sends the link's CM data as a message, followed by the rail's contact. */
 void rt_ofi_send_cm_data(struct rt_ofi_link *link);
 void rt_ofi_take_cm_data(struct rt_ofi_link *link, const void *message, size_t size);
-/* What both types tend to, once the core provider has no event left. */
+/* The housekeeping that both types share, once the core provider has no event left. */
 size_t rt_ofi_housekeep(struct rt_rail *rail);
 
-/* core_remote.c */
+/* remote.c */
 int rt_ofi_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
 		    struct rt_registration *registration);
 int rt_ofi_atomic(struct rt_link *link, const struct rt_rail_atomic *atomic,

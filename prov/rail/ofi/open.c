@@ -67,7 +67,10 @@ static const struct rt_rail_ops connected_ops = {OFI_OPS, .connect = rt_connecte
 static const struct rt_rail_ops connectionless_ops = {OFI_OPS, .connect = rt_connectionless_connect,
 						      .housekeep = rt_connectionless_housekeep};
 
-/* Some providers have no descriptor to sleep on, and the keeper then polls them at intervals. */
+/*
+ * Some providers have no descriptor to sleep on, and the progress thread then polls them at
+ * intervals.
+ */
 static int open_queue(struct rt_ofi *ofi)
 {
 	struct fi_cq_attr attr = {

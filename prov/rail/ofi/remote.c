@@ -1,4 +1,4 @@
-/* Registration, RDMA and atomics on a core rail. Each call in flight is a step. */
+/* Registration, RDMA and atomics on an OFI rail. Each call in flight is a step. */
 #include "prov/rail/ofi/ofi.h"
 
 #include <rdma/fi_atomic.h>
@@ -57,7 +57,10 @@ int rt_ofi_register(struct rt_rail *rail, void *memory, size_t size, uint64_t ac
 	struct fid_mr *mr;
 	int ret;
 
-	/* cxi will not close an endpoint that has regions, and so could not stop a move. */
+	/*
+	 * cxi will not close an endpoint that has regions, and so could not stop an RDMA read or
+	 * write.
+	 */
 	if (!(mode & FI_MR_LOCAL) && !(access & (FI_REMOTE_READ | FI_REMOTE_WRITE))) {
 		*registration = (struct rt_registration){0};
 		return 0;
@@ -227,7 +230,9 @@ void rt_ofi_fail_steps(struct rt_ofi *ofi, struct rt_ofi_link *link)
 		if (link && step->posted.link != link)
 			continue;
 		step->posted.link = NULL;
-		/* Without a connection to close, nothing stops a move but its end. */
+		/*
+		 * Without a connection to close, nothing stops an RDMA read or write but its end.
+		 */
 		if (!work ||
 		    (link && ofi->receiver && ofi->av && step->posted.kind == RT_POSTED_RDMA))
 			continue;
