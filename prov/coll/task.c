@@ -279,16 +279,16 @@ RT_NOINLINE size_t rt_tasks_advance(struct rt_engine *engine)
 	return events;
 }
 
-void rt_tasks_discard(struct rt_engine *engine)
-{
-	rt_list_each(node, &engine->tasks.all)
-		rt_task_free(rt_container(node, struct rt_task, node));
-}
-
 void rt_tasks_init(struct rt_tasks *tasks)
 {
 	rt_list_init(&tasks->all);
 	rt_list_init(&tasks->due);
 	rt_list_init(&tasks->failed_groups);
 	rt_list_init(&tasks->messages);
+}
+
+void rt_tasks_discard(struct rt_engine *engine)
+{
+	rt_list_each(node, &engine->tasks.all)
+		rt_task_free(rt_container(node, struct rt_task, node));
 }

@@ -53,6 +53,11 @@ struct rt_task {
 	struct rt_list due_node;
 };
 
+void rt_tasks_init(struct rt_tasks *tasks);
+
+/* At the end, when no operation is left. */
+void rt_tasks_discard(struct rt_engine *engine);
+
 /* Returns an inactive task with nothing to do, or NULL. */
 struct rt_task *rt_task_new(struct rt_engine *engine, uint64_t flags, void *context);
 
@@ -80,10 +85,5 @@ size_t rt_tasks_advance(struct rt_engine *engine);
 
 /* Only reports those that are complete. */
 void rt_tasks_report_complete(struct rt_engine *engine);
-
-/* At the end, when no operation is left. */
-void rt_tasks_discard(struct rt_engine *engine);
-
-void rt_tasks_init(struct rt_tasks *tasks);
 
 #endif

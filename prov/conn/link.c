@@ -44,29 +44,6 @@ void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose 
 		rt_list_append(&peer->links.all, &link->peer_node);
 }
 
-void rt_link_end(struct rt_engine *engine, struct rt_link *link)
-{
-	rt_link_log(link, "ends");
-	rt_assert_held(&engine->lock);
-	link->is_up = false;
-	rt_list_remove(&link->peer_node);
-	rt_list_append_once(&engine->wireup.ended_links, &link->ended_node);
-	link->peer = NULL;
-}
-
-size_t rt_links_close_ended(struct rt_engine *engine)
-{
-	size_t count = 0;
-
-	for (; !rt_list_empty(&engine->wireup.ended_links); count++) {
-		struct rt_link *link = rt_container(rt_list_pop(&engine->wireup.ended_links),
-						    struct rt_link, ended_node);
-
-		link->rail->ops->disconnect(link);
-	}
-	return count;
-}
-
 bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *link)
 {
 	if (peer->state != RT_PEER_UP || !(peer->session.features & RT_FEATURE_FAILOVER) ||
@@ -99,4 +76,27 @@ void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_st
 		rt_stripe_choose_links(peer);
 	}
 	rt_retry_later(peer->engine, &peer->failover.recovering);
+}
+
+void rt_link_end(struct rt_engine *engine, struct rt_link *link)
+{
+	rt_link_log(link, "ends");
+	rt_assert_held(&engine->lock);
+	link->is_up = false;
+	rt_list_remove(&link->peer_node);
+	rt_list_append_once(&engine->wireup.ended_links, &link->ended_node);
+	link->peer = NULL;
+}
+
+size_t rt_links_close_ended(struct rt_engine *engine)
+{
+	size_t count = 0;
+
+	for (; !rt_list_empty(&engine->wireup.ended_links); count++) {
+		struct rt_link *link = rt_container(rt_list_pop(&engine->wireup.ended_links),
+						    struct rt_link, ended_node);
+
+		link->rail->ops->disconnect(link);
+	}
+	return count;
 }

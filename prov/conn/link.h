@@ -8,10 +8,8 @@
 struct rt_rail *rt_rail_for(const struct rt_engine *engine, const struct rt_rail_contact *contact,
 			    uint32_t mask);
 
-/* Takes a link out of use now, and closes it at the end of the pass, when that is safe. */
-void rt_link_end(struct rt_engine *engine, struct rt_link *link);
-
-size_t rt_links_close_ended(struct rt_engine *engine);
+/* `peer` is NULL for a link to the engine itself, or from an initiator that is redirected. */
+void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose purpose);
 
 /* Whether the peer can do without this link. */
 bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *link);
@@ -22,10 +20,11 @@ bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *li
  */
 void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_status status);
 
+/* Takes a link out of use now, and closes it at the end of the pass, when that is safe. */
+void rt_link_end(struct rt_engine *engine, struct rt_link *link);
+size_t rt_links_close_ended(struct rt_engine *engine);
+
 /* Writes a line about the link to the debug log. */
 void rt_link_log(const struct rt_link *link, const char *news);
-
-/* `peer` is NULL for a link to the engine itself, or from an initiator that is redirected. */
-void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose purpose);
 
 #endif

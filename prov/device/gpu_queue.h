@@ -10,14 +10,8 @@
 /* Takes the engine's lock. Returns as rt_gpu_actor_open. */
 int rt_gpu_queues_add(struct rt_engine *engine, const struct rt_gpu *gpu);
 
-/* Takes the engine's lock, and waits for the async ops that the GPUs have now. */
-void rt_gpu_queues_settle(struct rt_engine *engine);
-
 /* No async op is left, and no lock is needed. */
 void rt_gpu_queues_close(struct rt_gpu_queues *queues);
-
-const struct rt_gpu *rt_gpu_queues_gpu(const struct rt_gpu_queues *queues, unsigned int place);
-uint64_t rt_gpu_queues_launches(const struct rt_gpu_queues *queues);
 
 /* Copies the async op and its operands. Returns false if there is no memory. */
 bool rt_gpu_queues_submit(struct rt_engine *engine, unsigned int place,
@@ -28,5 +22,11 @@ void rt_gpu_queues_launch(struct rt_engine *engine);
 
 /* Also ends async ops. Returns 0 unless some did end, or some will soon enough to poll for. */
 size_t rt_gpu_queues_progress(struct rt_engine *engine);
+
+/* Takes the engine's lock, and waits for the async ops that the GPUs have now. */
+void rt_gpu_queues_settle(struct rt_engine *engine);
+
+const struct rt_gpu *rt_gpu_queues_gpu(const struct rt_gpu_queues *queues, unsigned int place);
+uint64_t rt_gpu_queues_launches(const struct rt_gpu_queues *queues);
 
 #endif

@@ -7,9 +7,6 @@
 
 #include "prov/state/engine.h"
 
-struct rt_async_op;
-struct rt_region;
-
 /* The rails are open. */
 int rt_loopback_open(struct rt_engine *engine);
 

@@ -25,6 +25,16 @@ enum {
 #define HOUSEKEEPING_INTERVAL_MIN (500 * RT_MICROSECOND)
 #define HOUSEKEEPING_INTERVAL_MAX (8 * RT_MILLISECOND)
 
+void rt_progress_init(struct rt_engine *engine)
+{
+	rt_list_init(&engine->pending.unflushed);
+	rt_list_init(&engine->pending.holding);
+	rt_list_init(&engine->pending.failing);
+	rt_list_init(&engine->pending.monitored);
+	rt_list_init(&engine->pending.retries);
+	engine->progress.housekeeping_interval = HOUSEKEEPING_INTERVAL_MIN;
+}
+
 static RT_INLINE bool is_housekeeping_due(struct rt_engine *engine)
 {
 	atomic_bool *asked = &engine->thread.housekeeping_due;
@@ -242,14 +252,4 @@ uint64_t rt_progress_deadline(const struct rt_engine *engine)
 	for (size_t i = 0; i < engine->rails.count; i++)
 		deadline = rt_min(deadline, engine->rails.all[i]->next_housekeeping);
 	return deadline;
-}
-
-void rt_progress_init(struct rt_engine *engine)
-{
-	rt_list_init(&engine->pending.unflushed);
-	rt_list_init(&engine->pending.holding);
-	rt_list_init(&engine->pending.failing);
-	rt_list_init(&engine->pending.monitored);
-	rt_list_init(&engine->pending.retries);
-	engine->progress.housekeeping_interval = HOUSEKEEPING_INTERVAL_MIN;
 }

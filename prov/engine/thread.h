@@ -6,11 +6,6 @@
 #ifndef RT_ENGINE_THREAD_H
 #define RT_ENGINE_THREAD_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-
 struct rt_engine;
 
 int rt_thread_start(struct rt_engine *engine);

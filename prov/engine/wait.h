@@ -2,10 +2,7 @@
 #ifndef RT_ENGINE_WAIT_H
 #define RT_ENGINE_WAIT_H
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 #include "prov/state/waitset.h"

@@ -21,23 +21,14 @@ struct rt_receive_post {
 	union rt_places places;
 };
 
-/* Cancels the oldest unmatched receive with this context, if there is one. */
-void rt_match_cancel(struct rt_engine *engine, void *context);
-
 int rt_match_read_pattern(struct rt_engine *engine, const struct rt_receive_post *post,
 			  struct rt_pattern *pattern);
-bool rt_match_would_find(struct rt_engine *engine, const struct rt_receive_post *post,
-			 const struct rt_pattern *pattern);
-
-/* Posts a collective's receive, which fails if its sender is lost. */
-int rt_match_expect(struct rt_engine *engine, const struct rt_receive_post *post,
-		    uint64_t identity);
-
-/* Frees an unmatched message, and tells its sender. */
-void rt_match_discard(struct rt_engine *engine, struct rt_message *message);
 
 /* Makes an unmatched receive, all but its pattern. */
 void rt_match_describe(struct rt_receive *receive, const struct rt_receive_post *post);
+
+bool rt_match_would_find(struct rt_engine *engine, const struct rt_receive_post *post,
+			 const struct rt_pattern *pattern);
 
 /* Gives it the oldest messages that it matches, or else leaves it posted. */
 int rt_match_receive(struct rt_engine *engine, const struct rt_receive_post *post,
@@ -45,7 +36,16 @@ int rt_match_receive(struct rt_engine *engine, const struct rt_receive_post *pos
 
 void rt_match_peek(struct rt_engine *engine, const struct rt_receive_post *post,
 		   const struct rt_pattern *pattern);
-
 int rt_match_claim(struct rt_engine *engine, const struct rt_receive_post *post);
+
+/* Cancels the oldest unmatched receive with this context, if there is one. */
+void rt_match_cancel(struct rt_engine *engine, void *context);
+
+/* Posts a collective's receive, which fails if its sender is lost. */
+int rt_match_expect(struct rt_engine *engine, const struct rt_receive_post *post,
+		    uint64_t identity);
+
+/* Frees an unmatched message, and tells its sender. */
+void rt_match_discard(struct rt_engine *engine, struct rt_message *message);
 
 #endif

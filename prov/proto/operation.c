@@ -19,6 +19,18 @@ enum {
 	SHORT_AT_ONCE = 32
 };
 
+void rt_tx_init(struct rt_tx *tx)
+{
+	rt_pool_init(&tx->pool, sizeof(struct rt_operation), RT_POOL_SPARES);
+}
+
+void rt_tx_close(struct rt_tx *tx)
+{
+	assert(!tx->count && !tx->offers.count && !tx->staged_bytes);
+	rt_table_clear(&tx->offers);
+	rt_pool_drain(&tx->pool);
+}
+
 /* Messages complete before they arrive, so atomics after a fence follow them in frames. */
 static void note_fence(struct rt_peer *peer)
 {
@@ -203,18 +215,6 @@ bool rt_peer_has_unsent(const struct rt_peer *peer)
 	       !rt_list_empty(&outgoing->lanes[RT_LANE_MESSAGES]) ||
 	       !rt_list_empty(&outgoing->streaming) || !rt_list_empty(&outgoing->fenced) ||
 	       !rt_list_empty(&peer->outbound.backlog);
-}
-
-void rt_tx_init(struct rt_tx *tx)
-{
-	rt_pool_init(&tx->pool, sizeof(struct rt_operation), RT_POOL_SPARES);
-}
-
-void rt_tx_close(struct rt_tx *tx)
-{
-	assert(!tx->count && !tx->offers.count && !tx->staged_bytes);
-	rt_table_clear(&tx->offers);
-	rt_pool_drain(&tx->pool);
 }
 
 RT_COLD void rt_operation_log(const struct rt_peer *peer, uint64_t flags, const void *context,

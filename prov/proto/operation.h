@@ -2,10 +2,11 @@
 #ifndef RT_PROTO_OPERATION_H
 #define RT_PROTO_OPERATION_H
 
-#include <rdma/fi_rma.h>
-
 #include "prov/state/operation.h"
 #include "prov/state/peer.h"
+
+void rt_tx_init(struct rt_tx *tx);
+void rt_tx_close(struct rt_tx *tx);
 
 static inline struct rt_counter *rt_counter_for(const struct rt_engine *engine, uint64_t flags)
 {
@@ -23,9 +24,8 @@ static inline enum rt_lane rt_lane_for(const struct rt_peer *peer, uint64_t flag
 /* Puts it in its lane, or behind a fence. */
 void rt_operation_enqueue(struct rt_operation *operation);
 
-/* Counts an operation or a task with these flags, and gives it its completion. */
-void rt_operation_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
-			 uint8_t nak);
+/* Whether anything waits outside the open frame. */
+bool rt_peer_has_unsent(const struct rt_peer *peer);
 
 /* One of the peer's operations no longer counts against the transmit depth. */
 static inline void rt_operation_uncount(struct rt_peer *peer)
@@ -33,6 +33,10 @@ static inline void rt_operation_uncount(struct rt_peer *peer)
 	peer->engine->tx.count--;
 	peer->outgoing.counted--;
 }
+
+/* Counts an operation or a task with these flags, and gives it its completion. */
+void rt_operation_report(struct rt_engine *engine, uint64_t flags, void *context, int error,
+			 uint8_t nak);
 
 /* Reports and frees the operation. `error` is a positive FI_E* number, or 0. */
 void rt_operation_complete(struct rt_operation *operation, int error);
@@ -44,12 +48,6 @@ void rt_operation_complete(struct rt_operation *operation, int error);
 uint32_t rt_operations_complete_short(struct rt_peer *peer, uint32_t limit);
 
 void rt_operations_fail_all(struct rt_peer *peer);
-
-/* Whether anything waits outside the open frame. */
-bool rt_peer_has_unsent(const struct rt_peer *peer);
-
-void rt_tx_init(struct rt_tx *tx);
-void rt_tx_close(struct rt_tx *tx);
 
 /* Writes a line about an operation to the debug log. */
 void rt_operation_log(const struct rt_peer *peer, uint64_t flags, const void *context,

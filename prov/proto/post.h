@@ -2,8 +2,6 @@
 #ifndef RT_PROTO_POST_H
 #define RT_PROTO_POST_H
 
-#include <rdma/fi_rma.h>
-
 #include "prov/state/engine.h"
 #include "prov/state/operation.h"
 

@@ -73,6 +73,28 @@ struct rt_receive {
 	enum rt_multi_state multi_state;
 };
 
+enum rt_match {
+	/* The message is taken, and the receive stays posted for more. */
+	RT_MATCH_TAKEN_AND_OPEN,
+	RT_MATCH_TAKEN,
+	/* The message is not taken, and the multi-receive buffer is no longer posted. */
+	RT_MATCH_NO_ROOM,
+};
+
+struct rt_shared_receives {
+	struct rt_engine_set members;
+	/*
+	 * Under the lock of `members`: where a search starts, so that no member's messages starve.
+	 */
+	size_t next_turn;
+	/* Guards the list. Taken after an engine's lock. */
+	struct rt_lock lock;
+	struct rt_list posted;
+};
+
+void rt_rx_init(struct rt_rx *rx);
+void rt_rx_close(struct rt_rx *rx);
+
 static inline bool rt_pattern_matches(const struct rt_pattern *pattern,
 				      const struct rt_envelope *envelope)
 {
@@ -89,56 +111,34 @@ static inline struct rt_match_lists *rt_match_lists_for(struct rt_engine *engine
 bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record);
 bool rt_receive_payload(struct rt_peer *peer, const struct rt_record *record);
 
-enum rt_match {
-	/* The message is taken, and the receive stays posted for more. */
-	RT_MATCH_TAKEN_AND_OPEN,
-	RT_MATCH_TAKEN,
-	/* The message is not taken, and the multi-receive buffer is no longer posted. */
-	RT_MATCH_NO_ROOM,
-};
+/* Charges the peer for the message. Returns false if it has no such credit. */
+bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *record,
+			      struct rt_envelope *envelope);
 
 /* Gives a message to a posted receive whose pattern it matches. */
 enum rt_match rt_receive_match(struct rt_engine *engine, struct rt_receive *receive,
 			       const struct rt_envelope *envelope, const void *payload);
+
+/* Copies an unmatched message to the end of the list. */
+void rt_receive_keep(struct rt_peer *peer, struct rt_list *messages,
+		     const struct rt_envelope *envelope, const void *payload);
 
 /* Tells the sender that its message will never be received. */
 void rt_receive_drop(struct rt_engine *engine, const struct rt_envelope *envelope);
 
 void rt_receive_cancel(struct rt_engine *engine, struct rt_receive *receive);
 
+/* Fails the receives that only this peer could have completed. */
+void rt_receive_fail_all(struct rt_peer *peer);
+
 /* The completion of a receive or a peek that found this message. */
 struct rt_completion rt_receive_completion(struct rt_engine *engine, void *context,
 					   const struct rt_envelope *envelope);
 
-/* Tells a traced engine that a receive or a peek with these flags has this message. */
-void rt_receive_trace(struct rt_engine *engine, const struct rt_envelope *envelope, uint64_t flags);
-
 /* The sender's place in the address vector, if the endpoint reports sources. */
 fi_addr_t rt_receive_source(struct rt_engine *engine, uint64_t identity);
 
-/* Fails the receives that only this peer could have completed. */
-void rt_receive_fail_all(struct rt_peer *peer);
-
-struct rt_shared_receives {
-	struct rt_engine_set members;
-	/*
-	 * Under the lock of `members`: where a search starts, so that no member's messages starve.
-	 */
-	size_t next_turn;
-	/* Guards the list. Taken after an engine's lock. */
-	struct rt_lock lock;
-	struct rt_list posted;
-};
-
-/* Charges the peer for the message. Returns false if it has no such credit. */
-bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *record,
-			      struct rt_envelope *envelope);
-
-/* Copies an unmatched message to the end of the list. */
-void rt_receive_keep(struct rt_peer *peer, struct rt_list *messages,
-		     const struct rt_envelope *envelope, const void *payload);
-
-void rt_rx_init(struct rt_rx *rx);
-void rt_rx_close(struct rt_rx *rx);
+/* Tells a traced engine that a receive or a peek with these flags has this message. */
+void rt_receive_trace(struct rt_engine *engine, const struct rt_envelope *envelope, uint64_t flags);
 
 #endif

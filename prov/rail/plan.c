@@ -7,7 +7,6 @@
 #include <strings.h>
 
 #include "prov/base/log.h"
-#include "prov/base/number.h"
 #include "prov/rail/discovery.h"
 
 enum {

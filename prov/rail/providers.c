@@ -1,6 +1,7 @@
 /* The table of core providers. One that needs no entry in any column needs no row. */
 #include "prov/rail/providers.h"
 
+#include <stddef.h>
 #include <strings.h>
 
 const struct rt_core_provider rt_core_providers[] = {

@@ -3,7 +3,6 @@
 #define RT_RAIL_PROVIDERS_H
 
 #include <stdbool.h>
-#include <stddef.h>
 
 /* Its part in the automatic choice of rails. */
 enum rt_provider_use {

@@ -5,6 +5,17 @@
 
 #include "prov/state/peer.h"
 
+void rt_async_init(struct rt_async_ops *async_ops)
+{
+	rt_pool_init(&async_ops->pool, sizeof(struct rt_async_op), RT_POOL_SPARES);
+}
+
+void rt_async_close(struct rt_async_ops *async_ops)
+{
+	assert(!async_ops->count);
+	rt_pool_drain(&async_ops->pool);
+}
+
 static size_t weight_of(const struct rt_async_op *async)
 {
 	return sizeof(*async) + async->work.length;
@@ -85,15 +96,4 @@ void rt_async_end(struct rt_engine *engine, struct rt_async_op *async, const voi
 	engine->async_ops.count--;
 	free(async->saved);
 	rt_pool_put(&engine->async_ops.pool, async);
-}
-
-void rt_async_init(struct rt_async_ops *async_ops)
-{
-	rt_pool_init(&async_ops->pool, sizeof(struct rt_async_op), RT_POOL_SPARES);
-}
-
-void rt_async_close(struct rt_async_ops *async_ops)
-{
-	assert(!async_ops->count);
-	rt_pool_drain(&async_ops->pool);
 }

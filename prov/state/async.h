@@ -63,6 +63,9 @@ struct rt_peer_async_ops {
 	size_t bytes;
 };
 
+void rt_async_init(struct rt_async_ops *async_ops);
+void rt_async_close(struct rt_async_ops *async_ops);
+
 /*
  * Copies an async op and counts it. With `saves`, its `saved` has room for its results, and holds
  * its operands and then its compare values. Returns NULL if there is no memory.
@@ -72,8 +75,5 @@ struct rt_async_op *rt_async_begin(struct rt_engine *engine, const struct rt_asy
 
 /* Calls `finish`, and frees the async op. */
 void rt_async_end(struct rt_engine *engine, struct rt_async_op *async, const void *result);
-
-void rt_async_init(struct rt_async_ops *async_ops);
-void rt_async_close(struct rt_async_ops *async_ops);
 
 #endif

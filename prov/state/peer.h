@@ -339,18 +339,13 @@ void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
 void rt_peer_drain(struct rt_peer *peer, int error);
 void rt_peer_break(struct rt_peer *peer, int error, const char *reason);
 
-static inline bool rt_link_carries_frames(const struct rt_link *link)
-{
-	return link->purpose == RT_PURPOSE_FRAMES && link->is_up;
-}
+/* What the held frames were waiting for may be over, so the next pass tries them again. */
+void rt_peer_resume(struct rt_peer *peer);
 
 static inline void rt_peer_needs_flush(struct rt_peer *peer)
 {
 	rt_list_append_once(&peer->engine->pending.unflushed, &peer->outbound.node);
 }
-
-/* What the held frames were waiting for may be over, so the next pass tries them again. */
-void rt_peer_resume(struct rt_peer *peer);
 
 /* Puts the peer under the timeout, until nothing more is awaited from it. */
 static inline void rt_peer_monitor(struct rt_peer *peer)
@@ -367,6 +362,11 @@ static inline bool rt_peer_is_on_network(const struct rt_peer *peer)
 static inline bool rt_peer_is_on_node(const struct rt_peer *peer)
 {
 	return peer->links.best && !peer->links.best->rail->is_network;
+}
+
+static inline bool rt_link_carries_frames(const struct rt_link *link)
+{
+	return link->purpose == RT_PURPOSE_FRAMES && link->is_up;
 }
 
 #endif

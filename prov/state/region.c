@@ -3,6 +3,18 @@
 
 #include <rdma/fi_errno.h>
 
+struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key)
+{
+	struct rt_region *region;
+
+	rt_lock(&regions->lock);
+	region = rt_table_get(&regions->by_key, key);
+	if (region && atomic_load(&region->is_closing))
+		region = NULL;
+	rt_unlock(&regions->lock);
+	return region;
+}
+
 int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
 		    struct rt_counter *counter)
 {
@@ -35,16 +47,4 @@ void rt_regions_wake_waiters(struct rt_regions *regions)
 	rt_table_each(slot, &regions->counted)
 		rt_waitset_notify(&((struct rt_counter *)slot->value)->waitset);
 	rt_unlock(&regions->lock);
-}
-
-struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key)
-{
-	struct rt_region *region;
-
-	rt_lock(&regions->lock);
-	region = rt_table_get(&regions->by_key, key);
-	if (region && atomic_load(&region->is_closing))
-		region = NULL;
-	rt_unlock(&regions->lock);
-	return region;
 }

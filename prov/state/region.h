@@ -41,13 +41,6 @@ struct rt_regions {
 	bool has_nic;
 };
 
-/* Fails with -FI_EBUSY if it has a counter already, or a peer may be using it through a NIC. */
-int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
-		    struct rt_counter *counter);
-
-/* Wakes the threads that wait on the regions' counters. */
-void rt_regions_wake_waiters(struct rt_regions *regions);
-
 /* The caller holds the lock of an engine in `engine_set`. */
 struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key);
 
@@ -67,7 +60,14 @@ static inline void *rt_region_at(const struct rt_region *region, uint64_t addres
 	return (void *)(region->start + (address - region->base));
 }
 
+/* Fails with -FI_EBUSY if it has a counter already, or a peer may be using it through a NIC. */
+int rt_regions_bind(struct rt_regions *regions, struct rt_region *region,
+		    struct rt_counter *counter);
+
 /* A peer is about to be told of it. A counter is either bound before this, or refused. */
 void rt_regions_note_lookup(struct rt_regions *regions, struct rt_region *region);
+
+/* Wakes the threads that wait on the regions' counters. */
+void rt_regions_wake_waiters(struct rt_regions *regions);
 
 #endif

@@ -9,10 +9,9 @@
 #include "prov/state/peer.h"
 
 void rt_failover_init(struct rt_peer *peer);
+void rt_failover_discard(struct rt_peer *peer);
 
 /* Takes a LINK_CLOSE record. */
 void rt_failover_take_link_close(struct rt_peer *peer, const struct rt_record *record);
-
-void rt_failover_discard(struct rt_peer *peer);
 
 #endif

@@ -17,6 +17,23 @@
 /* A connection that takes longer is not hurried by polling for it, which slows the other peers. */
 #define EAGER_TIME (20 * RT_MILLISECOND)
 
+void rt_peers_init(struct rt_engine *engine)
+{
+	rt_list_init(&engine->peers.all);
+	rt_list_init(&engine->wireup.retrying);
+	rt_list_init(&engine->wireup.ended_links);
+	rt_list_init(&engine->wireup.redirected_links);
+	engine->wireup.next_attempt = RT_NEVER;
+}
+
+void rt_peers_close(struct rt_peers *peers)
+{
+	assert(rt_list_empty(&peers->all));
+	rt_table_clear(&peers->by_identity);
+	rt_table_clear(&peers->by_context);
+	free(peers->by_index);
+}
+
 struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 {
 	struct rt_peer *peer = calloc(1, sizeof(*peer));
@@ -237,21 +254,4 @@ int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 	if ((*peer)->identity != identity)
 		return -FI_EADDRNOTAVAIL;
 	return (*peer)->state >= RT_PEER_BROKEN ? rt_peer_take_error(*peer) : 0;
-}
-
-void rt_peers_init(struct rt_engine *engine)
-{
-	rt_list_init(&engine->peers.all);
-	rt_list_init(&engine->wireup.retrying);
-	rt_list_init(&engine->wireup.ended_links);
-	rt_list_init(&engine->wireup.redirected_links);
-	engine->wireup.next_attempt = RT_NEVER;
-}
-
-void rt_peers_close(struct rt_peers *peers)
-{
-	assert(rt_list_empty(&peers->all));
-	rt_table_clear(&peers->by_identity);
-	rt_table_clear(&peers->by_context);
-	free(peers->by_index);
 }

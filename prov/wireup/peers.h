@@ -4,6 +4,9 @@
 
 #include "prov/state/peer.h"
 
+void rt_peers_init(struct rt_engine *engine);
+void rt_peers_close(struct rt_peers *peers);
+
 /* Returns a peer that is connecting and has no link yet, or NULL. */
 struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity);
 
@@ -14,22 +17,19 @@ int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer)
 int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 		  struct rt_peer **peer);
 
+/* A shortage at first contact fails what was posted, or else one call, and is then forgotten. */
+bool rt_peer_was_only_short(const struct rt_peer *peer);
+
 /* For a call that a failed peer makes fail. The peer may be gone afterwards. */
 int rt_peer_take_error(struct rt_peer *peer);
 
 /* Closes its links, which ends its work on them. Its operations have yet to fail. */
 void rt_peer_hang_up(struct rt_peer *peer);
 
-/* A shortage at first contact fails what was posted, or else one call, and is then forgotten. */
-bool rt_peer_was_only_short(const struct rt_peer *peer);
-
 /* Frees the frames and timers of a peer that has been hung up on. */
 void rt_peer_release(struct rt_peer *peer);
 
 /* Forgets a peer that has no operations: one that is lost, or was never used. */
 void rt_peer_destroy(struct rt_peer *peer);
-
-void rt_peers_init(struct rt_engine *engine);
-void rt_peers_close(struct rt_peers *peers);
 
 #endif

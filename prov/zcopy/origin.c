@@ -29,6 +29,11 @@ struct rt_zcopy_buffer {
 	struct rt_registration by_rail[RT_RAILS_MAX];
 };
 
+void rt_zcopy_init_offers(struct rt_engine *engine)
+{
+	rt_pool_init(&engine->zcopy.offers, sizeof(struct rt_zcopy_buffer), SPARE_OFFERS);
+}
+
 RT_NOINLINE void rt_zcopy_withdraw(struct rt_operation *operation)
 {
 	for (size_t i = 0; i < RT_RAILS_MAX; i++)
@@ -197,9 +202,4 @@ bool rt_zcopy_has_rails(const struct rt_peer *peer)
 		if (!has_rail_for(peer, rt_container(node, struct rt_zcopy_buffer, node)))
 			return false;
 	return true;
-}
-
-void rt_zcopy_init_offers(struct rt_engine *engine)
-{
-	rt_pool_init(&engine->zcopy.offers, sizeof(struct rt_zcopy_buffer), SPARE_OFFERS);
 }

@@ -40,6 +40,12 @@ void rt_zcopy_init(struct rt_engine *engine)
 	rt_pool_init(&engine->zcopy.transfers, sizeof(struct transfer), SPARE_TRANSFERS);
 }
 
+void rt_zcopy_close(struct rt_zcopy_pools *pools)
+{
+	rt_pool_drain(&pools->offers);
+	rt_pool_drain(&pools->transfers);
+}
+
 void rt_zcopy_forget_link(struct rt_peer *peer, const struct rt_link *link)
 {
 	rt_list_each(node, &peer->incoming.transfers) {
@@ -272,10 +278,4 @@ void rt_zcopy_start(const struct rt_record *record, const struct rt_async_op *as
 	rt_list_append(&peer->incoming.transfers, &transfer->node);
 	if (take_link(transfer, peer->inbound.link))
 		post(&transfer->retry);
-}
-
-void rt_zcopy_close(struct rt_zcopy_pools *pools)
-{
-	rt_pool_drain(&pools->offers);
-	rt_pool_drain(&pools->transfers);
 }

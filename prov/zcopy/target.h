@@ -6,22 +6,7 @@
 #include "prov/state/peer.h"
 
 void rt_zcopy_init(struct rt_engine *engine);
-
-/* Both sides: a link is leaving, or all are if it is NULL. Without any for RDMA, the peer is lost.
- */
-void rt_zcopy_forget_link(struct rt_peer *peer, const struct rt_link *link);
-
-/* A transfer has begun, and no other link could finish it. */
-bool rt_zcopy_depends_on(const struct rt_peer *peer, const struct rt_link *link);
-
-/* The oldest transfer has lost its link, and has not ended or found another. */
-bool rt_zcopy_is_stranded(const struct rt_peer *peer);
-size_t rt_zcopy_count(const struct rt_peer *peer);
-
-/*
- * Fails the closing region's transfers that wait for a local origin, which may be stopped for ever.
- */
-void rt_zcopy_release_region(struct rt_peer *peer, const struct rt_region *region);
+void rt_zcopy_close(struct rt_zcopy_pools *pools);
 
 /* Returns false if the record breaks the protocol. */
 bool rt_zcopy_is_valid(const struct rt_peer *peer, const struct rt_record *record);
@@ -32,6 +17,21 @@ bool rt_zcopy_is_valid(const struct rt_peer *peer, const struct rt_record *recor
  */
 void rt_zcopy_start(const struct rt_record *record, const struct rt_async_op *async);
 
-void rt_zcopy_close(struct rt_zcopy_pools *pools);
+/* Both sides: a link is leaving, or all are if it is NULL. Without any for RDMA, the peer is lost.
+ */
+void rt_zcopy_forget_link(struct rt_peer *peer, const struct rt_link *link);
+
+/*
+ * Fails the closing region's transfers that wait for a local origin, which may be stopped for ever.
+ */
+void rt_zcopy_release_region(struct rt_peer *peer, const struct rt_region *region);
+
+/* A transfer has begun, and no other link could finish it. */
+bool rt_zcopy_depends_on(const struct rt_peer *peer, const struct rt_link *link);
+
+/* The oldest transfer has lost its link, and has not ended or found another. */
+bool rt_zcopy_is_stranded(const struct rt_peer *peer);
+
+size_t rt_zcopy_count(const struct rt_peer *peer);
 
 #endif

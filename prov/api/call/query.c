@@ -2,7 +2,6 @@
 #include "prov/api/call/tables.h"
 
 #include "prov/api/extensions.h"
-#include "prov/api/hmem.h"
 #include "prov/api/info/survey.h"
 #include "prov/api/pairs.h"
 #include "prov/device/nic.h"

@@ -10,8 +10,6 @@
 #include <rdma/fi_ext_ratchet.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
-#include <stdbool.h>
-#include <stdio.h>
 
 extern struct fi_ops_msg rt_msg_ops;
 

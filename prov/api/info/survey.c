@@ -2,6 +2,7 @@
 #include "prov/api/info/survey.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 
 #include "prov/api/extensions.h"
 #include "prov/api/info/route.h"

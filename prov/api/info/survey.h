@@ -3,8 +3,6 @@
 #define RT_API_INFO_SURVEY_H
 
 #include <rdma/fi_ext_ratchet.h>
-#include <stdbool.h>
-#include <stdio.h>
 
 int rt_query_rail(struct fid_domain *domain, size_t index, struct fi_ratchet_rail *rail);
 

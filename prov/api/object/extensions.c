@@ -1,5 +1,4 @@
 /* fi_open_ops. */
-#include "prov/api/extensions.h"
 #include "prov/api/call/tables.h"
 #include "prov/api/object/open.h"
 

@@ -1,6 +1,5 @@
 /* Groups: fi_join_collective, the object that it makes, and harmonize. */
 #include "prov/api/call/tables.h"
-#include "prov/api/extensions.h"
 #include "prov/api/object/open.h"
 #include "prov/api/unsupported.h"
 #include "prov/base/log.h"

@@ -2,7 +2,6 @@
 #include "prov/api/auth_key.h"
 #include "prov/api/hmem.h"
 #include "prov/api/object/open.h"
-#include "prov/api/unsupported.h"
 #include "prov/base/compat.h"
 #include "prov/base/log.h"
 #include "prov/engine/regions.h"

@@ -2,10 +2,6 @@
 #ifndef RT_RAIL_LOCAL_OPEN_H
 #define RT_RAIL_LOCAL_OPEN_H
 
-#include <rdma/fi_domain.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include "prov/rail/rail.h"
 
 /* Listens for this node's endpoints under the identity of `self`. */
