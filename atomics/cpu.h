@@ -17,7 +17,8 @@ struct rt_update {
 	size_t count;
 	unsigned int datatype;
 	unsigned int op;
-	/* It may rely on what was learnt of the memory for its earlier piece. False is always safe.
+	/*
+	 * It may rely on what was learnt of the memory for its earlier piece. False is always safe.
 	 */
 	bool continues;
 };

@@ -10,7 +10,8 @@
 /* For one of those whose callees are worth inlining there, but not elsewhere. */
 #define RT_FLATTEN __attribute__((hot, flatten))
 
-/* For the less usual branch of a hot function, whose registers and stack it would otherwise swell.
+/*
+ * For the less usual branch of a hot function, whose registers and stack it would otherwise swell.
  */
 #define RT_NOINLINE __attribute__((noinline))
 #define RT_COLD __attribute__((noinline, cold))

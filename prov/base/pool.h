@@ -12,7 +12,8 @@ enum {
 struct rt_pool {
 	void *spare;
 	size_t spare_count;
-	/* Objects past this many spares go back to the allocator, so a burst is not kept for ever.
+	/*
+	 * Objects past this many spares go back to the allocator, so a burst is not kept for ever.
 	 */
 	size_t spare_limit;
 	size_t object_size;

@@ -1,4 +1,5 @@
-/* SipHash-2-4 with a 128-bit result, by Aumasson and Bernstein: a keyed hash that cannot be forged.
+/*
+ * SipHash-2-4 with a 128-bit result, by Aumasson and Bernstein: a keyed hash that cannot be forged.
  */
 #ifndef RT_BASE_SIPHASH_H
 #define RT_BASE_SIPHASH_H

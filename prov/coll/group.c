@@ -188,8 +188,10 @@ static void take_departure(struct rt_group *group, uint32_t limit)
 	check_limit(group);
 }
 
-/* Acts on a revocation or a departure. Returns true if no collective will ever receive this
- * message. */
+/*
+ * Acts on a revocation or a departure. Returns true if no collective will ever receive this
+ * message.
+ */
 static bool intercept(struct rt_engine *engine, const struct rt_envelope *envelope)
 {
 	const struct rt_group_name *name =

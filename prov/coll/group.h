@@ -41,8 +41,10 @@ struct rt_group {
 	/* NULL until it is first harmonized. */
 	struct rt_harmony *harmony;
 	bool is_harmonizing;
-	/* Among the name's groups until it is left, and among the engine's failed ones while it
-	 * has a failure or a limit to pass on. */
+	/*
+	 * Among the name's groups until it is left, and among the engine's failed ones while it has
+	 * a failure or a limit to pass on.
+	 */
 	struct rt_list name_node;
 	struct rt_list failed_node;
 

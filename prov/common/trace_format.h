@@ -23,7 +23,8 @@ struct rt_trace_header {
 	/* As the launcher's variables give it, or -1. */
 	int32_t rank;
 	uint64_t identity;
-	/* Moments are on the real-time clock, put forward so that nothing arrives before it left.
+	/*
+	 * Moments are on the real-time clock, put forward so that nothing arrives before it left.
 	 */
 	uint64_t opened;
 	uint64_t pid;

@@ -8,8 +8,10 @@
 #include "prov/state/peer.h"
 
 enum {
-	/* With its headers it fits one of the kernel's 64 KiB segments, where a byte more would
-	 * take two. */
+	/*
+	 * With its headers it fits one of the kernel's 64 KiB segments, where a byte more would
+	 * take two.
+	 */
 	RT_SEGMENT_PIECE = RT_PIECE_MAX - 256
 };
 

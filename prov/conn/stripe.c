@@ -7,7 +7,8 @@
 #include <assert.h>
 
 enum {
-	/* The rate is over about this many bytes. No link has more outstanding than it has shown.
+	/*
+	 * The rate is over about this many bytes. No link has more outstanding than it has shown.
 	 */
 	METER_SPAN = 4 * 1024 * 1024,
 	/* A link must be this much faster, over this many bytes, to take the small frames. */

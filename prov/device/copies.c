@@ -1,4 +1,4 @@
-/* Host memory is copied at once, and device memory by async ops. */
+/* Copies local buffers. Host memory is copied at once, and device memory by async ops. */
 #include "prov/device/copies.h"
 
 #include "prov/device/gpu_queue.h"

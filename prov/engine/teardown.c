@@ -1,4 +1,4 @@
-/* A failing peer is drained, then hung up on, and lost once its work on devices has ended. */
+/* A failing peer is drained, then disconnected, and lost once its work on devices has ended. */
 #include "prov/engine/teardown.h"
 
 #include <assert.h>

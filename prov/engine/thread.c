@@ -178,8 +178,10 @@ static int start_thread(struct rt_engine *engine)
 	sigset_t all, previous;
 	int ret;
 
-	/* They are carved from the stack, and a Fortran program's threadprivate arrays are among
-	 * them. */
+	/*
+	 * They are carved from the stack, and a Fortran program's threadprivate arrays are among
+	 * them.
+	 */
 	dl_iterate_phdr(add_thread_locals, &stack_size);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, stack_size);

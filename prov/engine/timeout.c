@@ -198,7 +198,8 @@ void rt_timeouts_check(struct rt_engine *engine)
 	if (tick.now < engine->progress.next_tick)
 		return;
 	tick.elapsed = length + rt_min(tick.now - engine->progress.next_tick, length);
-	/* A silence is seen up to a tick late, and so is its end, which must be within the timeout.
+	/*
+	 * A silence is seen up to a tick late, and so is its end, which must be within the timeout.
 	 */
 	tick.silence_max = timeout - 2 * length;
 	tick.ping_interval_max = rt_min(timeout / PINGS_PER_TIMEOUT, PING_INTERVAL_MAX);

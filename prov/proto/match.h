@@ -8,7 +8,8 @@
 
 /* A receive as its caller gave it, checked and within the limits. */
 struct rt_receive_post {
-	/* FI_MSG or FI_TAGGED, and the call's flags. FI_COMPLETION means that success is reported.
+	/*
+	 * FI_MSG or FI_TAGGED, and the call's flags. FI_COMPLETION means that success is reported.
 	 */
 	uint64_t flags;
 	/* FI_ADDR_UNSPEC for any sender. */

@@ -1,4 +1,5 @@
-/* Requests are numbered in the order they leave, and the target serves and answers in that order.
+/*
+ * Requests are numbered in the order they leave, and the target serves and answers in that order.
  */
 #include "prov/proto/origin.h"
 
@@ -113,7 +114,8 @@ static bool add_piece_of(struct rt_operation *operation, const struct rt_record 
 	size_t buffers = rt_record_buffers(&record->head), length = record->head.length;
 	uint8_t *payload;
 
-	/* A fetch may put its results where its operands were, and a bounce buffer is used again.
+	/*
+	 * A fetch may put its results where its operands were, and a bounce buffer is used again.
 	 */
 	if (buffers == 1 && !results_of(record))
 		return rt_outbound_add_from(operation->peer, record, &operation->source,

@@ -83,9 +83,7 @@ enum rt_match {
 
 struct rt_shared_receives {
 	struct rt_engine_set members;
-	/*
-	 * Under the lock of `members`: where a search starts, so that no member's messages starve.
-	 */
+	/* Under `members.lock`: where a search starts, so that no member's messages starve. */
 	size_t next_turn;
 	/* Guards the list. Taken after an engine's lock. */
 	struct rt_lock lock;

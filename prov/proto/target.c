@@ -315,7 +315,10 @@ static void start_async(struct rt_peer *peer, const struct rt_record *record, un
 	peer->incoming.pending_pieces++;
 	peer->incoming.pending_place = place;
 	if (place == RT_PLACE_RDMA) {
-		/* Moves run side by side, which only the pieces of one request may do. */
+		/*
+		 * Zero-copy transfers run side by side, which only the pieces of one request may
+		 * do.
+		 */
 		if (head->flags & RT_RECORD_LAST)
 			peer->incoming.pending_place = RT_PLACE_HOST;
 		async.request.head.length = (uint32_t)record->remote.extent;

@@ -49,7 +49,8 @@ static int ask(const char *provider, enum fi_ep_type type, uint64_t caps, struct
 	return ret;
 }
 
-/* Connections report a lost peer, so they come first. Then, the more that a NIC can do the better.
+/*
+ * Connections report a lost peer, so they come first. Then, the more that a NIC can do the better.
  */
 static int list_entries(const struct rt_rail_name *name, struct fi_info **entries)
 {

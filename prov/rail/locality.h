@@ -31,7 +31,8 @@ void rt_locality_find(const struct fi_info *info, const char *gpu, struct rt_loc
 void *rt_locality_allocate(const struct rt_locality *locality, size_t size);
 void rt_locality_free(void *memory, size_t size);
 
-/* Keeps only the processors near the NIC. Returns false, changing nothing, if none would be left.
+/*
+ * Keeps only the processors near the NIC. Returns false, changing nothing, if none would be left.
  */
 bool rt_locality_narrow(const struct rt_locality *locality, cpu_set_t *processors);
 

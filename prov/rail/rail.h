@@ -55,13 +55,14 @@ struct rt_link_health {
 	bool was_heard;
 	bool has_answered;
 	bool has_announced;
-	/* A ping is yet to be answered, and for this many ticks other links have answered theirs.
+	/*
+	 * A ping is yet to be answered, and for this many ticks other links have answered theirs.
 	 */
 	bool is_pinged;
 	uint32_t lag;
 };
 
-/* It only moves down this list. */
+/* A link's status only advances through this list. */
 enum rt_link_status {
 	RT_LINK_IN_USE,
 	/* Its rail has reported its end. */
@@ -258,7 +259,8 @@ struct rt_rail {
 	bool sending_disarms;
 	/* When housekeeping is due even if nothing happens, or RT_NEVER. Set by `housekeep`. */
 	uint64_t next_housekeeping;
-	/* Set by the owner: links that are overdue, each of which may hold a receive half filled.
+	/*
+	 * Set by the owner: links that are overdue, each of which may hold a receive half filled.
 	 */
 	size_t silent_links;
 

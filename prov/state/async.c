@@ -1,4 +1,7 @@
-/* What an async op holds up: its peer's acknowledgement and loss, and its region's closing. */
+/*
+ * Counts async ops against what each holds up: its peer's acknowledgement and loss, and its
+ * region's closing.
+ */
 #include "prov/state/async.h"
 
 #include <assert.h>

@@ -1,5 +1,7 @@
-/* Completions, in the order they happened, errors included. The queue grows as needed, and
- * once it is full, what would add to it waits. */
+/*
+ * Completions, in the order they happened, errors included. The queue grows as needed, and once it
+ * is full, what would add to it waits.
+ */
 #ifndef RT_STATE_COMPLETIONS_H
 #define RT_STATE_COMPLETIONS_H
 

@@ -1,4 +1,5 @@
-/* What an engine and its peers hold for NICs and GPUs. Only device/ and proto/offload.c change it.
+/*
+ * What an engine and its peers hold for NICs and GPUs. Only device/ and proto/offload.c change it.
  */
 #ifndef RT_STATE_DEVICES_H
 #define RT_STATE_DEVICES_H

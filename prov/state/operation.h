@@ -140,7 +140,7 @@ struct rt_operation {
 	/* Bytes of input that have reached host memory. Only `staging` makes it less than all. */
 	size_t ready;
 	struct rt_staging *staging;
-	/* Set if the peer moves its bytes by RDMA. */
+	/* Set if the peer reads or writes its buffer by RDMA. */
 	struct rt_zcopy_buffer *zcopy;
 	/* A send's key among the engine's offers, or 0. */
 	uint64_t offer;

@@ -4,7 +4,7 @@
 
 #include "prov/state/engine.h"
 
-/* It only moves down this list. */
+/* A peer's state only advances through this list. */
 enum rt_peer_state {
 	RT_PEER_CONNECTING,
 	RT_PEER_UP,
@@ -91,11 +91,14 @@ struct rt_inbound {
 	/* Payloads copied from or to its memory, in this pass. */
 	uint32_t copies;
 	uint64_t copying_pass;
-	/* Applies the held frames again, while the receive queue is full or they must take turns.
+	/*
+	 * Applies the held frames again, while the receive queue is full or they must take turns.
 	 */
 	struct rt_retry resuming;
-	/* The application answered its last message before it polled again, and may well do so
-	 * again. */
+	/*
+	 * The application answered its last message before it polled again, and may well do so
+	 * again.
+	 */
 	bool is_answered_at_once;
 	/* Sends the acknowledgement that has waited for that answer since this pass. */
 	struct rt_retry acknowledging;
@@ -141,7 +144,8 @@ struct rt_outgoing {
 	uint32_t served_seen;
 	size_t results_due;
 	size_t eager_bytes;
-	/* A NIC's atomics would overtake the messages before a fence, until this is acknowledged.
+	/*
+	 * A NIC's atomics would overtake the messages before a fence, until this is acknowledged.
 	 */
 	bool has_unfenced_messages;
 	bool has_fenced_messages;
@@ -254,7 +258,8 @@ struct rt_connect {
 	bool is_local;
 	/* This side has tried to connect to it over a network. */
 	bool has_initiated;
-	/* A failure that says more than a timeout would, or 0; and when a shortage was first met.
+	/*
+	 * A failure that says more than a timeout would, or 0; and when a shortage was first met.
 	 */
 	int cause;
 	uint64_t short_since;
@@ -347,7 +352,7 @@ static inline void rt_peer_needs_flush(struct rt_peer *peer)
 	rt_list_append_once(&peer->engine->pending.unflushed, &peer->outbound.node);
 }
 
-/* Puts the peer under the timeout, until nothing more is awaited from it. */
+/* Subjects the peer to the timeout, until nothing more is awaited from it. */
 static inline void rt_peer_monitor(struct rt_peer *peer)
 {
 	rt_list_append_once(&peer->engine->pending.monitored, &peer->liveness.node);

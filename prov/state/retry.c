@@ -1,4 +1,4 @@
-/* The list of things to try again. */
+/* An engine's list of work to try again. */
 #include "prov/state/retry.h"
 
 #include "prov/state/engine.h"

@@ -1,4 +1,5 @@
-/* An endpoint's trace file, and its count of the addresses that atomics aim at. Both are bounded.
+/*
+ * An endpoint's trace file, and its count of the addresses that atomics aim at. Both are bounded.
  */
 #ifndef RT_STATE_TRACE_FILE_H
 #define RT_STATE_TRACE_FILE_H

@@ -17,7 +17,7 @@ enum {
 	RT_WIRE_VERSION = 2,
 	/* The most payload in one record. */
 	RT_PIECE_MAX = 64 * 1024,
-	/* The most bytes in one piece that RDMA moves. */
+	/* The most bytes in one zero-copy piece. */
 	RT_ZCOPY_MAX = 1024 * 1024,
 	/* Record bytes that may be sent and not yet acknowledged. */
 	RT_WINDOW = 3 * 1024 * 1024,
@@ -25,7 +25,8 @@ enum {
 	RT_LANE_WINDOW = 2 * 1024 * 1024,
 	/* Result bytes that may be requested and not yet received. */
 	RT_RESULT_CREDIT = 512 * 1024,
-	/* Message bytes that may be sent before they are matched, with a charge for each message.
+	/*
+	 * Message bytes that may be sent before they are matched, with a charge for each message.
 	 */
 	RT_EAGER_CREDIT = 1024 * 1024,
 	RT_EAGER_CHARGE = 64,
@@ -173,7 +174,8 @@ enum rt_record_type {
 	RT_RECORD_INVALIDATED,
 	RT_RECORD_ZCOPY,
 	RT_RECORD_ZCOPY_PAYLOAD,
-	/* `length` is the number of a link that has ended, and `op` is 1 if the sender opened it.
+	/*
+	 * `length` is the number of a link that has ended, and `op` is 1 if the sender opened it.
 	 */
 	RT_RECORD_LINK_CLOSE,
 	RT_RECORD_TYPE_END,
@@ -431,8 +433,10 @@ static inline uint64_t rt_record_address_at(const void *from)
 	return ((const volatile uint64_t *)from)[2];
 }
 
-/* Moves an atomic's record, which has no CQ data, on to the one here if it has the same head and
- * key. */
+/*
+ * If the bytes here have the same head and key as this atomic's record, which has no CQ data, takes
+ * their address and payload into it.
+ */
 static RT_INLINE bool rt_record_parse_alike(const void *from, struct rt_record *record)
 {
 	const uint64_t *words = from;

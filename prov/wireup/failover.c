@@ -1,6 +1,7 @@
 /*
- * Whoever gives a link up says so in sequence. Otherwise frames that are stuck in it could arrive
- * after the sequence numbers have wrapped, and pass for new ones.
+ * Sends a lost link's frames again on another. Whoever gives a link up says so in sequence, with a
+ * LINK_CLOSE record. Otherwise frames that are stuck in it could arrive after the sequence numbers
+ * have wrapped, and pass for new ones.
  */
 #include "prov/wireup/failover.h"
 

@@ -1,6 +1,6 @@
 /*
- * Two endpoints may connect to each other at once. Both links are kept, since frames are numbered
- * for the pair and not the link.
+ * Admits or rejects each offer, and checks each answer. Two endpoints may connect to each other at
+ * once. Both links are kept, since frames are numbered for the pair and not the link.
  */
 #include "prov/wireup/handshake.h"
 

@@ -1,5 +1,7 @@
-/* Over the first link, each side lists its rails, and the side that made that link opens the
- * others. */
+/*
+ * Over the first link, each side lists its rails, and the side that made that link opens the
+ * others.
+ */
 #include "prov/wireup/multirail.h"
 
 #include <rdma/fi_errno.h>

@@ -23,8 +23,10 @@ bool rt_links_read_list(struct rt_peer *peer, const struct rt_record *record,
 /* Opens links to the listed rails, if this is the side that opens them. */
 void rt_links_use_list(struct rt_peer *peer, const struct rt_listed_rails *rails);
 
-/* Tries again, less and less often, to open the links that the peer is without. It is urgent when
- * no other link is heard. */
+/*
+ * Tries again, less and less often, to open the links that the peer is without. It is urgent when
+ * no other link is heard.
+ */
 void rt_links_reconnect(struct rt_peer *peer, uint64_t now, bool is_urgent);
 
 #endif

@@ -26,7 +26,7 @@ int rt_peer_take_error(struct rt_peer *peer);
 /* Closes its links, which ends its work on them. Its operations have yet to fail. */
 void rt_peer_hang_up(struct rt_peer *peer);
 
-/* Frees the frames and timers of a peer that has been hung up on. */
+/* Frees the frames and timers of a peer that has been through rt_peer_hang_up. */
 void rt_peer_release(struct rt_peer *peer);
 
 /* Forgets a peer that has no operations: one that is lost, or was never used. */

@@ -1,4 +1,4 @@
-/* Registers a buffer with each rail that might move it, and names its pieces in records. */
+/* Registers a buffer with each rail that might carry it, and names its pieces in records. */
 #include "prov/zcopy/origin.h"
 
 #include <assert.h>

@@ -1,6 +1,6 @@
 /*
- * A piece is moved, and its link ack sent, on the link that its record travels on. If that link is
- * lost, the whole piece is moved again on another, which does no harm.
+ * A piece is transferred, and its link ack sent, on the link that its record travels on. If that
+ * link is lost, the whole piece is transferred again on another, which does no harm.
  */
 #include "prov/zcopy/target.h"
 
@@ -152,7 +152,8 @@ static void transfer_done(struct rt_rail_work *work, int error, uint64_t fetched
 	struct rt_peer *peer = transfer->async->peer;
 
 	(void)fetched;
-	/* The frame that completes the origin's read may take another link, and overtake the write.
+	/*
+	 * The frame that completes the origin's read may take another link, and overtake the write.
 	 */
 	if (!error && !transfer->rdma.reads && !transfer->rdma.flushes && !transfer->is_relayed) {
 		transfer->rdma.flushes = true;

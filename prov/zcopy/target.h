@@ -1,5 +1,7 @@
-/* The target's side of large payloads by RDMA. It checks the request, and in its turn reads or
- * writes the origin's buffer, with no copy. Called under the engine's lock. */
+/*
+ * The target's side of large payloads by RDMA. It checks the request, and in its turn reads or
+ * writes the origin's buffer, with no copy. Called under the engine's lock.
+ */
 #ifndef RT_ZCOPY_TARGET_H
 #define RT_ZCOPY_TARGET_H
 
@@ -17,7 +19,8 @@ bool rt_zcopy_is_valid(const struct rt_peer *peer, const struct rt_record *recor
  */
 void rt_zcopy_start(const struct rt_record *record, const struct rt_async_op *async);
 
-/* Both sides: a link is leaving, or all are if it is NULL. Without any for RDMA, the peer is lost.
+/*
+ * Both sides: a link is leaving, or all are if it is NULL. Without any for RDMA, the peer is lost.
  */
 void rt_zcopy_forget_link(struct rt_peer *peer, const struct rt_link *link);
 

@@ -143,7 +143,8 @@ static ssize_t run(struct fid_ep *ep, const struct fi_ratchet_collective *call, 
 	struct rt_task *task = NULL;
 	int ret = -FI_EAGAIN;
 
-	/* Room comes first, since a task that has been prepared has its place in the group's order.
+	/*
+	 * Room comes first, since a task that has been prepared has its place in the group's order.
 	 */
 	rt_lock(&engine->lock);
 	if (rt_tasks_have_room(engine, 1, 0))

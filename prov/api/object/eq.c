@@ -1,4 +1,5 @@
-/* Event queues. They carry the application's own events, and those of AVs, registrations and joins.
+/*
+ * Event queues. They carry the application's own events, and those of AVs, registrations and joins.
  */
 #include <stdio.h>
 

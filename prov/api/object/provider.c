@@ -25,7 +25,8 @@ FI_EXT_INI;
 FI_EXT_INI
 {
 	rt_provider.version = RT_PROVIDER_VERSION;
-	/* libfabric skips a provider that is older than the caller's API, and this one serves all.
+	/*
+	 * libfabric skips a provider that is older than the caller's API, and this one serves all.
 	 */
 	rt_provider.fi_version = fi_version();
 	rt_provider.getinfo = getinfo;

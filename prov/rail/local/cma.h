@@ -13,7 +13,8 @@
 
 /* In shared memory, for one side's buffers. All zeros means that CMA is not in use. */
 struct rt_cma {
-	/* From the owner: a random word of its own, and where that is. They tell it from any other.
+	/*
+	 * From the owner: a random word of its own, and where that is. They tell it from any other.
 	 */
 	uint64_t proof;
 	uint64_t proof_address;
@@ -26,7 +27,8 @@ struct rt_cma {
 /* The owner's side. `proof` must last until it closes. */
 void rt_cma_offer(struct rt_cma *cma, uint64_t *proof);
 
-/* After this the other side, which is at the far end of the socket, starts no copy and is in none.
+/*
+ * After this the other side, which is at the far end of the socket, starts no copy and is in none.
  */
 void rt_cma_close(struct rt_cma *cma, int socket);
 

@@ -54,7 +54,8 @@ void rt_local_link_free(struct rt_local_link *link)
 	rt_segment_unmap(link->rings, sizeof(*link->rings));
 	rt_segment_unmap(link->peer_shared, sizeof(*link->peer_shared));
 
-	/* A child that is being spawned holds the socket too, and then closing it would do neither.
+	/*
+	 * A child that is being spawned holds the socket too, and then closing it would do neither.
 	 */
 	remove_from_epoll(link);
 	shutdown(link->socket, SHUT_RDWR);

@@ -27,7 +27,8 @@ struct rt_accept_guard {
 	bool is_stuck;
 	/* Since the last round began, about this many connections have come and made no request. */
 	size_t new_sockets;
-	/* The silent ones that this round has kept, and for how many milliseconds they have been.
+	/*
+	 * The silent ones that this round has kept, and for how many milliseconds they have been.
 	 */
 	struct {
 		int fd;
@@ -55,7 +56,8 @@ void rt_accept_guard_poll_listener(struct rt_accept_guard *guard);
 /* A request has come. Returns 0, or the shortage for which it must be rejected. */
 int rt_accept_guard_take_request(struct rt_accept_guard *guard);
 
-/* Called whenever the provider has run and has no event left. Returns when to call at the latest.
+/*
+ * Called whenever the provider has run and has no event left. Returns when to call at the latest.
  */
 uint64_t rt_accept_guard_housekeep(struct rt_accept_guard *guard, uint64_t now);
 

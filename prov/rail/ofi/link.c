@@ -37,8 +37,10 @@ static void hang_up(struct rt_ofi *ofi, struct rt_ofi_link *link)
 				  link->address);
 	} else if (link->ep) {
 		rt_table_remove(&ofi->links_by_fid, (uintptr_t)&link->ep->fid);
-		/* Some NICs discard a closed connection's completions, and shared receives with
-		 * them. */
+		/*
+		 * Some NICs discard a closed connection's completions, and shared receives with
+		 * them.
+		 */
 		if (ofi->rail.is_hardware) {
 			fi_shutdown(link->ep, 0);
 			rt_ofi_drain(ofi);
