@@ -8,24 +8,24 @@ MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
 LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so
 LATE := $(BUILD)/fabtests/functional/liblate.so
 BENCHES := $(addprefix $(BUILD)/fabtests/bench/,history progress scale tracing)
-RIG_BENCHES := $(addprefix $(BUILD)/fabtests/bench/,footprint groups)
+FIXTURE_BENCHES := $(addprefix $(BUILD)/fabtests/bench/,footprint groups)
 SIM := $(BUILD)/fabtests/sim/sim
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/fuzz/*.c))
 
 # These define what engine/thread.c, state/wakeup.c and rail/ofi/open.c do, so the linker
 # leaves those in the archive.
-WORLD := $(call objects,fabtests/sim/world.c fabtests/sim/network.c)
-WORLD_FLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=clock_gettime,--wrap=getentropy,--wrap=usleep
+SIMULATOR := $(call objects,fabtests/sim/simulator.c fabtests/sim/network.c)
+SIMULATOR_FLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=clock_gettime,--wrap=getentropy,--wrap=usleep
 
 ifneq ($(CUDA_RELEASE),)
-GPU_RIG := fabtests/gpu/rig.c
-GPU_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter-out $(GPU_RIG),$(wildcard fabtests/gpu/*.c)))
+GPU_FIXTURE := fabtests/gpu/fixture.c
+GPU_TESTS := $(patsubst %.c,$(BUILD)/%,$(filter-out $(GPU_FIXTURE),$(wildcard fabtests/gpu/*.c)))
 MOCK_CUDA := $(BUILD)/fabtests/mock/cuda/libcuda.so.1
 endif
 
 .PHONY: tests gpu-tests fuzzers check
 
-tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(LATE) $(BENCHES) $(RIG_BENCHES) \
+tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(LATE) $(BENCHES) $(FIXTURE_BENCHES) \
 	$(SIM) gpu-tests
 
 gpu-tests: all $(GPU_TESTS)
@@ -41,7 +41,7 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(UTIL_OBJECTS) $(CONSISTENCY_OBJECT
 $(BUILD)/fabtests/functional/harmonize $(BUILD)/fabtests/bench/groups: \
 	 $(call objects,fabtests/mock/clock/clock.c)
 
-$(FUNCTIONAL_TESTS) $(RIG_BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
+$(FUNCTIONAL_TESTS) $(FIXTURE_BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_COMMON)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lcmocka -lm -ldl
 
@@ -61,7 +61,7 @@ $(LATE): $(call objects,fabtests/mock/late/late.c)
 	$(LINK) -shared -o $@ $^ $(FABRIC_LIBS)
 
 # They are linked against the stand-in, and run with whichever libcuda.so.1 is found first.
-$(GPU_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(GPU_RIG)) $(TEST_COMMON) \
+$(GPU_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,$(GPU_FIXTURE)) $(TEST_COMMON) \
 		$(call ptx,fabtests/gpu/application.cu,oldest) $(BUILD)/obj/provider.a $(MOCK_CUDA)
 	@mkdir -p $(@D)
 	$(LINK) $(PROVIDER_FLAGS) -o $@ $^ $(FABRIC_LIBS) $(HWLOC_LIBS) -lcmocka -lm -ldl
@@ -78,18 +78,18 @@ $(BUILD)/obj/%.o: %.cc Makefile
 	@mkdir -p $(@D)
 	$(CC) -x c++ $(HOST_KERNEL_LANGUAGE) -fPIC -MMD -MP $(CFLAGS) -fwrapv -ffp-contract=off -c -o $@ $<
 
-$(BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,fabtests/bench/duet.c) $(UTIL_OBJECTS) \
+$(BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,fabtests/bench/latency_pair.c) $(UTIL_OBJECTS) \
 		$(CONSISTENCY_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm
 
 $(SIM): $(call objects,$(wildcard fabtests/sim/*.c)) $(BUILD)/obj/$(if $(ASSERTIONS),provider,checked).a
-$(FUZZERS): $(BUILD)/%: $(BUILD)/obj/%.o $(WORLD) $(BUILD)/obj/provider.a
-$(FUZZERS): WORLD_FLAGS += -fsanitize=fuzzer
+$(FUZZERS): $(BUILD)/%: $(BUILD)/obj/%.o $(SIMULATOR) $(BUILD)/obj/provider.a
+$(FUZZERS): SIMULATOR_FLAGS += -fsanitize=fuzzer
 
 $(SIM) $(FUZZERS): $(UTIL_OBJECTS) $(CONSISTENCY_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) $(PROVIDER_FLAGS) $(WORLD_FLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+	$(LINK) $(PROVIDER_FLAGS) $(SIMULATOR_FLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
 		$(FABRIC_LIBS) $(HWLOC_LIBS) -lm -ldl
 
 # With clang and its sanitizers, as scripts/fuzz builds them.

@@ -16,7 +16,7 @@ enum {
 static double time_opening(const char *provider)
 {
 	struct child child = child_start();
-	struct station station = {0};
+	struct endpoint endpoint = {0};
 	struct fi_info *hints;
 	double time = 0;
 	int64_t start;
@@ -27,10 +27,10 @@ static double time_opening(const char *provider)
 		return time;
 	}
 	fi_getinfo(FI_VERSION(1, 17), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &hints);
-	hints = station_hints(provider, FI_TAGGED | FI_ATOMIC);
+	hints = endpoint_hints(provider, FI_TAGGED | FI_ATOMIC);
 	start = clock_now();
-	assert_ok(station_find(&station, hints, NULL));
-	assert_ok(station_open(&station));
+	assert_ok(endpoint_find(&endpoint, hints, NULL));
+	assert_ok(endpoint_open(&endpoint));
 	time = (double)(clock_now() - start) / MILLISECOND;
 	TELL(child.socket, time);
 	exit(0);
@@ -82,7 +82,7 @@ static void compare_sizes(void)
 {
 	static const size_t sizes[] = {MIB, 32 * MIB, GIB};
 	struct remote remote = remote_start(GIB);
-	double times[COUNT(sizes)][ROUNDS], before[2], *addends = rig_memory(GIB), total = 0;
+	double times[COUNT(sizes)][ROUNDS], before[2], *addends = fixture_memory(GIB), total = 0;
 
 	origin = node_open(NULL);
 	node_add_name(origin, &remote.name);
@@ -110,5 +110,5 @@ int main(void)
 {
 	compare_openings();
 	compare_sizes();
-	return rig_close(NULL);
+	return fixture_close(NULL);
 }

@@ -188,8 +188,8 @@ int main(void)
 	pthread_t threads[2];
 
 	members_open(2, NULL);
-	words = rig_memory(WORDS * 8);
-	key = node_expose(members[1], words, WORDS * 8, REMOTE_ACCESS);
+	words = fixture_memory(WORDS * 8);
+	key = node_register(members[1], words, WORDS * 8, REMOTE_ACCESS);
 	for (size_t rank = 0; rank < 2; rank++)
 		assert_ok(pthread_create(&threads[rank], NULL, play, (void *)rank));
 	for (size_t rank = 0; rank < 2; rank++)
@@ -198,5 +198,5 @@ int main(void)
 	       median_skew(left_at[0]),
 	       50.0 * (double)(in_time_counts[0] + in_time_counts[1]) / STARTS,
 	       median_skew(left_at[1]));
-	return rig_close(NULL);
+	return fixture_close(NULL);
 }

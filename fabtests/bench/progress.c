@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "fabtests/bench/duet.h"
+#include "fabtests/bench/latency_pair.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
 
@@ -26,19 +26,20 @@ static int64_t processor_time(pid_t pid)
 
 int main(void)
 {
-	struct duet automatic = duet_start(FI_PROGRESS_AUTO),
-		    manual = duet_start(FI_PROGRESS_MANUAL);
+	struct latency_pair automatic = latency_pair_start(FI_PROGRESS_AUTO),
+			    manual = latency_pair_start(FI_PROGRESS_MANUAL);
 	int64_t used;
 
-	duet_compare("polling, automatic against manual", &automatic, &manual);
-	printf("target asleep: %.1f us\n", duet_measure(&automatic, PASTIME_SLEEP, GAP));
-	printf("target computing: %.1f us\n", duet_measure(&automatic, PASTIME_COMPUTE, GAP));
+	latency_pair_compare("polling, automatic against manual", &automatic, &manual);
+	printf("target asleep: %.1f us\n", latency_pair_measure(&automatic, ACTIVITY_SLEEP, GAP));
+	printf("target computing: %.1f us\n",
+	       latency_pair_measure(&automatic, ACTIVITY_COMPUTE, GAP));
 	used = processor_time(automatic.children[1].pid);
 	sleep(IDLE_SECONDS);
 	used = processor_time(automatic.children[1].pid) - used;
 	printf("idle, from the last operation on: %.4f%% of a core\n",
 	       100.0 * (double)used / IDLE_SECONDS / SECOND);
-	duet_end(&automatic);
-	duet_end(&manual);
+	latency_pair_end(&automatic);
+	latency_pair_end(&manual);
 	return 0;
 }

@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "fabtests/bench/duet.h"
+#include "fabtests/bench/latency_pair.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
 #include "util/common/random.h"
@@ -54,36 +54,36 @@ static double descriptors_of(pid_t pid)
 /* One real peer comes last and is used, so that whatever is kept by index counts too. */
 static void measure_addresses(void)
 {
-	static struct station station, other;
-	struct card card = open_endpoint(&station, FI_PROGRESS_AUTO),
-		    real = open_endpoint(&other, FI_PROGRESS_AUTO);
+	static struct endpoint endpoint, other;
+	struct target_address address = open_endpoint(&endpoint, FI_PROGRESS_AUTO),
+			      real = open_endpoint(&other, FI_PROGRESS_AUTO);
 	double memory = memory_of(getpid()), descriptors = descriptors_of(getpid());
 	uint64_t seed = 1;
 
 	for (size_t i = 1; i < ADDRESSES; i++) {
 		uint64_t identity = random_next(&seed) | 1;
 
-		memcpy(card.name.bytes + IDENTITY_OFFSET, &identity, sizeof(identity));
-		add_peer(&station, &card);
+		memcpy(address.name.bytes + IDENTITY_OFFSET, &identity, sizeof(identity));
+		add_peer(&endpoint, &address);
 	}
 	descriptors = descriptors_of(getpid()) - descriptors;
-	fetch_add(&station, add_peer(&station, &real), &real);
+	fetch_add(&endpoint, add_peer(&endpoint, &real), &real);
 	printf("%d addresses: %.0f bytes each, %.0f descriptors opened\n", ADDRESSES,
 	       (memory_of(getpid()) - memory) / ADDRESSES, descriptors);
 }
 
-static _Noreturn void be_crowd(int parent, const struct duet *duet)
+static _Noreturn void be_crowd(int parent, const struct latency_pair *pair)
 {
-	struct station *stations = allocate(PEERS, sizeof(*stations));
+	struct endpoint *endpoints = allocate(PEERS, sizeof(*endpoints));
 
 	for (size_t i = 0; i < PEERS; i++) {
-		stations[i].host = i ? stations : NULL;
-		open_endpoint(&stations[i], FI_PROGRESS_MANUAL);
+		endpoints[i].host = i ? endpoints : NULL;
+		open_endpoint(&endpoints[i], FI_PROGRESS_MANUAL);
 		for (size_t part = 0; part < 2; part++) {
-			fi_addr_t peer = add_peer(&stations[i], &duet->cards[part]);
+			fi_addr_t peer = add_peer(&endpoints[i], &pair->addresses[part]);
 
 			for (int j = 0; j < OPERATIONS_PER_PEER; j++)
-				fetch_add(&stations[i], peer, &duet->cards[part]);
+				fetch_add(&endpoints[i], peer, &pair->addresses[part]);
 		}
 	}
 	socket_send(parent, "", 1);
@@ -93,7 +93,8 @@ static _Noreturn void be_crowd(int parent, const struct duet *duet)
 
 static void measure_peers(void)
 {
-	struct duet crowded = duet_start(FI_PROGRESS_AUTO), alone = duet_start(FI_PROGRESS_AUTO);
+	struct latency_pair crowded = latency_pair_start(FI_PROGRESS_AUTO),
+			    alone = latency_pair_start(FI_PROGRESS_AUTO);
 	pid_t target = crowded.children[1].pid;
 	double memory = memory_of(target), descriptors = descriptors_of(target);
 	struct child crowd = child_start();
@@ -107,10 +108,10 @@ static void measure_peers(void)
 	printf("%d idle peers: %.1f KiB and %.1f descriptors each\n", PEERS,
 	       (memory_of(target) - memory) / PEERS / 1024,
 	       (descriptors_of(target) - descriptors) / PEERS);
-	duet_compare("with them on both sides, against without", &crowded, &alone);
+	latency_pair_compare("with them on both sides, against without", &crowded, &alone);
 	child_finish(&crowd, 0);
-	duet_end(&crowded);
-	duet_end(&alone);
+	latency_pair_end(&crowded);
+	latency_pair_end(&alone);
 }
 
 int main(void)

@@ -27,7 +27,7 @@ int await_join(struct node *node)
 
 	while ((ret = fi_eq_read(node->eq, &event, &entry, sizeof(entry), 0)) == -FI_EAGAIN) {
 		assert_in_time(start);
-		rig_progress();
+		fixture_progress();
 	}
 	if (ret == -FI_EAVAIL) {
 		assert_int_equal(fi_eq_readerr(node->eq, &error, 0), sizeof(error));

@@ -1,8 +1,8 @@
-/* The rig's nodes as the members of a collective group. */
+/* The fixture's nodes as the members of a collective group. */
 #ifndef FABTESTS_COMMON_MEMBERS_H
 #define FABTESTS_COMMON_MEMBERS_H
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 enum {
 	MEMBERS_MAX = 8

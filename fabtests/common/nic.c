@@ -48,7 +48,7 @@ void open_nic_origin(enum origin_kind kind)
 	to_target = node_add(origin, target);
 }
 
-int nic_rig_open(void **state)
+int nic_fixture_open(void **state)
 {
 	open_nic_target();
 	open_nic_origin(ORIGIN_REMOTE);

@@ -1,8 +1,8 @@
-/* The rig on the NIC route. FI_RATCHET_RAILS, set by the runner, names two NICs. */
+/* The fixture on the NIC route. FI_RATCHET_RAILS, set by the runner, names two NICs. */
 #ifndef FABTESTS_COMMON_NIC_H
 #define FABTESTS_COMMON_NIC_H
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 enum origin_kind {
 	ORIGIN_REMOTE,
@@ -27,9 +27,10 @@ void open_nic_target(void);
 /* Sets `origin` and `to_target`. */
 void open_nic_origin(enum origin_kind kind);
 
-int nic_rig_open(void **state);
+int nic_fixture_open(void **state);
 
-#define nic_test(function) cmocka_unit_test_setup_teardown(function, nic_rig_open, rig_close)
+#define nic_test(function) \
+	cmocka_unit_test_setup_teardown(function, nic_fixture_open, fixture_close)
 
 /* The target's answer about its host memory. */
 struct fi_ratchet_answer ask_target(int datatype, int op, uint64_t flags, size_t count);

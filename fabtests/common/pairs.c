@@ -19,12 +19,12 @@ struct bench bench_on(uint8_t *area)
 {
 	return (struct bench){
 		.area = area,
-		.before = rig_memory(AREA),
-		.expected = rig_memory(AREA),
-		.operands = rig_memory(AREA),
-		.compares = rig_memory(AREA),
-		.results = rig_memory(AREA),
-		.key = node_expose(target, area, AREA, REMOTE_ACCESS),
+		.before = fixture_memory(AREA),
+		.expected = fixture_memory(AREA),
+		.operands = fixture_memory(AREA),
+		.compares = fixture_memory(AREA),
+		.results = fixture_memory(AREA),
+		.key = node_register(target, area, AREA, REMOTE_ACCESS),
 		.seed = 1,
 	};
 }

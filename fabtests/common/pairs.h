@@ -1,8 +1,8 @@
-/* Runs an atomic from the rig's origin to its target, and compares it with the reference. */
+/* Runs an atomic from the fixture's origin to its target, and compares it with the reference. */
 #ifndef FABTESTS_COMMON_PAIRS_H
 #define FABTESTS_COMMON_PAIRS_H
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 #include "util/common/reference.h"
 
 enum {

@@ -24,11 +24,11 @@ struct remote remote_start(size_t size)
 	}
 	node = node_open(NULL);
 	remote.name = node_name(node);
-	remote.key = node_expose(node, rig_memory(size), size, REMOTE_ACCESS);
+	remote.key = node_register(node, fixture_memory(size), size, REMOTE_ACCESS);
 	TELL(remote.child.socket, remote.name);
 	TELL(remote.child.socket, remote.key);
 	for (;;)
-		rig_progress();
+		fixture_progress();
 }
 
 void process_stop(pid_t pid)

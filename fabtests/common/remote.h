@@ -2,12 +2,12 @@
 #ifndef FABTESTS_COMMON_REMOTE_H
 #define FABTESTS_COMMON_REMOTE_H
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 #include "util/common/child.h"
 
 struct remote {
 	struct child child;
-	struct station_name name;
+	struct endpoint_name name;
 	/* Of `size` zeroed bytes. */
 	uint64_t key;
 };

@@ -3,15 +3,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 static uint64_t *words;
 static uint64_t key;
 
-static void expose_words(size_t count)
+static void register_words(size_t count)
 {
-	words = rig_memory(count * sizeof(*words));
-	key = node_expose(target, words, count * sizeof(*words), REMOTE_ACCESS);
+	words = fixture_memory(count * sizeof(*words));
+	key = node_register(target, words, count * sizeof(*words), REMOTE_ACCESS);
 }
 
 static void vector_calls_gather_and_scatter(void **state)
@@ -20,7 +20,7 @@ static void vector_calls_gather_and_scatter(void **state)
 	struct fi_ioc operands[] = {{a, 2}, {NULL, 0}, {b, 1}}, results[] = {{r, 1}, {s, 2}};
 	struct fi_ioc compares[] = {{c, 2}, {d, 1}};
 
-	expose_words(3);
+	register_words(3);
 	POST(fi_atomicv(origin->ep, operands, NULL, 3, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
 	POST(fi_fetch_atomicv(origin->ep, operands, NULL, 3, results, NULL, 2, to_target, 0, key,
 			      FI_UINT64, FI_SUM, NULL));
@@ -36,15 +36,16 @@ static void vector_calls_gather_and_scatter(void **state)
 
 static void message_calls_reach_several_ranges(void **state)
 {
-	uint64_t *other = rig_memory(8), values[] = {5, 6, 7}, compared[] = {10, 0, 14}, fetched[3];
+	uint64_t *other = fixture_memory(8), values[] = {5, 6, 7}, compared[] = {10, 0, 14},
+		 fetched[3];
 	struct fi_ioc operands = {values, 3}, results = {fetched, 3}, compares = {compared, 3};
 	struct fi_rma_ioc ranges[3] = {{16, 2, 0}, {0, 0, 0}, {0, 1, 0}};
 	struct fi_msg_atomic message = {&operands, NULL,      1,      to_target, ranges,
 					3,	   FI_UINT64, FI_SUM, &message,	 0};
 
-	expose_words(4);
+	register_words(4);
 	ranges[0].key = key;
-	ranges[2].key = node_expose(target, other, 8, REMOTE_ACCESS);
+	ranges[2].key = node_register(target, other, 8, REMOTE_ACCESS);
 	POST(fi_atomicmsg(origin->ep, &message, 0));
 	assert_ptr_equal(await_completion(origin).op_context, &message);
 	POST(fi_fetch_atomicmsg(origin->ep, &message, &results, NULL, 1, 0));
@@ -60,11 +61,11 @@ static void message_calls_reach_several_ranges(void **state)
 
 static void read_needs_no_operand_and_does_not_store(void **state)
 {
-	uint64_t *frozen = rig_shared_memory(4096), fetched[100];
+	uint64_t *frozen = fixture_shared_memory(4096), fetched[100];
 
 	fill_randomly(frozen, 4096, 1);
 	assert_ok(mprotect(frozen, 4096, PROT_READ));
-	key = node_expose(target, frozen, 4096, FI_REMOTE_READ);
+	key = node_register(target, frozen, 4096, FI_REMOTE_READ);
 	for (size_t count = 1; count <= COUNT(fetched); count += 33) {
 		POST(fi_fetch_atomic(origin->ep, NULL, count, NULL, fetched, NULL, to_target, 0,
 				     key, FI_UINT64, FI_ATOMIC_READ, NULL));
@@ -82,7 +83,7 @@ static void injected_buffers_are_free_at_once(void **state)
 					1,	   FI_UINT64, FI_CSWAP, NULL,	   0};
 
 	/* The peer is not connected yet, so the operation must wait with copies. */
-	expose_words(1);
+	register_words(1);
 	range.key = key;
 	POST(fi_compare_atomicmsg(origin->ep, &message, &compares, NULL, 1, &results, NULL, 1,
 				  FI_INJECT));
@@ -99,8 +100,8 @@ static void injects_are_counted_without_entries(void **state)
 	};
 	uint64_t accepted = 0, refused = 0;
 
-	rig_open_pair(&(struct node_options){.transmit_depth = 16});
-	expose_words(1);
+	fixture_open_pair(&(struct node_options){.transmit_depth = 16});
+	register_words(1);
 	for (int64_t start = clock_now(); accepted < INJECTS; assert_in_time(start)) {
 		uint64_t one = 1;
 		ssize_t ret =
@@ -110,7 +111,7 @@ static void injects_are_counted_without_entries(void **state)
 		accepted += !ret;
 		refused += !!ret;
 		if (ret)
-			rig_progress();
+			fixture_progress();
 	}
 	await_count(origin->writes, INJECTS);
 	assert_int_equal(words[0], INJECTS);
@@ -122,7 +123,7 @@ static void each_class_has_its_counter(void **state)
 {
 	uint64_t value = 1, fetched[2];
 
-	expose_words(1);
+	register_words(1);
 	POST(fi_atomic(origin->ep, &value, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
 	POST(fi_fetch_atomic(origin->ep, &value, 1, NULL, &fetched[0], NULL, to_target, 0, key,
 			     FI_UINT64, FI_SUM, NULL));
@@ -175,8 +176,8 @@ static void each_atomic_of_a_burst_has_its_own_outcome(void **state)
 	static uint64_t fetched[BURST][2];
 	uint64_t reads = 0, writes = 0, refusals = 0;
 
-	rig_open_pair(&(struct node_options){.selective = true});
-	expose_words(2);
+	fixture_open_pair(&(struct node_options){.selective = true});
+	register_words(2);
 	for (size_t n = 0; n < BURST; n++)
 		post_burst_item(n, fetched[n]);
 
@@ -211,7 +212,7 @@ static void each_atomic_of_a_burst_has_its_own_outcome(void **state)
 static uint8_t *last_bytes_of_a_page(size_t count, uint8_t first)
 {
 	size_t page = (size_t)getpagesize();
-	uint8_t *end = (uint8_t *)rig_shared_memory(2 * page) + page, *bytes = end - count;
+	uint8_t *end = (uint8_t *)fixture_shared_memory(2 * page) + page, *bytes = end - count;
 
 	assert_ok(mprotect(end, page, PROT_NONE));
 	for (size_t i = 0; i < count; i++)
@@ -221,7 +222,7 @@ static uint8_t *last_bytes_of_a_page(size_t count, uint8_t first)
 
 static void short_atomics_touch_only_their_own_bytes(void **state)
 {
-	expose_words(2);
+	register_words(2);
 	for (size_t count = 1; count <= sizeof(uint64_t) + 1; count++) {
 		uint8_t *first = last_bytes_of_a_page(count, 10),
 			*second = last_bytes_of_a_page(count, 50);
@@ -249,7 +250,7 @@ static void cq_data_reaches_the_target(void **state)
 		1,	   FI_UINT64, FI_SUM, NULL,	 UINT64_C(0x1122334455667788)};
 	struct fi_cq_tagged_entry entry;
 
-	expose_words(1);
+	register_words(1);
 	range.key = key;
 	POST(fi_atomicmsg(origin->ep, &message, FI_REMOTE_CQ_DATA));
 	entry = await_completion(target);
@@ -266,7 +267,7 @@ static void counts_are_right_at_their_limits(void **state)
 	struct fi_ioc operands[8];
 	size_t most;
 
-	expose_words(64);
+	register_words(64);
 	for (size_t i = 0; i < COUNT(ones); i++)
 		ones[i] = 1;
 	for (size_t i = 0; i < COUNT(operands); i++)
@@ -304,7 +305,7 @@ static void mismatched_counts_are_refused(void **state)
 	uint64_t values[2] = {1, 1};
 	struct fi_ioc two = {values, 2}, one = {values, 1};
 
-	expose_words(2);
+	register_words(2);
 	assert_int_equal(fi_fetch_atomicv(origin->ep, &two, NULL, 1, &one, NULL, 1, to_target, 0,
 					  key, FI_UINT64, FI_SUM, NULL),
 			 -FI_EMSGSIZE);
@@ -322,11 +323,11 @@ static void a_queue_of_one_answers_everything(void **state)
 	enum {
 		SWAPS = 2000
 	};
-	uint64_t *fetched = rig_memory(sizeof(*fetched) * SWAPS),
-		 *values = rig_memory(8 * (SWAPS + 1UL));
+	uint64_t *fetched = fixture_memory(sizeof(*fetched) * SWAPS),
+		 *values = fixture_memory(8 * (SWAPS + 1UL));
 
-	rig_open_pair(&(struct node_options){.transmit_depth = 1});
-	expose_words(1);
+	fixture_open_pair(&(struct node_options){.transmit_depth = 1});
+	register_words(1);
 	for (size_t i = 0; i < SWAPS; i++) {
 		values[i + 1] = i + 1;
 		POST(fi_compare_atomic(origin->ep, &values[i + 1], 1, NULL, &values[i], NULL,
@@ -342,9 +343,9 @@ static void reads_follow_writes_in_a_pipeline(void **state)
 	enum {
 		STEPS = 20000
 	};
-	uint64_t *fetched = rig_memory(sizeof(*fetched) * STEPS);
+	uint64_t *fetched = fixture_memory(sizeof(*fetched) * STEPS);
 
-	expose_words(1);
+	register_words(1);
 	for (uint64_t i = 0; i < STEPS; i++) {
 		POST(fi_inject_atomic(origin->ep, &i, 1, to_target, 0, key, FI_UINT64,
 				      FI_ATOMIC_WRITE));
@@ -359,10 +360,10 @@ static void reads_follow_writes_in_a_pipeline(void **state)
 static void small_does_not_overtake_large(void **state)
 {
 	size_t count = MIB, last = count - 1;
-	uint64_t *large = rig_memory(count * 8), *fetched = rig_memory(count * 8), small = 42,
-		 later = 43;
+	uint64_t *large = fixture_memory(count * 8), *fetched = fixture_memory(count * 8),
+		 small = 42, later = 43;
 
-	expose_words(count);
+	register_words(count);
 	fetch_add(origin, to_target, 0, key, 0);
 	fill_randomly(large, count * 8, 1);
 	POST(fi_atomic(origin->ep, large, count, NULL, to_target, 0, key, FI_UINT64,
@@ -390,10 +391,10 @@ static long peak_kib(void)
 static void a_gibibyte_streams_in_bounded_memory(void **state)
 {
 	size_t count = 1024 * MIB / 8 + 3;
-	uint64_t *values = rig_memory(count * 8);
+	uint64_t *values = fixture_memory(count * 8);
 	long before;
 
-	expose_words(count);
+	register_words(count);
 	for (size_t i = 0; i < count; i++) {
 		words[i] = i;
 		values[i] = 2 * i + 1;
@@ -414,21 +415,21 @@ static void a_gibibyte_streams_in_bounded_memory(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(vector_calls_gather_and_scatter),
-		rig_test(message_calls_reach_several_ranges),
-		rig_test(read_needs_no_operand_and_does_not_store),
-		rig_test(injected_buffers_are_free_at_once),
+		fixture_test(vector_calls_gather_and_scatter),
+		fixture_test(message_calls_reach_several_ranges),
+		fixture_test(read_needs_no_operand_and_does_not_store),
+		fixture_test(injected_buffers_are_free_at_once),
 		bare_test(injects_are_counted_without_entries),
-		rig_test(each_class_has_its_counter),
+		fixture_test(each_class_has_its_counter),
 		bare_test(each_atomic_of_a_burst_has_its_own_outcome),
-		rig_test(short_atomics_touch_only_their_own_bytes),
-		rig_test(cq_data_reaches_the_target),
-		rig_test(counts_are_right_at_their_limits),
-		rig_test(mismatched_counts_are_refused),
+		fixture_test(short_atomics_touch_only_their_own_bytes),
+		fixture_test(cq_data_reaches_the_target),
+		fixture_test(counts_are_right_at_their_limits),
+		fixture_test(mismatched_counts_are_refused),
 		bare_test(a_queue_of_one_answers_everything),
-		rig_test(reads_follow_writes_in_a_pipeline),
-		rig_test(small_does_not_overtake_large),
-		rig_test(a_gibibyte_streams_in_bounded_memory),
+		fixture_test(reads_follow_writes_in_a_pipeline),
+		fixture_test(small_does_not_overtake_large),
+		fixture_test(a_gibibyte_streams_in_bounded_memory),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -30,8 +30,8 @@ static void open_group(size_t size, const struct node_options *options)
 {
 	members_open(size, options);
 	for (size_t rank = 0; rank < size; rank++) {
-		sources[rank] = rig_memory(ROOM);
-		results[rank] = rig_memory(ROOM);
+		sources[rank] = fixture_memory(ROOM);
+		results[rank] = fixture_memory(ROOM);
 	}
 }
 
@@ -146,7 +146,7 @@ static void every_collective_matches_the_reference_in_both_forms(void **state)
 			restart(kinds[j].kind, SMALL, RESTARTS);
 			restart(kinds[j].kind, kinds[j].large, 2);
 		}
-		rig_close(state);
+		fixture_close(state);
 	}
 }
 
@@ -228,7 +228,7 @@ static void check_bits(int op, size_t count, double *first)
 			POST(fi_allreduce(members[rank]->ep, sources[rank], count, NULL,
 					  results[rank], NULL, fi_mc_addr(members[rank]->group),
 					  FI_DOUBLE, op, 0, NULL));
-			rig_progress_for(100 * MICROSECOND);
+			fixture_progress_for(100 * MICROSECOND);
 		}
 		for (size_t rank = 0; rank < member_count; rank++) {
 			await_completion(members[rank]);
@@ -241,7 +241,7 @@ static void check_bits(int op, size_t count, double *first)
 
 static void reductions_give_the_same_bits_everywhere_whoever_comes_first(void **state)
 {
-	double *first = rig_memory(ROOM);
+	double *first = fixture_memory(ROOM);
 
 	open_group(5, NULL);
 	for (size_t rank = 0; rank < member_count; rank++)
@@ -315,13 +315,13 @@ static void automatic_progress_runs_every_round(void **state)
 static void manual_progress_changes_no_buffer_between_calls(void **state)
 {
 	struct fi_ratchet_collective calls[MEMBERS_MAX] = {0};
-	uint8_t *before = rig_memory(ROOM);
+	uint8_t *before = fixture_memory(ROOM);
 
 	open_group(3, NULL);
 	post_large_allreduces(calls);
 	memcpy(before, results[0], ROOM);
 	members[0]->paused = true;
-	rig_progress_for(30 * MILLISECOND);
+	fixture_progress_for(30 * MILLISECOND);
 	assert_memory_equal(results[0], before, ROOM);
 	members[0]->paused = false;
 	await_results(calls, 1);

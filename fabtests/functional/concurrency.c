@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <sys/wait.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 #include "util/common/child.h"
 
 enum {
@@ -81,7 +81,7 @@ static struct racer racer_on(struct arena *arena, size_t index)
 
 	return (struct racer){.node = node,
 			      .self = node_add(node, node),
-			      .key = node_expose(node, arena, sizeof(*arena), REMOTE_ACCESS),
+			      .key = node_register(node, arena, sizeof(*arena), REMOTE_ACCESS),
 			      .index = index};
 }
 
@@ -107,7 +107,7 @@ static void assert_exact(const struct arena *arena, size_t racers)
 
 static void domains_in_threads_are_one_actor(void **state)
 {
-	struct arena *arena = rig_memory(sizeof(*arena));
+	struct arena *arena = fixture_memory(sizeof(*arena));
 	struct racer racers[3];
 
 	for (size_t i = 0; i < COUNT(racers); i++)
@@ -129,13 +129,13 @@ static void race_in_process(struct arena *arena, size_t index, int parent)
 	socket_send(parent, "", 1);
 	if (socket_receive(parent, &go, 1, NO_DEADLINE))
 		race(&racer);
-	rig_close(NULL);
+	fixture_close(NULL);
 	_Exit(failures ? 1 : 0);
 }
 
 static void processes_that_share_memory_are_one_actor(void **state)
 {
-	struct arena *arena = rig_shared_memory(sizeof(*arena));
+	struct arena *arena = fixture_shared_memory(sizeof(*arena));
 	struct child children[2];
 	char ready;
 
@@ -175,8 +175,8 @@ static void single_words_are_coherent_with_c11_atomics(void **state)
 	enum {
 		STEPS = 100001
 	};
-	struct own_words *words = rig_memory(sizeof(*words));
-	uint64_t key = node_expose(target, words, sizeof(*words), REMOTE_ACCESS), one = 1;
+	struct own_words *words = fixture_memory(sizeof(*words));
+	uint64_t key = node_register(target, words, sizeof(*words), REMOTE_ACCESS), one = 1;
 	uint32_t bit = 2;
 	pthread_t thread;
 
@@ -217,8 +217,8 @@ static void *share_endpoint(void *key)
 
 static void sixteen_threads_share_an_endpoint_and_a_counter(void **state)
 {
-	uint64_t *word = rig_memory(sizeof(*word));
-	uint64_t key = node_expose(target, word, sizeof(*word), REMOTE_ACCESS);
+	uint64_t *word = fixture_memory(sizeof(*word));
+	uint64_t key = node_register(target, word, sizeof(*word), REMOTE_ACCESS);
 	pthread_t threads[SHARERS];
 
 	for (size_t i = 0; i < SHARERS; i++)
@@ -235,8 +235,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bare_test(processes_that_share_memory_are_one_actor),
 		bare_test(domains_in_threads_are_one_actor),
-		rig_test(single_words_are_coherent_with_c11_atomics),
-		rig_test(sixteen_threads_share_an_endpoint_and_a_counter),
+		fixture_test(single_words_are_coherent_with_c11_atomics),
+		fixture_test(sixteen_threads_share_an_endpoint_and_a_counter),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@
 #include "fabtests/common/remote.h"
 
 enum {
-	/* Longer than a connection may stay silent before it is taken for a stranger's. */
+	/* Longer than a connection may stay silent before it is taken for an unidentified one. */
 	PAUSE_SECONDS = 6,
 	CALLERS = 6,
 };
@@ -18,10 +18,10 @@ static const uint64_t one = 1;
 static void set_loopback(bool is_up)
 {
 	struct ifreq request = {.ifr_name = "lo", .ifr_flags = is_up ? IFF_UP : 0};
-	int door = socket(AF_INET, SOCK_DGRAM, 0);
+	int fd = socket(AF_INET, SOCK_DGRAM, 0);
 
-	assert_ok(ioctl(door, SIOCSIFFLAGS, &request));
-	close(door);
+	assert_ok(ioctl(fd, SIOCSIFFLAGS, &request));
+	close(fd);
 }
 
 static int use_tcp(void **state)
@@ -44,13 +44,13 @@ static void require_own_network(void)
 
 static void an_outage_at_first_contact_is_outlived(void **state)
 {
-	uint64_t *word = rig_memory(8);
+	uint64_t *word = fixture_memory(8);
 
 	require_own_network();
-	rig_open_pair(NULL);
+	fixture_open_pair(NULL);
 	set_loopback(false);
-	post_sum(to_target, node_expose(target, word, 8, REMOTE_ACCESS));
-	rig_progress_for(SECOND);
+	post_sum(to_target, node_register(target, word, 8, REMOTE_ACCESS));
+	fixture_progress_for(SECOND);
 	assert_quiet(origin);
 	set_loopback(true);
 	await_completion(origin);
@@ -61,24 +61,24 @@ static void an_outage_that_lasts_ends_at_the_timeout(void **state)
 {
 	require_own_network();
 	setenv("FI_RATCHET_TIMEOUT", "1", 1);
-	rig_open_pair(NULL);
+	fixture_open_pair(NULL);
 	set_loopback(false);
 	post_sum(to_target, 1);
 	await_error(origin, FI_ETIMEDOUT);
 	set_loopback(true);
 }
 
-/* The idle target has not noticed that the first pairing is over. */
+/* The idle target has not noticed that the first session is over. */
 static void the_first_retry_after_a_long_outage_succeeds(void **state)
 {
 	uint64_t key;
 
 	require_own_network();
 	setenv("FI_RATCHET_TIMEOUT", "2", 1);
-	rig_open_pair(NULL);
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	fixture_open_pair(NULL);
+	key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	fetch_add(origin, to_target, 0, key, 1);
-	rig_progress_for(SECOND);
+	fixture_progress_for(SECOND);
 	set_loopback(false);
 	post_sum(to_target, key);
 	await_error(origin, FI_ETIMEDOUT);
@@ -94,7 +94,7 @@ static void a_service_may_start_after_its_client(void **state)
 	origin = node_open(NULL);
 	assert_int_equal(fi_av_insertsvc(origin->av, "127.0.0.1", "27621", &to_target, 0, NULL), 1);
 	POST(fi_send(origin->ep, "c", 1, NULL, to_target, NULL));
-	rig_progress_for(300 * MILLISECOND);
+	fixture_progress_for(300 * MILLISECOND);
 	target = node_open(&(struct node_options){.host = "127.0.0.1", .service = "27621"});
 	POST(fi_recv(target->ep, &byte, 1, NULL, FI_ADDR_UNSPEC, NULL));
 	await_completion(target);
@@ -109,7 +109,7 @@ static void a_client_restarts_at_its_service_while_the_target_computes(void **st
 	uint64_t key;
 
 	target = node_open(NULL);
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	origin = node_open(&place);
 	to_target = node_add(origin, target);
 	fetch_add(origin, to_target, 0, key, 1);
@@ -120,7 +120,7 @@ static void a_client_restarts_at_its_service_while_the_target_computes(void **st
 	origin = node_open(&place);
 	to_target = node_add(origin, target);
 	post_sum(to_target, key);
-	rig_progress_for(500 * MILLISECOND);
+	fixture_progress_for(500 * MILLISECOND);
 	assert_quiet(origin);
 	target->paused = false;
 	await_completion(origin);
@@ -169,7 +169,7 @@ static void either_side_may_pause_at_first_contact(void **state)
 	child_finish(&stopped.child, 0);
 }
 
-#define tcp_test(function) cmocka_unit_test_setup_teardown(function, use_tcp, rig_close)
+#define tcp_test(function) cmocka_unit_test_setup_teardown(function, use_tcp, fixture_close)
 
 int main(void)
 {

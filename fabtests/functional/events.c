@@ -1,19 +1,20 @@
 /* FI_RMA_EVENT: counters at the target. */
 #include <pthread.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 static const uint64_t one = 1, two = 2, five = 5;
 
 static int open_counting(void **state)
 {
-	rig_open_pair(&(struct node_options){.counts_requests = true});
+	fixture_open_pair(&(struct node_options){.counts_requests = true});
 	return 0;
 }
 
 static void write_bytes(uint64_t key, uint64_t address, size_t size)
 {
-	POST(fi_write(origin->ep, rig_memory(size + 1), size, NULL, to_target, address, key, NULL));
+	POST(fi_write(origin->ep, fixture_memory(size + 1), size, NULL, to_target, address, key,
+		      NULL));
 }
 
 static void add_one(uint64_t key)
@@ -30,14 +31,14 @@ static void assert_counts(uint64_t writes, uint64_t reads)
 
 static void each_request_counts_once_at_any_size(void **state)
 {
-	uint64_t key = node_expose(target, rig_memory(3 * MIB), 3 * MIB, REMOTE_ACCESS);
+	uint64_t key = node_register(target, fixture_memory(3 * MIB), 3 * MIB, REMOTE_ACCESS);
 	const size_t sizes[] = {0, 8, 64 * KIB + 1, 3 * MIB};
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		write_bytes(key, 0, sizes[i]);
 		await_completion(origin);
 		assert_counts(i + 1, i);
-		POST(fi_read(origin->ep, rig_memory(3 * MIB), sizes[i], NULL, to_target, 0, key,
+		POST(fi_read(origin->ep, fixture_memory(3 * MIB), sizes[i], NULL, to_target, 0, key,
 			     NULL));
 		await_completion(origin);
 		assert_counts(i + 1, i + 1);
@@ -46,7 +47,7 @@ static void each_request_counts_once_at_any_size(void **state)
 
 static void plain_atomics_count_as_writes_and_the_rest_as_reads(void **state)
 {
-	uint64_t key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), old;
+	uint64_t key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS), old;
 
 	add_one(key);
 	assert_counts(1, 0);
@@ -60,7 +61,7 @@ static void plain_atomics_count_as_writes_and_the_rest_as_reads(void **state)
 
 static void a_refused_request_does_not_count(void **state)
 {
-	uint64_t key = node_expose(target, rig_memory(MIB), MIB, REMOTE_ACCESS);
+	uint64_t key = node_register(target, fixture_memory(MIB), MIB, REMOTE_ACCESS);
 
 	write_bytes(key + 1, 0, 8);
 	await_error(origin, FI_EKEYREJECTED);
@@ -78,7 +79,7 @@ struct counted_region {
 
 static struct counted_region open_counted(uint64_t key)
 {
-	struct counted_region region = {.memory = rig_memory(MIB)};
+	struct counted_region region = {.memory = fixture_memory(MIB)};
 
 	assert_ok(fi_cntr_open(target->domain, &(struct fi_cntr_attr){.wait_obj = FI_WAIT_UNSPEC},
 			       &region.counter, NULL));
@@ -102,7 +103,8 @@ static void a_region_counts_the_requests_that_change_it(void **state)
 {
 	struct counted_region first = open_counted(1), second = open_counted(2);
 	struct fi_rma_iov ranges[] = {{0, 8, 1}, {0, 100 * KIB, 2}, {8, 8, 1}};
-	struct fi_msg_rma message = {.msg_iov = &(struct iovec){rig_memory(MIB), 100 * KIB + 16},
+	struct fi_msg_rma message = {.msg_iov =
+					     &(struct iovec){fixture_memory(MIB), 100 * KIB + 16},
 				     .iov_count = 1,
 				     .addr = to_target,
 				     .rma_iov = ranges,
@@ -110,7 +112,7 @@ static void a_region_counts_the_requests_that_change_it(void **state)
 
 	add_one(1);
 	fetch_add(origin, to_target, 0, 1, 1);
-	POST(fi_read(origin->ep, rig_memory(8), 8, NULL, to_target, 0, 1, NULL));
+	POST(fi_read(origin->ep, fixture_memory(8), 8, NULL, to_target, 0, 1, NULL));
 	await_completion(origin);
 	assert_int_equal(fi_cntr_read(first.counter), 2);
 	assert_int_equal(fi_cntr_read(second.counter), 0);
@@ -146,7 +148,8 @@ static void a_wait_on_a_regions_counter_serves_the_request(void **state)
 	close_counted(region);
 }
 
-#define counting_test(function) cmocka_unit_test_setup_teardown(function, open_counting, rig_close)
+#define counting_test(function) \
+	cmocka_unit_test_setup_teardown(function, open_counting, fixture_close)
 
 int main(void)
 {
@@ -154,8 +157,8 @@ int main(void)
 		counting_test(each_request_counts_once_at_any_size),
 		counting_test(plain_atomics_count_as_writes_and_the_rest_as_reads),
 		counting_test(a_refused_request_does_not_count),
-		rig_test(a_region_counts_the_requests_that_change_it),
-		rig_test(a_wait_on_a_regions_counter_serves_the_request),
+		fixture_test(a_region_counts_the_requests_that_change_it),
+		fixture_test(a_wait_on_a_regions_counter_serves_the_request),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

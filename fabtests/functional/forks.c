@@ -22,16 +22,16 @@ static _Noreturn void use_and_close_everything(uint64_t key)
 	assert_refused(fi_inject_write(origin->ep, &word, 8, to_target, 0, key));
 	assert_refused(
 		fi_inject_atomic(origin->ep, &word, 1, to_target, 0, key, FI_UINT64, FI_SUM));
-	rig_progress_for(10 * MILLISECOND);
+	fixture_progress_for(10 * MILLISECOND);
 	fi_av_remove(origin->av, &to_target, 1, 0);
-	rig_close(NULL);
+	fixture_close(NULL);
 	exit(0);
 }
 
 /* The sum is in flight, and its frame there for the taking, while the child runs. */
 static void nothing_that_a_child_does_harms_its_parent(void **state)
 {
-	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS);
+	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS);
 	const uint64_t one = 1;
 
 	fetch_add(origin, to_target, 0, key, 1);
@@ -65,7 +65,7 @@ static _Noreturn void add_to_own_copy(double *array, const double *ones)
 
 	origin = node_open(NULL);
 	to_target = node_add(origin, origin);
-	post_sums(ones, node_expose(origin, array, ELEMENTS * sizeof(*array), REMOTE_ACCESS));
+	post_sums(ones, node_register(origin, array, ELEMENTS * sizeof(*array), REMOTE_ACCESS));
 	await_completion(origin);
 	_exit(array[0] != before + 1);
 }
@@ -73,13 +73,13 @@ static _Noreturn void add_to_own_copy(double *array, const double *ones)
 static void a_child_opens_endpoints_while_its_parent_s_thread_applies_sums(void **state)
 {
 	const size_t size = ELEMENTS * sizeof(double), depth = 8;
-	double *array = rig_memory(size), *ones = rig_memory(size);
+	double *array = fixture_memory(size), *ones = fixture_memory(size);
 	uint64_t key;
 
 	for (size_t i = 0; i < ELEMENTS; i++)
 		ones[i] = 1;
-	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
-	key = node_expose(target, array, size, REMOTE_ACCESS);
+	fixture_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
+	key = node_register(target, array, size, REMOTE_ACCESS);
 	target->paused = true;
 	for (size_t i = 0; i < FORKS; i++) {
 		struct child child;
@@ -100,7 +100,7 @@ static void a_child_opens_endpoints_while_its_parent_s_thread_applies_sums(void 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(nothing_that_a_child_does_harms_its_parent),
+		fixture_test(nothing_that_a_child_does_harms_its_parent),
 		bare_test(a_child_opens_endpoints_while_its_parent_s_thread_applies_sums),
 	};
 

@@ -168,7 +168,7 @@ static void a_member_may_close_as_soon_as_it_has_finished(void **state)
 		assert_int_equal(words[rank], 7);
 		assert_int_equal(fi_close(&members[rank]->ep->fid), -FI_EBUSY);
 		node_close_endpoint(members[rank]);
-		rig_progress_for(20 * MILLISECOND);
+		fixture_progress_for(20 * MILLISECOND);
 	}
 }
 
@@ -179,8 +179,8 @@ static struct fi_ratchet_collective large_call(enum fi_collective_op kind, fi_ad
 					      .op = FI_SUM,
 					      .root_addr = root,
 					      .count = 200 * KIB,
-					      .buf = rig_memory(2 * MIB),
-					      .result = rig_memory(2 * MIB)};
+					      .buf = fixture_memory(2 * MIB),
+					      .result = fixture_memory(2 * MIB)};
 }
 
 /* The call is refused if the member already knows, and otherwise fails. */
@@ -198,7 +198,7 @@ static void assert_all_fail(size_t count, enum fi_collective_op kind, bool is_pe
 		refused[rank] = is_persistent ? requests_of(members[rank])->start(requests[rank])
 					      : post_collective(members[rank], &call, NULL);
 	}
-	rig_progress_for(MILLISECOND);
+	fixture_progress_for(MILLISECOND);
 	if (victim)
 		child_finish(victim, 0);
 	for (size_t rank = 0; rank < count; rank++) {
@@ -214,7 +214,7 @@ static void assert_all_fail(size_t count, enum fi_collective_op kind, bool is_pe
 /* Opens `count` members here, and one more in a process that joins and then only polls. */
 static struct child open_with_victim(size_t count)
 {
-	struct station_name names[MEMBERS_MAX] = {0};
+	struct endpoint_name names[MEMBERS_MAX] = {0};
 	struct child child = child_start();
 	size_t first = child.pid ? 0 : count, end = child.pid ? count : count + 1;
 
@@ -237,7 +237,7 @@ static struct child open_with_victim(size_t count)
 	for (size_t rank = first; rank < end; rank++)
 		assert_ok(await_join(members[rank]));
 	while (!child.pid)
-		rig_progress();
+		fixture_progress();
 	return child;
 }
 
@@ -253,7 +253,7 @@ static void a_member_s_death_fails_every_other(void **state)
 		struct child victim = open_with_victim(cases[i].survivors);
 
 		assert_all_fail(cases[i].survivors, cases[i].kind, i % 2, &victim);
-		rig_close(state);
+		fixture_close(state);
 	}
 }
 
@@ -270,7 +270,7 @@ static void a_root_that_falls_silent_fails_the_others(void **state)
 	setenv("FI_RATCHET_TIMEOUT", "1", 1);
 	victim = open_with_victim(2);
 	unsetenv("FI_RATCHET_TIMEOUT");
-	rig_progress_for(is_on_network ? 400 * MILLISECOND : 0);
+	fixture_progress_for(is_on_network ? 400 * MILLISECOND : 0);
 	process_stop(victim.pid);
 	assert_all_fail(2, FI_BROADCAST, false, is_on_network ? NULL : &victim);
 	if (is_on_network)
@@ -297,7 +297,7 @@ static void leaving_in_mid_collective_fails_it_everywhere_and_a_new_group_works(
 
 		POST(post_collective(members[rank], &call, NULL));
 	}
-	rig_progress_for(MILLISECOND);
+	fixture_progress_for(MILLISECOND);
 	node_leave_group(members[0]);
 	await_error(members[0], FI_ECANCELED);
 	await_error(members[1], FI_ECONNABORTED);
@@ -329,11 +329,11 @@ static void a_root_that_leaves_fails_those_who_wait_for_it(void **state)
 		for (size_t rank = 1; rank < MEMBERS_MAX; rank++)
 			POST(fi_broadcast(members[rank]->ep, &words[rank], 1, NULL,
 					  fi_mc_addr(members[rank]->group), 0, FI_UINT64, 0, NULL));
-		rig_progress_for(10 * MILLISECOND);
+		fixture_progress_for(10 * MILLISECOND);
 		node_leave_group(members[0]);
 		for (size_t rank = 1; rank < MEMBERS_MAX; rank++)
 			await_error(members[rank], FI_ECONNABORTED);
-		rig_close(NULL);
+		fixture_close(NULL);
 	}
 }
 

@@ -3,7 +3,7 @@
 #include <float.h>
 #include <stdio.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 static struct fi_info *hints, *info;
 
@@ -15,7 +15,7 @@ static int start(void **state)
 	unsetenv("FI_RATCHET_STATS");
 	unsetenv("FI_RATCHET_LOCAL_COPIES");
 	unsetenv("FI_RATCHET_TIMEOUT");
-	hints = rig_hints();
+	hints = fixture_hints();
 	info = NULL;
 	return 0;
 }
@@ -24,7 +24,7 @@ static int finish(void **state)
 {
 	fi_freeinfo(hints);
 	fi_freeinfo(info);
-	return rig_close(state);
+	return fixture_close(state);
 }
 
 static int ask_as(uint32_t version)
@@ -250,7 +250,7 @@ static void the_mpich_profile_bends_queries_but_not_calls(void **state)
 	size_t count;
 
 	setenv("FI_RATCHET_PROFILE", "MPICH", 1);
-	rig_open_pair(NULL);
+	fixture_open_pair(NULL);
 	assert_ok(fi_atomicvalid(origin->ep, FI_UINT64, FI_CSWAP, &count));
 	assert_int_equal(
 		fi_atomic(origin->ep, &value, 1, NULL, to_target, 0, 0, FI_UINT64, FI_CSWAP, NULL),

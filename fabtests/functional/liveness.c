@@ -22,7 +22,7 @@ static int set_timeout(void **state)
 
 static void assert_others_work(void)
 {
-	uint64_t key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	uint64_t key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
 }
@@ -33,10 +33,10 @@ static void a_killed_target_fails_its_operations_and_no_others(void **state)
 		OPERATIONS = 40
 	};
 	struct remote victim = remote_start(8 * MIB);
-	uint8_t *buffer = rig_memory(8 * MIB);
+	uint8_t *buffer = fixture_memory(8 * MIB);
 	fi_addr_t to_victim;
 
-	rig_open_pair(NULL);
+	fixture_open_pair(NULL);
 	to_victim = node_add_name(origin, &victim.name);
 	fetch_add(origin, to_victim, 0, victim.key, 1);
 
@@ -62,11 +62,11 @@ static void a_target_killed_in_mid_stream_fails_what_is_left(void **state)
 		WRITES = 200
 	};
 	struct remote victim = remote_start(8 * MIB);
-	uint8_t *buffer = rig_memory(8 * MIB);
+	uint8_t *buffer = fixture_memory(8 * MIB);
 	size_t succeeded = 1, failed = 0;
 	fi_addr_t to_victim;
 
-	rig_open_pair(NULL);
+	fixture_open_pair(NULL);
 	to_victim = node_add_name(origin, &victim.name);
 	for (int i = 0; i < WRITES; i++)
 		POST(fi_write(origin->ep, buffer, 8 * MIB, NULL, to_victim, 0, victim.key, NULL));
@@ -108,10 +108,10 @@ static void kill_but_not_its_child(const struct child *victim)
 	assert_true(child_await(victim, PATIENCE, NULL));
 }
 
-static _Noreturn void greet_and_fork(int parent)
+static _Noreturn void say_hello_and_fork(int parent)
 {
 	struct node *node = node_open(NULL);
-	struct station_name name = node_name(node);
+	struct endpoint_name name = node_name(node);
 
 	TELL(parent, name);
 	POST(fi_recv(node->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
@@ -125,10 +125,10 @@ static _Noreturn void greet_and_fork(int parent)
 static void a_killed_peer_is_lost_although_its_child_lives(void **state)
 {
 	struct child victim = child_start();
-	struct station_name name;
+	struct endpoint_name name;
 
 	if (!victim.pid)
-		greet_and_fork(victim.socket);
+		say_hello_and_fork(victim.socket);
 	HEAR(victim.socket, name);
 	origin = node_open(NULL);
 	to_target = node_add_name(origin, &name);
@@ -143,9 +143,9 @@ static void a_killed_peer_is_lost_although_its_child_lives(void **state)
 static _Noreturn void sum_for_ever(int parent, long double *sums, size_t count, bool to_self)
 {
 	struct node *node = node_open(NULL);
-	long double *addends = rig_memory(count * sizeof(*addends));
-	struct station_name name = node_name(node);
-	uint64_t key = node_expose(node, sums, count * sizeof(*sums), REMOTE_ACCESS);
+	long double *addends = fixture_memory(count * sizeof(*addends));
+	struct endpoint_name name = node_name(node);
+	uint64_t key = node_register(node, sums, count * sizeof(*sums), REMOTE_ACCESS);
 	fi_addr_t peer;
 
 	if (!to_self && !(socket_receive(parent, &name, sizeof(name), NO_DEADLINE) &&
@@ -169,24 +169,24 @@ static void kill_while_summing(bool to_self)
 	enum {
 		ELEMENTS = 256 * 1024
 	};
-	long double *sums = rig_shared_memory(ELEMENTS * sizeof(*sums)), before, fetched,
+	long double *sums = fixture_shared_memory(ELEMENTS * sizeof(*sums)), before, fetched,
 		    addend = 1;
 	struct child victim = child_start();
-	struct station_name name;
+	struct endpoint_name name;
 	uint64_t key;
 
 	if (!victim.pid)
 		sum_for_ever(victim.socket, sums, ELEMENTS, to_self);
-	rig_open_pair(NULL);
-	key = node_expose(target, sums, ELEMENTS * sizeof(*sums), REMOTE_ACCESS);
+	fixture_open_pair(NULL);
+	key = node_register(target, sums, ELEMENTS * sizeof(*sums), REMOTE_ACCESS);
 	name = node_name(target);
 	TELL(victim.socket, name);
 	TELL(victim.socket, key);
-	for (int64_t start = clock_now(); !socket_is_readable(victim.socket, 0); rig_progress())
+	for (int64_t start = clock_now(); !socket_is_readable(victim.socket, 0); fixture_progress())
 		assert_in_time(start);
-	rig_progress_for(5 * MILLISECOND);
+	fixture_progress_for(5 * MILLISECOND);
 	kill_but_not_its_child(&victim);
-	rig_progress_for(50 * MILLISECOND);
+	fixture_progress_for(50 * MILLISECOND);
 
 	/* The last sum may have got part of the way, and no element has had it twice. */
 	for (size_t i = 1; i < ELEMENTS && !to_self; i++)
@@ -199,7 +199,7 @@ static void kill_while_summing(bool to_self)
 		assert_true(fetched == before && sums[i] == before + 1);
 	}
 	child_finish(&victim, 0);
-	rig_close(NULL);
+	fixture_close(NULL);
 }
 
 static void a_killed_origin_harms_no_one(void **state)
@@ -215,11 +215,11 @@ static void a_process_killed_under_the_nodes_lock_blocks_no_one(void **state)
 
 static void a_peer_that_computes_for_three_timeouts_is_not_lost(void **state)
 {
-	uint8_t *large = rig_memory(16 * MIB);
-	uint64_t *word = rig_memory(16 * MIB), key, fetched;
+	uint8_t *large = fixture_memory(16 * MIB);
+	uint64_t *word = fixture_memory(16 * MIB), key, fetched;
 
-	rig_open_pair(NULL);
-	key = node_expose(target, word, 16 * MIB, REMOTE_ACCESS);
+	fixture_open_pair(NULL);
+	key = node_register(target, word, 16 * MIB, REMOTE_ACCESS);
 	/* Before first contact, and then after it, behind a write that fills the window. */
 	for (uint64_t round = 0; round < 2; round++) {
 		target->paused = true;
@@ -231,7 +231,7 @@ static void a_peer_that_computes_for_three_timeouts_is_not_lost(void **state)
 		/* The second time, neither side makes a call. */
 		origin->paused = round;
 		for (int64_t end = clock_now() + 3 * TIMEOUT; clock_now() < end; usleep(100))
-			rig_progress();
+			fixture_progress();
 		assert_int_equal(*word, round);
 		target->paused = origin->paused = false;
 		await_completions(origin, 1 + round);
@@ -256,7 +256,7 @@ static void assert_times_out(bool has_met)
 	fi_addr_t to_victim;
 	size_t count;
 
-	rig_open_pair(&(struct node_options){.transmit_depth = 64});
+	fixture_open_pair(&(struct node_options){.transmit_depth = 64});
 	to_victim = node_add_name(origin, &victim.name);
 	if (has_met)
 		fetch_add(origin, to_victim, 0, victim.key, 1);
@@ -265,7 +265,7 @@ static void assert_times_out(bool has_met)
 	assert_int_equal(count, 64);
 	assert_others_work();
 
-	/* The keeper notices by itself, and wakes a reader that sleeps. */
+	/* The progress thread notices by itself, and wakes a reader that sleeps. */
 	assert_int_equal(fi_cntr_wait(origin->writes, 1, PATIENCE / MILLISECOND), -FI_EAVAIL);
 	while (count--)
 		await_error(origin, FI_ETIMEDOUT);
@@ -346,7 +346,7 @@ static void a_suspended_job_goes_on(void **state)
 	child_finish(&peer.child, 0);
 }
 
-#define timed_test(function) cmocka_unit_test_setup_teardown(function, set_timeout, rig_close)
+#define timed_test(function) cmocka_unit_test_setup_teardown(function, set_timeout, fixture_close)
 
 int main(void)
 {

@@ -1,5 +1,5 @@
 /* Tagged and untagged messages: sizes, call forms, matching, peeking and multi-receive. */
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 /* Past this, the payload waits at the sender. */
 #define EAGER (64 * KIB)
@@ -46,7 +46,7 @@ static void every_size_arrives_expected_or_not(void **state)
 {
 	static const size_t sizes[] = {0,    1,		24,    25,	  2008,
 				       2009, EAGER - 1, EAGER, EAGER + 1, 5 * MIB + 1};
-	uint8_t *sent = rig_memory(6 * MIB), *received = rig_memory(6 * MIB);
+	uint8_t *sent = fixture_memory(6 * MIB), *received = fixture_memory(6 * MIB);
 
 	for (size_t i = 0; i < COUNT(sizes); i++)
 		for (int variant = 0; variant < 4; variant++)
@@ -136,13 +136,13 @@ static void tags_match_under_the_ignore_mask(void **state)
 
 static void receives_can_be_directed_and_name_their_source(void **state)
 {
-	struct node *stranger = node_open(NULL);
-	fi_addr_t from_stranger = node_add(stranger, target), source;
+	struct node *unknown = node_open(NULL);
+	fi_addr_t from_unknown = node_add(unknown, target), source;
 	char first = 0, second = 0;
 
 	POST(fi_recv(target->ep, &first, 1, NULL, to_origin, NULL));
 	POST(fi_recv(target->ep, &second, 1, NULL, ANY, NULL));
-	POST(fi_inject(stranger->ep, "s", 1, from_stranger));
+	POST(fi_inject(unknown->ep, "s", 1, from_unknown));
 	await_completion_from(target, &source);
 	assert_true(second == 's' && source == FI_ADDR_NOTAVAIL);
 	POST(fi_inject(origin->ep, "o", 1, to_target));
@@ -150,9 +150,9 @@ static void receives_can_be_directed_and_name_their_source(void **state)
 	assert_true(first == 'o' && source == to_origin);
 
 	/* A message that came before its sender's address was inserted still matches it. */
-	POST(fi_inject(stranger->ep, "t", 1, from_stranger));
+	POST(fi_inject(unknown->ep, "t", 1, from_unknown));
 	assert_quiet(target);
-	POST(fi_recv(target->ep, &first, 1, NULL, node_add(target, stranger), NULL));
+	POST(fi_recv(target->ep, &first, 1, NULL, node_add(target, unknown), NULL));
 	await_completion_from(target, &source);
 	assert_true(first == 't' && source == 1);
 }
@@ -160,7 +160,7 @@ static void receives_can_be_directed_and_name_their_source(void **state)
 static void a_short_buffer_truncates_with_an_error(void **state)
 {
 	static const size_t sizes[] = {100, MIB}, rooms[] = {0, 60};
-	uint8_t *sent = memset(rig_memory(MIB), 1, MIB), received[64];
+	uint8_t *sent = memset(fixture_memory(MIB), 1, MIB), received[64];
 
 	for (size_t i = 0; i < 4; i++) {
 		size_t size = sizes[i / 2], room = rooms[i % 2];
@@ -188,7 +188,7 @@ static ssize_t probe(uint64_t tag, void *buffer, size_t size, void *context, uin
 
 static void peek_claim_and_discard(void **state)
 {
-	uint8_t *sent = rig_memory(MIB), *received = rig_memory(MIB);
+	uint8_t *sent = fixture_memory(MIB), *received = fixture_memory(MIB);
 	struct fi_context claim, other;
 
 	fill_randomly(sent, MIB, 1);
@@ -289,7 +289,7 @@ static void multi_receive_fills_and_releases(void **state)
 
 static void multi_receive_is_released_after_its_slowest_part(void **state)
 {
-	uint8_t *sent = memset(rig_memory(MIB), 1, MIB), *buffer = rig_memory(MIB + 100);
+	uint8_t *sent = memset(fixture_memory(MIB), 1, MIB), *buffer = fixture_memory(MIB + 100);
 
 	POST(fi_send(origin->ep, sent, MIB, NULL, to_target, NULL));
 	POST(fi_inject(origin->ep, sent, 100, to_target));
@@ -329,7 +329,7 @@ static void selective_completion_reports_only_on_request(void **state)
 	struct fi_msg message = {&iov, NULL, 1, 0, &message, 0};
 	uint64_t flags = FI_TRANSMIT | FI_COMPLETION;
 
-	rig_open_pair(&(struct node_options){.selective = true});
+	fixture_open_pair(&(struct node_options){.selective = true});
 	POST(fi_recv(target->ep, bytes, 1, NULL, ANY, NULL));
 	POST(fi_recvmsg(target->ep, &message, FI_COMPLETION));
 	POST(fi_send(origin->ep, "a", 1, NULL, to_target, NULL));
@@ -352,8 +352,8 @@ static void a_random_stream_keeps_its_order(void **state)
 		MESSAGES = 1500,
 		SLOT = 100 * 1024
 	};
-	uint8_t *sent = rig_memory(SLOT + MESSAGES),
-		*received = rig_memory((size_t)SLOT * MESSAGES);
+	uint8_t *sent = fixture_memory(SLOT + MESSAGES),
+		*received = fixture_memory((size_t)SLOT * MESSAGES);
 	size_t sizes[MESSAGES], sends = 0, receives = 0;
 	uint64_t seed = 20261225;
 
@@ -374,7 +374,7 @@ static void a_random_stream_keeps_its_order(void **state)
 				receives++;
 			}
 		}
-		rig_progress();
+		fixture_progress();
 	}
 	await_completions(target, MESSAGES);
 	await_completions(origin, MESSAGES);
@@ -385,19 +385,19 @@ static void a_random_stream_keeps_its_order(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(every_size_arrives_expected_or_not),
-		rig_test(every_call_form_sends),
-		rig_test(bad_calls_are_refused),
-		rig_test(tags_match_under_the_ignore_mask),
-		rig_test(receives_can_be_directed_and_name_their_source),
-		rig_test(a_short_buffer_truncates_with_an_error),
-		rig_test(peek_claim_and_discard),
-		rig_test(cancel_takes_back_one_receive),
-		rig_test(multi_receive_fills_and_releases),
-		rig_test(multi_receive_is_released_after_its_slowest_part),
-		rig_test(completion_levels_wait_for_what_they_name),
+		fixture_test(every_size_arrives_expected_or_not),
+		fixture_test(every_call_form_sends),
+		fixture_test(bad_calls_are_refused),
+		fixture_test(tags_match_under_the_ignore_mask),
+		fixture_test(receives_can_be_directed_and_name_their_source),
+		fixture_test(a_short_buffer_truncates_with_an_error),
+		fixture_test(peek_claim_and_discard),
+		fixture_test(cancel_takes_back_one_receive),
+		fixture_test(multi_receive_fills_and_releases),
+		fixture_test(multi_receive_is_released_after_its_slowest_part),
+		fixture_test(completion_levels_wait_for_what_they_name),
 		bare_test(selective_completion_reports_only_on_request),
-		rig_test(a_random_stream_keeps_its_order),
+		fixture_test(a_random_stream_keeps_its_order),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

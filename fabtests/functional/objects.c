@@ -1,7 +1,7 @@
 /* Completion queues, counters, address vectors, event queues and the endpoint's life. */
 #include <stdio.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 static void every_cq_format_fills_exactly_its_entry(void **state)
 {
@@ -14,7 +14,7 @@ static void every_cq_format_fills_exactly_its_entry(void **state)
 		uint8_t entries[3 * sizeof(struct fi_cq_tagged_entry)], bytes[2];
 		size_t size = sizes[format];
 
-		rig_open_pair(&(struct node_options){.cq_format = format});
+		fixture_open_pair(&(struct node_options){.cq_format = format});
 		for (size_t i = 0; i < 2; i++) {
 			POST(fi_trecv(target->ep, &bytes[i], 1, NULL, FI_ADDR_UNSPEC, 5, 0,
 				      &bytes[i]));
@@ -59,7 +59,7 @@ static void error_entries_fit_the_callers_api_version(void **state)
 		uint64_t entry[12] = {[10] = 77, [11] = 77};
 		struct fi_cq_tagged_entry ignored;
 
-		rig_open_pair(&(struct node_options){.api_version = versions[i]});
+		fixture_open_pair(&(struct node_options){.api_version = versions[i]});
 		POST(fi_recv(target->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
 		POST(fi_inject(origin->ep, "x", 1, to_target));
 		for (int64_t start = clock_now();
@@ -90,13 +90,13 @@ static void counters_can_be_set_and_added_to(void **state)
 static void both_av_types_insert_look_up_and_remove(void **state)
 {
 	for (enum fi_av_type type = FI_AV_MAP; type <= FI_AV_TABLE; type++) {
-		struct station_name name, found = {{0}};
+		struct endpoint_name name, found = {{0}};
 		size_t size = sizeof(found);
-		uint64_t *word = rig_memory(8), key;
+		uint64_t *word = fixture_memory(8), key;
 		fi_addr_t twin;
 
-		rig_open_pair(&(struct node_options){.av_type = type});
-		key = node_expose(target, word, 8, REMOTE_ACCESS);
+		fixture_open_pair(&(struct node_options){.av_type = type});
+		key = node_register(target, word, 8, REMOTE_ACCESS);
 		name = node_name(target);
 		assert_ok(fi_av_lookup(origin->av, to_target, &found, &size));
 		assert_in_range(size, 1, 64);
@@ -118,7 +118,7 @@ static void both_av_types_insert_look_up_and_remove(void **state)
 
 static void a_bad_address_fails_alone(void **state)
 {
-	struct station_name name = node_name(target);
+	struct endpoint_name name = node_name(target);
 	uint8_t names[3 * 64] = {0};
 	size_t size = 0;
 	fi_addr_t addresses[3];
@@ -141,7 +141,7 @@ static void symmetric_insertion_counts_nodes_and_services(void **state)
 	assert_int_equal(
 		fi_av_insertsym(origin->av, "127.0.0.255", 2, "5009", 2, addresses, 0, NULL), 4);
 	for (size_t i = 0; i < COUNT(expected); i++) {
-		struct station_name name;
+		struct endpoint_name name;
 		char text[128];
 		size_t size = sizeof(name), room = sizeof(text);
 
@@ -176,7 +176,7 @@ static void event_queues_carry_events_in_order(void **state)
 static void insertions_and_registrations_report_to_event_queues(void **state)
 {
 	struct fi_av_attr av_attr = {.flags = FI_EVENT};
-	struct station_name names = node_name(target);
+	struct endpoint_name names = node_name(target);
 	struct fi_eq_err_entry error = {.err_data = &names};
 	struct fi_eq_attr attr = {0};
 	struct fi_eq_entry entry;
@@ -236,12 +236,12 @@ static void an_endpoint_must_be_bound_and_enabled(void **state)
 
 static void a_raw_key_maps_to_its_region(void **state)
 {
-	uint64_t *word = rig_memory(8), base = 1, key;
+	uint64_t *word = fixture_memory(8), base = 1, key;
 	uint8_t raw[16];
 	size_t size = 1;
 
 	*word = 7;
-	node_expose(target, word, 8, REMOTE_ACCESS);
+	node_register(target, word, 8, REMOTE_ACCESS);
 	assert_ok(fi_ep_bind(target->ep, &target->regions[0]->fid, 0));
 	assert_int_equal(fi_mr_raw_attr(target->regions[0], &base, raw, &size, 0), -FI_ETOOSMALL);
 	assert_ok(fi_mr_raw_attr(target->regions[0], &base, raw, &size, 0));
@@ -253,7 +253,8 @@ static void a_raw_key_maps_to_its_region(void **state)
 
 static void a_tagged_atomic_is_refused(void **state)
 {
-	uint64_t *word = rig_memory(8), one = 1, key = node_expose(target, word, 8, REMOTE_ACCESS);
+	uint64_t *word = fixture_memory(8), one = 1,
+		 key = node_register(target, word, 8, REMOTE_ACCESS);
 	struct fi_msg_atomic message = {.msg_iov = &(struct fi_ioc){&one, 1},
 					.iov_count = 1,
 					.addr = to_target,
@@ -313,19 +314,19 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		bare_test(every_cq_format_fills_exactly_its_entry),
-		rig_test(an_unread_cq_keeps_everything_in_order),
+		fixture_test(an_unread_cq_keeps_everything_in_order),
 		bare_test(error_entries_fit_the_callers_api_version),
-		rig_test(counters_can_be_set_and_added_to),
+		fixture_test(counters_can_be_set_and_added_to),
 		bare_test(both_av_types_insert_look_up_and_remove),
-		rig_test(a_bad_address_fails_alone),
-		rig_test(symmetric_insertion_counts_nodes_and_services),
-		rig_test(event_queues_carry_events_in_order),
-		rig_test(insertions_and_registrations_report_to_event_queues),
-		rig_test(an_endpoint_must_be_bound_and_enabled),
-		rig_test(a_raw_key_maps_to_its_region),
-		rig_test(a_tagged_atomic_is_refused),
-		rig_test(queues_and_counters_name_their_wait_object),
-		rig_test(objects_in_use_do_not_close),
+		fixture_test(a_bad_address_fails_alone),
+		fixture_test(symmetric_insertion_counts_nodes_and_services),
+		fixture_test(event_queues_carry_events_in_order),
+		fixture_test(insertions_and_registrations_report_to_event_queues),
+		fixture_test(an_endpoint_must_be_bound_and_enabled),
+		fixture_test(a_raw_key_maps_to_its_region),
+		fixture_test(a_tagged_atomic_is_refused),
+		fixture_test(queues_and_counters_name_their_wait_object),
+		fixture_test(objects_in_use_do_not_close),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

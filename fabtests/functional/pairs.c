@@ -16,7 +16,7 @@ static int query(struct pair pair, size_t *count)
 static void queries_offer_exactly_the_defined_pairs(void **state)
 {
 	static const uint64_t flags[] = {0, FI_FETCH_ATOMIC, FI_COMPARE_ATOMIC};
-	struct bench bench = bench_on(rig_memory(AREA));
+	struct bench bench = bench_on(fixture_memory(AREA));
 	size_t offered = 0;
 
 	for (int i = 0; i < CANDIDATES; i++) {
@@ -57,12 +57,12 @@ static void run_around_vector_sizes(struct bench *bench, struct pair pair)
 
 static void pairs_match_around_vector_sizes(void **state)
 {
-	for_each_pair(rig_memory(AREA), run_around_vector_sizes);
+	for_each_pair(fixture_memory(AREA), run_around_vector_sizes);
 }
 
 static void pairs_match_in_shared_memory(void **state)
 {
-	for_each_pair(rig_shared_memory(AREA), run_around_vector_sizes);
+	for_each_pair(fixture_shared_memory(AREA), run_around_vector_sizes);
 }
 
 static void run_around_piece_size(struct bench *bench, struct pair pair)
@@ -79,7 +79,7 @@ static void run_around_piece_size(struct bench *bench, struct pair pair)
 
 static void pairs_match_around_piece_size(void **state)
 {
-	for_each_pair(rig_memory(AREA), run_around_piece_size);
+	for_each_pair(fixture_memory(AREA), run_around_piece_size);
 }
 
 /* The elements cross a cache line and a page, and may cross a lock's stripe. */
@@ -98,15 +98,15 @@ static void run_misaligned(struct bench *bench, struct pair pair)
 
 static void pairs_match_misaligned(void **state)
 {
-	for_each_pair(rig_memory(AREA), run_misaligned);
-	for_each_pair(rig_shared_memory(AREA), run_misaligned);
+	for_each_pair(fixture_memory(AREA), run_misaligned);
+	for_each_pair(fixture_shared_memory(AREA), run_misaligned);
 }
 
 static void special_doubles_follow_c(void **state)
 {
 	static const double values[] = {NAN,	   -0.0,	 0.0, INFINITY,
 					-INFINITY, DBL_TRUE_MIN, 1,   DBL_MAX};
-	struct bench bench = bench_on(rig_memory(AREA));
+	struct bench bench = bench_on(fixture_memory(AREA));
 	size_t n = COUNT(values), count = n * n * n;
 
 	for (size_t i = 0; i < count; i++) {
@@ -121,8 +121,8 @@ static void special_doubles_follow_c(void **state)
 
 static double compare_swap_double(double before, double compare)
 {
-	double *word = rig_memory(sizeof(*word)), operand = 7, fetched;
-	uint64_t key = node_expose(target, word, sizeof(*word), REMOTE_ACCESS);
+	double *word = fixture_memory(sizeof(*word)), operand = 7, fetched;
+	uint64_t key = node_register(target, word, sizeof(*word), REMOTE_ACCESS);
 
 	*word = before;
 	POST(fi_compare_atomic(origin->ep, &operand, 1, NULL, &compare, NULL, &fetched, NULL,
@@ -142,9 +142,9 @@ static void long_double_padding_is_ignored(void **state)
 	enum {
 		X87_BYTES = 10
 	};
-	long double *element = rig_memory(sizeof(*element)), operand = 2.5L, compare = 1.25L,
+	long double *element = fixture_memory(sizeof(*element)), operand = 2.5L, compare = 1.25L,
 		    fetched;
-	uint64_t key = node_expose(target, element, sizeof(*element), REMOTE_ACCESS);
+	uint64_t key = node_register(target, element, sizeof(*element), REMOTE_ACCESS);
 
 	if (LDBL_MANT_DIG != 64)
 		skip();
@@ -161,14 +161,14 @@ static void long_double_padding_is_ignored(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(queries_offer_exactly_the_defined_pairs),
-		rig_test(pairs_match_around_vector_sizes),
-		rig_test(pairs_match_in_shared_memory),
-		rig_test(pairs_match_around_piece_size),
-		rig_test(pairs_match_misaligned),
-		rig_test(special_doubles_follow_c),
-		rig_test(compare_swap_compares_values_not_bits),
-		rig_test(long_double_padding_is_ignored),
+		fixture_test(queries_offer_exactly_the_defined_pairs),
+		fixture_test(pairs_match_around_vector_sizes),
+		fixture_test(pairs_match_in_shared_memory),
+		fixture_test(pairs_match_around_piece_size),
+		fixture_test(pairs_match_misaligned),
+		fixture_test(special_doubles_follow_c),
+		fixture_test(compare_swap_compares_values_not_bits),
+		fixture_test(long_double_padding_is_ignored),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

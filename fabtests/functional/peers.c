@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 #define ANY FI_ADDR_UNSPEC
 
@@ -32,7 +32,7 @@ static void everyone_connects_to_everyone_at_once(void **state)
 			assert_int_equal(await_completion(nodes[i % NODES]).tag, i / NODES / NODES);
 		}
 		for (int i = 0; i < 10000; i++)
-			rig_progress();
+			fixture_progress();
 	}
 }
 
@@ -41,8 +41,8 @@ static void an_explicit_service_is_reached_by_name(void **state)
 	struct node *server =
 		node_open(&(struct node_options){.host = "127.0.0.1", .service = "27611"});
 	struct node *client = node_open(NULL);
-	struct fi_info *hints = rig_hints(), *info;
-	struct station_name name = node_name(server);
+	struct fi_info *hints = fixture_hints(), *info;
+	struct endpoint_name name = node_name(server);
 	fi_addr_t address, source;
 	char byte = 0;
 
@@ -89,20 +89,20 @@ static void messages_outlive_their_senders_endpoint(void **state)
 static void closing_with_operations_in_flight_writes_nothing_later(void **state)
 {
 	size_t size = 64 * MIB;
-	uint8_t *region = memset(rig_memory(size), 1, size), *fetched = rig_memory(size);
-	uint64_t key = node_expose(target, region, size, REMOTE_ACCESS);
+	uint8_t *region = memset(fixture_memory(size), 1, size), *fetched = fixture_memory(size);
+	uint64_t key = node_register(target, region, size, REMOTE_ACCESS);
 
 	POST(fi_send(origin->ep, region, MIB, NULL, to_target, NULL));
 	POST(fi_recv(origin->ep, fetched, 1, NULL, ANY, NULL));
 	POST(fi_read(origin->ep, fetched, size, NULL, to_target, 0, key, NULL));
-	for (int64_t start = clock_now(); !fetched[0]; rig_progress())
+	for (int64_t start = clock_now(); !fetched[0]; fixture_progress())
 		assert_in_time(start);
 	node_close_endpoint(origin);
 	memset(fetched, 0, size);
 	assert_quiet(origin);
 	assert_all_bytes(fetched, size, 0);
 
-	/* The envelope arrived, but its payload is gone. */
+	/* The RTS arrived, but its payload is gone. */
 	POST(fi_recv(target->ep, region, MIB, NULL, ANY, NULL));
 	await_error(target, FI_ECONNRESET);
 }
@@ -114,7 +114,7 @@ static void a_restarted_service_is_reached_after_reinsertion(void **state)
 
 	for (int life = 0; life < 2; life++) {
 		struct node *server = node_open(&place);
-		uint64_t word = 0, key = node_expose(server, &word, 8, REMOTE_ACCESS);
+		uint64_t word = 0, key = node_register(server, &word, 8, REMOTE_ACCESS);
 		fi_addr_t address = node_add(client, server);
 
 		assert_int_equal(fetch_add(client, address, 0, key, 1), 0);
@@ -136,7 +136,7 @@ static void statistics_count_elements_and_frames(void **state)
 	unsetenv("FI_RATCHET_STATS");
 	origin = node_open(NULL);
 	to_target = node_add(origin, target);
-	key = node_expose(target, rig_memory(64), 64, REMOTE_ACCESS);
+	key = node_register(target, fixture_memory(64), 64, REMOTE_ACCESS);
 	fetch_add(origin, to_target, 0, key, 1);
 	POST(fi_atomic(origin->ep, addends, 5, NULL, to_target, 0, key, FI_DOUBLE, FI_SUM, NULL));
 	await_completion(origin);
@@ -161,9 +161,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bare_test(everyone_connects_to_everyone_at_once),
 		bare_test(an_explicit_service_is_reached_by_name),
-		rig_test(a_closed_endpoint_is_unreachable),
-		rig_test(messages_outlive_their_senders_endpoint),
-		rig_test(closing_with_operations_in_flight_writes_nothing_later),
+		fixture_test(a_closed_endpoint_is_unreachable),
+		fixture_test(messages_outlive_their_senders_endpoint),
+		fixture_test(closing_with_operations_in_flight_writes_nothing_later),
 		bare_test(a_restarted_service_is_reached_after_reinsertion),
 		bare_test(statistics_count_elements_and_frames),
 	};

@@ -2,7 +2,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 /* From docs/settings.md. */
 enum {
@@ -10,7 +10,7 @@ enum {
 	DEPTH = 4096,
 };
 
-/* The queues stay unread, since rig_progress takes nothing from them. */
+/* The queues stay unread, since fixture_progress takes nothing from them. */
 #define POST_UNTIL_HELD_BACK(count, limit, call) \
 	for (int64_t last = clock_now(); \
 	     clock_now() - last < 300 * MILLISECOND || (count) < (limit);) { \
@@ -20,14 +20,15 @@ enum {
 		assert_true((count) < 2 * (size_t)(limit)); \
 		assert_in_time(last); \
 		if (ret) \
-			rig_progress(); \
+			fixture_progress(); \
 		else if ((count)++ % 64 == 0) \
 			last = clock_now(); \
 	}
 
 static void a_full_queue_holds_back_its_own_endpoint(void **state)
 {
-	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS), one = 1;
+	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS),
+		 one = 1;
 	size_t count = 0;
 
 	POST_UNTIL_HELD_BACK(
@@ -43,8 +44,8 @@ static void a_full_queue_holds_back_peers_that_would_add_to_it(void **state)
 	uint64_t key;
 	size_t count = 0;
 
-	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	fixture_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
+	key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	target->paused = true;
 	POST_UNTIL_HELD_BACK(count, QUEUE_LIMIT,
 			     fi_inject_writedata(origin->ep, "x", 1, count, to_target, 0, key));
@@ -60,13 +61,13 @@ static void a_flood_of_unexpected_messages_waits_at_its_sender(void **state)
 		MESSAGES = 20000,
 		SIZE = 32 * 1024,
 	};
-	uint8_t *sent = rig_memory(SIZE + MESSAGES), *received = rig_memory(SIZE);
+	uint8_t *sent = fixture_memory(SIZE + MESSAGES), *received = fixture_memory(SIZE);
 	struct mallinfo2 before = mallinfo2(), after;
 
 	fill_randomly(sent, SIZE + MESSAGES, 1);
 	for (size_t i = 0; i < MESSAGES; i++)
 		POST(fi_send(origin->ep, sent + i, SIZE, NULL, to_target, NULL));
-	rig_progress_for(50 * MILLISECOND);
+	fixture_progress_for(50 * MILLISECOND);
 	after = mallinfo2();
 	assert_true(after.uordblks + after.hblkhd <
 		    before.uordblks + before.hblkhd + (size_t)MESSAGES * SIZE / 10);
@@ -82,9 +83,9 @@ static void a_flood_of_unexpected_messages_waits_at_its_sender(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(a_full_queue_holds_back_its_own_endpoint),
+		fixture_test(a_full_queue_holds_back_its_own_endpoint),
 		bare_test(a_full_queue_holds_back_peers_that_would_add_to_it),
-		rig_test(a_flood_of_unexpected_messages_waits_at_its_sender),
+		fixture_test(a_flood_of_unexpected_messages_waits_at_its_sender),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 #define ANY FI_ADDR_UNSPEC
 /* Several times what any rail may have in flight. */
@@ -12,22 +12,22 @@
 static uint64_t *word;
 static uint64_t key;
 
-static void expose_word(void)
+static void register_word(void)
 {
-	word = rig_memory(sizeof(*word));
-	key = node_expose(target, word, sizeof(*word), REMOTE_ACCESS);
+	word = fixture_memory(sizeof(*word));
+	key = node_register(target, word, sizeof(*word), REMOTE_ACCESS);
 }
 
 static void connect_pair(void)
 {
-	expose_word();
+	register_word();
 	fetch_add(origin, to_target, 0, key, 1);
 }
 
 static void await_word(uint64_t value)
 {
 	for (int64_t start = clock_now(); __atomic_load_n(word, __ATOMIC_SEQ_CST) != value;
-	     rig_progress())
+	     fixture_progress())
 		assert_in_time(start);
 }
 
@@ -49,13 +49,13 @@ static void sends_to_a_new_peer_arrive_while_the_sender_is_away(void **state)
 static void a_large_send_is_pulled_while_the_sender_is_away(void **state)
 {
 	size_t size = 8 * MIB;
-	uint8_t *sent = rig_memory(size), *received = rig_memory(size);
+	uint8_t *sent = fixture_memory(size), *received = fixture_memory(size);
 
 	fill_randomly(sent, size, 1);
 	POST(fi_send(origin->ep, sent, size, NULL, to_target, NULL));
 	origin->paused = true;
 
-	/* The pull follows a message that the absent sender cannot take yet. */
+	/* The CTS follows a message that the absent sender cannot take yet. */
 	POST(fi_inject(target->ep, "x", 1, to_origin));
 	assert_quiet(target);
 	POST(fi_recv(target->ep, received, size, NULL, ANY, NULL));
@@ -83,7 +83,7 @@ static void replies_arrive_while_the_target_is_away_again(void **state)
 {
 	uint64_t one = 1, fetched = 9;
 
-	expose_word();
+	register_word();
 	POST(fi_fetch_atomic(origin->ep, &one, 1, NULL, &fetched, NULL, to_target, 0, key,
 			     FI_UINT64, FI_SUM, NULL));
 	origin->paused = true;
@@ -106,7 +106,7 @@ static void atomics_that_nobody_collects_are_not_held(void **state)
 	assert_ok(fi_ep_bind(ep, &origin->av->fid, 0));
 	assert_ok(fi_ep_bind(ep, &cq->fid, FI_TRANSMIT));
 	assert_ok(fi_enable(ep));
-	expose_word();
+	register_word();
 	for (uint64_t total = 5; total <= 10; total += 5) {
 		for (int i = 0; i < 5; i++)
 			POST(fi_inject_atomic(ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM));
@@ -141,14 +141,14 @@ static void a_run_of_more_leaves_when_it_ends_or_fails(void **state)
 	}
 }
 
-static void a_pull_passes_writes_that_an_absent_sender_cannot_take(void **state)
+static void a_cts_passes_writes_that_an_absent_sender_cannot_take(void **state)
 {
 	size_t size = 8 * MIB;
-	uint8_t *sent = rig_memory(size), *received = rig_memory(size);
+	uint8_t *sent = fixture_memory(size), *received = fixture_memory(size);
 	uint64_t one = 1;
 
-	rig_open_pair(&(struct node_options){.transmit_depth = 1 << 20});
-	key = node_expose(origin, rig_memory(8), 8, REMOTE_ACCESS);
+	fixture_open_pair(&(struct node_options){.transmit_depth = 1 << 20});
+	key = node_register(origin, fixture_memory(8), 8, REMOTE_ACCESS);
 	POST(fi_send(origin->ep, sent, size, NULL, to_target, NULL));
 	origin->paused = true;
 	for (int i = 0; i < 200000; i++)
@@ -167,13 +167,13 @@ static void nothing_waits_behind_unmatched_messages(void **state)
 		SIZE = 512,
 		AWAITED = 1 << 30
 	};
-	uint8_t *sent = rig_memory(UNMATCHED + SIZE), *batch = rig_memory(1000UL * SIZE);
+	uint8_t *sent = fixture_memory(UNMATCHED + SIZE), *batch = fixture_memory(1000UL * SIZE);
 	struct iovec iov = {sent, SIZE};
 	struct fi_msg_tagged awaited = {&iov, NULL, 1, 0, AWAITED, 0, &awaited, 0};
 	uint64_t one = 1, fetched = 9;
 
-	rig_open_pair(&(struct node_options){.selective = true});
-	expose_word();
+	fixture_open_pair(&(struct node_options){.selective = true});
+	register_word();
 	fill_randomly(sent, UNMATCHED + SIZE, 1);
 	for (size_t i = 0; i < UNMATCHED; i++)
 		POST(fi_tsend(origin->ep, sent + i, SIZE, NULL, to_target, i, NULL));
@@ -203,14 +203,14 @@ static void nothing_waits_behind_unmatched_messages(void **state)
 /* Returns whether a long write had finished when a message that followed it arrived. */
 static bool write_precedes_send(uint64_t orders, uint64_t flags, bool is_connected)
 {
-	uint8_t *region = rig_memory(LONG), *sent = memset(rig_memory(LONG), 1, LONG);
+	uint8_t *region = fixture_memory(LONG), *sent = memset(fixture_memory(LONG), 1, LONG);
 	struct fi_msg message = {0};
 	bool precedes;
 
-	rig_open_pair(&(struct node_options){.orders = orders});
+	fixture_open_pair(&(struct node_options){.orders = orders});
 	if (is_connected)
 		connect_pair();
-	key = node_expose(target, region, LONG, REMOTE_ACCESS);
+	key = node_register(target, region, LONG, REMOTE_ACCESS);
 	POST(fi_recv(target->ep, NULL, 0, NULL, ANY, NULL));
 	POST(fi_write(origin->ep, sent, LONG, NULL, to_target, 0, key, NULL));
 	POST(fi_sendmsg(origin->ep, &message, flags));
@@ -219,7 +219,7 @@ static bool write_precedes_send(uint64_t orders, uint64_t flags, bool is_connect
 
 	await_completions(origin, 2);
 	assert_ok(memcmp(region, sent, LONG));
-	rig_close(NULL);
+	fixture_close(NULL);
 	return precedes;
 }
 
@@ -234,10 +234,10 @@ static void messages_pass_writes_unless_order_is_asked_for(void **state)
 
 static void a_message_passes_a_long_read(void **state)
 {
-	uint8_t *region = memset(rig_memory(LONG), 1, LONG), *result = rig_memory(LONG);
+	uint8_t *region = memset(fixture_memory(LONG), 1, LONG), *result = fixture_memory(LONG);
 
 	connect_pair();
-	key = node_expose(target, region, LONG, REMOTE_ACCESS);
+	key = node_register(target, region, LONG, REMOTE_ACCESS);
 	POST(fi_recv(target->ep, NULL, 0, NULL, ANY, NULL));
 	POST(fi_read(origin->ep, result, LONG, NULL, to_target, 0, key, NULL));
 	POST(fi_inject(origin->ep, NULL, 0, to_target));
@@ -250,12 +250,12 @@ static void a_message_passes_a_long_read(void **state)
 
 static void an_atomic_passes_a_long_message(void **state)
 {
-	uint8_t *sent = memset(rig_memory(LONG), 1, LONG), *received = rig_memory(LONG);
+	uint8_t *sent = memset(fixture_memory(LONG), 1, LONG), *received = fixture_memory(LONG);
 
 	connect_pair();
 	POST(fi_recv(target->ep, received, LONG, NULL, ANY, NULL));
 	POST(fi_send(origin->ep, sent, LONG, NULL, to_target, NULL));
-	for (int64_t start = clock_now(); !received[0]; rig_progress())
+	for (int64_t start = clock_now(); !received[0]; fixture_progress())
 		assert_in_time(start);
 	POST(fi_inject_atomic(origin->ep, &(uint64_t){1}, 1, to_target, 0, key, FI_UINT64, FI_SUM));
 	await_word(2);
@@ -267,10 +267,10 @@ static void an_atomic_passes_a_long_message(void **state)
 
 static void a_long_write_arrives_while_the_origin_is_away(void **state)
 {
-	uint8_t *region = rig_memory(LONG), *sent = memset(rig_memory(LONG), 1, LONG);
+	uint8_t *region = fixture_memory(LONG), *sent = memset(fixture_memory(LONG), 1, LONG);
 
 	connect_pair();
-	key = node_expose(target, region, LONG, REMOTE_ACCESS);
+	key = node_register(target, region, LONG, REMOTE_ACCESS);
 	POST(fi_writedata(origin->ep, sent, LONG, NULL, 7, to_target, 0, key, NULL));
 	origin->paused = true;
 	assert_int_equal(await_completion(target).data, 7);
@@ -279,14 +279,14 @@ static void a_long_write_arrives_while_the_origin_is_away(void **state)
 
 static void a_fence_holds_what_follows_it(void **state)
 {
-	uint8_t *large = rig_memory(MIB);
+	uint8_t *large = fixture_memory(MIB);
 	uint64_t one = 1;
 	struct fi_ioc operand = {&one, 1};
 	struct fi_rma_ioc range = {0, 1, 0};
 	struct fi_msg_atomic sum = {&operand, NULL,	 1,	 to_target, &range,
 				    1,	      FI_UINT64, FI_SUM, NULL,	    0};
 
-	expose_word();
+	register_word();
 	range.key = key;
 	POST(fi_send(origin->ep, large, MIB, NULL, to_target, NULL));
 	POST(fi_atomicmsg(origin->ep, &sum, FI_FENCE));
@@ -295,7 +295,7 @@ static void a_fence_holds_what_follows_it(void **state)
 	assert_quiet(origin);
 	assert_int_equal(*word, 0);
 
-	POST(fi_recv(target->ep, rig_memory(MIB), MIB, NULL, ANY, NULL));
+	POST(fi_recv(target->ep, fixture_memory(MIB), MIB, NULL, ANY, NULL));
 	await_completions(origin, 4);
 	assert_int_equal(*word, 3);
 }
@@ -304,12 +304,12 @@ static void manual_progress_changes_memory_only_inside_calls(void **state)
 {
 	uint64_t one = 1, received = 0;
 
-	expose_word();
+	register_word();
 	POST(fi_recv(target->ep, &received, 8, NULL, ANY, NULL));
 	target->paused = true;
 	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
 	POST(fi_inject(origin->ep, &one, 8, to_target));
-	rig_progress_for(200 * MILLISECOND);
+	fixture_progress_for(200 * MILLISECOND);
 	assert_true(*word == 0 && received == 0);
 	assert_quiet(origin);
 
@@ -325,7 +325,7 @@ static void a_loop_on_oneself_still_serves_others(void **state)
 	int64_t start = clock_now();
 	uint64_t one = 1;
 
-	expose_word();
+	register_word();
 	assert_int_equal(fetch_add(target, self, 0, key, 0), 0);
 	POST(fi_inject_atomic(origin->ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM));
 	origin->paused = true;
@@ -429,7 +429,7 @@ static void waits_end_by_timeout_or_error(void **state)
 	for (int early = 0; early < 2; early++) {
 		POST(fi_write(origin->ep, "x", 1, NULL, node_add(origin, origin), 0, 12345, NULL));
 		if (early)
-			rig_progress_for(50 * MILLISECOND);
+			fixture_progress_for(50 * MILLISECOND);
 		assert_int_equal(fi_cntr_wait(origin->writes, 1, PATIENCE / MILLISECOND),
 				 -FI_EAVAIL);
 		assert_int_equal(fi_cntr_wait(origin->writes, 1, 0), -FI_ETIMEDOUT);
@@ -439,24 +439,24 @@ static void waits_end_by_timeout_or_error(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(sends_to_a_new_peer_arrive_while_the_sender_is_away),
-		rig_test(a_large_send_is_pulled_while_the_sender_is_away),
-		rig_test(a_burst_past_the_rail_drains_while_the_sender_is_away),
-		rig_test(replies_arrive_while_the_target_is_away_again),
-		rig_test(atomics_that_nobody_collects_are_not_held),
-		rig_test(a_run_of_more_leaves_when_it_ends_or_fails),
-		bare_test(a_pull_passes_writes_that_an_absent_sender_cannot_take),
+		fixture_test(sends_to_a_new_peer_arrive_while_the_sender_is_away),
+		fixture_test(a_large_send_is_pulled_while_the_sender_is_away),
+		fixture_test(a_burst_past_the_rail_drains_while_the_sender_is_away),
+		fixture_test(replies_arrive_while_the_target_is_away_again),
+		fixture_test(atomics_that_nobody_collects_are_not_held),
+		fixture_test(a_run_of_more_leaves_when_it_ends_or_fails),
+		bare_test(a_cts_passes_writes_that_an_absent_sender_cannot_take),
 		bare_test(nothing_waits_behind_unmatched_messages),
 		bare_test(messages_pass_writes_unless_order_is_asked_for),
-		rig_test(a_message_passes_a_long_read),
-		rig_test(an_atomic_passes_a_long_message),
-		rig_test(a_long_write_arrives_while_the_origin_is_away),
-		rig_test(a_fence_holds_what_follows_it),
-		rig_test(manual_progress_changes_memory_only_inside_calls),
-		rig_test(a_loop_on_oneself_still_serves_others),
-		rig_test(blocked_readers_sleep_and_wake),
-		rig_test(one_signal_ends_every_blocked_read),
-		rig_test(waits_end_by_timeout_or_error),
+		fixture_test(a_message_passes_a_long_read),
+		fixture_test(an_atomic_passes_a_long_message),
+		fixture_test(a_long_write_arrives_while_the_origin_is_away),
+		fixture_test(a_fence_holds_what_follows_it),
+		fixture_test(manual_progress_changes_memory_only_inside_calls),
+		fixture_test(a_loop_on_oneself_still_serves_others),
+		fixture_test(blocked_readers_sleep_and_wake),
+		fixture_test(one_signal_ends_every_blocked_read),
+		fixture_test(waits_end_by_timeout_or_error),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

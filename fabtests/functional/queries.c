@@ -1,5 +1,5 @@
 /* fi_ext_ratchet.h, on the CPU route. */
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 static struct fi_ratchet_answer answer;
 
@@ -52,7 +52,7 @@ static void a_later_and_larger_structure_keeps_its_tail(void **state)
 		uint64_t tail;
 	} later = {{.size = sizeof(later)}, 77};
 
-	node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	assert_ok(query_of(target)->region(target->regions[0], &one_fetch_add, &later.answer));
 	assert_string_equal(later.answer.actor_name, "cpu");
 	assert_int_equal(later.tail, 77);
@@ -75,7 +75,7 @@ static void a_peer_answers_without_making_a_call(void **state)
 {
 	struct node *automatic = node_open(&(struct node_options){.progress = FI_PROGRESS_AUTO});
 	struct node *ordered = node_open(&(struct node_options){.orders = FI_ORDER_SAW});
-	uint64_t key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	uint64_t key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 
 	assert_ok(ask_peer(origin, target, key));
 	assert_int_equal(answer.properties, FI_RATCHET_HOST_COHERENT);
@@ -92,10 +92,10 @@ static void a_peer_answers_without_making_a_call(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(only_one_narrow_element_is_coherent_with_the_host),
-		rig_test(bad_questions_are_refused),
-		rig_test(a_later_and_larger_structure_keeps_its_tail),
-		rig_test(a_peer_answers_without_making_a_call),
+		fixture_test(only_one_narrow_element_is_coherent_with_the_host),
+		fixture_test(bad_questions_are_refused),
+		fixture_test(a_later_and_larger_structure_keeps_its_tail),
+		fixture_test(a_peer_answers_without_making_a_call),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

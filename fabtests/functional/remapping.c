@@ -1,5 +1,5 @@
 /* A region is a range of addresses, and what backs it may change between operations. */
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 #include "fabtests/common/trap.h"
 #include "util/common/child.h"
 
@@ -19,7 +19,7 @@ static struct adder adder_on(double *memory)
 	struct node *node = node_open(NULL);
 
 	return (struct adder){node, node_add(node, node),
-			      node_expose(node, memory, SIZE, REMOTE_ACCESS)};
+			      node_register(node, memory, SIZE, REMOTE_ACCESS)};
 }
 
 static void post_ones(const struct adder *adder)
@@ -56,14 +56,14 @@ static _Noreturn void remap_and_add(int file, size_t from, bool is_midway, int p
 	add_ones(&adder);
 	if (is_midway) {
 		post_ones(&adder);
-		for (int64_t start = clock_now(); memory[0] == 1; rig_progress())
+		for (int64_t start = clock_now(); memory[0] == 1; fixture_progress())
 			assert_in_time(start);
 	}
 	trap_set(map_file((char *)memory + from, file, from), SIZE - from, parent);
 	if (!is_midway)
 		post_ones(&adder);
 	await_completion(adder.node);
-	rig_close(NULL);
+	fixture_close(NULL);
 	_Exit(0);
 }
 

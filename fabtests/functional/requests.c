@@ -93,11 +93,11 @@ static void an_active_request_is_neither_started_nor_freed(void **state)
 
 static void a_histogram_list_reads_its_operands_at_each_start(void **state)
 {
-	struct fi_ratchet_atomic *list = rig_memory(LONG_LIST * sizeof(*list));
-	uint64_t *bins = rig_memory(2 * WORDS * 8), *expected = rig_memory(2 * WORDS * 8);
-	uint64_t *operands = rig_memory(LONG_LIST * 8), seed = 1;
-	uint64_t keys[] = {node_expose(target, bins, WORDS * 8, REMOTE_ACCESS),
-			   node_expose(origin, bins + WORDS, WORDS * 8, REMOTE_ACCESS)};
+	struct fi_ratchet_atomic *list = fixture_memory(LONG_LIST * sizeof(*list));
+	uint64_t *bins = fixture_memory(2 * WORDS * 8), *expected = fixture_memory(2 * WORDS * 8);
+	uint64_t *operands = fixture_memory(LONG_LIST * 8), seed = 1;
+	uint64_t keys[] = {node_register(target, bins, WORDS * 8, REMOTE_ACCESS),
+			   node_register(origin, bins + WORDS, WORDS * 8, REMOTE_ACCESS)};
 	fi_addr_t peers[] = {to_target, node_add(origin, origin)};
 	struct fi_ratchet_request *request;
 
@@ -130,10 +130,10 @@ static void a_list_takes_effect_in_order_between_the_calls_around_it(void **stat
 {
 	static const int ops[] = {FI_SUM,  FI_PROD,	   FI_ATOMIC_WRITE,
 				  FI_BXOR, FI_ATOMIC_READ, FI_CSWAP_LT};
-	uint32_t *memory = rig_memory(ELEMENTS * 4), *expected = rig_memory(ELEMENTS * 4);
-	uint32_t *inputs = rig_memory(2 * ELEMENTS * 4),
-		 *results = rig_memory(ENTRIES * ELEMENTS * 4);
-	uint64_t key = node_expose(target, memory, ELEMENTS * 4, REMOTE_ACCESS), seed = 2;
+	uint32_t *memory = fixture_memory(ELEMENTS * 4), *expected = fixture_memory(ELEMENTS * 4);
+	uint32_t *inputs = fixture_memory(2 * ELEMENTS * 4),
+		 *results = fixture_memory(ENTRIES * ELEMENTS * 4);
+	uint64_t key = node_register(target, memory, ELEMENTS * 4, REMOTE_ACCESS), seed = 2;
 	struct fi_ratchet_atomic list[ENTRIES];
 	struct fi_ratchet_request *request;
 	uint32_t last;
@@ -170,7 +170,7 @@ static void a_list_takes_effect_in_order_between_the_calls_around_it(void **stat
 
 static void a_refused_entry_fails_the_request_and_no_other_entry(void **state)
 {
-	uint64_t *words = rig_memory(16), key = node_expose(target, words, 16, REMOTE_ACCESS);
+	uint64_t *words = fixture_memory(16), key = node_register(target, words, 16, REMOTE_ACCESS);
 	struct fi_ratchet_atomic list[] = {sum_at(to_target, key, 0, &one),
 					   sum_at(to_target, key, 2, &one),
 					   sum_at(to_target, key, 1, &one)};
@@ -190,9 +190,9 @@ static void a_refused_entry_fails_the_request_and_no_other_entry(void **state)
 
 static void a_started_list_arrives_while_its_origin_is_away(void **state)
 {
-	struct fi_ratchet_atomic *list = rig_memory(WORDS * sizeof(*list));
-	volatile uint64_t *word = rig_memory(8);
-	uint64_t key = node_expose(target, (void *)word, 8, REMOTE_ACCESS);
+	struct fi_ratchet_atomic *list = fixture_memory(WORDS * sizeof(*list));
+	volatile uint64_t *word = fixture_memory(8);
+	uint64_t key = node_register(target, (void *)word, 8, REMOTE_ACCESS);
 	int64_t start = clock_now();
 
 	for (size_t i = 0; i < WORDS; i++)
@@ -201,7 +201,7 @@ static void a_started_list_arrives_while_its_origin_is_away(void **state)
 	origin->paused = true;
 	while (*word < WORDS) {
 		assert_in_time(start);
-		rig_progress();
+		fixture_progress();
 	}
 	await_completion(origin);
 	assert_int_equal(*word, WORDS);
@@ -212,11 +212,11 @@ static void lists_keep_to_the_transmit_queue_and_to_selective_completion(void **
 	struct fi_ratchet_atomic list[9];
 	struct fi_ratchet_request *first, *second, *empty;
 	struct fi_ratchet_request_ops *ops;
-	uint64_t *word = rig_memory(8), key;
+	uint64_t *word = fixture_memory(8), key;
 
-	rig_open_pair(&(struct node_options){.transmit_depth = 8, .selective = true});
+	fixture_open_pair(&(struct node_options){.transmit_depth = 8, .selective = true});
 	ops = requests_of(origin);
-	key = node_expose(target, word, 8, REMOTE_ACCESS);
+	key = node_register(target, word, 8, REMOTE_ACCESS);
 	for (size_t i = 0; i < COUNT(list); i++)
 		list[i] = sum_at(to_target, key, 0, &one);
 	assert_int_equal(ops->atomics_init(origin->ep, list, 9, 0, NULL, &first), -FI_EMSGSIZE);
@@ -251,7 +251,8 @@ static int try_init(struct fi_ratchet_atomic entry)
 
 static void init_refuses_a_bad_entry(void **state)
 {
-	fetch_add(origin, to_target, 0, node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), 0);
+	fetch_add(origin, to_target, 0, node_register(target, fixture_memory(8), 8, REMOTE_ACCESS),
+		  0);
 	assert_int_equal(try_init(SUM_WITH(size, 8)), -FI_EINVAL);
 	assert_int_equal(try_init(SUM_WITH(count, 0)), -FI_EMSGSIZE);
 	assert_int_equal(try_init(SUM_WITH(count, SIZE_MAX)), -FI_EMSGSIZE);
@@ -264,7 +265,7 @@ static void init_refuses_a_bad_entry(void **state)
 
 static void entries_from_a_later_header_may_be_larger(void **state)
 {
-	uint64_t *words = rig_memory(16), key = node_expose(target, words, 16, REMOTE_ACCESS);
+	uint64_t *words = fixture_memory(16), key = node_register(target, words, 16, REMOTE_ACCESS);
 	struct {
 		struct fi_ratchet_atomic atomic;
 		uint64_t more;
@@ -286,13 +287,13 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		bare_test(init_moves_nothing_even_in_a_group_of_one),
 		bare_test(an_active_request_is_neither_started_nor_freed),
-		rig_test(a_histogram_list_reads_its_operands_at_each_start),
-		rig_test(a_list_takes_effect_in_order_between_the_calls_around_it),
-		rig_test(a_refused_entry_fails_the_request_and_no_other_entry),
-		rig_test(a_started_list_arrives_while_its_origin_is_away),
+		fixture_test(a_histogram_list_reads_its_operands_at_each_start),
+		fixture_test(a_list_takes_effect_in_order_between_the_calls_around_it),
+		fixture_test(a_refused_entry_fails_the_request_and_no_other_entry),
+		fixture_test(a_started_list_arrives_while_its_origin_is_away),
 		bare_test(lists_keep_to_the_transmit_queue_and_to_selective_completion),
-		rig_test(init_refuses_a_bad_entry),
-		rig_test(entries_from_a_later_header_may_be_larger),
+		fixture_test(init_refuses_a_bad_entry),
+		fixture_test(entries_from_a_later_header_may_be_larger),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,5 @@
 /* Reads and writes, keys and addressing, and what a target refuses. */
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 static const size_t sizes[] = {
 	0, 1, 7, 8, 9, 40, 41, 2000, 2040, 64 * KIB - 1, 64 * KIB, 64 * KIB + 1, 5 * MIB + 3};
@@ -7,8 +7,9 @@ static const size_t sizes[] = {
 static void writes_and_reads_move_every_size(void **state)
 {
 	size_t room = 6 * MIB;
-	uint8_t *region = rig_memory(room), *sent = rig_memory(room), *fetched = rig_memory(room);
-	uint64_t key = node_expose(target, region, room, REMOTE_ACCESS);
+	uint8_t *region = fixture_memory(room), *sent = fixture_memory(room),
+		*fetched = fixture_memory(room);
+	uint64_t key = node_register(target, region, room, REMOTE_ACCESS);
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		fill_randomly(sent, sizes[i], i);
@@ -28,8 +29,8 @@ static void writes_and_reads_move_every_size(void **state)
 
 static void vectors_need_not_line_up(void **state)
 {
-	char *region = rig_memory(32), head[4] = "", tail[8] = "";
-	uint64_t key = node_expose(target, region, 32, REMOTE_ACCESS);
+	char *region = fixture_memory(32), head[4] = "", tail[8] = "";
+	uint64_t key = node_register(target, region, 32, REMOTE_ACCESS);
 	struct iovec sent[] = {{"ab", 2}, {NULL, 0}, {"cdefg", 5}, {"h", 1}};
 	struct iovec fetched[] = {{head, 3}, {tail, 5}};
 	struct fi_rma_iov ranges[] = {{20, 3, key}, {9, 0, key}, {10, 5, key}, {0, 0, key}};
@@ -59,8 +60,8 @@ static void vectors_need_not_line_up(void **state)
 static void cq_data_follows_the_whole_write(void **state)
 {
 	size_t inject = origin->info->tx_attr->inject_size;
-	uint8_t *region = rig_memory(MIB), *sent = rig_memory(MIB);
-	uint64_t key = node_expose(target, region, MIB, FI_REMOTE_WRITE);
+	uint8_t *region = fixture_memory(MIB), *sent = fixture_memory(MIB);
+	uint64_t key = node_register(target, region, MIB, FI_REMOTE_WRITE);
 	struct fi_cq_tagged_entry entry;
 	fi_addr_t source;
 
@@ -89,9 +90,9 @@ static void virtual_addresses_and_provider_keys(void **state)
 	static const int modes[] = {OLD_MR_BASIC, FI_MR_VIRT_ADDR | FI_MR_PROV_KEY};
 
 	for (size_t i = 0; i < COUNT(modes); i++) {
-		uint64_t *words = rig_memory(16), other, first, second;
+		uint64_t *words = fixture_memory(16), other, first, second;
 
-		rig_open_pair(&(struct node_options){.mr_mode = modes[i]});
+		fixture_open_pair(&(struct node_options){.mr_mode = modes[i]});
 		for (size_t j = 0; j < 2; j++)
 			assert_ok(fi_mr_reg(target->domain, &words[j], 8, REMOTE_ACCESS, 0, 7, 0,
 					    &target->regions[target->region_count++], NULL));
@@ -108,8 +109,8 @@ static void virtual_addresses_and_provider_keys(void **state)
 
 static void the_whole_address_space_can_be_a_region(void **state)
 {
-	uint64_t key = node_expose(target, NULL, UINTPTR_MAX, REMOTE_ACCESS);
-	double *values = rig_memory(4096), addends[] = {1, 2, 3, 4, 5};
+	uint64_t key = node_register(target, NULL, UINTPTR_MAX, REMOTE_ACCESS);
+	double *values = fixture_memory(4096), addends[] = {1, 2, 3, 4, 5};
 
 	POST(fi_atomic(origin->ep, addends, 5, NULL, to_target, (uintptr_t)values, key, FI_DOUBLE,
 		       FI_SUM, NULL));
@@ -169,56 +170,60 @@ static ssize_t request(enum request kind, uint8_t *buffer, size_t size, uint64_t
 	}
 }
 
-struct refusal_rig {
+struct refusal_fixture {
 	uint8_t *region, *buffer;
 	uint64_t *counter;
 	uint64_t counter_key;
 };
 
 /* A good operation on each side shows that the bad one fails alone. */
-static void assert_refused(struct refusal_rig *rig, enum request kind, size_t size,
+static void assert_refused(struct refusal_fixture *fixture, enum request kind, size_t size,
 			   uint64_t address, uint64_t key, int error, const char *word)
 {
-	uint64_t one = 1, before = *rig->counter;
+	uint64_t one = 1, before = *fixture->counter;
 	struct fi_cq_err_entry entry;
 
-	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, rig->counter_key, FI_UINT64, FI_SUM,
-		       NULL));
-	POST(request(kind, rig->buffer, size, address, key));
-	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, rig->counter_key, FI_UINT64, FI_SUM,
-		       NULL));
+	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, fixture->counter_key, FI_UINT64,
+		       FI_SUM, NULL));
+	POST(request(kind, fixture->buffer, size, address, key));
+	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, fixture->counter_key, FI_UINT64,
+		       FI_SUM, NULL));
 	await_completion(origin);
 	entry = await_error(origin, error);
 	await_completion(origin);
 
-	assert_ptr_equal(entry.op_context, rig->buffer);
+	assert_ptr_equal(entry.op_context, fixture->buffer);
 	assert_non_null(strstr(fi_cq_strerror(origin->cq, entry.prov_errno, NULL, NULL, 0), word));
-	assert_int_equal(*rig->counter, before + 2);
-	assert_all_bytes(rig->region, size + 8, 0);
-	assert_all_bytes(rig->buffer, size, 1);
+	assert_int_equal(*fixture->counter, before + 2);
+	assert_all_bytes(fixture->region, size + 8, 0);
+	assert_all_bytes(fixture->buffer, size, 1);
 }
 
 static void bad_requests_fail_alone_and_change_nothing(void **state)
 {
 	static const size_t lengths[] = {8, 64, 3 * MIB};
-	struct refusal_rig rig = {rig_memory(4 * MIB), rig_memory(4 * MIB), rig_memory(8), 0};
+	struct refusal_fixture fixture = {fixture_memory(4 * MIB), fixture_memory(4 * MIB),
+					  fixture_memory(8), 0};
 
-	rig.counter_key = node_expose(target, rig.counter, 8, REMOTE_ACCESS);
-	memset(rig.buffer, 1, 4 * MIB);
+	fixture.counter_key = node_register(target, fixture.counter, 8, REMOTE_ACCESS);
+	memset(fixture.buffer, 1, 4 * MIB);
 	for (size_t i = 0; i < COUNT(lengths); i++) {
 		size_t size = lengths[i];
-		uint64_t key = node_expose(target, rig.region, size, REMOTE_ACCESS);
-		uint64_t readable = node_expose(target, rig.region, size, FI_REMOTE_READ);
-		uint64_t writable = node_expose(target, rig.region, size, FI_REMOTE_WRITE);
+		uint64_t key = node_register(target, fixture.region, size, REMOTE_ACCESS);
+		uint64_t readable = node_register(target, fixture.region, size, FI_REMOTE_READ);
+		uint64_t writable = node_register(target, fixture.region, size, FI_REMOTE_WRITE);
 
 		for (enum request kind = 0; kind < REQUESTS; kind++) {
-			assert_refused(&rig, kind, size, 0, 12345, FI_EKEYREJECTED, "key");
-			assert_refused(&rig, kind, size, 1, key, FI_EFAULT, "range");
-			assert_refused(&rig, kind, size, UINT64_MAX - 3, key, FI_EFAULT, "range");
+			assert_refused(&fixture, kind, size, 0, 12345, FI_EKEYREJECTED, "key");
+			assert_refused(&fixture, kind, size, 1, key, FI_EFAULT, "range");
+			assert_refused(&fixture, kind, size, UINT64_MAX - 3, key, FI_EFAULT,
+				       "range");
 			if (kind != READ)
-				assert_refused(&rig, kind, size, 0, readable, FI_EACCES, "right");
+				assert_refused(&fixture, kind, size, 0, readable, FI_EACCES,
+					       "right");
 			if (kind != WRITE && kind != SUM)
-				assert_refused(&rig, kind, size, 0, writable, FI_EACCES, "right");
+				assert_refused(&fixture, kind, size, 0, writable, FI_EACCES,
+					       "right");
 		}
 	}
 	assert_int_equal(fi_cntr_readerr(origin->writes), COUNT(lengths) * 8);
@@ -227,8 +232,8 @@ static void bad_requests_fail_alone_and_change_nothing(void **state)
 
 static void one_bad_range_refuses_the_whole_request(void **state)
 {
-	char *region = rig_memory(16);
-	uint64_t key = node_expose(target, region, 16, REMOTE_ACCESS);
+	char *region = fixture_memory(16);
+	uint64_t key = node_register(target, region, 16, REMOTE_ACCESS);
 	struct iovec sent = {"abcdefgh", 8};
 	struct fi_rma_iov ranges[] = {{0, 4, key}, {14, 4, key}};
 	struct fi_msg_rma message = {&sent, NULL, 1, to_target, ranges, 2, NULL, 1};
@@ -249,12 +254,12 @@ static void a_failed_inject_is_reported(void **state)
 static void a_closed_region_is_written_no_more(void **state)
 {
 	size_t size = 32 * MIB;
-	uint8_t *region = rig_memory(size), *sent = memset(rig_memory(size), 1, size);
+	uint8_t *region = fixture_memory(size), *sent = memset(fixture_memory(size), 1, size);
 	struct fid_mr *mr;
 
 	assert_ok(fi_mr_reg(target->domain, region, size, REMOTE_ACCESS, 0, 1, 0, &mr, NULL));
 	POST(fi_write(origin->ep, sent, size, NULL, to_target, 0, 1, NULL));
-	for (int64_t start = clock_now(); !region[0]; rig_progress())
+	for (int64_t start = clock_now(); !region[0]; fixture_progress())
 		assert_in_time(start);
 	assert_ok(fi_close(&mr->fid));
 	memset(region, 0, size);
@@ -265,16 +270,16 @@ static void a_closed_region_is_written_no_more(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		rig_test(writes_and_reads_move_every_size),
-		rig_test(vectors_need_not_line_up),
-		rig_test(cq_data_follows_the_whole_write),
+		fixture_test(writes_and_reads_move_every_size),
+		fixture_test(vectors_need_not_line_up),
+		fixture_test(cq_data_follows_the_whole_write),
 		bare_test(virtual_addresses_and_provider_keys),
-		rig_test(the_whole_address_space_can_be_a_region),
-		rig_test(keys_are_unique_only_among_remote_regions),
-		rig_test(bad_requests_fail_alone_and_change_nothing),
-		rig_test(one_bad_range_refuses_the_whole_request),
-		rig_test(a_failed_inject_is_reported),
-		rig_test(a_closed_region_is_written_no_more),
+		fixture_test(the_whole_address_space_can_be_a_region),
+		fixture_test(keys_are_unique_only_among_remote_regions),
+		fixture_test(bad_requests_fail_alone_and_change_nothing),
+		fixture_test(one_bad_range_refuses_the_whole_request),
+		fixture_test(a_failed_inject_is_reported),
+		fixture_test(a_closed_region_is_written_no_more),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,7 @@
 /* Scalable endpoints. Progress is automatic, so a test polls only the queue that it waits on. */
 #include <pthread.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 enum {
 	CONTEXTS = 3,
@@ -9,7 +9,7 @@ enum {
 	ADDS = 500,
 };
 
-/* A context has the fields of a node that the rig's waits need. */
+/* A context has the fields of a node that the fixture's waits need. */
 struct scalable {
 	struct fid_ep *ep;
 	struct node transmitters[CONTEXTS];
@@ -70,7 +70,7 @@ static void close_scalable(struct scalable *scalable)
 
 static int open_both(void **state)
 {
-	rig_open_pair(&automatic);
+	fixture_open_pair(&automatic);
 	open_scalable(&sender, origin, origin->info);
 	open_scalable(&server, target, target->info);
 	to_server = node_add(origin, &(struct node){.ep = server.ep});
@@ -90,7 +90,7 @@ static int close_both(void **state)
 {
 	close_scalable(&sender);
 	close_scalable(&server);
-	return rig_close(state);
+	return fixture_close(state);
 }
 
 static fi_addr_t at_context(fi_addr_t address, int index)
@@ -130,7 +130,7 @@ static void contexts_and_plain_endpoints_talk(void **state)
 
 static void contexts_have_their_endpoints_name(void **state)
 {
-	struct station_name name = node_name(&(struct node){.ep = server.ep});
+	struct endpoint_name name = node_name(&(struct node){.ep = server.ep});
 
 	assert_memory_equal(node_name(&server.receivers[1]).bytes, name.bytes, sizeof(name.bytes));
 	assert_memory_equal(node_name(&server.transmitters[2]).bytes, name.bytes,
@@ -166,9 +166,9 @@ static void no_context_depends_on_the_first(void **state)
 	close_scalable(&partial);
 }
 
-static void a_wrong_secret_gets_no_referral(void **state)
+static void a_wrong_secret_gets_no_redirect(void **state)
 {
-	struct station_name name = node_name(&(struct node){.ep = server.ep});
+	struct endpoint_name name = node_name(&(struct node){.ep = server.ep});
 
 	name.bytes[20] ^= 1;
 	assert_unreachable(target, at_context(node_add_name(target, &name), 1));
@@ -213,7 +213,7 @@ static void threads_add_exactly_through_all_contexts(void **state)
 	pthread_t threads[CONTEXTS];
 	void *failed;
 
-	word_key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	word_key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	for (int i = 0; i < CONTEXTS; i++)
 		assert_ok(pthread_create(&threads[i], NULL, add_through_context,
 					 &sender.transmitters[i]));
@@ -249,7 +249,7 @@ static void misuse_is_refused(void **state)
 
 static size_t contexts_offered(uint64_t caps, size_t count)
 {
-	struct fi_info *hints = rig_hints(), *info;
+	struct fi_info *hints = fixture_hints(), *info;
 	size_t offered;
 
 	hints->caps = caps;
@@ -282,7 +282,7 @@ int main(void)
 		scalable_test(contexts_have_their_endpoints_name),
 		scalable_test(no_context_depends_on_the_first),
 		refusal_test(a_context_that_is_not_there_is_an_error),
-		refusal_test(a_wrong_secret_gets_no_referral),
+		refusal_test(a_wrong_secret_gets_no_redirect),
 		scalable_test(an_explicit_service_reaches_every_context),
 		scalable_test(threads_add_exactly_through_all_contexts),
 		scalable_test(misuse_is_refused),

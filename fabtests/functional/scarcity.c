@@ -18,7 +18,7 @@ enum {
 
 static fi_addr_t meet(const struct child *child)
 {
-	struct station_name name;
+	struct endpoint_name name;
 
 	assert_true(socket_receive(child->socket, &name, sizeof(name), clock_now() + PATIENCE));
 	origin = node_open(NULL);
@@ -37,7 +37,7 @@ static int64_t processor_time(void)
 static _Noreturn void use_up_descriptors(int parent)
 {
 	struct node *node = node_open(NULL);
-	struct station_name name = node_name(node);
+	struct endpoint_name name = node_name(node);
 	int first, last = 0;
 	int64_t start, used;
 	char order;
@@ -78,7 +78,7 @@ static void assert_outlives_lack_of_descriptors(const char *rails)
 	if (!strcmp(rails, "local"))
 		await_error(origin, FI_EMFILE);
 	else
-		rig_progress_for(SECOND);
+		fixture_progress_for(SECOND);
 	TELL(child.socket, order);
 	HEAR(child.socket, order);
 	if (!strcmp(rails, "local"))
@@ -134,17 +134,18 @@ static void the_progress_thread_ignores_the_limit_on_stacks(void **state)
 	assert_ok(pthread_attr_init(&huge));
 	assert_ok(pthread_attr_setstacksize(&huge, (size_t)1 << 60));
 	assert_ok(pthread_setattr_default_np(&huge));
-	rig_open_pair(&(struct node_options){.rails = "local", .progress = FI_PROGRESS_AUTO});
+	fixture_open_pair(&(struct node_options){.rails = "local", .progress = FI_PROGRESS_AUTO});
 	assert_ok(pthread_setattr_default_np(&usual));
 	pthread_attr_destroy(&usual);
 	target->paused = true;
-	fetch_add(origin, to_target, 0, node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), 1);
+	fetch_add(origin, to_target, 0, node_register(target, fixture_memory(8), 8, REMOTE_ACCESS),
+		  1);
 }
 
 static void assert_stopped_peers_hold_up_no_other(const char *rails)
 {
 	const size_t count = MIB / sizeof(uint64_t);
-	uint64_t *ones = rig_memory(MIB), *sums = rig_memory(MIB), key;
+	uint64_t *ones = fixture_memory(MIB), *sums = fixture_memory(MIB), key;
 	struct remote peers[STOPPED_PEERS];
 
 	setenv("FI_RATCHET_RAILS", rails, 1);
@@ -164,7 +165,7 @@ static void assert_stopped_peers_hold_up_no_other(const char *rails)
 	}
 
 	target = node_open(NULL);
-	key = node_expose(target, sums, MIB, REMOTE_ACCESS);
+	key = node_register(target, sums, MIB, REMOTE_ACCESS);
 	POST(fi_atomic(origin->ep, ones, count, NULL, node_add(origin, target), 0, key, FI_UINT64,
 		       FI_SUM, sums));
 	assert_ptr_equal(await_completion(origin).op_context, sums);
@@ -190,7 +191,7 @@ static void stopped_tcp_peers_hold_up_no_other(void **state)
 static void receive_injects(int parent)
 {
 	struct node *node = node_open(NULL);
-	struct station_name name = node_name(node);
+	struct endpoint_name name = node_name(node);
 	char bytes[64];
 
 	socket_send(parent, &name, sizeof(name));
@@ -223,7 +224,7 @@ static void use_small_sockets(void)
 
 static _Noreturn void stream_to(const struct remote *peer, int parent)
 {
-	uint8_t *bytes = rig_memory(64 * MIB);
+	uint8_t *bytes = fixture_memory(64 * MIB);
 	struct node *nodes[STREAMS];
 
 	for (size_t i = 0; i < STREAMS; i++)
@@ -232,10 +233,10 @@ static _Noreturn void stream_to(const struct remote *peer, int parent)
 		fetch_add(nodes[i], node_add_name(nodes[i], &peer->name), 0, peer->key, 0);
 	for (size_t i = 0; i < STREAMS; i++)
 		POST(fi_write(nodes[i]->ep, bytes, 63 * MIB, NULL, 0, MIB, peer->key, NULL));
-	rig_progress_for(50 * MILLISECOND);
+	fixture_progress_for(50 * MILLISECOND);
 	socket_send(parent, "", 1);
 	for (;;)
-		rig_progress();
+		fixture_progress();
 }
 
 /* A frame is larger than these sockets, so each stream stops inside one, and keeps a receive. */
@@ -261,7 +262,7 @@ static void peers_cut_off_inside_a_frame_starve_no_other(void **state)
 
 static void injects_into_a_full_socket_leave_while_the_sender_is_away(void **state)
 {
-	struct fi_msg greeting = {0};
+	struct fi_msg hello = {0};
 	char bytes[64] = "";
 	struct child child;
 
@@ -269,14 +270,14 @@ static void injects_into_a_full_socket_leave_while_the_sender_is_away(void **sta
 	child = child_start();
 	if (!child.pid)
 		receive_injects(child.socket);
-	greeting.addr = meet(&child);
-	POST(fi_sendmsg(origin->ep, &greeting, FI_DELIVERY_COMPLETE));
+	hello.addr = meet(&child);
+	POST(fi_sendmsg(origin->ep, &hello, FI_DELIVERY_COMPLETE));
 	await_completion(origin);
 
 	process_stop(child.pid);
 	usleep(100 * 1000);
 	for (int i = 0; i < INJECTS; i++)
-		assert_ok(fi_inject(origin->ep, bytes, sizeof(bytes), greeting.addr));
+		assert_ok(fi_inject(origin->ep, bytes, sizeof(bytes), hello.addr));
 	usleep(100 * 1000);
 	assert_ok(kill(child.pid, SIGCONT));
 	assert_true(socket_receive(child.socket, bytes, 1, clock_now() + PATIENCE));

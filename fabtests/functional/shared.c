@@ -1,7 +1,7 @@
 /* Shared contexts, with two endpoints in the target's domain. Progress is automatic. */
 #include <pthread.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 enum {
 	MEMBERS = 2,
@@ -32,7 +32,7 @@ static void close_member(struct node *member)
 
 static int open_shared(void **state)
 {
-	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
+	fixture_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO});
 	target->info->ep_attr->tx_ctx_cnt = target->info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
 	assert_ok(fi_stx_context(target->domain, target->info->tx_attr, &stx, NULL));
 	assert_ok(fi_srx_context(target->domain, target->info->rx_attr, &srx, NULL));
@@ -52,7 +52,7 @@ static int close_shared(void **state)
 		close_member(&members[i]);
 	assert_ok(fi_close(&stx->fid));
 	assert_ok(fi_close(&srx->fid));
-	return rig_close(state);
+	return fixture_close(state);
 }
 
 /* Returns when the message has reached the member, matched or not. */
@@ -69,7 +69,8 @@ static void send_tag(fi_addr_t member, uint64_t tag)
 
 static void receives_go_in_order_to_whichever_member_has_a_message(void **state)
 {
-	uint8_t *sent = rig_memory(MIB), *first = rig_memory(MIB), *second = rig_memory(MIB);
+	uint8_t *sent = fixture_memory(MIB), *first = fixture_memory(MIB),
+		*second = fixture_memory(MIB);
 
 	fill_randomly(sent, MIB, 1);
 	assert_ok(fi_trecv(srx, second, MIB, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
@@ -153,7 +154,7 @@ static void a_busy_member_does_not_starve_another(void **state)
 /* The payload takes far longer than the close, so the entry is nearly always an error. */
 static void a_closing_member_gives_back_the_receives_that_it_took(void **state)
 {
-	uint8_t *sent = rig_memory(64 * MIB), *received = rig_memory(64 * MIB);
+	uint8_t *sent = fixture_memory(64 * MIB), *received = fixture_memory(64 * MIB);
 	struct fi_cq_err_entry entry = {0};
 	struct node leaving = {0};
 	fi_addr_t address;
@@ -199,8 +200,8 @@ static void *send_many(void *unused)
 
 static void posts_that_race_arrivals_miss_nothing(void **state)
 {
-	uint64_t *values = rig_memory(MESSAGES * sizeof(*values));
-	bool *seen = rig_memory(MESSAGES);
+	uint64_t *values = fixture_memory(MESSAGES * sizeof(*values));
+	bool *seen = fixture_memory(MESSAGES);
 	pthread_t sender;
 
 	assert_ok(pthread_create(&sender, NULL, send_many, NULL));
@@ -231,7 +232,8 @@ static void members_transmit_under_their_own_names(void **state)
 
 static void misuse_is_refused(void **state)
 {
-	struct fi_msg message = {.msg_iov = &(struct iovec){rig_memory(KIB), KIB}, .iov_count = 1};
+	struct fi_msg message = {.msg_iov = &(struct iovec){fixture_memory(KIB), KIB},
+				 .iov_count = 1};
 	struct node stray = {0};
 	struct fid_av *av;
 

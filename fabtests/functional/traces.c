@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 #include "prov/common/trace_format.h"
 
 static char folder[64];
@@ -56,7 +56,7 @@ static uint64_t remove_traces(size_t expected)
 static int remove_folder(void **state)
 {
 	unsetenv("FI_RATCHET_TRACE");
-	rig_close(state);
+	fixture_close(state);
 	return rmdir(folder);
 }
 
@@ -100,12 +100,12 @@ static struct traffic traffic_of(bool traces_origin, bool traces_target)
 	target = open_traced(traces_target);
 	to_target = node_add(origin, target);
 	to_origin = node_add(target, origin);
-	exchange(rig_memory(MIB), rig_memory(MIB),
-		 node_expose(target, rig_memory(8), 8, REMOTE_ACCESS));
+	exchange(fixture_memory(MIB), fixture_memory(MIB),
+		 node_register(target, fixture_memory(8), 8, REMOTE_ACCESS));
 	line = node_close_with_stats(origin);
 	traffic.frames = stat_of(line, "frames_sent") + stat_of(line, "frames_received");
 	traffic.bytes = stat_of(line, "bytes_sent") + stat_of(line, "bytes_received");
-	rig_close(NULL);
+	fixture_close(NULL);
 	remove_traces((size_t)traces_origin + traces_target);
 	return traffic;
 }
@@ -143,12 +143,12 @@ static void a_post_that_must_be_repeated_counts_once(void **state)
 	origin = open_traced(true);
 	target = open_traced(true);
 	to_target = node_add(origin, target);
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	for (int i = 0; i < 100; i++)
 		POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM,
 			       NULL));
 	await_completions(origin, 100);
-	rig_close(state);
+	fixture_close(state);
 	assert_int_equal(remove_traces(2), 100);
 }
 
@@ -166,19 +166,19 @@ static void an_endpoint_that_is_not_enabled_still_refuses(void **state)
 
 static void a_folder_that_cannot_be_made_is_named(void **state)
 {
-	struct fi_info *hints = station_hints("ratchet", FI_MSG);
-	struct station station = {0};
+	struct fi_info *hints = endpoint_hints("ratchet", FI_MSG);
+	struct endpoint endpoint = {0};
 	char path[sizeof(folder) + 16];
 	int ret;
 
 	snprintf(path, sizeof(path), "%s/no/such", folder);
 	setenv("FI_RATCHET_TRACE", path, 1);
-	assert_ok(station_find(&station, hints, NULL));
+	assert_ok(endpoint_find(&endpoint, hints, NULL));
 	capture_begin();
-	ret = station_open(&station);
+	ret = endpoint_open(&endpoint);
 	assert_non_null(strstr(capture_end(), path));
 	assert_int_equal(ret, -FI_ENOENT);
-	station_close(&station);
+	endpoint_close(&endpoint);
 	fi_freeinfo(hints);
 }
 

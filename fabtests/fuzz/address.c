@@ -1,9 +1,9 @@
-/* Any bytes as an address: checked, printed, inserted and dialled. */
+/* Any bytes as an address: checked, printed, inserted and connected to. */
 #include "fabtests/fuzz/fuzz.h"
 
 static void use(const struct rt_address *address)
 {
-	struct host *host = &world.hosts[0];
+	struct host *host = &simulator.hosts[0];
 	struct rt_address other = *address;
 	char text[128], other_text[sizeof(text)];
 	struct rt_rail_contact contact;
@@ -20,7 +20,7 @@ static void use(const struct rt_address *address)
 	must_hold(!rt_av_table_insert(&host->av_table, address, &index));
 	if (!rt_peer_at(&host->engine, index, &peer))
 		must_hold(peer->identity == address->identity);
-	world_run_until(world.now + 300 * RT_MILLISECOND);
+	simulator_run_until(simulator.now + 300 * RT_MILLISECOND);
 	if (address->secret.words[1] & 1)
 		must_hold(!rt_av_table_remove(&host->av_table, index));
 }
@@ -36,7 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
 		take(&input, &address, sizeof(address));
 		for (size_t i = 0; i < sizeof(address); i++)
-			((uint8_t *)&address)[i] ^= ((uint8_t *)&world.hosts[1].engine.address)[i];
+			((uint8_t *)&address)[i] ^=
+				((uint8_t *)&simulator.hosts[1].engine.address)[i];
 		if (rt_address_valid(&address) && address.identity)
 			use(&address);
 	}

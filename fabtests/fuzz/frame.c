@@ -12,7 +12,7 @@ enum {
 	FILL = 0x5a,
 };
 
-static struct host *const host = &world.hosts[0];
+static struct host *const host = &simulator.hosts[0];
 /* Each is a block of its own, so that AddressSanitizer sees a byte too far. */
 static uint8_t *memories[2], *buffer;
 
@@ -58,7 +58,7 @@ static void send_frame(struct input *input, uint8_t choice)
 	struct rt_link *link = network_link(host, choice & 1);
 	struct rt_peer *peer = link ? link->peer : NULL;
 	size_t size = take_byte(input) * (choice & 2 ? sizeof(uint64_t) : 1);
-	struct rt_frame_header *header = world_allocate(size ? size : 1);
+	struct rt_frame_header *header = simulator_allocate(size ? size : 1);
 
 	take(input, header, size);
 	if (peer && size >= sizeof(*header)) {
@@ -87,8 +87,9 @@ static void act(struct input *input)
 		rt_progress(&host->engine);
 		break;
 	case 3:
-		world_run_until(world.now + (choice % 4) * (choice & 4 ? 100 * RT_MILLISECOND
-								       : 20 * RT_MICROSECOND));
+		simulator_run_until(simulator.now + (choice % 4) * (choice & 4
+									    ? 100 * RT_MILLISECOND
+									    : 20 * RT_MICROSECOND));
 		break;
 	default:
 		send_frame(input, choice);
@@ -103,9 +104,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 
 	begin_pair((struct rt_engine_options){.one_lane = take_byte(&input) & 1});
 	if (!buffer)
-		buffer = world_allocate(BUFFER_SIZE);
+		buffer = simulator_allocate(BUFFER_SIZE);
 	for (size_t key = 0; key < RT_COUNT(regions); key++) {
-		memories[key] = memset(world_allocate(REGION_SIZE), FILL, REGION_SIZE);
+		memories[key] = memset(simulator_allocate(REGION_SIZE), FILL, REGION_SIZE);
 		regions[key] = (struct rt_region){
 			.key = key,
 			.start = (uintptr_t)memories[key],
@@ -114,11 +115,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		rt_regions_add(&host->regions, &regions[key]);
 	}
 	UNDER_LOCK(host, must_hold(!rt_peer_at(&host->engine, 1, &peer)));
-	world_run_until(world.now + RT_MILLISECOND);
+	simulator_run_until(simulator.now + RT_MILLISECOND);
 	rt_progress(&host->engine);
 	must_hold(peer->links.stripe_count == 2);
-	world.hosts[1].is_halted = true;
-	world.link_depth = 1000;
+	simulator.hosts[1].is_halted = true;
+	simulator.link_depth = 1000;
 
 	while (input.size)
 		act(&input);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "fabtests/sim/world.h"
+#include "fabtests/sim/simulator.h"
 #include "prov/wireup/peers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
@@ -47,26 +47,26 @@ static inline uint8_t take_byte(struct input *input)
 /* Two hosts on two planes with RDMA, which know each other's addresses and have yet to connect. */
 static inline void begin_pair(struct rt_engine_options options)
 {
-	world_begin(1);
-	world.plane_count = 2;
-	world.link_depth = 8;
-	world.has_rdma = true;
-	world.delays[0] = world.delays[1] = RT_MICROSECOND;
+	simulator_begin(1);
+	simulator.plane_count = 2;
+	simulator.link_depth = 8;
+	simulator.has_rdma = true;
+	simulator.delays[0] = simulator.delays[1] = RT_MICROSECOND;
 	options.transmit_depth = 16;
 	options.timeout = RT_SECOND;
-	world_add_host(options);
-	world_add_host(options);
-	world_introduce();
+	simulator_add_host(options);
+	simulator_add_host(options);
+	simulator_introduce();
 }
 
 /* Without the wait for peers to confirm. */
 static inline void end_pair(void)
 {
-	for (size_t i = 0; i < world.host_count; i++)
-		rt_list_each(node, &world.hosts[i].engine.peers.all)
-			UNDER_LOCK(&world.hosts[i],
+	for (size_t i = 0; i < simulator.host_count; i++)
+		rt_list_each(node, &simulator.hosts[i].engine.peers.all)
+			UNDER_LOCK(&simulator.hosts[i],
 				   rt_peer_hang_up(rt_container(node, struct rt_peer, node)));
-	world_end();
+	simulator_end();
 }
 
 #endif

@@ -1,9 +1,10 @@
-/* Hellos and answers of any content, from strangers and from holders of the address. */
+/* Hellos and answers of any content, from unauthenticated clients and from holders of the address.
+ */
 #include "fabtests/fuzz/fuzz.h"
 
 #include "prov/engine/progress.h"
 
-static struct host *const host = &world.hosts[0];
+static struct host *const host = &simulator.hosts[0];
 
 /* The input is laid over a good hello, so zeros get in and each change is one step from that. */
 static struct rt_cm_data read_hello(struct input *input, const struct host *from,
@@ -37,20 +38,20 @@ static bool should_be_refused(const struct rt_cm_data *cm_data, bool has_auth_ke
 
 static void offer(struct input *input, unsigned int plane, bool has_auth_key)
 {
-	struct rt_cm_data cm_data = read_hello(input, &world.hosts[1], host);
-	struct rt_rail *rail = world.hosts[1].rails[plane];
+	struct rt_cm_data cm_data = read_hello(input, &simulator.hosts[1], host);
+	struct rt_rail *rail = simulator.hosts[1].rails[plane];
 	size_t links = host->rails[plane]->link_count;
 	struct rt_link *link;
 
 	must_hold(!rail->ops->connect(rail, &host->rails[plane]->contact, &cm_data, &link));
-	world_run_until(world.now + RT_MILLISECOND);
+	simulator_run_until(simulator.now + RT_MILLISECOND);
 	if (should_be_refused(&cm_data, has_auth_key))
 		must_hold(host->rails[plane]->link_count <= links);
 }
 
 static void answer(struct input *input)
 {
-	struct rt_cm_data cm_data = read_hello(input, &world.hosts[1], host);
+	struct rt_cm_data cm_data = read_hello(input, &simulator.hosts[1], host);
 	struct rt_peer *peer;
 
 	if (rt_peer_at(&host->engine, 1, &peer))
@@ -70,7 +71,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	bool has_auth_key = take_byte(&input) & 1;
 
 	begin_pair((struct rt_engine_options){.auth_key = {{has_auth_key, 0}}});
-	world.hosts[1].is_halted = true;
+	simulator.hosts[1].is_halted = true;
 	while (input.size) {
 		uint8_t action = take_byte(&input);
 
@@ -81,7 +82,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		if (action & 4)
 			rt_progress(&host->engine);
 		if (action & 8)
-			world_run_until(world.now + (action >> 6) * (300 * RT_MILLISECOND));
+			simulator_run_until(simulator.now + (action >> 6) * (300 * RT_MILLISECOND));
 	}
 	end_pair();
 	return 0;

@@ -38,7 +38,7 @@ static void save_as_content(struct input input)
 	for (size_t i = 0; i < ELEMENTS; i++)
 		elements[i].model += i;
 	history.header.operation_count = input.size / sizeof(struct operation);
-	history.operations = world_allocate(input.size + 1);
+	history.operations = simulator_allocate(input.size + 1);
 	take(&input, history.operations, input.size);
 	must_hold(!history_save(&history, path));
 	free(history.operations);

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "atomics/gpu/actor.h"
-#include "fabtests/gpu/rig.h"
+#include "fabtests/gpu/fixture.h"
 #include "util/common/reference.h"
 
 enum {
@@ -20,7 +20,7 @@ static int open_actor(void **state)
 	const struct rt_gpu_driver *driver;
 	struct rt_allocation allocation;
 
-	gpu_rig_start(state);
+	gpu_fixture_start(state);
 	driver = rt_gpu_driver(&reason);
 	if (!driver)
 		give_up("%s", reason);
@@ -35,7 +35,7 @@ static int close_actor(void **state)
 {
 	rt_gpu_actor_close(&actor);
 	gpu.driver->close(&gpu);
-	return gpu_rig_close(state);
+	return gpu_fixture_close(state);
 }
 
 static void run_batch(void)

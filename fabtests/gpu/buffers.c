@@ -1,6 +1,6 @@
 /* Device memory at both ends of RMA, atomics and messages. */
 #include "fabtests/common/members.h"
-#include "fabtests/gpu/rig.h"
+#include "fabtests/gpu/fixture.h"
 
 /* Around a granule, a frame, a staged chunk, a batch and the window. */
 static const size_t sizes[] = {1,	   7, 16, 17, 513, 64 * KIB, 64 * KIB + 1, 512 * KIB + 3,
@@ -39,7 +39,7 @@ static void large_atomics_take_operands_compares_and_results_on_the_device(void 
 	struct buffer results = device_buffer(origin, size), remote = device_buffer(target, size);
 	uint64_t *values = (uint64_t *)fill_device(operands.address, size, 1);
 	uint64_t *there = (uint64_t *)fill_device(remote.address, size, 2);
-	uint64_t *guesses = rig_memory(size);
+	uint64_t *guesses = fixture_memory(size);
 
 	POST(fi_fetch_atomic(origin->ep, operands.address, count, operands.descriptor,
 			     results.address, results.descriptor, to_target, 0, remote.key,
@@ -66,7 +66,8 @@ static void large_atomics_take_operands_compares_and_results_on_the_device(void 
 static void only_the_compare_value_is_on_the_device(void **state)
 {
 	struct buffer compare = device_buffer(origin, 8);
-	uint64_t word = 41, value = 42, old = 0, key = node_expose(target, &word, 8, REMOTE_ACCESS);
+	uint64_t word = 41, value = 42, old = 0,
+		 key = node_register(target, &word, 8, REMOTE_ACCESS);
 
 	upload(compare.address, &word, 8);
 	POST(fi_compare_atomic(origin->ep, &value, 1, NULL, compare.address, compare.descriptor,
@@ -82,7 +83,7 @@ static void many_small_fetches_with_device_buffers_keep_their_order(void **state
 	struct buffer operands = device_buffer(origin, 8 * count);
 	struct buffer results = device_buffer(origin, 8 * count), remote = device_buffer(target, 8);
 	uint64_t *values = (uint64_t *)fill_device(operands.address, 8 * count, 1);
-	uint64_t *sums = rig_memory(8 * count);
+	uint64_t *sums = fixture_memory(8 * count);
 
 	for (size_t i = 0; i < count; i++) {
 		POST(fi_fetch_atomic(origin->ep, operands.address + 8 * i, 1, operands.descriptor,
@@ -106,7 +107,7 @@ static void messages_of_every_size_arrive_expected_or_not(void **state)
 		POST(fi_tsend(origin->ep, from.address + i, size, from.descriptor, to_target, i,
 			      NULL));
 		if (i % 2)
-			rig_progress_for(5 * MILLISECOND);
+			fixture_progress_for(5 * MILLISECOND);
 		POST(fi_trecv(target->ep, to.address + 5, size + 9, to.descriptor, to_origin, i, 0,
 			      NULL));
 		assert_int_equal(await_completion(target).len, size);
@@ -155,7 +156,7 @@ static void assert_mixed_message(int second_device)
 {
 	const size_t part = 100 * KIB + 1, host = 1200 * KIB, total = 2 * part + host;
 	struct buffer first = device_buffer(origin, part), to = device_buffer(target, total), last;
-	uint8_t *sent = rig_memory(total), *tail = rig_memory(part);
+	uint8_t *sent = fixture_memory(total), *tail = fixture_memory(part);
 	struct iovec from[3], into[2] = {{to.address, total - part}, {tail, part}};
 
 	fill_randomly(sent, total, 1);

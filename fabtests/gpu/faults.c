@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "fabtests/gpu/rig.h"
+#include "fabtests/gpu/fixture.h"
 
 static const uint64_t one = 1;
 
@@ -24,7 +24,7 @@ static struct buffer connect_to_device(size_t size)
 static void no_reply_comes_before_the_kernel_and_others_do_not_wait(void **state)
 {
 	struct buffer remote = connect_to_device(8);
-	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS);
+	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS);
 	struct node *other = node_open(NULL);
 
 	mock_cuda_hold(true);
@@ -56,7 +56,7 @@ static void the_reply_leaves_although_the_target_has_stopped_polling(void **stat
 static void completions_wait_for_local_copies(void **state)
 {
 	struct buffer here = device_buffer(origin, 8), there = device_buffer(target, 8);
-	uint64_t word = 77, key = node_expose(target, &word, 8, REMOTE_ACCESS);
+	uint64_t word = 77, key = node_register(target, &word, 8, REMOTE_ACCESS);
 	struct fi_msg message = {&(struct iovec){&word, 8}, NULL, 1, to_target, NULL, 0};
 
 	mock_cuda_hold(true);
@@ -76,7 +76,7 @@ static void completions_wait_for_local_copies(void **state)
 static void a_fence_waits_for_a_result_to_reach_the_device(void **state)
 {
 	struct buffer here = device_buffer(origin, 8);
-	uint64_t words[2] = {77}, key = node_expose(target, words, 16, REMOTE_ACCESS);
+	uint64_t words[2] = {77}, key = node_register(target, words, 16, REMOTE_ACCESS);
 	struct fi_msg_rma back = {&(struct iovec){here.address, 8},
 				  &here.descriptor,
 				  1,
@@ -95,7 +95,7 @@ static void a_fence_waits_for_a_result_to_reach_the_device(void **state)
 static void a_write_follows_a_message_to_the_device_if_that_was_asked_for(void **state)
 {
 	struct node *ordered = node_open(&(struct node_options){.orders = FI_ORDER_WAS});
-	uint64_t *flag = rig_memory(8), key = node_expose(target, flag, 8, REMOTE_ACCESS);
+	uint64_t *flag = fixture_memory(8), key = node_register(target, flag, 8, REMOTE_ACCESS);
 	struct buffer there = device_buffer(target, 8);
 	fi_addr_t peer = node_add(ordered, target);
 
@@ -130,7 +130,7 @@ static void a_flag_written_after_data_is_seen_after_it(void **state)
 {
 	const size_t size = 256 * KIB;
 	struct buffer remote = connect_to_device(MIB);
-	uint64_t *data = rig_memory(size);
+	uint64_t *data = fixture_memory(size);
 
 	for (uint64_t round = 1; round <= 40; round++) {
 		int64_t start = clock_now();
@@ -138,13 +138,13 @@ static void a_flag_written_after_data_is_seen_after_it(void **state)
 		fill_randomly(data, size, round);
 		mock_cuda_hold(true);
 		POST(fi_inject_write(origin->ep, &one, 8, to_target, MIB - 8, remote.key));
-		rig_progress_for(MILLISECOND);
+		fixture_progress_for(MILLISECOND);
 		POST(fi_write(origin->ep, data, size, NULL, to_target, 0, remote.key, NULL));
 		POST(fi_inject_write(origin->ep, &round, 8, to_target, 2 * size + 1600,
 				     remote.key));
-		rig_progress_for(2 * MILLISECOND);
+		fixture_progress_for(2 * MILLISECOND);
 		mock_cuda_hold(false);
-		for (; device_word(remote.address + 2 * size + 1600) != round; rig_progress())
+		for (; device_word(remote.address + 2 * size + 1600) != round; fixture_progress())
 			assert_in_time(start);
 		assert_device_equal(remote.address, data, size);
 		await_completion(origin);
@@ -157,7 +157,7 @@ static void traffic_makes_no_call_that_waits_and_leaks_nothing(void **state)
 	struct buffer local, remote;
 	uint64_t waits;
 
-	rig_open_pair(&with_hmem);
+	fixture_open_pair(&with_hmem);
 	local = device_buffer(origin, MIB);
 	remote = device_buffer(target, MIB);
 	waits = mock_cuda_waits();
@@ -167,7 +167,7 @@ static void traffic_makes_no_call_that_waits_and_leaks_nothing(void **state)
 	POST(fi_recv(target->ep, remote.address, MIB, remote.descriptor, to_origin, NULL));
 	await_completions(origin, 2);
 	assert_int_equal(mock_cuda_waits(), waits);
-	rig_close(state);
+	fixture_close(state);
 	assert_int_equal(mock_cuda_objects(), objects);
 }
 
@@ -181,13 +181,13 @@ static size_t heap_size(void)
 static void a_stuck_gpu_gives_back_pressure(void **state)
 {
 	struct buffer remote = connect_to_device(64 * MIB);
-	uint8_t *data = rig_memory(64 * MIB);
+	uint8_t *data = fixture_memory(64 * MIB);
 	size_t before = heap_size();
 
 	data[64 * MIB - 8] = 9;
 	mock_cuda_hold(true);
 	POST(fi_write(origin->ep, data, 64 * MIB, NULL, to_target, 0, remote.key, NULL));
-	rig_progress_for(200 * MILLISECOND);
+	fixture_progress_for(200 * MILLISECOND);
 	assert_true(heap_size() < before + 8 * MIB);
 	mock_cuda_hold(false);
 	await_completion(origin);
@@ -205,7 +205,7 @@ static void a_failure_at_the_target_fails_the_request(void **state)
 {
 	static const char *const failures[] = {"cuLaunchKernel", "kernel"};
 	struct buffer remote = connect_to_device(4 * MIB);
-	uint8_t *data = rig_memory(4 * MIB);
+	uint8_t *data = fixture_memory(4 * MIB);
 
 	for (size_t i = 0; i < COUNT(failures); i++) {
 		mock_cuda_fail(failures[i], 0);
@@ -225,7 +225,7 @@ static void a_failure_at_the_target_fails_the_request(void **state)
 static void a_failure_at_the_origin_fails_the_request(void **state)
 {
 	struct buffer local = device_buffer(origin, 4 * MIB);
-	uint64_t key = node_expose(target, rig_memory(4 * MIB), 4 * MIB, REMOTE_ACCESS);
+	uint64_t key = node_register(target, fixture_memory(4 * MIB), 4 * MIB, REMOTE_ACCESS);
 
 	for (unsigned int skipped = 0; skipped < 3; skipped++) {
 		mock_cuda_fail("kernel", skipped);
@@ -243,7 +243,7 @@ static void a_failure_at_the_origin_fails_the_request(void **state)
 static void a_failure_fails_a_message_at_the_ends_that_know_of_it(void **state)
 {
 	struct buffer from = device_buffer(origin, 4 * MIB), to = device_buffer(target, 8);
-	uint8_t *host = rig_memory(4 * MIB);
+	uint8_t *host = fixture_memory(4 * MIB);
 
 	POST(fi_recv(target->ep, host, 4 * MIB, NULL, to_origin, NULL));
 	mock_cuda_fail("kernel", 0);
@@ -273,14 +273,14 @@ static void a_failed_registration_can_be_tried_again(void **state)
 	uint8_t *memory = device_memory(8);
 	struct buffer remote = {0};
 
-	rig_open_pair(&with_hmem);
+	fixture_open_pair(&with_hmem);
 	for (size_t i = 0; i < COUNT(calls); i++) {
 		mock_cuda_fail(calls[i], 0);
 		assert_int_not_equal(try_to_register(target, memory, 8, FI_HMEM_CUDA, &remote), 0);
 	}
 	assert_ok(try_to_register(target, memory, 8, FI_HMEM_CUDA, &remote));
 	assert_int_equal(fetch_add(origin, to_target, 0, remote.key, 1), 0);
-	rig_close(state);
+	fixture_close(state);
 	assert_int_equal(mock_cuda_objects(), objects);
 }
 
@@ -299,7 +299,7 @@ static void assert_close_waits(void (*close_it)(struct node *))
 	mock_cuda_hold(true);
 	for (int i = 0; i < 1000; i++)
 		post_sum(&remote);
-	rig_progress_for(200 * MILLISECOND);
+	fixture_progress_for(200 * MILLISECOND);
 	assert_ok(pthread_create(&thread, NULL, release_later, NULL));
 	close_it(target);
 	assert_int_equal(device_word(remote.address), 1000);
@@ -320,7 +320,7 @@ static void closing_an_endpoint_waits_for_its_work(void **state)
 static void a_lost_peer_fails_an_operation_only_when_its_buffer_is_free(void **state)
 {
 	struct buffer local = device_buffer(origin, 8);
-	uint64_t key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	uint64_t key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 0), 0);
 	mock_cuda_hold(true);

@@ -1,5 +1,5 @@
 /* What FI_HMEM offers, and which actor each kind of memory gets. */
-#include "fabtests/gpu/rig.h"
+#include "fabtests/gpu/fixture.h"
 #include "util/common/reference.h"
 
 enum {
@@ -8,7 +8,7 @@ enum {
 
 static int get_info(uint64_t caps, int mr_mode, struct fi_info **info)
 {
-	struct fi_info *hints = rig_hints();
+	struct fi_info *hints = fixture_hints();
 	int ret;
 
 	hints->caps = caps;
@@ -159,14 +159,15 @@ static void pinned_and_plain_host_memory_have_the_processor(void **state)
 	assert_actor(memory, FI_HMEM_SYSTEM, false);
 	assert_int_equal(((uint64_t *)memory)[1], 110);
 	assert_ok(cuMemFreeHost(memory));
-	assert_actor(rig_memory(64), FI_HMEM_SYSTEM, false);
+	assert_actor(fixture_memory(64), FI_HMEM_SYSTEM, false);
 }
 
 static void wrong_registrations_are_refused_with_their_cause(void **state)
 {
 	uint8_t *memory = device_memory(4 * KIB);
 
-	assert_not_registered(target, rig_memory(64), 64, FI_HMEM_CUDA, "CUDA did not allocate it");
+	assert_not_registered(target, fixture_memory(64), 64, FI_HMEM_CUDA,
+			      "CUDA did not allocate it");
 	assert_not_registered(target, memory + 1, 4 * KIB, FI_HMEM_CUDA, "past the end");
 	assert_not_registered(target, memory, 64, FI_HMEM_ZE, "neither");
 	assert_not_registered(node_open(NULL), memory, 64, FI_HMEM_CUDA, "without FI_HMEM");

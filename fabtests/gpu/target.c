@@ -1,6 +1,6 @@
 /* The GPU as the actor: order with other actors, refusals, and the application's own kernels. */
 #include "fabtests/gpu/application.h"
-#include "fabtests/gpu/rig.h"
+#include "fabtests/gpu/fixture.h"
 
 static void post_sum(fi_addr_t peer, uint64_t key, size_t offset, enum fi_datatype datatype,
 		     const void *one)
@@ -12,7 +12,7 @@ static void post_sum(fi_addr_t peer, uint64_t key, size_t offset, enum fi_dataty
 static void assert_ordered(const uint64_t keys[], size_t key_count)
 {
 	const size_t count = 600;
-	uint64_t(*values)[3] = rig_memory(count * sizeof(*values));
+	uint64_t(*values)[3] = fixture_memory(count * sizeof(*values));
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t key = keys[i % key_count];
@@ -33,7 +33,7 @@ static void assert_ordered(const uint64_t keys[], size_t key_count)
 static void requests_keep_their_order_between_the_gpu_and_the_processor(void **state)
 {
 	uint64_t device = device_buffer(target, 8).key;
-	uint64_t host = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	uint64_t host = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 
 	assert_ordered((uint64_t[]){device, device, device, host}, 4);
 }
@@ -51,8 +51,9 @@ static void a_flag_a_message_and_cq_data_each_follow_the_write_before(void **sta
 {
 	struct node *writer = node_open(&(struct node_options){.orders = FI_ORDER_SAW});
 	struct buffer remote = device_buffer(target, 2 * MIB);
-	uint64_t *flag = rig_memory(8), flag_key = node_expose(target, flag, 8, REMOTE_ACCESS);
-	uint8_t *data = rig_memory(2 * MIB), *end = remote.address + 2 * MIB - 8;
+	uint64_t *flag = fixture_memory(8),
+		 flag_key = node_register(target, flag, 8, REMOTE_ACCESS);
+	uint8_t *data = fixture_memory(2 * MIB), *end = remote.address + 2 * MIB - 8;
 	fi_addr_t peer = node_add(writer, target);
 
 	for (uint64_t round = 1; round <= 12; round++) {
@@ -66,7 +67,7 @@ static void a_flag_a_message_and_cq_data_each_follow_the_write_before(void **sta
 					  remote.key, NULL));
 		if (round % 3 == 1) {
 			POST(fi_inject_write(writer->ep, &round, 8, peer, 0, flag_key));
-			for (; *flag != round; rig_progress())
+			for (; *flag != round; fixture_progress())
 				assert_in_time(start);
 		} else if (round % 3 == 2) {
 			POST(fi_recv(target->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
@@ -135,7 +136,7 @@ static void a_misaligned_second_range_leaves_the_first_alone(void **state)
 
 static void await_device_word(const void *address, uint64_t least)
 {
-	for (int64_t start = clock_now(); device_word(address) < least; rig_progress())
+	for (int64_t start = clock_now(); device_word(address) < least; fixture_progress())
 		assert_in_time(start);
 }
 
@@ -185,7 +186,7 @@ static void a_running_kernel_that_sees_a_signal_sees_the_data(void **state)
 	const uint64_t last = 200, one = 1;
 	struct buffer remote = device_buffer(target, sizeof(struct signalled));
 	struct signalled *memory = (struct signalled *)remote.address;
-	uint64_t *words = rig_memory(sizeof(memory->words));
+	uint64_t *words = fixture_memory(sizeof(memory->words));
 
 	upload(&memory->last, &last, sizeof(last));
 	start_kernel("await_signals", memory);
@@ -207,7 +208,7 @@ static void automatic_progress_serves_device_memory(void **state)
 {
 	struct buffer remote;
 
-	rig_open_pair(&(struct node_options){.hmem = true, .progress = FI_PROGRESS_AUTO});
+	fixture_open_pair(&(struct node_options){.hmem = true, .progress = FI_PROGRESS_AUTO});
 	remote = device_buffer(target, 8);
 	target->paused = true;
 	for (uint64_t i = 0; i < 20; i++)
@@ -217,7 +218,7 @@ static void automatic_progress_serves_device_memory(void **state)
 static void a_send_from_the_device_leaves_without_another_call(void **state)
 {
 	struct buffer from = device_buffer(origin, MIB);
-	uint8_t *sent = fill_device(from.address, MIB, 1), *received = rig_memory(MIB);
+	uint8_t *sent = fill_device(from.address, MIB, 1), *received = fixture_memory(MIB);
 
 	origin->paused = true;
 	for (size_t size = 8; size <= MIB; size += MIB - 8) {

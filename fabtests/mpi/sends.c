@@ -8,7 +8,7 @@
 enum {
 	LONG_MESSAGE = 1 << 20,
 	FLOOD = 20000,
-	GREETING = 4711,
+	HELLO = 4711,
 	PATIENCE_MS = 20000,
 };
 
@@ -50,7 +50,7 @@ static void wake(int number)
  */
 void case_eager(void)
 {
-	int receiver = getpid(), greeting = GREETING;
+	int receiver = getpid(), hello = HELLO;
 
 	signal(SIGUSR1, wake);
 	MPI_Barrier(MPI_COMM_WORLD);
@@ -59,11 +59,11 @@ void case_eager(void)
 		for (int waited = 0; !is_woken && waited < PATIENCE_MS; waited++)
 			usleep(1000);
 		expect(is_woken, "a small send waited for its receiver");
-		MPI_Recv(&greeting, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		MPI_Recv(&hello, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 	} else if (rank == 0) {
 		MPI_Recv(&receiver, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 		usleep(100000);
-		MPI_Send(&greeting, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+		MPI_Send(&hello, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
 		kill(receiver, SIGUSR1);
 	}
 	job_report("none", 0, 0);
@@ -116,20 +116,20 @@ void case_flood(void)
 void case_spawn(void)
 {
 	char *arguments[] = {"spawn", NULL};
-	int greeting = GREETING;
+	int hello = HELLO;
 	MPI_Comm other;
 
 	MPI_Comm_get_parent(&other);
 	if (other != MPI_COMM_NULL) {
-		MPI_Ssend(&greeting, 1, MPI_INT, 0, 0, other);
+		MPI_Ssend(&hello, 1, MPI_INT, 0, 0, other);
 		MPI_Comm_disconnect(&other);
 		return;
 	}
 	MPI_Comm_spawn(job_program, arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
 		       MPI_ERRCODES_IGNORE);
 	if (!rank)
-		MPI_Recv(&greeting, 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
-	expect(greeting == GREETING, "the child sent %d", greeting);
+		MPI_Recv(&hello, 1, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
+	expect(hello == HELLO, "the child sent %d", hello);
 	MPI_Comm_disconnect(&other);
 	job_report("none", 0, 0);
 }

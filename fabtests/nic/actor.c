@@ -40,7 +40,7 @@ static void assert_pairs(enum origin_kind kind, void (*run)(struct bench *, stru
 	for_nic = for_cpu = 0;
 	open_nic_target();
 	open_nic_origin(kind);
-	for_each_pair(rig_memory(AREA), run);
+	for_each_pair(fixture_memory(AREA), run);
 	assert_true(for_nic > 0);
 
 	if (kind != ORIGIN_SELF)
@@ -50,7 +50,7 @@ static void assert_pairs(enum origin_kind kind, void (*run)(struct bench *, stru
 	assert_int_equal(stat_of(line, "atomics_nic") + direct, for_nic);
 	direct += stat_of(line, "atomics_nic_direct");
 	assert_int_equal(direct, kind >= ORIGIN_TCP ? 0 : for_nic);
-	rig_close(NULL);
+	fixture_close(NULL);
 }
 
 /* An origin that went straight to the NIC would not be counted. */
@@ -61,7 +61,7 @@ static void counted_requests_pass_through_the_target(void **state)
 
 	open_nic_target();
 	open_nic_origin(ORIGIN_REMOTE);
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	assert_ok(fi_cntr_open(target->domain, &(struct fi_cntr_attr){0}, &counter, NULL));
 	assert_ok(fi_mr_bind(target->regions[0], &counter->fid, FI_REMOTE_WRITE));
 	for (uint64_t i = 0; i < 10; i++)
@@ -86,7 +86,7 @@ static void every_operation_matches_on_long_vectors(void **state)
 
 static void scattered_buffers_and_ranges_reach_the_nic(void **state)
 {
-	uint64_t *words = rig_memory(64), key = node_expose(target, words, 64, REMOTE_ACCESS);
+	uint64_t *words = fixture_memory(64), key = node_register(target, words, 64, REMOTE_ACCESS);
 	uint64_t operands[] = {1, 0, 2, 3}, results[4] = {0};
 	struct fi_ioc from[] = {{operands, 1}, {operands + 2, 2}},
 		      to[] = {{results, 2}, {results + 3, 1}};
@@ -110,8 +110,8 @@ static void order_holds_across_the_nic_the_processor_and_rma(void **state)
 	enum {
 		STEPS = 300
 	};
-	unsigned __int128 *wide = rig_memory(16), expected = 0, operands[STEPS];
-	uint64_t key = node_expose(target, wide, 16, REMOTE_ACCESS), seed = 1;
+	unsigned __int128 *wide = fixture_memory(16), expected = 0, operands[STEPS];
+	uint64_t key = node_register(target, wide, 16, REMOTE_ACCESS), seed = 1;
 	uint64_t before[STEPS], seen[STEPS][2];
 
 	assert_false(is_nic_datatype(FI_UINT128));
@@ -189,12 +189,12 @@ static void *race(void *argument)
 static void origins_of_every_kind_race_in_one_order(void **state)
 {
 	const size_t total = (size_t)ORIGIN_KINDS * ROUNDS;
-	struct racer *racers = rig_memory(ORIGIN_KINDS * sizeof(*racers));
-	uint64_t *words = rig_memory(sizeof(uint64_t) * VECTOR), key;
-	bool *taken = rig_memory(total);
+	struct racer *racers = fixture_memory(ORIGIN_KINDS * sizeof(*racers));
+	uint64_t *words = fixture_memory(sizeof(uint64_t) * VECTOR), key;
+	bool *taken = fixture_memory(total);
 
 	open_nic_target();
-	key = node_expose(target, words, sizeof(uint64_t) * VECTOR, REMOTE_ACCESS);
+	key = node_register(target, words, sizeof(uint64_t) * VECTOR, REMOTE_ACCESS);
 	for (enum origin_kind kind = 0; kind < ORIGIN_KINDS; kind++) {
 		open_nic_origin(kind);
 		racers[kind] = (struct racer){.node = origin, .target = to_target, .key = key};
@@ -219,7 +219,7 @@ static void origins_of_every_kind_race_in_one_order(void **state)
 
 static void endpoints_of_one_domain_share_its_regions(void **state)
 {
-	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS);
+	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS);
 	struct node *late = node_open(&(struct node_options){
 		.host_node = target, .domain = nic_domain(0), .stats = true});
 

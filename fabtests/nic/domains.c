@@ -6,7 +6,7 @@ static int mr_mode = FI_MR_ALLOCATED;
 static int get_info(const char *route, const char *domain, enum fi_progress progress, uint64_t caps,
 		    struct fi_info **info)
 {
-	struct fi_info *hints = rig_hints();
+	struct fi_info *hints = fixture_hints();
 	int ret;
 
 	setenv("FI_RATCHET_ROUTE", route, 1);
@@ -73,7 +73,7 @@ static void a_caller_that_wants_nothing_sees_every_domain(void **state)
 	fi_freeinfo(info);
 }
 
-static int try_to_expose(struct node *node, void *memory, size_t size, uint64_t access)
+static int try_to_register(struct node *node, void *memory, size_t size, uint64_t access)
 {
 	struct fid_mr *mr;
 	int ret = fi_mr_reg(node->domain, memory, size, access, 0, 7, 0, &mr, NULL);
@@ -85,20 +85,20 @@ static void memory_cannot_have_two_actors(void **state)
 {
 	struct node *other = node_open(&(struct node_options){.domain = nic_domain(1)});
 	struct node *same = node_open(&(struct node_options){.domain = nic_domain(0)});
-	uint8_t *memory = rig_memory(192);
+	uint8_t *memory = fixture_memory(192);
 
-	node_expose(target, memory + 64, 64, REMOTE_ACCESS);
+	node_register(target, memory + 64, 64, REMOTE_ACCESS);
 	capture_begin();
-	assert_int_equal(try_to_expose(origin, memory, 65, FI_REMOTE_WRITE), -FI_EBUSY);
-	assert_int_equal(try_to_expose(other, memory + 127, 8, REMOTE_ACCESS), -FI_EBUSY);
+	assert_int_equal(try_to_register(origin, memory, 65, FI_REMOTE_WRITE), -FI_EBUSY);
+	assert_int_equal(try_to_register(other, memory + 127, 8, REMOTE_ACCESS), -FI_EBUSY);
 	assert_non_null(strstr(capture_end(), "not atomic against each other"));
 
-	assert_ok(try_to_expose(origin, memory, 64, REMOTE_ACCESS));
-	assert_ok(try_to_expose(other, memory + 128, 64, REMOTE_ACCESS));
-	assert_ok(try_to_expose(origin, memory, 192, FI_REMOTE_READ));
-	assert_ok(try_to_expose(same, memory, 192, REMOTE_ACCESS));
+	assert_ok(try_to_register(origin, memory, 64, REMOTE_ACCESS));
+	assert_ok(try_to_register(other, memory + 128, 64, REMOTE_ACCESS));
+	assert_ok(try_to_register(origin, memory, 192, FI_REMOTE_READ));
+	assert_ok(try_to_register(same, memory, 192, REMOTE_ACCESS));
 	node_close_last_region(target);
-	assert_ok(try_to_expose(origin, memory, 192, REMOTE_ACCESS));
+	assert_ok(try_to_register(origin, memory, 192, REMOTE_ACCESS));
 }
 
 static void the_domain_says_who_acts_and_how(void **state)
@@ -127,8 +127,8 @@ static struct fi_ratchet_answer ask_peer(uint64_t key)
 
 static void only_an_origin_that_reaches_the_nic_needs_nothing_of_the_target(void **state)
 {
-	uint64_t key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
-	uint64_t write_only = node_expose(target, rig_memory(8), 8, FI_REMOTE_WRITE);
+	uint64_t key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
+	uint64_t write_only = node_register(target, fixture_memory(8), 8, FI_REMOTE_WRITE);
 	struct fi_ratchet_answer answer = {.size = sizeof(answer)};
 
 	assert_ok(query_of(target)->region(target->regions[1], &one_fetch_add, &answer));

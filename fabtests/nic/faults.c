@@ -8,11 +8,11 @@ static const uint64_t ones[1024] = {1, 1};
 
 static _Noreturn void serve(int socket, uint64_t *word)
 {
-	struct station_name name;
+	struct endpoint_name name;
 	uint64_t key;
 
 	open_nic_target();
-	key = node_expose(target, word, sizeof(*word), REMOTE_ACCESS);
+	key = node_register(target, word, sizeof(*word), REMOTE_ACCESS);
 	name = node_name(target);
 	socket_send(socket, &name, sizeof(name));
 	socket_send(socket, &key, sizeof(key));
@@ -23,9 +23,9 @@ static _Noreturn void serve(int socket, uint64_t *word)
 /* It comes first, since verbs does not survive a fork. The target never makes a call. */
 static void atomics_complete_while_the_target_is_stopped(void **state)
 {
-	uint64_t *word = rig_shared_memory(8), key, largest = 100, fetched;
+	uint64_t *word = fixture_shared_memory(8), key, largest = 100, fetched;
 	struct child child = child_start();
-	struct station_name name;
+	struct endpoint_name name;
 
 	if (!child.pid)
 		serve(child.socket, word);
@@ -63,7 +63,7 @@ static void *await_error_among(size_t successes, int error)
 		if (ret == 1)
 			assert_true(successes--);
 		assert_in_time(start);
-		rig_progress();
+		fixture_progress();
 	}
 	context = await_error(origin, error).op_context;
 	await_completions(origin, successes);
@@ -72,8 +72,8 @@ static void *await_error_among(size_t successes, int error)
 
 static void assert_bad_requests_fail_alone(void)
 {
-	uint64_t *words = rig_memory(32), key = node_expose(target, words, 16, REMOTE_ACCESS);
-	uint64_t read_only = node_expose(target, words + 2, 8, FI_REMOTE_READ);
+	uint64_t *words = fixture_memory(32), key = node_register(target, words, 16, REMOTE_ACCESS);
+	uint64_t read_only = node_register(target, words + 2, 8, FI_REMOTE_READ);
 	const struct {
 		size_t count;
 		uint64_t address, key;
@@ -110,8 +110,8 @@ static void a_bad_request_fails_alone_and_the_nic_goes_on(void **state)
 
 static void regions_with_one_right_keep_to_it(void **state)
 {
-	uint64_t *word = rig_memory(8), *constant = rig_memory(8), fetched = 0;
-	uint64_t write_only = node_expose(target, word, 8, FI_REMOTE_WRITE), read_only;
+	uint64_t *word = fixture_memory(8), *constant = fixture_memory(8), fetched = 0;
+	uint64_t write_only = node_register(target, word, 8, FI_REMOTE_WRITE), read_only;
 
 	post_sum(1, 0, write_only);
 	await_completion(origin);
@@ -121,7 +121,7 @@ static void regions_with_one_right_keep_to_it(void **state)
 	await_error(origin, FI_EACCES);
 
 	*constant = 77;
-	read_only = node_expose(target, constant, 8, FI_REMOTE_READ);
+	read_only = node_register(target, constant, 8, FI_REMOTE_READ);
 	POST(fi_fetch_atomic(origin->ep, NULL, 1, NULL, &fetched, NULL, to_target, 0, read_only,
 			     FI_UINT64, FI_ATOMIC_READ, NULL));
 	await_completion(origin);
@@ -132,11 +132,11 @@ static void regions_with_one_right_keep_to_it(void **state)
 
 static void a_key_that_is_used_again_means_the_new_region(void **state)
 {
-	uint64_t *words = rig_memory(160), key = 0;
+	uint64_t *words = fixture_memory(160), key = 0;
 
 	for (uint64_t i = 0; i < 20; i++) {
 		words[i] = 100 * i;
-		key = node_expose(target, &words[i], 8, REMOTE_ACCESS);
+		key = node_register(target, &words[i], 8, REMOTE_ACCESS);
 		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 100 * i);
 		node_close_last_region(target);
 	}
@@ -153,21 +153,22 @@ static size_t await_any(size_t count)
 
 	for (int64_t start = clock_now(); count--; assert_in_time(start)) {
 		successes += !await_outcome(origin);
-		rig_progress();
+		fixture_progress();
 	}
 	return successes;
 }
 
 static uint64_t *start_long_sums(enum origin_kind kind, size_t count, uint64_t *key)
 {
-	uint64_t *words = rig_memory(sizeof(ones));
+	uint64_t *words = fixture_memory(sizeof(ones));
 
 	open_nic_origin(kind);
-	*key = node_expose(target, words, sizeof(ones), REMOTE_ACCESS);
+	*key = node_register(target, words, sizeof(ones), REMOTE_ACCESS);
 	fetch_add(origin, to_target, 0, *key, 0);
 	for (size_t i = 0; i < count; i++)
 		post_sum(COUNT(ones), 0, *key);
-	for (int64_t start = clock_now(); !__atomic_load_n(words, __ATOMIC_RELAXED); rig_progress())
+	for (int64_t start = clock_now(); !__atomic_load_n(words, __ATOMIC_RELAXED);
+	     fixture_progress())
 		assert_in_time(start);
 	return words;
 }
@@ -185,7 +186,7 @@ static void nothing_changes_after_a_region_closes(void **state)
 		assert_true(await_any(4) <= applied);
 		assert_all_bytes(words, sizeof(ones), 0);
 
-		key = node_expose(target, words, sizeof(ones), REMOTE_ACCESS);
+		key = node_register(target, words, sizeof(ones), REMOTE_ACCESS);
 		assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
 	}
 }
@@ -201,7 +202,7 @@ static void closing_the_target_ends_what_is_in_flight(void **state)
 
 static void closing_the_origin_finishes_what_it_injected(void **state)
 {
-	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS);
+	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS);
 
 	for (int i = 0; i < 50; i++)
 		POST(fi_inject_atomic(origin->ep, ones, 1, to_target, 0, key, FI_UINT64, FI_SUM));
@@ -212,7 +213,7 @@ static void closing_the_origin_finishes_what_it_injected(void **state)
 static void await_without_calls(const uint64_t *word, uint64_t value)
 {
 	for (int64_t start = clock_now(); __atomic_load_n(word, __ATOMIC_ACQUIRE) != value;
-	     rig_progress())
+	     fixture_progress())
 		assert_in_time(start);
 }
 
@@ -225,7 +226,7 @@ static void put_and_flag(uint64_t key)
 /* First on first contact, and then behind a fetch and a message that the origin has not read. */
 static void injects_leave_while_the_origin_computes(void **state)
 {
-	uint64_t *words = rig_memory(24), key = node_expose(target, words, 24, REMOTE_ACCESS),
+	uint64_t *words = fixture_memory(24), key = node_register(target, words, 24, REMOTE_ACCESS),
 		 fetched;
 
 	origin->paused = true;
@@ -243,7 +244,7 @@ static void injects_leave_while_the_origin_computes(void **state)
 
 static void a_flag_behind_a_put_outlives_its_origin(void **state)
 {
-	uint64_t *words = rig_memory(16), key = node_expose(target, words, 16, REMOTE_ACCESS);
+	uint64_t *words = fixture_memory(16), key = node_register(target, words, 16, REMOTE_ACCESS);
 
 	put_and_flag(key);
 	node_close_with_stats(origin);
@@ -263,7 +264,7 @@ static void memory_that_the_nic_cannot_have_is_refused_with_its_cause(void **sta
 
 	node_close_with_stats(target);
 	/* Another size, since a message that repeats the last is not printed. */
-	node_expose(target, NULL, PTRDIFF_MAX / 2, REMOTE_ACCESS);
+	node_register(target, NULL, PTRDIFF_MAX / 2, REMOTE_ACCESS);
 	capture_begin();
 	assert_int_not_equal(fi_endpoint(target->domain, target->info, &ep, NULL), 0);
 	assert_non_null(strstr(capture_end(), "the NIC cannot register"));
@@ -276,36 +277,36 @@ static void origins_that_pause_for_longer_than_the_timeout_go_on(void **state)
 
 	setenv("FI_RATCHET_TIMEOUT", "2", 1);
 	open_nic_target();
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	for (uint64_t kind = 0; kind < ORIGIN_KINDS; kind++) {
 		open_nic_origin(kind);
 		origins[kind] = origin;
 		assert_int_equal(fetch_add(origin, 0, 0, key, 1), kind);
 	}
 	unsetenv("FI_RATCHET_TIMEOUT");
-	rig_progress_for(5 * SECOND / 2);
+	fixture_progress_for(5 * SECOND / 2);
 	for (uint64_t kind = 0; kind < ORIGIN_KINDS; kind++)
 		assert_int_equal(fetch_add(origins[kind], 0, 0, key, 1), ORIGIN_KINDS + kind);
 }
 
-static void a_stranger_does_not_reach_the_nic(void **state)
+static void an_unauthenticated_client_does_not_reach_the_nic(void **state)
 {
-	struct node *stranger;
+	struct node *client;
 
-	nic_rig_open(state);
-	/* A connectionless rail gives a stranger no answer. */
+	nic_fixture_open(state);
+	/* A connectionless rail gives an unauthenticated client no answer. */
 	setenv("FI_RATCHET_TIMEOUT", "1", 1);
-	stranger = node_open(&(struct node_options){.rails = nic_rail(0), .auth_key = "other"});
+	client = node_open(&(struct node_options){.rails = nic_rail(0), .auth_key = "other"});
 	unsetenv("FI_RATCHET_TIMEOUT");
-	assert_unreachable(stranger, node_add(stranger, target));
+	assert_unreachable(client, node_add(client, target));
 	assert_int_equal(fetch_add(origin, to_target, 0,
-				   node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), 1),
+				   node_register(target, fixture_memory(8), 8, REMOTE_ACCESS), 1),
 			 0);
 }
 
 static void a_fence_keeps_the_nic_behind_a_message(void **state)
 {
-	uint64_t *word = rig_memory(8), key = node_expose(target, word, 8, REMOTE_ACCESS);
+	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS);
 	struct fi_msg fence = {.addr = to_target};
 
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
@@ -314,7 +315,7 @@ static void a_fence_keeps_the_nic_behind_a_message(void **state)
 	POST(fi_sendmsg(origin->ep, &fence, FI_FENCE));
 	await_completion(origin);
 	post_sum(1, 0, key);
-	rig_progress_for(SECOND / 10);
+	fixture_progress_for(SECOND / 10);
 	assert_int_equal(*word, 1);
 	target->paused = false;
 	await_completion(origin);
@@ -326,7 +327,7 @@ static void a_fence_keeps_the_nic_behind_a_message(void **state)
 
 static void an_open_domain_in_the_hints_keeps_its_name(void **state)
 {
-	struct fi_info *hints = rig_hints(), *info;
+	struct fi_info *hints = fixture_hints(), *info;
 
 	hints->domain_attr->domain = target->domain;
 	assert_ok(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
@@ -338,16 +339,16 @@ static void an_open_domain_in_the_hints_keeps_its_name(void **state)
 static void a_frame_that_vanishes_ends_in_an_error(void **state)
 {
 	struct fi_cq_tagged_entry entry;
-	char *memory = rig_memory(8);
+	char *memory = fixture_memory(8);
 	uint64_t key;
 
 	/* Only the mock can lose one. */
 	if (strncmp(nic_rail(0), "mocknic", strlen("mocknic")) != 0)
 		skip();
 	setenv("FI_RATCHET_TIMEOUT", "1", 1);
-	rig_open_pair(&(struct node_options){.rails = nic_rail(0)});
+	fixture_open_pair(&(struct node_options){.rails = nic_rail(0)});
 	unsetenv("FI_RATCHET_TIMEOUT");
-	key = node_expose(target, memory, 8, REMOTE_ACCESS);
+	key = node_register(target, memory, 8, REMOTE_ACCESS);
 
 	/* First contact is over tcp, which carries the writes until the mock's link is up. */
 	for (int64_t start = clock_now(); !fi_cntr_readerr(origin->writes); assert_in_time(start)) {
@@ -357,7 +358,7 @@ static void a_frame_that_vanishes_ends_in_an_error(void **state)
 		POST(fi_write(origin->ep, "lose me!", 8, NULL, to_target, 0, key, NULL));
 		while (fi_cq_read(origin->cq, &entry, 1) == -FI_EAGAIN) {
 			assert_in_time(start);
-			rig_progress();
+			fixture_progress();
 		}
 		assert_int_equal(*memory == 'l', fi_cntr_read(origin->writes) - written);
 	}
@@ -381,7 +382,7 @@ int main(void)
 		nic_test(an_open_domain_in_the_hints_keeps_its_name),
 		bare_test(a_frame_that_vanishes_ends_in_an_error),
 		bare_test(origins_that_pause_for_longer_than_the_timeout_go_on),
-		bare_test(a_stranger_does_not_reach_the_nic),
+		bare_test(an_unauthenticated_client_does_not_reach_the_nic),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,7 +14,7 @@ enum {
 };
 
 static size_t processes;
-static struct station_name names[PROCESSES_MAX];
+static struct endpoint_name names[PROCESSES_MAX];
 
 /* All use the same key, each in its own domain. */
 static void exchange(size_t self, uint64_t key, uint64_t *sent, uint64_t *received)
@@ -45,12 +45,12 @@ static void become_ordinary(void)
 
 static _Noreturn void take_part(int parent, size_t self)
 {
-	uint64_t *word = rig_memory(8), *sent = rig_memory(MESSAGE_WORDS * sizeof(*sent));
-	uint64_t *received = rig_memory(processes * sizeof(*received) * MESSAGE_WORDS), key;
+	uint64_t *word = fixture_memory(8), *sent = fixture_memory(MESSAGE_WORDS * sizeof(*sent));
+	uint64_t *received = fixture_memory(processes * sizeof(*received) * MESSAGE_WORDS), key;
 
 	become_ordinary();
 	origin = node_open(NULL);
-	key = node_expose(origin, word, 8, REMOTE_ACCESS);
+	key = node_register(origin, word, 8, REMOTE_ACCESS);
 	names[self] = node_name(origin);
 	TELL(parent, names[self]);
 	HEAR(parent, names);
@@ -65,9 +65,9 @@ static _Noreturn void take_part(int parent, size_t self)
 	}
 	TELL(parent, self);
 	while (!socket_is_readable(parent, 0))
-		rig_progress();
+		fixture_progress();
 	TELL(parent, *word);
-	rig_close(NULL);
+	fixture_close(NULL);
 	_exit(0);
 }
 
@@ -81,7 +81,7 @@ static void an_ordinary_user_s_processes_exchange_with_each_other(void **state)
 	processes = PROCESSES_MAX / (rails && !strcmp(rails, "local") ? 1 : 2);
 	/* Another user may not be able to read the provider's file. */
 	node_open(NULL);
-	rig_close(NULL);
+	fixture_close(NULL);
 	for (size_t i = 0; i < processes; i++) {
 		children[i] = process_start();
 		if (!children[i].pid)

@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 static size_t count_lines(const char *path, const char *text)
 {
@@ -23,29 +23,29 @@ static void bind_to(uint64_t mask)
 	assert_ok(sched_setaffinity(0, sizeof(mask), (cpu_set_t *)&mask));
 }
 
-static void assert_keeper_on(const char *rails, const char *line)
+static void assert_progress_thread_on(const char *rails, const char *line)
 {
 	size_t matches = 0;
 	glob_t threads;
 
 	node_open(&(struct node_options){.rails = rails});
-	rig_progress_for(20 * MILLISECOND);
+	fixture_progress_for(20 * MILLISECOND);
 	assert_ok(glob("/proc/self/task/*/status", 0, NULL, &threads));
 	for (size_t i = 0; i < threads.gl_pathc; i++)
 		matches += count_lines(threads.gl_pathv[i], "Name:\tratchet\n") *
 			   count_lines(threads.gl_pathv[i], line);
 	globfree(&threads);
 	assert_int_equal(matches, 1);
-	rig_close(NULL);
+	fixture_close(NULL);
 }
 
 static void the_thread_goes_near_its_nic_but_stays_where_the_process_may_run(void **state)
 {
 	bind_to(0x3);
-	assert_keeper_on("tcp:rail0", "Cpus_allowed_list:\t0\n");
-	assert_keeper_on("tcp:rail3", "Cpus_allowed_list:\t0-1\n");
+	assert_progress_thread_on("tcp:rail0", "Cpus_allowed_list:\t0\n");
+	assert_progress_thread_on("tcp:rail3", "Cpus_allowed_list:\t0-1\n");
 	bind_to(0x2);
-	assert_keeper_on("tcp:rail0", "Cpus_allowed_list:\t1\n");
+	assert_progress_thread_on("tcp:rail0", "Cpus_allowed_list:\t1\n");
 }
 
 static void buffers_prefer_the_node_of_their_nic(void **state)

@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "fabtests/sim/story.h"
+#include "fabtests/sim/scenario.h"
 
-#define PRINT(field) printf(" " #field "=%" PRIu64, tally->field)
+#define PRINT(field) printf(" " #field "=%" PRIu64, coverage->field)
 
-static void print_tally(uint64_t seeds, uint64_t failures, const struct tally *tally)
+static void print_coverage(uint64_t seeds, uint64_t failures, const struct coverage *coverage)
 {
 	printf("seeds=%" PRIu64 " failures=%" PRIu64, seeds, failures);
 	PRINT(operations);
@@ -24,31 +24,31 @@ static void print_tally(uint64_t seeds, uint64_t failures, const struct tally *t
 	PRINT(failed_calls);
 	PRINT(stops);
 	PRINT(parting_messages);
-	printf(" digest=%016" PRIx64 "\n", tally->digest);
+	printf(" digest=%016" PRIx64 "\n", coverage->digest);
 }
 
 int main(int argc, char **argv)
 {
 	const char *word = argc == 4 ? argv[3] : "";
-	enum sabotage sabotage = !strcmp(word, "lose")	  ? SABOTAGE_LOSE
-				 : !strcmp(word, "alter") ? SABOTAGE_ALTER
-							  : SABOTAGE_NONE;
+	enum frame_fault frame_fault = !strcmp(word, "lose")	? FRAME_FAULT_LOSE
+				       : !strcmp(word, "alter") ? FRAME_FAULT_ALTER
+								: FRAME_FAULT_NONE;
 	uint64_t first, count, failures = 0;
-	struct tally tally = {0};
+	struct coverage coverage = {0};
 
-	if (argc != 3 + (sabotage != SABOTAGE_NONE))
+	if (argc != 3 + (frame_fault != FRAME_FAULT_NONE))
 		fatal(EXIT_MISUSE, "usage: sim FIRST_SEED COUNT [lose|alter]");
 	first = parse_number("FIRST_SEED", argv[1], 0, UINT32_MAX);
 	count = parse_number("COUNT", argv[2], 1, UINT32_MAX);
 	setlinebuf(stdout);
 	for (uint64_t seed = first; seed < first + count; seed++) {
-		story_run(seed, sabotage, count == 1, &tally);
+		scenario_run(seed, frame_fault, count == 1, &coverage);
 		if (program_verdict.outcome != OUTCOME_VIOLATION)
 			continue;
 		printf("seed %" PRIu64 ": %s: %s\n%s\n", seed, program_verdict.diagnosis,
 		       program_verdict.sentence, program_verdict.evidence);
 		failures++;
 	}
-	print_tally(count, failures, &tally);
+	print_coverage(count, failures, &coverage);
 	return failures != 0;
 }

@@ -1,18 +1,18 @@
 /*
  * Rails that behave as connected ones do. A link keeps its order, and links do not. What a cut
- * link holds arrives when it is mended, even if its sender has closed it long since.
+ * link holds arrives when it is restored, even if its sender has closed it long since.
  */
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 
-#include "fabtests/sim/world.h"
+#include "fabtests/sim/simulator.h"
 #include "prov/rail/ofi/open.h"
 
 enum kind {
 	KIND_OFFER,
 	KIND_ANSWER,
 	KIND_FRAME,
-	KIND_MOVE,
+	KIND_RDMA,
 	KIND_END,
 	/* Its own host's news, which no cut holds up. */
 	KIND_RESET,
@@ -30,7 +30,7 @@ struct packet {
 	uint64_t bytes[];
 };
 
-/* One end of a link. It lasts as long as the world does. */
+/* One end of a link. It lasts as long as the run does. */
 struct end {
 	struct rt_link link;
 	struct end *other;
@@ -40,7 +40,7 @@ struct end {
 	bool is_up;
 	bool is_down;
 	bool is_closed;
-	/* On their way to this end. Its own moves are here too. */
+	/* On their way to this end. Its own RDMA transfers are here too. */
 	struct rt_list packets;
 	size_t frame_count;
 	uint64_t stalled_until;
@@ -63,7 +63,7 @@ struct rail {
 	unsigned int plane;
 	struct rt_list ends;
 	struct rt_list registrations;
-	/* Moves whose links are closed, and which fail at their `arrival`. */
+	/* RDMA transfers whose links are closed, and which fail at their `arrival`. */
 	struct rt_list strays;
 };
 
@@ -81,20 +81,20 @@ static struct end *end_of(struct rt_link *link)
 
 static void enqueue(struct end *to, struct packet *packet)
 {
-	uint64_t delay = world.delays[to->plane];
+	uint64_t delay = simulator.delays[to->plane];
 
 	if (to->is_closed) {
 		free(packet);
 		return;
 	}
-	packet->arrival = world.now + delay + roll(one_in(50) ? 20 * delay : delay);
+	packet->arrival = simulator.now + delay + roll(one_in(50) ? 20 * delay : delay);
 	to->frame_count += packet->kind == KIND_FRAME;
 	rt_list_append(&to->packets, &packet->node);
 }
 
 static struct packet *packet_new(enum kind kind, const void *bytes, size_t size)
 {
-	struct packet *packet = world_allocate(sizeof(*packet) + size);
+	struct packet *packet = simulator_allocate(sizeof(*packet) + size);
 
 	packet->kind = kind;
 	packet->size = size;
@@ -111,7 +111,7 @@ static void send_end(struct end *to, int error)
 	enqueue(to, packet);
 }
 
-static uint64_t mended_at(const struct end *end)
+static uint64_t restored_at(const struct end *end)
 {
 	return rt_max(
 		rt_max(end->host->cut_until[end->plane], end->other->host->cut_until[end->plane]),
@@ -125,14 +125,14 @@ static uint64_t next_arrival(const struct end *end)
 	if (rt_list_empty(&end->packets))
 		return RT_NEVER;
 	return end->is_down || first->kind == KIND_RESET ? first->arrival
-							 : rt_max(first->arrival, mended_at(end));
+							 : rt_max(first->arrival, restored_at(end));
 }
 
 uint64_t network_next_arrival(const struct host *host)
 {
 	uint64_t soonest = RT_NEVER;
 
-	for (unsigned int plane = 0; plane < world.plane_count; plane++) {
+	for (unsigned int plane = 0; plane < simulator.plane_count; plane++) {
 		rt_list_each(node, &rail_of(host, plane)->ends)
 			soonest = rt_min(soonest,
 					 next_arrival(rt_container(node, struct end, rail_node)));
@@ -144,7 +144,7 @@ uint64_t network_next_arrival(const struct host *host)
 
 static struct end *end_new(struct host *host, unsigned int plane)
 {
-	struct end *end = world_allocate(sizeof(*end));
+	struct end *end = simulator_allocate(sizeof(*end));
 
 	*end = (struct end){.link.rail = host->rails[plane], .host = host, .plane = plane};
 	rt_list_init(&end->packets);
@@ -165,15 +165,16 @@ static int sim_connect(struct rt_rail *base, const struct rt_rail_contact *conta
 	bool is_unreachable;
 
 	if (rail->host->is_killed || (uint8_t)(address >> 16) != rail->plane ||
-	    (uint8_t)address >= world.host_count)
+	    (uint8_t)address >= simulator.host_count)
 		return -FI_EHOSTUNREACH;
-	is_unreachable = world.now < rt_max(rail->host->unreachable_until,
-					    world.hosts[(uint8_t)address].unreachable_until);
-	world.failed_calls += is_unreachable;
+	is_unreachable =
+		simulator.now < rt_max(rail->host->unreachable_until,
+				       simulator.hosts[(uint8_t)address].unreachable_until);
+	simulator.failed_calls += is_unreachable;
 	if (is_unreachable && one_in(2))
 		return -FI_ENETUNREACH;
 	near = end_new(rail->host, rail->plane);
-	far = end_new(&world.hosts[(uint8_t)address], rail->plane);
+	far = end_new(&simulator.hosts[(uint8_t)address], rail->plane);
 	near->other = far;
 	far->other = near;
 	near->is_owned = true;
@@ -185,8 +186,8 @@ static int sim_connect(struct rt_rail *base, const struct rt_rail_contact *conta
 	enqueue(far, packet_new(KIND_OFFER, cm_data, sizeof(*cm_data)));
 	if (far->is_closed)
 		send_end(near, is_unreachable ? -FI_EHOSTUNREACH : -FI_ECONNREFUSED);
-	world_trace("host %u dials %u on plane %u", rail->host->index, far->host->index,
-		    rail->plane);
+	simulator_trace("host %u connects to %u on plane %u", rail->host->index, far->host->index,
+			rail->plane);
 	*link = &near->link;
 	return 0;
 }
@@ -213,14 +214,14 @@ static void sim_abandon(struct rt_rail *rail)
 	fail_strays(rt_container(rail, struct rail, rail), RT_NEVER);
 }
 
-/* Its moves go to `strays`, unless that is NULL. */
+/* Its RDMA transfers go to `strays`, unless that is NULL. */
 static void drop_packets(struct end *end, struct rt_list *strays)
 {
 	while (!rt_list_empty(&end->packets)) {
 		struct packet *packet =
 			rt_container(rt_list_pop(&end->packets), struct packet, node);
 
-		packet->arrival = world.now + world.move_afterlife;
+		packet->arrival = simulator.now + simulator.rdma_afterlife;
 		if (packet->work && strays)
 			rt_list_append(strays, &packet->node);
 		else
@@ -240,11 +241,11 @@ static void sim_disconnect(struct rt_link *link)
 {
 	struct end *end = end_of(link);
 
-	world_trace("host %u closes a link to %u on plane %u", end->host->index,
-		    end->other->host->index, end->plane);
+	simulator_trace("host %u closes a link to %u on plane %u", end->host->index,
+			end->other->host->index, end->plane);
 	close_end(end);
 	drop_packets(end, &rail_of(end->host, end->plane)->strays);
-	fail_strays(rail_of(end->host, end->plane), world.now);
+	fail_strays(rail_of(end->host, end->plane), simulator.now);
 	link->rail->link_count--;
 	/* Whoever uses it from now on fails at once. */
 	memset(link, 0, sizeof(*link));
@@ -254,7 +255,7 @@ static void *sim_reserve(struct rt_link *link, size_t size, size_t *room)
 {
 	struct end *end = end_of(link);
 
-	if (!end->is_up || end->is_down || end->other->frame_count >= world.link_depth)
+	if (!end->is_up || end->is_down || end->other->frame_count >= simulator.link_depth)
 		return NULL;
 	*room = rt_min(size + roll(4096), RT_FRAME_MAX);
 	free(end->draft);
@@ -262,7 +263,7 @@ static void *sim_reserve(struct rt_link *link, size_t size, size_t *room)
 	return end->draft->bytes;
 }
 
-static void sabotage(struct packet *packet)
+static void frame_fault(struct packet *packet)
 {
 	struct rt_record record;
 	char *records = (char *)packet->bytes + sizeof(struct rt_frame_header);
@@ -272,11 +273,11 @@ static void sabotage(struct packet *packet)
 				packet->size - sizeof(struct rt_frame_header), &record) ||
 	    record.head.op != FI_SUM || record.head.length == sizeof(uint64_t))
 		return;
-	if (world.sabotage == SABOTAGE_LOSE)
+	if (simulator.frame_fault == FRAME_FAULT_LOSE)
 		packet->size = sizeof(struct rt_frame_header);
 	else
 		memset(records + ((const char *)record.payload - records), 0, sizeof(uint64_t));
-	world.sabotage = SABOTAGE_NONE;
+	simulator.frame_fault = FRAME_FAULT_NONE;
 }
 
 static void sim_commit(struct rt_link *link, size_t size)
@@ -286,8 +287,8 @@ static void sim_commit(struct rt_link *link, size_t size)
 
 	end->draft = NULL;
 	packet->size = size;
-	if (world.sabotage)
-		sabotage(packet);
+	if (simulator.frame_fault)
+		frame_fault(packet);
 	if (end->is_down || end->is_closed)
 		free(packet);
 	else
@@ -310,11 +311,11 @@ static int sim_register(struct rt_rail *rail, void *memory, size_t size, uint64_
 	struct registration *registration;
 
 	(void)access;
-	if (world.registration_odds && one_in(world.registration_odds)) {
-		world.failed_registrations++;
+	if (simulator.registration_odds && one_in(simulator.registration_odds)) {
+		simulator.failed_registrations++;
 		return -FI_ENOMEM;
 	}
-	registration = world_allocate(sizeof(*registration));
+	registration = simulator_allocate(sizeof(*registration));
 	*registration = (struct registration){
 		.mr = {.fid.ops = &ops, .key = roll(UINT64_MAX)}, .memory = memory, .size = size};
 	rt_list_append(&rt_container(rail, struct rail, rail)->registrations, &registration->node);
@@ -327,7 +328,7 @@ static bool copy(struct end *end, const struct rt_rdma *rdma, size_t length)
 {
 	if (end->other->is_closed)
 		return false;
-	if (!rdma->reads && rdma->flushes != world.writes_end_early)
+	if (!rdma->reads && rdma->flushes != simulator.writes_end_early)
 		length = 0;
 	rt_list_each(node, &rail_of(end->other->host, end->plane)->registrations) {
 		struct registration *registration = rt_container(node, struct registration, node);
@@ -354,9 +355,9 @@ static int sim_rdma(struct rt_link *link, const struct rt_rdma *rdma, struct rt_
 		return -FI_ECONNRESET;
 	if (one_in(16))
 		return -FI_EAGAIN;
-	if (mended_at(end) <= world.now)
+	if (restored_at(end) <= simulator.now)
 		copy(end, rdma, rdma->length / 2);
-	packet = packet_new(KIND_MOVE, NULL, 0);
+	packet = packet_new(KIND_RDMA, NULL, 0);
 	packet->rdma = *rdma;
 	packet->work = work;
 	enqueue(end, packet);
@@ -396,19 +397,21 @@ static void deliver(struct end *end, struct packet *packet)
 	struct rt_rail *rail = end->link.rail;
 	const struct rt_frame_header *header = (const void *)packet->bytes;
 
-	world.digest = random_scramble(world.digest ^ world.now) + packet->size + packet->kind;
+	simulator.digest =
+		random_scramble(simulator.digest ^ simulator.now) + packet->size + packet->kind;
 	if (packet->kind == KIND_OFFER) {
 		take_offer(end, (const void *)packet->bytes);
 	} else if (packet->kind == KIND_ANSWER) {
 		end->is_up = true;
 		rail->events->up(rail->owner, &end->link, (const void *)packet->bytes);
 	} else if (packet->kind == KIND_FRAME) {
-		world_trace("%u -> %u plane %u: %zu bytes, sequence %u ack %u served %u flags %#x",
-			    end->other->host->index, end->host->index, end->plane, packet->size,
-			    header->sequence, header->ack, header->served, header->flags);
+		simulator_trace(
+			"%u -> %u plane %u: %zu bytes, sequence %u ack %u served %u flags %#x",
+			end->other->host->index, end->host->index, end->plane, packet->size,
+			header->sequence, header->ack, header->served, header->flags);
 		end->frame_count--;
 		rail->events->frame(rail->owner, &end->link, packet->bytes, packet->size);
-	} else if (packet->kind != KIND_MOVE) {
+	} else if (packet->kind != KIND_RDMA) {
 		go_down(end, packet->error);
 	} else if (!end->is_down && copy(end, &packet->rdma, packet->rdma.length)) {
 		packet->work->done(packet->work, 0, 0);
@@ -421,13 +424,13 @@ static void deliver(struct end *end, struct packet *packet)
 
 static size_t sim_poll(struct rt_rail *base)
 {
-	size_t count = fail_strays(rt_container(base, struct rail, rail), world.now);
+	size_t count = fail_strays(rt_container(base, struct rail, rail), simulator.now);
 
 	rt_list_each(node, &rt_container(base, struct rail, rail)->ends) {
 		struct end *end = rt_container(node, struct end, rail_node);
 
 		for (uint64_t limit = 1 + roll(4);
-		     limit-- && !end->is_closed && next_arrival(end) <= world.now; count++)
+		     limit-- && !end->is_closed && next_arrival(end) <= simulator.now; count++)
 			deliver(end, rt_container(rt_list_pop(&end->packets), struct packet, node));
 	}
 	return count;
@@ -464,17 +467,17 @@ int rt_ofi_open(const struct rt_candidate *candidate, const union rt_sockaddr *s
 		.rdma = sim_rdma,
 		.abandon = sim_abandon,
 	};
-	struct rail *rail = world_allocate(sizeof(*rail));
+	struct rail *rail = simulator_allocate(sizeof(*rail));
 
 	(void)source;
-	rail->host = &world.hosts[world.host_count - 1];
+	rail->host = &simulator.hosts[simulator.host_count - 1];
 	rail->plane = (unsigned int)(candidate - rail->host->plan.candidates);
 	rail->rail = (struct rt_rail){
 		.ops = &ops,
 		.name = "sim",
 		.contact = {.is_ip = true,
 			    .name.ip.v4 = {.sin_family = AF_INET, .sin_port = htons(1)}},
-		.rdma_limit = world.has_rdma ? RT_ZCOPY_MAX : 0,
+		.rdma_limit = simulator.has_rdma ? RT_ZCOPY_MAX : 0,
 		.batch_size = 1024,
 		.is_network = true,
 		.sending_disarms = true,
@@ -500,7 +503,7 @@ bool network_connects(const struct host *first, const struct host *second, unsig
 		const struct end *end = rt_container(node, struct end, rail_node);
 
 		if (end->other->host == second && works(end) && works(end->other) &&
-		    mended_at(end) <= world.now)
+		    restored_at(end) <= simulator.now)
 			return true;
 	}
 	return false;
@@ -518,20 +521,20 @@ struct rt_link *network_link(const struct host *host, unsigned int plane)
 static void reset_end(struct end *end)
 {
 	struct packet *reset = packet_new(KIND_RESET, NULL, 0);
-	bool is_lost = mended_at(end) > world.now;
+	bool is_lost = restored_at(end) > simulator.now;
 
 	if (end->is_closed) {
 		free(reset);
 		return;
 	}
-	reset->arrival = world.now;
+	reset->arrival = simulator.now;
 	reset->error = -FI_ECONNRESET;
 	rt_list_init(&reset->node);
 	rt_list_each(node, &end->packets) {
 		is_lost |= one_in(3);
 		if (is_lost && !rt_list_linked(&reset->node))
 			rt_list_append(node, &reset->node);
-		if (is_lost && rt_container(node, struct packet, node)->kind != KIND_MOVE) {
+		if (is_lost && rt_container(node, struct packet, node)->kind != KIND_RDMA) {
 			rt_list_remove(node);
 			free(rt_container(node, struct packet, node));
 		}
@@ -563,7 +566,7 @@ static void break_call(struct end *caller)
 		drop_packets(callee, NULL);
 	reset_end(caller);
 	reset_end(callee);
-	world.failed_calls++;
+	simulator.failed_calls++;
 }
 
 void network_break_calls(struct host *host)
@@ -587,7 +590,7 @@ void network_stall(struct host *host, unsigned int plane, uint64_t until)
 void network_kill(struct host *host)
 {
 	host->is_halted = host->is_killed = true;
-	for (unsigned int plane = 0; plane < world.plane_count; plane++)
+	for (unsigned int plane = 0; plane < simulator.plane_count; plane++)
 		rt_list_each(node, &rail_of(host, plane)->ends)
 			close_end(rt_container(node, struct end, rail_node));
 }

@@ -17,13 +17,13 @@ struct program programs[HOSTS_MAX];
 struct verdict program_verdict;
 
 /* An inject is reported only if it fails, and then these say to which host it went. */
-static struct errand inject_contexts[HOSTS_MAX];
+static struct pending_op inject_contexts[HOSTS_MAX];
 
 void program_open(struct program *program, struct host *host)
 {
 	*program = (struct program){
 		.host = host,
-		.window = world_allocate(sizeof(struct window)),
+		.window = simulator_allocate(sizeof(struct window)),
 		.races = true,
 		.workload = {.origin = host->index,
 			     .ingredients = USE_FETCH_ADD | USE_SWAP | USE_COMPARE_SWAP | USE_SUM |
@@ -49,35 +49,35 @@ static uint8_t pattern_at(uint64_t number, size_t offset)
 	return (uint8_t)(number * 29 + offset + (offset >> 8) * 7 + (offset >> 16));
 }
 
-static void give_buffer(struct errand *errand, size_t size, bool is_source)
+static void give_buffer(struct pending_op *pending, size_t size, bool is_source)
 {
-	errand->size = size;
-	errand->buffer = world_allocate(size + 1);
+	pending->size = size;
+	pending->buffer = simulator_allocate(size + 1);
 	for (size_t i = 0; is_source && i < size; i++)
-		errand->buffer[i] = pattern_at(errand->number, i);
+		pending->buffer[i] = pattern_at(pending->number, i);
 }
 
-static bool has_pattern(const struct errand *errand, size_t size)
+static bool has_pattern(const struct pending_op *pending, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
-		if (errand->buffer[i] != pattern_at(errand->number, i))
+		if (pending->buffer[i] != pattern_at(pending->number, i))
 			return false;
 	return true;
 }
 
-static void release(struct errand *errand)
+static void release(struct pending_op *pending)
 {
-	free(errand->buffer);
-	errand->buffer = NULL;
-	errand->kind = ERRAND_FREE;
+	free(pending->buffer);
+	pending->buffer = NULL;
+	pending->kind = PENDING_FREE;
 }
 
-static void note_error(struct program *program, const struct errand *errand, int error)
+static void note_error(struct program *program, const struct pending_op *pending, int error)
 {
-	world_trace("host %u: an operation to %u fails: %s", program->host->index, errand->peer,
-		    fi_strerror(error));
-	if (!program->with[errand->peer].error)
-		program->with[errand->peer].error = error;
+	simulator_trace("host %u: an operation to %u fails: %s", program->host->index,
+			pending->peer, fi_strerror(error));
+	if (!program->with[pending->peer].error)
+		program->with[pending->peer].error = error;
 }
 
 /* As the API does, it takes the short way with one word. */
@@ -106,33 +106,34 @@ static ssize_t hand_over(struct rt_engine *engine, const struct rt_post *post)
 }
 
 /* Returns false if the provider has not taken it. */
-static bool submit(struct program *program, struct errand *errand, struct rt_post *post)
+static bool submit(struct program *program, struct pending_op *pending, struct rt_post *post)
 {
 	bool injects = post->flags & FI_INJECT;
 	ssize_t ret;
 
 	post->flags |= injects ? 0 : FI_COMPLETION;
-	post->destination = errand->peer;
-	post->context = injects ? (void *)&inject_contexts[errand->peer] : errand;
-	errand->posted_at = world.now;
+	post->destination = pending->peer;
+	post->context = injects ? (void *)&inject_contexts[pending->peer] : pending;
+	pending->posted_at = simulator.now;
 	IN_PROVIDER(ret = hand_over(&program->host->engine, post));
 	if (ret && ret != -FI_EAGAIN)
-		note_error(program, errand, (int)-ret);
+		note_error(program, pending, (int)-ret);
 	if (ret || injects)
-		release(errand);
+		release(pending);
 	return !ret;
 }
 
-static bool submit_atomic(struct program *program, struct errand *errand, size_t offset, uint8_t op)
+static bool submit_atomic(struct program *program, struct pending_op *pending, size_t offset,
+			  uint8_t op)
 {
-	struct request *request = &errand->request;
+	struct request *request = &pending->request;
 	size_t length = request->count * sizeof(uint64_t);
 	struct iovec operands = {request->operands, length}, results = {request->results, length};
 	struct iovec compare = {&request->compare, length};
 	struct fi_rma_iov remote = {offset, length, KEY};
 	bool fetches = request->kind != KIND_SUM;
 
-	return submit(program, errand,
+	return submit(program, pending,
 		      &(struct rt_post){.flags = FI_ATOMIC | (fetches ? FI_READ : FI_WRITE),
 					.length = length,
 					.datatype = FI_UINT64,
@@ -144,47 +145,47 @@ static bool submit_atomic(struct program *program, struct errand *errand, size_t
 					.remote_count = 1});
 }
 
-static void post_race(struct program *program, struct errand *errand)
+static void post_race(struct program *program, struct pending_op *pending)
 {
 	static const uint8_t ops[KIND_END] = {
 		[KIND_READ] = FI_ATOMIC_READ,  [KIND_FETCH_ADD] = FI_SUM,
 		[KIND_SWAP] = FI_ATOMIC_WRITE, [KIND_COMPARE_SWAP] = FI_CSWAP,
 		[KIND_FETCH_MAX] = FI_MAX,     [KIND_SUM] = FI_SUM,
 	};
-	struct request *request = &errand->request;
+	struct request *request = &pending->request;
 
 	if (!workload_next(&program->workload, 0, request))
 		return;
-	errand->kind = ERRAND_RACE;
-	errand->peer = 0;
-	if (!submit_atomic(program, errand, request->element * sizeof(uint64_t),
+	pending->kind = PENDING_RACE;
+	pending->peer = 0;
+	if (!submit_atomic(program, pending, request->element * sizeof(uint64_t),
 			   ops[request->kind]))
 		program->workload.count -= request->count;
 }
 
-static struct errand *free_errand(struct program *program, unsigned int peer)
+static struct pending_op *free_pending_op(struct program *program, unsigned int peer)
 {
-	for (struct errand *errand = program->errands; errand < &program->errands[PROGRAM_WINDOW];
-	     errand++) {
-		if (errand->kind)
+	for (struct pending_op *pending = program->pending_ops;
+	     pending < &program->pending_ops[PROGRAM_WINDOW]; pending++) {
+		if (pending->kind)
 			continue;
-		errand->peer = peer;
-		return errand;
+		pending->peer = peer;
+		return pending;
 	}
 	return NULL;
 }
 
 void program_post_ticket(struct program *program, unsigned int peer)
 {
-	struct errand *errand = free_errand(program, peer);
+	struct pending_op *pending = free_pending_op(program, peer);
 
-	if (!errand)
+	if (!pending)
 		return;
-	errand->kind = ERRAND_TICKET;
-	errand->number = program->with[peer].tickets_asked;
-	errand->request = (struct request){.kind = KIND_FETCH_ADD, .count = 1, .operands = {1}};
+	pending->kind = PENDING_TICKET;
+	pending->number = program->with[peer].tickets_asked;
+	pending->request = (struct request){.kind = KIND_FETCH_ADD, .count = 1, .operands = {1}};
 	program->with[peer].tickets_asked += submit_atomic(
-		program, errand,
+		program, pending,
 		offsetof(struct window, tickets) + program->host->index * sizeof(uint64_t), FI_SUM);
 }
 
@@ -194,11 +195,11 @@ static size_t any_size(void)
 }
 
 /* A read does not wait for the write before it, and must see it all the same. */
-static void post_bulk(struct program *program, struct errand *errand)
+static void post_bulk(struct program *program, struct pending_op *pending)
 {
-	struct dealings *dealings = &program->with[errand->peer];
-	bool reads = dealings->last_write && one_in(2);
-	size_t size = reads ? dealings->last_write_size : any_size();
+	struct peer_state *state = &program->with[pending->peer];
+	bool reads = state->last_write && one_in(2);
+	size_t size = reads ? state->last_write_size : any_size();
 	struct fi_rma_iov remote = {
 		offsetof(struct window, bulk) + (size_t)program->host->index * BULK_MAX, size, KEY};
 	struct rt_post post = {.flags = FI_RMA | (reads ? FI_READ : FI_WRITE),
@@ -207,37 +208,38 @@ static void post_bulk(struct program *program, struct errand *errand)
 			       .remote_count = 1};
 	struct iovec iov;
 
-	errand->kind = reads ? ERRAND_READ : ERRAND_WRITE;
-	errand->number = dealings->last_write + !reads;
-	give_buffer(errand, size, !reads);
-	iov = (struct iovec){errand->buffer, size};
+	pending->kind = reads ? PENDING_READ : PENDING_WRITE;
+	pending->number = state->last_write + !reads;
+	give_buffer(pending, size, !reads);
+	iov = (struct iovec){pending->buffer, size};
 	*(reads ? &post.result : &post.source) = (struct rt_buffers){&iov, 1, NULL};
-	if (submit(program, errand, &post)) {
-		dealings->last_write = errand->number;
-		dealings->last_write_size = size;
+	if (submit(program, pending, &post)) {
+		state->last_write = pending->number;
+		state->last_write_size = size;
 	}
 }
 
-static void post_send(struct program *program, struct errand *errand, size_t size, uint64_t flags)
+static void post_send(struct program *program, struct pending_op *pending, size_t size,
+		      uint64_t flags)
 {
-	struct dealings *dealings = &program->with[errand->peer];
+	struct peer_state *state = &program->with[pending->peer];
 	struct iovec iov;
 
-	if (dealings->sent == MESSAGES_MAX)
+	if (state->sent == MESSAGES_MAX)
 		return;
-	errand->kind = ERRAND_SEND;
-	errand->number = dealings->sent;
-	give_buffer(errand, size, true);
-	iov = (struct iovec){errand->buffer, size};
-	if (submit(program, errand,
+	pending->kind = PENDING_SEND;
+	pending->number = state->sent;
+	give_buffer(pending, size, true);
+	iov = (struct iovec){pending->buffer, size};
+	if (submit(program, pending,
 		   &(struct rt_post){.flags = FI_TAGGED | FI_SEND | flags,
-				     .tag = errand->number << 32 | size,
+				     .tag = pending->number << 32 | size,
 				     .length = size,
 				     .source = {&iov, 1, NULL}}))
-		dealings->is_promised[dealings->sent++] = flags & FI_INJECT;
+		state->is_promised[state->sent++] = flags & FI_INJECT;
 }
 
-static void inject_sum(struct program *program, struct errand *errand)
+static void inject_sum(struct program *program, struct pending_op *pending)
 {
 	uint64_t one = 1;
 	struct iovec operand = {&one, sizeof(one)}, none = {0};
@@ -245,8 +247,8 @@ static void inject_sum(struct program *program, struct errand *errand)
 					    program->host->index * sizeof(one),
 				    sizeof(one), KEY};
 
-	program->with[errand->peer].sums_injected +=
-		submit(program, errand,
+	program->with[pending->peer].sums_injected +=
+		submit(program, pending,
 		       &(struct rt_post){.flags = FI_ATOMIC | FI_WRITE | FI_INJECT,
 					 .length = sizeof(one),
 					 .datatype = FI_UINT64,
@@ -260,122 +262,125 @@ static void inject_sum(struct program *program, struct errand *errand)
 
 void program_post_parting(struct program *program)
 {
-	struct errand *errand = free_errand(program, (unsigned int)roll(world.host_count));
+	struct pending_op *pending =
+		free_pending_op(program, (unsigned int)roll(simulator.host_count));
 	uint64_t choice = roll(3);
 
-	if (!errand)
+	if (!pending)
 		return;
 	if (choice == 0)
-		inject_sum(program, errand);
+		inject_sum(program, pending);
 	else if (choice == 1)
-		post_send(program, errand, 1 + roll(RT_INJECT_SIZE), FI_INJECT);
+		post_send(program, pending, 1 + roll(RT_INJECT_SIZE), FI_INJECT);
 	else
-		post_send(program, errand, 1 + roll(RT_PIECE_MAX), 0);
+		post_send(program, pending, 1 + roll(RT_PIECE_MAX), 0);
 }
 
 void program_post(struct program *program)
 {
-	struct errand *errand = free_errand(program, (unsigned int)roll(world.host_count));
+	struct pending_op *pending =
+		free_pending_op(program, (unsigned int)roll(simulator.host_count));
 	uint64_t choice = roll(11);
 
-	if (!errand)
+	if (!pending)
 		return;
 	if (choice < 5 && program->races)
-		post_race(program, errand);
+		post_race(program, pending);
 	else if (choice < 8)
-		program_post_ticket(program, errand->peer);
+		program_post_ticket(program, pending->peer);
 	else if (choice < 9)
-		post_bulk(program, errand);
+		post_bulk(program, pending);
 	else if (choice < 10)
-		post_send(program, errand, any_size(), one_in(2) ? FI_DELIVERY_COMPLETE : 0);
+		post_send(program, pending, any_size(), one_in(2) ? FI_DELIVERY_COMPLETE : 0);
 	else
 		program_post_parting(program);
 }
 
 static void post_receive(struct program *program, unsigned int peer)
 {
-	struct errand *errand = &program->errands[PROGRAM_WINDOW + peer];
+	struct pending_op *pending = &program->pending_ops[PROGRAM_WINDOW + peer];
 	struct iovec iov;
 	ssize_t ret;
 
-	if (!errand->buffer)
-		give_buffer(errand, BULK_MAX, false);
-	errand->kind = ERRAND_RECEIVE;
-	errand->peer = peer;
-	errand->number = program->with[peer].received;
-	iov = (struct iovec){errand->buffer, errand->size};
+	if (!pending->buffer)
+		give_buffer(pending, BULK_MAX, false);
+	pending->kind = PENDING_RECEIVE;
+	pending->peer = peer;
+	pending->number = program->with[peer].received;
+	iov = (struct iovec){pending->buffer, pending->size};
 	IN_PROVIDER(ret = rt_submit_receive(
 			    &program->host->engine,
 			    &(struct rt_receive_post){.flags = FI_TAGGED | FI_COMPLETION,
 						      .source = peer,
-						      .context = errand,
+						      .context = pending,
 						      .ignore = UINT64_MAX,
 						      .iov = &iov,
 						      .iov_count = 1}));
 	program->with[peer].is_receiving = !ret;
 }
 
-static void judge_receive(struct program *program, struct errand *errand,
+static void judge_receive(struct program *program, struct pending_op *pending,
 			  const struct fi_cq_tagged_entry *entry)
 {
-	struct dealings *dealings = &program->with[errand->peer];
+	struct peer_state *state = &program->with[pending->peer];
 
 	/* A sender that has had an error may have lost messages, and must know it. */
-	if (programs[errand->peer].with[program->host->index].error || world.failed_allocations)
-		errand->number = rt_max(errand->number, entry->tag >> 32);
-	if (entry->tag != (errand->number << 32 | entry->len) || !has_pattern(errand, entry->len))
+	if (programs[pending->peer].with[program->host->index].error ||
+	    simulator.failed_allocations)
+		pending->number = rt_max(pending->number, entry->tag >> 32);
+	if (entry->tag != (pending->number << 32 | entry->len) || !has_pattern(pending, entry->len))
 		violation("wrong-message", "Host %u expected message %" PRIu64 " from %u.",
-			  program->host->index, errand->number, errand->peer);
+			  program->host->index, pending->number, pending->peer);
 	else
-		dealings->has_arrived[errand->number] = true;
-	dealings->received = errand->number + 1;
+		state->has_arrived[pending->number] = true;
+	state->received = pending->number + 1;
 }
 
-static void judge(struct program *program, struct errand *errand,
+static void judge(struct program *program, struct pending_op *pending,
 		  const struct fi_cq_tagged_entry *entry)
 {
 	unsigned int index = program->host->index;
 	/* A lost peer may connect anew, and what failed before may not have happened. */
-	bool has_gaps = program->with[errand->peer].error;
-	uint64_t ticket = errand->request.results[0];
+	bool has_gaps = program->with[pending->peer].error;
+	uint64_t ticket = pending->request.results[0];
 
-	if (errand->kind == ERRAND_FREE)
+	if (pending->kind == PENDING_FREE)
 		violation("stray-completion", "Host %u got a completion twice.", index);
-	if (errand->kind == ERRAND_RACE && program_verdict.outcome == OUTCOME_PASS)
-		workload_finish(&program->workload, &errand->request, &program_verdict);
-	if (errand->kind == ERRAND_TICKET &&
-	    (has_gaps ? ticket > errand->number : ticket != errand->number))
+	if (pending->kind == PENDING_RACE && program_verdict.outcome == OUTCOME_PASS)
+		workload_finish(&program->workload, &pending->request, &program_verdict);
+	if (pending->kind == PENDING_TICKET &&
+	    (has_gaps ? ticket > pending->number : ticket != pending->number))
 		violation("wrong-ticket", "Host %u drew %" PRIu64 " from %u, not %" PRIu64 ".",
-			  index, ticket, errand->peer, errand->number);
-	if (errand->kind == ERRAND_READ && !has_gaps && !has_pattern(errand, errand->size))
+			  index, ticket, pending->peer, pending->number);
+	if (pending->kind == PENDING_READ && !has_gaps && !has_pattern(pending, pending->size))
 		violation("wrong-read", "Host %u did not read write %" PRIu64 " back from %u.",
-			  index, errand->number, errand->peer);
-	if (errand->kind == ERRAND_RECEIVE)
-		judge_receive(program, errand, entry);
-	if (errand->kind == ERRAND_SEND)
-		program->with[errand->peer].is_promised[errand->number] = true;
-	program->with[errand->peer].tickets_got += errand->kind == ERRAND_TICKET;
+			  index, pending->number, pending->peer);
+	if (pending->kind == PENDING_RECEIVE)
+		judge_receive(program, pending, entry);
+	if (pending->kind == PENDING_SEND)
+		program->with[pending->peer].is_promised[pending->number] = true;
+	program->with[pending->peer].tickets_got += pending->kind == PENDING_TICKET;
 }
 
 static bool take_completion(struct program *program)
 {
 	struct rt_completions *queue = &program->host->queue;
 	struct rt_completion completion = {0};
-	struct errand *errand;
+	struct pending_op *pending;
 
 	if (rt_completions_pop(queue, &completion.entry, sizeof(completion.entry), 1, NULL) != 1 &&
 	    !rt_completions_pop_error(queue, &completion))
 		return false;
-	errand = completion.entry.op_context;
+	pending = completion.entry.op_context;
 	if (completion.error)
-		note_error(program, errand, completion.error);
+		note_error(program, pending, completion.error);
 	else
-		judge(program, errand, &completion.entry);
-	if (errand->kind == ERRAND_RECEIVE) {
-		program->with[errand->peer].received += completion.error != 0;
-		program->with[errand->peer].is_receiving = false;
+		judge(program, pending, &completion.entry);
+	if (pending->kind == PENDING_RECEIVE) {
+		program->with[pending->peer].received += completion.error != 0;
+		program->with[pending->peer].is_receiving = false;
 	} else {
-		release(errand);
+		release(pending);
 	}
 	return true;
 }
@@ -384,11 +389,11 @@ static bool post_receives(struct program *program)
 {
 	bool has_posted = false;
 
-	for (unsigned int peer = 0; peer < world.host_count; peer++) {
-		const struct dealings *dealings = &program->with[peer];
+	for (unsigned int peer = 0; peer < simulator.host_count; peer++) {
+		const struct peer_state *state = &program->with[peer];
 
-		if (dealings->is_receiving ||
-		    dealings->received >= programs[peer].with[program->host->index].sent)
+		if (state->is_receiving ||
+		    state->received >= programs[peer].with[program->host->index].sent)
 			continue;
 		post_receive(program, peer);
 		has_posted = true;
@@ -410,15 +415,15 @@ uint64_t program_waiting_since(const struct program *program, unsigned int peer)
 	uint64_t oldest = RT_NEVER;
 
 	for (size_t i = 0; i < PROGRAM_WINDOW; i++)
-		if (program->errands[i].kind && program->errands[i].peer == peer)
-			oldest = rt_min(oldest, program->errands[i].posted_at);
+		if (program->pending_ops[i].kind && program->pending_ops[i].peer == peer)
+			oldest = rt_min(oldest, program->pending_ops[i].posted_at);
 	return oldest;
 }
 
 void program_close(struct program *program)
 {
-	for (size_t i = 0; i < RT_COUNT(program->errands); i++)
-		release(&program->errands[i]);
+	for (size_t i = 0; i < RT_COUNT(program->pending_ops); i++)
+		release(&program->pending_ops[i]);
 	free(program->window);
 	free(program->workload.operations);
 }

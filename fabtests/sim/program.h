@@ -6,7 +6,7 @@
 #ifndef FABTESTS_SIM_PROGRAM_H
 #define FABTESTS_SIM_PROGRAM_H
 
-#include "fabtests/sim/world.h"
+#include "fabtests/sim/simulator.h"
 #include "util/consistency/workload.h"
 
 enum {
@@ -15,19 +15,19 @@ enum {
 	MESSAGES_MAX = 512,
 };
 
-enum errand_kind {
-	ERRAND_FREE,
-	ERRAND_RACE,
-	ERRAND_TICKET,
-	ERRAND_WRITE,
-	ERRAND_READ,
-	ERRAND_SEND,
-	ERRAND_RECEIVE,
+enum pending_kind {
+	PENDING_FREE,
+	PENDING_RACE,
+	PENDING_TICKET,
+	PENDING_WRITE,
+	PENDING_READ,
+	PENDING_SEND,
+	PENDING_RECEIVE,
 };
 
 /* An operation in flight. */
-struct errand {
-	enum errand_kind kind;
+struct pending_op {
+	enum pending_kind kind;
 	unsigned int peer;
 	uint64_t number;
 	uint64_t posted_at;
@@ -37,7 +37,7 @@ struct errand {
 };
 
 /* Between a program and one host. */
-struct dealings {
+struct peer_state {
 	uint64_t tickets_asked;
 	uint64_t tickets_got;
 	uint64_t last_write;
@@ -69,8 +69,8 @@ struct program {
 	struct rt_counter counter;
 	bool races;
 	struct workload workload;
-	struct errand errands[PROGRAM_WINDOW + HOSTS_MAX];
-	struct dealings with[HOSTS_MAX];
+	struct pending_op pending_ops[PROGRAM_WINDOW + HOSTS_MAX];
+	struct peer_state with[HOSTS_MAX];
 };
 
 extern struct program programs[HOSTS_MAX];

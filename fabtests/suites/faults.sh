@@ -39,7 +39,7 @@ comes_and_goes() {
 	check_programs "libfabric $1" functional contact env -u RATCHET_ISOLATED RATCHET_OWN_NETWORK=1 \
 		"$root/scripts/isolate" "${with_libfabric[@]}"
 	for rail in local tcp; do
-		check_programs "libfabric $1, $rail" functional leaving "${with_libfabric[@]}" FI_RATCHET_RAILS=$rail
+		check_programs "libfabric $1, $rail" functional closing "${with_libfabric[@]}" FI_RATCHET_RAILS=$rail
 	done
 }
 

@@ -16,7 +16,7 @@ check_libfabric() {
 			setting=(FI_PROVIDER=ratchet "FI_RATCHET_RAILS=$rail")
 			case $name,$rail in
 			# The faults suite has those that are mostly waiting.
-			info,tcp | scarcity,tcp | liveness,* | leaving,* | contact,*) continue ;;
+			info,tcp | scarcity,tcp | liveness,* | closing,* | contact,*) continue ;;
 			info,*) setting=() ;;
 			scarcity,*) setting=(RATCHET_OWN_NETWORK=1) ;;
 			esac

@@ -1,4 +1,4 @@
-# The protocol in a simulated world. fabtests/run sources this.
+# The protocol in the simulator. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
 sim=$build/fabtests/sim/sim
@@ -8,7 +8,7 @@ survives() {
 
 	within 300 "$sim" 0 "$1"
 	status=$?
-	# Hosts that are cut off say this as the world ends.
+	# Hosts that are cut off say this as a run ends.
 	sed -i '/waits no longer$/d' "$output"
 	((status == 0)) || return
 	for key in frames_reordered retransmissions links_lost bytes_moved peers_lost timeouts failed_allocations \

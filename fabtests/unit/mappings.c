@@ -25,7 +25,7 @@ static void map_at(char *address, int flags, int file, off_t offset)
 }
 
 /* Private, then the second step of a shared file, then that file privately, then a hole. */
-static void look_around(bool may_glance)
+static void look_around(bool may_probe)
 {
 	char *area =
 		mmap(NULL, 5 * STEP, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -41,7 +41,7 @@ static void look_around(bool may_glance)
 	memset(area + STEP, 1, STEP);
 
 	found = rt_mapping_probe(start + 1, 2 * STEP);
-	EXPECT(!may_glance || (found.sharing == RT_SHARING_PRIVATE && found.end == start + STEP));
+	EXPECT(!may_probe || (found.sharing == RT_SHARING_PRIVATE && found.end == start + STEP));
 	EXPECT(rt_mapping_probe(start + STEP, STEP).sharing != RT_SHARING_PRIVATE);
 
 	found = rt_mapping_search(start + STEP + 1, 2 * STEP);
@@ -56,7 +56,7 @@ static void look_around(bool may_glance)
 }
 
 /* The parent has asked before, so a child that used its descriptor would get its answers. */
-static void assert_seen_by_child(confinement *confine, bool may_glance)
+static void assert_seen_by_child(confinement *confine, bool may_probe)
 {
 	struct child child;
 	int status;
@@ -66,7 +66,7 @@ static void assert_seen_by_child(confinement *confine, bool may_glance)
 	if (!child.pid) {
 		if (!confine())
 			_exit(NOT_ALLOWED);
-		look_around(may_glance);
+		look_around(may_probe);
 		_exit(0);
 	}
 	status = child_finish(&child, PATIENCE);

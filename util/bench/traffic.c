@@ -76,12 +76,12 @@ void traffic_poll(struct worker *worker)
 	struct fi_cq_entry entries[COMPLETIONS_PER_POLL];
 	ssize_t count = worker->copies_back
 				? 0
-				: fi_cq_read(worker->station.cq, entries, COMPLETIONS_PER_POLL);
+				: fi_cq_read(worker->endpoint.cq, entries, COMPLETIONS_PER_POLL);
 
 	if (count == -FI_EAVAIL) {
 		struct fi_cq_err_entry error = {0};
 
-		fi_cq_readerr(worker->station.cq, &error, 0);
+		fi_cq_readerr(worker->endpoint.cq, &error, 0);
 		count = -error.err;
 	}
 	if (count < 0 && count != -FI_EAGAIN)
@@ -143,7 +143,7 @@ static void send_tagged(struct worker *worker, void *from, size_t size, uint64_t
 {
 	struct buffer buffer = buffer_at(worker, from);
 
-	if (station_is_connected(&worker->station))
+	if (endpoint_is_connected(&worker->endpoint))
 		POST(worker, fi_send(worker->ep, buffer.address, size, buffer.descriptor, 0, slot));
 	else
 		POST(worker, fi_tsend(worker->ep, buffer.address, size, buffer.descriptor,
@@ -154,7 +154,7 @@ static void receive_tagged(struct worker *worker, void *to, size_t size, uint64_
 {
 	struct buffer buffer = buffer_at(worker, to);
 
-	if (station_is_connected(&worker->station))
+	if (endpoint_is_connected(&worker->endpoint))
 		POST(worker, fi_recv(worker->ep, buffer.address, size, buffer.descriptor, 0, slot));
 	else
 		POST(worker, fi_trecv(worker->ep, buffer.address, size, buffer.descriptor,

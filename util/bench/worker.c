@@ -32,7 +32,7 @@ static void require(struct worker *worker, int ret)
 {
 	if (ret)
 		worker_give_up(worker, ret == -FI_ENODATA ? OUTCOME_UNSUPPORTED : OUTCOME_FAILED,
-			       "%s: %s", worker->station.failed_call, fi_strerror(-ret));
+			       "%s: %s", worker->endpoint.failed_call, fi_strerror(-ret));
 }
 
 static uint64_t caps_for(enum action action)
@@ -49,7 +49,7 @@ static void ask_for_connected(struct worker *worker, struct fi_info *hints)
 		worker_give_up(worker, OUTCOME_UNSUPPORTED,
 			       "/msg is for fetch-adds on host memory");
 	hints->caps = FI_MSG | FI_ATOMIC;
-	station_fit_hints(hints, FI_EP_MSG, worker->options->source);
+	endpoint_fit_hints(hints, FI_EP_MSG, worker->options->source);
 }
 
 static void join_namespace(struct worker *worker, const char *path)
@@ -62,10 +62,10 @@ static void join_namespace(struct worker *worker, const char *path)
 	close(file);
 }
 
-static void open_station(struct worker *worker, const struct contender *contender, enum role role)
+static void open_endpoint(struct worker *worker, const struct contender *contender, enum role role)
 {
 	struct fi_info *hints =
-		station_hints(contender->provider, caps_for(worker->bench_case->action));
+		endpoint_hints(contender->provider, caps_for(worker->bench_case->action));
 	const char *path = contender->paths[role == ROLE_TARGET];
 
 	if (role == ROLE_TARGET && worker->options->target_namespace)
@@ -77,15 +77,15 @@ static void open_station(struct worker *worker, const struct contender *contende
 	else if (path)
 		setenv("FI_RATCHET_RAILS", path, 1);
 	if (worker->options->cuda)
-		station_ask_for_hmem(hints);
+		endpoint_ask_for_hmem(hints);
 	hints->domain_attr->data_progress =
 		worker->options->automatic_progress ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
 	if (contender->is_connected)
 		ask_for_connected(worker, hints);
-	require(worker, station_find(&worker->station, hints, worker->options->source));
+	require(worker, endpoint_find(&worker->endpoint, hints, worker->options->source));
 	fi_freeinfo(hints);
-	worker->station.listens = role == ROLE_TARGET;
-	require(worker, station_open(&worker->station));
+	worker->endpoint.listens = role == ROLE_TARGET;
+	require(worker, endpoint_open(&worker->endpoint));
 }
 
 static void make_device_memory(struct worker *worker, size_t size)
@@ -123,23 +123,23 @@ static void make_memory(struct worker *worker, enum role role)
 	if (worker->copies_back)
 		return;
 
-	require(worker, station_register(&worker->station, worker->data, size, FI_HMEM_SYSTEM,
-					 ACCESS, &worker->registration));
+	require(worker, endpoint_register(&worker->endpoint, worker->data, size, FI_HMEM_SYSTEM,
+					  ACCESS, &worker->registration));
 	if (worker->device_data)
 		require(worker,
-			station_register(&worker->station, worker->device_data, data_size,
-					 FI_HMEM_CUDA, ACCESS, &worker->device_registration));
+			endpoint_register(&worker->endpoint, worker->device_data, data_size,
+					  FI_HMEM_CUDA, ACCESS, &worker->device_registration));
 }
 
-static void add_peer(struct worker *worker, const struct station_name *name)
+static void add_peer(struct worker *worker, const struct endpoint_name *name)
 {
-	struct station *station = &worker->station;
+	struct endpoint *endpoint = &worker->endpoint;
 
-	if (!station->listener)
-		require(worker, station_add_peer(station, name, &worker->peer));
-	while (station_is_connected(station) && !station->connected_count)
-		require(worker, station_tend(station));
-	worker->ep = station->listener ? station->accepted[0] : station->ep;
+	if (!endpoint->listener)
+		require(worker, endpoint_add_peer(endpoint, name, &worker->peer));
+	while (endpoint_is_connected(endpoint) && !endpoint->connected_count)
+		require(worker, endpoint_poll_connections(endpoint));
+	worker->ep = endpoint->listener ? endpoint->accepted[0] : endpoint->ep;
 }
 
 static bool meet_peer(struct worker *worker)
@@ -148,7 +148,7 @@ static bool meet_peer(struct worker *worker)
 							  : worker->registration.remote};
 
 	if (!worker->copies_back)
-		require(worker, station_name(&worker->station, &note.name));
+		require(worker, endpoint_name(&worker->endpoint, &note.name));
 	if (!socket_send(worker->parent, &note, sizeof(note)) ||
 	    !socket_receive(worker->parent, &note, sizeof(note), NO_DEADLINE))
 		return false;
@@ -198,7 +198,7 @@ void worker_main(const struct options *options, const struct contender *contende
 	child_bind_processor(role);
 	worker.copies_back = strcasecmp(contender->provider, COPY_BACK) == 0;
 	if (!worker.copies_back)
-		open_station(&worker, contender, role);
+		open_endpoint(&worker, contender, role);
 	else if (!options->cuda || bench_case->action > ACTION_SUM_DOUBLES)
 		worker_give_up(&worker, OUTCOME_UNSUPPORTED, "it is for atomics, with -D cuda");
 	make_memory(&worker, role);
@@ -209,6 +209,6 @@ void worker_main(const struct options *options, const struct contender *contende
 		fi_close(&worker.device_registration.mr->fid);
 	if (worker.registration.mr)
 		fi_close(&worker.registration.mr->fid);
-	station_close(&worker.station);
+	endpoint_close(&worker.endpoint);
 	exit(0);
 }

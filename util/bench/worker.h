@@ -3,7 +3,7 @@
 #define UTIL_BENCH_WORKER_H
 
 #include "util/bench/bench.h"
-#include "util/common/station.h"
+#include "util/common/endpoint.h"
 #include "util/common/team.h"
 #include "util/gpu/gpu.h"
 
@@ -18,7 +18,7 @@ enum role {
 struct note {
 	enum outcome outcome;
 	char problem[PROBLEM_SIZE];
-	struct station_name name;
+	struct endpoint_name name;
 	struct remote_memory memory;
 	uint64_t operations;
 	int64_t elapsed;
@@ -36,7 +36,7 @@ struct worker {
 	int parent;
 	struct team team;
 	struct rt_harmony harmony;
-	struct station station;
+	struct endpoint endpoint;
 	struct fid_ep *ep;
 	fi_addr_t peer;
 	struct remote_memory peer_memory;
@@ -51,7 +51,7 @@ struct worker {
 	uint8_t *device_data;
 	struct registration device_registration;
 	const struct gpu *gpu;
-	/* It is the baseline, which has no station, and whose origin does all the work. */
+	/* It is the baseline, which has no endpoint, and whose origin does all the work. */
 	bool copies_back;
 
 	struct slot **free_slots;

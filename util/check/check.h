@@ -83,13 +83,13 @@ struct needs {
 	enum rival_kind rival;
 };
 
-struct site;
+struct rank;
 
 struct test {
 	const char *name;
 	const char *description;
 	/* Every rank runs this. It returns unless it has found a failure. */
-	void (*run)(struct site *site);
+	void (*run)(struct rank *self);
 	struct needs needs;
 	/* For `run`: the ingredients of a race, or which of its variants this is. */
 	unsigned int variant;
@@ -113,17 +113,17 @@ enum error_variant {
 	WRONG_RIGHTS
 };
 
-void test_once(struct site *site);
-void test_race(struct site *site);
-void test_rival(struct site *site);
-void test_duel(struct site *site);
-void test_neighbours(struct site *site);
-void test_pairs(struct site *site);
-void test_order(struct site *site);
-void test_fence(struct site *site);
-void test_visibility(struct site *site);
-void test_counters(struct site *site);
-void test_error(struct site *site);
-void test_progress(struct site *site);
+void test_once(struct rank *self);
+void test_race(struct rank *self);
+void test_rival(struct rank *self);
+void test_duel(struct rank *self);
+void test_neighbours(struct rank *self);
+void test_pairs(struct rank *self);
+void test_order(struct rank *self);
+void test_fence(struct rank *self);
+void test_visibility(struct rank *self);
+void test_counters(struct rank *self);
+void test_error(struct rank *self);
+void test_progress(struct rank *self);
 
 #endif

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sched.h>
 
-#include "util/check/site.h"
+#include "util/check/rank.h"
 #include "util/common/child.h"
 #include "util/common/clock.h"
 
@@ -14,10 +14,10 @@ enum {
 #define HOLD_OFF (500 * MICROSECOND)
 #define MANUAL_WAIT (200 * MILLISECOND)
 
-static uint64_t first_word(struct site *site)
+static uint64_t first_word(struct rank *self)
 {
-	site_load(site, 0, sizeof(uint64_t));
-	return atomic_load((_Atomic uint64_t *)site->memory);
+	rank_load(self, 0, sizeof(uint64_t));
+	return atomic_load((_Atomic uint64_t *)self->memory);
 }
 
 static struct call *prepare_sum(struct origin *origin, enum call_class kind)
@@ -28,39 +28,39 @@ static struct call *prepare_sum(struct origin *origin, enum call_class kind)
 	return call;
 }
 
-static void watch_memory(struct site *site)
+static void watch_memory(struct rank *self)
 {
 	uint64_t completed;
 
 	do {
-		socket_is_readable(site->team.sockets[1], clock_now() + HOLD_OFF);
-		team_receive(&site->team, 1, &completed, sizeof(completed));
-		if (first_word(site) < completed)
-			site_violation(site, "early-completion",
+		socket_is_readable(self->team.sockets[1], clock_now() + HOLD_OFF);
+		team_receive(&self->team, 1, &completed, sizeof(completed));
+		if (first_word(self) < completed)
+			rank_violation(self, "early-completion",
 				       "An origin had delivery completions for %" PRIu64
 				       " sums of 1, and "
 				       "the target's memory then showed %" PRIu64 ".",
-				       completed, first_word(site));
-		site->verdict.operations += completed != 0;
-		team_send(&site->team, 1, "", 1);
+				       completed, first_word(self));
+		self->verdict.operations += completed != 0;
+		team_send(&self->team, 1, "", 1);
 	} while (completed);
 }
 
-void test_visibility(struct site *site)
+void test_visibility(struct rank *self)
 {
-	int64_t end = clock_now() + site->options->plan.duration / 2;
-	struct origin *origin = &site->origins[0];
+	int64_t end = clock_now() + self->options->plan.duration / 2;
+	struct origin *origin = &self->origins[0];
 	uint64_t completed = 0;
 	char byte;
 
-	if (!site->team.rank)
-		watch_memory(site);
-	if (!site->origin_count)
+	if (!self->team.rank)
+		watch_memory(self);
+	if (!self->origin_count)
 		return;
 
 	/* The origin does not poll after its completion, which could finish the job late. */
 	origin_require(origin, CALL_PLAIN, FI_SUM);
-	site->team.idle = NULL;
+	self->team.idle = NULL;
 	do {
 		if (completed < 8 || clock_now() < end) {
 			origin_run(origin, prepare_sum(origin, CALL_PLAIN));
@@ -68,8 +68,8 @@ void test_visibility(struct site *site)
 		} else {
 			completed = 0;
 		}
-		team_send(&site->team, 0, &completed, sizeof(completed));
-		team_receive(&site->team, 0, &byte, 1);
+		team_send(&self->team, 0, &completed, sizeof(completed));
+		team_receive(&self->team, 0, &byte, 1);
 	} while (completed);
 }
 
@@ -80,20 +80,20 @@ struct counts {
 
 static void expect_counts(struct origin *origin, struct counts expected, const char *calls)
 {
-	struct station *station = origin->station;
-	int64_t deadline = clock_now() + origin->site->options->plan.timeout;
+	struct endpoint *endpoint = origin->endpoint;
+	int64_t deadline = clock_now() + origin->owner->options->plan.timeout;
 	struct counts found;
 
-	while (fi_cntr_read(station->writes) + fi_cntr_read(station->reads) <
+	while (fi_cntr_read(endpoint->writes) + fi_cntr_read(endpoint->reads) <
 		       expected.writes + expected.reads &&
 	       clock_now() < deadline) {
 		origin_poll(origin);
 		sched_yield();
 	}
 	origin_linger(origin);
-	found = (struct counts){fi_cntr_read(station->writes), fi_cntr_read(station->reads)};
+	found = (struct counts){fi_cntr_read(endpoint->writes), fi_cntr_read(endpoint->reads)};
 	if (found.writes != expected.writes || found.reads != expected.reads)
-		site_violation(origin->site, "wrong-count",
+		rank_violation(origin->owner, "wrong-count",
 			       "After %d %s calls, the write counter is %" PRIu64
 			       " and the read counter "
 			       "%" PRIu64 ". They should be %" PRIu64 " and %" PRIu64 ".",
@@ -104,7 +104,7 @@ static void expect_counts(struct origin *origin, struct counts expected, const c
 /* An inject may be counted before it is visible, so this waits for the total. */
 static void expect_injected(struct origin *origin)
 {
-	int64_t deadline = clock_now() + origin->site->options->plan.timeout;
+	int64_t deadline = clock_now() + origin->owner->options->plan.timeout;
 	uint64_t total;
 
 	do {
@@ -115,7 +115,7 @@ static void expect_injected(struct origin *origin)
 		total = origin_result(origin, call, 0);
 	} while (total < CALLS_PER_CLASS && clock_now() < deadline);
 	if (total != CALLS_PER_CLASS)
-		site_violation(origin->site, total < CALLS_PER_CLASS ? "lost-sum" : "replayed",
+		rank_violation(origin->owner, total < CALLS_PER_CLASS ? "lost-sum" : "replayed",
 			       "After %d injected sums of 1, the element holds %" PRIu64 ".",
 			       CALLS_PER_CLASS, total);
 }
@@ -135,7 +135,7 @@ static uint64_t count_calls(struct origin *origin)
 		expect_counts(origin, expected, reference_call_name(kind));
 	}
 
-	if (expected.writes && origin->station->info->tx_attr->inject_size >= sizeof(uint64_t)) {
+	if (expected.writes && origin->endpoint->info->tx_attr->inject_size >= sizeof(uint64_t)) {
 		for (int i = 0; i < CALLS_PER_CLASS; i++)
 			origin_inject(origin, prepare_sum(origin, CALL_PLAIN));
 		expected.writes += CALLS_PER_CLASS;
@@ -144,22 +144,22 @@ static uint64_t count_calls(struct origin *origin)
 			expect_injected(origin);
 	}
 	if (!expected.writes && !expected.reads)
-		site_skip(origin->site, "its operations on uint64 are not offered");
+		rank_skip(origin->owner, "its operations on uint64 are not offered");
 	return expected.writes + expected.reads;
 }
 
-void test_counters(struct site *site)
+void test_counters(struct rank *self)
 {
-	site->verdict.operations =
-		site_total(site, site->origin_count ? count_calls(&site->origins[0]) : 0);
+	self->verdict.operations =
+		rank_total(self, self->origin_count ? count_calls(&self->origins[0]) : 0);
 }
 
 /* Returns whether a fetch-add completed while the target was away. */
 static bool call_absent_target(struct origin *origin)
 {
-	struct site *site = origin->site;
+	struct rank *self = origin->owner;
 	int64_t wait =
-		site->progress == FI_PROGRESS_AUTO ? site->options->plan.timeout / 2 : MANUAL_WAIT;
+		self->progress == FI_PROGRESS_AUTO ? self->options->plan.timeout / 2 : MANUAL_WAIT;
 	int64_t deadline = clock_now() + wait;
 	struct call *call = prepare_sum(origin, CALL_FETCH);
 
@@ -171,33 +171,33 @@ static bool call_absent_target(struct origin *origin)
 	return call->state != CALL_IN_FLIGHT;
 }
 
-void test_progress(struct site *site)
+void test_progress(struct rank *self)
 {
-	bool automatic = site->progress == FI_PROGRESS_AUTO, completed;
-	struct origin *origin = &site->origins[0];
-	void (*idle)(void *) = site->team.idle;
+	bool automatic = self->progress == FI_PROGRESS_AUTO, completed;
+	struct origin *origin = &self->origins[0];
+	void (*idle)(void *) = self->team.idle;
 
 	/* Connecting is control progress, which is another promise. */
-	if (site->origin_count) {
+	if (self->origin_count) {
 		origin_require(origin, CALL_FETCH, FI_SUM);
 		origin_run(origin, prepare_sum(origin, CALL_FETCH));
 	}
-	team_barrier(&site->team);
-	site->team.idle = NULL;
-	team_barrier(&site->team);
+	team_barrier(&self->team);
+	self->team.idle = NULL;
+	team_barrier(&self->team);
 
-	completed = site_total(site, site->origin_count && call_absent_target(origin));
-	site->team.idle = idle;
-	if (!site->team.rank && automatic && !completed)
-		site_violation(
-			site, "no-progress",
+	completed = rank_total(self, self->origin_count && call_absent_target(origin));
+	self->team.idle = idle;
+	if (!self->team.rank && automatic && !completed)
+		rank_violation(
+			self, "no-progress",
 			"The provider advertises FI_PROGRESS_AUTO, yet a fetch-add did not complete "
 			"in %.3g s while its target made no calls.",
-			(double)site->options->plan.timeout / 2 / SECOND);
-	if (site->origin_count)
+			(double)self->options->plan.timeout / 2 / SECOND);
+	if (self->origin_count)
 		origin_await(origin, &origin->calls[0]);
-	site->verdict.operations = 2;
-	verdict_say(&site->verdict, OUTCOME_PASS, "%s progress; a call %s the target",
+	self->verdict.operations = 2;
+	verdict_say(&self->verdict, OUTCOME_PASS, "%s progress; a call %s the target",
 		    automatic ? "automatic" : "manual",
 		    completed ? "completed without" : "waited for");
 }

@@ -1,6 +1,6 @@
 /* Calls that the target must refuse. Each has a test to itself, since an error may end an endpoint.
  */
-#include "util/check/site.h"
+#include "util/check/rank.h"
 
 static const char *const wrongs[] = {
 	[WRONG_KEY] = "with a key that no region has",
@@ -8,30 +8,31 @@ static const char *const wrongs[] = {
 	[WRONG_RIGHTS] = "on a region without FI_REMOTE_WRITE",
 };
 
-static uint64_t unused_key(const struct doorway *doorway)
+static uint64_t unused_key(const struct target_address *address)
 {
-	uint64_t key = doorway->memory.key ^ 0x55;
+	uint64_t key = address->memory.key ^ 0x55;
 
-	return key == doorway->read_only.key ? key ^ 0x80 : key;
+	return key == address->read_only.key ? key ^ 0x80 : key;
 }
 
 /* Returns the error. */
 static int make_bad_call(struct origin *origin, enum error_variant wrong, enum call_class kind)
 {
-	struct doorway good = origin->doorway;
+	struct target_address good = origin->address;
 	struct call *call =
 		origin_prepare(origin, 0, kind, FI_SUM,
 			       wrong == WRONG_RANGE ? MEMORY_SIZE / sizeof(uint64_t) : 0, 1);
 
-	site_announce(origin->site, "making a %s sum %s", reference_call_name(kind), wrongs[wrong]);
+	rank_announce(origin->owner, "making a %s sum %s", reference_call_name(kind),
+		      wrongs[wrong]);
 	if (wrong == WRONG_KEY)
-		origin->doorway.memory.key = unused_key(&good);
+		origin->address.memory.key = unused_key(&good);
 	else if (wrong == WRONG_RIGHTS)
-		origin->doorway.memory = good.read_only;
+		origin->address.memory = good.read_only;
 	*(uint64_t *)call->operands = 1;
 	origin->expects_errors = true;
 	origin_run(origin, call);
-	origin->doorway = good;
+	origin->address = good;
 	return call->error;
 }
 
@@ -49,35 +50,35 @@ static struct answer try_bad_calls(struct origin *origin, enum error_variant wro
 	origin_run(origin, origin_prepare(origin, 0, CALL_FETCH, FI_SUM, 0, 1));
 
 	answer.error = make_bad_call(origin, wrong, CALL_FETCH);
-	if (answer.error && !station_is_connected(origin->station) &&
+	if (answer.error && !endpoint_is_connected(origin->endpoint) &&
 	    origin_limit(origin, CALL_PLAIN, FI_UINT64, FI_SUM) &&
 	    !make_bad_call(origin, wrong, CALL_PLAIN))
 		answer = (struct answer){CALL_PLAIN, 0};
 	return answer;
 }
 
-void test_error(struct site *site)
+void test_error(struct rank *self)
 {
-	enum error_variant wrong = site->test->variant;
+	enum error_variant wrong = self->test->variant;
 	struct answer answer;
 
-	if (site->origin_count) {
-		answer = try_bad_calls(&site->origins[0], wrong);
-		team_send(&site->team, 0, &answer, sizeof(answer));
+	if (self->origin_count) {
+		answer = try_bad_calls(&self->origins[0], wrong);
+		team_send(&self->team, 0, &answer, sizeof(answer));
 	}
-	if (site->team.rank)
+	if (self->team.rank)
 		return;
 
-	team_receive(&site->team, 1, &answer, sizeof(answer));
-	site_load(site, -MEMORY_SIZE, (size_t)3 * MEMORY_SIZE);
+	team_receive(&self->team, 1, &answer, sizeof(answer));
+	rank_load(self, -MEMORY_SIZE, (size_t)3 * MEMORY_SIZE);
 	for (ptrdiff_t i = -MEMORY_SIZE; i < 2 * (ptrdiff_t)MEMORY_SIZE; i++)
-		if (site->memory[i])
-			site_violation(site, "unchecked-access",
+		if (self->memory[i])
+			rank_violation(self, "unchecked-access",
 				       "A sum %s changed the target's memory.", wrongs[wrong]);
 	if (!answer.error)
-		site_violation(site, "false-success",
+		rank_violation(self, "false-success",
 			       "A %s sum %s completed with success, and was not applied.",
 			       reference_call_name(answer.kind), wrongs[wrong]);
-	site->verdict.operations = 2;
-	verdict_say(&site->verdict, OUTCOME_PASS, "%s", fi_strerror(answer.error));
+	self->verdict.operations = 2;
+	verdict_say(&self->verdict, OUTCOME_PASS, "%s", fi_strerror(answer.error));
 }

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "util/check/site.h"
+#include "util/check/rank.h"
 #include "util/common/clock.h"
 
 enum {
@@ -59,7 +59,7 @@ static uint64_t run_round(struct origin *origin, struct tally *tally)
 		if (!origin_limit(origin, CALL_PLAIN, rows[row].datatype, FI_SUM))
 			continue;
 		add_one(origin, 2 * row, row, 0);
-		add_one(origin, 2 * row + 1, row, origin->site->team.rank);
+		add_one(origin, 2 * row + 1, row, origin->owner->team.rank);
 		tally->rounds[row]++;
 	}
 	*(uint64_t *)count->operands = 1;
@@ -71,7 +71,7 @@ static uint64_t run_round(struct origin *origin, struct tally *tally)
 
 static void originate(struct origin *origin)
 {
-	int64_t end = clock_now() + origin->site->options->plan.duration;
+	int64_t end = clock_now() + origin->owner->options->plan.duration;
 	struct tally tally = {0};
 	uint64_t last;
 
@@ -83,54 +83,54 @@ static void originate(struct origin *origin)
 		tally.shared_rounds += count != last + 1;
 		last = count;
 	}
-	team_send(&origin->site->team, 0, &tally, sizeof(tally));
+	team_send(&origin->owner->team, 0, &tally, sizeof(tally));
 }
 
-static void expect_total(struct site *site, size_t row, unsigned int element, uint64_t sums)
+static void expect_total(struct rank *self, size_t row, unsigned int element, uint64_t sums)
 {
 	int datatype = rows[row].datatype;
 	uint8_t expected[REFERENCE_SIZE_MAX] = {0};
 
 	for (uint64_t i = 0; i < sums; i++)
 		reference_apply(datatype, FI_SUM, expected, &rows[row].one, NULL);
-	site->verdict.operations += sums;
-	if (reference_same(datatype, site->memory + offset_of(row, element), expected))
+	self->verdict.operations += sums;
+	if (reference_same(datatype, self->memory + offset_of(row, element), expected))
 		return;
 	if (element)
-		site_violation(
-			site, "wide-write",
+		rank_violation(
+			self, "wide-write",
 			"Only origin %u added to its %s, while others added to the elements beside it, "
 			"and it does not hold its %llu sums of 1.",
 			element - 1, reference_datatype_name(datatype), (unsigned long long)sums);
-	site_violation(site, "wrong-sum",
+	rank_violation(self, "wrong-sum",
 		       "All origins added to one %s, and it does not hold their %llu sums of 1.",
 		       reference_datatype_name(datatype), (unsigned long long)sums);
 }
 
-void test_neighbours(struct site *site)
+void test_neighbours(struct rank *self)
 {
 	struct tally tallies[TEAM_MAX] = {0};
 	uint64_t contention = 0;
 
-	if (site->team.rank) {
-		originate(&site->origins[0]);
+	if (self->team.rank) {
+		originate(&self->origins[0]);
 		return;
 	}
-	for (unsigned int rank = 1; rank < site->team.size; rank++) {
-		team_receive(&site->team, rank, &tallies[rank], sizeof(*tallies));
+	for (unsigned int rank = 1; rank < self->team.size; rank++) {
+		team_receive(&self->team, rank, &tallies[rank], sizeof(*tallies));
 		contention += tallies[rank].shared_rounds;
 	}
-	site_load(site, 0, offset_of(ROW_COUNT - 1, TEAM_MAX));
+	rank_load(self, 0, offset_of(ROW_COUNT - 1, TEAM_MAX));
 	for (size_t row = 0; row < ROW_COUNT; row++) {
 		uint64_t total = 0;
 
-		for (unsigned int rank = 1; rank < site->team.size; rank++) {
-			expect_total(site, row, rank, tallies[rank].rounds[row]);
+		for (unsigned int rank = 1; rank < self->team.size; rank++) {
+			expect_total(self, row, rank, tallies[rank].rounds[row]);
 			total += tallies[rank].rounds[row];
 		}
-		expect_total(site, row, 0, total);
+		expect_total(self, row, 0, total);
 	}
-	if (!site->verdict.operations)
-		site_skip(site, "no sum on these datatypes is offered");
-	verdict_weigh_contention(&site->verdict, contention);
+	if (!self->verdict.operations)
+		rank_skip(self, "no sum on these datatypes is offered");
+	verdict_weigh_contention(&self->verdict, contention);
 }

@@ -18,17 +18,17 @@
 /* "RTCHECK" and a version. */
 #define MAGIC UINT64_C(0x014b434548435452)
 #define PATIENCE (60 * SECOND)
-#define GREETING_TIME (2 * SECOND)
+#define HELLO_TIME (2 * SECOND)
 
 /* Opens every connection. The ticket is 0 from a client that is new. */
-struct greeting {
+struct hello {
 	uint64_t magic;
 	uint64_t ticket;
 	uint64_t rank;
 };
 
 struct welcome {
-	struct greeting greeting;
+	struct hello hello;
 	struct plan plan;
 };
 
@@ -111,17 +111,15 @@ static void publish(const struct options *options, int listener)
 }
 
 /* Ignores connections that do not come with this ticket. Returns -1 at the deadline. */
-static int accept_greeting(int listener, uint64_t ticket, int64_t deadline,
-			   struct greeting *greeting)
+static int accept_hello(int listener, uint64_t ticket, int64_t deadline, struct hello *hello)
 {
 	while (socket_is_readable(listener, deadline)) {
 		int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
 		if (socket < 0)
 			fatal(EXIT_MISUSE, "cannot accept a client: %s", strerror(errno));
-		if (socket_receive(socket, greeting, sizeof(*greeting),
-				   clock_now() + GREETING_TIME) &&
-		    greeting->magic == MAGIC && greeting->ticket == ticket)
+		if (socket_receive(socket, hello, sizeof(*hello), clock_now() + HELLO_TIME) &&
+		    hello->magic == MAGIC && hello->ticket == ticket)
 			return tuned(socket);
 		close(socket);
 	}
@@ -148,10 +146,10 @@ void network_gather(const struct options *options, struct network *network)
 		struct welcome welcome = {.plan = options->plan};
 
 		network->clients[rank] =
-			accept_greeting(network->listener, 0, deadline, &welcome.greeting);
+			accept_hello(network->listener, 0, deadline, &welcome.hello);
 		if (network->clients[rank] < 0)
 			break;
-		welcome.greeting = (struct greeting){MAGIC, network->ticket, rank};
+		welcome.hello = (struct hello){MAGIC, network->ticket, rank};
 		socket_send(network->clients[rank], &welcome, sizeof(welcome));
 	}
 	if (meets_by_file(options))
@@ -175,13 +173,13 @@ void network_begin_test(struct network *network, size_t test, struct team *team)
 	*team = (struct team){.size = network->ranks};
 	order_all(network, COMMAND_TEST, test);
 	for (unsigned int i = 1; i < network->ranks; i++) {
-		struct greeting greeting;
-		int socket = accept_greeting(network->listener, network->ticket,
-					     clock_now() + PATIENCE, &greeting);
+		struct hello hello;
+		int socket = accept_hello(network->listener, network->ticket,
+					  clock_now() + PATIENCE, &hello);
 
-		if (socket < 0 || !greeting.rank || greeting.rank >= network->ranks)
+		if (socket < 0 || !hello.rank || hello.rank >= network->ranks)
 			fatal(EXIT_MISUSE, "lost contact with a client");
-		team->sockets[greeting.rank] = socket;
+		team->sockets[hello.rank] = socket;
 	}
 }
 
@@ -220,15 +218,15 @@ void network_dismiss(struct network *network, int status)
 	order_all(network, COMMAND_DISMISS, (size_t)status);
 }
 
-static int connect_and_greet(const struct membership *membership)
+static int connect_and_say_hello(const struct membership *membership)
 {
-	struct greeting greeting = {MAGIC, membership->ticket, membership->rank};
+	struct hello hello = {MAGIC, membership->ticket, membership->rank};
 	int fd = socket(membership->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return -1;
 	if (!connect(fd, (const struct sockaddr *)&membership->address, membership->address_size) &&
-	    socket_send(fd, &greeting, sizeof(greeting)))
+	    socket_send(fd, &hello, sizeof(hello)))
 		return tuned(fd);
 	close(fd);
 	return -1;
@@ -245,7 +243,7 @@ static bool try_server(const char *host, const char *port, struct membership *me
 	     entry = entry->ai_next) {
 		memcpy(&membership->address, entry->ai_addr, entry->ai_addrlen);
 		membership->address_size = entry->ai_addrlen;
-		membership->server = connect_and_greet(membership);
+		membership->server = connect_and_say_hello(membership);
 	}
 	freeaddrinfo(found);
 	return membership->server >= 0;
@@ -266,8 +264,8 @@ static bool is_sound(const struct welcome *welcome)
 {
 	const struct plan *plan = &welcome->plan;
 
-	return welcome->greeting.magic == MAGIC && welcome->greeting.rank &&
-	       welcome->greeting.rank < plan->ranks && plan->ranks <= TEAM_MAX &&
+	return welcome->hello.magic == MAGIC && welcome->hello.rank &&
+	       welcome->hello.rank < plan->ranks && plan->ranks <= TEAM_MAX &&
 	       plan->threads <= THREADS_MAX && plan->domains && plan->domains <= TARGETS_MAX;
 }
 
@@ -287,8 +285,8 @@ void network_join(struct options *options, struct membership *membership)
 	receive(membership->server, &welcome, sizeof(welcome), NO_DEADLINE, "the server");
 	if (!is_sound(&welcome))
 		fatal(EXIT_MISUSE, "the server is not this version of fi_ratchet_check");
-	membership->ticket = welcome.greeting.ticket;
-	membership->rank = (unsigned int)welcome.greeting.rank;
+	membership->ticket = welcome.hello.ticket;
+	membership->rank = (unsigned int)welcome.hello.rank;
 	membership->ranks = welcome.plan.ranks;
 	options->plan = welcome.plan;
 }
@@ -307,7 +305,7 @@ struct team network_team(struct membership *membership)
 {
 	struct team team = {.rank = membership->rank, .size = membership->ranks};
 
-	team.sockets[0] = connect_and_greet(membership);
+	team.sockets[0] = connect_and_say_hello(membership);
 	if (team.sockets[0] < 0)
 		fatal(EXIT_MISUSE, "lost contact with the server");
 	return team;

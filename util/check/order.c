@@ -4,7 +4,7 @@
  */
 #include <inttypes.h>
 
-#include "util/check/site.h"
+#include "util/check/rank.h"
 #include "util/common/clock.h"
 
 enum {
@@ -92,7 +92,7 @@ static void run_round(struct trial *trial, enum order_variant order, uint64_t fl
 			&verdict, litmus->diagnosis,
 			"%s order was granted, yet the second call took effect before the first.",
 			litmus->name);
-	site_conclude(trial->origin->site, &verdict);
+	rank_conclude(trial->origin->owner, &verdict);
 }
 
 static struct trial trial_new(struct origin *origin, size_t order_size)
@@ -105,9 +105,9 @@ static struct trial trial_new(struct origin *origin, size_t order_size)
 	return (struct trial){.origin = origin, .large = ordered < large ? ordered : large};
 }
 
-static int64_t end_of_test(const struct site *site)
+static int64_t end_of_test(const struct rank *self)
 {
-	return clock_now() + site->options->plan.duration / 2;
+	return clock_now() + self->options->plan.duration / 2;
 }
 
 static void keep_adding(struct origin *origin, int64_t end)
@@ -122,38 +122,38 @@ static void keep_adding(struct origin *origin, int64_t end)
 		origin_await(origin, &origin->calls[slot]);
 }
 
-void test_order(struct site *site)
+void test_order(struct rank *self)
 {
-	enum order_variant order = site->test->variant;
-	int64_t end = end_of_test(site);
+	enum order_variant order = self->test->variant;
+	int64_t end = end_of_test(self);
 	struct trial trial = {0};
 	uint64_t changes;
 
-	if (!site->orders[order])
-		site_skip(site, "this order is not granted");
-	if (site->team.rank == 1) {
-		trial = trial_new(&site->origins[0], site->order_sizes[order]);
+	if (!self->orders[order])
+		rank_skip(self, "this order is not granted");
+	if (self->team.rank == 1) {
+		trial = trial_new(&self->origins[0], self->order_sizes[order]);
 		while (clock_now() < end || trial.rounds < 4)
 			run_round(&trial, order, 0);
-	} else if (site->origin_count) {
-		keep_adding(&site->origins[0], end);
+	} else if (self->origin_count) {
+		keep_adding(&self->origins[0], end);
 	}
 
-	site->verdict.operations = site_total(site, 2 * trial.rounds);
-	changes = site_total(site, trial.changes);
+	self->verdict.operations = rank_total(self, 2 * trial.rounds);
+	changes = rank_total(self, trial.changes);
 	if (order == ORDER_RAR)
-		verdict_weigh_contention(&site->verdict, changes);
+		verdict_weigh_contention(&self->verdict, changes);
 }
 
-void test_fence(struct site *site)
+void test_fence(struct rank *self)
 {
-	int64_t end = end_of_test(site);
+	int64_t end = end_of_test(self);
 	struct trial trial = {0};
 
-	if (site->origin_count) {
-		trial = trial_new(&site->origins[0], SIZE_MAX);
+	if (self->origin_count) {
+		trial = trial_new(&self->origins[0], SIZE_MAX);
 		while (clock_now() < end || trial.rounds < 12)
 			run_round(&trial, ORDER_RAW + trial.rounds / 4 % 3, FI_FENCE);
 	}
-	site->verdict.operations = site_total(site, 2 * trial.rounds);
+	self->verdict.operations = rank_total(self, 2 * trial.rounds);
 }

@@ -1,7 +1,7 @@
 /* Makes an origin's calls, and holds the provider to one completion for each. */
 #include <sched.h>
 
-#include "util/check/site.h"
+#include "util/check/rank.h"
 #include "util/common/clock.h"
 #include "util/consistency/workload.h"
 
@@ -9,17 +9,17 @@
 
 size_t origin_limit(struct origin *origin, enum call_class kind, int datatype, int op)
 {
-	struct fid_ep *ep = origin->station->ep;
+	struct fid_ep *ep = origin->endpoint->ep;
 	size_t count = 0, room = CALL_SIZE / reference_size(datatype);
 	int ret = kind == CALL_PLAIN   ? fi_atomicvalid(ep, datatype, op, &count)
 		  : kind == CALL_FETCH ? fi_fetch_atomicvalid(ep, datatype, op, &count)
 				       : fi_compare_atomicvalid(ep, datatype, op, &count);
 
 	/* Without delivery completion, only a fetched result shows that a call has taken effect. */
-	if (kind == CALL_PLAIN && !origin->site->completion_level)
+	if (kind == CALL_PLAIN && !origin->owner->completion_level)
 		return 0;
-	if (origin->site->options->count_limit && origin->site->options->count_limit < room)
-		room = origin->site->options->count_limit;
+	if (origin->owner->options->count_limit && origin->owner->options->count_limit < room)
+		room = origin->owner->options->count_limit;
 	return ret ? 0 : count < room ? count : room;
 }
 
@@ -28,7 +28,7 @@ size_t origin_require(struct origin *origin, enum call_class kind, int op)
 	size_t limit = origin_limit(origin, kind, FI_UINT64, op);
 
 	if (!limit)
-		site_skip(origin->site, "a %s %s on uint64 is not offered",
+		rank_skip(origin->owner, "a %s %s on uint64 is not offered",
 			  reference_call_name(kind), reference_op_name(op));
 	return limit;
 }
@@ -67,7 +67,7 @@ static size_t copied_size(const struct call *call)
 
 static void store_buffers(const struct origin *origin, const struct call *call)
 {
-	const struct gpu *gpu = origin->site->gpu;
+	const struct gpu *gpu = origin->owner->gpu;
 
 	gpu->upload(given(origin, call->operands), call->operands, copied_size(call));
 	gpu->upload(given(origin, call->results), call->results, copied_size(call));
@@ -79,18 +79,18 @@ static void complete(const struct origin *origin, struct call *call)
 {
 	call->state = CALL_IDLE;
 	if (origin->device_buffers)
-		origin->site->gpu->download(call->results, given(origin, call->results),
-					    copied_size(call));
+		origin->owner->gpu->download(call->results, given(origin, call->results),
+					     copied_size(call));
 }
 
 /* These take their completion level from the endpoint's default flags. */
 static ssize_t try_simple_form(struct origin *origin, struct call *call)
 {
-	uint64_t address = origin->doorway.memory.address + call->offset,
-		 key = origin->doorway.memory.key;
+	uint64_t address = origin->address.memory.address + call->offset,
+		 key = origin->address.memory.key;
 	void *descriptor = origin->registration.descriptor;
 	void *operands = given(origin, call->operands), *results = given(origin, call->results);
-	struct fid_ep *ep = origin->station->ep;
+	struct fid_ep *ep = origin->endpoint->ep;
 
 	if (call->kind == CALL_PLAIN)
 		return fi_atomic(ep, operands, call->count, descriptor, origin->target, address,
@@ -107,7 +107,7 @@ static ssize_t try_simple_form(struct origin *origin, struct call *call)
 
 static ssize_t try_message_form(struct origin *origin, struct call *call)
 {
-	struct remote_memory memory = origin->doorway.memory;
+	struct remote_memory memory = origin->address.memory;
 	struct fi_ioc operands = {given(origin, call->operands), call->count},
 		      compares = {given(origin, call->compares), call->count};
 	struct fi_ioc results = {given(origin, call->results), call->count};
@@ -115,8 +115,8 @@ static ssize_t try_message_form(struct origin *origin, struct call *call)
 	void **descriptor = &origin->registration.descriptor;
 	struct fi_msg_atomic message = {&operands, descriptor,	   1,	     origin->target, &range,
 					1,	   call->datatype, call->op, &call->context, 0};
-	uint64_t flags = call->flags | FI_COMPLETION | origin->site->completion_level;
-	struct fid_ep *ep = origin->station->ep;
+	uint64_t flags = call->flags | FI_COMPLETION | origin->owner->completion_level;
+	struct fid_ep *ep = origin->endpoint->ep;
 
 	if (call->kind == CALL_PLAIN)
 		return fi_atomicmsg(ep, &message, flags);
@@ -131,7 +131,7 @@ static void fail(struct origin *origin, struct call *call, int error, const char
 	call->state = CALL_IDLE;
 	call->error = error ? error : FI_EOTHER;
 	if (!origin->expects_errors)
-		site_violation(origin->site, "failed-call", "A valid %s %s on %zu of %s %s: %s.",
+		rank_violation(origin->owner, "failed-call", "A valid %s %s on %zu of %s %s: %s.",
 			       reference_call_name(call->kind), reference_op_name(call->op),
 			       call->count, reference_datatype_name(call->datatype), how,
 			       fi_strerror(call->error));
@@ -139,7 +139,7 @@ static void fail(struct origin *origin, struct call *call, int error, const char
 
 static void check_patience(struct origin *origin, const struct call *call, const char *how)
 {
-	int64_t timeout = origin->site->options->plan.timeout;
+	int64_t timeout = origin->owner->options->plan.timeout;
 	struct verdict verdict = {0};
 
 	if (clock_now() - origin->heard < timeout)
@@ -148,14 +148,14 @@ static void check_patience(struct origin *origin, const struct call *call, const
 		    "A %s %s on %zu of %s %s for %.3g s, while both sides polled.",
 		    reference_call_name(call->kind), reference_op_name(call->op), call->count,
 		    reference_datatype_name(call->datatype), how, (double)timeout / SECOND);
-	site_conclude(origin->site, &verdict);
+	rank_conclude(origin->owner, &verdict);
 }
 
 /* There may be more ranks than processors, and most providers only spin. */
 static void let_others_run(struct origin *origin)
 {
-	if (!origin->site->team.rank && origin->station == &origin->own_station)
-		site_serve(origin->site);
+	if (!origin->owner->team.rank && origin->endpoint == &origin->own_endpoint)
+		rank_serve(origin->owner);
 	sched_yield();
 }
 
@@ -181,18 +181,18 @@ void origin_post(struct origin *origin, struct call *call)
 
 void origin_inject(struct origin *origin, const struct call *call)
 {
-	struct remote_memory memory = origin->doorway.memory;
+	struct remote_memory memory = origin->address.memory;
 	ssize_t ret;
 
 	origin->heard = clock_now();
-	while ((ret = fi_inject_atomic(origin->station->ep, call->operands, call->count,
+	while ((ret = fi_inject_atomic(origin->endpoint->ep, call->operands, call->count,
 				       origin->target, memory.address + call->offset, memory.key,
 				       call->datatype, call->op)) == -FI_EAGAIN) {
 		origin_poll(origin);
 		check_patience(origin, call, "was refused with FI_EAGAIN");
 	}
 	if (ret)
-		site_violation(origin->site, "failed-call", "A valid inject was refused: %s.",
+		rank_violation(origin->owner, "failed-call", "A valid inject was refused: %s.",
 			       fi_strerror((int)-ret));
 }
 
@@ -203,12 +203,12 @@ static struct call *call_in_flight(struct origin *origin, const void *context, i
 		    origin->calls[i].state == CALL_IN_FLIGHT)
 			return &origin->calls[i];
 	if (error)
-		site_violation(
-			origin->site, "stray-error",
+		rank_violation(
+			origin->owner, "stray-error",
 			"Origin %u got an entry that is no call's completion: the error \"%s\" with %s.",
 			origin->number, fi_strerror(error),
 			context ? "the context of no call in flight" : "no context");
-	site_violation(origin->site, "extra-completion",
+	rank_violation(origin->owner, "extra-completion",
 		       "Origin %u got a completion for a call that was not in flight.",
 		       origin->number);
 }
@@ -217,9 +217,9 @@ void origin_poll(struct origin *origin)
 {
 	struct fi_cq_entry entries[WINDOW];
 	struct fi_cq_err_entry error = {0};
-	ssize_t count = fi_cq_read(origin->station->cq, entries, WINDOW);
+	ssize_t count = fi_cq_read(origin->endpoint->cq, entries, WINDOW);
 
-	if (count == -FI_EAVAIL && fi_cq_readerr(origin->station->cq, &error, 0) > 0)
+	if (count == -FI_EAVAIL && fi_cq_readerr(origin->endpoint->cq, &error, 0) > 0)
 		fail(origin, call_in_flight(origin, error.op_context, error.err), error.err,
 		     "failed");
 	for (ssize_t i = 0; i < count; i++)
@@ -256,7 +256,7 @@ uint64_t origin_result(struct origin *origin, const struct call *call, size_t in
 	uint64_t result = ((const uint64_t *)call->results)[index];
 
 	if (result == UNWRITTEN)
-		site_violation(origin->site, "unwritten-result",
+		rank_violation(origin->owner, "unwritten-result",
 			       "A %s %s on %zu of uint64 completed before its result was written.",
 			       reference_call_name(call->kind), reference_op_name(call->op),
 			       call->count);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "util/check/site.h"
+#include "util/check/rank.h"
 #include "util/common/random.h"
 
 enum {
@@ -35,14 +35,14 @@ static size_t offset_of(const struct round *round, size_t trial)
 }
 
 /* Both sides draw the same values. */
-static const struct values *draw(const struct site *site, const struct round *round, size_t trial)
+static const struct values *draw(const struct rank *self, const struct round *round, size_t trial)
 {
 	static struct values values;
 	uint64_t name = (((uint64_t)round->kind * 64 + (uint64_t)round->datatype) * 64 +
 			 (uint64_t)round->op) *
 				64 +
 			trial;
-	uint64_t seed = random_scramble(site->options->plan.seed) ^ random_scramble(name);
+	uint64_t seed = random_scramble(self->options->plan.seed) ^ random_scramble(name);
 
 	reference_fill(round->datatype, round->counts[trial], &seed, values.before, values.operands,
 		       values.compares);
@@ -64,13 +64,13 @@ static void show_bytes(struct verdict *verdict, const char *label, const uint8_t
 	verdict_add_evidence(verdict, "%-9s 0x%s", label, digits);
 }
 
-static _Noreturn void accuse(struct site *site, const struct round *round, size_t trial,
+static _Noreturn void accuse(struct rank *self, const struct round *round, size_t trial,
 			     struct verdict *verdict, const char *diagnosis, const char *deed)
 {
 	verdict_violation(verdict, diagnosis, "A %s %s on %zu of %s %s.",
 			  reference_call_name(round->kind), reference_op_name(round->op),
 			  round->counts[trial], reference_datatype_name(round->datatype), deed);
-	site_conclude(site, verdict);
+	rank_conclude(self, verdict);
 }
 
 static bool is_guard(const uint8_t *bytes, size_t size)
@@ -104,16 +104,16 @@ static void apply_reference(const struct round *round, const struct values *valu
 			values->compares + offset);
 }
 
-static void check_results(struct site *site, const struct round *round, size_t trial,
+static void check_results(struct rank *self, const struct round *round, size_t trial,
 			  const uint8_t *results)
 {
 	size_t size = reference_size(round->datatype), bytes = round->counts[trial] * size;
-	const struct values *values = draw(site, round, trial);
+	const struct values *values = draw(self, round, trial);
 	struct verdict verdict = {0};
 	uint8_t after[REFERENCE_SIZE_MAX];
 
 	if (!is_guard(results + bytes, GUARD))
-		accuse(site, round, trial, &verdict, "wide-write",
+		accuse(self, round, trial, &verdict, "wide-write",
 		       "wrote past the end of its result buffer");
 	for (size_t offset = 0; round->kind != CALL_PLAIN && offset < bytes; offset += size) {
 		if (reference_same(round->datatype, results + offset, values->before + offset))
@@ -122,75 +122,75 @@ static void check_results(struct site *site, const struct round *round, size_t t
 			     results + offset);
 		apply_reference(round, values, offset, after);
 		if (is_guard(results + offset, size))
-			accuse(site, round, trial, &verdict, "unwritten-result",
+			accuse(self, round, trial, &verdict, "unwritten-result",
 			       "completed before its result was written");
 		if (reference_same(round->datatype, results + offset, after))
-			accuse(site, round, trial, &verdict, "fetched-new",
+			accuse(self, round, trial, &verdict, "fetched-new",
 			       "returned the value that it left, not the one that it found");
-		accuse(site, round, trial, &verdict, "wrong-result",
+		accuse(self, round, trial, &verdict, "wrong-result",
 		       "returned a value that the element never had");
 	}
 }
 
-static void check_memory(struct site *site, const struct round *round, size_t trial)
+static void check_memory(struct rank *self, const struct round *round, size_t trial)
 {
 	size_t size = reference_size(round->datatype), bytes = round->counts[trial] * size;
-	const uint8_t *elements = site->memory + offset_of(round, trial);
-	const struct values *values = draw(site, round, trial);
+	const uint8_t *elements = self->memory + offset_of(round, trial);
+	const struct values *values = draw(self, round, trial);
 	struct verdict verdict = {0};
 	uint8_t after[REFERENCE_SIZE_MAX];
 
 	if (!is_guard(elements - GUARD, GUARD) || !is_guard(elements + bytes, GUARD))
-		accuse(site, round, trial, &verdict, "wide-write",
+		accuse(self, round, trial, &verdict, "wide-write",
 		       "changed bytes beside its elements");
 	for (size_t offset = 0; offset < bytes; offset += size) {
 		apply_reference(round, values, offset, after);
 		if (reference_same(round->datatype, elements + offset, after))
 			continue;
 		show_element(&verdict, round, values, offset, after, elements + offset);
-		accuse(site, round, trial, &verdict, "wrong-value",
+		accuse(self, round, trial, &verdict, "wrong-value",
 		       "completed and left a wrong value at the target");
 	}
 }
 
-static void announce(struct site *site, const struct round *round)
+static void announce(struct rank *self, const struct round *round)
 {
-	site_announce(site, "running a %s %s on %s", reference_call_name(round->kind),
+	rank_announce(self, "running a %s %s on %s", reference_call_name(round->kind),
 		      reference_op_name(round->op), reference_datatype_name(round->datatype));
 }
 
-static void serve_rounds(struct site *site)
+static void serve_rounds(struct rank *self)
 {
 	struct round round;
 	size_t pairs = 0;
 	char byte = 0;
 
 	for (;; pairs++) {
-		team_receive(&site->team, 1, &round, sizeof(round));
+		team_receive(&self->team, 1, &round, sizeof(round));
 		if (round.datatype < 0)
 			break;
-		announce(site, &round);
-		memset(site->memory, GUARD_BYTE, (size_t)TRIALS * AREA);
+		announce(self, &round);
+		memset(self->memory, GUARD_BYTE, (size_t)TRIALS * AREA);
 		for (size_t trial = 0; trial < TRIALS; trial++)
-			memcpy(site->memory + offset_of(&round, trial),
-			       draw(site, &round, trial)->before,
+			memcpy(self->memory + offset_of(&round, trial),
+			       draw(self, &round, trial)->before,
 			       round.counts[trial] * reference_size(round.datatype));
-		site_store(site, 0, (size_t)TRIALS * AREA);
-		team_send(&site->team, 1, &byte, 1);
-		team_receive(&site->team, 1, &byte, 1);
-		site_load(site, 0, (size_t)TRIALS * AREA);
+		rank_store(self, 0, (size_t)TRIALS * AREA);
+		team_send(&self->team, 1, &byte, 1);
+		team_receive(&self->team, 1, &byte, 1);
+		rank_load(self, 0, (size_t)TRIALS * AREA);
 		for (size_t trial = 0; trial < TRIALS; trial++)
-			check_memory(site, &round, trial);
+			check_memory(self, &round, trial);
 	}
 	if (!pairs)
-		site_skip(site, "no pair is offered");
-	site->verdict.operations = pairs * TRIALS;
-	verdict_say(&site->verdict, OUTCOME_PASS, "%zu pairs", pairs);
+		rank_skip(self, "no pair is offered");
+	self->verdict.operations = pairs * TRIALS;
+	verdict_say(&self->verdict, OUTCOME_PASS, "%zu pairs", pairs);
 }
 
 static void run_trial(struct origin *origin, const struct round *round, size_t trial)
 {
-	const struct values *values = draw(origin->site, round, trial);
+	const struct values *values = draw(origin->owner, round, trial);
 	size_t bytes = round->counts[trial] * reference_size(round->datatype);
 	struct call *call = origin_prepare(origin, 0, round->kind, round->op, 0, 0);
 
@@ -201,14 +201,14 @@ static void run_trial(struct origin *origin, const struct round *round, size_t t
 	memcpy(call->compares, values->compares, bytes);
 	memset(call->results, GUARD_BYTE, bytes + GUARD);
 	origin_run(origin, call);
-	check_results(origin->site, round, trial, call->results);
+	check_results(origin->owner, round, trial, call->results);
 }
 
 static void run_round(struct origin *origin, struct round *round)
 {
 	size_t limit = origin_limit(origin, round->kind, round->datatype, round->op);
 	const size_t vectors[] = {3, 67, BYTES_MAX / reference_size(round->datatype)};
-	struct team *team = &origin->site->team;
+	struct team *team = &origin->owner->team;
 	char byte;
 
 	if (!limit)
@@ -218,7 +218,7 @@ static void run_round(struct origin *origin, struct round *round)
 
 		round->counts[trial] = count < limit ? count : limit;
 	}
-	announce(origin->site, round);
+	announce(origin->owner, round);
 	team_send(team, 0, round, sizeof(*round));
 	team_receive(team, 0, &byte, 1);
 	for (size_t trial = 0; trial < TRIALS; trial++)
@@ -226,7 +226,7 @@ static void run_round(struct origin *origin, struct round *round)
 	team_send(team, 0, &byte, 1);
 }
 
-void test_pairs(struct site *site)
+void test_pairs(struct rank *self)
 {
 	/* Older libraries index their tables with these numbers unchecked. */
 	bool is_2x = fi_version() >= FI_VERSION(2, 0);
@@ -234,15 +234,15 @@ void test_pairs(struct site *site)
 	int ops = is_2x ? REFERENCE_OPS : REFERENCE_DIFF;
 	struct round round = {0};
 
-	if (!site->team.rank)
-		serve_rounds(site);
-	if (!site->origin_count)
+	if (!self->team.rank)
+		serve_rounds(self);
+	if (!self->origin_count)
 		return;
 	for (round.datatype = 0; round.datatype < datatypes; round.datatype++)
 		for (round.op = 0; round.op < ops; round.op++)
 			for (round.kind = 0; round.kind < CALL_CLASSES; round.kind++)
 				if (reference_defines(round.kind, round.datatype, round.op))
-					run_round(&site->origins[0], &round);
+					run_round(&self->origins[0], &round);
 	round.datatype = -1;
-	team_send(&site->team, 0, &round, sizeof(round));
+	team_send(&self->team, 0, &round, sizeof(round));
 }

@@ -33,10 +33,10 @@ struct racer {
 
 static struct racer racers[THREADS_MAX];
 
-static bool is_ordered(const struct site *site)
+static bool is_ordered(const struct rank *self)
 {
 	for (size_t i = 0; i < ORDER_COUNT; i++)
-		if (!site->orders[i] || site->order_sizes[i] <= VECTOR_MAX * sizeof(uint64_t))
+		if (!self->orders[i] || self->order_sizes[i] <= VECTOR_MAX * sizeof(uint64_t))
 			return false;
 	return true;
 }
@@ -70,40 +70,40 @@ static void fit_to_provider(struct origin *origin, struct workload *workload)
 			workload->vector_limit = (unsigned int)limit;
 	}
 	if (!(workload->ingredients & ~(USE_READS | USE_VECTORS)))
-		site_skip(origin->site, "its operations on uint64 are not offered");
-	if (asked == (USE_FETCH_ADD | USE_SUM) && origin->site->test->run == test_race)
+		rank_skip(origin->owner, "its operations on uint64 are not offered");
+	if (asked == (USE_FETCH_ADD | USE_SUM) && origin->owner->test->run == test_race)
 		origin_require(origin, CALL_PLAIN, FI_SUM);
-	if ((asked & USE_VECTORS) && !origin->site->test->needs.domains &&
+	if ((asked & USE_VECTORS) && !origin->owner->test->needs.domains &&
 	    workload->vector_limit == 1)
-		site_skip(origin->site, "a call may have only one element");
+		rank_skip(origin->owner, "a call may have only one element");
 }
 
-static struct workload workload_of(const struct site *site, unsigned int number)
+static struct workload workload_of(const struct rank *self, unsigned int number)
 {
 	return (struct workload){
 		.origin = number,
-		.ingredients = site->test->variant,
-		.seed = random_scramble(site->options->plan.seed + number),
-		.capacity = OPERATIONS_MAX / (site->total_origins + !!site->test->needs.rival),
+		.ingredients = self->test->variant,
+		.seed = random_scramble(self->options->plan.seed + number),
+		.capacity = OPERATIONS_MAX / (self->total_origins + !!self->test->needs.rival),
 	};
 }
 
-static void begin(struct site *site)
+static void begin(struct rank *self)
 {
-	if (!site->team.rank) {
-		workload_initial_values((uint64_t *)site->memory);
-		site_store(site, 0, ELEMENT_COUNT * sizeof(uint64_t));
+	if (!self->team.rank) {
+		workload_initial_values((uint64_t *)self->memory);
+		rank_store(self, 0, ELEMENT_COUNT * sizeof(uint64_t));
 	}
-	for (size_t i = 0; i < site->origin_count; i++) {
+	for (size_t i = 0; i < self->origin_count; i++) {
 		struct racer *racer = &racers[i];
 
-		racer->workload = workload_of(site, site->origins[i].number);
-		racer->origin = &site->origins[i];
-		racer->window = site_is_alone(site) ? 1 : WINDOW;
-		if (site->test->variant)
+		racer->workload = workload_of(self, self->origins[i].number);
+		racer->origin = &self->origins[i];
+		racer->window = rank_is_alone(self) ? 1 : WINDOW;
+		if (self->test->variant)
 			fit_to_provider(racer->origin, &racer->workload);
 	}
-	team_barrier(&site->team);
+	team_barrier(&self->team);
 }
 
 static void post(struct racer *racer, size_t slot)
@@ -132,7 +132,7 @@ static void retire(struct racer *racer, size_t slot)
 		verdict.is_unsaved = false;
 		verdict.operations = racer->workload.count;
 		verdict.contention = 0;
-		site_conclude(racer->origin->site, &verdict);
+		rank_conclude(racer->origin->owner, &verdict);
 	}
 }
 
@@ -143,7 +143,7 @@ static void retire(struct racer *racer, size_t slot)
 static void *race(void *argument)
 {
 	struct racer *racer = argument;
-	int64_t end = clock_now() + racer->origin->site->options->plan.duration;
+	int64_t end = clock_now() + racer->origin->owner->options->plan.duration;
 	uint32_t posted = 0, settled = 0;
 
 	while (clock_now() < end) {
@@ -159,14 +159,14 @@ static void *race(void *argument)
 	return NULL;
 }
 
-static void run_racers(struct site *site)
+static void run_racers(struct rank *self)
 {
-	for (size_t i = 1; i < site->origin_count; i++)
+	for (size_t i = 1; i < self->origin_count; i++)
 		if (pthread_create(&racers[i].thread, NULL, race, &racers[i]))
-			site_skip(site, "cannot start a thread");
-	if (site->origin_count)
+			rank_skip(self, "cannot start a thread");
+	if (self->origin_count)
 		race(&racers[0]);
-	for (size_t i = 1; i < site->origin_count; i++)
+	for (size_t i = 1; i < self->origin_count; i++)
 		pthread_join(racers[i].thread, NULL);
 }
 
@@ -179,31 +179,31 @@ static size_t count_recorded(size_t racer_count)
 	return count;
 }
 
-static void send_records(struct site *site)
+static void send_records(struct rank *self)
 {
-	uint64_t count = count_recorded(site->origin_count);
+	uint64_t count = count_recorded(self->origin_count);
 
-	team_send(&site->team, 0, &count, sizeof(count));
-	for (size_t i = 0; i < site->origin_count; i++)
-		team_send(&site->team, 0, racers[i].workload.operations,
+	team_send(&self->team, 0, &count, sizeof(count));
+	for (size_t i = 0; i < self->origin_count; i++)
+		team_send(&self->team, 0, racers[i].workload.operations,
 			  racers[i].workload.count * sizeof(struct operation));
 }
 
 /* The target's own racer, if any, has the highest origin number. */
-static void gather_records(struct site *site, const struct workload *own, struct history *history)
+static void gather_records(struct rank *self, const struct workload *own, struct history *history)
 {
 	size_t used = 0;
 
-	site_load(site, 0, ELEMENT_COUNT * sizeof(uint64_t));
-	workload_open_history(history, (uint64_t *)site->memory, OPERATIONS_MAX);
-	for (unsigned int rank = 1; rank < site->team.size; rank++) {
+	rank_load(self, 0, ELEMENT_COUNT * sizeof(uint64_t));
+	workload_open_history(history, (uint64_t *)self->memory, OPERATIONS_MAX);
+	for (unsigned int rank = 1; rank < self->team.size; rank++) {
 		uint64_t count;
 
-		team_receive(&site->team, rank, &count, sizeof(count));
+		team_receive(&self->team, rank, &count, sizeof(count));
 		if (count > OPERATIONS_MAX - own->count - used)
-			site_violation(site, "stray-write",
+			rank_violation(self, "stray-write",
 				       "Rank %u's record of calls was overwritten.", rank);
-		team_receive(&site->team, rank, history->operations + used,
+		team_receive(&self->team, rank, history->operations + used,
 			     count * sizeof(struct operation));
 		used += count;
 	}
@@ -213,53 +213,53 @@ static void gather_records(struct site *site, const struct workload *own, struct
 	history->header.operation_count = used + own->count;
 }
 
-static void judge(struct site *site, const struct workload *own)
+static void judge(struct rank *self, const struct workload *own)
 {
-	const struct options *options = site->options;
+	const struct options *options = self->options;
 	struct history history = {
-		.header = {.seed = options->plan.seed, .ordered = is_ordered(site)}};
+		.header = {.seed = options->plan.seed, .ordered = is_ordered(self)}};
 
-	site_announce(site, "checking the history");
-	if (site->team.rank) {
-		send_records(site);
+	rank_announce(self, "checking the history");
+	if (self->team.rank) {
+		send_records(self);
 		return;
 	}
-	gather_records(site, own, &history);
-	report_judge(&history, options->provider, site->test->name, options->save_folder,
-		     &site->verdict);
+	gather_records(self, own, &history);
+	report_judge(&history, options->provider, self->test->name, options->save_folder,
+		     &self->verdict);
 	history_free(&history);
 }
 
-void test_race(struct site *site)
+void test_race(struct rank *self)
 {
-	begin(site);
-	run_racers(site);
-	team_barrier(&site->team);
-	judge(site, &racers[0].workload);
+	begin(self);
+	run_racers(self);
+	team_barrier(&self->team);
+	judge(self, &racers[0].workload);
 }
 
-void test_once(struct site *site)
+void test_once(struct rank *self)
 {
-	test_race(site);
-	site->verdict.races = false;
-	if (site->verdict.outcome == OUTCOME_INCONCLUSIVE)
-		verdict_say(&site->verdict, OUTCOME_PASS, "%s", "");
+	test_race(self);
+	self->verdict.races = false;
+	if (self->verdict.outcome == OUTCOME_INCONCLUSIVE)
+		verdict_say(&self->verdict, OUTCOME_PASS, "%s", "");
 }
 
-void test_rival(struct site *site)
+void test_rival(struct rank *self)
 {
-	struct rival rival = {.site = site, .workload = workload_of(site, site->total_origins)};
+	struct rival rival = {.owner = self, .workload = workload_of(self, self->total_origins)};
 
-	if (!site->team.rank)
+	if (!self->team.rank)
 		rival_prepare(&rival);
-	begin(site);
-	if (!site->team.rank)
+	begin(self);
+	if (!self->team.rank)
 		rival_start(&rival);
-	run_racers(site);
-	team_barrier(&site->team);
-	if (!site->team.rank)
+	run_racers(self);
+	team_barrier(&self->team);
+	if (!self->team.rank)
 		rival_finish(&rival);
-	judge(site, &rival.workload);
+	judge(self, &rival.workload);
 }
 
 static void call_on_duel_element(struct racer *racer, enum operation_kind kind)
@@ -267,7 +267,7 @@ static void call_on_duel_element(struct racer *racer, enum operation_kind kind)
 	racer->requests[0] = (struct request){
 		.kind = kind, .element = COMPARED_ELEMENT, .count = 1, .stride = 1};
 	if (!workload_start(&racer->workload, racer->workload.next_sequence, &racer->requests[0]))
-		site_skip(racer->origin->site, "too many origins");
+		rank_skip(racer->origin->owner, "too many origins");
 }
 
 struct start {
@@ -278,7 +278,7 @@ struct start {
 
 static struct start duel(struct racer *racer, struct rt_harmony *harmony, enum operation_kind look)
 {
-	bool one_machine = racer->origin->site->options->role == ROLE_ALONE;
+	bool one_machine = racer->origin->owner->options->role == ROLE_ALONE;
 	struct start start;
 	int64_t deadline;
 
@@ -296,16 +296,16 @@ static struct start duel(struct racer *racer, struct rt_harmony *harmony, enum o
 }
 
 /* Returns the time between the first origin's start and the last's, in microseconds. */
-static double referee(struct site *site, struct rt_harmony *harmony, size_t *in_time)
+static double measure_round(struct rank *self, struct rt_harmony *harmony, size_t *in_time)
 {
 	int64_t first = INT64_MAX, last = 0;
 	bool all = true;
 
 	rt_harmony_agree(harmony);
-	for (unsigned int rank = 1; rank < site->team.size; rank++) {
+	for (unsigned int rank = 1; rank < self->team.size; rank++) {
 		struct start start;
 
-		team_receive(&site->team, rank, &start, sizeof(start));
+		team_receive(&self->team, rank, &start, sizeof(start));
 		first = start.time < first ? start.time : first;
 		last = start.time > last ? start.time : last;
 		all &= start.in_time != 0;
@@ -314,7 +314,7 @@ static double referee(struct site *site, struct rt_harmony *harmony, size_t *in_
 	return (double)(last - first) / MICROSECOND;
 }
 
-void test_duel(struct site *site)
+void test_duel(struct rank *self)
 {
 	double *skews = allocate(DUELS_MAX, sizeof(*skews));
 	enum operation_kind look = KIND_READ;
@@ -322,31 +322,31 @@ void test_duel(struct site *site)
 	size_t rounds = 0, in_time = 0;
 	int64_t end;
 
-	if (site->origin_count) {
-		origin_require(&site->origins[0], CALL_COMPARE, FI_CSWAP);
-		look = limit_of(&site->origins[0], KIND_READ) ? KIND_READ : KIND_COMPARE_SWAP;
+	if (self->origin_count) {
+		origin_require(&self->origins[0], CALL_COMPARE, FI_CSWAP);
+		look = limit_of(&self->origins[0], KIND_READ) ? KIND_READ : KIND_COMPARE_SWAP;
 	}
-	begin(site);
-	team_start_harmony(&site->team, &harmony);
-	end = clock_now() + site->options->plan.duration;
+	begin(self);
+	team_start_harmony(&self->team, &harmony);
+	end = clock_now() + self->options->plan.duration;
 
 	for (bool going = true; going; rounds++) {
-		if (site->team.rank) {
+		if (self->team.rank) {
 			struct start start = duel(&racers[0], &harmony, look);
 
-			team_send(&site->team, 0, &start, sizeof(start));
+			team_send(&self->team, 0, &start, sizeof(start));
 		} else {
-			skews[rounds] = referee(site, &harmony, &in_time);
+			skews[rounds] = measure_round(self, &harmony, &in_time);
 		}
-		going = clock_now() < end && rounds + 1 < DUELS_MAX / site->total_origins;
-		team_broadcast(&site->team, &going, sizeof(going));
+		going = clock_now() < end && rounds + 1 < DUELS_MAX / self->total_origins;
+		team_broadcast(&self->team, &going, sizeof(going));
 	}
-	judge(site, &racers[0].workload);
+	judge(self, &racers[0].workload);
 	/* Winners change from round to round in any case. Only a start in time is a race. */
-	if (!site->team.rank)
-		verdict_weigh_contention(&site->verdict, site->total_origins > 1 ? in_time : 0);
-	if (!site->team.rank && site->verdict.outcome == OUTCOME_PASS)
-		verdict_say(&site->verdict, OUTCOME_PASS,
+	if (!self->team.rank)
+		verdict_weigh_contention(&self->verdict, self->total_origins > 1 ? in_time : 0);
+	if (!self->team.rank && self->verdict.outcome == OUTCOME_PASS)
+		verdict_say(&self->verdict, OUTCOME_PASS,
 			    "%zu of %zu starts in time, median skew %.2f us", in_time, rounds,
 			    median(skews, rounds));
 	free(skews);

@@ -15,7 +15,7 @@ static void *add_with_c11(void *argument)
 {
 	struct rival *rival = argument;
 	struct workload *workload = &rival->workload;
-	int64_t start = clock_now(), duration = rival->site->options->plan.duration, elapsed;
+	int64_t start = clock_now(), duration = rival->owner->options->plan.duration, elapsed;
 	struct verdict verdict = {0};
 	struct request request;
 
@@ -26,7 +26,7 @@ static void *add_with_c11(void *argument)
 		if (!workload_next(workload, workload->next_sequence, &request))
 			break;
 		request.results[0] =
-			atomic_fetch_add((_Atomic uint64_t *)rival->site->memory + request.element,
+			atomic_fetch_add((_Atomic uint64_t *)rival->owner->memory + request.element,
 					 request.operands[0]);
 		workload_finish(workload, &request, &verdict);
 	}
@@ -43,8 +43,8 @@ static enum racer_action action_of(enum operation_kind kind)
 /* The steps are drawn from a copy of the workload, and drawn again when their results are in. */
 static void write_script(struct rival *rival)
 {
-	const struct site *site = rival->site;
-	size_t count = (size_t)(site->options->plan.duration / KERNEL_INTERVAL) + 1;
+	const struct rank *self = rival->owner;
+	size_t count = (size_t)(self->options->plan.duration / KERNEL_INTERVAL) + 1;
 	struct workload draft = rival->workload;
 	struct request request;
 	void *steps;
@@ -56,11 +56,11 @@ static void write_script(struct rival *rival)
 						      request.operands[0], 0, UNWRITTEN};
 	free(draft.operations);
 
-	steps = site->gpu->allocate(count * sizeof(*rival->steps));
-	site->gpu->upload(steps, rival->steps, count * sizeof(*rival->steps));
+	steps = self->gpu->allocate(count * sizeof(*rival->steps));
+	self->gpu->upload(steps, rival->steps, count * sizeof(*rival->steps));
 	rival->script =
-		(struct racer_script){(uintptr_t)site->device_memory, (uintptr_t)steps, count,
-				      (uint64_t)site->options->plan.duration / (count ? count : 1)};
+		(struct racer_script){(uintptr_t)self->device_memory, (uintptr_t)steps, count,
+				      (uint64_t)self->options->plan.duration / (count ? count : 1)};
 }
 
 static void read_script(struct rival *rival)
@@ -69,10 +69,10 @@ static void read_script(struct rival *rival)
 	struct verdict verdict = {0};
 	struct request request;
 
-	while (!rival->site->gpu->racer_has_finished())
+	while (!rival->owner->gpu->racer_has_finished())
 		sched_yield();
-	rival->site->gpu->download(rival->steps, (void *)rival->script.steps,
-				   rival->script.step_count * sizeof(*rival->steps));
+	rival->owner->gpu->download(rival->steps, (void *)rival->script.steps,
+				    rival->script.step_count * sizeof(*rival->steps));
 	for (size_t i = 0; i < rival->script.step_count; i++) {
 		workload_next(workload, workload->next_sequence, &request);
 		request.compare = rival->steps[i].compare;
@@ -84,29 +84,29 @@ static void read_script(struct rival *rival)
 
 void rival_prepare(struct rival *rival)
 {
-	struct site *site = rival->site;
+	struct rank *self = rival->owner;
 
-	if (site->test->needs.rival == RIVAL_PROCESSOR && site->gpu)
-		site_skip(site, "the processor cannot reach device memory");
-	if (site->test->needs.rival != RIVAL_KERNEL)
+	if (self->test->needs.rival == RIVAL_PROCESSOR && self->gpu)
+		rank_skip(self, "the processor cannot reach device memory");
+	if (self->test->needs.rival != RIVAL_KERNEL)
 		return;
-	if (!site->gpu)
-		site_skip(site, "it needs -D cuda");
+	if (!self->gpu)
+		rank_skip(self, "it needs -D cuda");
 	rival->workload.ingredients &= ~(USE_READS | USE_VECTORS);
 	write_script(rival);
 }
 
 void rival_start(struct rival *rival)
 {
-	if (rival->site->gpu)
-		rival->site->gpu->start_racer(rival->script);
+	if (rival->owner->gpu)
+		rival->owner->gpu->start_racer(rival->script);
 	else if (pthread_create(&rival->thread, NULL, add_with_c11, rival))
-		site_skip(rival->site, "cannot start a thread");
+		rank_skip(rival->owner, "cannot start a thread");
 }
 
 void rival_finish(struct rival *rival)
 {
-	if (rival->site->gpu)
+	if (rival->owner->gpu)
 		read_script(rival);
 	else
 		pthread_join(rival->thread, NULL);

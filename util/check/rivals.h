@@ -2,12 +2,12 @@
 #ifndef UTIL_CHECK_RIVALS_H
 #define UTIL_CHECK_RIVALS_H
 
-#include "util/check/site.h"
+#include "util/check/rank.h"
 #include "util/consistency/workload.h"
 
 /* Set the first two fields. */
 struct rival {
-	struct site *site;
+	struct rank *owner;
 	struct workload workload;
 
 	pthread_t thread;

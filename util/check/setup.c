@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/check/site.h"
+#include "util/check/rank.h"
 #include "util/common/fatal.h"
 
 enum {
@@ -17,26 +17,26 @@ static const uint64_t atomic_orders[ORDER_COUNT] = {FI_ORDER_ATOMIC_RAR, FI_ORDE
 static const uint64_t general_orders[ORDER_COUNT] = {FI_ORDER_RAR, FI_ORDER_RAW, FI_ORDER_WAR,
 						     FI_ORDER_WAW};
 
-static bool is_offered(const struct site *site, const struct fi_info *hints)
+static bool is_offered(const struct rank *self, const struct fi_info *hints)
 {
-	struct station station;
+	struct endpoint endpoint;
 
-	if (station_find(&station, hints, site->options->source))
+	if (endpoint_find(&endpoint, hints, self->options->source))
 		return false;
-	fi_freeinfo(station.info);
+	fi_freeinfo(endpoint.info);
 	return true;
 }
 
-static void choose_endpoint(struct site *site, struct fi_info *hints)
+static void choose_endpoint(struct rank *self, struct fi_info *hints)
 {
-	if (station_fit_hints(hints, site->options->plan.endpoint_type, site->options->source))
-		site_skip(site, "no endpoint has atomics%s",
+	if (endpoint_fit_hints(hints, self->options->plan.endpoint_type, self->options->source))
+		rank_skip(self, "no endpoint has atomics%s",
 			  hints->caps & FI_HMEM ? " and FI_HMEM" : "");
-	site->completion_level = hints->tx_attr->op_flags;
+	self->completion_level = hints->tx_attr->op_flags;
 }
 
 /* Each order is asked for by its atomic name and then its general one, and kept if granted. */
-static void ask_for_orders(struct site *site, struct fi_info *hints)
+static void ask_for_orders(struct rank *self, struct fi_info *hints)
 {
 	uint64_t granted = 0;
 
@@ -45,7 +45,7 @@ static void ask_for_orders(struct site *site, struct fi_info *hints)
 			uint64_t asked = granted | (general ? general_orders : atomic_orders)[i];
 
 			hints->tx_attr->msg_order = hints->rx_attr->msg_order = asked;
-			if (is_offered(site, hints)) {
+			if (is_offered(self, hints)) {
 				granted = asked;
 				break;
 			}
@@ -54,32 +54,32 @@ static void ask_for_orders(struct site *site, struct fi_info *hints)
 	hints->tx_attr->msg_order = hints->rx_attr->msg_order = granted;
 }
 
-static struct fi_info *make_hints(struct site *site)
+static struct fi_info *make_hints(struct rank *self)
 {
-	const struct needs *needs = &site->test->needs;
-	struct fi_info *hints = station_hints(site->options->provider, FI_ATOMIC);
-	enum fi_progress asked = site->options->plan.progress;
+	const struct needs *needs = &self->test->needs;
+	struct fi_info *hints = endpoint_hints(self->options->provider, FI_ATOMIC);
+	enum fi_progress asked = self->options->plan.progress;
 
-	if (site->options->domain_name_count)
-		hints->domain_attr->name = strdup(site->options->domain_names[0]);
+	if (self->options->domain_name_count)
+		hints->domain_attr->name = strdup(self->options->domain_names[0]);
 	hints->domain_attr->data_progress = asked;
-	if (site->options->plan.iface)
-		station_ask_for_hmem(hints);
-	choose_endpoint(site, hints);
+	if (self->options->plan.iface)
+		endpoint_ask_for_hmem(hints);
+	choose_endpoint(self, hints);
 
 	if (needs->automatic_progress && !asked) {
 		hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
-		if (!is_offered(site, hints))
+		if (!is_offered(self, hints))
 			hints->domain_attr->data_progress = FI_PROGRESS_UNSPEC;
 	}
 	if (needs->endpoints)
 		hints->domain_attr->threading = FI_THREAD_SAFE;
 	if (needs->fences)
 		hints->caps |= FI_FENCE;
-	if (!is_offered(site, hints))
-		site_skip(site, "%s is not offered", needs->fences ? "FI_FENCE" : "FI_THREAD_SAFE");
+	if (!is_offered(self, hints))
+		rank_skip(self, "%s is not offered", needs->fences ? "FI_FENCE" : "FI_THREAD_SAFE");
 	if (!needs->fences)
-		ask_for_orders(site, hints);
+		ask_for_orders(self, hints);
 	return hints;
 }
 
@@ -88,28 +88,28 @@ static void serve(struct target *target)
 {
 	for (int i = 0; i < POLLS_PER_TURN; i++) {
 		struct fi_cq_err_entry entry = {0};
-		ssize_t ret = fi_cq_read(target->station.cq, &entry, 1);
+		ssize_t ret = fi_cq_read(target->endpoint.cq, &entry, 1);
 
 		if (ret == -FI_EAVAIL)
-			fi_cq_readerr(target->station.cq, &entry, 0);
+			fi_cq_readerr(target->endpoint.cq, &entry, 0);
 		if (ret > 0)
-			site_violation(
-				target->site, "extra-completion",
+			rank_violation(
+				target->owner, "extra-completion",
 				"The target's queue got a completion, though it had made no call.");
 	}
 }
 
-void site_serve(struct site *site)
+void rank_serve(struct rank *self)
 {
-	if (site->target_count)
-		serve(&site->targets[0]);
+	if (self->target_count)
+		serve(&self->targets[0]);
 }
 
 static void *serve_in_thread(void *argument)
 {
 	struct target *target = argument;
 
-	while (!atomic_load(&target->site->stopping)) {
+	while (!atomic_load(&target->owner->stopping)) {
 		serve(target);
 		sched_yield();
 	}
@@ -119,67 +119,67 @@ static void *serve_in_thread(void *argument)
 /* A finished origin may still owe its target an acknowledgement. */
 static void keep_all_moving(void *argument)
 {
-	struct site *site = argument;
+	struct rank *self = argument;
 
-	site_serve(site);
-	for (size_t i = 0; i < site->origin_count; i++)
-		origin_poll(&site->origins[i]);
+	rank_serve(self);
+	for (size_t i = 0; i < self->origin_count; i++)
+		origin_poll(&self->origins[i]);
 }
 
-static void open_target(struct site *site, struct fi_info *hints, struct doorway *doorway)
+static void open_target(struct rank *self, struct fi_info *hints, struct target_address *address)
 {
-	const struct options *options = site->options;
-	size_t index = site->target_count++;
-	struct target *target = &site->targets[index];
-	struct station *station = &target->station;
-	uint8_t *memory = site->device_memory ? site->device_memory : site->memory;
+	const struct options *options = self->options;
+	size_t index = self->target_count++;
+	struct target *target = &self->targets[index];
+	struct endpoint *endpoint = &target->endpoint;
+	uint8_t *memory = self->device_memory ? self->device_memory : self->memory;
 
-	if (site->test->needs.domains && options->domain_name_count) {
+	if (self->test->needs.domains && options->domain_name_count) {
 		free(hints->domain_attr->name);
 		hints->domain_attr->name =
 			strdup(options->domain_names[index % options->domain_name_count]);
 	}
-	target->site = site;
-	site_require(site, station, station_find(station, hints, options->source));
-	station->listens = true;
-	station->host = index && site->test->needs.endpoints ? &site->targets[0].station : NULL;
-	site_require(site, station, station_open(station));
-	site_require(site, station, station_name(station, &doorway->name));
-	site_require(site, station,
-		     station_register(station, memory, MEMORY_SIZE, options->plan.iface,
-				      FI_REMOTE_READ | FI_REMOTE_WRITE, &target->memory));
-	doorway->memory = target->memory.remote;
-	if (site->test->run != test_error)
+	target->owner = self;
+	rank_require(self, endpoint, endpoint_find(endpoint, hints, options->source));
+	endpoint->listens = true;
+	endpoint->host = index && self->test->needs.endpoints ? &self->targets[0].endpoint : NULL;
+	rank_require(self, endpoint, endpoint_open(endpoint));
+	rank_require(self, endpoint, endpoint_name(endpoint, &address->name));
+	rank_require(self, endpoint,
+		     endpoint_register(endpoint, memory, MEMORY_SIZE, options->plan.iface,
+				       FI_REMOTE_READ | FI_REMOTE_WRITE, &target->memory));
+	address->memory = target->memory.remote;
+	if (self->test->run != test_error)
 		return;
-	site_require(site, station,
-		     station_register(station, memory, MEMORY_SIZE, options->plan.iface,
-				      FI_REMOTE_READ, &target->read_only));
-	doorway->read_only = target->read_only.remote;
+	rank_require(self, endpoint,
+		     endpoint_register(endpoint, memory, MEMORY_SIZE, options->plan.iface,
+				       FI_REMOTE_READ, &target->read_only));
+	address->read_only = target->read_only.remote;
 }
 
-static void *allocate_on_device(struct site *site, size_t size)
+static void *allocate_on_device(struct rank *self, size_t size)
 {
 	const char *reason;
 
-	if (!site->gpu)
-		site->gpu = gpu_open(&reason);
-	if (!site->gpu)
-		site_skip(site, "no GPU: %s", reason);
-	return site->gpu->allocate(size);
+	if (!self->gpu)
+		self->gpu = gpu_open(&reason);
+	if (!self->gpu)
+		rank_skip(self, "no GPU: %s", reason);
+	return self->gpu->allocate(size);
 }
 
 /* Processes take turns on a GPU, so origins that race keep their own buffers off it. */
-static void give_buffers(struct site *site, struct origin *origin)
+static void give_buffers(struct rank *self, struct origin *origin)
 {
 	const size_t size = (size_t)WINDOW * 3 * CALL_SIZE;
-	enum fi_hmem_iface iface = site_is_alone(site) ? site->options->plan.iface : FI_HMEM_SYSTEM;
+	enum fi_hmem_iface iface = rank_is_alone(self) ? self->options->plan.iface : FI_HMEM_SYSTEM;
 	uint8_t *buffers = allocate(size, 1);
 
 	if (iface)
-		origin->device_buffers = allocate_on_device(site, size);
-	site_require(site, origin->station,
-		     station_register(origin->station, iface ? origin->device_buffers : buffers,
-				      size, iface, LOCAL_ACCESS, &origin->registration));
+		origin->device_buffers = allocate_on_device(self, size);
+	rank_require(self, origin->endpoint,
+		     endpoint_register(origin->endpoint, iface ? origin->device_buffers : buffers,
+				       size, iface, LOCAL_ACCESS, &origin->registration));
 	for (size_t i = 0; i < WINDOW; i++) {
 		origin->calls[i].operands = buffers + 3 * i * CALL_SIZE;
 		origin->calls[i].compares = buffers + (3 * i + 1) * CALL_SIZE;
@@ -187,187 +187,187 @@ static void give_buffers(struct site *site, struct origin *origin)
 	}
 }
 
-static void open_origin(struct site *site, const struct fi_info *hints, unsigned int number,
-			const struct doorway *doorway)
+static void open_origin(struct rank *self, const struct fi_info *hints, unsigned int number,
+			const struct target_address *address)
 {
-	struct origin *origin = &site->origins[site->origin_count++];
-	struct station *station = &origin->own_station;
+	struct origin *origin = &self->origins[self->origin_count++];
+	struct endpoint *endpoint = &origin->own_endpoint;
 
 	/* The target's own calls leave through the endpoint that they arrive at, if that can be. */
-	if (!site->team.rank && hints->ep_attr->type == FI_EP_RDM) {
-		station = &site->targets[0].station;
+	if (!self->team.rank && hints->ep_attr->type == FI_EP_RDM) {
+		endpoint = &self->targets[0].endpoint;
 	} else {
-		site_require(site, station, station_find(station, hints, site->options->source));
-		station->counts = site->test->needs.counters;
-		site_require(site, station, station_open(station));
+		rank_require(self, endpoint, endpoint_find(endpoint, hints, self->options->source));
+		endpoint->counts = self->test->needs.counters;
+		rank_require(self, endpoint, endpoint_open(endpoint));
 	}
-	origin->site = site;
+	origin->owner = self;
 	origin->number = number;
-	origin->station = station;
-	origin->doorway = *doorway;
-	give_buffers(site, origin);
-	site_require(site, station, station_add_peer(station, &doorway->name, &origin->target));
+	origin->endpoint = endpoint;
+	origin->address = *address;
+	give_buffers(self, origin);
+	rank_require(self, endpoint, endpoint_add_peer(endpoint, &address->name, &origin->target));
 }
 
-static unsigned int origins_at(const struct site *site, unsigned int rank)
+static unsigned int origins_at(const struct rank *self, unsigned int rank)
 {
-	const struct needs *needs = &site->test->needs;
+	const struct needs *needs = &self->test->needs;
 
 	if (!rank)
 		return needs->own;
 	if (needs->solo)
 		return rank == 1;
-	return needs->unthreaded ? 1 : site->options->plan.threads;
+	return needs->unthreaded ? 1 : self->options->plan.threads;
 }
 
-static size_t count_targets(const struct site *site)
+static size_t count_targets(const struct rank *self)
 {
-	const struct needs *needs = &site->test->needs;
+	const struct needs *needs = &self->test->needs;
 
-	return needs->domains || needs->endpoints ? site->options->plan.domains : 1;
+	return needs->domains || needs->endpoints ? self->options->plan.domains : 1;
 }
 
 /* Origins are numbered in the order of their ranks, but the target's own is the last. */
-static unsigned int first_origin_at(const struct site *site, unsigned int rank)
+static unsigned int first_origin_at(const struct rank *self, unsigned int rank)
 {
 	unsigned int number = 0;
 
-	for (unsigned int earlier = 1; earlier < (rank ? rank : site->team.size); earlier++)
-		number += origins_at(site, earlier);
+	for (unsigned int earlier = 1; earlier < (rank ? rank : self->team.size); earlier++)
+		number += origins_at(self, earlier);
 	return number;
 }
 
 /* Some providers answer only a peer that is in their address vector. */
-static void introduce_origins(struct site *site)
+static void introduce_origins(struct rank *self)
 {
-	struct station_name name;
+	struct endpoint_name name;
 	unsigned int number = 0;
 	fi_addr_t ignored;
 
-	for (size_t i = 0; site->team.rank && i < site->origin_count; i++) {
-		struct station *station = site->origins[i].station;
+	for (size_t i = 0; self->team.rank && i < self->origin_count; i++) {
+		struct endpoint *endpoint = self->origins[i].endpoint;
 
-		site_require(site, station, station_name(station, &name));
-		team_send(&site->team, 0, &name, sizeof(name));
+		rank_require(self, endpoint, endpoint_name(endpoint, &name));
+		team_send(&self->team, 0, &name, sizeof(name));
 	}
-	for (unsigned int rank = 1; !site->team.rank && rank < site->team.size; rank++) {
-		for (unsigned int i = 0; i < origins_at(site, rank); i++) {
-			struct station *station =
-				&site->targets[number++ % site->target_count].station;
+	for (unsigned int rank = 1; !self->team.rank && rank < self->team.size; rank++) {
+		for (unsigned int i = 0; i < origins_at(self, rank); i++) {
+			struct endpoint *endpoint =
+				&self->targets[number++ % self->target_count].endpoint;
 
-			team_receive(&site->team, rank, &name, sizeof(name));
-			site_require(site, station, station_add_peer(station, &name, &ignored));
+			team_receive(&self->team, rank, &name, sizeof(name));
+			rank_require(self, endpoint, endpoint_add_peer(endpoint, &name, &ignored));
 		}
 	}
 }
 
-static size_t tend(struct site *site, struct station *station)
+static size_t poll_connections(struct rank *self, struct endpoint *endpoint)
 {
-	site_require(site, station, station_tend(station));
-	fi_cq_read(station->cq, NULL, 0);
-	return station->connected_count;
+	rank_require(self, endpoint, endpoint_poll_connections(endpoint));
+	fi_cq_read(endpoint->cq, NULL, 0);
+	return endpoint->connected_count;
 }
 
-static void await_connections(struct site *site)
+static void await_connections(struct rank *self)
 {
-	size_t wanted = site->origin_count + (site->team.rank ? 0 : site->total_origins), made;
+	size_t wanted = self->origin_count + (self->team.rank ? 0 : self->total_origins), made;
 
 	do {
 		made = 0;
-		for (size_t i = 0; i < site->target_count; i++)
-			made += tend(site, &site->targets[i].station);
-		for (size_t i = 0; i < site->origin_count; i++)
-			made += tend(site, site->origins[i].station);
+		for (size_t i = 0; i < self->target_count; i++)
+			made += poll_connections(self, &self->targets[i].endpoint);
+		for (size_t i = 0; i < self->origin_count; i++)
+			made += poll_connections(self, self->origins[i].endpoint);
 		sched_yield();
 	} while (made < wanted);
 }
 
-static void note_grants(struct site *site, const struct fi_info *info)
+static void note_grants(struct rank *self, const struct fi_info *info)
 {
 	uint64_t granted = info->tx_attr->msg_order & info->rx_attr->msg_order;
 
-	site->progress = info->domain_attr->data_progress;
+	self->progress = info->domain_attr->data_progress;
 	/* Reads after reads have no size of their own. */
-	site->order_sizes[ORDER_RAR] = info->ep_attr->max_order_raw_size;
-	site->order_sizes[ORDER_RAW] = info->ep_attr->max_order_raw_size;
-	site->order_sizes[ORDER_WAR] = info->ep_attr->max_order_war_size;
-	site->order_sizes[ORDER_WAW] = info->ep_attr->max_order_waw_size;
+	self->order_sizes[ORDER_RAR] = info->ep_attr->max_order_raw_size;
+	self->order_sizes[ORDER_RAW] = info->ep_attr->max_order_raw_size;
+	self->order_sizes[ORDER_WAR] = info->ep_attr->max_order_war_size;
+	self->order_sizes[ORDER_WAW] = info->ep_attr->max_order_waw_size;
 	for (size_t i = 0; i < ORDER_COUNT; i++)
-		site->orders[i] = (granted & (atomic_orders[i] | general_orders[i])) &&
-				  site->order_sizes[i] > sizeof(uint64_t);
+		self->orders[i] = (granted & (atomic_orders[i] | general_orders[i])) &&
+				  self->order_sizes[i] > sizeof(uint64_t);
 }
 
-static void agree_on_grants(struct site *site)
+static void agree_on_grants(struct rank *self)
 {
-	struct team *team = &site->team;
+	struct team *team = &self->team;
 
-	if (site->target_count || site->origin_count)
-		note_grants(site, site->target_count ? site->targets[0].station.info
-						     : site->origins[0].station->info);
+	if (self->target_count || self->origin_count)
+		note_grants(self, self->target_count ? self->targets[0].endpoint.info
+						     : self->origins[0].endpoint->info);
 	for (size_t i = 0; i < ORDER_COUNT; i++)
-		site->orders[i] = !site_total(site, (site->target_count || site->origin_count) &&
-							    !site->orders[i]);
-	team_broadcast(team, site->orders, sizeof(site->orders));
-	team_broadcast(team, &site->progress, sizeof(site->progress));
+		self->orders[i] = !rank_total(self, (self->target_count || self->origin_count) &&
+							    !self->orders[i]);
+	team_broadcast(team, self->orders, sizeof(self->orders));
+	team_broadcast(team, &self->progress, sizeof(self->progress));
 }
 
-void site_open(struct site *site)
+void rank_open(struct rank *self)
 {
-	bool takes_part = !site->team.rank || origins_at(site, site->team.rank);
-	struct fi_info *hints = takes_part ? make_hints(site) : NULL;
-	struct doorway doorways[TARGETS_MAX] = {0};
+	bool takes_part = !self->team.rank || origins_at(self, self->team.rank);
+	struct fi_info *hints = takes_part ? make_hints(self) : NULL;
+	struct target_address addresses[TARGETS_MAX] = {0};
 
-	if (!site->team.rank) {
-		site->memory = (uint8_t *)allocate(3, MEMORY_SIZE) + MEMORY_SIZE;
-		if (site->options->plan.iface)
-			site->device_memory =
-				(uint8_t *)allocate_on_device(site, (size_t)3 * MEMORY_SIZE) +
+	if (!self->team.rank) {
+		self->memory = (uint8_t *)allocate(3, MEMORY_SIZE) + MEMORY_SIZE;
+		if (self->options->plan.iface)
+			self->device_memory =
+				(uint8_t *)allocate_on_device(self, (size_t)3 * MEMORY_SIZE) +
 				MEMORY_SIZE;
-		while (site->target_count < count_targets(site))
-			open_target(site, hints, &doorways[site->target_count]);
+		while (self->target_count < count_targets(self))
+			open_target(self, hints, &addresses[self->target_count]);
 	}
-	team_broadcast(&site->team, doorways, sizeof(doorways));
-	site->total_origins = first_origin_at(site, 0) + origins_at(site, 0);
-	for (unsigned int i = 0, number = first_origin_at(site, site->team.rank);
-	     hints && i < origins_at(site, site->team.rank); i++, number++)
-		open_origin(site, hints, number, &doorways[number % count_targets(site)]);
+	team_broadcast(&self->team, addresses, sizeof(addresses));
+	self->total_origins = first_origin_at(self, 0) + origins_at(self, 0);
+	for (unsigned int i = 0, number = first_origin_at(self, self->team.rank);
+	     hints && i < origins_at(self, self->team.rank); i++, number++)
+		open_origin(self, hints, number, &addresses[number % count_targets(self)]);
 	if (hints && hints->ep_attr->type == FI_EP_MSG)
-		await_connections(site);
+		await_connections(self);
 	else
-		introduce_origins(site);
+		introduce_origins(self);
 	fi_freeinfo(hints);
 
-	for (size_t i = 1; i < site->target_count; i++)
-		if (pthread_create(&site->targets[i].thread, NULL, serve_in_thread,
-				   &site->targets[i]))
-			site_skip(site, "cannot start a thread");
-	site->team.idle = takes_part ? keep_all_moving : NULL;
-	site->team.context = site;
-	agree_on_grants(site);
+	for (size_t i = 1; i < self->target_count; i++)
+		if (pthread_create(&self->targets[i].thread, NULL, serve_in_thread,
+				   &self->targets[i]))
+			rank_skip(self, "cannot start a thread");
+	self->team.idle = takes_part ? keep_all_moving : NULL;
+	self->team.context = self;
+	agree_on_grants(self);
 }
 
-void site_close(struct site *site)
+void rank_close(struct rank *self)
 {
-	team_barrier(&site->team);
-	site_announce(site, "closing endpoints");
-	site->team.idle = NULL;
-	atomic_store(&site->stopping, true);
-	for (size_t i = 1; i < site->target_count; i++)
-		pthread_join(site->targets[i].thread, NULL);
-	team_barrier(&site->team);
+	team_barrier(&self->team);
+	rank_announce(self, "closing endpoints");
+	self->team.idle = NULL;
+	atomic_store(&self->stopping, true);
+	for (size_t i = 1; i < self->target_count; i++)
+		pthread_join(self->targets[i].thread, NULL);
+	team_barrier(&self->team);
 
-	for (size_t i = 0; i < site->origin_count; i++) {
-		fi_close(&site->origins[i].registration.mr->fid);
-		if (site->origins[i].station == &site->origins[i].own_station)
-			station_close(site->origins[i].station);
+	for (size_t i = 0; i < self->origin_count; i++) {
+		fi_close(&self->origins[i].registration.mr->fid);
+		if (self->origins[i].endpoint == &self->origins[i].own_endpoint)
+			endpoint_close(self->origins[i].endpoint);
 	}
-	for (size_t i = site->target_count; i--;) {
-		struct target *target = &site->targets[i];
+	for (size_t i = self->target_count; i--;) {
+		struct target *target = &self->targets[i];
 
 		fi_close(&target->memory.mr->fid);
 		if (target->read_only.mr)
 			fi_close(&target->read_only.mr->fid);
-		station_close(&target->station);
+		endpoint_close(&target->endpoint);
 	}
-	team_barrier(&site->team);
+	team_barrier(&self->team);
 }

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "util/check/site.h"
+#include "util/check/rank.h"
 #include "util/common/child.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
@@ -59,7 +59,7 @@ static void start_worker(struct worker *worker, const struct options *options, s
 	handle_stops(SIG_DFL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 	team_close_others(teams, team_count, index);
-	site_main(options, &tests[test], teams[index], worker->child.socket, worker->activity);
+	rank_main(options, &tests[test], teams[index], worker->child.socket, worker->activity);
 }
 
 static void finish_workers(struct worker workers[], unsigned int count)

@@ -29,7 +29,7 @@ void text_write_json(FILE *file, const char *text);
 /* Writes one word for a POSIX shell, quoted if it needs to be. */
 void text_write_shell(FILE *file, const char *text);
 
-/* Writes XML text or an attribute's value, without quotes, and mends bytes as for JSON. */
+/* Writes XML text or an attribute's value, without quotes, and repairs bytes as for JSON. */
 void text_write_xml(FILE *file, const char *text);
 
 /* Returns whether the argument of -D names CUDA, or ends the process with EXIT_MISUSE. */

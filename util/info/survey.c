@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/common/endpoint.h"
 #include "util/common/fatal.h"
-#include "util/common/station.h"
 
 #define PRINT(array, ...) snprintf(array, sizeof(array), __VA_ARGS__)
 
@@ -19,10 +19,10 @@ struct subject {
 
 static struct fi_info *make_hints(const char *domain, bool hmem)
 {
-	struct fi_info *hints = station_hints("ratchet", FI_ATOMIC);
+	struct fi_info *hints = endpoint_hints("ratchet", FI_ATOMIC);
 
 	if (hmem)
-		station_ask_for_hmem(hints);
+		endpoint_ask_for_hmem(hints);
 	hints->domain_attr->name = domain ? strdup(domain) : NULL;
 	return hints;
 }

@@ -133,7 +133,7 @@ static ssize_t post(struct fid_ep *ep, fi_addr_t peer, struct transfer transfer)
 	return 0;
 }
 
-static ssize_t post_move(struct fid_ep *ep, const struct fi_msg_rma *message, int op)
+static ssize_t post_transfer(struct fid_ep *ep, const struct fi_msg_rma *message, int op)
 {
 	const struct iovec *iov = message->msg_iov;
 
@@ -149,12 +149,12 @@ static ssize_t post_move(struct fid_ep *ep, const struct fi_msg_rma *message, in
 
 static ssize_t read_message(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags)
 {
-	return post_move(ep, message, FI_ATOMIC_READ);
+	return post_transfer(ep, message, FI_ATOMIC_READ);
 }
 
 static ssize_t write_message(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags)
 {
-	return post_move(ep, message, FI_ATOMIC_WRITE);
+	return post_transfer(ep, message, FI_ATOMIC_WRITE);
 }
 
 struct fi_ops_rma rma_ops = {sizeof(rma_ops), .readmsg = read_message, .writemsg = write_message};

@@ -1,11 +1,11 @@
 /* One seeded run: programs, faults, and the judgement. */
-#ifndef FABTESTS_SIM_STORY_H
-#define FABTESTS_SIM_STORY_H
+#ifndef FABTESTS_SIM_SCENARIO_H
+#define FABTESTS_SIM_SCENARIO_H
 
 #include "fabtests/sim/program.h"
 
 /* What the runs came upon, which shows that they were not too gentle. */
-struct tally {
+struct coverage {
 	uint64_t operations;
 	uint64_t frames_reordered;
 	uint64_t retransmissions;
@@ -22,7 +22,8 @@ struct tally {
 	uint64_t digest;
 };
 
-/* Adds to the tally, and leaves its verdict in program_verdict. */
-void story_run(uint64_t seed, enum sabotage sabotage, bool is_traced, struct tally *tally);
+/* Adds to the coverage, and leaves its verdict in program_verdict. */
+void scenario_run(uint64_t seed, enum frame_fault frame_fault, bool is_traced,
+		  struct coverage *coverage);
 
 #endif

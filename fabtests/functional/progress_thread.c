@@ -6,14 +6,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fabtests/common/rig.h"
+#include "fabtests/common/fixture.h"
 
 static const struct node_options automatic = {.progress = FI_PROGRESS_AUTO};
 static const uint64_t one = 1;
 
 static void assert_serves_transfers(uint64_t key, const uint8_t *region)
 {
-	uint8_t *sent = rig_memory(MIB), *back = rig_memory(MIB), *received = rig_memory(MIB);
+	uint8_t *sent = fixture_memory(MIB), *back = fixture_memory(MIB),
+		*received = fixture_memory(MIB);
 
 	fill_randomly(sent, MIB, 1);
 	POST(fi_recv(target->ep, received, MIB, NULL, FI_ADDR_UNSPEC, NULL));
@@ -34,11 +35,11 @@ static void assert_serves_transfers(uint64_t key, const uint8_t *region)
 
 static void it_serves_everything_under_automatic_progress(void **state)
 {
-	uint8_t *region = rig_memory(MIB + 8);
+	uint8_t *region = fixture_memory(MIB + 8);
 	uint64_t key;
 
-	rig_open_pair(&automatic);
-	key = node_expose(target, region, MIB + 8, REMOTE_ACCESS);
+	fixture_open_pair(&automatic);
+	key = node_register(target, region, MIB + 8, REMOTE_ACCESS);
 	assert_serves_transfers(key, region);
 	for (uint64_t i = 0; i < 200; i++)
 		assert_int_equal(fetch_add(origin, to_target, MIB, key, 1), i);
@@ -48,17 +49,17 @@ static void open_with_profile(const char *progress)
 {
 	setenv("FI_RATCHET_PROFILE", "mpich", 1);
 	setenv("FI_RATCHET_PROGRESS", progress, 1);
-	rig_open_pair(&(struct node_options){.progress = FI_PROGRESS_MANUAL});
+	fixture_open_pair(&(struct node_options){.progress = FI_PROGRESS_MANUAL});
 	unsetenv("FI_RATCHET_PROFILE");
 	unsetenv("FI_RATCHET_PROGRESS");
 }
 
 static void under_the_mpich_profile_it_serves_all_but_atomics(void **state)
 {
-	uint64_t *region = rig_memory(MIB + 16), *words = region + MIB / 8, key;
+	uint64_t *region = fixture_memory(MIB + 16), *words = region + MIB / 8, key;
 
 	open_with_profile("");
-	key = node_expose(target, region, MIB + 16, REMOTE_ACCESS);
+	key = node_register(target, region, MIB + 16, REMOTE_ACCESS);
 	assert_serves_transfers(key, (uint8_t *)region);
 
 	/* What follows an atomic keeps its place behind it. */
@@ -68,7 +69,7 @@ static void under_the_mpich_profile_it_serves_all_but_atomics(void **state)
 			       NULL));
 		POST(fi_inject_write(origin->ep, &(uint64_t){round + 1}, 8, to_target, MIB + 8,
 				     key));
-		rig_progress_for(50 * MILLISECOND);
+		fixture_progress_for(50 * MILLISECOND);
 		assert_true(words[0] == round && words[1] == round);
 		target->paused = false;
 		await_completion(origin);
@@ -79,13 +80,13 @@ static void under_the_mpich_profile_it_serves_all_but_atomics(void **state)
 
 static void unless_progress_is_set_to_manual(void **state)
 {
-	uint64_t *word = rig_memory(8), key;
+	uint64_t *word = fixture_memory(8), key;
 
 	open_with_profile("manual");
-	key = node_expose(target, word, 8, REMOTE_ACCESS);
+	key = node_register(target, word, 8, REMOTE_ACCESS);
 	target->paused = true;
 	POST(fi_write(origin->ep, &one, 8, NULL, to_target, 0, key, NULL));
-	rig_progress_for(100 * MILLISECOND);
+	fixture_progress_for(100 * MILLISECOND);
 	assert_int_equal(*word, 0);
 }
 
@@ -100,11 +101,11 @@ static uint64_t wake_ups(size_t *thread_count)
 	for (size_t i = 0; i < tasks.gl_pathc; i++) {
 		FILE *file = fopen(tasks.gl_pathv[i], "re");
 		char line[256];
-		bool is_keeper =
+		bool is_progress_thread =
 			file && fgets(line, sizeof(line), file) && strstr(line, "\tratchet\n");
 
-		*thread_count += is_keeper;
-		while (is_keeper && fgets(line, sizeof(line), file))
+		*thread_count += is_progress_thread;
+		while (is_progress_thread && fgets(line, sizeof(line), file))
 			if (strstr(line, "ctxt_switches:"))
 				sum += strtoull(strchr(line, ':') + 1, NULL, 10);
 		if (file)
@@ -120,8 +121,9 @@ static void it_comes_to_rest_when_idle(void **state)
 	size_t thread_count;
 	uint64_t before;
 
-	rig_open_pair(&automatic);
-	fetch_add(origin, to_target, 0, node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), 1);
+	fixture_open_pair(&automatic);
+	fetch_add(origin, to_target, 0, node_register(target, fixture_memory(8), 8, REMOTE_ACCESS),
+		  1);
 	do {
 		assert_in_time(start);
 		before = wake_ups(&thread_count);
@@ -135,7 +137,7 @@ static void it_takes_no_signal(void **state)
 {
 	sigset_t set, previous;
 
-	rig_open_pair(&automatic);
+	fixture_open_pair(&automatic);
 	sigemptyset(&set);
 	sigaddset(&set, SIGUSR1);
 	assert_ok(pthread_sigmask(SIG_BLOCK, &set, &previous));
@@ -149,8 +151,8 @@ static void it_survives_fork_and_exec(void **state)
 {
 	uint64_t key;
 
-	rig_open_pair(&automatic);
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	fixture_open_pair(&automatic);
+	key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	target->paused = true;
 	for (uint64_t i = 0; i < 20; i++) {
 		pid_t pid = fork();

@@ -1,5 +1,5 @@
 /* Time, chance, memory and the hosts' lives. */
-#include "fabtests/sim/world.h"
+#include "fabtests/sim/simulator.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,11 +10,11 @@
 #include "prov/engine/regions.h"
 #include "prov/engine/thread.h"
 
-/* Coarser than the real keeper's, so that a long outage takes few steps. */
+/* Coarser than the real progress thread's, so that a long outage takes few steps. */
 #define RETRY_TICK (20 * RT_MILLISECOND)
-#define KEEPER_DELAY (400 * RT_MICROSECOND)
+#define PROGRESS_THREAD_DELAY (400 * RT_MICROSECOND)
 
-struct world world;
+struct simulator simulator;
 
 /* The linker's --wrap gives these names. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
@@ -28,9 +28,10 @@ int __wrap_usleep(useconds_t microseconds);
 
 static bool allocation_fails(void)
 {
-	bool fails = world.in_provider && world.allocation_odds && one_in(world.allocation_odds);
+	bool fails = simulator.in_provider && simulator.allocation_odds &&
+		     one_in(simulator.allocation_odds);
 
-	world.failed_allocations += fails;
+	simulator.failed_allocations += fails;
 	return fails;
 }
 
@@ -47,7 +48,7 @@ void *__wrap_calloc(size_t count, size_t size)
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
 	(void)clock;
-	*time = rt_timespec(world.now);
+	*time = rt_timespec(simulator.now);
 	return 0;
 }
 
@@ -58,17 +59,17 @@ int __wrap_getentropy(void *buffer, size_t size)
 	return 0;
 }
 
-/* An engine naps while it closes, and the rest of the world goes on. */
+/* An engine naps while it closes, and the other hosts go on. */
 int __wrap_usleep(useconds_t microseconds)
 {
-	world_run_until(world.now + rt_max(microseconds * RT_MICROSECOND, RT_MILLISECOND));
-	if (world.meanwhile)
-		world.meanwhile();
+	simulator_run_until(simulator.now + rt_max(microseconds * RT_MICROSECOND, RT_MILLISECOND));
+	if (simulator.meanwhile)
+		simulator.meanwhile();
 	return 0;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-void *world_allocate(size_t size)
+void *simulator_allocate(size_t size)
 {
 	void *memory = __real_calloc(1, size);
 
@@ -77,13 +78,13 @@ void *world_allocate(size_t size)
 	return memory;
 }
 
-void world_trace(const char *format, ...)
+void simulator_trace(const char *format, ...)
 {
 	va_list arguments;
 
-	if (!world.is_traced)
+	if (!simulator.is_traced)
 		return;
-	printf("%12.6f  ", (double)world.now / RT_SECOND);
+	printf("%12.6f  ", (double)simulator.now / RT_SECOND);
 	va_start(arguments, format);
 	vprintf(format, arguments);
 	va_end(arguments);
@@ -91,8 +92,8 @@ void world_trace(const char *format, ...)
 }
 
 /*
- * The keeper sleeps, and wakes only for what would wake the real one. So a wake-up that the engine
- * forgets to ask for shows as a stall.
+ * The progress thread sleeps, and wakes only for what would wake the real one. So a wake-up that
+ * the engine forgets to ask for shows as a stall.
  */
 int rt_thread_start(struct rt_engine *engine)
 {
@@ -109,7 +110,7 @@ void rt_thread_wake(struct rt_progress_thread *thread)
 {
 	struct host *host = rt_container(thread, struct host, engine.thread);
 
-	host->thread_due = rt_min(host->thread_due, world.now + KEEPER_DELAY);
+	host->thread_due = rt_min(host->thread_due, simulator.now + PROGRESS_THREAD_DELAY);
 }
 
 void rt_thread_alert(struct rt_progress_thread *thread)
@@ -142,11 +143,11 @@ static void run_thread(struct host *host)
 	IN_PROVIDER(events = rt_progress_in_background(engine));
 	rt_on_progress_thread = false;
 	if (events)
-		host->thread_due = world.now + RT_MICROSECOND;
+		host->thread_due = simulator.now + RT_MICROSECOND;
 	else if (rt_progress_must_retry(engine))
-		host->thread_due = world.now + RETRY_TICK;
+		host->thread_due = simulator.now + RETRY_TICK;
 	else
-		host->thread_due = rt_max(rt_progress_deadline(engine), world.now + 1);
+		host->thread_due = rt_max(rt_progress_deadline(engine), simulator.now + 1);
 	rt_unlock(&engine->lock);
 }
 
@@ -157,14 +158,14 @@ static uint64_t next_step(const struct host *host)
 	return rt_max(rt_min(host->thread_due, network_next_arrival(host)), host->stopped_until);
 }
 
-void world_run_until(uint64_t time)
+void simulator_run_until(uint64_t time)
 {
 	for (;;) {
 		struct host *next = NULL;
 		uint64_t soonest = time;
 
-		for (struct host *host = world.hosts; host < &world.hosts[world.host_count];
-		     host++) {
+		for (struct host *host = simulator.hosts;
+		     host < &simulator.hosts[simulator.host_count]; host++) {
 			uint64_t due = next_step(host);
 
 			if (due < soonest) {
@@ -172,27 +173,27 @@ void world_run_until(uint64_t time)
 				soonest = due;
 			}
 		}
-		world.now = rt_max(world.now, soonest);
+		simulator.now = rt_max(simulator.now, soonest);
 		if (!next)
 			return;
 		run_thread(next);
 	}
 }
 
-void world_begin(uint64_t seed)
+void simulator_begin(uint64_t seed)
 {
-	memset(&world, 0, sizeof(world));
-	world.seed = random_scramble(seed);
-	world.now = RT_SECOND;
+	memset(&simulator, 0, sizeof(simulator));
+	simulator.seed = random_scramble(seed);
+	simulator.now = RT_SECOND;
 }
 
-struct host *world_add_host(struct rt_engine_options options)
+struct host *simulator_add_host(struct rt_engine_options options)
 {
-	struct host *host = &world.hosts[world.host_count];
+	struct host *host = &simulator.hosts[simulator.host_count];
 
-	host->index = world.host_count++;
+	host->index = simulator.host_count++;
 	host->thread_due = RT_NEVER;
-	host->plan.count = host->plan.rail_count = world.plane_count;
+	host->plan.count = host->plan.rail_count = simulator.plane_count;
 	options.plan = &host->plan;
 	options.regions = &host->regions;
 	if (rt_completions_open(&host->queue, 0, false) || rt_engine_open(&host->engine, &options))
@@ -203,27 +204,29 @@ struct host *world_add_host(struct rt_engine_options options)
 	return host;
 }
 
-void world_introduce(void)
+void simulator_introduce(void)
 {
 	fi_addr_t index;
 
-	for (size_t i = 0; i < (size_t)world.host_count * world.host_count; i++)
-		rt_av_table_insert(&world.hosts[i / world.host_count].av_table,
-				   &world.hosts[i % world.host_count].engine.address, &index);
+	for (size_t i = 0; i < (size_t)simulator.host_count * simulator.host_count; i++)
+		rt_av_table_insert(&simulator.hosts[i / simulator.host_count].av_table,
+				   &simulator.hosts[i % simulator.host_count].engine.address,
+				   &index);
 }
 
-void world_close_host(struct host *host)
+void simulator_close_host(struct host *host)
 {
 	if (!host->is_closed)
 		rt_engine_close(&host->engine);
 	host->is_closed = true;
 }
 
-void world_end(void)
+void simulator_end(void)
 {
-	world.allocation_odds = 0;
-	for (struct host *host = world.hosts; host < &world.hosts[world.host_count]; host++) {
-		world_close_host(host);
+	simulator.allocation_odds = 0;
+	for (struct host *host = simulator.hosts; host < &simulator.hosts[simulator.host_count];
+	     host++) {
+		simulator_close_host(host);
 		rt_regions_close(&host->regions);
 		rt_av_table_close(&host->av_table);
 		rt_completions_close(&host->queue);

@@ -1,6 +1,6 @@
 /* One endpoint of any provider, with all that it needs, through the public API alone. */
-#ifndef UTIL_COMMON_STATION_H
-#define UTIL_COMMON_STATION_H
+#ifndef UTIL_COMMON_ENDPOINT_H
+#define UTIL_COMMON_ENDPOINT_H
 
 #include <rdma/fabric.h>
 #include <rdma/fi_atomic.h>
@@ -14,22 +14,22 @@
 #define OLD_MR_BASIC 1
 
 enum {
-	STATION_NAME_MAX = 256,
-	STATION_CONNECTIONS_MAX = 256,
+	ENDPOINT_NAME_MAX = 256,
+	ENDPOINT_CONNECTIONS_MAX = 256,
 };
 
-struct station_name {
-	uint8_t bytes[STATION_NAME_MAX];
+struct endpoint_name {
+	uint8_t bytes[ENDPOINT_NAME_MAX];
 };
 
-struct station {
+struct endpoint {
 	struct fi_info *info;
-	/* Choices that may be made between station_find and station_open. */
+	/* Choices that may be made between endpoint_find and endpoint_open. */
 	bool counts;
 	/* With connected endpoints: it accepts many, in place of making one. */
 	bool listens;
-	/* Another station, whose domain this one uses. */
-	struct station *host;
+	/* Another endpoint, whose domain this one uses. */
+	struct endpoint *host;
 
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
@@ -41,7 +41,7 @@ struct station {
 
 	struct fid_eq *eq;
 	struct fid_pep *listener;
-	struct fid_ep *accepted[STATION_CONNECTIONS_MAX];
+	struct fid_ep *accepted[ENDPOINT_CONNECTIONS_MAX];
 	size_t accepted_count;
 	size_t connected_count;
 
@@ -63,36 +63,36 @@ struct registration {
 };
 
 /* Hints for an RDM endpoint with delivery completion. They accept every mode handled here. */
-struct fi_info *station_hints(const char *provider, uint64_t caps);
+struct fi_info *endpoint_hints(const char *provider, uint64_t caps);
 
-void station_ask_for_hmem(struct fi_info *hints);
+void endpoint_ask_for_hmem(struct fi_info *hints);
 
 /*
  * Settles for less until the hints are met: for a connected endpoint if `type` leaves that open,
  * and then for no delivery completion, as with verbs. Returns as fi_getinfo.
  */
-int station_fit_hints(struct fi_info *hints, enum fi_ep_type type, const char *source);
+int endpoint_fit_hints(struct fi_info *hints, enum fi_ep_type type, const char *source);
 
 /* Takes the first entry that fi_getinfo gives. `source` is a local node's name, or NULL. */
-int station_find(struct station *station, const struct fi_info *hints, const char *source);
+int endpoint_find(struct endpoint *endpoint, const struct fi_info *hints, const char *source);
 
 /* Opens everything for the entry found, with a CQ of FI_CQ_FORMAT_CONTEXT. */
-int station_open(struct station *station);
-void station_close(struct station *station);
+int endpoint_open(struct endpoint *endpoint);
+void endpoint_close(struct endpoint *endpoint);
 
-int station_name(struct station *station, struct station_name *name);
-int station_add_peer(struct station *station, const struct station_name *name, fi_addr_t *peer);
+int endpoint_name(struct endpoint *endpoint, struct endpoint_name *name);
+int endpoint_add_peer(struct endpoint *endpoint, const struct endpoint_name *name, fi_addr_t *peer);
 
 /* With connected endpoints, adding a peer opens one and starts to connect. Both sides call this. */
-int station_tend(struct station *station);
+int endpoint_poll_connections(struct endpoint *endpoint);
 
-static inline bool station_is_connected(const struct station *station)
+static inline bool endpoint_is_connected(const struct endpoint *endpoint)
 {
-	return station->info->ep_attr->type == FI_EP_MSG;
+	return endpoint->info->ep_attr->type == FI_EP_MSG;
 }
 
 /* Device memory is that of the first device. */
-int station_register(struct station *station, void *memory, size_t size, enum fi_hmem_iface iface,
-		     uint64_t access, struct registration *registration);
+int endpoint_register(struct endpoint *endpoint, void *memory, size_t size,
+		      enum fi_hmem_iface iface, uint64_t access, struct registration *registration);
 
 #endif

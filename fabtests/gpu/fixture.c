@@ -1,5 +1,5 @@
 /* Device memory and kernels for the tests. */
-#include "fabtests/gpu/rig.h"
+#include "fabtests/gpu/fixture.h"
 
 enum {
 	ALLOCATIONS_MAX = 64
@@ -91,7 +91,7 @@ uint64_t device_word(const void *address)
 
 uint8_t *fill_device(void *address, size_t size, uint64_t seed)
 {
-	uint8_t *copy = rig_memory(size);
+	uint8_t *copy = fixture_memory(size);
 
 	fill_randomly(copy, size, seed);
 	upload(address, copy, size);
@@ -130,25 +130,25 @@ void await_kernel(void)
 	assert_ok(cuModuleUnload(module));
 }
 
-int gpu_rig_start(void **state)
+int gpu_fixture_start(void **state)
 {
 	assert_ok(cuInit(0));
 	use_device(0);
 	return 0;
 }
 
-int gpu_rig_open(void **state)
+int gpu_fixture_open(void **state)
 {
-	gpu_rig_start(state);
-	rig_open_pair(&with_hmem);
+	gpu_fixture_start(state);
+	fixture_open_pair(&with_hmem);
 	return 0;
 }
 
-int gpu_rig_close(void **state)
+int gpu_fixture_close(void **state)
 {
 	if (mock_cuda_hold)
 		mock_cuda_hold(false);
-	rig_close(state);
+	fixture_close(state);
 	while (allocation_count) {
 		assert_ok(cuCtxSetCurrent(allocations[--allocation_count].context));
 		assert_ok(cuMemFree(allocations[allocation_count].address));

@@ -1,13 +1,13 @@
 /* One rank's part in one test. Rank 0 is the target, and the others are origins. */
-#ifndef UTIL_CHECK_SITE_H
-#define UTIL_CHECK_SITE_H
+#ifndef UTIL_CHECK_RANK_H
+#define UTIL_CHECK_RANK_H
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "util/check/check.h"
+#include "util/common/endpoint.h"
 #include "util/common/reference.h"
-#include "util/common/station.h"
 #include "util/common/team.h"
 #include "util/gpu/gpu.h"
 
@@ -45,21 +45,21 @@ struct call {
 };
 
 /* Where origins send their calls. */
-struct doorway {
-	struct station_name name;
+struct target_address {
+	struct endpoint_name name;
 	struct remote_memory memory;
 	/* The same memory, registered only for reading. */
 	struct remote_memory read_only;
 };
 
 struct origin {
-	struct site *site;
+	struct rank *owner;
 	/* From 0, over all ranks and threads. */
 	unsigned int number;
-	struct station *station;
-	struct station own_station;
+	struct endpoint *endpoint;
+	struct endpoint own_endpoint;
 	fi_addr_t target;
-	struct doorway doorway;
+	struct target_address address;
 	struct registration registration;
 	/* If set, the provider is given copies of the calls' buffers, here on the device. */
 	uint8_t *device_buffers;
@@ -72,14 +72,14 @@ struct origin {
 };
 
 struct target {
-	struct site *site;
-	struct station station;
+	struct rank *owner;
+	struct endpoint endpoint;
 	struct registration memory;
 	struct registration read_only;
 	pthread_t thread;
 };
 
-struct site {
+struct rank {
 	const struct options *options;
 	const struct test *test;
 	struct team team;
@@ -114,41 +114,41 @@ struct site {
 };
 
 /* True if the test has one origin and nothing that races it. */
-static inline bool site_is_alone(const struct site *site)
+static inline bool rank_is_alone(const struct rank *self)
 {
-	return site->test->needs.solo && !site->test->needs.rival;
+	return self->test->needs.solo && !self->test->needs.rival;
 }
 
 /* Runs one test as one rank, and tells the supervisor how it went. */
-_Noreturn void site_main(const struct options *options, const struct test *test, struct team team,
+_Noreturn void rank_main(const struct options *options, const struct test *test, struct team team,
 			 int supervisor, char *activity);
 
 /* These end the test, from any rank or thread. */
-_Noreturn void site_conclude(struct site *site, const struct verdict *verdict);
-_Noreturn void site_skip(struct site *site, const char *format, ...)
+_Noreturn void rank_conclude(struct rank *self, const struct verdict *verdict);
+_Noreturn void rank_skip(struct rank *self, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
-_Noreturn void site_violation(struct site *site, const char *diagnosis, const char *format, ...)
+_Noreturn void rank_violation(struct rank *self, const char *diagnosis, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-void site_announce(struct site *site, const char *format, ...)
+void rank_announce(struct rank *self, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* Skips the test if `ret` is the error of one of the station's functions. */
-void site_require(struct site *site, const struct station *station, int ret);
+/* Skips the test if `ret` is the error of one of the endpoint's functions. */
+void rank_require(struct rank *self, const struct endpoint *endpoint, int ret);
 
 /* These bring a range of `memory` to the device and back, if the target's memory is on one. */
-void site_store(struct site *site, ptrdiff_t offset, size_t size);
-void site_load(struct site *site, ptrdiff_t offset, size_t size);
+void rank_store(struct rank *self, ptrdiff_t offset, size_t size);
+void rank_load(struct rank *self, ptrdiff_t offset, size_t size);
 
 /* Lets the first target make progress. */
-void site_serve(struct site *site);
+void rank_serve(struct rank *self);
 
 /* Collective: adds up a count at rank 0. */
-uint64_t site_total(struct site *site, uint64_t count);
+uint64_t rank_total(struct rank *self, uint64_t count);
 
 /* setup.c. Both are collective. */
-void site_open(struct site *site);
-void site_close(struct site *site);
+void rank_open(struct rank *self);
+void rank_close(struct rank *self);
 
 /* origin.c */
 

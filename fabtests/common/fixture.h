@@ -2,8 +2,8 @@
  * Ratchet endpoints in the test's own process, each with its own fabric and domain. Waiting on one
  * drives them all. FI_RATCHET_RAILS, set by the runner, chooses the rail between them.
  */
-#ifndef FABTESTS_COMMON_RIG_H
-#define FABTESTS_COMMON_RIG_H
+#ifndef FABTESTS_COMMON_FIXTURE_H
+#define FABTESTS_COMMON_FIXTURE_H
 
 #include <rdma/fi_collective.h>
 #include <rdma/fi_ext_ratchet.h>
@@ -11,7 +11,7 @@
 #include <rdma/fi_tagged.h>
 
 #include "fabtests/common/test.h"
-#include "util/common/station.h"
+#include "util/common/endpoint.h"
 
 enum {
 	NODE_REGIONS_MAX = 16
@@ -81,9 +81,9 @@ struct node {
 extern struct node *origin, *target;
 extern fi_addr_t to_target, to_origin;
 
-struct fi_info *rig_hints(void);
+struct fi_info *fixture_hints(void);
 
-/* The node lasts until rig_close. Options may be NULL. */
+/* The node lasts until fixture_close. Options may be NULL. */
 struct node *node_open(const struct node_options *options);
 void node_leave_group(struct node *node);
 void node_close_endpoint(struct node *node);
@@ -92,26 +92,27 @@ const char *node_close_with_stats(struct node *node);
 /* The sum of the line's values whose keys end like this. There must be one. */
 uint64_t stat_of(const char *line, const char *key);
 void node_close_last_region(struct node *node);
-struct station_name node_name(struct node *node);
-fi_addr_t node_add_name(struct node *node, const struct station_name *name);
+struct endpoint_name node_name(struct node *node);
+fi_addr_t node_add_name(struct node *node, const struct endpoint_name *name);
 fi_addr_t node_add(struct node *node, struct node *peer);
 
 /* Registers memory and returns its key. Peers address it from 0. */
-uint64_t node_expose(struct node *node, void *memory, size_t size, uint64_t access);
+uint64_t node_register(struct node *node, void *memory, size_t size, uint64_t access);
 
-/* Zeroed memory that lasts until rig_close. */
-void *rig_memory(size_t size);
-void *rig_shared_memory(size_t size);
+/* Zeroed memory that lasts until fixture_close. */
+void *fixture_memory(size_t size);
+void *fixture_shared_memory(size_t size);
 
-void rig_open_pair(const struct node_options *options);
-int rig_open(void **state);
-int rig_close(void **state);
+void fixture_open_pair(const struct node_options *options);
+int fixture_open(void **state);
+int fixture_close(void **state);
 
-#define rig_test(function) cmocka_unit_test_setup_teardown(function, rig_open, rig_close)
-#define bare_test(function) cmocka_unit_test_teardown(function, rig_close)
+#define fixture_test(function) \
+	cmocka_unit_test_setup_teardown(function, fixture_open, fixture_close)
+#define bare_test(function) cmocka_unit_test_teardown(function, fixture_close)
 
-void rig_progress(void);
-void rig_progress_for(int64_t duration);
+void fixture_progress(void);
+void fixture_progress_for(int64_t duration);
 
 /* Each of these fails the test if the node's next completion is not of the kind named. */
 struct fi_cq_tagged_entry await_completion(struct node *node);
@@ -137,7 +138,7 @@ void assert_in_time(int64_t start);
 \
 		while ((post_result = (call)) == -FI_EAGAIN) { \
 			assert_in_time(post_start); \
-			rig_progress(); \
+			fixture_progress(); \
 		} \
 		assert_ok(post_result); \
 	} while (0)

@@ -65,8 +65,8 @@ static void do_everything(uint8_t *buffer, uint8_t *inbox, size_t size, uint64_t
  * aside. */
 static void the_steady_path_allocates_nothing(void **state)
 {
-	uint8_t *buffer = rig_memory(MIB), *inbox = rig_memory(MIB);
-	uint64_t key = node_expose(target, rig_memory(MIB), MIB, REMOTE_ACCESS);
+	uint8_t *buffer = fixture_memory(MIB), *inbox = fixture_memory(MIB);
+	uint64_t key = node_register(target, fixture_memory(MIB), MIB, REMOTE_ACCESS);
 	int64_t start = clock_now();
 
 	allocations = 0;
@@ -89,13 +89,13 @@ static bool is_on_network(void)
 }
 
 /* Returns the target's statistics. */
-static const char *move_both_ways(void)
+static const char *transfer_both_ways(void)
 {
-	uint8_t *sent = rig_memory(3 * MIB), *returned = rig_memory(3 * MIB);
+	uint8_t *sent = fixture_memory(3 * MIB), *returned = fixture_memory(3 * MIB);
 	uint64_t key;
 
-	rig_open_pair(&(struct node_options){.rails = "local", .stats = true});
-	key = node_expose(target, rig_memory(3 * MIB), 3 * MIB, REMOTE_ACCESS);
+	fixture_open_pair(&(struct node_options){.rails = "local", .stats = true});
+	key = node_register(target, fixture_memory(3 * MIB), 3 * MIB, REMOTE_ACCESS);
 	fetch_add(origin, to_target, 0, key, 0);
 	fill_randomly(sent, 3 * MIB, 1);
 	POST(fi_write(origin->ep, sent, 3 * MIB, NULL, to_target, 0, key, NULL));
@@ -127,28 +127,28 @@ static void large_local_payloads_are_copied_once_or_else_twice(void **state)
 
 	if (!child.pid) {
 		forbid_reading_processes();
-		moved = stat_of(move_both_ways(), "local_bytes_moved");
+		moved = stat_of(transfer_both_ways(), "local_bytes_moved");
 		TELL(child.socket, moved);
 		_exit(0);
 	}
 	HEAR(child.socket, moved);
 	child_finish(&child, 0);
 	assert_int_equal(moved, 0);
-	assert_int_equal(stat_of(move_both_ways(), "local_bytes_moved"), 6 * MIB);
+	assert_int_equal(stat_of(transfer_both_ways(), "local_bytes_moved"), 6 * MIB);
 
 	setenv("FI_RATCHET_LOCAL_COPIES", "2", 1);
-	assert_true(stat_of(move_both_ways(), "local_bytes_received") > 3 * MIB);
+	assert_true(stat_of(transfer_both_ways(), "local_bytes_received") > 3 * MIB);
 	unsetenv("FI_RATCHET_LOCAL_COPIES");
 }
 
-static _Noreturn void move_across_a_ban(void)
+static _Noreturn void transfer_across_a_ban(void)
 {
-	uint8_t *sent = rig_memory(3 * MIB), *returned = rig_memory(3 * MIB);
-	uint8_t *inbox = rig_memory(3 * MIB);
+	uint8_t *sent = fixture_memory(3 * MIB), *returned = fixture_memory(3 * MIB);
+	uint8_t *inbox = fixture_memory(3 * MIB);
 	uint64_t key;
 
-	rig_open_pair(&(struct node_options){.rails = "local", .stats = true});
-	key = node_expose(target, rig_memory(3 * MIB), 3 * MIB, REMOTE_ACCESS);
+	fixture_open_pair(&(struct node_options){.rails = "local", .stats = true});
+	key = node_register(target, fixture_memory(3 * MIB), 3 * MIB, REMOTE_ACCESS);
 	fetch_add(origin, to_target, 0, key, 0);
 	POST(fi_write(origin->ep, sent, 3 * MIB, NULL, to_target, 0, key, NULL));
 	await_completion(origin);
@@ -171,13 +171,13 @@ static void a_single_copy_that_is_no_longer_allowed_becomes_two(void **state)
 	struct child child = process_start();
 
 	if (!child.pid)
-		move_across_a_ban();
+		transfer_across_a_ban();
 	assert_ok(child_finish(&child, PATIENCE));
 }
 
 static _Noreturn void write_when_told(int parent)
 {
-	uint8_t *ones = memset(rig_memory(MIB), 1, MIB);
+	uint8_t *ones = memset(fixture_memory(MIB), 1, MIB);
 	struct remote peer;
 	char order;
 
@@ -193,7 +193,7 @@ static _Noreturn void write_when_told(int parent)
 static _Noreturn void close_a_region_in_mid_relay(void)
 {
 	struct child writer = process_start();
-	volatile uint8_t *region = rig_memory(MIB);
+	volatile uint8_t *region = fixture_memory(MIB);
 	struct remote self = {0};
 	size_t arrived = 0;
 
@@ -201,14 +201,14 @@ static _Noreturn void close_a_region_in_mid_relay(void)
 		write_when_told(writer.socket);
 	target = node_open(&(struct node_options){.rails = "local"});
 	self.name = node_name(target);
-	self.key = node_expose(target, (void *)region, MIB, REMOTE_ACCESS);
+	self.key = node_register(target, (void *)region, MIB, REMOTE_ACCESS);
 	TELL(writer.socket, self);
 	while (!region[0])
-		rig_progress();
+		fixture_progress();
 	forbid_reading_processes();
 	socket_send(writer.socket, "", 1);
 	while (!region[8])
-		rig_progress();
+		fixture_progress();
 
 	/* Under manual progress, the rest waits for the next call. */
 	while (arrived < MIB && region[arrived])
@@ -219,7 +219,7 @@ static _Noreturn void close_a_region_in_mid_relay(void)
 	node_close_last_region(target);
 	assert_ok(kill(writer.pid, SIGCONT));
 	while (!child_await(&writer, 0, NULL))
-		rig_progress();
+		fixture_progress();
 	_exit(child_finish(&writer, 0) != 0);
 }
 
@@ -234,14 +234,14 @@ static void two_copies_need_the_target_s_calls_and_end_with_their_region(void **
 
 static void one_poll_does_only_part_of_a_huge_write(void **state)
 {
-	uint8_t *region = rig_memory(64 * MIB), *sent = rig_memory(64 * MIB);
-	uint64_t key = node_expose(target, region, 64 * MIB, REMOTE_ACCESS);
+	uint8_t *region = fixture_memory(64 * MIB), *sent = fixture_memory(64 * MIB);
+	uint64_t key = node_register(target, region, 64 * MIB, REMOTE_ACCESS);
 
 	fetch_add(origin, to_target, 0, key, 0);
 	sent[0] = sent[64 * MIB - 1] = 1;
 	POST(fi_write(origin->ep, sent, 64 * MIB, NULL, to_target, 0, key, NULL));
 	nanosleep(&(struct timespec){.tv_nsec = 20 * MILLISECOND}, NULL);
-	for (int64_t start = clock_now(); !region[0]; rig_progress())
+	for (int64_t start = clock_now(); !region[0]; fixture_progress())
 		assert_in_time(start);
 	assert_int_equal(region[64 * MIB - 1], 0);
 	await_completion(origin);
@@ -250,11 +250,12 @@ static void one_poll_does_only_part_of_a_huge_write(void **state)
 
 static void a_plain_send_needs_no_further_call_from_its_receiver(void **state)
 {
-	uint8_t *buffer = rig_memory(2 * MIB);
+	uint8_t *buffer = fixture_memory(2 * MIB);
 
 	POST(fi_send(origin->ep, buffer, MIB, NULL, to_target, NULL));
-	fetch_add(origin, to_target, 0, node_expose(target, rig_memory(8), 8, REMOTE_ACCESS), 0);
-	rig_progress_for(10 * MILLISECOND);
+	fetch_add(origin, to_target, 0, node_register(target, fixture_memory(8), 8, REMOTE_ACCESS),
+		  0);
+	fixture_progress_for(10 * MILLISECOND);
 	POST(fi_recv(target->ep, buffer + MIB, MIB, NULL, to_origin, NULL));
 	target->paused = true;
 	await_completion(origin);
@@ -264,10 +265,10 @@ static void a_plain_send_needs_no_further_call_from_its_receiver(void **state)
 /* If each waited for a ping to bring its acknowledgement, they would take minutes. */
 static void a_confirmed_send_that_ends_with_a_long_piece_is_acknowledged(void **state)
 {
-	uint8_t *buffer = rig_memory(200000);
+	uint8_t *buffer = fixture_memory(200000);
 	int64_t start = clock_now();
 
-	rig_open_pair(&confirming);
+	fixture_open_pair(&confirming);
 	for (size_t i = 0; i < 500; i++) {
 		POST(fi_recv(target->ep, buffer + 100000, 100000, NULL, to_origin, NULL));
 		POST(fi_send(origin->ep, buffer, 100000, NULL, to_target, NULL));
@@ -296,7 +297,7 @@ static void an_acknowledgement_rides_on_the_answer_or_leaves_without_it(void **s
 	};
 	static uint64_t word;
 
-	rig_open_pair(&confirming);
+	fixture_open_pair(&confirming);
 	assert_ok(fi_recv(target->ep, &word, sizeof(word), NULL, to_origin, NULL));
 	receive_and_answer(origin, to_target, 0);
 	for (uint64_t i = 1; i <= VOLLEYS; i++) {
@@ -317,8 +318,8 @@ static void a_stream_of_sends_arrives_while_its_sender_is_away(void **state)
 	};
 	static uint64_t word;
 
-	rig_open_pair(&confirming);
-	fetch_add(origin, to_target, 0, node_expose(target, &word, 8, REMOTE_ACCESS), 0);
+	fixture_open_pair(&confirming);
+	fetch_add(origin, to_target, 0, node_register(target, &word, 8, REMOTE_ACCESS), 0);
 	for (size_t i = 0; i < SENDS; i++)
 		assert_ok(fi_recv(target->ep, &word, sizeof(word), NULL, to_origin, NULL));
 	for (size_t i = 0; i < SENDS; i++)
@@ -329,8 +330,8 @@ static void a_stream_of_sends_arrives_while_its_sender_is_away(void **state)
 
 static void a_reader_that_always_has_a_backlog_still_serves_its_peers(void **state)
 {
-	volatile uint64_t *word = rig_memory(8);
-	uint64_t key = node_expose(target, (void *)word, 8, REMOTE_ACCESS);
+	volatile uint64_t *word = fixture_memory(8);
+	uint64_t key = node_register(target, (void *)word, 8, REMOTE_ACCESS);
 	struct fi_cq_tagged_entry entry;
 	int64_t start = clock_now();
 
@@ -354,15 +355,15 @@ int main(void)
 		bare_test(large_local_payloads_are_copied_once_or_else_twice),
 		bare_test(two_copies_need_the_target_s_calls_and_end_with_their_region),
 		bare_test(a_single_copy_that_is_no_longer_allowed_becomes_two),
-		rig_test(one_poll_does_only_part_of_a_huge_write),
-		rig_test(a_plain_send_needs_no_further_call_from_its_receiver),
+		fixture_test(one_poll_does_only_part_of_a_huge_write),
+		fixture_test(a_plain_send_needs_no_further_call_from_its_receiver),
 		bare_test(a_confirmed_send_that_ends_with_a_long_piece_is_acknowledged),
 #ifdef COUNTS_ALLOCATIONS
-		rig_test(the_steady_path_allocates_nothing),
+		fixture_test(the_steady_path_allocates_nothing),
 #endif
 		bare_test(an_acknowledgement_rides_on_the_answer_or_leaves_without_it),
 		bare_test(a_stream_of_sends_arrives_while_its_sender_is_away),
-		rig_test(a_reader_that_always_has_a_backlog_still_serves_its_peers),
+		fixture_test(a_reader_that_always_has_a_backlog_still_serves_its_peers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,9 @@
 /*
- * The provider's real engines in a simulated world. The clock, entropy, the allocator, the keeper
+ * The provider's real engines in a simulator. The clock, entropy, the allocator, the progress
  * thread and the network are replaced at link time, so one seed always gives one run.
  */
-#ifndef FABTESTS_SIM_WORLD_H
-#define FABTESTS_SIM_WORLD_H
+#ifndef FABTESTS_SIM_SIMULATOR_H
+#define FABTESTS_SIM_SIMULATOR_H
 
 #include "prov/state/engine.h"
 #include "util/common/fatal.h"
@@ -16,10 +16,10 @@ enum {
 };
 
 /* What a faulty network does to one frame, to show that the judge notices. */
-enum sabotage {
-	SABOTAGE_NONE,
-	SABOTAGE_LOSE,
-	SABOTAGE_ALTER,
+enum frame_fault {
+	FRAME_FAULT_NONE,
+	FRAME_FAULT_LOSE,
+	FRAME_FAULT_ALTER,
 };
 
 struct host {
@@ -34,16 +34,17 @@ struct host {
 	bool is_halted;
 	bool is_killed;
 	bool is_closed;
-	/* Neither its program nor its keeper runs until then. */
+	/* Neither its program nor its progress thread runs until then. */
 	uint64_t stopped_until;
 	uint64_t thread_due;
 	/* Packets to and from it wait until then, as TCP's do. */
 	uint64_t cut_until[PLANES_MAX];
-	/* Calls to and from it fail until then, as they do without a route or an ARP answer. */
+	/* Connection attempts to and from it fail until then, as they do without a route or an ARP
+	 * answer. */
 	uint64_t unreachable_until;
 };
 
-struct world {
+struct simulator {
 	uint64_t seed;
 	uint64_t now;
 	struct host hosts[HOSTS_MAX];
@@ -59,9 +60,9 @@ struct world {
 	uint64_t registration_odds;
 	uint64_t failed_registrations;
 	uint64_t failed_calls;
-	/* For how long a move outlives its link, as on a connectionless rail. */
-	uint64_t move_afterlife;
-	enum sabotage sabotage;
+	/* For how long an RDMA transfer outlives its link, as on a connectionless rail. */
+	uint64_t rdma_afterlife;
+	enum frame_fault frame_fault;
 	/* One in this many of the provider's allocations fails, or none if it is 0. */
 	uint64_t allocation_odds;
 	uint64_t failed_allocations;
@@ -73,11 +74,11 @@ struct world {
 	bool is_traced;
 };
 
-extern struct world world;
+extern struct simulator simulator;
 
 static inline uint64_t roll(uint64_t bound)
 {
-	return bound ? random_below(&world.seed, bound) : 0;
+	return bound ? random_below(&simulator.seed, bound) : 0;
 }
 
 static inline bool one_in(uint64_t odds)
@@ -88,30 +89,30 @@ static inline bool one_in(uint64_t odds)
 /* Runs a call into the provider, whose allocations may then fail. */
 #define IN_PROVIDER(call) \
 	do { \
-		world.in_provider = true; \
+		simulator.in_provider = true; \
 		call; \
-		world.in_provider = false; \
+		simulator.in_provider = false; \
 	} while (0)
 
 /* Zeroed memory for free(), which the simulation's own parts can always have. */
-void *world_allocate(size_t size);
+void *simulator_allocate(size_t size);
 
-void world_trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void simulator_trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Forgets the last run. The caller then sets the fields that describe this one. */
-void world_begin(uint64_t seed);
+void simulator_begin(uint64_t seed);
 
 /* Starts a host's engine with these options, of which the plan and the regions are filled in. */
-struct host *world_add_host(struct rt_engine_options options);
+struct host *simulator_add_host(struct rt_engine_options options);
 
 /* Gives every host the address of each, at its index. */
-void world_introduce(void);
+void simulator_introduce(void);
 
-/* Runs the network and the keepers up to this time. */
-void world_run_until(uint64_t time);
+/* Runs the network and the progress threads up to this time. */
+void simulator_run_until(uint64_t time);
 
-void world_close_host(struct host *host);
-void world_end(void);
+void simulator_close_host(struct host *host);
+void simulator_end(void);
 
 /* network.c */
 
@@ -124,7 +125,7 @@ bool network_connects(const struct host *first, const struct host *second, unsig
 /* Ends the links between the two on this plane, losing part of what they carry. Both are told. */
 void network_reset(struct host *first, struct host *second, unsigned int plane);
 
-/* Ends the host's links whose callers have had no answer yet. */
+/* Ends the host's links whose initiators have had no answer yet. */
 void network_break_calls(struct host *host);
 
 /* Holds up some of the host's links on this plane, as congestion does. */

@@ -1,5 +1,5 @@
-/* The test rig. */
-#include "fabtests/common/rig.h"
+/* The test fixture. */
+#include "fabtests/common/fixture.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -18,7 +18,7 @@ static size_t node_count;
 static struct iovec mappings[MAPPINGS_MAX];
 static size_t mapping_count;
 
-struct fi_info *rig_hints(void)
+struct fi_info *fixture_hints(void)
 {
 	struct fi_info *hints = fi_allocinfo();
 
@@ -35,7 +35,7 @@ static size_t give_key(uint8_t **to, const char *key)
 
 static void find_info(struct node *node, const struct node_options *options)
 {
-	struct fi_info *hints = rig_hints();
+	struct fi_info *hints = fixture_hints();
 
 	hints->caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_SOURCE |
 		      FI_MULTI_RECV | FI_FENCE;
@@ -44,7 +44,7 @@ static void find_info(struct node *node, const struct node_options *options)
 	if (options->collectives)
 		hints->caps |= FI_COLLECTIVE;
 	if (options->hmem)
-		station_ask_for_hmem(hints);
+		endpoint_ask_for_hmem(hints);
 	hints->domain_attr->name = options->domain ? strdup(options->domain) : NULL;
 	hints->domain_attr->auth_key_size =
 		give_key(&hints->domain_attr->auth_key, options->domain_auth_key);
@@ -219,16 +219,16 @@ static void node_close(struct node *node)
 	memset(node, 0, sizeof(*node));
 }
 
-struct station_name node_name(struct node *node)
+struct endpoint_name node_name(struct node *node)
 {
-	struct station_name name = {{0}};
+	struct endpoint_name name = {{0}};
 	size_t size = sizeof(name.bytes);
 
 	assert_ok(fi_getname(&node->ep->fid, name.bytes, &size));
 	return name;
 }
 
-fi_addr_t node_add_name(struct node *node, const struct station_name *name)
+fi_addr_t node_add_name(struct node *node, const struct endpoint_name *name)
 {
 	fi_addr_t address;
 
@@ -238,12 +238,12 @@ fi_addr_t node_add_name(struct node *node, const struct station_name *name)
 
 fi_addr_t node_add(struct node *node, struct node *peer)
 {
-	struct station_name name = node_name(peer);
+	struct endpoint_name name = node_name(peer);
 
 	return node_add_name(node, &name);
 }
 
-uint64_t node_expose(struct node *node, void *memory, size_t size, uint64_t access)
+uint64_t node_register(struct node *node, void *memory, size_t size, uint64_t access)
 {
 	struct fid_mr **region = &node->regions[node->region_count];
 
@@ -262,17 +262,17 @@ static void *map(size_t size, int sharing)
 	return memory;
 }
 
-void *rig_memory(size_t size)
+void *fixture_memory(size_t size)
 {
 	return map(size, MAP_PRIVATE);
 }
 
-void *rig_shared_memory(size_t size)
+void *fixture_shared_memory(size_t size)
 {
 	return map(size, MAP_SHARED);
 }
 
-void rig_open_pair(const struct node_options *options)
+void fixture_open_pair(const struct node_options *options)
 {
 	origin = node_open(options);
 	target = node_open(options);
@@ -280,18 +280,18 @@ void rig_open_pair(const struct node_options *options)
 	to_origin = node_add(target, origin);
 }
 
-int rig_open(void **state)
+int fixture_open(void **state)
 {
-	rig_open_pair(NULL);
+	fixture_open_pair(NULL);
 	return 0;
 }
 
-int rig_close(void **state)
+int fixture_close(void **state)
 {
 	/* Members call each other at once, and tcp leaks a connection whose listener closes first.
 	 */
 	if (node_count && nodes[0].eq)
-		rig_progress_for(40 * MILLISECOND);
+		fixture_progress_for(40 * MILLISECOND);
 	while (node_count)
 		node_close(&nodes[--node_count]);
 	for (; mapping_count; mapping_count--)
@@ -299,17 +299,17 @@ int rig_close(void **state)
 	return 0;
 }
 
-void rig_progress(void)
+void fixture_progress(void)
 {
 	for (size_t i = 0; i < node_count; i++)
 		if (!nodes[i].paused)
 			fi_cq_read(nodes[i].cq, NULL, 0);
 }
 
-void rig_progress_for(int64_t duration)
+void fixture_progress_for(int64_t duration)
 {
 	for (int64_t start = clock_now(); clock_now() - start < duration;)
-		rig_progress();
+		fixture_progress();
 }
 
 void assert_in_time(int64_t start)
@@ -326,7 +326,7 @@ static ssize_t await_entry(struct node *node, struct fi_cq_tagged_entry *entry, 
 
 	while ((ret = fi_cq_readfrom(node->cq, entry, 1, source)) == -FI_EAGAIN) {
 		assert_in_time(start);
-		rig_progress();
+		fixture_progress();
 	}
 	return ret;
 }
@@ -381,7 +381,7 @@ int await_outcome(struct node *node)
 
 void await_count(struct fid_cntr *counter, uint64_t count)
 {
-	for (int64_t start = clock_now(); fi_cntr_read(counter) < count; rig_progress())
+	for (int64_t start = clock_now(); fi_cntr_read(counter) < count; fixture_progress())
 		assert_in_time(start);
 	assert_int_equal(fi_cntr_read(counter), count);
 }
@@ -390,7 +390,7 @@ void assert_quiet(struct node *node)
 {
 	struct fi_cq_tagged_entry entry;
 
-	rig_progress_for(20 * MILLISECOND);
+	fixture_progress_for(20 * MILLISECOND);
 	assert_int_equal(fi_cq_read(node->cq, &entry, 1), -FI_EAGAIN);
 }
 

@@ -13,8 +13,8 @@ enum {
 	IDENTITY_OFFSET = 8,
 	SECRET_OFFSET = 16,
 	HOST_OFFSET = 32,
-	VISITORS = 200,
-	STRANGERS_MAX = 128,
+	CLIENTS = 200,
+	UNIDENTIFIED_MAX = 128,
 	NOBODY = 65534,
 };
 
@@ -27,7 +27,7 @@ struct request {
 	struct {
 		char magic[4];
 		uint16_t version, digits;
-		uint64_t features, from, to, pairing;
+		uint64_t features, from, to, session_id;
 		uint8_t secret[16], rest[40];
 	} hello;
 };
@@ -46,21 +46,21 @@ static void assert_undisturbed(void)
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), added++);
 }
 
-static int open_rig(void **state)
+static int open_fixture(void **state)
 {
-	rig_open_pair(NULL);
-	key = node_expose(target, rig_memory(8), 8, REMOTE_ACCESS);
+	fixture_open_pair(NULL);
+	key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
 	added = 0;
 	assert_undisturbed();
 	return 0;
 }
 
-static int knock(const struct station_name *name)
+static int connect_raw(const struct endpoint_name *name)
 {
 	struct sockaddr_un local = {AF_UNIX, ""};
 	struct sockaddr_in network = {.sin_family = AF_INET};
-	int door = socket(is_local() ? AF_UNIX : AF_INET, is_local() ? SOCK_SEQPACKET : SOCK_STREAM,
-			  0);
+	int fd = socket(is_local() ? AF_UNIX : AF_INET, is_local() ? SOCK_SEQPACKET : SOCK_STREAM,
+			0);
 	uint64_t identity;
 	int length;
 
@@ -71,35 +71,35 @@ static int knock(const struct station_name *name)
 	network.sin_port = htons(network.sin_port);
 	memcpy(&network.sin_addr, name->bytes + HOST_OFFSET, sizeof(network.sin_addr));
 	if (is_local())
-		assert_ok(connect(door, (struct sockaddr *)&local,
+		assert_ok(connect(fd, (struct sockaddr *)&local,
 				  offsetof(struct sockaddr_un, sun_path) + 1 + length));
 	else
-		assert_ok(connect(door, (struct sockaddr *)&network, sizeof(network)));
-	return door;
+		assert_ok(connect(fd, (struct sockaddr *)&network, sizeof(network)));
+	return fd;
 }
 
-static int visit(const void *bytes, size_t size)
+static int connect_and_send(const void *bytes, size_t size)
 {
-	struct station_name name = node_name(target);
-	int door = knock(&name);
+	struct endpoint_name name = node_name(target);
+	int fd = connect_raw(&name);
 
 	if (size)
-		send(door, bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
-	return door;
+		send(fd, bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+	return fd;
 }
 
 /* Returns false if the answer has a hello in it. */
-static bool is_turned_away(int door)
+static bool is_rejected(int fd)
 {
 	char answer[4096];
 	ssize_t size;
 
-	for (int64_t start = clock_now();; rig_progress()) {
-		size = recv(door, answer, sizeof(answer), MSG_DONTWAIT);
+	for (int64_t start = clock_now();; fixture_progress()) {
+		size = recv(fd, answer, sizeof(answer), MSG_DONTWAIT);
 		if (size > 0 && memmem(answer, (size_t)size, "RTCH", 4))
 			return false;
 		if (!size || (size < 0 && errno != EAGAIN))
-			return !close(door);
+			return !close(fd);
 		assert_in_time(start);
 		usleep(100);
 	}
@@ -107,10 +107,10 @@ static bool is_turned_away(int door)
 
 static struct request good_request(void)
 {
-	struct station_name name = node_name(target);
-	struct request request = {3, 0, htons(sizeof(request) - offsetof(struct request, token)),
-				  .token = 1,
-				  .hello = {{'R', 'T', 'C', 'H'}, 2, .from = 12345, .pairing = 1}};
+	struct endpoint_name name = node_name(target);
+	struct request request = {
+		3, 0, htons(sizeof(request) - offsetof(struct request, token)), .token = 1,
+		.hello = {{'R', 'T', 'C', 'H'}, 2, .from = 12345, .session_id = 1}};
 
 	memcpy(&request.hello.to, name.bytes + IDENTITY_OFFSET, sizeof(request.hello.to));
 	memcpy(request.hello.secret, name.bytes + SECRET_OFFSET, sizeof(request.hello.secret));
@@ -119,11 +119,11 @@ static struct request good_request(void)
 
 static void a_wrong_secret_is_refused(void **state)
 {
-	struct node *stranger = node_open(NULL);
-	struct station_name name = node_name(target);
+	struct node *client = node_open(NULL);
+	struct endpoint_name name = node_name(target);
 
 	name.bytes[SECRET_OFFSET] ^= 1;
-	assert_unreachable(stranger, node_add_name(stranger, &name));
+	assert_unreachable(client, node_add_name(client, &name));
 	assert_undisturbed();
 }
 
@@ -131,35 +131,35 @@ static void a_wrong_secret_is_refused(void **state)
 static void another_wire_version_is_refused(void **state)
 {
 	struct request request = good_request();
-	int door;
+	int fd;
 
 	request.hello.version = 1;
-	assert_true(is_turned_away(visit(&request, sizeof(request))));
+	assert_true(is_rejected(connect_and_send(&request, sizeof(request))));
 	request.hello.version = 2;
-	door = visit(&request, sizeof(request));
-	assert_false(is_turned_away(door));
-	close(door);
+	fd = connect_and_send(&request, sizeof(request));
+	assert_false(is_rejected(fd));
+	close(fd);
 	assert_undisturbed();
 }
 
 static void noise_from_one_who_got_in_ends_only_that_link(void **state)
 {
-	uint8_t *noise = rig_memory(MIB);
+	uint8_t *noise = fixture_memory(MIB);
 
 	for (uint64_t seed = 0; seed < 20; seed++) {
 		struct request request = good_request();
-		int door;
+		int fd;
 
 		request.hello.from += seed;
-		door = visit(&request, sizeof(request));
-		assert_false(is_turned_away(door));
+		fd = connect_and_send(&request, sizeof(request));
+		assert_false(is_rejected(fd));
 		/* The tcp providers' header of a message, whose size is little-endian here. */
 		fill_randomly(noise, MIB, seed);
 		memcpy(noise, (uint8_t[8]){3, 0, 0, 0, 0, 0, 16, 0}, 8);
 		memcpy(noise + 8, &(uint64_t){16 + (seed % 2 ? 70000 + seed * 10000 : seed)}, 8);
-		send(door, noise, 100000, MSG_NOSIGNAL | MSG_DONTWAIT);
-		rig_progress_for(2 * MILLISECOND);
-		close(door);
+		send(fd, noise, 100000, MSG_NOSIGNAL | MSG_DONTWAIT);
+		fixture_progress_for(2 * MILLISECOND);
+		close(fd);
 		assert_undisturbed();
 	}
 }
@@ -168,63 +168,64 @@ static void noise_half_requests_and_silence_are_turned_away(void **state)
 {
 	struct request request = good_request();
 	struct node *newcomer;
-	int doors[VISITORS];
+	int fds[CLIENTS];
 	uint8_t noise[3000];
 
-	for (size_t i = 0; i < VISITORS; i++) {
+	for (size_t i = 0; i < CLIENTS; i++) {
 		fill_randomly(noise, sizeof(noise), i);
 		if (i % 4 == 0)
-			doors[i] = visit(noise, 1 + i * 14);
+			fds[i] = connect_and_send(noise, 1 + i * 14);
 		else
-			doors[i] = visit(&request, i % 4 == 1 ? i % sizeof(request) : 0);
+			fds[i] = connect_and_send(&request, i % 4 == 1 ? i % sizeof(request) : 0);
 		assert_undisturbed();
 	}
 	newcomer = node_open(NULL);
 	assert_int_equal(fetch_add(newcomer, node_add(newcomer, target), 0, key, 1), added++);
 
-	/* The keeper does it alone. */
+	/* The progress thread does it alone. */
 	target->paused = true;
-	for (size_t i = 0; i < VISITORS; i++)
-		assert_true(is_turned_away(doors[i]));
+	for (size_t i = 0; i < CLIENTS; i++)
+		assert_true(is_rejected(fds[i]));
 	target->paused = false;
 	assert_undisturbed();
 }
 
-static size_t count_open(const int doors[], size_t count)
+static size_t count_open(const int fds[], size_t count)
 {
 	size_t open = 0;
 
 	for (size_t i = 0; i < count; i++)
-		open += !socket_is_readable(doors[i], 0);
+		open += !socket_is_readable(fds[i], 0);
 	return open;
 }
 
-/* A silent visitor has 5 s to speak, so only the limit can close these doors so soon. */
-static void silent_visitors_are_limited(void **state)
+/* A silent client has 5 s to speak, so only the limit can close these sockets so soon. */
+static void silent_connections_are_limited(void **state)
 {
 	int64_t start = clock_now();
-	int doors[3 * STRANGERS_MAX];
+	int fds[3 * UNIDENTIFIED_MAX];
 
-	for (size_t i = 0; i < COUNT(doors); i++) {
-		doors[i] = visit(NULL, 0);
+	for (size_t i = 0; i < COUNT(fds); i++) {
+		fds[i] = connect_and_send(NULL, 0);
 		assert_undisturbed();
 	}
-	while (count_open(doors, COUNT(doors)) > STRANGERS_MAX) {
+	while (count_open(fds, COUNT(fds)) > UNIDENTIFIED_MAX) {
 		assert_true(clock_now() < start + 5 * SECOND);
-		rig_progress_for(10 * MILLISECOND);
+		fixture_progress_for(10 * MILLISECOND);
 	}
 	origin = node_open(NULL);
 	to_target = node_add(origin, target);
 	assert_undisturbed();
-	for (size_t i = 0; i < COUNT(doors); i++)
-		close(doors[i]);
+	for (size_t i = 0; i < COUNT(fds); i++)
+		close(fds[i]);
 }
 
 static void assert_admits(const char *target_key, const char *origin_key, bool is_admitted)
 {
 	struct node *server = node_open(&(struct node_options){.auth_key = target_key});
 	struct node *client = node_open(&(struct node_options){.domain_auth_key = origin_key});
-	uint64_t *word = rig_memory(8), word_key = node_expose(server, word, 8, REMOTE_ACCESS);
+	uint64_t *word = fixture_memory(8),
+		 word_key = node_register(server, word, 8, REMOTE_ACCESS);
 
 	if (is_admitted)
 		assert_int_equal(fetch_add(client, node_add(client, server), 0, word_key, 1), 0);
@@ -254,12 +255,12 @@ static void an_auth_key_closes_an_explicit_service(void **state)
 	struct node *server = node_open(&(struct node_options){
 		.host = "127.0.0.1", .service = "27613", .auth_key = "sesame"});
 	struct node *friend = node_open(&(struct node_options){.auth_key = "sesame"});
-	struct node *stranger = node_open(NULL);
+	struct node *client = node_open(NULL);
 	fi_addr_t address;
 
-	key = node_expose(server, rig_memory(8), 8, REMOTE_ACCESS);
-	assert_int_equal(fi_av_insertsvc(stranger->av, "127.0.0.1", "27613", &address, 0, NULL), 1);
-	assert_unreachable(stranger, address);
+	key = node_register(server, fixture_memory(8), 8, REMOTE_ACCESS);
+	assert_int_equal(fi_av_insertsvc(client->av, "127.0.0.1", "27613", &address, 0, NULL), 1);
+	assert_unreachable(client, address);
 	assert_int_equal(fi_av_insertsvc(friend->av, "127.0.0.1", "27613", &address, 0, NULL), 1);
 	assert_int_equal(fetch_add(friend, address, 0, key, 1), 0);
 }
@@ -268,7 +269,7 @@ static void an_auth_key_closes_an_explicit_service(void **state)
 static void an_echo_is_no_proof_of_the_key(void **state)
 {
 	struct sockaddr_in place = {AF_INET, htons(27614), {htonl(INADDR_LOOPBACK)}, {0}};
-	int listener = socket(AF_INET, SOCK_STREAM, 0), door;
+	int listener = socket(AF_INET, SOCK_STREAM, 0), fd;
 	struct request request;
 
 	assert_ok(bind(listener, (struct sockaddr *)&place, sizeof(place)));
@@ -277,18 +278,18 @@ static void an_echo_is_no_proof_of_the_key(void **state)
 	assert_int_equal(fi_av_insertsvc(origin->av, "127.0.0.1", "27614", &to_target, 0, NULL), 1);
 	POST(fi_send(origin->ep, "x", 1, NULL, to_target, NULL));
 	assert_true(socket_is_readable(listener, clock_now() + PATIENCE));
-	door = accept(listener, NULL, NULL);
-	HEAR(door, request);
+	fd = accept(listener, NULL, NULL);
+	HEAR(fd, request);
 	request.type = 1;
-	TELL(door, request);
+	TELL(fd, request);
 	await_error(origin, FI_ECONNREFUSED);
-	close(door);
+	close(fd);
 	close(listener);
 }
 
 static void keys_that_cannot_be_honoured_are_refused(void **state)
 {
-	struct fi_info *hints = rig_hints(), *info;
+	struct fi_info *hints = fixture_hints(), *info;
 	struct fi_mr_attr attr = {.mr_iov = &(struct iovec){&added, sizeof(added)},
 				  .iov_count = 1,
 				  .access = REMOTE_ACCESS,
@@ -306,7 +307,7 @@ static void keys_that_cannot_be_honoured_are_refused(void **state)
 
 static void another_user_is_refused_on_the_local_rail(void **state)
 {
-	struct station_name name = node_name(target);
+	struct endpoint_name name = node_name(target);
 	struct child child;
 	char byte;
 
@@ -316,24 +317,24 @@ static void another_user_is_refused_on_the_local_rail(void **state)
 	assert_ok(seteuid(0));
 	child = child_start();
 	if (!child.pid) {
-		int door = setuid(NOBODY) ? -1 : knock(&name);
+		int fd = setuid(NOBODY) ? -1 : connect_raw(&name);
 
-		/* A visitor of the same user would be given seconds to speak. */
-		_exit(!socket_is_readable(door, clock_now() + 3 * SECOND) ||
-		      recv(door, &byte, 1, 0));
+		/* A client of the same user would be given seconds to speak. */
+		_exit(!socket_is_readable(fd, clock_now() + 3 * SECOND) || recv(fd, &byte, 1, 0));
 	}
 	assert_ok(child_finish(&child, PATIENCE));
 	assert_undisturbed();
 }
 
-#define guarded_test(function) cmocka_unit_test_setup_teardown(function, open_rig, rig_close)
+#define guarded_test(function) \
+	cmocka_unit_test_setup_teardown(function, open_fixture, fixture_close)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		guarded_test(a_wrong_secret_is_refused),
 		guarded_test(noise_half_requests_and_silence_are_turned_away),
-		guarded_test(silent_visitors_are_limited),
+		guarded_test(silent_connections_are_limited),
 		bare_test(an_auth_key_must_be_the_same_on_both_sides),
 		bare_test(an_auth_key_closes_an_explicit_service),
 		guarded_test(keys_that_cannot_be_honoured_are_refused),

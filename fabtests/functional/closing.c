@@ -9,7 +9,7 @@
 #include "fabtests/common/remote.h"
 
 enum {
-	/* Longer than a closing endpoint waits out of mere courtesy. */
+	/* Longer than a closing endpoint waits in its grace period. */
 	AWAY_SECONDS = 3,
 	/* More than a link's window holds. */
 	POSTS_MAX = 20000,
@@ -49,13 +49,13 @@ struct pair {
 	enum departure departure;
 	struct child sender;
 	struct child receiver;
-	struct station_name name;
+	struct endpoint_name name;
 	uint64_t key;
 	uint64_t count;
 };
 
 struct window {
-	uint64_t greeting;
+	uint64_t hello;
 	uint64_t words[POSTS_MAX];
 	uint8_t bulk[BULK_SIZE];
 };
@@ -67,7 +67,7 @@ static void await_order(int parent, void *order, size_t size)
 
 static void take_messages(uint64_t count)
 {
-	uint64_t *buffer = rig_memory(MESSAGE_SIZE);
+	uint64_t *buffer = fixture_memory(MESSAGE_SIZE);
 
 	for (uint64_t i = 1; i <= count; i++) {
 		POST(fi_trecv(target->ep, buffer, MESSAGE_SIZE, NULL, FI_ADDR_UNSPEC, 0, UINT64_MAX,
@@ -79,21 +79,21 @@ static void take_messages(uint64_t count)
 
 static void await_word(const volatile uint64_t *word, uint64_t value)
 {
-	for (int64_t start = clock_now(); *word != value; rig_progress())
+	for (int64_t start = clock_now(); *word != value; fixture_progress())
 		assert_in_time(start);
 }
 
 static _Noreturn void receive(struct pair *pair, int parent)
 {
-	struct window *window = rig_memory(sizeof(*window));
+	struct window *window = fixture_memory(sizeof(*window));
 
 	target = node_open(NULL);
 	pair->name = node_name(target);
-	pair->key = node_expose(target, window, sizeof(*window), REMOTE_ACCESS);
+	pair->key = node_register(target, window, sizeof(*window), REMOTE_ACCESS);
 	TELL(parent, pair->name);
 	TELL(parent, pair->key);
 	if (pair->absence != ABSENCE_STOPPED_BEFORE_CONTACT)
-		await_word(&window->greeting, 1);
+		await_word(&window->hello, 1);
 	await_order(parent, &pair->count, sizeof(pair->count));
 	if (pair->call == CALL_INJECT_ATOMIC)
 		await_word(window->words, pair->count);
@@ -145,7 +145,7 @@ static void post_all(void)
 	struct pair *pair = own_pair;
 
 	if (pair->absence == ABSENCE_BEHIND_WRITE)
-		POST(fi_write(origin->ep, rig_memory(BULK_SIZE), BULK_SIZE, NULL, to_target,
+		POST(fi_write(origin->ep, fixture_memory(BULK_SIZE), BULK_SIZE, NULL, to_target,
 			      offsetof(struct window, bulk), pair->key, NULL));
 	while (pair->count < POSTS_MAX && hand_over(pair, pair->count + 1))
 		pair->count++;
@@ -173,7 +173,7 @@ static _Noreturn void send_and_leave(struct pair *pair, int parent)
 	origin = node_open(&(struct node_options){.uncounted = !pair->is_counted});
 	to_target = node_add_name(origin, &pair->name);
 	if (pair->absence != ABSENCE_STOPPED_BEFORE_CONTACT)
-		fetch_add(origin, to_target, offsetof(struct window, greeting), pair->key, 1);
+		fetch_add(origin, to_target, offsetof(struct window, hello), pair->key, 1);
 	TELL(parent, pair->count);
 	await_order(parent, &order, 1);
 	if (pair->departure == DEPARTURE_LATE)
@@ -181,7 +181,7 @@ static _Noreturn void send_and_leave(struct pair *pair, int parent)
 	else
 		post_all();
 	if (pair->departure == DEPARTURE_CLOSE)
-		rig_close(NULL);
+		fixture_close(NULL);
 	exit(0);
 }
 
@@ -228,7 +228,7 @@ static void assert_all_arrive(enum departure departure)
 	/* Loading libfabric's providers takes longer than all else, so the children inherit them.
 	 */
 	node_open(NULL);
-	rig_close(NULL);
+	fixture_close(NULL);
 	for (size_t i = 0; i < COUNT(pairs); i++) {
 		pairs[i] = (struct pair){.call = i % CALL_END,
 					 .absence = i / CALL_END % ABSENCE_END,
@@ -261,8 +261,8 @@ static void the_sender_posts_as_it_exits(void **state)
 /* The write may be dropped, and the message before it needs nothing more of its sender. */
 static void closing_does_not_wait_for_what_is_not_owed(void **state)
 {
-	uint8_t *bulk = rig_memory(MIB);
-	uint64_t key = node_expose(target, bulk, MIB, REMOTE_ACCESS);
+	uint8_t *bulk = fixture_memory(MIB);
+	uint64_t key = node_register(target, bulk, MIB, REMOTE_ACCESS);
 
 	POST(fi_inject(origin->ep, "x", 1, to_target));
 	POST(fi_recv(target->ep, bulk, 1, NULL, to_origin, NULL));
@@ -290,7 +290,7 @@ int main(void)
 		bare_test(the_sender_closes),
 		bare_test(the_sender_only_exits),
 		bare_test(the_sender_posts_as_it_exits),
-		rig_test(closing_does_not_wait_for_what_is_not_owed),
+		fixture_test(closing_does_not_wait_for_what_is_not_owed),
 		bare_test(closing_ends_at_the_timeout_and_says_so),
 	};
 

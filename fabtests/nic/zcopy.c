@@ -15,19 +15,19 @@ static uint64_t key;
 
 static int open_pair(void **state)
 {
-	rig_open_pair(&(struct node_options){.stats = true});
-	here = rig_memory(SIZE);
-	there = rig_memory(SIZE);
+	fixture_open_pair(&(struct node_options){.stats = true});
+	here = fixture_memory(SIZE);
+	there = fixture_memory(SIZE);
 	fill_randomly(here, SIZE, 1);
-	key = node_expose(target, there, SIZE, REMOTE_ACCESS);
+	key = node_register(target, there, SIZE, REMOTE_ACCESS);
 
 	/* First contact may be over tcp, and the other links follow it. */
 	fetch_add(origin, to_target, 0, key, 0);
-	rig_progress_for(500 * MILLISECOND);
+	fixture_progress_for(500 * MILLISECOND);
 	return 0;
 }
 
-static void assert_moved(size_t size)
+static void assert_zcopy(size_t size)
 {
 	const char *line = node_close_with_stats(target);
 
@@ -38,7 +38,7 @@ static void assert_moved(size_t size)
 
 static void writes_reads_and_messages_are_not_copied_and_use_both_rails(void **state)
 {
-	uint8_t *back = rig_memory(SIZE), *inbox = rig_memory(SIZE);
+	uint8_t *back = fixture_memory(SIZE), *inbox = fixture_memory(SIZE);
 
 	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
 	POST(fi_read(origin->ep, back, SIZE, NULL, to_target, 0, key, NULL));
@@ -49,12 +49,12 @@ static void writes_reads_and_messages_are_not_copied_and_use_both_rails(void **s
 	assert_memory_equal(there, here, SIZE);
 	assert_memory_equal(back, here, SIZE);
 	assert_memory_equal(inbox, here, SIZE);
-	assert_moved(3 * (size_t)SIZE);
+	assert_zcopy(3 * (size_t)SIZE);
 }
 
-static void small_operations_keep_their_place_among_moves(void **state)
+static void small_operations_keep_their_place_among_transfers(void **state)
 {
-	uint8_t *back = rig_memory(SIZE);
+	uint8_t *back = fixture_memory(SIZE);
 	uint64_t small = 77, before, last;
 
 	memcpy(&last, here + 3 * MIB - 8, 8);
@@ -70,9 +70,9 @@ static void small_operations_keep_their_place_among_moves(void **state)
 	assert_memory_equal(there + 3 * MIB - 8, "later", 5);
 }
 
-static void a_bad_move_changes_nothing_and_fails_alone(void **state)
+static void a_bad_transfer_changes_nothing_and_fails_alone(void **state)
 {
-	uint64_t read_only = node_expose(target, there, SIZE, FI_REMOTE_READ);
+	uint64_t read_only = node_register(target, there, SIZE, FI_REMOTE_READ);
 
 	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 1, key, NULL));
 	await_error(origin, FI_EFAULT);
@@ -85,18 +85,18 @@ static void a_bad_move_changes_nothing_and_fails_alone(void **state)
 	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
 	await_completion(origin);
 	assert_memory_equal(there, here, SIZE);
-	assert_moved(SIZE);
+	assert_zcopy(SIZE);
 }
 
 /* verbs cannot register these pages as it would like to. */
 static void read_only_pages_can_be_sources(void **state)
 {
-	uint8_t *back = rig_memory(SIZE);
+	uint8_t *back = fixture_memory(SIZE);
 
 	assert_ok(mprotect(here, SIZE, PROT_READ));
 	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
 	POST(fi_read(origin->ep, back, SIZE, NULL, to_target, 0,
-		     node_expose(target, here, SIZE, FI_REMOTE_READ), NULL));
+		     node_register(target, here, SIZE, FI_REMOTE_READ), NULL));
 	await_completions(origin, 2);
 	assert_memory_equal(there, here, SIZE);
 	assert_memory_equal(back, here, SIZE);
@@ -104,7 +104,7 @@ static void read_only_pages_can_be_sources(void **state)
 
 static void a_read_is_in_place_though_the_nic_s_writes_end_early(void **state)
 {
-	uint8_t *back = rig_memory(SIZE);
+	uint8_t *back = fixture_memory(SIZE);
 
 	fill_randomly(there, SIZE, 2);
 	setenv("MOCKNIC_QUIRKS", "iwarp", 1);
@@ -112,13 +112,13 @@ static void a_read_is_in_place_though_the_nic_s_writes_end_early(void **state)
 	await_completion(origin);
 	unsetenv("MOCKNIC_QUIRKS");
 	assert_ok(memcmp(back, there, SIZE));
-	assert_moved(SIZE);
+	assert_zcopy(SIZE);
 }
 
 /* The origins have offered their buffers by the time that the target cannot register its own. */
 static void a_target_that_cannot_register_memory_is_only_slower(void **state)
 {
-	uint8_t *back = rig_memory(SIZE);
+	uint8_t *back = fixture_memory(SIZE);
 
 	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
 	POST(fi_read(origin->ep, back, SIZE, NULL, to_target, 0, key, NULL));
@@ -130,7 +130,7 @@ static void a_target_that_cannot_register_memory_is_only_slower(void **state)
 	assert_true(stat_of(node_close_with_stats(target), "_bytes_moved") < MIB);
 }
 
-static void a_short_buffer_truncates_a_moved_message(void **state)
+static void a_short_buffer_truncates_a_zcopy_message(void **state)
 {
 	POST(fi_send(origin->ep, here, SIZE, NULL, to_target, NULL));
 	POST(fi_recv(target->ep, there, MIB + 1, NULL, to_origin, NULL));
@@ -140,17 +140,17 @@ static void a_short_buffer_truncates_a_moved_message(void **state)
 	assert_all_bytes(there + MIB + 1, SIZE - MIB - 1, 0);
 }
 
-static void under_manual_progress_a_move_waits_for_the_target(void **state)
+static void under_manual_progress_a_transfer_waits_for_the_target(void **state)
 {
 	target->paused = true;
 	POST(fi_write(origin->ep, here, SIZE, NULL, to_target, 0, key, NULL));
-	rig_progress_for(100 * MILLISECOND);
+	fixture_progress_for(100 * MILLISECOND);
 	assert_all_bytes(there, SIZE, 0);
 	target->paused = false;
 	await_completion(origin);
 }
 
-static void an_endpoint_moves_to_itself_again_and_again(void **state)
+static void an_endpoint_transfers_to_itself_again_and_again(void **state)
 {
 	fi_addr_t self = node_add(target, target);
 
@@ -164,39 +164,39 @@ static void an_endpoint_moves_to_itself_again_and_again(void **state)
 
 static void write_flag_and_close(uint64_t *flag)
 {
-	uint64_t flag_key = node_expose(target, flag, 8, REMOTE_ACCESS);
+	uint64_t flag_key = node_register(target, flag, 8, REMOTE_ACCESS);
 
 	POST(fi_write(origin->ep, here, 256 * KIB, NULL, to_target, 0, key, NULL));
 	POST(fi_inject_write(origin->ep, &(uint64_t){1}, 8, to_target, 0, flag_key));
 	node_close_with_stats(origin);
-	rig_progress_for(200 * MILLISECOND);
+	fixture_progress_for(200 * MILLISECOND);
 }
 
 /* The target makes no call until the origin has given up and gone. */
 static void a_flag_is_not_applied_without_the_data_before_it(void **state)
 {
-	uint64_t *flag = rig_memory(8);
+	uint64_t *flag = fixture_memory(8);
 
 	setenv("FI_RATCHET_TIMEOUT", "4", 1);
 	origin = node_open(&(struct node_options){.stats = true});
 	unsetenv("FI_RATCHET_TIMEOUT");
 	to_target = node_add(origin, target);
 	fetch_add(origin, to_target, 0, key, 0);
-	rig_progress_for(500 * MILLISECOND);
+	fixture_progress_for(500 * MILLISECOND);
 	write_flag_and_close(flag);
 	assert_int_equal(*flag, 0);
 }
 
 static void closing_waits_for_a_target_that_is_moving(void **state)
 {
-	uint64_t *flag = rig_memory(8);
+	uint64_t *flag = fixture_memory(8);
 
 	node_close_last_region(target);
 	target = node_open(&(struct node_options){.progress = FI_PROGRESS_AUTO, .domain = "cpu"});
-	key = node_expose(target, there, SIZE, REMOTE_ACCESS);
+	key = node_register(target, there, SIZE, REMOTE_ACCESS);
 	to_target = node_add(origin, target);
 	fetch_add(origin, to_target, 0, key, 0);
-	rig_progress_for(500 * MILLISECOND);
+	fixture_progress_for(500 * MILLISECOND);
 	write_flag_and_close(flag);
 	node_close_endpoint(target);
 	assert_int_equal(*flag, 1);
@@ -212,7 +212,7 @@ static void *trim_the_heap(void *stop)
 }
 
 /* A registration that allocates under the monitor's lock would hang here. */
-static void moves_go_on_while_another_thread_frees_memory(void **state)
+static void transfers_go_on_while_another_thread_frees_memory(void **state)
 {
 	const size_t piece = 256 * KIB;
 	static atomic_bool stop;
@@ -229,25 +229,25 @@ static void moves_go_on_while_another_thread_frees_memory(void **state)
 	assert_int_equal(stat_of(node_close_with_stats(target), "_bytes_moved"), 3 * MIB);
 }
 
-#define move_test(function) cmocka_unit_test_setup_teardown(function, open_pair, rig_close)
+#define zcopy_test(function) cmocka_unit_test_setup_teardown(function, open_pair, fixture_close)
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		move_test(writes_reads_and_messages_are_not_copied_and_use_both_rails),
-		move_test(small_operations_keep_their_place_among_moves),
-		move_test(a_bad_move_changes_nothing_and_fails_alone),
-		move_test(read_only_pages_can_be_sources),
-		move_test(a_short_buffer_truncates_a_moved_message),
-		move_test(under_manual_progress_a_move_waits_for_the_target),
-		move_test(an_endpoint_moves_to_itself_again_and_again),
-		move_test(a_flag_is_not_applied_without_the_data_before_it),
-		move_test(closing_waits_for_a_target_that_is_moving),
-		move_test(moves_go_on_while_another_thread_frees_memory),
+		zcopy_test(writes_reads_and_messages_are_not_copied_and_use_both_rails),
+		zcopy_test(small_operations_keep_their_place_among_transfers),
+		zcopy_test(a_bad_transfer_changes_nothing_and_fails_alone),
+		zcopy_test(read_only_pages_can_be_sources),
+		zcopy_test(a_short_buffer_truncates_a_zcopy_message),
+		zcopy_test(under_manual_progress_a_transfer_waits_for_the_target),
+		zcopy_test(an_endpoint_transfers_to_itself_again_and_again),
+		zcopy_test(a_flag_is_not_applied_without_the_data_before_it),
+		zcopy_test(closing_waits_for_a_target_that_is_moving),
+		zcopy_test(transfers_go_on_while_another_thread_frees_memory),
 	};
 	const struct CMUnitTest on_mock[] = {
-		move_test(a_read_is_in_place_though_the_nic_s_writes_end_early),
-		move_test(a_target_that_cannot_register_memory_is_only_slower),
+		zcopy_test(a_read_is_in_place_though_the_nic_s_writes_end_early),
+		zcopy_test(a_target_that_cannot_register_memory_is_only_slower),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL) +
