@@ -51,7 +51,7 @@ endif
 ASSERTIONS ?= $(findstring -fsanitize,$(CFLAGS))
 
 .DEFAULT_GOAL := all
-include scripts/cuda.mk
+include scripts/make/cuda.mk
 LANGUAGE += $(CUDA_HEADERS)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -132,7 +132,7 @@ $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-include fabtests/tests.mk scripts/install.mk scripts/lint.mk
+include fabtests/tests.mk scripts/make/install.mk scripts/make/lint.mk
 
 clean:
 	rm -rf $(BUILD)

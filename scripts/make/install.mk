@@ -91,4 +91,4 @@ dist:
 deb: all
 	rm -rf $(BUILD)/deb
 	$(MAKE) install DESTDIR=$(BUILD)/deb/debian/ratchet PREFIX=/usr LIBDIR=$(FABRIC_LIBDIR) MPICC=
-	scripts/pack-deb $(BUILD)/deb $(VERSION) $(BUILD)
+	scripts/make/pack-deb $(BUILD)/deb $(VERSION) $(BUILD)

@@ -34,8 +34,8 @@ endef
 $(foreach target,oldest wide,$(eval $(call PTX_RULE,$(target))))
 
 # FOLDER/NAME-TARGET.ptx becomes the string NAME_ptx_TARGET.
-$(BUILD)/obj/%.ptx.o: $(BUILD)/obj/%.ptx scripts/embed.S
-	$(CC) -c -DSYMBOL=$(subst -,_ptx_,$(notdir $*)) -DFILE='"$<"' -o $@ scripts/embed.S
+$(BUILD)/obj/%.ptx.o: $(BUILD)/obj/%.ptx scripts/make/embed.S
+	$(CC) -c -DSYMBOL=$(subst -,_ptx_,$(notdir $*)) -DFILE='"$<"' -o $@ scripts/make/embed.S
 
 .PHONY: cuda-notice
 cuda-notice:
