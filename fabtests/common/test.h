@@ -34,6 +34,12 @@
 		abort(); \
 	} while (0)
 
+/* For `fabtests/run -k`. cmocka 1.1 takes no filter from the environment by itself. */
+__attribute__((constructor)) static void select_tests(void)
+{
+	cmocka_set_test_filter(getenv("CMOCKA_TEST_FILTER"));
+}
+
 static inline void fill_randomly(void *memory, size_t size, uint64_t seed)
 {
 	for (size_t offset = 0; offset < size; offset += sizeof(uint64_t)) {

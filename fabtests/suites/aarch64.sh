@@ -21,7 +21,7 @@ uses_neon_and_never_fuses() {
 		! grep -qE '\sf(n?m(add|sub|la|ls)|cmla)' "$output"
 }
 
-check "aarch64: builds with no warning" within 400 env -u MAKEFLAGS "PKG_CONFIG_SYSROOT_DIR=$aarch64_root" \
+prepare "aarch64: builds with no warning" within 400 env -u MAKEFLAGS "PKG_CONFIG_SYSROOT_DIR=$aarch64_root" \
 	"PKG_CONFIG_LIBDIR=$aarch64_root/usr/lib/aarch64-linux-gnu/pkgconfig" make --silent --jobs "$(nproc)" -C "$root" \
 	BUILD="$cross" CC="aarch64-linux-gnu-gcc --sysroot=$aarch64_root" NVCC= MPICC= WERROR=-Werror all "${units[@]}"
 check "aarch64: the kernels use NEON, and none fuses a product with a sum" uses_neon_and_never_fuses

@@ -52,7 +52,7 @@ nwchem_agrees_with_atomics() {
 
 if command -v nwchem.openmpi >/dev/null; then
 	expected=
-	check "NWChem over Open MPI's own transports" nwchem_runs_alone
+	prepare "NWChem over Open MPI's own transports" nwchem_runs_alone
 	FI_RATCHET_RAILS=local,tcp check "NWChem gives an ordinary user the same energies on 2 hosts of 2" nwchem_agrees 2 2
 	# The whole input takes four million frames.
 	input=scf FI_RATCHET_RAILS=tcp check "and the same SCF energy over tcp" nwchem_agrees 2 2

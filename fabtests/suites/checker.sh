@@ -88,7 +88,7 @@ runs_with_slurm_variables() {
 		"$checker" -p ratchet "${quick[@]}" -t swap 127.0.0.1
 }
 
-check "a saved violation is found again" a_saved_violation_is_found_again
+prepare "a saved violation is found again" a_saved_violation_is_found_again
 check "a damaged history is refused" a_damaged_history_is_refused
 check "a history of format 1 opens" exits_with 1 "lost-update" "$checker" --check "$root/fabtests/data/format-1.history"
 check "JUnit keeps names as text" junit_keeps_names_as_text

@@ -3,7 +3,7 @@
 
 for name in collectives persistent harmonize straggler; do
 	# shellcheck disable=SC2046
-	check "$name.c builds" within 60 cc -Wall -Wextra -Werror -I"$root/prov/include" "$root/docs/examples/$name.c" \
+	prepare "$name.c builds" within 60 cc -Wall -Wextra -Werror -I"$root/prov/include" "$root/docs/examples/$name.c" \
 		$(pkg-config --cflags --libs libfabric) -o "$scratch/$name"
 done
 

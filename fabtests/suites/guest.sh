@@ -6,14 +6,14 @@ if ! command -v qemu-system-x86_64 >/dev/null; then
 	return
 fi
 for library in mpich openmpi5; do
-	check "$library: compiling" within 120 "$root/scripts/mpi-compile" $library -O2 -I"$root" \
+	prepare "$library: compiling" within 120 "$root/scripts/mpi-compile" $library -O2 -I"$root" \
 		"$root"/fabtests/mpi/*.c -o "$scratch/cases-$library"
 done
 
 GUEST_TIMEOUT=1100 "$root/scripts/soft-roce-guest" env RATCHET_ISOLATED=1 "CI=${CI:-}" "BUILD=$build" \
-	"RATCHET_ENVIRONMENTS=$environments" "PROGRAMS=$scratch" "$root/fabtests/run" verbs 2>&1 |
-	tee "$output" | grep --line-buffered -vE '^[0-9]+ passed, '
-if [[ $(tail -n 1 "$output") =~ ^([0-9]+)\ passed,\ ([0-9]+)\ failed,\ ([0-9]+) ]]; then
+	"RATCHET_ENVIRONMENTS=$environments" "PROGRAMS=$scratch" "$root/fabtests/run" ${pattern:+-k "$pattern"} verbs 2>&1 |
+	tee "$output" | grep --line-buffered -vE '^[0-9]+ passed, |^run: no test '
+if [[ $(grep -v '^run: no test ' "$output" | tail -n 1) =~ ^([0-9]+)\ passed,\ ([0-9]+)\ failed,\ ([0-9]+) ]]; then
 	passed=$((passed + BASH_REMATCH[1])) failed=$((failed + BASH_REMATCH[2])) skipped=$((skipped + BASH_REMATCH[3]))
 else
 	fail "the guest did not finish"

@@ -87,13 +87,13 @@ packages() {
 		dpkg --field "$unpacked"/build/ratchet_*.deb Depends | grep -q 'libfabric1.*libhwloc'
 }
 
-check "the tarball builds, with the caller's CC, CFLAGS and LDFLAGS" the_tarball_builds
-check "make install stages the provider where libfabric looks" stages_where_libfabric_looks
+prepare "the tarball builds, with the caller's CC, CFLAGS and LDFLAGS" the_tarball_builds
+prepare "make install stages the provider where libfabric looks" stages_where_libfabric_looks
 check "make uninstall removes what it installed, and no more" uninstalls_only_its_own
-check "a private prefix gets the provider, and a notice" installs_privately
+prepare "a private prefix gets the provider, and a notice" installs_privately
 check "PREFIX is taken as text" takes_any_prefix
 check "and so are DESTDIR and the other folders" takes_any_folders
-check "make deb gives a package" packages
+prepare "make deb gives a package" packages
 rm -rf "$unpacked"
 
 # runs_mpi BIN: the command finds the provider that it was installed with.

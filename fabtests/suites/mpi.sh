@@ -174,7 +174,7 @@ check_library() {
 	*) fail "$library: compiling" && return ;;
 	esac
 	# Open MPI takes only a provider that can reach other nodes, so local is not alone.
-	check "$library: building fi_ratchet_check_mpi" within 120 env -u MAKEFLAGS make -C "$root" BUILD="$scratch/$library" \
+	prepare "$library: building fi_ratchet_check_mpi" within 120 env -u MAKEFLAGS make -C "$root" BUILD="$scratch/$library" \
 		MPICC="scripts/mpi-compile $library" WERROR=-Werror "$scratch/$library/bin/fi_ratchet_check_mpi"
 	for rails in local,tcp tcp; do
 		rail=${rails%%,*}
