@@ -1,4 +1,5 @@
 # `make lint` checks every source file and script. `make format` applies the format.
+# `make compile_commands.json` gives clangd the flags that clang-tidy has here.
 
 C_FILES := $(shell find atomics prov util fabtests docs -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cc')
 SHELL_FILES := .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh|shellcheck shell=' scripts fabtests \
@@ -6,7 +7,7 @@ SHELL_FILES := .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh|shellcheck shell=' sc
 TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 MPI_HEADERS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I ompi-c))
 
-.PHONY: lint format format-check shellcheck layers $(TIDY_TARGETS)
+.PHONY: lint format format-check shellcheck layers compile_commands.json $(TIDY_TARGETS)
 
 lint: format-check shellcheck layers $(TIDY_TARGETS)
 
@@ -24,3 +25,9 @@ shellcheck:
 
 $(TIDY_TARGETS): tidy/%:
 	@out=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(MPI_HEADERS) 2>&1) || { echo "$$out"; false; }
+
+# The shell splits the flags as it does for the compiler, and jq quotes them.
+compile_commands.json:
+	@printf '%s\0' $(CC) $(LANGUAGE) $(MPI_HEADERS) $(CPPFLAGS) $(CFLAGS) | \
+		jq --raw-input --slurp --arg sources '$(filter %.c,$(C_FILES))' \
+		'split("\u0000")[:-1] as $$command | $$sources | split(" ") | map({directory: $$ENV.PWD, file: ., arguments: ($$command + ["-c", .])})' >$@
