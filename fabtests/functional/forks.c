@@ -1,4 +1,5 @@
 /* A forked child, with its parent's endpoints and with its own. */
+#include <sanitizer/lsan_interface.h>
 #include <unistd.h>
 
 #include "fabtests/common/remote.h"
@@ -8,9 +9,24 @@ enum {
 	FORKS = 40,
 };
 
+static bool is_child;
+
+/* LeakSanitizer asks this at exit. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void)
+{
+	return is_child;
+}
+
 static void assert_refused(ssize_t ret)
 {
 	assert_int_equal(ret, -FI_EOPBADSTATE);
+}
+
+/* It runs Ratchet's exit handler. The parent's endpoints stay open in a child, and are no leak. */
+static _Noreturn void exit_child(void)
+{
+	is_child = true;
+	exit(0);
 }
 
 static _Noreturn void use_and_close_everything(uint64_t key)
@@ -25,7 +41,7 @@ static _Noreturn void use_and_close_everything(uint64_t key)
 	fixture_progress_for(10 * MILLISECOND);
 	fi_av_remove(origin->av, &to_target, 1, 0);
 	fixture_close(NULL);
-	exit(0);
+	exit_child();
 }
 
 /* The sum is in flight, and its frame there for the taking, while the child runs. */
@@ -44,7 +60,7 @@ static void nothing_that_a_child_does_harms_its_parent(void **state)
 		if (!child.pid && closes)
 			use_and_close_everything(key);
 		if (!child.pid)
-			exit(0);
+			exit_child();
 		assert_ok(child_finish(&child, PATIENCE));
 		await_completion(origin);
 	}

@@ -172,6 +172,30 @@ static void assert_drops_peer(struct frame frame)
 	meet_peer();
 }
 
+static bool may_come_unasked(unsigned int type)
+{
+	return type == RT_RECORD_EAGER || type == RT_RECORD_LOOKUP ||
+	       type == RT_RECORD_INVALIDATE || type == RT_RECORD_INVALIDATED;
+}
+
+static void assert_answered(enum rt_record_type type, enum rt_record_type answer)
+{
+	struct rt_record record = {.head.type = (uint8_t)type, .remote.key = KEY + 1}, reply = {0};
+	struct frame frame = frame_of(peer->inbound.sequence, record, 0);
+
+	deliver(&frame);
+	assert_true(rt_record_parse(&sent[2], sent_size - sizeof(frame.header), &reply));
+	assert_int_equal(reply.head.type, answer);
+	assert_int_equal(reply.remote.key, KEY + 1);
+	assert_int_equal(peer->state, RT_PEER_UP);
+}
+
+static void records_about_unknown_keys_are_answered(void **state)
+{
+	assert_answered(RT_RECORD_LOOKUP, RT_RECORD_REGION);
+	assert_answered(RT_RECORD_INVALIDATE, RT_RECORD_INVALIDATED);
+}
+
 static void protocol_errors_drop_the_peer(void **state)
 {
 	struct frame good = frame_of(0, atomic_record(FI_SUM, FI_UINT64, 8), 1), bad;
@@ -188,7 +212,7 @@ static void protocol_errors_drop_the_peer(void **state)
 	assert_drops_peer((struct frame){.header.served = 1});
 	assert_drops_peer((struct frame){.records = {RT_RECORD_TYPE_END}, .size = 8});
 	for (unsigned int type = RT_RECORD_RESULT; type < RT_RECORD_TYPE_END; type++)
-		if (type != RT_RECORD_EAGER)
+		if (!may_come_unasked(type))
 			assert_drops_peer(frame_of(
 				0, (struct rt_record){.head = {.type = (uint8_t)type, .length = 8}},
 				0));
@@ -227,6 +251,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		frame_test(shuffled_frames_apply_in_sequence_across_the_wrap),
 		frame_test(the_target_checks_what_the_origin_should_have),
+		frame_test(records_about_unknown_keys_are_answered),
 		frame_test(protocol_errors_drop_the_peer),
 		frame_test(mutated_frames_stay_inside_the_region),
 	};
