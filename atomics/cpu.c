@@ -23,6 +23,9 @@ enum {
 	BYTES_WORTH_A_PROBE = 512,
 	/* A probe costs little more if it takes in the pieces that are likely to follow. */
 	PIECES_IN_A_PROBE = 8,
+	/* A probe may cost something for each page, so it takes in only this many for each row's.
+	 */
+	SPARSEST_PROBE = 32,
 };
 
 void rt_cpu_open(struct rt_cpu *cpu)
@@ -229,14 +232,19 @@ static int apply_part(struct rt_cpu *cpu, rt_kernel *kernel, const struct rt_upd
 	return 0;
 }
 
+static bool is_known(const struct rt_cpu *cpu, uintptr_t address)
+{
+	return cpu->mapping.start <= address && address < cpu->mapping.end &&
+	       cpu->mapping.sharing != RT_SHARING_UNKNOWN;
+}
+
 /* Makes cpu->mapping cover the first element, and asks the kernel only if that pays or must be. */
 static void find_mapping(struct rt_cpu *cpu, const struct rt_update *update, size_t size)
 {
 	uintptr_t address = (uintptr_t)update->target;
 	size_t length = update->count * size;
-	bool is_covered = cpu->mapping.start <= address && address < cpu->mapping.end;
 
-	if (is_covered && cpu->mapping.sharing != RT_SHARING_UNKNOWN)
+	if (is_known(cpu, address))
 		return;
 	if (update->continues)
 		length *= PIECES_IN_A_PROBE;
@@ -271,31 +279,100 @@ static int apply_in_parts(struct rt_cpu *cpu, rt_kernel *kernel, struct rt_updat
 	return ret;
 }
 
-static rt_kernel *kernel_for(const struct rt_cpu *cpu, const struct rt_update *update)
+void rt_word_apply(const struct rt_kernel_set *set, const struct rt_update *update)
 {
-	return cpu->set->kernels[update->datatype][update->op];
+	size_t size = rt_datatypes[update->datatype].size;
+
+	assert(update->count == 1 && rt_cpu_is_word(update->target, size));
+	apply_word(set->kernels[update->datatype][update->op], update, size);
 }
 
 void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update)
 {
-	assert(update->count == 1 &&
-	       rt_cpu_is_word(update->target, rt_datatypes[update->datatype].size));
 	rt_locks_hold_stripe(&cpu->locks, update->target);
-	apply_word(kernel_for(cpu, update), update, rt_datatypes[update->datatype].size);
+	rt_word_apply(cpu->set, update);
+}
+
+static void begin_batch(struct rt_cpu *cpu, bool continues)
+{
+	if (cpu->is_stale && !continues) {
+		cpu->mapping.end = 0;
+		cpu->blind_bytes = 0;
+	}
+	cpu->is_stale = false;
 }
 
 int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update)
 {
 	size_t size = rt_datatypes[update->datatype].size;
 
-	if (cpu->is_stale && !update->continues) {
-		cpu->mapping.end = 0;
-		cpu->blind_bytes = 0;
-	}
-	cpu->is_stale = false;
-
+	begin_batch(cpu, update->continues);
 	if (update->count != 1 || !rt_cpu_is_word(update->target, size))
-		return apply_in_parts(cpu, kernel_for(cpu, update), *update, size);
+		return apply_in_parts(cpu, cpu->set->kernels[update->datatype][update->op], *update,
+				      size);
 	rt_cpu_apply_word(cpu, update);
 	return 0;
+}
+
+static struct rt_update next_row(const struct rt_sweep *sweep, size_t length)
+{
+	return (struct rt_update){
+		.target = (void *)sweep->target.at,
+		.operand = sweep->kernel ? (const void *)sweep->operand.at : NULL,
+		.compare = rt_op_compares(sweep->op) ? (const void *)sweep->compare.at : NULL,
+		.result = sweep->fetches ? (void *)sweep->result.at : NULL,
+		.count = length >> sweep->shift,
+		.datatype = sweep->datatype,
+		.op = sweep->op,
+	};
+}
+
+void rt_word_apply_next(struct rt_sweep *sweep)
+{
+	size_t size = (size_t)1 << sweep->shift;
+	struct rt_update update = next_row(sweep, size);
+
+	apply_word(sweep->kernel, &update, size);
+	rt_sweep_advance(sweep, size);
+}
+
+/* Returns how many bytes it has applied: whole rows, in private memory and in one stripe. */
+static size_t run_private_rows(struct rt_cpu *cpu, struct rt_sweep *sweep, size_t length)
+{
+	uintptr_t stripe = sweep->target.at - sweep->target.at % RT_STRIPE_SIZE;
+	uintptr_t low = rt_max(cpu->mapping.start, stripe);
+	uintptr_t high = rt_min(cpu->mapping.end, stripe + RT_STRIPE_SIZE);
+
+	if (cpu->mapping.sharing != RT_SHARING_PRIVATE || low >= high)
+		return 0;
+	rt_locks_hold_stripe(&cpu->locks, (const void *)sweep->target.at);
+	return rt_sweep_apply_within(sweep, length, low, high);
+}
+
+int rt_cpu_run(struct rt_cpu *cpu, struct rt_sweep *sweep, size_t length, uintptr_t end)
+{
+	bool is_single = length >> sweep->shift == 1;
+	size_t rest = sweep->left - length;
+	int ret = 0;
+
+	if (!sweep->is_atomic) {
+		rt_sweep_apply_within(sweep, length, 0, UINTPTR_MAX);
+		return 0;
+	}
+	begin_batch(cpu, false);
+	rt_sweep_peek(sweep);
+	if (length >= BYTES_WORTH_A_PROBE && !is_known(cpu, sweep->target.at))
+		cpu->mapping = rt_mapping_probe(
+			sweep->target.at, rt_min(end - sweep->target.at, SPARSEST_PROBE * length));
+	while (sweep->left > rest && !ret) {
+		size_t row = rt_min(rt_sweep_peek(sweep), sweep->left - rest);
+		struct rt_update update;
+
+		if (!is_single && run_private_rows(cpu, sweep, sweep->left - rest))
+			continue;
+		update = next_row(sweep, row);
+		ret = rt_cpu_apply(cpu, &update);
+		rt_sweep_advance(sweep, ret ? 0 : row);
+	}
+	return ret;
 }

@@ -2,10 +2,10 @@
 #ifndef RT_ATOMICS_CPU_H
 #define RT_ATOMICS_CPU_H
 
-#include "atomics/kernels.h"
 #include "atomics/locks.h"
 #include "atomics/mapping.h"
 #include "atomics/range_lock.h"
+#include "atomics/sweep.h"
 
 /* One valid operation on `count` elements. Nothing needs alignment. */
 struct rt_update {
@@ -55,6 +55,13 @@ int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update);
 
 /* The same, for one element of which rt_cpu_is_word is true. */
 void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update);
+
+/* The same, for the next `length` bytes of a sweep, whose target lies below `end`. */
+int rt_cpu_run(struct rt_cpu *cpu, struct rt_sweep *sweep, size_t length, uintptr_t end);
+
+/* One element of which rt_cpu_is_word is true, as a processor atomic. The caller holds its lock. */
+void rt_word_apply(const struct rt_kernel_set *set, const struct rt_update *update);
+void rt_word_apply_next(struct rt_sweep *sweep);
 
 static inline void rt_cpu_release(struct rt_cpu *cpu)
 {

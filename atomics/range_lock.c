@@ -91,7 +91,7 @@ static off_t place_of(const struct rt_mapping *mapping, uintptr_t address)
 int rt_range_lock_hold(struct rt_range_lock *lock, const struct rt_mapping *mapping,
 		       uintptr_t address, size_t length)
 {
-	struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+	struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = RT_RANGE_LOCK_END};
 	int ret = lock->fd < 0 ? open_descriptor(lock) : 0;
 
 	if (ret)

@@ -8,6 +8,9 @@
 #include "atomics/mapping.h"
 #include "prov/base/list.h"
 
+/* Ranges are locked at offsets below this. */
+#define RT_RANGE_LOCK_END (UINT64_C(3) << 61)
+
 /* One thread's hold on one range at a time. It takes a descriptor at its first use. */
 struct rt_range_lock {
 	int fd;

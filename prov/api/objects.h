@@ -154,6 +154,8 @@ struct rt_endpoint {
 	struct rt_pairs pairs;
 	/* In place of the domain's, if it was opened at an address. */
 	struct rt_plan *own_plan;
+	/* Its fi_ratchet_handles. The engine's lock guards the list. */
+	struct rt_list handles;
 	struct rt_engine engine;
 };
 

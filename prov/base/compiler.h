@@ -16,4 +16,12 @@
 #define RT_NOINLINE __attribute__((noinline))
 #define RT_COLD __attribute__((noinline, cold))
 
+/* ThreadSanitizer knows no fences, and gcc warns of that. These order only what other processes
+ * see. */
+#ifdef __SANITIZE_THREAD__
+#define rt_fence(order) __sync_synchronize()
+#else
+#define rt_fence(order) atomic_thread_fence(order)
+#endif
+
 #endif

@@ -35,6 +35,13 @@ uint32_t rt_outbound_position(const struct rt_peer *peer)
 	return peer->outbound.sequence + (uint32_t)record_bytes(&peer->outbound);
 }
 
+bool rt_outbound_is_unacked(const struct rt_peer *peer, uint32_t end)
+{
+	uint32_t acked = peer->outbound.acked;
+
+	return end - acked - 1 < rt_outbound_position(peer) - acked;
+}
+
 /* A request is not reported as served ahead of its reply. */
 static uint32_t reportable_served(const struct rt_peer *peer)
 {

@@ -98,6 +98,9 @@ void rt_outbound_finish(struct rt_peer *peer);
 /* The sequence number just past the last record added. */
 uint32_t rt_outbound_position(const struct rt_peer *peer);
 
+/* Whether the record that ends at this sequence number is yet to be acknowledged. */
+bool rt_outbound_is_unacked(const struct rt_peer *peer, uint32_t end);
+
 void rt_outbound_discard(struct rt_peer *peer);
 
 #endif

@@ -25,6 +25,15 @@ static RT_COLD void expect_frames(struct rt_peer *peer, uint32_t announced)
 	rt_peer_monitor(peer);
 }
 
+static RT_COLD void time_pong(struct rt_peer *peer)
+{
+	struct rt_liveness *liveness = &peer->liveness;
+	uint64_t time = rt_now() - liveness->pinged_at;
+
+	if (!liveness->round_trip || time < liveness->round_trip)
+		liveness->round_trip = time;
+}
+
 void rt_ping_hear(struct rt_link *link, const struct rt_frame_header *header, bool has_records)
 {
 	uint32_t flags = header->flags;
@@ -40,6 +49,8 @@ void rt_ping_hear(struct rt_link *link, const struct rt_frame_header *header, bo
 	    link->rail->contact.kind == RT_RAIL_CONNECTIONLESS)
 		expect_frames(link->peer, header->sequence);
 	if (flags & RT_FRAME_PONG) {
+		if (link->health.is_pinged)
+			time_pong(link->peer);
 		link->health.is_pinged = false;
 		link->health.has_answered = true;
 	}
@@ -54,6 +65,7 @@ void rt_ping(struct rt_peer *peer)
 		if (rt_link_carries_frames(link) && link->rail->is_network &&
 		    !link->health.is_pinged) {
 			link->health.is_pinged = true;
+			peer->liveness.pinged_at = rt_now();
 			owe(link, RT_FRAME_PING);
 		}
 	}

@@ -14,6 +14,7 @@
 #include "prov/proto/origin.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/rkey.h"
+#include "prov/proto/scatter.h"
 #include "prov/proto/send.h"
 #include "prov/proto/target.h"
 #include "prov/wireup/failover.h"
@@ -24,8 +25,6 @@
 enum {
 	/* A sender that the window stops has always sent enough to be owed an ack. */
 	ACK_EVERY = RT_LANE_WINDOW / 4,
-	/* A peer that keeps to its window reaches this only with many small records. */
-	ASYNC_BYTES_MAX = RT_WINDOW,
 	COPIES_PER_PASS = 4,
 };
 
@@ -150,8 +149,13 @@ static enum outcome dispatch(struct rt_peer *peer, const struct rt_record *recor
 		return outcome_of(rt_send_take_cts(peer, record));
 	case RT_RECORD_CREDIT:
 		return outcome_of(rt_send_credited(peer, record));
+	case RT_RECORD_LAYOUT:
+		return outcome_of(rt_scatter_take_layout(peer, record));
 	default:
-		return rt_target_serve(peer, record) ? OUTCOME_APPLIED : OUTCOME_DEFERRED;
+		return (peer->incoming.scatter ? rt_scatter_serve(peer, record)
+					       : rt_target_serve(peer, record))
+			       ? OUTCOME_APPLIED
+			       : OUTCOME_DEFERRED;
 	}
 }
 
@@ -193,7 +197,7 @@ static RT_INLINE size_t run_records(struct rt_peer *peer, const void *records, s
 	size_t offset = 0;
 
 	while (offset < size && peer->state < RT_PEER_BROKEN &&
-	       !(ordered && peer->async_ops.bytes > ASYNC_BYTES_MAX)) {
+	       !(ordered && peer->async_ops.bytes > RT_ASYNC_BYTES_MAX)) {
 		const void *bytes = (const char *)records + offset;
 		size_t used = ordered ? run_common_records(peer, bytes, size - offset) : 0;
 

@@ -41,6 +41,7 @@ void rt_engine_init(struct rt_engine *engine)
 {
 	*engine = (struct rt_engine){.thread.wake_fd = -1};
 	rt_list_init(&engine->hook.node);
+	rt_nudge_sockets_init(&engine->nudge_sockets);
 	rt_peers_init(engine);
 	rt_progress_init(engine);
 	rt_tx_init(&engine->tx);

@@ -38,18 +38,11 @@ static bool has_injected(const struct rt_list *operations)
 	return false;
 }
 
-static bool is_unacknowledged(const struct rt_peer *peer, uint32_t end)
-{
-	uint32_t acked = peer->outbound.acked;
-
-	return end - acked - 1 < rt_outbound_position(peer) - acked;
-}
-
 /* The peer has yet to read or write a buffer here, and applies nothing behind that until it has. */
 static bool awaits_zcopy(const struct rt_peer *peer)
 {
 	return !rt_list_empty(&peer->outgoing.zcopy) &&
-	       is_unacknowledged(peer, peer->outgoing.zcopy_end);
+	       rt_outbound_is_unacked(peer, peer->outgoing.zcopy_end);
 }
 
 static bool nic_is_busy(const struct rt_peer *peer)
@@ -94,7 +87,7 @@ static bool is_owed_locally(const struct rt_peer *peer)
 			return true;
 	}
 	return has_injected(&outgoing->unconfirmed) ||
-	       (is_unacknowledged(peer, outgoing->completed_end) &&
+	       (rt_outbound_is_unacked(peer, outgoing->completed_end) &&
 		rt_before(start, outgoing->completed_end));
 }
 
@@ -106,7 +99,7 @@ static bool is_owed(const struct rt_peer *peer)
 		return true;
 	if (!rt_peer_is_on_network(peer))
 		return peer->links.best && is_owed_locally(peer);
-	return is_unacknowledged(peer, outgoing->completed_end) ||
+	return rt_outbound_is_unacked(peer, outgoing->completed_end) ||
 	       has_injected(&outgoing->unconfirmed) || has_injected(&outgoing->requested);
 }
 

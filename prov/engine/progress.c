@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "prov/coll/task.h"
+#include "prov/conn/lateness.h"
 #include "prov/conn/link.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/engine/dispatch.h"
@@ -20,8 +21,11 @@ enum {
 	BACKOFF_PASSES = 32,
 	/* Housekeeping takes at most this part of the time, where system calls are slow. */
 	HOUSEKEEPING_DUTY = 128,
+	/* So many polls, each within DENSE_GAP of the last, show an application that is waiting. */
+	DENSE_POLLS = 8,
 };
 
+#define DENSE_GAP (50 * RT_MICROSECOND)
 #define HOUSEKEEPING_INTERVAL_MIN (500 * RT_MICROSECOND)
 #define HOUSEKEEPING_INTERVAL_MAX (8 * RT_MILLISECOND)
 
@@ -31,6 +35,7 @@ void rt_progress_init(struct rt_engine *engine)
 	rt_list_init(&engine->pending.holding);
 	rt_list_init(&engine->pending.failing);
 	rt_list_init(&engine->pending.monitored);
+	rt_list_init(&engine->pending.awaited);
 	rt_list_init(&engine->pending.retries);
 	engine->progress.housekeeping_interval = HOUSEKEEPING_INTERVAL_MIN;
 }
@@ -49,6 +54,8 @@ static RT_INLINE bool is_housekeeping_due(struct rt_engine *engine)
 
 	atomic_store_explicit(asked, false, memory_order_relaxed);
 	now = rt_now();
+	if (!rt_list_empty(&engine->pending.awaited))
+		rt_lateness_check(engine, now);
 	rt_thread_postpone(&engine->thread, now, engine->progress.housekeeping_interval);
 	return now >= engine->progress.next_housekeeping;
 }
@@ -157,11 +164,43 @@ static RT_NOINLINE size_t run_traced_pass(struct rt_engine *engine)
 	return events;
 }
 
+static bool is_sporadic(struct rt_progress_thread *thread)
+{
+	uint64_t now = rt_now();
+
+	thread->dense_polls = now - thread->last_poll < DENSE_GAP ? thread->dense_polls + 1 : 0;
+	thread->last_poll = now;
+	return thread->dense_polls < DENSE_POLLS;
+}
+
+/*
+ * An application that polls only now and then leaves the rails as it found them, so the progress
+ * thread sleeps on and serves the next request at once.
+ */
+static RT_NOINLINE size_t run_pass_for_sleeper(struct rt_engine *engine)
+{
+	struct rt_progress_thread *thread = &engine->thread;
+	bool may_sleep_on = engine->options.background == RT_APPLY_ALL && is_sporadic(thread);
+	size_t events;
+
+	if (!may_sleep_on)
+		rt_thread_note_poll(thread);
+	events = engine->trace ? run_traced_pass(engine)
+			       : run_pass(engine, RT_APPLY_ALL, is_housekeeping_due(engine));
+	if (may_sleep_on &&
+	    !(rt_thread_is_armed(thread) && !rt_progress_must_retry(engine) &&
+	      rt_progress_deadline(engine) >= thread->sleeps_until && rt_progress_arm(engine)))
+		rt_thread_wake(thread);
+	return events;
+}
+
 static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
 {
 	assert(!rt_on_progress_thread);
 	if (!engine->started)
 		return 0;
+	if (rt_thread_is_armed(&engine->thread))
+		return run_pass_for_sleeper(engine);
 	rt_thread_note_poll(&engine->thread);
 	if (engine->trace)
 		return run_traced_pass(engine);
@@ -252,4 +291,13 @@ uint64_t rt_progress_deadline(const struct rt_engine *engine)
 	for (size_t i = 0; i < engine->rails.count; i++)
 		deadline = rt_min(deadline, engine->rails.all[i]->next_housekeeping);
 	return deadline;
+}
+
+bool rt_progress_arm(struct rt_engine *engine)
+{
+	rt_assert_held(&engine->lock);
+	for (size_t i = 0; i < engine->rails.count; i++)
+		if (!engine->rails.all[i]->ops->arm(engine->rails.all[i]))
+			return false;
+	return true;
 }

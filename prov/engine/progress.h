@@ -36,4 +36,7 @@ bool rt_progress_must_retry(struct rt_engine *engine);
 /* When a pass is due even if nothing happens, or RT_NEVER. */
 uint64_t rt_progress_deadline(const struct rt_engine *engine);
 
+/* If true, the next event on any rail makes one of its descriptors readable. */
+bool rt_progress_arm(struct rt_engine *engine);
+
 #endif

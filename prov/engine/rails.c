@@ -6,6 +6,7 @@
 
 #include "prov/base/log.h"
 #include "prov/engine/events.h"
+#include "prov/mapped/arena.h"
 #include "prov/rail/local/open.h"
 #include "prov/rail/ofi/open.h"
 #include "prov/state/engine.h"
@@ -109,6 +110,21 @@ static void write_contacts(struct rt_engine *engine, struct rt_rail *rails[], si
 			rt_address_add_contact(address, &rails[i]->contact);
 }
 
+/* Where it has contacts on several interfaces, a nudge may come by any. */
+static void listen_for_nudges(struct rt_engine *engine, bool has_local)
+{
+	struct rt_rail_contact first, second;
+
+	if (has_local)
+		rt_nudge_listen_locally(&engine->nudge_sockets, engine->address.identity);
+	if (!rt_address_contact(&engine->address, 0, &first))
+		return;
+	if (rt_address_contact(&engine->address, 1, &second) &&
+	    !rt_sockaddr_same_host(&first.name.ip, &second.name.ip))
+		first.name.ip.v4.sin_addr.s_addr = INADDR_ANY;
+	rt_nudge_listen_at(&engine->nudge_sockets, &first.name.ip);
+}
+
 int rt_rails_open(struct rt_engine *engine)
 {
 	struct rt_rail *network[RT_RAILS_MAX] = {0}, *placed = NULL, *local = NULL;
@@ -126,7 +142,10 @@ int rt_rails_open(struct rt_engine *engine)
 		ret = rt_address_generate(&engine->address);
 	/* On this node, initiators find each context by its identity, and need no redirector. */
 	if (!ret && plan->local && !engine->options.contexts)
-		ret = rt_local_open(&engine->address, engine->options.single_copy, &local);
+		ret = rt_local_open(&engine->address, engine->options.single_copy,
+				    rt_arena_file(engine->options.regions->arena), &local);
+	if (!ret && engine->options.background == RT_APPLY_ALL && !engine->options.contexts)
+		listen_for_nudges(engine, local);
 
 	if (local)
 		add_rail(engine, local);
@@ -138,6 +157,7 @@ int rt_rails_open(struct rt_engine *engine)
 
 void rt_rails_close(struct rt_engine *engine)
 {
+	rt_nudge_sockets_close(&engine->nudge_sockets);
 	while (engine->rails.count) {
 		struct rt_rail *rail = engine->rails.all[--engine->rails.count];
 

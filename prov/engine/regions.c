@@ -8,6 +8,7 @@
 #include "prov/device/gpus.h"
 #include "prov/device/loopback.h"
 #include "prov/engine/progress.h"
+#include "prov/mapped/arena.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/rkey.h"
 #include "prov/zcopy/target.h"
@@ -24,6 +25,8 @@ enum {
 
 void rt_regions_close(struct rt_regions *regions)
 {
+	if (regions->arena)
+		rt_arena_close(regions->arena);
 	rt_gpus_close(&regions->gpus);
 	rt_engine_set_clear(&regions->engine_set);
 	rt_table_clear(&regions->by_key);

@@ -13,7 +13,8 @@ static void print_atomics(FILE *line, const struct rt_stats *stats)
 
 	for (size_t i = 0; i < RT_DATATYPE_COUNT; i++)
 		total += stats->atomics_by_datatype[i];
-	fprintf(line, " atomics_issued=%" PRIu64 " atomics_cpu=%" PRIu64, stats->atomics_issued,
+	fprintf(line, " atomics_issued=%" PRIu64 " atomics_cpu=%" PRIu64,
+		stats->atomics_issued + stats->atomics_at_once,
 		total - stats->atomics_gpu - stats->atomics_loopback);
 	for (size_t i = 0; i < RT_DATATYPE_COUNT; i++)
 		if (stats->atomics_by_datatype[i])
@@ -48,6 +49,9 @@ void rt_stats_print(const struct rt_engine *engine)
 	fprintf(line, " atomics_nic=%" PRIu64 " atomics_nic_direct=%" PRIu64 " nic_steps=%" PRIu64,
 		engine->stats.atomics_loopback + engine->stats.atomics_offloaded,
 		engine->stats.atomics_offloaded, engine->stats.nic_steps);
+	fprintf(line, " atomics_mapped=%" PRIu64 " bytes_mapped=%" PRIu64 " nudges=%" PRIu64,
+		engine->stats.atomics_mapped + engine->stats.atomics_at_once,
+		engine->stats.bytes_mapped + engine->stats.bytes_at_once, engine->stats.nudges);
 	fprintf(line, " frames_reordered=%" PRIu64, engine->stats.frames_reordered);
 	fprintf(line, " links_lost=%" PRIu64 " retransmissions=%" PRIu64 "\n",
 		engine->stats.links_lost, engine->stats.retransmissions);

@@ -7,6 +7,7 @@
 #include "prov/proto/operation.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/rkey.h"
+#include "prov/proto/scatter.h"
 #include "prov/wireup/peers.h"
 #include "prov/zcopy/target.h"
 
@@ -31,6 +32,7 @@ static void lose(struct rt_peer *peer)
 	fail_operations(peer);
 	assert(!peer->outgoing.active && !peer->outgoing.counted && !peer->outgoing.offers);
 	rt_rkeys_discard(peer);
+	rt_scatter_discard(peer);
 	rt_peer_release(peer);
 }
 

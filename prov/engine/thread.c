@@ -8,6 +8,7 @@
 #include <rdma/fi_errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -23,8 +24,24 @@
 /* The lock is not fair, so a busy progress thread must pause to let a waiting call have it. */
 #define YIELD_TIME (20 * RT_MICROSECOND)
 
+/* After a few nudges that brought no work it ignores them, or they would slow a polling target. */
+#define IDLE_NUDGES_MAX 3
+#define DEAF_TIME (5 * RT_MILLISECOND)
+/* The shortest that Linux grants. A thread with a shorter slice preempts when it wakes. */
+#define TIME_SLICE (100 * RT_MICROSECOND)
+
 /* Ample for the core providers and a GPU's driver. The default is `ulimit -s`, often gigabytes. */
 #define STACK_SIZE ((size_t)2 << 20)
+
+/* The thread's own. */
+struct vigil {
+	uint64_t alert_until;
+	uint64_t deaf_until;
+	unsigned int idle_nudges;
+	bool was_nudged;
+	/* At the last try, a rail would not arm although it had nothing to deliver. */
+	bool was_refused;
+};
 
 static atomic_bool halted;
 
@@ -33,15 +50,35 @@ void rt_thread_halt_all(void)
 	atomic_store(&halted, true);
 }
 
-static void sleep_on_timer(struct rt_progress_thread *thread)
+/* Sleeps beside an application that may be polling, until it is time to look or a peer nudges. */
+static void doze(struct rt_engine *engine, struct vigil *vigil, uint64_t now, bool is_alert)
 {
-	struct pollfd fds[] = {{thread->wake_fd, POLLIN, 0}, {thread->timer_fd, POLLIN, 0}};
+	struct rt_progress_thread *thread = &engine->thread;
+	struct pollfd fds[2 + RT_NUDGE_KINDS] = {{thread->wake_fd, POLLIN, 0},
+						 {is_alert ? -1 : thread->timer_fd, POLLIN, 0}};
+	bool is_deaf = now < vigil->deaf_until;
+	struct timespec timeout = rt_timespec(is_alert ? ALERT_TICK : DEAF_TIME);
 	eventfd_t ignored;
 
-	rt_thread_set_timer(thread, IDLE_TICK);
-	poll(fds, RT_COUNT(fds), -1);
+	for (enum rt_nudge_kind kind = 0; kind < RT_NUDGE_KINDS; kind++)
+		fds[2 + kind] = (struct pollfd){
+			is_deaf ? -1 : engine->nudge_sockets.listeners[kind], POLLIN, 0};
+	if (!is_alert)
+		rt_thread_set_timer(thread, IDLE_TICK);
+	ppoll(fds, RT_COUNT(fds), is_alert || is_deaf ? &timeout : NULL, NULL);
 	if (fds[0].revents)
 		eventfd_read(thread->wake_fd, &ignored);
+	for (enum rt_nudge_kind kind = 0; kind < RT_NUDGE_KINDS; kind++) {
+		if (!fds[2 + kind].revents)
+			continue;
+		vigil->idle_nudges++;
+		vigil->was_nudged |=
+			rt_nudge_take(&engine->nudge_sockets, kind, &engine->address.secret);
+	}
+	if (vigil->idle_nudges > IDLE_NUDGES_MAX) {
+		vigil->idle_nudges = 0;
+		vigil->deaf_until = rt_now() + DEAF_TIME;
+	}
 }
 
 static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t duration)
@@ -60,47 +97,35 @@ static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t durat
 		eventfd_read(engine->thread.wake_fd, &ignored);
 }
 
-static void stand_by(struct rt_engine *engine, uint64_t *alert_until)
+static void stand_by(struct rt_engine *engine, struct vigil *vigil)
 {
 	struct rt_progress_thread *thread = &engine->thread;
 	uint64_t now = rt_now();
 
 	/* The state comes first: an alert that this misses then sees it, and wakes the thread. */
-	atomic_store(&thread->state, now < *alert_until ? RT_THREAD_ALERT : RT_THREAD_IDLE);
+	atomic_store(&thread->state, now < vigil->alert_until ? RT_THREAD_ALERT : RT_THREAD_IDLE);
 	if (atomic_exchange(&thread->alerted, false)) {
-		*alert_until = now + ALERT_TIME;
+		vigil->alert_until = now + ALERT_TIME;
 		atomic_store(&thread->state, RT_THREAD_ALERT);
 	}
 	atomic_store_explicit(&thread->housekeeping_due, true, memory_order_relaxed);
-	if (atomic_exchange(&thread->one_tick_due, false) || now < *alert_until)
-		sleep_on(engine, 0, ALERT_TICK);
-	else
-		sleep_on_timer(thread);
+	doze(engine, vigil, now,
+	     atomic_exchange(&thread->one_tick_due, false) || now < vigil->alert_until);
 }
 
 static uint64_t time_to_sleep(struct rt_engine *engine)
 {
-	uint64_t deadline = rt_progress_deadline(engine), now = rt_now();
+	uint64_t now = rt_now();
+	uint64_t deadline =
+		rt_progress_must_retry(engine) ? now + ALERT_TICK : rt_progress_deadline(engine);
 
-	if (rt_progress_must_retry(engine))
-		return ALERT_TICK;
+	engine->thread.sleeps_until = deadline;
 	if (deadline == RT_NEVER)
 		return RT_NEVER;
 	return deadline > now ? deadline - now : 0;
 }
 
-static bool arm_rails(struct rt_engine *engine)
-{
-	rt_assert_held(&engine->lock);
-	assert(rt_on_progress_thread);
-	for (size_t i = 0; i < engine->rails.count; i++)
-		if (!engine->rails.all[i]->ops->arm(engine->rails.all[i]))
-			return false;
-	return true;
-}
-
-/* Returns true if a rail would not arm although it had nothing to deliver. */
-static bool take_over(struct rt_engine *engine, bool was_refused)
+static void take_over(struct rt_engine *engine, struct vigil *vigil)
 {
 	struct rt_progress_thread *thread = &engine->thread;
 	bool worked, armed, awaited;
@@ -109,7 +134,7 @@ static bool take_over(struct rt_engine *engine, bool was_refused)
 	rt_lock(&engine->lock);
 	atomic_store(&thread->state, RT_THREAD_ALERT);
 	worked = rt_progress_in_background(engine);
-	armed = !worked && arm_rails(engine);
+	armed = !worked && rt_progress_arm(engine);
 	duration = time_to_sleep(engine);
 	atomic_store(&thread->alerted, false);
 	atomic_store(&thread->state, armed ? RT_THREAD_ARMED : RT_THREAD_ALERT);
@@ -120,25 +145,63 @@ static bool take_over(struct rt_engine *engine, bool was_refused)
 		sleep_on(engine, engine->rails.count, duration);
 	else if (awaited)
 		sleep_on(engine, 0, YIELD_TIME);
-	else if (!worked && was_refused)
+	else if (!worked && vigil->was_refused)
 		sleep_on(engine, 0, ALERT_TICK);
-	return !worked && !armed;
+	vigil->was_refused = !worked && !armed;
+	vigil->was_nudged = false;
+	if (worked)
+		vigil->idle_nudges = 0;
+}
+
+/* Launchers bind a rank to one core, which its thread must then take from it at once. */
+static void ask_for_short_slices(void)
+{
+	/* The first version of the kernel's struct sched_attr, which old C libraries lack. */
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attributes = {0};
+
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.runtime = TIME_SLICE;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+/* The list must outlast the thread's stack frames, and the presence outlasts the thread. */
+static void show_presence(struct rt_presence *presence)
+{
+	static _Thread_local struct robust_list_head head;
+	static _Thread_local struct robust_list entry;
+
+	head.list.next = &entry;
+	entry.next = &head.list;
+	head.futex_offset = (long)((uintptr_t)&presence->thread - (uintptr_t)&entry);
+	atomic_store(&presence->thread, (uint32_t)syscall(SYS_gettid));
+	syscall(SYS_set_robust_list, &head, sizeof(head));
 }
 
 static void *run(void *argument)
 {
 	struct rt_engine *engine = argument;
 	struct rt_progress_thread *thread = &engine->thread;
-	uint64_t alert_until = 0;
-	bool refused = false;
+	struct vigil vigil = {0};
 
 	rt_on_progress_thread = true;
 	pthread_setname_np(pthread_self(), "ratchet");
+	if (engine->options.background == RT_APPLY_ALL)
+		ask_for_short_slices();
+	if (engine->rails.count && engine->rails.all[0]->presence)
+		show_presence(engine->rails.all[0]->presence);
 	while (!atomic_load(&thread->stopping) && !atomic_load(&halted)) {
-		if (atomic_exchange(&thread->application_polled, false))
-			stand_by(engine, &alert_until);
+		if (atomic_exchange(&thread->application_polled, false) && !vigil.was_nudged)
+			stand_by(engine, &vigil);
 		else
-			refused = take_over(engine, refused);
+			take_over(engine, &vigil);
 	}
 	return NULL;
 }

@@ -1,7 +1,9 @@
 /* Takes a peer's queued operations in turn, until none is left or one cannot go. */
 #include "prov/proto/flush.h"
 
+#include "prov/conn/lateness.h"
 #include "prov/conn/outbound.h"
+#include "prov/proto/direct.h"
 #include "prov/proto/offload.h"
 #include "prov/proto/operation.h"
 #include "prov/proto/origin.h"
@@ -25,8 +27,10 @@ static bool emit_from_lane(struct rt_peer *peer, enum rt_lane lane)
 	operation = rt_list_first(&outgoing->lanes[lane], struct rt_operation, node);
 	if (operation->flags & FI_SEND)
 		return rt_send_emit(operation);
-	path = peer->session.nic_datatypes ? rt_offload_offer(operation) : RT_PATH_FRAMES;
-	return path == RT_PATH_FRAMES ? rt_origin_emit(operation) : path == RT_PATH_NIC;
+	path = rt_direct_offer(operation);
+	if (path == RT_PATH_FRAMES && peer->session.nic_datatypes)
+		path = rt_offload_offer(operation);
+	return path == RT_PATH_FRAMES ? rt_origin_emit(operation) : path != RT_PATH_UNKNOWN;
 }
 
 /* The lanes take turns, so that a long transfer in one does not stop the others. */
@@ -64,6 +68,7 @@ void rt_flush(struct rt_peer *peer)
 	if (rt_peer_has_unsent(peer))
 		flush_queues(peer);
 	rt_outbound_finish(peer);
+	rt_lateness_watch(peer);
 
 	/* A full rail must be retried. Whatever else stops a peer ends with news from it. */
 	if (peer->outbound.rail_full) {

@@ -149,14 +149,6 @@ static bool are_all_served(const struct rt_outgoing *outgoing)
 	return true;
 }
 
-static bool would_overtake_messages(struct rt_peer *peer)
-{
-	struct rt_outgoing *outgoing = &peer->outgoing;
-
-	outgoing->has_fenced_messages &= rt_before(peer->outbound.acked, outgoing->fence_position);
-	return outgoing->has_fenced_messages;
-}
-
 enum rt_path rt_offload_offer(struct rt_operation *operation)
 {
 	struct rt_peer *peer = operation->peer;
@@ -165,9 +157,9 @@ enum rt_path rt_offload_offer(struct rt_operation *operation)
 
 	if (peer->state != RT_PEER_UP || (peer->offload && peer->offload->run.is_busy))
 		return RT_PATH_UNKNOWN;
-	if ((operation->flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA)) != FI_ATOMIC ||
+	if ((operation->flags & (FI_ATOMIC | FI_REMOTE_CQ_DATA | RT_STRIDED)) != FI_ATOMIC ||
 	    operation->remote_count != 1 || operation->staging || operation->needs_frames ||
-	    would_overtake_messages(peer))
+	    rt_peer_has_fenced_messages(peer))
 		return RT_PATH_FRAMES;
 	path = rt_offload_path(peer, operation->datatype);
 	if (path != RT_PATH_NIC)

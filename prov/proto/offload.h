@@ -8,13 +8,6 @@
 #include "prov/state/operation.h"
 #include "prov/state/peer.h"
 
-enum rt_path {
-	RT_PATH_FRAMES,
-	RT_PATH_NIC,
-	/* The peer is flushed again when it is known. */
-	RT_PATH_UNKNOWN,
-};
-
 void rt_offload_learn(struct rt_peer *peer, const struct rt_rail_list *list,
 		      const struct rt_rail_contact *contact);
 

@@ -122,6 +122,8 @@ void rt_operation_complete(struct rt_operation *operation, int error)
 		return;
 	if (operation->zcopy)
 		rt_zcopy_withdraw(operation);
+	if (operation->flags & RT_STRIDED)
+		free(operation->strided);
 	if (rt_is_debugging())
 		rt_operation_log(peer, operation->flags, operation->context, operation->length,
 				 error ? fi_strerror(error) : "complete");

@@ -24,6 +24,23 @@ static inline enum rt_lane rt_lane_for(const struct rt_peer *peer, uint64_t flag
 /* Puts it in its lane, or behind a fence. */
 void rt_operation_enqueue(struct rt_operation *operation);
 
+static RT_INLINE bool rt_peer_has_no_requests_queued(const struct rt_peer *peer)
+{
+	const struct rt_outgoing *outgoing = &peer->outgoing;
+
+	return !outgoing->issuing && rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
+	       rt_list_empty(&outgoing->fenced);
+}
+
+/* Messages before a fence are yet to arrive, so only frames may carry what follows it. */
+static inline bool rt_peer_has_fenced_messages(struct rt_peer *peer)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	outgoing->has_fenced_messages &= rt_before(peer->outbound.acked, outgoing->fence_position);
+	return outgoing->has_fenced_messages;
+}
+
 /* Whether anything waits outside the open frame. */
 bool rt_peer_has_unsent(const struct rt_peer *peer);
 

@@ -8,15 +8,8 @@
 #include "prov/conn/outbound.h"
 #include "prov/proto/operation.h"
 #include "prov/proto/staging.h"
+#include "prov/proto/strided.h"
 #include "prov/zcopy/origin.h"
-
-static uint8_t rights_of(const struct rt_operation *operation)
-{
-	bool reads = operation->flags & FI_READ;
-	bool writes = operation->flags & FI_ATOMIC ? operation->op != FI_ATOMIC_READ : !reads;
-
-	return (reads ? RT_RECORD_READS : 0) | (writes ? RT_RECORD_WRITES : 0);
-}
 
 static size_t piece_limit(const struct rt_operation *operation)
 {
@@ -38,7 +31,8 @@ static void note_emitted(struct rt_operation *operation, bool last)
 static bool needs_check(const struct rt_operation *operation)
 {
 	return operation->remote_checked < operation->remote_count &&
-	       (operation->remote_count > 1 || operation->length > piece_limit(operation));
+	       (operation->remote_count > 1 || (operation->flags & RT_STRIDED) ||
+		operation->length > piece_limit(operation));
 }
 
 static bool emit_check(struct rt_operation *operation)
@@ -46,7 +40,7 @@ static bool emit_check(struct rt_operation *operation)
 	const struct fi_rma_iov *range = &operation->remote[operation->remote_checked];
 	struct rt_record record = {
 		.head = {.type = RT_RECORD_CHECK,
-			 .flags = rights_of(operation),
+			 .flags = rt_rights_for(operation->flags, operation->op),
 			 .datatype = operation->datatype},
 		.remote = {range->key, range->addr, range->len},
 	};
@@ -54,7 +48,7 @@ static bool emit_check(struct rt_operation *operation)
 	if (!rt_outbound_add(operation->peer, &record))
 		return false;
 	operation->remote_checked++;
-	if ((operation->flags & FI_RMA) && operation->remote_count == 1)
+	if ((operation->flags & (FI_RMA | RT_STRIDED)) == FI_RMA && operation->remote_count == 1)
 		rt_zcopy_offer(operation, operation->flags & FI_READ ? &operation->result
 								     : &operation->source);
 	note_emitted(operation, false);
@@ -75,7 +69,7 @@ static struct rt_record_head piece_head(const struct rt_operation *operation, si
 {
 	struct rt_record_head head = {
 		.type = operation->flags & FI_READ ? RT_RECORD_READ : RT_RECORD_WRITE,
-		.flags = rights_of(operation),
+		.flags = rt_rights_for(operation->flags, operation->op),
 		.datatype = operation->datatype,
 		.op = operation->op,
 		.length = (uint32_t)length,
@@ -150,10 +144,31 @@ static bool emit_piece(struct rt_operation *operation)
 	return true;
 }
 
+/* Its pieces are packed data, and name no address. */
+static bool emit_strided(struct rt_operation *operation)
+{
+	struct rt_strided *strided = operation->strided;
+	size_t length = rt_min(strided->described - operation->issued, piece_limit(operation));
+	struct rt_record record = {.head = piece_head(operation, length)};
+	uint8_t *payload;
+
+	if (!length)
+		return rt_strided_emit_layout(operation);
+	payload = add_piece(operation->peer, &record);
+	if (!payload)
+		return false;
+	if (rt_record_buffers(&record.head))
+		rt_walk_gather(&strided->source, payload, length);
+	operation->issued += length;
+	note_emitted(operation, record.head.flags & RT_RECORD_LAST);
+	return true;
+}
+
 static bool emit_zcopy(struct rt_operation *operation)
 {
 	struct rt_record record = {
-		.head = {.type = RT_RECORD_ZCOPY, .flags = rights_of(operation)},
+		.head = {.type = RT_RECORD_ZCOPY,
+			 .flags = rt_rights_for(operation->flags, operation->op)},
 		.remote = {operation->remote->key, operation->remote->addr + operation->issued, 0},
 		.cq_data = operation->cq_data,
 	};
@@ -274,6 +289,8 @@ bool rt_origin_emit(struct rt_operation *operation)
 		return false;
 	if (needs_check(operation))
 		return emit_check(operation);
+	if (operation->flags & RT_STRIDED)
+		return emit_strided(operation);
 	return operation->zcopy ? emit_zcopy(operation) : emit_piece(operation);
 }
 
@@ -352,6 +369,9 @@ size_t rt_origin_take_results(struct rt_peer *peer, const void *records, size_t 
 			break;
 		if (operation->staging)
 			rt_staging_take_result(operation, record.payload, record.head.length);
+		else if (operation->flags & RT_STRIDED)
+			rt_walk_scatter(&operation->strided->result, record.payload,
+					record.head.length);
 		else
 			rt_cursor_scatter(&operation->result, record.payload, record.head.length);
 		restore_credit(operation, record.head.length);

@@ -7,11 +7,13 @@
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
 #include "prov/device/gpu_queue.h"
+#include "prov/proto/direct.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/offload.h"
 #include "prov/proto/operation.h"
 #include "prov/proto/origin.h"
 #include "prov/proto/staging.h"
+#include "prov/proto/strided.h"
 #include "prov/state/trace.h"
 #include "prov/wireup/peers.h"
 
@@ -41,6 +43,7 @@ static RT_INLINE void take_buffers(struct rt_cursor *cursor, const struct rt_buf
 static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer, uint64_t flags,
 			    void *context, size_t length, uint8_t datatype)
 {
+	rt_attachment_shut_gate(peer);
 	operation->peer = peer;
 	operation->context = context;
 	operation->flags = flags;
@@ -81,20 +84,13 @@ static RT_NOINLINE void enqueue(struct rt_operation *operation, const struct rt_
 	rt_operation_enqueue(operation);
 }
 
-static RT_INLINE bool has_no_requests_queued(const struct rt_peer *peer)
-{
-	const struct rt_outgoing *outgoing = &peer->outgoing;
-
-	return !outgoing->issuing && rt_list_empty(&outgoing->lanes[RT_LANE_REQUESTS]) &&
-	       rt_list_empty(&outgoing->fenced);
-}
-
 static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt_post *post)
 {
-	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA)) == FI_ATOMIC &&
+	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA | RT_STRIDED)) ==
+		       FI_ATOMIC &&
 	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
 	       post->source.count <= 1 && post->compare.count <= 1 && !post->places &&
-	       has_no_requests_queued(peer);
+	       rt_peer_has_no_requests_queued(peer) && !rt_peer_may_map(peer, post->remote->key);
 }
 
 /* Its caller need not come back, so the progress thread must see to it. */
@@ -172,7 +168,7 @@ static RT_INLINE bool launch_short(struct rt_peer *peer, const struct rt_short_a
 	bool batch;
 
 	if (engine->trace || rt_is_debugging() || peer->session.nic_datatypes ||
-	    !has_no_requests_queued(peer))
+	    !rt_peer_has_no_requests_queued(peer))
 		return false;
 	operation = rt_pool_get(&engine->tx.pool);
 	if (!operation)
@@ -199,6 +195,14 @@ static RT_INLINE bool launch_short(struct rt_peer *peer, const struct rt_short_a
 	if (batch)
 		rt_peer_needs_flush(peer);
 	depart(peer, atomic->flags, batch);
+	return true;
+}
+
+static RT_INLINE bool apply_short(struct rt_peer *peer, const struct rt_short_atomic *atomic)
+{
+	if (!rt_direct_try_short(peer, atomic))
+		return false;
+	depart(peer, atomic->flags, true);
 	return true;
 }
 
@@ -238,7 +242,8 @@ static bool has_frame_to_inject(struct rt_peer *peer, uint64_t flags, size_t len
  * It must be able to arrive with no more help from the application, so it may queue only behind
  * its like. If it leaves its caller nothing to wait for, it must go to the rail in this call.
  */
-static RT_NOINLINE bool can_inject(struct rt_peer *peer, uint64_t flags, size_t length)
+static RT_NOINLINE bool can_inject(struct rt_peer *peer, uint64_t flags, size_t length,
+				   uint64_t key)
 {
 	const struct rt_outgoing *outgoing = &peer->outgoing;
 	enum rt_lane lane = rt_lane_for(peer, flags);
@@ -254,10 +259,10 @@ static RT_NOINLINE bool can_inject(struct rt_peer *peer, uint64_t flags, size_t 
 			rt_is_injected(
 				rt_container(queued->prev, struct rt_operation, node)->flags));
 	return is_first && (lane == RT_LANE_MESSAGES || rt_list_empty(&outgoing->zcopy)) &&
-	       has_frame_to_inject(peer, flags, length);
+	       (rt_direct_is_ready(peer, flags, key) || has_frame_to_inject(peer, flags, length));
 }
 
-static RT_INLINE bool has_room(struct rt_peer *peer, uint64_t flags, size_t length)
+static RT_INLINE bool has_room(struct rt_peer *peer, uint64_t flags, size_t length, uint64_t key)
 {
 	const struct rt_engine *engine = peer->engine;
 	struct rt_completions *queue = engine->reports.transmit;
@@ -267,7 +272,7 @@ static RT_INLINE bool has_room(struct rt_peer *peer, uint64_t flags, size_t leng
 	if ((flags & FI_SEND) && peer->outgoing.offers + peer->outgoing.counted >= RT_OFFERS_MAX)
 		return false;
 	return (engine->tx.count < engine->options.transmit_depth || has_spare_room(peer)) &&
-	       (!rt_is_injected(flags) || can_inject(peer, flags, length));
+	       (!rt_is_injected(flags) || can_inject(peer, flags, length, key));
 }
 
 static RT_INLINE int find_peer(struct rt_engine *engine, fi_addr_t destination,
@@ -280,11 +285,11 @@ static RT_INLINE int find_peer(struct rt_engine *engine, fi_addr_t destination,
 }
 
 static RT_INLINE int admit(struct rt_engine *engine, fi_addr_t destination, uint64_t flags,
-			   size_t length, struct rt_peer **peer)
+			   size_t length, uint64_t key, struct rt_peer **peer)
 {
 	int ret = find_peer(engine, destination, peer);
 
-	return ret || has_room(*peer, flags, length) ? ret : -FI_EAGAIN;
+	return ret || has_room(*peer, flags, length, key) ? ret : -FI_EAGAIN;
 }
 
 static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *post)
@@ -297,7 +302,8 @@ static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *p
 		return -FI_ENOMEM;
 	operation->staging = NULL;
 	operation->zcopy = NULL;
-	if (post->places && !rt_staging_open(operation, post)) {
+	if ((post->places && !rt_staging_open(operation, post)) ||
+	    ((post->flags & RT_STRIDED) && !rt_strided_open(operation, post->strided))) {
 		rt_pool_put(&engine->tx.pool, operation);
 		return -FI_ENOMEM;
 	}
@@ -329,7 +335,8 @@ static RT_INLINE int post_locked(struct rt_engine *engine, const struct rt_post 
 				 bool is_limited)
 {
 	struct rt_peer *peer;
-	int ret = is_limited ? admit(engine, post->destination, post->flags, post->length, &peer)
+	int ret = is_limited ? admit(engine, post->destination, post->flags, post->length,
+				     post->remote_count ? post->remote->key : 0, &peer)
 			     : find_peer(engine, post->destination, &peer);
 
 	if (ret)
@@ -366,9 +373,15 @@ static RT_NOINLINE RT_FLATTEN int post_short_in_full(struct rt_peer *peer,
 int rt_post_short(struct rt_engine *engine, const struct rt_short_atomic *atomic, enum rt_call call)
 {
 	struct rt_peer *peer;
-	int ret = admit(engine, atomic->destination, atomic->flags, atomic->length, &peer);
+	int ret = admit(engine, atomic->destination, atomic->flags, atomic->length, atomic->key,
+			&peer);
 
-	return ret || launch_short(peer, atomic, call) ? ret : post_short_in_full(peer, atomic);
+	if (ret)
+		return ret;
+	if (rt_peer_may_map(peer, atomic->key) ? apply_short(peer, atomic)
+					       : launch_short(peer, atomic, call))
+		return 0;
+	return post_short_in_full(peer, atomic);
 }
 
 int rt_post_for_task(struct rt_engine *engine, const struct rt_post *post)
@@ -384,8 +397,11 @@ bool rt_post_run(struct rt_engine *engine, void *task, const struct rt_listed_at
 	const uint64_t flags = RT_FOR_TASK | FI_ATOMIC | FI_WRITE;
 
 	if (engine->trace || find_peer(engine, run->destination, &peer) ||
-	    peer->session.nic_datatypes || !has_no_requests_queued(peer))
+	    peer->session.nic_datatypes || !rt_peer_has_no_requests_queued(peer))
 		return false;
+	for (size_t i = 0; i < count; i++)
+		if (rt_peer_may_map(peer, run[i].remote.key))
+			return false;
 	operation = rt_pool_get(&engine->tx.pool);
 	if (!operation)
 		return false;

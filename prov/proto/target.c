@@ -9,6 +9,8 @@
 #include "prov/conn/stripe.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/device/loopback.h"
+#include "prov/mapped/owned.h"
+#include "prov/proto/host.h"
 #include "prov/proto/receive.h"
 #include "prov/proto/rma_event.h"
 #include "prov/zcopy/target.h"
@@ -40,23 +42,16 @@ static void *memory_of(const struct rt_peer *peer, const struct rt_record *recor
 	return rt_region_at(peer->engine->target.recent_region, record->remote.address);
 }
 
-static RT_INLINE uint8_t *add_result(struct rt_peer *peer, uint32_t length)
-{
-	struct rt_record reply = {.head = {.type = RT_RECORD_RESULT, .length = length},
-				  .request = peer->incoming.served};
-
-	return rt_outbound_reply(peer, &reply);
-}
-
 static void serve_read(struct rt_peer *peer, const struct rt_record *record)
 {
-	uint8_t *result = add_result(peer, record->head.length);
+	uint8_t *result = rt_host_add_result(peer, record->head.length);
 
 	if (result)
 		memcpy(result, memory_of(peer, record), record->head.length);
 }
 
-static RT_INLINE enum rt_nak check_atomic(struct rt_peer *peer, const struct rt_record *record)
+static RT_INLINE enum rt_nak check_atomic(struct rt_peer *peer, const struct rt_record *record,
+					  uint64_t extent)
 {
 	const struct rt_record_head *head = &record->head;
 	bool fetches = head->flags & RT_RECORD_READS;
@@ -70,7 +65,7 @@ static RT_INLINE enum rt_nak check_atomic(struct rt_peer *peer, const struct rt_
 		return RT_NAK_LONG_DOUBLE;
 	if (!head->length || head->length & (rt_datatypes[head->datatype].size - 1U))
 		return RT_NAK_LENGTH;
-	return resolve(peer, record, head->length,
+	return resolve(peer, record, extent,
 		       (fetches ? RT_RECORD_READS : 0) |
 			       (head->op == FI_ATOMIC_READ ? 0 : RT_RECORD_WRITES));
 }
@@ -117,7 +112,7 @@ static enum rt_nak check(struct rt_peer *peer, const struct rt_record *record)
 
 	switch (record->head.type) {
 	case RT_RECORD_ATOMIC:
-		nak = check_atomic(peer, record);
+		nak = check_atomic(peer, record, record->head.length);
 		return nak ? nak : check_elements(peer, record);
 	case RT_RECORD_ZCOPY:
 		return resolve(peer, record, record->remote.extent,
@@ -181,19 +176,24 @@ static enum rt_nak serve_atomic(struct rt_peer *peer, const struct rt_record *re
 
 	if (!(record->head.flags & RT_RECORD_READS))
 		return run_atomic(peer, record, NULL);
-	result = add_result(peer, record->head.length);
+	result = rt_host_add_result(peer, record->head.length);
 	return result ? run_atomic(peer, record, result) : RT_NAK_NONE;
 }
 
-static enum rt_nak serve_on_cpu(struct rt_peer *peer, const struct rt_record *record)
+/* Returns false if the rest of the piece must wait for a lock. */
+static bool serve_on_cpu(struct rt_peer *peer, const struct rt_record *record, enum rt_nak *nak)
 {
-	if (record->head.type == RT_RECORD_ATOMIC)
-		return serve_atomic(peer, record);
+	size_t *done = &peer->incoming.piece_done;
+
 	if (record->head.type == RT_RECORD_READ)
 		serve_read(peer, record);
-	else
+	else if (record->head.type != RT_RECORD_ATOMIC)
 		memcpy(memory_of(peer, record), record->payload, record->head.length);
-	return RT_NAK_NONE;
+	else if (*done || rt_owned_overlaps(peer->engine->target.recent_region))
+		return rt_host_serve_atomic(peer, record, done, nak);
+	else
+		*nak = serve_atomic(peer, record);
+	return true;
 }
 
 static void send_nak(struct rt_peer *peer, enum rt_nak nak)
@@ -241,6 +241,7 @@ static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head
 
 	if (nak && !incoming->refused)
 		send_nak(peer, nak);
+	incoming->piece_done = 0;
 	incoming->request_bytes += head->length;
 	if (region && atomic_load(&region->counter) && is_write(head))
 		rt_rma_event_note_write(peer, region);
@@ -277,7 +278,7 @@ static void finish_async(struct rt_engine *engine, const struct rt_async_op *asy
 	if (peer->state >= RT_PEER_BROKEN)
 		return;
 	if (old && is_read(head) && !peer->incoming.refused) {
-		uint8_t *result = add_result(peer, head->length);
+		uint8_t *result = rt_host_add_result(peer, head->length);
 
 		if (result)
 			memcpy(result, old, head->length);
@@ -387,11 +388,31 @@ RT_NOINLINE bool rt_target_serve(struct rt_peer *peer, const struct rt_record *r
 	}
 	if (head->type == RT_RECORD_ZCOPY && peer->inbound.link)
 		rt_stripe_acknowledge(peer->inbound.link, record->remote.extent);
-	if (has_work && !nak)
-		nak = serve_on_cpu(peer, record);
+	if (has_work && !nak && !serve_on_cpu(peer, record, &nak))
+		return false;
 	finish_piece(peer, head, record->cq_data,
 		     is_good ? peer->engine->target.recent_region : NULL, nak);
 	return true;
+}
+
+bool rt_target_is_for_host(struct rt_peer *peer, const struct rt_record *record)
+{
+	const struct rt_record_head *head = &record->head;
+
+	if (peer->incoming.pending_pieces || follows_a_message(peer))
+		return false;
+	if (head->type == RT_RECORD_ATOMIC)
+		return !check_atomic(peer, record, record->remote.extent) &&
+		       actor_of(peer->engine, head->datatype) == RT_PLACE_HOST;
+	return !resolve(peer, record, record->remote.extent,
+			is_write(head) ? RT_RECORD_WRITES : RT_RECORD_READS) &&
+	       !peer->engine->target.recent_region->place;
+}
+
+void rt_target_finish_piece(struct rt_peer *peer, const struct rt_record_head *head,
+			    enum rt_nak nak)
+{
+	finish_piece(peer, head, 0, peer->engine->target.recent_region, nak);
 }
 
 static RT_INLINE bool is_good_short(struct rt_peer *peer, const struct rt_record *record)
@@ -399,9 +420,11 @@ static RT_INLINE bool is_good_short(struct rt_peer *peer, const struct rt_record
 	const struct rt_record_head *head = &record->head;
 
 	return (head->flags & (RT_RECORD_LAST | RT_RECORD_CQ_DATA)) == RT_RECORD_LAST &&
-	       !check_atomic(peer, record) && head->length == rt_datatypes[head->datatype].size &&
+	       !check_atomic(peer, record, head->length) &&
+	       head->length == rt_datatypes[head->datatype].size &&
 	       actor_of(peer->engine, head->datatype) == RT_PLACE_HOST &&
 	       !rt_rma_event_is_counted(peer->engine, peer->engine->target.recent_region) &&
+	       !rt_owned_overlaps(peer->engine->target.recent_region) &&
 	       rt_cpu_is_word(memory_of(peer, record), head->length);
 }
 
@@ -412,7 +435,7 @@ static RT_INLINE bool serve_short(struct rt_peer *peer, const struct rt_record *
 	struct rt_update update;
 
 	if (record->head.flags & RT_RECORD_READS) {
-		result = add_result(peer, record->head.length);
+		result = rt_host_add_result(peer, record->head.length);
 		if (!result)
 			return false;
 	}
@@ -460,7 +483,7 @@ size_t rt_target_serve_short(struct rt_peer *peer, const void *records, size_t s
 
 	rt_assert_held(&peer->engine->lock);
 	assert(peer->engine->progress.apply_mode == RT_APPLY_ALL);
-	if (peer->incoming.refused || peer->incoming.request_bytes ||
+	if (peer->incoming.refused || peer->incoming.request_bytes || peer->incoming.scatter ||
 	    peer->incoming.counted_key_count || peer->async_ops.from_record_count)
 		return 0;
 	while ((used = rt_record_parse_as(RT_RECORD_ATOMIC, bytes + offset, size - offset,

@@ -16,4 +16,12 @@ bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
  */
 size_t rt_target_serve_short(struct rt_peer *peer, const void *records, size_t size);
 
+/*
+ * Whether the processor may now apply this piece anywhere in `remote.extent`. If so, its region is
+ * the engine's recent one, and whoever applies it then finishes it.
+ */
+bool rt_target_is_for_host(struct rt_peer *peer, const struct rt_record *record);
+void rt_target_finish_piece(struct rt_peer *peer, const struct rt_record_head *head,
+			    enum rt_nak nak);
+
 #endif

@@ -14,6 +14,7 @@
 #include "prov/base/settings.h"
 #include "prov/rail/address.h"
 #include "prov/rail/locality.h"
+#include "prov/rail/presence.h"
 #include "prov/rail/rejection.h"
 
 enum {
@@ -76,6 +77,10 @@ enum rt_link_status {
 
 struct rt_link {
 	struct rt_rail *rail;
+	/* NULL, or shared mappings of the peer's presence and of the first page of its regions'
+	 * file. */
+	struct rt_presence *peer_presence;
+	void *peer_regions;
 
 	/* The rest is for the rail's owner. */
 	void *peer;
@@ -245,6 +250,8 @@ struct rt_rail {
 	size_t link_count;
 	struct rt_rail_contact contact;
 	struct rt_locality locality;
+	/* NULL unless its peers share memory with it. */
+	struct rt_presence *presence;
 	/* Bits a second, or 0 if unknown. */
 	uint64_t speed;
 	bool is_hardware;

@@ -3,6 +3,7 @@
 #define RT_STATE_ENGINE_H
 
 #include "atomics/cpu.h"
+#include "prov/rail/nudge.h"
 #include "prov/rail/plan.h"
 #include "prov/state/async.h"
 #include "prov/state/av_table.h"
@@ -58,6 +59,12 @@ struct rt_stats {
 	uint64_t atomics_loopback;
 	/* As the origin, unlike the three above. */
 	uint64_t atomics_offloaded;
+	/* Elements and bytes that it has applied to mapped regions: posted, and through handles. */
+	uint64_t atomics_mapped;
+	uint64_t bytes_mapped;
+	_Atomic uint64_t atomics_at_once;
+	_Atomic uint64_t bytes_at_once;
+	uint64_t nudges;
 	uint64_t nic_steps;
 	uint64_t frames_reordered;
 	uint64_t retransmissions;
@@ -133,6 +140,8 @@ struct rt_pending {
 	struct rt_list failing;
 	/* Peers whose silence would matter. */
 	struct rt_list monitored;
+	/* Peers with automatic progress that may owe a reply. */
+	struct rt_list awaited;
 	struct rt_list retries;
 };
 
@@ -204,6 +213,7 @@ struct rt_engine {
 	struct rt_trace *trace;
 
 	struct rt_rails rails;
+	struct rt_nudge_sockets nudge_sockets;
 	struct rt_peers peers;
 	struct rt_wireup wireup;
 	struct rt_pending pending;

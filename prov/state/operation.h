@@ -31,6 +31,27 @@ static inline void rt_parent_take_end(struct rt_parent *parent, int error, uint8
 /* In an operation's flags: it left whole as an rt_short_atomic, so its end needs only a report. */
 #define RT_SHORT (UINT64_C(1) << 63)
 
+/* In a post's or an operation's flags: it has `strided` in place of buffers. */
+#define RT_STRIDED (UINT64_C(1) << 61)
+
+/* How the request at the head of a lane reaches its target's memory. */
+enum rt_path {
+	RT_PATH_FRAMES,
+	RT_PATH_NIC,
+	RT_PATH_DIRECT,
+	/* The peer is flushed again when it is known. */
+	RT_PATH_UNKNOWN,
+};
+
+/* What an RMA or atomic with these flags needs of its region. */
+static inline uint8_t rt_rights_for(uint64_t flags, unsigned int op)
+{
+	bool reads = flags & FI_READ;
+	bool writes = flags & FI_ATOMIC ? op != FI_ATOMIC_READ : !reads;
+
+	return (reads ? RT_RECORD_READS : 0) | (writes ? RT_RECORD_WRITES : 0);
+}
+
 /* Its caller may have nothing to wait for, so it is owed to the peer from the call on. */
 static inline bool rt_is_injected(uint64_t flags)
 {
@@ -72,6 +93,7 @@ struct rt_post {
 	size_t remote_count;
 	/* NULL unless a buffer is on a GPU. */
 	const struct rt_post_places *places;
+	const struct rt_strided_post *strided;
 };
 
 /* Field by field: an initialiser this large compiles to a string instruction that starts slowly. */
@@ -142,6 +164,7 @@ struct rt_operation {
 	struct rt_staging *staging;
 	/* Set if the peer reads or writes its buffer by RDMA. */
 	struct rt_zcopy_buffer *zcopy;
+	struct rt_strided *strided;
 	/* A send's key among the engine's offers, or 0. */
 	uint64_t offer;
 	/* A send is confirmed when this sequence number is acknowledged. */

@@ -39,6 +39,7 @@ void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t ident
 	rt_list_init(&peer->outbound.backlog);
 	rt_list_init(&peer->async_ops.from_records);
 	rt_list_init(&peer->liveness.node);
+	rt_list_init(&peer->lateness.node);
 	rt_list_init(&peer->failing_node);
 }
 

@@ -4,6 +4,12 @@
 
 #include "prov/state/engine.h"
 
+enum {
+	/* Of a peer's async ops. One that keeps to its window reaches it only with many small
+	 * pieces. */
+	RT_ASYNC_BYTES_MAX = RT_WINDOW
+};
+
 /* A peer's state only advances through this list. */
 enum rt_peer_state {
 	RT_PEER_CONNECTING,
@@ -165,6 +171,10 @@ struct rt_incoming {
 	/* For the next stamp. */
 	bool used_gpu;
 	size_t request_bytes;
+	/* The layout of a strided request, or NULL. */
+	struct rt_scatter *scatter;
+	/* Bytes of the next piece that were applied before it had to wait for a lock. */
+	size_t piece_done;
 	/* The pass of progress in which the processor last applied a piece of it, or 0. */
 	uint64_t atomic_pass;
 	uint64_t counted_keys[RT_IOV_LIMIT];
@@ -230,6 +240,21 @@ struct rt_liveness {
 	uint32_t announced;
 	uint32_t arrived;
 	uint64_t gap_time;
+	/* When it was last pinged, and the shortest time that a pong has taken, or 0. */
+	uint64_t pinged_at;
+	uint64_t round_trip;
+};
+
+/* conn/lateness.c */
+struct rt_lateness {
+	/* Among the engine's awaited peers. */
+	struct rt_list node;
+	/* It is late `patience` after `since`, unless it is heard after the pass `heard`. */
+	uint64_t since;
+	uint64_t patience;
+	uint64_t heard;
+	bool has_pulse;
+	uint32_t pulse;
 };
 
 /* conn/resend.c and wireup/failover.c */
@@ -297,6 +322,7 @@ struct rt_session {
 	uint64_t known_as;
 	uint64_t features;
 	uint32_t nic_datatypes;
+	uint16_t nudge_port;
 	uint8_t hello_flags;
 	bool foreign_long_double;
 };
@@ -322,8 +348,11 @@ struct rt_peer {
 	/* NULL unless it has a NIC (proto/offload.c). */
 	struct rt_offload *offload;
 	struct rt_rkeys rkeys;
+	/* NULL until a request names one of its mapped regions. */
+	struct rt_attachment *attachment;
 	struct rt_connect connecting;
 	struct rt_liveness liveness;
+	struct rt_lateness lateness;
 	struct rt_failover failover;
 	struct rt_relaying relaying;
 	struct rt_lingering lingering;
@@ -346,6 +375,12 @@ void rt_peer_break(struct rt_peer *peer, int error, const char *reason);
 
 /* What the held frames were waiting for may be over, so the next pass tries them again. */
 void rt_peer_resume(struct rt_peer *peer);
+
+/* Something is left for the application's next call, so a thread that is blocked must be woken. */
+static inline void rt_peer_await_call(struct rt_peer *peer)
+{
+	rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
+}
 
 static inline void rt_peer_needs_flush(struct rt_peer *peer)
 {

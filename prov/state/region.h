@@ -19,6 +19,10 @@ struct rt_region {
 	unsigned int rights;
 	/* RT_PLACE_HOST, or which GPU is its actor. */
 	uint8_t place;
+	/* NULL unless its memory is a mapped region's, which Ratchet has allocated. */
+	const struct rt_mapped_region *mapped;
+	/* mapped/owned.c notes here whether it covers any such memory. */
+	_Atomic uint64_t overlap;
 	atomic_size_t async_ops;
 	/* A peer has looked it up. */
 	atomic_bool was_looked_up;
@@ -37,6 +41,8 @@ struct rt_regions {
 	/* An engine uses a region only under its own lock, so removal waits for each in turn. */
 	struct rt_engine_set engine_set;
 	struct rt_gpus gpus;
+	/* Constant. */
+	struct rt_arena *arena;
 	/* The domain is a NIC's. */
 	bool has_nic;
 };
@@ -44,12 +50,16 @@ struct rt_regions {
 /* The caller holds the lock of an engine in `engine_set`. */
 struct rt_region *rt_regions_find(struct rt_regions *regions, uint64_t key);
 
+static inline bool rt_range_is_inside(uint64_t start, uint64_t size, uint64_t address,
+				      uint64_t length)
+{
+	return address >= start && address - start <= size && length <= size - (address - start);
+}
+
 static inline enum rt_nak rt_region_check(const struct rt_region *region, uint64_t address,
 					  uint64_t length, unsigned int rights)
 {
-	uint64_t offset = address - region->base;
-
-	if (address < region->base || offset > region->length || length > region->length - offset)
+	if (!rt_range_is_inside(region->base, region->length, address, length))
 		return RT_NAK_RANGE;
 	return rights & ~region->rights ? RT_NAK_RIGHTS : RT_NAK_NONE;
 }

@@ -23,7 +23,7 @@ void rt_thread_alert(struct rt_progress_thread *thread)
 
 void rt_thread_rearm(struct rt_progress_thread *thread)
 {
-	if (atomic_load_explicit(&thread->state, memory_order_relaxed) != RT_THREAD_ARMED)
+	if (!rt_thread_is_armed(thread))
 		return;
 	/* It stands by for a tick first, so that a burst of sends wakes it only once. */
 	atomic_store(&thread->application_polled, true);

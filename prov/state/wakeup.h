@@ -26,6 +26,13 @@ struct rt_progress_thread {
 	int timer_fd;
 	uint64_t next_postpone;
 	_Atomic enum rt_thread_state state;
+	/*
+	 * While it is armed, under the lock: when it wakes by itself, when the application last
+	 * polled, and how many of its polls have come close together.
+	 */
+	uint64_t sleeps_until;
+	uint64_t last_poll;
+	unsigned int dense_polls;
 	/* Requests to the thread, which clears them. */
 	atomic_bool application_polled;
 	atomic_bool alerted;
@@ -57,11 +64,16 @@ void rt_thread_take_over(struct rt_progress_thread *thread);
  */
 void rt_thread_postpone(struct rt_progress_thread *thread, uint64_t now, uint64_t interval);
 
+static inline bool rt_thread_is_armed(const struct rt_progress_thread *thread)
+{
+	return atomic_load_explicit(&thread->state, memory_order_relaxed) == RT_THREAD_ARMED;
+}
+
 /* The application is polling the rails, which disarms them. */
 static inline void rt_thread_note_poll(struct rt_progress_thread *thread)
 {
 	atomic_store_explicit(&thread->application_polled, true, memory_order_relaxed);
-	if (atomic_load_explicit(&thread->state, memory_order_relaxed) == RT_THREAD_ARMED)
+	if (rt_thread_is_armed(thread))
 		rt_thread_wake(thread);
 }
 

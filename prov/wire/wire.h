@@ -17,6 +17,8 @@ enum {
 	RT_WIRE_VERSION = 2,
 	/* The most payload in one record. */
 	RT_PIECE_MAX = 64 * 1024,
+	/* The most blocks in one layout record. */
+	RT_LAYOUT_BLOCKS_MAX = 2048,
 	/* The most bytes in one zero-copy piece. */
 	RT_ZCOPY_MAX = 1024 * 1024,
 	/* Record bytes that may be sent and not yet acknowledged. */
@@ -67,6 +69,8 @@ enum rt_hello_flags {
 	/* The sender's messages need no order with its requests. */
 	RT_HELLO_TWO_LANES = 1 << 1,
 	RT_HELLO_STANDBY = 1 << 2,
+	/* The sender has a counter for its peers' requests. */
+	RT_HELLO_COUNTS_REQUESTS = 1 << 3,
 };
 
 struct rt_hello {
@@ -93,7 +97,9 @@ struct rt_hello {
 		struct {
 			/* Tells the links that the opener has opened in this session apart. */
 			uint32_t link;
-			uint32_t reserved;
+			/* The UDP port at which the sender takes nudges, or 0. */
+			uint16_t nudge_port;
+			uint16_t reserved;
 			/* The scalable endpoint that the sender is a context of, or 0. */
 			uint64_t owner;
 		};
@@ -178,6 +184,9 @@ enum rt_record_type {
 	 * `length` is the number of a link that has ended, and `op` is 1 if the sender opened it.
 	 */
 	RT_RECORD_LINK_CLOSE,
+	/* `extent` is a pattern's block length, with its dimensions as payload; or 0, with blocks.
+	 */
+	RT_RECORD_LAYOUT,
 	RT_RECORD_TYPE_END,
 };
 
@@ -229,8 +238,8 @@ struct rt_record {
 	union {
 		uint64_t words[3];
 		/*
-		 * CHECK and ZCOPY. WRITE, READ and ATOMIC have no extent, and those on keys only a
-		 * key.
+		 * CHECK, ZCOPY and LAYOUT. WRITE, READ and ATOMIC have no extent, and those on keys
+		 * only a key.
 		 */
 		struct {
 			uint64_t key, address, extent;
@@ -335,7 +344,7 @@ static inline size_t rt_record_words(unsigned int type)
 		[RT_RECORD_EAGER] = 1,	       [RT_RECORD_RTS] = 3,	    [RT_RECORD_CTS] = 2,
 		[RT_RECORD_PAYLOAD] = 1,       [RT_RECORD_LOOKUP] = 1,	    [RT_RECORD_REGION] = 1,
 		[RT_RECORD_INVALIDATE] = 1,    [RT_RECORD_INVALIDATED] = 1, [RT_RECORD_ZCOPY] = 3,
-		[RT_RECORD_ZCOPY_PAYLOAD] = 2,
+		[RT_RECORD_ZCOPY_PAYLOAD] = 2, [RT_RECORD_LAYOUT] = 3,
 	};
 
 	return words[type];
@@ -355,6 +364,7 @@ static RT_INLINE size_t rt_record_buffers(const struct rt_record_head *head)
 	case RT_RECORD_REGION:
 	case RT_RECORD_ZCOPY:
 	case RT_RECORD_ZCOPY_PAYLOAD:
+	case RT_RECORD_LAYOUT:
 		return 1;
 	default:
 		return 0;

@@ -55,7 +55,9 @@ struct rt_hello rt_hello_make(const struct rt_engine *engine, const struct rt_pe
 		.purpose = (uint8_t)purpose,
 		.flags = (options->background == RT_APPLY_ALL ? RT_HELLO_AUTOMATIC : 0) |
 			 (options->one_lane ? 0 : RT_HELLO_TWO_LANES) |
-			 (rail->contact.is_standby ? RT_HELLO_STANDBY : 0),
+			 (rail->contact.is_standby ? RT_HELLO_STANDBY : 0) |
+			 (engine->target.counts_requests ? RT_HELLO_COUNTS_REQUESTS : 0),
+		.nudge_port = engine->nudge_sockets.port,
 		.owner = options->owner,
 	};
 
@@ -108,6 +110,7 @@ bool rt_hello_adopt(struct rt_peer *peer, struct rt_link *link, const struct rt_
 			peer->owner = hello->owner;
 		peer->session.features = hello->features & features_of(peer->engine);
 		peer->session.hello_flags = hello->flags;
+		peer->session.nudge_port = hello->nudge_port;
 		peer->session.nic_datatypes = hello->nic_datatypes;
 		peer->session.foreign_long_double = hello->long_double_digits != LDBL_MANT_DIG;
 	}

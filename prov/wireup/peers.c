@@ -8,6 +8,7 @@
 #include "prov/base/log.h"
 #include "prov/conn/inbound.h"
 #include "prov/conn/outbound.h"
+#include "prov/mapped/attachment.h"
 #include "prov/wireup/connect.h"
 #include "prov/wireup/failover.h"
 #include "prov/zcopy/origin.h"
@@ -81,6 +82,7 @@ void rt_peer_hang_up(struct rt_peer *peer)
 void rt_peer_release(struct rt_peer *peer)
 {
 	assert(peer->state >= RT_PEER_BROKEN && rt_list_empty(&peer->links.all));
+	rt_attachment_detach(peer);
 	rt_outbound_discard(peer);
 	rt_inbound_discard(peer);
 	rt_failover_discard(peer);
@@ -88,6 +90,7 @@ void rt_peer_release(struct rt_peer *peer)
 	free(peer->links.reconnect.contacts);
 	peer->links.reconnect.contacts = NULL;
 	rt_list_remove(&peer->liveness.node);
+	rt_list_remove(&peer->lateness.node);
 	rt_list_remove(&peer->outbound.node);
 	rt_list_remove(&peer->failing_node);
 }

@@ -6,6 +6,7 @@
 #include "prov/api/pairs.h"
 #include "prov/device/nic.h"
 #include "prov/engine/progress.h"
+#include "prov/mapped/attachment.h"
 #include "prov/proto/offload.h"
 #include "prov/proto/rkey.h"
 #include "prov/wireup/peers.h"
@@ -18,6 +19,7 @@ struct target {
 	uint32_t gpu_datatypes;
 	bool nic_is_native;
 	bool is_passive;
+	bool is_mapped;
 	uint64_t orders;
 };
 
@@ -59,6 +61,8 @@ static int give(const struct target *target, const struct fi_ratchet_question *q
 		if (question->count == 1 &&
 		    rt_datatypes[question->datatype].size <= sizeof(uint64_t))
 			answer.properties |= FI_RATCHET_HOST_COHERENT;
+		if (target->is_mapped)
+			answer.properties |= FI_RATCHET_MAPPED;
 		RT_PRINT(answer.actor_name, RT_DOMAIN_NAME);
 	}
 	answer.method = target->actor == FI_RATCHET_ACTOR_CPU ? FI_RATCHET_METHOD_SOFTWARE
@@ -71,13 +75,14 @@ static int give(const struct target *target, const struct fi_ratchet_question *q
 #define BOTH_RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
 
 /* `gpu` is NULL for host memory. */
-static int ask_domain(const struct rt_domain *domain, unsigned int rights,
+static int ask_domain(const struct rt_domain *domain, unsigned int rights, bool is_mapped,
 		      const struct rt_gpu_device *gpu, int ordinal,
 		      const struct fi_ratchet_question *question, struct fi_ratchet_answer *answer)
 {
 	const struct rt_nic *nic = domain->nic ? rt_nic_test(domain->nic) : NULL;
 	struct target target = {.actor = FI_RATCHET_ACTOR_CPU,
 				.is_passive = domain->background == RT_APPLY_ALL,
+				.is_mapped = is_mapped && domain->plan->local,
 				.orders = RT_ORDERS_ALWAYS};
 	int ret = check(rt_pairs_choose(domain, false), question, answer);
 
@@ -105,11 +110,11 @@ static int query_memory(struct fid_domain *fid, enum fi_hmem_iface iface, int de
 	struct rt_gpu_device gpu;
 
 	if (iface == FI_HMEM_SYSTEM)
-		return ask_domain(domain, BOTH_RIGHTS, NULL, 0, question, answer);
+		return ask_domain(domain, BOTH_RIGHTS, false, NULL, 0, question, answer);
 	if (iface != FI_HMEM_CUDA || !domain->gpu_driver ||
 	    domain->gpu_driver->describe(device, &gpu))
 		return -FI_ENODEV;
-	return ask_domain(domain, BOTH_RIGHTS, &gpu, device, question, answer);
+	return ask_domain(domain, BOTH_RIGHTS, false, &gpu, device, question, answer);
 }
 
 static int query_region(struct fid_mr *fid, const struct fi_ratchet_question *question,
@@ -120,10 +125,10 @@ static int query_region(struct fid_mr *fid, const struct fi_ratchet_question *qu
 
 	/* Origins do not go straight to the NIC for a region whose writes are counted. */
 	if (!mr->region.place)
-		return ask_domain(mr->domain, mr->cntr ? 0 : mr->region.rights, NULL, 0, question,
-				  answer);
+		return ask_domain(mr->domain, mr->cntr ? 0 : mr->region.rights, mr->region.mapped,
+				  NULL, 0, question, answer);
 	gpu = mr->domain->regions.gpus.contexts[mr->region.place - 1];
-	return ask_domain(mr->domain, mr->region.rights, &gpu->device, gpu->context.device,
+	return ask_domain(mr->domain, mr->region.rights, false, &gpu->device, gpu->context.device,
 			  question, answer);
 }
 
@@ -135,6 +140,11 @@ static int describe_peer(struct rt_peer *peer, uint64_t key,
 
 	if (peer->state > RT_PEER_UP)
 		return peer->error;
+	if (!(peer->session.nic_datatypes & (1U << question->datatype)) &&
+	    !rt_attachment_find(peer, key)) {
+		target->is_mapped = target->is_passive = true;
+		return 0;
+	}
 	if (peer->state != RT_PEER_UP || (peer->session.nic_datatypes && !peer->links.has_listed))
 		return -FI_EAGAIN;
 	path = rt_offload_path(peer, question->datatype);

@@ -30,4 +30,6 @@ extern struct fi_ratchet_request_ops rt_request_ops;
 
 extern struct fi_ratchet_group_ops rt_group_ops;
 
+extern struct fi_ratchet_strided_ops rt_strided_ops;
+
 #endif

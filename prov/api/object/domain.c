@@ -11,6 +11,7 @@
 #include "prov/base/compat.h"
 #include "prov/base/log.h"
 #include "prov/engine/regions.h"
+#include "prov/mapped/arena.h"
 
 static int domain_close(struct fid *fid)
 {
@@ -153,8 +154,11 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 		return -FI_ENOMEM;
 	domain->settings = settings;
 	domain->gpu_driver = gpu_driver;
-	ret = find_route(domain, attr->name ? attr->name : RT_DOMAIN_NAME);
+	ret = rt_arena_open(&domain->regions.arena);
+	if (!ret)
+		ret = find_route(domain, attr->name ? attr->name : RT_DOMAIN_NAME);
 	if (ret) {
+		rt_regions_close(&domain->regions);
 		free(domain);
 		return ret;
 	}

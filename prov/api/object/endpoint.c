@@ -2,6 +2,7 @@
 #include "prov/api/object/endpoint.h"
 
 #include "prov/api/auth_key.h"
+#include "prov/api/call/handle.h"
 #include "prov/api/call/tables.h"
 #include "prov/api/caller.h"
 #include "prov/api/info/route.h"
@@ -19,6 +20,7 @@ void rt_endpoint_free(struct rt_endpoint *endpoint)
 {
 	rt_endpoint_withdraw(endpoint);
 	rt_engine_close(&endpoint->engine);
+	rt_handles_discard(endpoint);
 	rt_endpoint_unbind(endpoint);
 	rt_plan_free(endpoint->own_plan);
 	free(endpoint);
@@ -313,6 +315,7 @@ void rt_endpoint_init(struct rt_endpoint *endpoint, struct rt_domain *domain,
 	endpoint->directed_receives = (info->caps | info->rx_attr->caps) & FI_DIRECTED_RECV;
 	endpoint->has_hmem = info->caps & FI_HMEM;
 	endpoint->pairs = rt_pairs_choose(domain, endpoint->has_hmem);
+	rt_list_init(&endpoint->handles);
 	rt_engine_init(&endpoint->engine);
 	rt_use(&domain->users);
 }

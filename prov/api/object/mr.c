@@ -5,14 +5,13 @@
 #include "prov/base/compat.h"
 #include "prov/base/log.h"
 #include "prov/engine/regions.h"
+#include "prov/mapped/arena.h"
 
 #define ACCESS \
 	(FI_SEND | FI_RECV | FI_COLLECTIVE | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-static int mr_close(struct fid *fid)
+static void close_region(struct rt_mr *mr)
 {
-	struct rt_mr *mr = rt_object(mr, fid);
-
 	if (mr->region.rights)
 		rt_regions_remove(&mr->domain->regions, &mr->region);
 	if (mr->claim.length)
@@ -21,6 +20,17 @@ static int mr_close(struct fid *fid)
 		rt_unuse(&mr->cntr->users);
 	rt_unuse(&mr->domain->users);
 	free(mr);
+}
+
+static int mr_close(struct fid *fid)
+{
+	struct rt_mr *mr = rt_object(mr, fid);
+	const struct rt_mapped_region *mapped = mr->region.mapped;
+	struct rt_arena *arena = mr->domain->regions.arena;
+
+	close_region(mr);
+	if (mapped)
+		rt_arena_free(arena, mapped);
 	return 0;
 }
 
@@ -32,6 +42,9 @@ static int bind_cntr(struct rt_mr *mr, struct rt_cntr *cntr, uint64_t flags)
 		return -FI_EBADFLAGS;
 	if (cntr->domain != mr->domain)
 		return -FI_EDOMAIN;
+	/* Its owner never learns of most writes. */
+	if (mr->region.mapped)
+		return -FI_EOPNOTSUPP;
 	/* No peer can reach a region without rights, and its key may be another's. */
 	ret = mr->cntr ? -FI_EBUSY
 	      : mr->region.rights
@@ -114,16 +127,10 @@ static int check(const struct rt_domain *domain, const struct fi_mr_attr *attr, 
 										       : 0;
 }
 
-static void describe(struct rt_region *region, struct rt_domain *domain,
-		     const struct fi_mr_attr *attr)
+static unsigned int rights_of(uint64_t access)
 {
-	region->key = domain->provider_keys ? atomic_fetch_add(&domain->next_key, 1) + 1
-					    : attr->requested_key;
-	region->start = (uintptr_t)attr->mr_iov->iov_base;
-	region->length = attr->mr_iov->iov_len;
-	region->base = domain->virtual_addresses ? region->start : 0;
-	region->rights = (attr->access & FI_REMOTE_READ ? RT_RECORD_READS : 0) |
-			 (attr->access & FI_REMOTE_WRITE ? RT_RECORD_WRITES : 0);
+	return (access & FI_REMOTE_READ ? RT_RECORD_READS : 0) |
+	       (access & FI_REMOTE_WRITE ? RT_RECORD_WRITES : 0);
 }
 
 static int open_to_peers(struct rt_mr *mr)
@@ -146,25 +153,19 @@ static int open_to_peers(struct rt_mr *mr)
 	return ret;
 }
 
-static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
-		      struct fid_mr **result)
+/* It takes over a mapped region's memory only if it succeeds. */
+static int open_region(struct rt_domain *domain, const struct rt_region *region, void *context,
+		       struct fid_mr **result)
 {
-	struct rt_domain *domain = rt_object(domain, fid);
-	int ret = check(domain, attr, flags);
-	struct rt_mr *mr;
+	struct rt_mr *mr = calloc(1, sizeof(*mr));
+	int ret;
 
-	if (!ret)
-		ret = rt_hmem_place(domain, attr);
-	if (ret < 0)
-		return ret;
-	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return -FI_ENOMEM;
 	mr->domain = domain;
-	mr->region.place = (uint8_t)ret;
-	describe(&mr->region, domain, attr);
-	mr->fid = (struct fid_mr){
-		{FI_CLASS_MR, attr->context, &fid_ops}, &mr->region, mr->region.key};
+	mr->region = *region;
+	mr->region.base = domain->virtual_addresses ? region->start : 0;
+	mr->fid = (struct fid_mr){{FI_CLASS_MR, context, &fid_ops}, &mr->region, region->key};
 	ret = open_to_peers(mr);
 	if (ret) {
 		free(mr);
@@ -175,10 +176,63 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 	/* Before the event, which another thread may read at once. */
 	*result = &mr->fid;
 	if (domain->reports_registrations)
-		ret = rt_eq_report(domain->eq, FI_MR_COMPLETE, &mr->fid.fid, attr->context, 0, 0);
+		ret = rt_eq_report(domain->eq, FI_MR_COMPLETE, &mr->fid.fid, context, 0, 0);
 	if (ret) {
 		*result = NULL;
-		mr_close(&mr->fid.fid);
+		close_region(mr);
+	}
+	return ret;
+}
+
+static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+		      struct fid_mr **result)
+{
+	struct rt_domain *domain = rt_object(domain, fid);
+	int ret = check(domain, attr, flags);
+	struct rt_region region;
+
+	if (!ret)
+		ret = rt_hmem_place(domain, attr);
+	if (ret < 0)
+		return ret;
+	region = (struct rt_region){
+		.key = domain->provider_keys ? atomic_fetch_add(&domain->next_key, 1) + 1
+					     : attr->requested_key,
+		.start = (uintptr_t)attr->mr_iov->iov_base,
+		.length = attr->mr_iov->iov_len,
+		.rights = rights_of(attr->access),
+		.place = (uint8_t)ret,
+	};
+	return open_region(domain, &region, attr->context, result);
+}
+
+int rt_mr_allocate(struct fid_domain *fid, size_t length, uint64_t access, uint64_t flags,
+		   void **memory, struct fid_mr **result, void *context)
+{
+	struct rt_domain *domain = rt_object(domain, fid);
+	const struct rt_mapped_region *mapped;
+	int ret = -FI_ENOKEY;
+
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (!length || (access & ~ACCESS) || !rights_of(access))
+		return -FI_EINVAL;
+	/* The application may have chosen the same key, and the next try has another. */
+	while (ret == -FI_ENOKEY) {
+		ret = rt_arena_allocate(domain->regions.arena, length, rights_of(access),
+					domain->virtual_addresses, &mapped);
+		if (ret)
+			return ret;
+		*memory = (void *)mapped->start;
+		ret = open_region(domain,
+				  &(struct rt_region){.key = mapped->key,
+						      .start = mapped->start,
+						      .length = length,
+						      .rights = mapped->rights,
+						      .mapped = mapped},
+				  context, result);
+		if (ret)
+			rt_arena_free(domain->regions.arena, mapped);
 	}
 	return ret;
 }

@@ -71,4 +71,7 @@ bool rt_cntr_arm(struct rt_cntr *cntr);
 
 extern struct fi_ops_mr rt_mr_ops;
 
+int rt_mr_allocate(struct fid_domain *domain, size_t length, uint64_t access, uint64_t flags,
+		   void **memory, struct fid_mr **result, void *context);
+
 #endif

@@ -1,6 +1,7 @@
 /*
- * Ratchet's extensions to libfabric: queries about who performs an atomic, persistent requests, and
- * harmonize. Each table is opened on a domain or an endpoint, and lasts as long as the process.
+ * Ratchet's extensions to libfabric: queries about who performs an atomic, persistent requests,
+ * harmonize, strided operations and mapped regions. Each table is opened on a domain or an
+ *endpoint, and lasts as long as the process.
  *
  *	struct fi_ratchet_query_ops *query;
  *
@@ -8,9 +9,9 @@
  *		... it is another provider ...
  *
  * Structures start with `size`, and later releases only append fields. Zero your own and set their
- *size to their sizeof. The provider sets the size of those that it fills to how much it has filled,
- *and gives -FI_E2BIG for a field that it does not know, unless that is zero. A table's size says
- *which calls it has.
+ * size to their sizeof. The provider sets the size of those that it fills to how much it has
+ * filled, and gives -FI_E2BIG for a field that it does not know, unless that is zero. A table's
+ * size says which calls it has.
  */
 #ifndef FI_EXT_RATCHET_H
 #define FI_EXT_RATCHET_H
@@ -25,6 +26,8 @@ extern "C" {
 #define FI_RATCHET_QUERY_OPS "fi_ratchet_query_ops"
 #define FI_RATCHET_REQUEST_OPS "fi_ratchet_request_ops"
 #define FI_RATCHET_GROUP_OPS "fi_ratchet_group_ops"
+#define FI_RATCHET_STRIDED_OPS "fi_ratchet_strided_ops"
+#define FI_RATCHET_MAPPED_OPS "fi_ratchet_mapped_ops"
 
 #define FI_RATCHET_NAME_SIZE 80
 #define FI_RATCHET_TEXT_SIZE 256
@@ -50,6 +53,8 @@ enum fi_ratchet_method {
 #define FI_RATCHET_DEVICE_COHERENT (1ULL << 1)
 /* It completes while the target makes no call. So it can also race the target's plain stores. */
 #define FI_RATCHET_PASSIVE_TARGET (1ULL << 2)
+/* The memory is a mapped region, and origins on its node apply the operation themselves. */
+#define FI_RATCHET_MAPPED (1ULL << 3)
 
 struct fi_ratchet_question {
 	size_t size;
@@ -203,6 +208,107 @@ struct fi_ratchet_group_ops {
 	 * lets them. `*in_time` is 1 if this member left within a microsecond of that time.
 	 */
 	int (*harmonize)(struct fid_ep *ep, fi_addr_t coll_addr, int *in_time);
+};
+
+#define FI_RATCHET_DIMENSIONS_MAX 7
+#define FI_RATCHET_BLOCKS_MAX (1 << 24)
+
+/* Strides, offsets and lengths are in bytes. */
+struct fi_ratchet_dimension {
+	uint64_t count;
+	int64_t stride;
+};
+
+struct fi_ratchet_block {
+	int64_t offset;
+	uint64_t length;
+};
+
+/* Where a buffer's bytes lie, in the order in which they are taken. Blocks hold whole elements. */
+struct fi_ratchet_layout {
+	/* A list of blocks, unless this is NULL. */
+	const struct fi_ratchet_block *blocks;
+	size_t block_count;
+	/* Otherwise one block that is repeated, in the first dimension fastest. */
+	uint64_t block_length;
+	size_t dimension_count;
+	struct fi_ratchet_dimension dimensions[FI_RATCHET_DIMENSIONS_MAX];
+};
+
+/* The layouts have as many bytes as each other. A local one that is NULL means a packed buffer. */
+struct fi_ratchet_strided {
+	size_t size;
+	/* Only for an atomic. */
+	enum fi_datatype datatype;
+	enum fi_op op;
+	fi_addr_t dest_addr;
+	uint64_t addr;
+	uint64_t key;
+	const struct fi_ratchet_layout *remote_layout;
+	/* What is written, or the operands. */
+	const void *buf;
+	void *desc;
+	const struct fi_ratchet_layout *buf_layout;
+	/* Takes what is read. An atomic fetches if it has this or its layout. */
+	void *result;
+	void *result_desc;
+	const struct fi_ratchet_layout *result_layout;
+	void *context;
+};
+
+/*
+ * Each posts one operation, as fi_writemsg, fi_readmsg, fi_atomicmsg and fi_fetch_atomicmsg do, but
+ * without FI_INJECT or FI_REMOTE_CQ_DATA. The layouts are copied. Local buffers are host memory.
+ */
+struct fi_ratchet_strided_ops {
+	size_t size;
+
+	ssize_t (*write)(struct fid_ep *ep, const struct fi_ratchet_strided *call, uint64_t flags);
+	ssize_t (*read)(struct fid_ep *ep, const struct fi_ratchet_strided *call, uint64_t flags);
+	ssize_t (*atomic)(struct fid_ep *ep, const struct fi_ratchet_strided *call, uint64_t flags);
+};
+
+/* An origin's hold on one mapped region. It belongs to its endpoint, and closing that frees it. */
+struct fi_ratchet_handle;
+
+struct fi_ratchet_mapped_ops {
+	size_t size;
+
+	/*
+	 * Allocates zeroed memory that starts on a page, and registers it under a key of Ratchet's
+	 * choice. `access` is as for fi_mr_reg, and `flags` is 0. Closing the region frees the
+	 * memory.
+	 */
+	int (*allocate)(struct fid_domain *domain, size_t length, uint64_t access, uint64_t flags,
+			void **memory, struct fid_mr **mr, void *context);
+
+	/*
+	 * Makes progress, and returns -FI_EAGAIN until the peer has been heard from. -FI_EOPNOTSUPP
+	 * means that this endpoint cannot map such a region, and must post its operations.
+	 */
+	int (*open)(struct fid_ep *ep, fi_addr_t peer, uint64_t key,
+		    struct fi_ratchet_handle **handle);
+	void (*close)(struct fi_ratchet_handle *handle);
+
+	/*
+	 * These have been applied when they return 0, and give no completion and no count. They
+	 * return -FI_EAGAIN, having done nothing, while one would overtake an operation that was
+	 * posted to the same peer. Any number of threads may call them at once.
+	 */
+
+	/* `result` is NULL unless it fetches. Only comparing operations read `compare`. */
+	int (*atomic)(struct fi_ratchet_handle *handle, uint64_t addr, enum fi_datatype datatype,
+		      enum fi_op op, size_t count, const void *buf, const void *compare,
+		      void *result);
+	int (*write)(struct fi_ratchet_handle *handle, uint64_t addr, const void *buf, size_t len);
+	int (*read)(struct fi_ratchet_handle *handle, uint64_t addr, void *buf, size_t len);
+	/* These ignore `dest_addr`, `key` and `context`. */
+	int (*atomic_strided)(struct fi_ratchet_handle *handle,
+			      const struct fi_ratchet_strided *call);
+	int (*write_strided)(struct fi_ratchet_handle *handle,
+			     const struct fi_ratchet_strided *call);
+	int (*read_strided)(struct fi_ratchet_handle *handle,
+			    const struct fi_ratchet_strided *call);
 };
 
 #ifdef __cplusplus

@@ -76,21 +76,22 @@ static bool map_rings(struct rt_local_link *link, int fd)
 /* The connector makes the rings for each attempt, so that no descriptor waits with it. */
 static int send_segments(struct rt_local_link *link)
 {
-	int fds[] = {rt_local_of(link->link.rail)->shared_fd, -1};
+	const struct rt_local *local = rt_local_of(link->link.rail);
+	int fds[] = {local->shared_fd, local->regions_fd, -1};
 	const uint64_t nothing = 0;
 	int ret;
 
 	if (link->is_acceptor)
-		return rt_socket_send(link->socket, &nothing, sizeof(nothing), fds, 1);
-	fds[1] = rt_segment_create(sizeof(*link->rings));
-	if (fds[1] < 0)
-		return fds[1];
+		return rt_socket_send(link->socket, &nothing, sizeof(nothing), fds, 2);
+	fds[2] = rt_segment_create(sizeof(*link->rings));
+	if (fds[2] < 0)
+		return fds[2];
 	rt_segment_unmap(link->rings, sizeof(*link->rings));
 	link->writer.ring = NULL;
-	ret = map_rings(link, fds[1])
-		      ? rt_socket_send(link->socket, &nothing, sizeof(nothing), fds, 2)
+	ret = map_rings(link, fds[2])
+		      ? rt_socket_send(link->socket, &nothing, sizeof(nothing), fds, 3)
 		      : -FI_ENOMEM;
-	close(fds[1]);
+	close(fds[2]);
 	return ret;
 }
 
@@ -128,10 +129,10 @@ static void start_sending_segments(struct rt_local_link *link)
 
 static int receive_segments(struct rt_local_link *link)
 {
-	size_t count = link->is_acceptor ? 2 : 1;
+	size_t count = link->is_acceptor ? 3 : 2;
 	uint64_t nothing;
 	bool is_mapped;
-	int fds[2];
+	int fds[3];
 	int ret = rt_socket_receive(link->socket, &nothing, sizeof(nothing), fds, count);
 
 	if (ret || link->peer_shared) {
@@ -140,7 +141,11 @@ static int receive_segments(struct rt_local_link *link)
 		return ret ? ret : -EPROTO;
 	}
 	link->peer_shared = rt_segment_map(fds[0], sizeof(*link->peer_shared));
-	is_mapped = link->peer_shared && (!link->is_acceptor || map_rings(link, fds[1]));
+	is_mapped = link->peer_shared && (!link->is_acceptor || map_rings(link, fds[2]));
+	if (is_mapped) {
+		link->link.peer_presence = &link->peer_shared->presence;
+		link->link.peer_regions = rt_segment_map(fds[1], (size_t)getpagesize());
+	}
 	while (count--)
 		close(fds[count]);
 	return is_mapped ? 0 : -FI_ENOMEM;

@@ -53,6 +53,7 @@ void rt_local_link_free(struct rt_local_link *link)
 		rt_local_return_slot(link, link->loans[i % RT_LOCAL_LINK_SLOTS].slot);
 	rt_segment_unmap(link->rings, sizeof(*link->rings));
 	rt_segment_unmap(link->peer_shared, sizeof(*link->peer_shared));
+	rt_segment_unmap(link->link.peer_regions, (size_t)getpagesize());
 
 	/*
 	 * A child that is being spawned holds the socket too, and then closing it would do neither.

@@ -205,7 +205,8 @@ static RT_FLATTEN size_t local_poll(struct rt_rail *rail)
 		else
 			link->streaming = false;
 	}
-	if (++local->polls % POLLS_BETWEEN_PARKING == 0)
+	atomic_store_explicit(&local->shared->presence.pulse, ++local->polls, memory_order_relaxed);
+	if (local->polls % POLLS_BETWEEN_PARKING == 0)
 		park_quiet_links(local);
 	return count;
 }
@@ -302,7 +303,8 @@ static int open_resources(struct rt_local *local, uint64_t identity)
 	return local->spare_fd < 0 ? -errno : 0;
 }
 
-int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rail **rail)
+int rt_local_open(const struct rt_address *self, bool single_copy, int regions_fd,
+		  struct rt_rail **rail)
 {
 	struct rt_local *local = malloc(sizeof(*local));
 	int ret;
@@ -316,6 +318,7 @@ int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rai
 			 .rdma_limit = single_copy ? SIZE_MAX : 0,
 			 .batch_size = BATCH_SIZE,
 			 .next_housekeeping = RT_NEVER},
+		.regions_fd = regions_fd,
 		.listener = -1,
 		.epoll = -1,
 		.spare_fd = -1,
@@ -334,6 +337,7 @@ int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rai
 		return ret;
 	}
 	local->rail.fds[local->rail.fd_count++] = local->epoll;
+	local->rail.presence = &local->shared->presence;
 	*rail = &local->rail;
 	return 0;
 }

@@ -19,6 +19,7 @@ enum {
 
 /* Each endpoint has one, which all its peers map. */
 struct rt_local_shared {
+	struct rt_presence presence;
 	/* A peer changes this after it writes to a socket, so that polling needs no system call. */
 	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t doorbell;
 	/* Outgoing frames that are too large for a ring. */
@@ -99,6 +100,8 @@ struct rt_local {
 	/* When the kernel last took descriptors for a peer. */
 	uint64_t passed_at;
 	int shared_fd;
+	/* The owner's file of mapped regions. */
+	int regions_fd;
 	struct rt_local_shared *shared;
 	uint32_t doorbell_seen;
 	uint32_t polls;

@@ -5,6 +5,8 @@
 #include "prov/rail/rail.h"
 
 /* Listens for this node's endpoints under the identity of `self`. */
-int rt_local_open(const struct rt_address *self, bool single_copy, struct rt_rail **rail);
+/* Peers are given `regions_fd`, which outlasts the rail. */
+int rt_local_open(const struct rt_address *self, bool single_copy, int regions_fd,
+		  struct rt_rail **rail);
 
 #endif

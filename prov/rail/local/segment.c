@@ -30,7 +30,7 @@ void *rt_segment_map(int fd, size_t size)
 
 	/* A segment that could shrink would let its sender raise SIGBUS here. */
 	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &status) ||
-	    (size_t)status.st_size != size)
+	    (size_t)status.st_size < size)
 		return NULL;
 	segment = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	return segment == MAP_FAILED ? NULL : segment;

@@ -113,7 +113,8 @@ int rt_socket_receive(int socket, void *message, size_t size, int *fds, size_t f
 				.msg_control = &control,
 				.msg_controllen = sizeof(control)};
 	ssize_t received = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
-	int passed[RT_SOCKET_FDS_MAX], ret = 0;
+	/* The padding may hold one more. */
+	int passed[RT_SOCKET_FDS_MAX + 1], ret = 0;
 	size_t count = 0;
 
 	/* The news that the other side left a message unread comes before what it had sent. */

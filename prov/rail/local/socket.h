@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum {
-	RT_SOCKET_FDS_MAX = 2
+	RT_SOCKET_FDS_MAX = 3
 };
 
 /* These return a non-blocking socket or a negative error. They refuse other users. */
