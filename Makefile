@@ -24,7 +24,7 @@ MACHINE := $(shell $(CC) -dumpmachine)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(WERROR)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iprov/include $(FABRIC_CFLAGS) $(HWLOC_CFLAGS) $(WARNINGS)
-LANGUAGE += -DFABRIC_LIBDIR='"$(FABRIC_LIBDIR)"'
+LANGUAGE += -DFABRIC_LIBDIR='"$(FABRIC_LIBDIR)"' -DMULTIARCH='"$(shell $(CC) -print-multiarch)"'
 COMPILE = $(CC) $(LANGUAGE) -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
 
@@ -67,7 +67,11 @@ UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c) $(call with_backend,u
 	$(BUILD)/obj/util/harmony.o \
 	$(call ptx,util/gpu/racer.cu,oldest)
 CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c))
-COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info trace)
+COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info run trace)
+
+# It needs no MPI library to build, and links neither one nor libfabric.
+LAYER_OBJECTS := $(call objects,$(wildcard util/mpi/*/*.c))
+LAYER := $(BUILD)/lib/libratchet-mpi.so
 
 # The checker for MPI stacks is built only where there is an MPI compiler.
 MPICC ?= mpicc
@@ -80,7 +84,7 @@ PROGRAMS := $(COMMANDS) $(if $(MPICC),$(if $(shell command -v $(firstword $(MPIC
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: cuda-notice $(PROVIDER) $(PROGRAMS)
+all: cuda-notice $(PROVIDER) $(LAYER) $(PROGRAMS)
 
 # nodelete: libfabric unloads providers at exit, when an unclosed endpoint's thread may still run.
 $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
@@ -88,17 +92,25 @@ $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete \
 		-Wl,-soname,$(@F) -o $@ $(PROVIDER_OBJECTS) $(FABRIC_LIBS) $(HWLOC_LIBS) -ldl
 
+$(LAYER): $(LAYER_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,-Bsymbolic-functions -Wl,-z,nodelete -Wl,-soname,$(@F) \
+		-o $@ $^ -ldl
+
+$(LAYER_OBJECTS): COMPILE += $(PROVIDER_FLAGS) -fno-semantic-interposition
+
 $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
 $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONSISTENCY_OBJECTS)
 $(BUILD)/bin/fi_ratchet_info: $(call objects,$(wildcard util/info/*.c))
 
-
-$(filter-out %_trace,$(COMMANDS)): $(UTIL_OBJECTS)
+$(filter-out %_run %_trace,$(COMMANDS)): $(UTIL_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm -ldl
 
-# It needs no libfabric, so traces can be read anywhere.
-$(BUILD)/bin/fi_ratchet_trace: $(call objects,$(wildcard util/trace/*.c) util/common/fatal.c util/common/text.c)
+# These need no libfabric, so traces can be read anywhere, and a rank starts quickly.
+$(BUILD)/bin/fi_ratchet_run: $(call objects,util/run/main.c util/common/layer.c)
+$(BUILD)/bin/fi_ratchet_trace: $(call objects,$(wildcard util/trace/*.c))
+$(filter %_run %_trace,$(COMMANDS)): $(call objects,util/common/fatal.c util/common/text.c)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^
 

@@ -121,9 +121,18 @@ static const struct setting trace_setting = {
 	NULL,
 };
 
+/* util/mpi reads it. */
+static const struct setting mpi_setting = {
+	"mpi",
+	"FI_RATCHET_MPI",
+	"a list of report and require",
+	"The options of fi_ratchet_run, for a program that gets the MPI layer in another way (default: none)",
+	NULL,
+};
+
 static const struct setting *const all_settings[] = {
-	&rails_setting,	  &route_setting, &progress_setting, &profile_setting,
-	&timeout_setting, &stats_setting, &copies_setting,   &trace_setting,
+	&rails_setting, &route_setting,	 &progress_setting, &profile_setting, &timeout_setting,
+	&stats_setting, &copies_setting, &trace_setting,    &mpi_setting,
 };
 
 /* The Levenshtein distance, in any case. `name` has at most SHOWN letters. */

@@ -1,0 +1,31 @@
+/* MPI's synchronization calls. */
+#include "util/mpi/front/export.h"
+
+#include "util/mpi/window/epoch.h"
+
+/* clang-format off */
+EXPORT_ON_WINDOW(Win_fence, (int assertions, handle_t win), (assertions, win),
+		 epoch_fence(window, assertions))
+
+EXPORT_ON_WINDOW(Win_post, (handle_t group, int assertions, handle_t win), (group, assertions, win),
+		 epoch_post(window, MASKED(group), assertions))
+EXPORT_ON_WINDOW(Win_start, (handle_t group, int assertions, handle_t win), (group, assertions, win),
+		 epoch_start(window, MASKED(group), assertions))
+EXPORT_ON_WINDOW(Win_complete, (handle_t win), (win), epoch_complete(window))
+EXPORT_ON_WINDOW(Win_wait, (handle_t win), (win), epoch_wait(window))
+EXPORT_ON_WINDOW(Win_test, (handle_t win, int *is_over), (win, is_over), epoch_test(window, is_over))
+
+EXPORT_ON_WINDOW(Win_lock, (int type, int rank, int assertions, handle_t win),
+		 (type, rank, assertions, win), epoch_lock(window, type, rank, assertions))
+EXPORT_ON_WINDOW(Win_unlock, (int rank, handle_t win), (rank, win), epoch_unlock(window, rank))
+EXPORT_ON_WINDOW(Win_lock_all, (int assertions, handle_t win), (assertions, win),
+		 epoch_lock_all(window, assertions))
+EXPORT_ON_WINDOW(Win_unlock_all, (handle_t win), (win), epoch_unlock_all(window))
+
+EXPORT_ON_WINDOW(Win_flush, (int rank, handle_t win), (rank, win), epoch_flush(window, rank, false))
+EXPORT_ON_WINDOW(Win_flush_local, (int rank, handle_t win), (rank, win),
+		 epoch_flush(window, rank, true))
+EXPORT_ON_WINDOW(Win_flush_all, (handle_t win), (win), epoch_flush_all(window, false))
+EXPORT_ON_WINDOW(Win_flush_local_all, (handle_t win), (win), epoch_flush_all(window, true))
+EXPORT_ON_WINDOW(Win_sync, (handle_t win), (win), epoch_sync())
+/* clang-format on */

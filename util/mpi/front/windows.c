@@ -1,0 +1,126 @@
+/* MPI's calls that start and end a job, and that make, describe and free windows. */
+#include "util/mpi/front/export.h"
+
+#include "util/mpi/window/create.h"
+#include "util/mpi/window/epoch.h"
+#include "util/mpi/window/job.h"
+#include "util/mpi/window/request.h"
+
+static int after_init(int ret)
+{
+	if (!ret)
+		job_start();
+	return ret;
+}
+
+EXPORT(Init, (int *count, char ***arguments), (count, arguments))
+{
+	return after_init(LIBRARY(Init)(count, arguments));
+}
+
+EXPORT(Init_thread, (int *count, char ***arguments, int wanted, int *level),
+       (count, arguments, wanted, level))
+{
+	return after_init(LIBRARY(Init_thread)(count, arguments, wanted, level));
+}
+
+EXPORT(Finalize, (void), ())
+{
+	int ret;
+
+	job_wind_down();
+	ret = LIBRARY(Finalize)();
+	job_end();
+	return ret;
+}
+
+#define CREATION(name, parameters, arguments, ...) \
+	EXPORT(name, parameters, arguments) \
+	{ \
+		int ret; \
+\
+		return window_create((struct window_order){__VA_ARGS__, info, comm, win}, &ret) \
+			       ? ret \
+			       : LIBRARY(name) arguments; \
+	}
+
+#define ALLOCATION(name, unit_t, flavor) \
+	CREATION(name, \
+		 (int64_t size, unit_t unit, handle_t info, handle_t comm, void *base, void *win), \
+		 (size, unit, info, comm, base, win), flavor, base, size, unit)
+
+#define WITH_UNIT(suffix, unit_t) \
+	CREATION(Win_create##suffix, \
+		 (void *base, int64_t size, unit_t unit, handle_t info, handle_t comm, void *win), \
+		 (base, size, unit, info, comm, win), FLAVOR_CREATE, base, size, unit) \
+	ALLOCATION(Win_allocate##suffix, unit_t, FLAVOR_ALLOCATE) \
+	ALLOCATION(Win_allocate_shared##suffix, unit_t, FLAVOR_SHARED) \
+	EXPORT_ON_WINDOW(Win_shared_query##suffix, \
+			 (handle_t win, int rank, int64_t *size, unit_t *unit, void *base), \
+			 (win, rank, size, unit, base), \
+			 query_shared(window, rank, size, unit, sizeof(*unit), base))
+
+static int query_shared(const struct window *window, int rank, int64_t *size, void *unit,
+			size_t unit_size, void *base)
+{
+	int64_t large_unit;
+	int ret = size && unit && base ? window_shared_query(window, rank, size, &large_unit, base)
+				       : FAIL(ARG, "there is no place for a result");
+
+	if (!ret)
+		memcpy(unit, &large_unit, unit_size);
+	return ret;
+}
+
+static int set_info(struct window *window, handle_t info)
+{
+	hints_read(&window->hints, info);
+	return 0;
+}
+
+EXPORT(Win_free, (void *win), (win))
+{
+	struct window *window = win && mpi.abi ? export_enter(handle_load(win, 0)) : NULL;
+	int ret;
+
+	if (!window)
+		return LIBRARY(Win_free)(win);
+	ret = epoch_close_window(window);
+	requests_advance();
+	ret = export_leave(window, "MPI_Win_free", ret);
+	return ret ? ret : window_free(window, win);
+}
+
+/* All but the base are given by their address. */
+EXPORT(Win_get_attr, (handle_t win, int key, void *value, int *is_set), (win, key, value, is_set))
+{
+	struct window *window = value && is_set ? export_enter(win) : NULL;
+	void *attribute = window ? window_attribute(window, key) : NULL;
+
+	if (window)
+		lock_release();
+	if (!attribute)
+		return LIBRARY(Win_get_attr)(win, key, value, is_set);
+	*(void **)value = key == MPI(WIN_BASE) ? window->base : attribute;
+	*is_set = 1;
+	return 0;
+}
+
+/* clang-format off */
+WITH_UNIT(, int)
+WITH_UNIT(_c, int64_t)
+
+CREATION(Win_create_dynamic, (handle_t info, handle_t comm, void *win), (info, comm, win),
+	 FLAVOR_DYNAMIC, NULL, 0, 1)
+
+EXPORT_ON_WINDOW(Win_attach, (handle_t win, void *base, int64_t size), (win, base, size),
+		 window_attach(window, base, size))
+EXPORT_ON_WINDOW(Win_detach, (handle_t win, const void *base), (win, base),
+		 window_detach(window, base))
+EXPORT_ON_WINDOW(Win_get_group, (handle_t win, void *group), (win, group),
+		 window_get_group(window, group))
+EXPORT_ON_WINDOW(Win_set_info, (handle_t win, handle_t info), (win, info),
+		 set_info(window, MASKED(info)))
+EXPORT_ON_WINDOW(Win_get_info, (handle_t win, void *info), (win, info),
+		 hints_write(&window->hints, info))
+/* clang-format on */

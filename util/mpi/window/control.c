@@ -1,0 +1,124 @@
+/* A rank waits for a signal in its own memory, and for a lock by reading the target's. */
+#include "util/mpi/window/control.h"
+
+#include "util/common/clock.h"
+
+#define PROBE_INTERVAL SECOND
+
+enum {
+	STEPS_BETWEEN_CLOCK_READS = 1024
+};
+
+struct vigil {
+	struct wait wait;
+	int64_t next_probe;
+};
+
+int control_await_turn(struct target *target, uint64_t lock_at, enum lock_weight weight,
+		       uint64_t ticket)
+{
+	/* A shared request waits only for the exclusive ones before it. */
+	uint32_t mask = weight == WEIGHT_SHARED ? WEIGHT_SHARED - 1 : UINT32_MAX;
+	struct wait wait = {0};
+	uint64_t word = ticket;
+	int ret = 0;
+
+	for (;;) {
+		uint32_t released = (uint32_t)(word >> 32) - (uint32_t)word;
+
+		if (ret || !((released ^ (uint32_t)(ticket >> 32)) & mask))
+			return ret;
+		progress_step(&wait);
+		ret = control_fetch(target, lock_at, FI_ATOMIC_READ, 0, &word);
+	}
+}
+
+static int add_one(struct target *target, uint64_t at, enum fi_datatype datatype, size_t size)
+{
+	const uint32_t one = 1;
+
+	return transfer_start_atomic(target, &target->control, at, datatype, FI_SUM, 1, size, &one,
+				     NULL, NULL);
+}
+
+int control_signal_post(const struct window *window, struct target *origin)
+{
+	return add_one(origin, offsetof(struct control, posts) + (size_t)window->rank, FI_UINT8,
+		       sizeof(uint8_t));
+}
+
+int control_signal_complete(struct target *target)
+{
+	return add_one(target, offsetof(struct control, completes), FI_UINT32, sizeof(uint32_t));
+}
+
+/*
+ * One round of waiting for a rank's signal. A lost rank shows only if something is asked of it. The
+ * caller ignores a failure if the signal has come, since that rank may then have freed the window.
+ */
+static int watch(struct target *awaited, struct vigil *vigil)
+{
+	uint64_t ignored;
+	int64_t now;
+
+	progress_step(&vigil->wait);
+	if (vigil->wait.steps % STEPS_BETWEEN_CLOCK_READS)
+		return 0;
+	now = clock_now();
+	if (!vigil->next_probe)
+		vigil->next_probe = now + PROBE_INTERVAL;
+	if (now < vigil->next_probe)
+		return 0;
+	vigil->next_probe = now + PROBE_INTERVAL;
+	return control_fetch(awaited, EPOCH_LOCK_AT, FI_ATOMIC_READ, 0, &ignored);
+}
+
+int control_await_post(struct window *window, struct target *target)
+{
+	struct vigil vigil = {0};
+	int ret = 0;
+
+	while (window->control->posts[target->rank] == target->posts_seen) {
+		if (ret)
+			return ret;
+		ret = watch(target, &vigil);
+	}
+	target->posts_seen++;
+	return 0;
+}
+
+static int await_round(struct window *window, int round, struct target *awaited)
+{
+	struct vigil vigil = {0};
+	int ret = 0;
+
+	while ((int32_t)(window->control->barrier_rounds[round] - window->barriers) < 0) {
+		if (ret)
+			return ret;
+		ret = watch(awaited, &vigil);
+	}
+	return 0;
+}
+
+/* A dissemination barrier. */
+int control_barrier(struct window *window)
+{
+	int ret = 0;
+
+	window->barriers++;
+	for (int round = 0; 1 << round < window->size && !ret; round++) {
+		int distance = 1 << round;
+
+		ret = add_one(&window->targets[(window->rank + distance) % window->size],
+			      offsetof(struct control, barrier_rounds) +
+				      (size_t)round * sizeof(uint32_t),
+			      FI_UINT32, sizeof(uint32_t));
+		progress_release();
+		if (!ret)
+			ret = await_round(
+				window, round,
+				&window->targets[(window->rank + window->size - distance) %
+						 window->size]);
+	}
+	return ret;
+}

@@ -1,0 +1,329 @@
+/*
+ * The application's handle is a window of the library's that has only this process in it. It keeps
+ * the name, the attributes and the error handler, and costs no collective.
+ */
+#include "util/mpi/window/create.h"
+
+#include <limits.h>
+#include <link.h>
+#include <pthread.h>
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/mpi/abi/error.h"
+#include "util/mpi/transport/lock.h"
+#include "util/mpi/window/control.h"
+#include "util/mpi/window/job.h"
+#include "util/mpi/window/request.h"
+#include "util/mpi/window/vote.h"
+
+#define ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+enum {
+	/* Processors fetch cache lines in pairs. */
+	SMALL_ALIGNMENT = 128,
+	/* From this size on, a window starts on a page. */
+	LARGE_WINDOW = 64 * 1024,
+	SELF_TAG = 32750,
+};
+
+/* Guards the rest, which exists while there are windows. Taken before the layer's lock. */
+static pthread_mutex_t handles_mutex = PTHREAD_MUTEX_INITIALIZER;
+static handle_t self;
+static size_t self_users;
+
+static int match_name(struct dl_phdr_info *object, size_t size, void *names)
+{
+	(void)size;
+	for (const char *const *name = names; *name; name++)
+		if (strstr(object->dlpi_name, *name))
+			return 1;
+	return 0;
+}
+
+/* A library that takes GPU buffers has loaded a driver by now. Later, libfabric may load one
+ * itself. */
+static bool may_have_gpu_buffers(void)
+{
+	static const char *const drivers[] = {"/libcuda.so", "/libamdhip64.so", "/libze_loader.so",
+					      NULL};
+	static const char *const runtimes[] = {"/libcudart.so", "/libamdhip64.so", "/libsycl.so",
+					       NULL};
+
+	return dl_iterate_phdr(match_name, (void *)(network.ep ? runtimes : drivers));
+}
+
+/* The control block comes first, where an overrun of the window cannot reach it. */
+static int allocate(const struct window_order *order, size_t alignment, struct window *window,
+		    struct ballot *ballot)
+{
+	size_t page = (size_t)getpagesize(),
+	       data = order->flavor == FLAVOR_ALLOCATE ? (size_t)order->size : 0;
+	size_t usual = data >= LARGE_WINDOW ? page : SMALL_ALIGNMENT,
+	       room = offsetof(struct control, posts) + (size_t)window->size;
+	void *memory;
+	int ret;
+
+	alignment = alignment > usual ? alignment : usual;
+	room = (room + alignment - 1) & -alignment;
+	ret = network.mapped->allocate(network.domain,
+				       room + (alignment > page ? alignment : 0) + data, ACCESS, 0,
+				       &memory, &window->control_mr, NULL);
+	if (ret)
+		return ret;
+	window->control = memory;
+	ballot->control_key = ballot->data_key = fi_mr_key(window->control_mr);
+	if (order->flavor == FLAVOR_ALLOCATE) {
+		ballot->start = room + -(uintptr_t)memory % alignment;
+		window->base = (char *)memory + ballot->start;
+	}
+	return 0;
+}
+
+/* A dynamic window registers the whole address space, so that attaching is local. */
+static int register_memory(const struct window_order *order, struct window *window,
+			   struct ballot *ballot)
+{
+	int ret;
+
+	if (order->flavor == FLAVOR_ALLOCATE)
+		return 0;
+	window->base = order->base;
+	ret = fi_mr_reg(network.domain, order->base, ballot->size, ACCESS, 0, 0, 0,
+			&window->data_mr, NULL);
+	if (!ret)
+		ballot->data_key = fi_mr_key(window->data_mr);
+	return ret;
+}
+
+static int flavor_in_mpi(enum flavor flavor)
+{
+	return flavor == FLAVOR_CREATE	   ? MPI(WIN_FLAVOR_CREATE)
+	       : flavor == FLAVOR_ALLOCATE ? MPI(WIN_FLAVOR_ALLOCATE)
+					   : MPI(WIN_FLAVOR_DYNAMIC);
+}
+
+static int furnish(const struct window_order *order, struct window *window, struct ballot *ballot)
+{
+	int ret;
+
+	window->bytes = order->size;
+	window->unit = order->unit > INT_MAX ? MPI(UNDEFINED) : (int)order->unit;
+	window->flavor = flavor_in_mpi(order->flavor);
+	window->model = MPI(WIN_UNIFIED);
+	hints_read(&window->hints, order->info);
+	ballot->name = network.name;
+	ballot->size = order->flavor == FLAVOR_DYNAMIC ? INT64_MAX : (uint64_t)order->size;
+	ballot->unit = order->unit;
+	ballot->datatypes = network.datatypes;
+	ballot->remote_objection = network_misses_device() ? OBJECTION_SLOW_RAIL : OBJECTION_NONE;
+	ret = allocate(order, hints_alignment(order->info), window, ballot);
+	return ret ? ret : register_memory(order, window, ballot);
+}
+
+/* `*detail` may say more than the objection does. */
+static enum objection prepare(const struct window_order *order, struct window *window,
+			      struct ballot *ballot, const char **detail)
+{
+	int ret;
+
+	ballot->host = vote_host();
+	if (may_have_gpu_buffers())
+		return OBJECTION_GPU;
+	*detail = network_open();
+	if (*detail)
+		return OBJECTION_PROVIDER;
+	progress_release();
+	if (!network.is_automatic)
+		return OBJECTION_MANUAL;
+	if (order->flavor == FLAVOR_DYNAMIC && network.nic_datatypes)
+		return OBJECTION_NIC_DYNAMIC;
+	ret = window ? furnish(order, window, ballot) : -FI_ENOMEM;
+	*detail = ret ? network_error_text(ret) : NULL;
+	return ret ? OBJECTION_MEMORY : OBJECTION_NONE;
+}
+
+/* Sessions have no MPI_COMM_SELF, and threads must not share that one with the application. */
+static void hold_self(handle_t comm, handle_t group, int rank)
+{
+	handle_t alone = 0;
+
+	pthread_mutex_lock(&handles_mutex);
+	if (!self_users++) {
+		self = 0;
+		mpi.Group_incl(group, 1, &rank, &alone);
+		mpi.Comm_create_group(comm, alone, SELF_TAG, &self);
+		mpi.Group_free(&alone);
+		if (!job.has_world)
+			progress.comm = self;
+	}
+	pthread_mutex_unlock(&handles_mutex);
+}
+
+static void release_self(void)
+{
+	pthread_mutex_lock(&handles_mutex);
+	if (!--self_users) {
+		progress_unhook();
+		mpi.Comm_free(&self);
+	}
+	pthread_mutex_unlock(&handles_mutex);
+}
+
+/* Mapped memory needs nothing from its target. */
+static bool needs_polling(const struct window *window)
+{
+	for (int rank = 0; rank < window->size; rank++)
+		if (window->targets[rank].path == PATH_NETWORK)
+			return true;
+	return window->data_mr || network.nic_datatypes;
+}
+
+static void publish(const struct window_order *order, struct window *window)
+{
+	void *nothing;
+
+	pthread_mutex_lock(&handles_mutex);
+	if (mpi.Win_allocate(0, 1, HANDLE(INFO_NULL), self, &nothing, &window->handle))
+		error_abort("the MPI library cannot make a window for one process");
+	if (needs_polling(window))
+		progress_hook(requests_poll);
+	pthread_mutex_unlock(&handles_mutex);
+	lock_take();
+	window_add(window);
+	lock_release();
+	if (order->flavor == FLAVOR_ALLOCATE)
+		*(void **)order->base = window->base;
+	handle_store(order->window, window->handle);
+}
+
+static struct verdict try_to_serve(const struct window_order *order, handle_t group, int size,
+				   int rank, const char **detail)
+{
+	struct window *window =
+		calloc(1, sizeof(*window) + (size_t)size * sizeof(*window->targets));
+	struct verdict verdict;
+	struct ballot ballot;
+
+	/* Its padding is sent too. */
+	memset(&ballot, 0, sizeof(ballot));
+	ballot.requires = job.requires;
+	if (window) {
+		window->size = size;
+		window->rank = rank;
+		window->group = group;
+	}
+	if (!job.has_world)
+		job_call_roll(order->comm, group);
+	hold_self(order->comm, group, rank);
+	lock_take();
+	ballot.objection = (uint8_t)prepare(order, window, &ballot, detail);
+	lock_release();
+	verdict = vote(order->comm, size, &ballot, ballot.objection ? NULL : window);
+	if (window && !verdict.objection) {
+		publish(order, window);
+		return verdict;
+	}
+	if (window)
+		window_discard(window);
+	release_self();
+	return verdict;
+}
+
+/* Each rank finds the same by itself, and those of another job may lack the layer. */
+static bool has_other_job(handle_t group)
+{
+	handle_t both = 0;
+	int size, world_size;
+
+	if (!job.has_world)
+		return false;
+	mpi.Group_union(job.world_group, group, &both);
+	mpi.Group_size(both, &size);
+	mpi.Group_size(job.world_group, &world_size);
+	mpi.Group_free(&both);
+	return size > world_size;
+}
+
+/* The library refuses such a call in its own way, before any collective. */
+static bool is_erroneous(const struct window_order *order)
+{
+	int is_inter = 1;
+
+	if (order->comm && order->comm != HANDLE(COMM_NULL))
+		mpi.Comm_test_inter(order->comm, &is_inter);
+	return is_inter || order->size < 0 || order->unit <= 0 || !order->window || !order->info ||
+	       (!order->base && (order->flavor == FLAVOR_ALLOCATE ||
+				 (order->flavor == FLAVOR_CREATE && order->size)));
+}
+
+/* The rank that objects says why, once for each kind of objection. */
+static void record(struct verdict verdict, int rank, const char *detail)
+{
+	static bool is_told[OBJECTION_END];
+
+	lock_take();
+	tally.windows[verdict.objection] += !rank;
+	if (verdict.objection && rank == verdict.rank &&
+	    (!is_told[verdict.objection] || verdict.is_required))
+		error_tell("%s, since %s%s%s",
+			   verdict.is_required ? "--require: Ratchet cannot serve a window"
+					       : "the MPI library serves a window",
+			   objection_text(verdict.objection), detail ? ": " : "",
+			   detail ? detail : "");
+	is_told[verdict.objection] = true;
+	lock_release();
+}
+
+bool window_create(struct window_order order, int *ret)
+{
+	struct verdict verdict = {0};
+	const char *detail = NULL;
+	handle_t group = 0;
+	int size, rank;
+
+	job_prepare();
+	order.comm &= mpi.handle_mask;
+	order.info &= mpi.handle_mask;
+	if (!mpi.abi || is_erroneous(&order))
+		return false;
+	mpi.Comm_group(order.comm, &group);
+	mpi.Group_size(group, &size);
+	mpi.Group_rank(group, &rank);
+	verdict.is_required = job.requires;
+	if (order.flavor == FLAVOR_SHARED)
+		verdict.objection = OBJECTION_SHARED;
+	else if (has_other_job(group))
+		verdict.objection = OBJECTION_OTHER_JOB;
+	else if (size > RANKS_MAX)
+		verdict.objection = OBJECTION_SIZE;
+	else
+		verdict = try_to_serve(&order, group, size, rank, &detail);
+	record(verdict, rank, detail);
+	*ret = verdict.objection ? MPI(ERR_OTHER) : 0;
+	if (!verdict.objection)
+		return true;
+	mpi.Group_free(&group);
+	if (verdict.is_required)
+		mpi.Comm_call_errhandler(order.comm, *ret);
+	return verdict.is_required;
+}
+
+/* The library first deletes the attributes, whose callbacks may still ask about the window. */
+int window_free(struct window *window, void *handle)
+{
+	handle_t own = window->handle;
+	int ret = mpi.Win_free(&own);
+
+	if (ret)
+		return ret;
+	handle_store(handle, own);
+	mpi.Group_free(&window->group);
+	lock_take();
+	window_remove(window);
+	window_discard(window);
+	lock_release();
+	release_self();
+	return 0;
+}

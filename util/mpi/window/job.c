@@ -1,0 +1,194 @@
+/*
+ * A rank without the layer would meet the layer's collectives with the library's. So the ranks
+ * first make a communicator from a group, which no other collective can be mistaken for.
+ */
+#include "util/mpi/window/job.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <time.h>
+
+#include "util/mpi/abi/error.h"
+#include "util/mpi/data/datatype.h"
+#include "util/mpi/transport/lock.h"
+#include "util/mpi/transport/progress.h"
+#include "util/mpi/window/tally.h"
+
+#define SEPARATORS ", \t\r\n"
+#define MISSING_RANKS \
+	"some ranks have not answered for %ld s. Every rank of a job must be started through fi_ratchet_run, or none"
+
+enum {
+	/* The ranks leave MPI_Init together, and more of them take longer. */
+	ROLL_CALL_SECONDS = 20,
+	RANKS_PER_SECOND = 100,
+	/* Below the least MPI_TAG_UB. */
+	ROLL_CALL_TAG = 32749,
+};
+
+struct watchdog {
+	sem_t answered;
+	long seconds;
+};
+
+struct job job;
+
+static bool reports, prints_stats;
+
+static bool is_true(const char *value)
+{
+	static const char *const words[] = {"1", "yes", "on", "true"};
+	size_t length;
+
+	value += strspn(value, SEPARATORS);
+	length = strcspn(value, SEPARATORS);
+	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++)
+		if (length == strlen(words[i]) && !strncasecmp(value, words[i], length))
+			return true;
+	return false;
+}
+
+static void read_options(const char *list)
+{
+	while (*(list += strspn(list, SEPARATORS))) {
+		size_t length = strcspn(list, SEPARATORS);
+
+		if (length == strlen("report") && !strncasecmp(list, "report", length))
+			reports = true;
+		else if (length == strlen("require") && !strncasecmp(list, "require", length))
+		job.requires = true;
+		else error_abort(
+			"FI_RATCHET_MPI has \"%.*s\", but takes a list of report and require",
+			(int)length, list);
+		list += length;
+	}
+}
+
+static void prepare(void)
+{
+	const char *options = getenv("FI_RATCHET_MPI"), *stats = getenv("FI_RATCHET_STATS");
+
+	read_options(options ? options : "");
+	prints_stats = stats && is_true(stats);
+	tally_is_wanted = reports || prints_stats;
+	progress.is_timed = reports;
+	/* A session has its own level of threading, which a window does not show. */
+	lock_is_needed = true;
+	library_find();
+	if (!mpi.abi && job.requires)
+		error_abort("--require does not allow that");
+}
+
+void job_prepare(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, prepare);
+}
+
+/* At a window, a rank may only be late. */
+static void *watch(void *argument)
+{
+	struct watchdog *watchdog = argument;
+	struct timespec deadline;
+
+	/* A second at a time, so that a job that is suspended does not use up its time. */
+	for (long waited = 0; waited < watchdog->seconds; waited++) {
+		clock_gettime(CLOCK_REALTIME, &deadline);
+		deadline.tv_sec++;
+		if (!sem_timedwait(&watchdog->answered, &deadline))
+			return NULL;
+	}
+	if (job.has_world)
+		error_abort(MISSING_RANKS, watchdog->seconds);
+	error_tell(MISSING_RANKS, watchdog->seconds);
+	return NULL;
+}
+
+static handle_t gather_ranks(handle_t comm, handle_t group)
+{
+	struct watchdog watchdog;
+	sigset_t all, previous;
+	bool is_watching;
+	handle_t made = 0;
+	pthread_t thread;
+	int size;
+
+	mpi.Group_size(group, &size);
+	watchdog.seconds = ROLL_CALL_SECONDS + size / RANKS_PER_SECOND;
+	sem_init(&watchdog.answered, 0, 0);
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
+	is_watching = size > 1 && !pthread_create(&thread, NULL, watch, &watchdog);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	mpi.Comm_create_group(comm, group, ROLL_CALL_TAG, &made);
+	sem_post(&watchdog.answered);
+	if (is_watching)
+		pthread_join(thread, NULL);
+	sem_destroy(&watchdog.answered);
+	return made;
+}
+
+void job_call_roll(handle_t comm, handle_t group)
+{
+	handle_t made = gather_ranks(comm, group);
+
+	mpi.Comm_free(&made);
+}
+
+/*
+ * MPI_Finalize deletes this attribute after the application's, whose callbacks may still use
+ * windows. The sum is a barrier too, after which no rank has work for another.
+ */
+static int take_leave(handle_t comm, int key, void *value, void *extra)
+{
+	struct tally total;
+	int size;
+
+	(void)comm, (void)key, (void)value, (void)extra;
+	tally.waited = progress.waited;
+	mpi.Allreduce(&tally, &total, sizeof(tally) / sizeof(uint64_t),
+		      mpi.datatypes[TYPE_UINT64_T], mpi.ops[OP_SUM], progress.comm);
+	mpi.Group_size(job.world_group, &size);
+	if (prints_stats)
+		tally_print_line(progress.rank);
+	if (reports && !progress.rank)
+		tally_print_summary(&total, size);
+	datatype_finish();
+	mpi.Comm_free(&progress.comm);
+	mpi.Group_free(&job.world_group);
+	progress.comm = HANDLE(COMM_WORLD);
+	return 0;
+}
+
+void job_start(void)
+{
+	int level, key;
+
+	if (!mpi.abi || job.has_world)
+		return;
+	job.has_world = true;
+	mpi.Query_thread(&level);
+	lock_is_needed = level == MPI(THREAD_MULTIPLE) || network.ep;
+	mpi.Comm_group(HANDLE(COMM_WORLD), &job.world_group);
+	mpi.Group_rank(job.world_group, &progress.rank);
+	progress.comm = gather_ranks(HANDLE(COMM_WORLD), job.world_group);
+	mpi.Comm_create_keyval(library_copy_no_attribute, take_leave, &key, NULL);
+	mpi.Comm_set_attr(HANDLE(COMM_SELF), key, NULL);
+	mpi.Comm_free_keyval(&key);
+}
+
+void job_wind_down(void)
+{
+	if (network.ep)
+		progress_unhook();
+}
+
+void job_end(void)
+{
+	if (network.ep)
+		network_close();
+}
