@@ -18,7 +18,7 @@ const struct rt_core_provider rt_core_providers[] = {
 	{"psm", .is_software = true},
 	{"psm2", .is_software = true},
 	{"psm3", .is_software = true},
-	{NULL},
+	{0},
 };
 
 const struct rt_core_provider *rt_core_provider_find(const char *name)
