@@ -112,7 +112,7 @@ $(BUILD)/bin/fi_ratchet_run: $(call objects,util/run/main.c util/common/layer.c)
 $(BUILD)/bin/fi_ratchet_trace: $(call objects,$(wildcard util/trace/*.c))
 $(filter %_run %_trace,$(COMMANDS)): $(call objects,util/common/fatal.c util/common/text.c)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^
+	$(LINK) -o $@ $^ -ldl
 
 $(MPI_CHECK): $(MPI_CHECK_SOURCES) $(wildcard util/*/*.h) Makefile
 	@mkdir -p $(@D)

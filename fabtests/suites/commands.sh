@@ -53,7 +53,7 @@ comes_last() {
 check "fi_info lists Ratchet after the stock providers" comes_last
 check "MPI settings keep a path as text" settings_survive_a_shell "$scratch/it's a \$(false) \"folder\""
 check "MPI settings name what Open MPI must hand on" prints_json \
-	'.OMPI_MCA_mca_base_env_list == "FI_PROVIDER;FI_PROVIDER_PATH;FI_RATCHET_STATS"' \
+	'.OMPI_MCA_mca_base_env_list == "FI_PROVIDER;FI_PROVIDER_PATH;LD_PRELOAD;FI_RATCHET_STATS"' \
 	env FI_RATCHET_STATS=1 "$info" --mpi ' OpenMPI ' --json
 check "an unknown MPI library is refused" exits_with 2 "mpich, openmpi or intel" "$info" --mpi lam
 

@@ -103,11 +103,18 @@ runs_mpi() {
 			"$root/scripts/mpi-launch" openmpi4 2 1 "$scratch/histogram" && holds "$(total atomics_cpu) > 0"
 }
 
+# runs_through_the_layer BIN: with no variable set.
+runs_through_the_layer() {
+	exits_with 0 " served, 0 declined" env -u FI_PROVIDER_PATH RATCHET_INFO=true "$root/scripts/mpi-launch" openmpi4 1 2 \
+		"$1/fi_ratchet_run" --require --report "$scratch/histogram"
+}
+
 # check_installed NAME BIN PROVIDER_FOLDER
 check_installed() {
 	FI_PROVIDER_PATH=$3 check "$1: fi_info" exits_with 0 FI_EP_RDM fi_info -p ratchet
 	FI_PROVIDER_PATH=$3 check "$1: fi_ratchet_check" is_consistent "" "$2/fi_ratchet_check" -p ratchet "${quick[@]}" -t once,swap
 	check "$1: an MPI program" runs_mpi "$2" "FI_PROVIDER_PATH=$3"
+	check "$1: and through fi_ratchet_run" runs_through_the_layer "$2"
 }
 
 check_installed "from the tarball" "$prefix/bin" "$prefix/lib/libfabric"

@@ -163,6 +163,13 @@ check_stack() {
 	esac
 }
 
+# Each of these cases is wrong, or refused, in one version's own one-sided code.
+loads_the_layer() {
+	exits_with 0 "passed: " env -u LD_PRELOAD FI_RATCHET_STATS=1 "$root/scripts/mpi-launch" "$library" 2 2 \
+		"$program" flush-all,threads,quad,dynamic &&
+		holds "$(grep -c '^passed: ' "$output") == 4 && $(total windows_served) > 0 && $(total windows_declined) == 0"
+}
+
 check_library() {
 	local library=$1 program=$scratch/cases-$1 rails rail
 
@@ -183,13 +190,14 @@ check_library() {
 		check_pitfalls
 	done
 	check_hints_and_lists
+	[[ $library == mpich ]] || check "$library: the printed settings load the MPI layer" loads_the_layer
 }
 
 # environment_after LIBRARY...: the variables, once each library's settings have been applied in turn.
 environment_after() (
 	local library settings
 
-	export OMPI_MCA_mca_base_env_list='MINE;FI_MINE=1' PMIX_MCA_pmdl_ompi_include_envars='OMPI_*,MY_*'
+	export LD_PRELOAD=libm.so.6 OMPI_MCA_mca_base_env_list='MINE;FI_MINE=1' PMIX_MCA_pmdl_ompi_include_envars='OMPI_*,MY_*'
 	for library; do
 		settings=$(timeout 60 "$build/bin/fi_ratchet_info" --mpi "$library") || exit
 		eval "$settings"

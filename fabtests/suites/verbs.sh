@@ -77,4 +77,4 @@ for library in mpich openmpi5; do
 	check "$library: every rank gets domain cpu by default, over verbs" mpi_by_default $library 0 unspec
 	check "$library: and when it asks for automatic progress" mpi_by_default $library 1 auto
 done
-unset LD_PRELOAD
+LD_PRELOAD=

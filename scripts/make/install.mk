@@ -35,6 +35,7 @@ staged = $(call argument,$(DESTDIR)$(1))
 define each_folder
 $(call $(1),755,$(2),$(BINDIR))
 $(call $(1),644,$(PROVIDER),$(PROVIDERDIR))
+$(call $(1),644,$(LAYER),$(LIBDIR))
 $(call $(1),644,prov/include/rdma/fi_ext_ratchet.h,$(INCLUDEDIR)/rdma)
 $(call $(1),644,$(PKG_CONFIG_FILE),$(LIBDIR)/pkgconfig)
 $(call $(1),644,$(wildcard docs/man/*.1),$(MANDIR)/man1)

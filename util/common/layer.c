@@ -1,33 +1,30 @@
 /* The layer is found from the running command, so an installed tree can be moved. */
 #include "util/common/layer.h"
 
-#include <errno.h>
+#include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "util/common/fatal.h"
 #include "util/common/text.h"
 
-/* `make install` leaves a link in the first of these folders if LIBDIR is neither. */
+/* Loading it does nothing, and shows that a program could. */
 static void find_layer(char path[PATH_MAX])
 {
-	static const char *const folders[] = {"../lib", "../lib/" MULTIARCH};
-	char command[PATH_MAX];
-	bool is_found = false;
+	static const char *const places[] = {
+		"$ORIGIN/../lib/" LAYER_FILE, "$ORIGIN/../lib64/" LAYER_FILE,
+		"$ORIGIN/../lib/" MULTIARCH "/" LAYER_FILE, LAYER_FILE};
+	struct link_map *object;
+	void *layer = NULL;
 
-	if (!realpath("/proc/self/exe", command))
-		fatal(EXIT_MISUSE, "cannot read /proc/self/exe: %s", strerror(errno));
-	*strrchr(command, '/') = '\0';
-	for (size_t i = 0; i < sizeof(folders) / sizeof(*folders) && !is_found; i++) {
-		char *candidate = text_format("%s/%s/" LAYER_FILE, command, folders[i]);
-
-		is_found = realpath(candidate, path);
-		free(candidate);
-	}
-	if (!is_found)
-		fatal(EXIT_MISUSE, "cannot find %s/../lib/" LAYER_FILE, command);
+	for (size_t i = 0; i < sizeof(places) / sizeof(*places) && !layer; i++)
+		layer = dlopen(places[i], RTLD_LAZY);
+	if (!layer || dlinfo(layer, RTLD_DI_LINKMAP, &object) || !realpath(object->l_name, path))
+		fatal(EXIT_MISUSE,
+		      "cannot load " LAYER_FILE
+		      " from this command's prefix; put its folder in LD_LIBRARY_PATH");
 }
 
 char *layer_other_preloads(void)
@@ -49,19 +46,21 @@ char *layer_other_preloads(void)
 	return others;
 }
 
-static void set_list(void (*set)(const char *, const char *), const char *name, const char *first,
-		     const char *rest)
+/* It may be there already. */
+static char *put_first(const char *item, const char *list)
 {
-	char *list = text_format("%s%s%s", first, rest && *rest ? ":" : "", rest ? rest : "");
+	size_t length = strlen(item);
 
-	set(name, list);
-	free(list);
+	if (list && !strncmp(list, item, length) && (!list[length] || list[length] == ':'))
+		return text_format("%s", list);
+	return text_format("%s%s%s", item, list && *list ? ":" : "", list ? list : "");
 }
 
 /* The loader splits LD_PRELOAD at spaces too, but not its search path. */
-void layer_preload(void (*set)(const char *name, const char *value))
+struct layer_variables layer_variables(void)
 {
 	char *others = layer_other_preloads(), path[PATH_MAX];
+	struct layer_variables variables = {0};
 	bool has_space;
 
 	find_layer(path);
@@ -70,10 +69,10 @@ void layer_preload(void (*set)(const char *name, const char *value))
 		fatal(EXIT_MISUSE,
 		      "the dynamic loader cannot take the path %s; move Ratchet to one without : or ;",
 		      path);
-	set_list(set, "LD_PRELOAD", has_space ? LAYER_FILE : path, others);
-	if (has_space) {
-		*strrchr(path, '/') = '\0';
-		set_list(set, "LD_LIBRARY_PATH", path, getenv("LD_LIBRARY_PATH"));
-	}
+	variables.preload = put_first(has_space ? LAYER_FILE : path, others);
+	*strrchr(path, '/') = '\0';
+	if (has_space)
+		variables.library_path = put_first(path, getenv("LD_LIBRARY_PATH"));
 	free(others);
+	return variables;
 }

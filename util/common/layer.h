@@ -4,9 +4,15 @@
 
 #define LAYER_FILE "libratchet-mpi.so"
 
-/* Gives `set` each variable's new value. Ends the process if this command came without the layer.
- */
-void layer_preload(void (*set)(const char *name, const char *value));
+/* For free(). */
+struct layer_variables {
+	char *preload;
+	/* NULL if LD_LIBRARY_PATH needs no change. */
+	char *library_path;
+};
+
+/* Ends the process if this command came without the layer. */
+struct layer_variables layer_variables(void);
 
 /* Returns LD_PRELOAD less any copy of the layer, for free(). */
 char *layer_other_preloads(void);

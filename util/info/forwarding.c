@@ -10,12 +10,14 @@
 #include <unistd.h>
 
 #include "util/common/fatal.h"
+#include "util/common/layer.h"
+#include "util/common/text.h"
 #include "util/info/compose.h"
 
 #define PROVIDER "FI_PROVIDER"
 #define PROVIDER_PATH "FI_PROVIDER_PATH"
 #define DEFAULT_PATTERNS "OMPI_*,OPAL_*"
-#define ADDED_PATTERN ",FI_*"
+#define ADDED_PATTERN ",LD_PRELOAD,FI_*"
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -32,6 +34,8 @@ static bool names(const char *item, const char *name, char delimiter)
 static bool is_addition(const char *item, char delimiter)
 {
 	return names(item, PROVIDER_PATH, delimiter) ||
+	       names(item, FORWARDING_PRELOAD, delimiter) ||
+	       names(item, FORWARDING_LIBRARY_PATH, delimiter) ||
 	       (starts_with(item, "FI_") &&
 		item[strcspn(item, (char[]){'=', delimiter, '\0'})] != '=');
 }
@@ -53,6 +57,13 @@ char *forwarding_users_env_list(const char *list)
 	return compose("%s", list + (*list == delimiter));
 }
 
+bool forwarding_has_additions(void)
+{
+	const char *patterns = getenv(FORWARDING_PATTERNS);
+
+	return patterns && text_ends_with(patterns, ADDED_PATTERN);
+}
+
 /* The launcher of version 5 splits at semicolons, whatever the parameter says. */
 static char choose_delimiter(int major, const char *configured)
 {
@@ -67,14 +78,25 @@ static char choose_delimiter(int major, const char *configured)
 	return *configured;
 }
 
-static void add_variables(char **list, char delimiter)
+/* Given a name alone, Open MPI would cut the value at its equals sign. */
+static void add_path(char **list, const char *name, char delimiter)
 {
-	const char *path = getenv(PROVIDER_PATH);
+	const char *path = getenv(name);
 
-	compose_more(list, PROVIDER "%c" PROVIDER_PATH, delimiter);
-	/* Given a name alone, Open MPI would cut the value at its equals sign. */
+	compose_more(list, "%c%s", delimiter, name);
 	if (path && strchr(path, '=') && !strchr(path, delimiter))
 		compose_more(list, "=%s", path);
+}
+
+static void add_variables(char **list, char delimiter)
+{
+	const char *preloads = getenv(FORWARDING_PRELOAD);
+
+	compose_more(list, PROVIDER);
+	add_path(list, PROVIDER_PATH, delimiter);
+	add_path(list, FORWARDING_PRELOAD, delimiter);
+	if (preloads && starts_with(preloads, LAYER_FILE))
+		add_path(list, FORWARDING_LIBRARY_PATH, delimiter);
 	for (char **entry = environ; *entry; entry++)
 		if (starts_with(*entry, "FI_") && !names(*entry, PROVIDER, '=') &&
 		    !names(*entry, PROVIDER_PATH, '='))
@@ -113,12 +135,10 @@ char *forwarding_env_list(const struct ompi_info *info)
 
 char *forwarding_users_patterns(const char *patterns)
 {
-	const char *last = strrchr(patterns, ',');
-
 	if (!strcmp(patterns, DEFAULT_PATTERNS ADDED_PATTERN))
 		return compose("%s", "");
-	if (last && !strcmp(last, ADDED_PATTERN))
-		return compose("%.*s", (int)(last - patterns), patterns);
+	if (text_ends_with(patterns, ADDED_PATTERN))
+		return compose("%.*s", (int)(strlen(patterns) - strlen(ADDED_PATTERN)), patterns);
 	return compose("%s", patterns);
 }
 

@@ -2,6 +2,8 @@
 #ifndef UTIL_INFO_FORWARDING_H
 #define UTIL_INFO_FORWARDING_H
 
+#include <stdbool.h>
+
 #include "util/info/ompi_info.h"
 
 /* Each of these ends the process on failure, and returns a string for free(). */
@@ -18,5 +20,10 @@ char *forwarding_users_patterns(const char *patterns);
 
 #define FORWARDING_ENV_LIST "OMPI_MCA_mca_base_env_list"
 #define FORWARDING_PATTERNS "PMIX_MCA_pmdl_ompi_include_envars"
+#define FORWARDING_PRELOAD "LD_PRELOAD"
+#define FORWARDING_LIBRARY_PATH "LD_LIBRARY_PATH"
+
+/* The environment has the settings for Open MPI. */
+bool forwarding_has_additions(void);
 
 #endif

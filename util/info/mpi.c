@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "util/common/fatal.h"
+#include "util/common/layer.h"
 #include "util/common/text.h"
 #include "util/info/compose.h"
 #include "util/info/forwarding.h"
@@ -178,6 +179,16 @@ static void put_table(struct printer *printer, enum family family)
 	}
 }
 
+/* Open MPI's own one-sided code gives wrong results that no setting cures. */
+static void put_layer(struct printer *printer)
+{
+	struct layer_variables variables = layer_variables();
+
+	put_composed(printer, FORWARDING_PRELOAD, variables.preload);
+	if (variables.library_path)
+		put_composed(printer, FORWARDING_LIBRARY_PATH, variables.library_path);
+}
+
 /*
  * osc/rdma in 4.1 gives wrong results and hangs where osc/pt2pt is right. But only osc/rdma can use
  * a thread or a NIC, so a user who asks for one gets it. Version 5 has no osc/pt2pt.
@@ -188,6 +199,7 @@ static void put_open_mpi(struct printer *printer, int major)
 	bool needs_rdma =
 		is_set_to("FI_RATCHET_PROGRESS", "auto") || is_set_to("FI_RATCHET_ROUTE", "nic");
 
+	put_layer(printer);
 	put(printer, RDMA_PRIORITY, needs_rdma ? ABOVE_PT2PT : BELOW_PT2PT);
 	/*
 	 * osc/pt2pt answers a compare-and-swap with a blocking send, inside whatever call is
@@ -216,8 +228,11 @@ static void undo_list(struct printer *printer, const char *name, char *(*users_p
 		free(users);
 }
 
+/* A layer that the user has preloaded for another library stays. */
 static void undo_open_mpi(struct printer *printer)
 {
+	if (forwarding_has_additions())
+		put_composed(printer, FORWARDING_PRELOAD, layer_other_preloads());
 	undo(printer, RDMA_PRIORITY, BELOW_PT2PT);
 	undo(printer, RDMA_PRIORITY, ABOVE_PT2PT);
 	undo(printer, PROGRESS_THRESHOLD, "0");

@@ -24,24 +24,27 @@ static void print_usage(void)
 	     "Exit status: the program's, or 2 misuse, 126 it cannot be run, 127 it was not found.");
 }
 
-static void set(const char *name, const char *value)
+/* Frees the value, which may be NULL. */
+static void set(const char *name, char *value)
 {
-	if (setenv(name, value, 1))
+	if (value && setenv(name, value, 1))
 		fatal(EXIT_MISUSE, "no memory for %s", name);
+	free(value);
 }
 
-/* Frees the value. */
-static void set_composed(const char *name, char *value)
+static void preload_layer(void)
 {
-	set(name, value);
-	free(value);
+	struct layer_variables variables = layer_variables();
+
+	set("LD_PRELOAD", variables.preload);
+	set("LD_LIBRARY_PATH", variables.library_path);
 }
 
 static void add_option(const char *word)
 {
 	const char *options = getenv("FI_RATCHET_MPI");
 
-	set_composed("FI_RATCHET_MPI", text_format("%s,%s", word, options ? options : ""));
+	set("FI_RATCHET_MPI", text_format("%s,%s", word, options ? options : ""));
 }
 
 /* As execvp would find it. Returns NULL if it would not. */
@@ -108,7 +111,7 @@ int main(int argc, char **argv)
 	if (optind == argc)
 		fatal(EXIT_MISUSE, "name a program to run; --help says more");
 	if (!is_static(argv[optind]))
-		layer_preload(set);
+		preload_layer();
 	else if (requires)
 		fatal(EXIT_MISUSE, "--require: %s is statically linked, so Ratchet cannot serve it",
 		      argv[optind]);

@@ -42,9 +42,9 @@ const char *network_error_text(int error)
 
 static struct fi_provider *load_provider(void)
 {
-	static const char *const paths[] = {"$ORIGIN/" PROVIDER_FILE,
-					    "$ORIGIN/libfabric/" PROVIDER_FILE,
-					    FABRIC_LIBDIR "/libfabric/" PROVIDER_FILE};
+	static const char *const paths[] = {
+		"$ORIGIN/" PROVIDER_FILE, "$ORIGIN/libfabric/" PROVIDER_FILE,
+		FABRIC_LIBDIR "/libfabric/" PROVIDER_FILE, PROVIDER_FILE};
 	struct fi_provider *(*enter)(void);
 	struct fi_info *names = NULL;
 	void *library = NULL;

@@ -1,4 +1,5 @@
-/* docs/mpi.md explains the output. Each is one write, so that nothing comes between its lines. */
+/* docs/mpi-layer.md explains the output. Each is one write, so that nothing comes between its
+ * lines. */
 #include "util/mpi/window/tally.h"
 
 #include <inttypes.h>
