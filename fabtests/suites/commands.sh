@@ -22,13 +22,31 @@ check "fi_info documents the settings" exits_with 0 FI_RATCHET_RAILS fi_info -e
 check "only fi_prov_ini is exported" exports_only_the_entry_point
 
 check "bench measures every case on both rails" prints_json \
-	'(.cases | length) == 12 and all(.cases[]; .ratio > 0 and all(.results[]; .median > 0))' \
+	'(.cases | length) == 17 and all(.cases[]; .ratio > 0 and all(.results[]; .median > 0))' \
 	"$bench" -p ratchet@local -p ratchet@tcp -r 1 -T 5 --json
 check "bench measures a stock provider" exits_with 0 "x tcp;ofi_rxm" \
 	"$bench" -p ratchet -p 'tcp;ofi_rxm' -t ' Fetch-Add, sum-1m' -r 1 -T 5
 check "bench measures the machine's limits, which are no rivals" prints_json \
 	'all(.cases[]; .limit_ratio > 0 and .ratio == null and all(.results[]; .median > 0))' \
 	"$bench" -p ratchet -p bare-memory -p ' Bare-TCP' -t fetch-add,sum-1m -r 1 -T 5 --json
+check "bench measures mapped regions beside a plain loop" prints_json \
+	'all(.cases[]; .ratio > 0) and .cases[0].limit_ratio > 0 and .cases[1].limit_ratio > 0' \
+	"$bench" -p ratchet/handle -p ratchet/Mapped@local -p bare-loop -t fetch-add,sum-1m,write,read,sum-rows -r 1 -T 5 --json
+check "bench has no handle over a network" prints_json '.cases[0].results | map(.outcome) == ["measured", "unsupported"]' \
+	"$bench" -p ratchet/mapped@tcp -p ratchet/handle@tcp -t fetch-add -r 1 -T 5 --json
+check "bench measures rows beside a contiguous sum" exits_with 0 "x ratchet/contiguous" \
+	"$bench" -p ratchet -p ratchet/contiguous -t sum-rows -r 1 -T 5
+check "bench's busy target makes manual progress wait" prints_json '.cases[0].results[1].median > 900 and .cases[0].ratio > 0' \
+	"$bench" --auto-progress -p ratchet -p ratchet/manual -t busy -r 1 -T 5 --json
+check "bench measures an idle endpoint" prints_json '.cases[0] | .unit == "%" and .results[0].median < 10' \
+	"$bench" -p ratchet/auto -t idle -r 1 --json
+if [[ -x $mpich_prefix/bin/ucx_perftest ]]; then
+	check "bench gives ucx_perftest its turns" exits_with 0 "x ucx_perftest" \
+		env "PATH=$PATH:$mpich_prefix/bin" "$bench" -p ratchet/handle -p ucx_perftest -t fetch-add -r 1 -T 5
+fi
+check "bench can do without ucx_perftest" prints_json '.cases[0].results[1] | .outcome == "unsupported" and (.problem | test("cannot run"))' \
+	env PATH=/nonexistent "$bench" -p ratchet -p ucx_perftest -t fetch-add -r 1 -T 5 --json
+check "bench refuses an unknown variant" exits_with 2 'no variant "nosuch"' "$bench" -p ratchet/nosuch
 check "bench keeps a provider's name as text" prints_json \
 	'.cases[0].results[0] | .provider == "a\"b\\\tc\ufffd" and .outcome == "unsupported"' \
 	"$bench" -p $'a"b\\\tc\xff' -t write --json

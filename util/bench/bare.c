@@ -1,6 +1,7 @@
 /*
  * A fetch-add is one cache line's round trip, or 8 bytes' over a socket. A sum is copied into a
- * ring or a socket, and added from there. Both sides spin, as providers do.
+ * ring or a socket, and added from there. Both sides spin, as providers do. In the plain loop, the
+ * origin updates shared memory itself, with no lock.
  */
 #include "util/bench/bare.h"
 
@@ -23,6 +24,7 @@ enum {
 	CHUNK = 8192,
 	SLOTS = 8,
 	CLOCK_STRIDE = 64,
+	LOOP_CLOCK_STRIDE = 1024,
 	/* In case both processes are on one core. */
 	SPINS_BEFORE_YIELD = 1 << 14,
 };
@@ -45,6 +47,8 @@ struct side {
 	double *data;
 	/* Operations of all rounds. */
 	uint64_t count;
+	/* NULL except in the plain loop. */
+	void *sums;
 };
 
 static void connect_on_loopback(int sockets[ROLE_COUNT])
@@ -65,21 +69,33 @@ static void connect_on_loopback(int sockets[ROLE_COUNT])
 		setsockopt(sockets[role], IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 }
 
-void bare_open(struct bare_channel *channel, const struct contender *contender)
+static void *share(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		fatal(1, "no shared memory for %zu bytes", size);
+	return memory;
+}
+
+void bare_open(struct bare_channel *channel, const struct contender *contender, size_t size)
 {
 	*channel = (struct bare_channel){.sockets = {-1, -1}};
 	if (contender->limit == LIMIT_TCP) {
 		connect_on_loopback(channel->sockets);
 		return;
 	}
-	channel->memory = mmap(NULL, sizeof(*channel->memory), PROT_READ | PROT_WRITE,
-			       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (channel->memory == MAP_FAILED)
-		fatal(1, "no memory for a ring");
+	channel->memory = share(sizeof(*channel->memory));
+	if (contender->limit == LIMIT_LOOP) {
+		channel->sums = share(size);
+		channel->sums_size = size;
+	}
 }
 
 void bare_close(struct bare_channel *channel)
 {
+	if (channel->sums)
+		munmap(channel->sums, channel->sums_size);
 	if (channel->memory)
 		munmap(channel->memory, sizeof(*channel->memory));
 	for (enum role role = 0; !channel->memory && role < ROLE_COUNT; role++)
@@ -147,7 +163,7 @@ static void give_chunks(struct side *side, double *chunks, size_t count)
 }
 
 #ifdef __x86_64__
-__attribute__((target_clones("avx2", "default")))
+__attribute__((target_clones("avx512f", "avx2", "default")))
 #endif
 static void
 add(double *restrict sums, const double *restrict addends)
@@ -218,19 +234,53 @@ static bool serve(struct side *side)
 	return !side->data || side->data[side->chunks_per_sum * CHUNK - 1] == (double)side->count;
 }
 
+static bool loop(struct side *side, const struct options *options, struct note *note)
+{
+	size_t length = side->chunks_per_sum * CHUNK;
+	uint64_t count = side->count, wrong = 0;
+	int64_t start = clock_now();
+	double *sums = side->sums;
+
+	do {
+		for (size_t i = 0; !length && i < LOOP_CLOCK_STRIDE; i++)
+			wrong |= atomic_fetch_add((_Atomic uint64_t *)side->sums, 1) ^ count++;
+		for (size_t i = 0; i < length; i += CHUNK)
+			add(sums + i, side->data + i);
+		count += length != 0;
+		note->elapsed = clock_now() - start;
+	} while (note->elapsed < options->round_time);
+	note->operations = count - side->count;
+	side->count = count;
+	for (size_t i = 0; i < length; i++)
+		wrong |= sums[i] != (double)count;
+	give_word(side, 0);
+	return !wrong;
+}
+
+static bool run_round(struct side *side, const struct options *options, enum role role,
+		      struct note *note)
+{
+	if (role == ROLE_ORIGIN)
+		return side->sums ? loop(side, options, note) : originate(side, options, note);
+	/* In the plain loop the target only spins, as a provider's does. */
+	return side->sums ? !take_word(side) : serve(side);
+}
+
 void bare_main(const struct options *options, const struct bench_case *bench_case,
 	       const struct bare_channel *channel, enum role role, int parent)
 {
 	static struct side side;
-	bool is_fetch_add = bench_case->action == ACTION_FETCH_ADD && bench_case->window == 1;
+	bool is_fetch_add = bench_case->action == ACTION_FETCH_ADD && bench_case->window == 1 &&
+			    bench_case->activity == ACTIVITY_POLL;
 	struct note note = {0};
 	char order;
 
 	side = (struct side){.memory = channel->memory,
 			     .socket = channel->sockets[role],
+			     .sums = channel->sums,
 			     .chunks_per_sum = bench_case->size / sizeof(double) / CHUNK};
 	child_bind_processor(role);
-	if (bench_case->action == ACTION_SUM_DOUBLES)
+	if (bench_case->action == ACTION_SUM_DOUBLES && !bench_case->has_rows)
 		side.data = allocate(bench_case->size, 1);
 	else if (!is_fetch_add)
 		note = (struct note){.outcome = OUTCOME_UNSUPPORTED,
@@ -243,7 +293,7 @@ void bare_main(const struct options *options, const struct bench_case *bench_cas
 
 	while (socket_receive(parent, &order, 1, NO_DEADLINE)) {
 		note = (struct note){0};
-		if (!(role == ROLE_ORIGIN ? originate(&side, options, &note) : serve(&side)))
+		if (!run_round(&side, options, role, &note))
 			note = (struct note){.outcome = OUTCOME_FAILED, .problem = "wrong result"};
 		socket_send(parent, &note, sizeof(note));
 		socket_receive(parent, &order, 1, NO_DEADLINE);

@@ -1,4 +1,7 @@
-/* The machine's own limits: a fetch-add and a large sum with no provider, through memory or TCP. */
+/*
+ * The machine's own limits: a fetch-add and a large sum with no provider, through memory or TCP,
+ * or by the origin alone.
+ */
 #ifndef UTIL_BENCH_BARE_H
 #define UTIL_BENCH_BARE_H
 
@@ -9,9 +12,12 @@ struct bare_channel {
 	/* NULL for TCP. */
 	struct bare_memory *memory;
 	int sockets[ROLE_COUNT];
+	/* For the plain loop: the target's memory, of the same kind as a mapped region. */
+	void *sums;
+	size_t sums_size;
 };
 
-void bare_open(struct bare_channel *channel, const struct contender *contender);
+void bare_open(struct bare_channel *channel, const struct contender *contender, size_t size);
 void bare_close(struct bare_channel *channel);
 
 /* In place of worker_main. */

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "util/common/clock.h"
+
 enum {
 	CONTENDERS_MAX = 8,
 	ROUNDS_MAX = 1000,
@@ -29,7 +31,22 @@ enum metric {
 	METRIC_RATE,
 	/* 10^9 bytes a second. */
 	METRIC_BANDWIDTH,
+	/* Percent of a core that the target's other threads use; lower is better. */
+	METRIC_LOAD,
 };
+
+/* What the target does during a round. */
+enum activity {
+	ACTIVITY_POLL,
+	/* It computes for COMPUTE_TIME, and then polls once. */
+	ACTIVITY_COMPUTE,
+	/* The same, but it polls for a tenth of that time, as if it waited for something. */
+	ACTIVITY_BURSTS,
+	/* It sleeps, once it has served one operation. */
+	ACTIVITY_SLEEP,
+};
+
+#define COMPUTE_TIME MILLISECOND
 
 struct bench_case {
 	const char *name;
@@ -39,6 +56,11 @@ struct bench_case {
 	size_t size;
 	/* Calls in flight. */
 	size_t window;
+	enum activity activity;
+	/* Each call comes after an untimed pause of random length. */
+	bool is_spaced;
+	/* Its bytes are rows of a wider matrix, at both ends. */
+	bool has_rows;
 };
 
 /* In place of a provider. */
@@ -48,16 +70,29 @@ enum limit {
 	LIMIT_NONE,
 	LIMIT_MEMORY,
 	LIMIT_TCP,
+	LIMIT_LOOP,
+};
+
+/* How a contender differs from the plain use of its provider. */
+enum variant {
+	VARIANT_CONNECTED,
+	VARIANT_AUTOMATIC,
+	VARIANT_MANUAL,
+	VARIANT_MAPPED,
+	VARIANT_HANDLE,
+	VARIANT_CONTIGUOUS,
+	VARIANT_COUNT,
 };
 
 struct contender {
-	/* As the user wrote it: PROVIDER[/msg][@PATH[@PATH]]. */
+	/* As the user wrote it: PROVIDER[/VARIANT]...[@PATH[@PATH]]. */
 	const char *label;
 	const char *provider;
-	bool is_connected;
+	bool variants[VARIANT_COUNT];
+	bool is_ucx;
 	/* It is the machine's own limit, and no rival. */
 	enum limit limit;
-	/* The origin's and the target's FI_RATCHET_RAILS or, if connected, domain. May be NULL. */
+	/* Each side's FI_RATCHET_RAILS, UCX_TLS or, if connected, domain. May be NULL. */
 	const char *paths[2];
 };
 

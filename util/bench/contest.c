@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "util/bench/bare.h"
+#include "util/bench/ucx.h"
 #include "util/common/child.h"
 #include "util/common/clock.h"
 
@@ -64,8 +65,9 @@ static void start_pair(struct pair *pair, const struct options *options,
 	for (enum role role = 0; role < ROLE_COUNT; role++) {
 		pair->workers[role] = child_start();
 		if (!pair->workers[role].pid)
-			worker_main(options, contender, bench_case, teams[role],
-				    pair->workers[role].socket);
+			(contender->is_ucx ? ucx_main : worker_main)(options, contender, bench_case,
+								     teams[role],
+								     pair->workers[role].socket);
 	}
 	team_close_others(teams, ROLE_COUNT, ROLE_COUNT);
 }
@@ -75,7 +77,7 @@ static void start_bare_pair(struct pair *pair, const struct options *options,
 {
 	struct bare_channel channel;
 
-	bare_open(&channel, contender);
+	bare_open(&channel, contender, bench_case->size);
 	for (enum role role = 0; role < ROLE_COUNT; role++) {
 		pair->workers[role] = child_start();
 		if (!pair->workers[role].pid)
@@ -105,6 +107,8 @@ static double figure_of(const struct bench_case *bench_case, const struct note *
 {
 	double nanoseconds = (double)note->elapsed / (double)note->operations;
 
+	if (bench_case->metric == METRIC_LOAD)
+		return 100 * (double)note->processor_time / (double)note->elapsed;
 	if (bench_case->metric == METRIC_BANDWIDTH)
 		return (double)bench_case->size / nanoseconds;
 	if (bench_case->metric == METRIC_RATE)
@@ -121,7 +125,8 @@ static bool run_round(struct pair *pair, const struct options *options,
 	if (!collect(pair, options->round_time, notes, result))
 		return false;
 	tell_both(pair);
-	result->rounds[round] = figure_of(bench_case, &notes[ROLE_ORIGIN]);
+	result->rounds[round] = figure_of(
+		bench_case, &notes[bench_case->metric == METRIC_LOAD ? ROLE_TARGET : ROLE_ORIGIN]);
 	return true;
 }
 

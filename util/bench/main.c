@@ -14,20 +14,49 @@
 #define MIB ((size_t)1 << 20)
 
 static const struct bench_case cases[] = {
-	{"fetch-add", "8-byte fetch-add, one at a time", ACTION_FETCH_ADD, METRIC_LATENCY, 8, 1},
-	{"fetch-add-64", "8-byte fetch-adds, 64 in flight", ACTION_FETCH_ADD, METRIC_RATE, 8, 64},
-	{"sum-64", "8-byte sums, 64 in flight", ACTION_SUM, METRIC_RATE, 8, 64},
-	{"sum-1024", "8-byte sums, 1,024 in flight", ACTION_SUM, METRIC_RATE, 8, 1024},
+	{"fetch-add", "8-byte fetch-add, one at a time", ACTION_FETCH_ADD, METRIC_LATENCY, 8,
+	 .window = 1},
+	{"fetch-add-64", "8-byte fetch-adds, 64 in flight", ACTION_FETCH_ADD, METRIC_RATE, 8,
+	 .window = 64},
+	{"sum-64", "8-byte sums, 64 in flight", ACTION_SUM, METRIC_RATE, 8, .window = 64},
+	{"sum-1024", "8-byte sums, 1,024 in flight", ACTION_SUM, METRIC_RATE, 8, .window = 1024},
 	{"sum-1m", "sums of 1 MiB of doubles, 64 calls in flight", ACTION_SUM_DOUBLES,
-	 METRIC_BANDWIDTH, MIB, 64},
-	{"write", "8-byte write, one at a time", ACTION_WRITE, METRIC_LATENCY, 8, 1},
-	{"write-1m", "1 MiB writes, 4 in flight", ACTION_WRITE, METRIC_BANDWIDTH, MIB, 4},
-	{"read", "8-byte read, one at a time", ACTION_READ, METRIC_LATENCY, 8, 1},
-	{"read-1m", "1 MiB reads, 4 in flight", ACTION_READ, METRIC_BANDWIDTH, MIB, 4},
+	 METRIC_BANDWIDTH, MIB, .window = 64},
+	{"write", "8-byte write, one at a time", ACTION_WRITE, METRIC_LATENCY, 8, .window = 1},
+	{"write-1m", "1 MiB writes, 4 in flight", ACTION_WRITE, METRIC_BANDWIDTH, MIB, .window = 4},
+	{"read", "8-byte read, one at a time", ACTION_READ, METRIC_LATENCY, 8, .window = 1},
+	{"read-1m", "1 MiB reads, 4 in flight", ACTION_READ, METRIC_BANDWIDTH, MIB, .window = 4},
 	{"tagged", "8-byte tagged message, half a round trip", ACTION_PING_PONG, METRIC_LATENCY, 8,
-	 1},
-	{"tagged-64", "8-byte tagged messages, 64 in flight", ACTION_SEND, METRIC_RATE, 8, 64},
-	{"tagged-1m", "1 MiB tagged messages, 4 in flight", ACTION_SEND, METRIC_BANDWIDTH, MIB, 4},
+	 .window = 1},
+	{"tagged-64", "8-byte tagged messages, 64 in flight", ACTION_SEND, METRIC_RATE, 8,
+	 .window = 64},
+	{"tagged-1m", "1 MiB tagged messages, 4 in flight", ACTION_SEND, METRIC_BANDWIDTH, MIB,
+	 .window = 4},
+	{"sum-rows", "a strided sum of 512 rows of 16 doubles, one at a time", ACTION_SUM_DOUBLES,
+	 METRIC_BANDWIDTH, MIB / 16, .window = 1, .has_rows = true},
+	{"sum-rows-16", "the same, 16 in flight", ACTION_SUM_DOUBLES, METRIC_BANDWIDTH, MIB / 16,
+	 .window = 16, .has_rows = true},
+	{"busy", "fetch-add, while the target computes for 1 ms between polls", ACTION_FETCH_ADD,
+	 METRIC_LATENCY, 8, .window = 1, .activity = ACTIVITY_COMPUTE},
+	{"busy-spaced", "the same, at random moments 1 to 2 ms apart", ACTION_FETCH_ADD,
+	 METRIC_LATENCY, 8, .window = 1, .activity = ACTIVITY_COMPUTE, .is_spaced = true},
+	{"busy-bursts", "as busy-spaced, but the target polls for 0.1 ms each time",
+	 ACTION_FETCH_ADD, METRIC_LATENCY, 8, .window = 1, .activity = ACTIVITY_BURSTS,
+	 .is_spaced = true},
+	{"idle", "the target's share of a core in the second after a fetch-add", ACTION_FETCH_ADD,
+	 METRIC_LOAD, 8, .window = 1, .activity = ACTIVITY_SLEEP},
+};
+
+static const struct {
+	const char *name;
+	const char *description;
+} variants[VARIANT_COUNT] = {
+	[VARIANT_CONNECTED] = {"msg", "a connected endpoint, for fetch-adds; @ names its domain"},
+	[VARIANT_AUTOMATIC] = {"auto", "automatic progress"},
+	[VARIANT_MANUAL] = {"manual", "manual progress, in spite of --auto-progress"},
+	[VARIANT_MAPPED] = {"mapped", "the target's memory is a mapped region"},
+	[VARIANT_HANDLE] = {"handle", "the same, with the calls that apply at once"},
+	[VARIANT_CONTIGUOUS] = {"contiguous", "in sum-rows, an ordinary sum of as many doubles"},
 };
 
 enum {
@@ -39,12 +68,12 @@ static void print_usage(void)
 	puts("Usage: fi_ratchet_bench -p PROVIDER [-p PROVIDER]... [OPTION]...\n"
 	     "Measures providers in turn between two processes on this machine, checks the\n"
 	     "results, and gives the ratio of the first provider to the best of the others.\n\n"
-	     "  -p, --provider NAME  a provider; ratchet@RAILS also sets FI_RATCHET_RAILS, and\n"
-	     "                       verbs/msg[@DOMAIN] is its connected endpoint, for the fetch-add\n"
-	     "                       cases. A second @ gives the target its own rails or domain.\n"
-	     "                       bare-memory and bare-tcp are the machine's own limits, for\n"
-	     "                       fetch-add and sum-1m\n"
-	     "  -t, --cases LIST     cases to run, separated by commas (default: all)\n"
+	     "  -p, --provider NAME  a provider; ratchet@RAILS also sets FI_RATCHET_RAILS. A second\n"
+	     "                       @ gives the target its own. Variants come before the @, as in\n"
+	     "                       ratchet/auto@tcp. ucx_perftest[@TRANSPORTS] runs that program,\n"
+	     "                       for 8-byte atomics. bare-memory, bare-tcp and bare-loop are the\n"
+	     "                       machine's own limits, for fetch-add and sum-1m\n"
+	     "  -t, --cases LIST     cases to run, separated by commas (default: all but idle)\n"
 	     "  -r, --rounds N       rounds for each case (default: 11)\n"
 	     "  -T, --time MS        length of a round (default: 50)\n"
 	     "  -s, --source NODE    the local address to use\n"
@@ -57,7 +86,10 @@ static void print_usage(void)
 	     "  -h, --help\n\n"
 	     "Exit status: 0 measured, 1 a provider failed, 2 misuse or a failed write,\n"
 	     "77 nothing could run.\n\n"
-	     "Cases:");
+	     "Variants:");
+	for (size_t i = 0; i < VARIANT_COUNT; i++)
+		printf("  /%-13s %s\n", variants[i].name, variants[i].description);
+	puts("\nCases:");
 	for (size_t i = 0; i < CASE_COUNT; i++)
 		printf("  %-14s %s\n", cases[i].name, cases[i].description);
 }
@@ -65,20 +97,23 @@ static void print_usage(void)
 static void add_contender(struct options *options, char *argument)
 {
 	struct contender *contender = &options->contenders[options->contender_count];
-	char *rest, *suffix;
+	char *rest, *name;
 
 	if (options->contender_count == CONTENDERS_MAX)
 		fatal(EXIT_MISUSE, "at most %d providers can be compared", CONTENDERS_MAX);
 	contender->label = text_trim(argument);
 	rest = memcpy(allocate(strlen(contender->label) + 1, 1), contender->label,
 		      strlen(contender->label));
-	contender->provider = text_trim(strsep(&rest, "@"));
+	name = strsep(&rest, "@");
+	contender->provider = text_trim(strsep(&name, "/"));
+	while (name)
+		text_choose(strsep(&name, "/"), "variant", variants, sizeof(*variants),
+			    VARIANT_COUNT, contender->variants);
 	contender->paths[0] = strsep(&rest, "@");
 	contender->paths[1] = rest ? rest : contender->paths[0];
-	suffix = strrchr(contender->provider, '/');
-	contender->is_connected = suffix && strcasecmp(suffix, "/msg") == 0;
-	if (contender->is_connected)
-		*suffix = '\0';
+	contender->is_ucx = !strcasecmp(contender->provider, "ucx_perftest");
+	if (!strcasecmp(contender->provider, "bare-loop"))
+		contender->limit = LIMIT_LOOP;
 	if (!strcasecmp(contender->provider, "bare-memory"))
 		contender->limit = LIMIT_MEMORY;
 	if (!strcasecmp(contender->provider, "bare-tcp"))
@@ -166,7 +201,7 @@ int main(int argc, char **argv)
 
 	report_begin(&options);
 	for (size_t i = 0; i < CASE_COUNT; i++) {
-		if (!all && !chosen[i])
+		if (all ? cases[i].activity == ACTIVITY_SLEEP : !chosen[i])
 			continue;
 		contest_run(&options, &cases[i], results);
 		report_case(&options, &cases[i], results, first);

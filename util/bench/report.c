@@ -16,6 +16,7 @@ static const char *const units[] = {
 	[METRIC_LATENCY] = "us",
 	[METRIC_RATE] = "M/s",
 	[METRIC_BANDWIDTH] = "GB/s",
+	[METRIC_LOAD] = "%",
 };
 
 static const char *const outcomes[] = {
@@ -43,6 +44,9 @@ static size_t best_other(const struct options *options, const struct bench_case 
 	double sign = bench_case->metric == METRIC_LATENCY ? -1 : 1;
 	size_t best = 0;
 
+	/* A load may well be 0. */
+	if (bench_case->metric == METRIC_LOAD)
+		return 0;
 	for (size_t i = 1; i < options->contender_count; i++)
 		if (results[i].outcome == OUTCOME_MEASURED &&
 		    (options->contenders[i].limit != LIMIT_NONE) == is_limit &&
@@ -80,6 +84,11 @@ void report_begin(const struct options *options)
 	puts(options->contender_count > 1 ? "  first / best other" : "");
 }
 
+static void print_figure(int width, double figure)
+{
+	printf(" %*.*f", width, figure < 0.1 ? 4 : 3, figure);
+}
+
 static void print_row(const struct options *options, const struct bench_case *bench_case,
 		      const struct result results[])
 {
@@ -91,7 +100,7 @@ static void print_row(const struct options *options, const struct bench_case *be
 		int width = width_of(&options->contenders[i]);
 
 		if (results[i].outcome == OUTCOME_MEASURED)
-			printf(" %*.3f", width, summarise(options, &results[i], NULL));
+			print_figure(width, summarise(options, &results[i], NULL));
 		else
 			printf(" %*s", width, outcomes[results[i].outcome]);
 	}

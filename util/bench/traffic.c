@@ -3,9 +3,11 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/bench/worker.h"
 #include "util/common/clock.h"
+#include "util/common/random.h"
 
 enum {
 	TAG_DATA = 1,
@@ -13,6 +15,8 @@ enum {
 	COMPLETIONS_PER_POLL = 64,
 	/* Small operations between looks at the clock. */
 	CLOCK_STRIDE = 64,
+	/* The same for those that take a few nanoseconds. */
+	MAPPED_CLOCK_STRIDE = 1024,
 };
 
 static bool is_message(const struct worker *worker)
@@ -21,9 +25,14 @@ static bool is_message(const struct worker *worker)
 	       worker->bench_case->action == ACTION_SEND;
 }
 
+static int64_t burst_time(const struct worker *worker)
+{
+	return worker->bench_case->activity == ACTIVITY_BURSTS ? COMPUTE_TIME / 10 : 0;
+}
+
 static size_t word_count(const struct worker *worker)
 {
-	return worker->bench_case->size / sizeof(uint64_t);
+	return worker_span(worker) / sizeof(uint64_t);
 }
 
 static uint64_t pattern(size_t index)
@@ -51,6 +60,30 @@ static size_t atomic_call_size(struct worker *worker)
 	return (count < word_count(worker) ? count : word_count(worker)) * sizeof(uint64_t);
 }
 
+static void describe_rows(struct worker *worker)
+{
+	size_t row_size = ROW_LENGTH * sizeof(double);
+
+	worker->rows = (struct fi_ratchet_layout){
+		.block_length = row_size,
+		.dimension_count = 1,
+		.dimensions = {{worker->bench_case->size / row_size,
+				MATRIX_WIDTH * sizeof(double)}},
+	};
+	worker->rows_call = (struct fi_ratchet_strided){
+		.size = sizeof(worker->rows_call),
+		.datatype = FI_DOUBLE,
+		.op = FI_SUM,
+		.dest_addr = worker->peer,
+		.addr = worker->peer_memory.address,
+		.key = worker->peer_memory.key,
+		.remote_layout = &worker->rows,
+		.buf = worker->data,
+		.desc = worker->registration.descriptor,
+		.buf_layout = &worker->rows,
+	};
+}
+
 void traffic_prepare(struct worker *worker, enum role role)
 {
 	enum action action = worker->bench_case->action;
@@ -59,6 +92,10 @@ void traffic_prepare(struct worker *worker, enum role role)
 
 	worker->call_size = is_atomic && !worker->copies_back ? atomic_call_size(worker)
 							      : worker->bench_case->size;
+	if (worker->has_rows)
+		describe_rows(worker);
+	if (worker->contender->variants[VARIANT_HANDLE] && role == ROLE_ORIGIN)
+		at_once_prepare(worker);
 	if (role != (action == ACTION_READ ? ROLE_TARGET : ROLE_ORIGIN))
 		return;
 	for (size_t i = 0; i < word_count(worker); i++) {
@@ -175,6 +212,11 @@ static ssize_t call_one_sided(struct worker *worker, size_t offset, size_t size,
 		return fi_write(ep, local, size, descriptor, worker->peer, address, key, slot);
 	if (action == ACTION_READ)
 		return fi_read(ep, local, size, descriptor, worker->peer, address, key, slot);
+	if (worker->has_rows) {
+		worker->rows_call.context = slot;
+		return worker->strided_ops->atomic(ep, &worker->rows_call,
+						   FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	}
 	return fi_atomic(ep, local, size / sizeof(uint64_t), descriptor, worker->peer, address, key,
 			 action == ACTION_SUM ? FI_UINT64 : FI_DOUBLE, FI_SUM, slot);
 }
@@ -198,7 +240,7 @@ static uint64_t *inbox(const struct worker *worker)
 	return (uint64_t *)(worker->data + worker->bench_case->size);
 }
 
-static void operate(struct worker *worker)
+static void operate_once(struct worker *worker)
 {
 	const struct bench_case *bench_case = worker->bench_case;
 
@@ -214,6 +256,15 @@ static void operate(struct worker *worker)
 	} else {
 		one_sided(worker);
 	}
+}
+
+static void operate(struct worker *worker, size_t count)
+{
+	if (worker->handle)
+		at_once_operate(worker, count);
+	else
+		while (count--)
+			operate_once(worker);
 }
 
 static void expect(struct worker *worker, const char *what, uint64_t found, uint64_t expected)
@@ -240,11 +291,16 @@ static void verify_at_origin(struct worker *worker)
 
 	if (action == ACTION_FETCH_ADD)
 		expect(worker, "the sum of fetched values", worker->fetched_total,
-		       count * (count - 1) / 2);
+		       count % 2 ? (count - 1) / 2 * count : count / 2 * (count - 1));
 	else if (action == ACTION_READ)
 		expect_pattern(worker, (uint64_t *)worker->data);
 	else if (action == ACTION_PING_PONG)
 		expect_pattern(worker, inbox(worker));
+}
+
+static bool is_between_rows(const struct worker *worker, size_t index)
+{
+	return worker->has_rows && index % MATRIX_WIDTH >= ROW_LENGTH;
 }
 
 static void verify_sums(struct worker *worker, const void *sums, uint64_t count)
@@ -254,7 +310,7 @@ static void verify_sums(struct worker *worker, const void *sums, uint64_t count)
 	else
 		for (size_t i = 0; i < word_count(worker); i++)
 			expect(worker, "a sum", (uint64_t)((const double *)sums)[i],
-			       count * (uint64_t)addend(i));
+			       is_between_rows(worker, i) ? 0 : count * (uint64_t)addend(i));
 }
 
 static void verify_at_target(struct worker *worker)
@@ -277,23 +333,58 @@ static void verify_at_target(struct worker *worker)
 		worker->gpu->upload(worker->device_data, worker->data, size);
 }
 
-void traffic_originate(struct worker *worker, struct note *note)
+static size_t clock_stride(const struct worker *worker)
 {
-	size_t stride = worker->bench_case->metric == METRIC_BANDWIDTH ? 1 : CLOCK_STRIDE;
-	int64_t start;
+	if (worker->bench_case->metric == METRIC_BANDWIDTH ||
+	    worker->bench_case->activity != ACTIVITY_POLL)
+		return 1;
+	return worker->handle ? MAPPED_CLOCK_STRIDE : CLOCK_STRIDE;
+}
 
-	/* Untimed: the first operation may have to connect, or to wake something. */
-	operate(worker);
-	drain(worker);
+static void time_back_to_back(struct worker *worker, struct note *note)
+{
+	size_t stride = clock_stride(worker);
+	int64_t start = clock_now();
 
-	start = clock_now();
 	do {
-		for (size_t i = 0; i < stride; i++)
-			operate(worker);
+		operate(worker, stride);
 		note->operations += stride;
 	} while (clock_now() - start < worker->options->round_time);
 	drain(worker);
 	note->elapsed = clock_now() - start;
+}
+
+/* A reply may come only as the target polls, so a pause must spread over the whole of its cycle. */
+static void time_spaced(struct worker *worker, struct note *note)
+{
+	int64_t cycle = COMPUTE_TIME + burst_time(worker),
+		end = clock_now() + worker->options->round_time;
+	uint64_t seed = worker->operations;
+
+	do {
+		int64_t start =
+			clock_now() + COMPUTE_TIME + (int64_t)random_below(&seed, (uint64_t)cycle);
+
+		while (clock_now() < start)
+			traffic_poll(worker);
+		start = clock_now();
+		operate(worker, 1);
+		drain(worker);
+		note->elapsed += clock_now() - start;
+		note->operations++;
+	} while (clock_now() < end);
+}
+
+void traffic_originate(struct worker *worker, struct note *note)
+{
+	/* Untimed: the first operation may have to connect, or to wake something. */
+	operate(worker, 1);
+	drain(worker);
+
+	if (worker->bench_case->is_spaced)
+		time_spaced(worker, note);
+	else if (worker->bench_case->activity != ACTIVITY_SLEEP)
+		time_back_to_back(worker, note);
 
 	worker->operations += note->operations + 1;
 	verify_at_origin(worker);
@@ -326,15 +417,53 @@ static void keep_receiving(struct worker *worker)
 	}
 }
 
-void traffic_serve(struct worker *worker)
+static void compute_and_poll(struct worker *worker)
 {
+	int64_t end = clock_now() + COMPUTE_TIME;
+
+	while (clock_now() < end)
+		continue;
+	do
+		traffic_poll(worker);
+	while (clock_now() < end + burst_time(worker));
+}
+
+static int64_t time_of_other_threads(void)
+{
+	struct timespec own, all;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
+	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &all);
+	return (all.tv_sec - own.tv_sec) * SECOND + all.tv_nsec - own.tv_nsec;
+}
+
+static void time_sleep(struct note *note)
+{
+	int64_t start = clock_now(), used = time_of_other_threads();
+
+	sleep(1);
+	used = time_of_other_threads() - used;
+	/* The two clocks are not read at one instant. */
+	note->processor_time = used > 0 ? used : 0;
+	note->elapsed = clock_now() - start;
+}
+
+void traffic_serve(struct worker *worker, struct note *note)
+{
+	enum activity activity = worker->bench_case->activity;
+
 	wait_for_room(worker, worker->slot_count);
 	worker->end = worker->free_slots[worker->free_count - 1];
 	receive_tagged(worker, worker->control, sizeof(*worker->control), TAG_END);
 	while (worker->end || (is_message(worker) && worker->operations < *worker->control)) {
-		traffic_poll(worker);
+		if (activity == ACTIVITY_COMPUTE || activity == ACTIVITY_BURSTS)
+			compute_and_poll(worker);
+		else
+			traffic_poll(worker);
 		if (is_message(worker))
 			keep_receiving(worker);
 	}
+	if (activity == ACTIVITY_SLEEP)
+		time_sleep(note);
 	verify_at_target(worker);
 }

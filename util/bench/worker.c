@@ -67,25 +67,70 @@ static void open_endpoint(struct worker *worker, const struct contender *contend
 	struct fi_info *hints =
 		endpoint_hints(contender->provider, caps_for(worker->bench_case->action));
 	const char *path = contender->paths[role == ROLE_TARGET];
+	const bool *variants = contender->variants;
+	bool is_automatic = variants[VARIANT_AUTOMATIC] ||
+			    (worker->options->automatic_progress && !variants[VARIANT_MANUAL]);
 
 	if (role == ROLE_TARGET && worker->options->target_namespace)
 		join_namespace(worker, worker->options->target_namespace);
 	/* The contenders are named one by one, so a filter could only hide them. */
 	unsetenv("FI_PROVIDER");
-	if (path && contender->is_connected)
+	if (path && variants[VARIANT_CONNECTED])
 		hints->domain_attr->name = strdup(path);
 	else if (path)
 		setenv("FI_RATCHET_RAILS", path, 1);
 	if (worker->options->cuda)
 		endpoint_ask_for_hmem(hints);
-	hints->domain_attr->data_progress =
-		worker->options->automatic_progress ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
-	if (contender->is_connected)
+	hints->domain_attr->data_progress = is_automatic ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
+	if (variants[VARIANT_CONNECTED])
 		ask_for_connected(worker, hints);
 	require(worker, endpoint_find(&worker->endpoint, hints, worker->options->source));
 	fi_freeinfo(hints);
 	worker->endpoint.listens = role == ROLE_TARGET;
 	require(worker, endpoint_open(&worker->endpoint));
+}
+
+static void *open_extension(struct worker *worker, const char *name)
+{
+	struct fid *domain = worker->copies_back ? NULL : &worker->endpoint.domain->fid;
+	void *ops;
+
+	/* Some providers leave the call out, and some answer to any name. */
+	if (!domain || worker->options->cuda ||
+	    strcasecmp(worker->endpoint.info->fabric_attr->prov_name, "ratchet") ||
+	    fi_open_ops(domain, name, 0, &ops, NULL))
+		worker_give_up(worker, OUTCOME_UNSUPPORTED, "it needs %s, on host memory", name);
+	return ops;
+}
+
+static void open_extensions(struct worker *worker)
+{
+	const bool *variants = worker->contender->variants;
+
+	if (variants[VARIANT_HANDLE] && worker->bench_case->action >= ACTION_PING_PONG)
+		worker_give_up(worker, OUTCOME_UNSUPPORTED, "/handle is for atomics and RMA");
+	if (variants[VARIANT_MAPPED] || variants[VARIANT_HANDLE])
+		worker->mapped_ops = open_extension(worker, FI_RATCHET_MAPPED_OPS);
+	worker->has_rows = worker->bench_case->has_rows && !variants[VARIANT_CONTIGUOUS];
+	if (worker->has_rows)
+		worker->strided_ops = open_extension(worker, FI_RATCHET_STRIDED_OPS);
+}
+
+static void *allocate_mapped(struct worker *worker, size_t size)
+{
+	bool is_virtual = worker->endpoint.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+	struct fid_mr *mr;
+	void *memory;
+
+	worker->endpoint.failed_call = "allocate";
+	require(worker, worker->mapped_ops->allocate(worker->endpoint.domain, size, ACCESS, 0,
+						     &memory, &mr, NULL));
+	worker->registration = (struct registration){
+		.mr = mr,
+		.descriptor = fi_mr_desc(mr),
+		.remote = {is_virtual ? (uintptr_t)memory : 0, fi_mr_key(mr)},
+	};
+	return memory;
 }
 
 static void make_device_memory(struct worker *worker, size_t size)
@@ -103,11 +148,15 @@ static void make_memory(struct worker *worker, enum role role)
 	const struct bench_case *bench_case = worker->bench_case;
 	/* Room for a send and a receive beside the window, and for the word that ends a round. */
 	size_t slots = bench_case->window + 2;
-	size_t data_size = (2 * bench_case->size + 63) / 64 * 64;
+	size_t data_size = (2 * worker_span(worker) + 63) / 64 * 64;
 	size_t size = data_size + slots * sizeof(struct slot) + sizeof(*worker->control);
 	int sharing = worker->options->shared_memory ? MAP_SHARED : MAP_PRIVATE;
 
-	worker->data = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+	if (worker->mapped_ops && role == ROLE_TARGET)
+		worker->data = allocate_mapped(worker, size);
+	else
+		worker->data =
+			mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
 	if (worker->data == MAP_FAILED)
 		worker_give_up(worker, OUTCOME_FAILED, "no memory for %zu bytes", size);
 	worker->slots = (struct slot *)(worker->data + data_size);
@@ -120,7 +169,7 @@ static void make_memory(struct worker *worker, enum role role)
 	}
 	if (worker->options->cuda && role == (worker->copies_back ? ROLE_ORIGIN : ROLE_TARGET))
 		make_device_memory(worker, data_size);
-	if (worker->copies_back)
+	if (worker->copies_back || worker->registration.mr)
 		return;
 
 	require(worker, endpoint_register(&worker->endpoint, worker->data, size, FI_HMEM_SYSTEM,
@@ -175,7 +224,7 @@ static bool run_round(struct worker *worker, enum role role)
 	if (role == ROLE_ORIGIN)
 		traffic_originate(worker, &note);
 	else if (!worker->copies_back)
-		traffic_serve(worker);
+		traffic_serve(worker, &note);
 	socket_send(worker->parent, &note, sizeof(note));
 
 	/* The other side may still need an acknowledgement from this one. */
@@ -190,17 +239,23 @@ void worker_main(const struct options *options, const struct contender *contende
 	static struct worker worker;
 	enum role role = team.rank;
 
-	worker = (struct worker){
-		.bench_case = bench_case, .options = options, .parent = parent, .team = team};
+	worker = (struct worker){.bench_case = bench_case,
+				 .options = options,
+				 .contender = contender,
+				 .parent = parent,
+				 .team = team};
 	worker.team.idle = keep_polling;
 	worker.team.context = &worker;
 	team_start_harmony(&worker.team, &worker.harmony);
+	/* Before the provider starts its threads, so that they share this core. */
 	child_bind_processor(role);
 	worker.copies_back = strcasecmp(contender->provider, COPY_BACK) == 0;
 	if (!worker.copies_back)
 		open_endpoint(&worker, contender, role);
-	else if (!options->cuda || bench_case->action > ACTION_SUM_DOUBLES)
+	else if (!options->cuda || bench_case->action > ACTION_SUM_DOUBLES ||
+		 bench_case->activity != ACTIVITY_POLL)
 		worker_give_up(&worker, OUTCOME_UNSUPPORTED, "it is for atomics, with -D cuda");
+	open_extensions(&worker);
 	make_memory(&worker, role);
 
 	for (bool going = meet_peer(&worker); going;)

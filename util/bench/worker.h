@@ -2,6 +2,8 @@
 #ifndef UTIL_BENCH_WORKER_H
 #define UTIL_BENCH_WORKER_H
 
+#include <rdma/fi_ext_ratchet.h>
+
 #include "util/bench/bench.h"
 #include "util/common/endpoint.h"
 #include "util/common/team.h"
@@ -14,6 +16,12 @@ enum role {
 	ROLE_COUNT,
 };
 
+/* The matrix of a case that has rows, in doubles. */
+enum {
+	ROW_LENGTH = 16,
+	MATRIX_WIDTH = 100,
+};
+
 /* A worker's first note introduces it, and each later one ends a round. */
 struct note {
 	enum outcome outcome;
@@ -22,6 +30,7 @@ struct note {
 	struct remote_memory memory;
 	uint64_t operations;
 	int64_t elapsed;
+	int64_t processor_time;
 };
 
 /* A call in flight. */
@@ -33,6 +42,7 @@ struct slot {
 struct worker {
 	const struct bench_case *bench_case;
 	const struct options *options;
+	const struct contender *contender;
 	int parent;
 	struct team team;
 	struct rt_harmony harmony;
@@ -54,6 +64,14 @@ struct worker {
 	/* It is the baseline, which has no endpoint, and whose origin does all the work. */
 	bool copies_back;
 
+	/* Ratchet's extensions, where the contender or the case needs them. */
+	struct fi_ratchet_mapped_ops *mapped_ops;
+	struct fi_ratchet_handle *handle;
+	struct fi_ratchet_strided_ops *strided_ops;
+	bool has_rows;
+	struct fi_ratchet_layout rows;
+	struct fi_ratchet_strided rows_call;
+
 	struct slot **free_slots;
 	size_t free_count;
 	size_t slot_count;
@@ -74,14 +92,25 @@ struct worker {
 _Noreturn void worker_main(const struct options *options, const struct contender *contender,
 			   const struct bench_case *bench_case, struct team team, int parent);
 
+/* From the first word of an operation to past its last. */
+static inline size_t worker_span(const struct worker *worker)
+{
+	return worker->has_rows ? worker->bench_case->size / ROW_LENGTH * MATRIX_WIDTH
+				: worker->bench_case->size;
+}
+
 _Noreturn void worker_give_up(struct worker *worker, enum outcome outcome, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
 /* traffic.c */
 void traffic_prepare(struct worker *worker, enum role role);
 void traffic_originate(struct worker *worker, struct note *note);
-void traffic_serve(struct worker *worker);
+void traffic_serve(struct worker *worker, struct note *note);
 void traffic_poll(struct worker *worker);
+
+/* at_once.c */
+void at_once_prepare(struct worker *worker);
+void at_once_operate(struct worker *worker, size_t count);
 
 /* copy_back.c */
 void copy_back_operate(struct worker *worker);
