@@ -16,6 +16,14 @@
 #define RT_NOINLINE __attribute__((noinline))
 #define RT_COLD __attribute__((noinline, cold))
 
+/* Without it, x86-64 only prefetches for reading. Processors that lack the instruction ignore it.
+ */
+#ifdef __x86_64__
+#define RT_PREFETCHES_FOR_WRITING __attribute__((target("prfchw")))
+#else
+#define RT_PREFETCHES_FOR_WRITING
+#endif
+
 /* ThreadSanitizer knows no fences, and gcc warns of that. These order only what other processes
  * see. */
 #ifdef __SANITIZE_THREAD__

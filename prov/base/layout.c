@@ -3,6 +3,15 @@
 
 #include <string.h>
 
+#include "prov/base/compiler.h"
+
+enum {
+	CACHE_LINE = 64,
+	/* Up to this length, a call of memcpy costs more than the copy. */
+	SHORT_ROW_MAX = 256,
+	PREFETCH_DISTANCE = 1024,
+};
+
 static bool measure_list(const struct fi_ratchet_layout *layout, struct rt_extent *extent)
 {
 	int64_t low = INT64_MAX, high = INT64_MIN, first = 0, end;
@@ -109,20 +118,75 @@ void rt_walk_skip(struct rt_walk *walk, size_t length)
 	}
 }
 
+/* Evenly spaced rows of one length. */
+struct rows {
+	uintptr_t at;
+	uintptr_t step;
+};
+
+/* A row is copied in chunks of a constant size, of which the last may overlap the one before. */
+static RT_INLINE void copy_in_chunks(struct rows to, struct rows from, size_t length, size_t count,
+				     size_t chunk)
+{
+	size_t rows_ahead = PREFETCH_DISTANCE / length;
+
+	for (; count--; to.at += to.step, from.at += from.step) {
+		/* A peer has just read a frame's lines, and each takes long to come back. */
+		for (size_t i = 0; count >= rows_ahead && i < length; i += CACHE_LINE)
+			__builtin_prefetch((void *)(to.at + rows_ahead * to.step + i), 1);
+		for (size_t i = 0; i + chunk < length; i += chunk)
+			memcpy((void *)(to.at + i), (const void *)(from.at + i), chunk);
+		memcpy((void *)(to.at + length - chunk), (const void *)(from.at + length - chunk),
+		       chunk);
+	}
+}
+
+static RT_PREFETCHES_FOR_WRITING void copy_rows(struct rows to, struct rows from, size_t length,
+						size_t count)
+{
+	if (count == 1 || length < 8 || length > SHORT_ROW_MAX)
+		for (; count--; to.at += to.step, from.at += from.step)
+			memcpy((void *)to.at, (const void *)from.at, length);
+	else if (length < 32)
+		copy_in_chunks(to, from, length, count, 8);
+	else
+		copy_in_chunks(to, from, length, count, 32);
+}
+
+/* Passes over the next whole rows of a run, or else the next contiguous bytes. Returns how many
+ * rows. */
+static size_t take_rows(struct rt_walk *walk, size_t limit, struct rows *rows, size_t *length)
+{
+	size_t count = 1;
+
+	*length = rt_min(rt_walk_peek(walk), limit);
+	*rows = (struct rows){.at = walk->at};
+	if (walk->rows && *length == walk->layout->block_length) {
+		count = rt_min(1 + walk->rows, limit / *length);
+		rows->step = *length + walk->gap;
+		walk->rows -= count - 1;
+		walk->at += (count - 1) * rows->step;
+	}
+	rt_walk_advance(walk, *length);
+	return count;
+}
+
 void rt_walk_gather(struct rt_walk *walk, void *to, size_t length)
 {
-	for (size_t done = 0, part; done < length; done += part) {
-		part = rt_min(rt_walk_peek(walk), length - done);
-		memcpy((char *)to + done, (const void *)walk->at, part);
-		rt_walk_advance(walk, part);
+	for (size_t done = 0, row, count; done < length; done += count * row) {
+		struct rows from;
+
+		count = take_rows(walk, length - done, &from, &row);
+		copy_rows((struct rows){(uintptr_t)to + done, row}, from, row, count);
 	}
 }
 
 void rt_walk_scatter(struct rt_walk *walk, const void *from, size_t length)
 {
-	for (size_t done = 0, part; done < length; done += part) {
-		part = rt_min(rt_walk_peek(walk), length - done);
-		memcpy((void *)walk->at, (const char *)from + done, part);
-		rt_walk_advance(walk, part);
+	for (size_t done = 0, row, count; done < length; done += count * row) {
+		struct rows to;
+
+		count = take_rows(walk, length - done, &to, &row);
+		copy_rows(to, (struct rows){(uintptr_t)from + done, row}, row, count);
 	}
 }
