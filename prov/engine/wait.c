@@ -46,7 +46,7 @@ void rt_waitset_pace(bool found_work)
 	thread.empty_polls = 0;
 }
 
-static RT_INLINE bool drive(struct rt_waitset *waitset)
+static RT_INLINE bool drive(struct rt_waitset *waitset, bool has_news)
 {
 	struct rt_engine_set *engine_set = atomic_load(&waitset->driven);
 	size_t events = 0;
@@ -58,13 +58,13 @@ static RT_INLINE bool drive(struct rt_waitset *waitset)
 		if (!waitset->serialised)
 			rt_unlock(&engine_set->lock);
 	}
-	rt_waitset_pace(events);
+	rt_waitset_pace(events || has_news);
 	return events;
 }
 
-void rt_waitset_progress(struct rt_waitset *waitset)
+void rt_waitset_progress(struct rt_waitset *waitset, bool has_news)
 {
-	drive(waitset);
+	drive(waitset, has_news);
 }
 
 static bool hand_over(struct rt_waitset *waitset)
@@ -107,7 +107,7 @@ bool rt_waitset_wait(struct rt_waitset *waitset, rt_ready *ready, void *argument
 
 	assert(!rt_on_progress_thread);
 	for (;;) {
-		bool worked = drive(waitset);
+		bool worked = drive(waitset, false);
 		uint64_t now;
 
 		if (ready(argument))

@@ -13,8 +13,11 @@ typedef bool rt_ready(void *argument);
 /* Follows each poll, and gives up the processor when this thread keeps finding nothing. */
 void rt_waitset_pace(bool found_work);
 
-/* Drives the engines once, and paces. */
-void rt_waitset_progress(struct rt_waitset *waitset);
+/*
+ * Drives the engines once, and paces. A caller that already has news for the application, as of an
+ * operation on a mapped region, is not waiting.
+ */
+void rt_waitset_progress(struct rt_waitset *waitset, bool has_news);
 
 /* Drives the engines, and sleeps when they are idle, until `ready` or the deadline. */
 bool rt_waitset_wait(struct rt_waitset *waitset, rt_ready *ready, void *argument,

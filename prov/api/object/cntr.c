@@ -20,7 +20,9 @@ static uint64_t read_value(struct fid_cntr *fid, _Atomic uint64_t *value, _Atomi
 {
 	uint64_t result;
 
-	rt_waitset_progress(&counter_of(fid)->waitset);
+	rt_waitset_progress(&counter_of(fid)->waitset,
+			    atomic_load_explicit(value, memory_order_relaxed) !=
+				    atomic_load_explicit(seen, memory_order_relaxed));
 	result = atomic_load(value);
 	atomic_store_explicit(seen, result, memory_order_relaxed);
 	return result;

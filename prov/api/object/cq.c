@@ -31,7 +31,9 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_a
 	struct rt_cq *cq = rt_object(cq, fid);
 
 	if (!may_skip_poll(cq, count))
-		rt_waitset_progress(&cq->completions.waitset);
+		rt_waitset_progress(&cq->completions.waitset,
+				    count && atomic_load_explicit(&cq->completions.count,
+								  memory_order_relaxed));
 	return rt_completions_pop(&cq->completions, entries, cq->entry_size, count, sources);
 }
 

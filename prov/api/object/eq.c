@@ -65,7 +65,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *kind, void *buffer, size_t 
 	struct event *event;
 	ssize_t ret;
 
-	rt_waitset_progress(&eq->waitset);
+	rt_waitset_progress(&eq->waitset, false);
 	rt_lock(&eq->lock);
 	event = oldest(eq);
 	if (!event) {
