@@ -33,7 +33,7 @@ static void add_patch(struct member *self, struct fi_ratchet_strided_ops *ops, s
 					  .remote_layout = &rows,
 					  .buf = patch};
 
-	for (size_t i = 0; i < PATCH * PATCH; i++)
+	for (int i = 0; i < PATCH * PATCH; i++)
 		patch[i] = 1;
 	CHECK(ops->atomic(self->ep, &call, FI_COMPLETION));
 	await_completion(self);

@@ -236,7 +236,7 @@ static bool serve(struct side *side)
 
 static bool loop(struct side *side, const struct options *options, struct note *note)
 {
-	size_t length = side->chunks_per_sum * CHUNK;
+	size_t length = side->data ? side->chunks_per_sum * CHUNK : 0;
 	uint64_t count = side->count, wrong = 0;
 	int64_t start = clock_now();
 	double *sums = side->sums;

@@ -95,9 +95,9 @@ static void *open_extension(struct worker *worker, const char *name)
 	struct fid *domain = worker->copies_back ? NULL : &worker->endpoint.domain->fid;
 	void *ops;
 
-	/* Some providers leave the call out, and some answer to any name. */
+	/* Another provider may lack the call altogether. */
 	if (!domain || worker->options->cuda ||
-	    strcasecmp(worker->endpoint.info->fabric_attr->prov_name, "ratchet") ||
+	    strcasecmp(worker->endpoint.info->fabric_attr->prov_name, "ratchet") != 0 ||
 	    fi_open_ops(domain, name, 0, &ops, NULL))
 		worker_give_up(worker, OUTCOME_UNSUPPORTED, "it needs %s, on host memory", name);
 	return ops;
