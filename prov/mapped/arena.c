@@ -226,7 +226,7 @@ int rt_arena_allocate(struct rt_arena *arena, size_t length, unsigned int rights
 		      const struct rt_mapped_region **region)
 {
 	size_t page = (size_t)getpagesize();
-	struct slot *slot;
+	struct slot *slot = NULL;
 	int ret;
 
 	assert(length);
