@@ -12,10 +12,11 @@ FIXTURE_BENCHES := $(addprefix $(BUILD)/fabtests/bench/,footprint groups)
 SIM := $(BUILD)/fabtests/sim/sim
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/fuzz/*.c))
 
-# These define what engine/thread.c, state/wakeup.c and rail/ofi/open.c do, so the linker
-# leaves those in the archive.
-SIMULATOR := $(call objects,fabtests/sim/simulator.c fabtests/sim/network.c)
-SIMULATOR_FLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=clock_gettime,--wrap=getentropy,--wrap=usleep
+# These define what engine/thread.c, state/wakeup.c, rail/ofi/open.c, rail/nudge.c and token.c do, so
+# the linker leaves those in the archive.
+SIMULATOR := $(call objects,fabtests/sim/simulator.c fabtests/sim/network.c fabtests/sim/node.c)
+SIMULATOR_FLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=clock_gettime,--wrap=getentropy,--wrap=usleep \
+	-Wl,--wrap=sched_yield
 
 ifneq ($(CUDA_RELEASE),)
 GPU_FIXTURE := fabtests/gpu/fixture.c

@@ -24,6 +24,15 @@ static void print_coverage(uint64_t seeds, uint64_t failures, const struct cover
 	PRINT(failed_calls);
 	PRINT(stops);
 	PRINT(parting_messages);
+	PRINT(strided_posts);
+	PRINT(direct_atomics);
+	PRINT(direct_bytes);
+	PRINT(framed_atomics);
+	PRINT(closed_region_errors);
+	PRINT(halfway_at_target);
+	PRINT(halfway_at_origin);
+	PRINT(nudges);
+	PRINT(rearming_polls);
 	printf(" digest=%016" PRIx64 "\n", coverage->digest);
 }
 

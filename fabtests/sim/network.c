@@ -156,6 +156,16 @@ static struct end *end_new(struct host *host, unsigned int plane)
 	return end;
 }
 
+/* A link to a host that is near carries frames as any other does, and shows its memory too. */
+static void join(struct end *end, struct end *other)
+{
+	end->other = other;
+	if (!other->host->is_near[end->host->index])
+		return;
+	end->link.peer_presence = other->host->presence;
+	end->link.peer_regions = other->host->file;
+}
+
 static int sim_connect(struct rt_rail *base, const struct rt_rail_contact *contact,
 		       const struct rt_cm_data *cm_data, struct rt_link **link)
 {
@@ -175,8 +185,8 @@ static int sim_connect(struct rt_rail *base, const struct rt_rail_contact *conta
 		return -FI_ENETUNREACH;
 	near = end_new(rail->host, rail->plane);
 	far = end_new(&simulator.hosts[(uint8_t)address], rail->plane);
-	near->other = far;
-	far->other = near;
+	join(near, far);
+	join(far, near);
 	near->is_owned = true;
 	base->link_count++;
 	if (is_unreachable) {
@@ -424,9 +434,13 @@ static void deliver(struct end *end, struct packet *packet)
 
 static size_t sim_poll(struct rt_rail *base)
 {
-	size_t count = fail_strays(rt_container(base, struct rail, rail), simulator.now);
+	struct rail *rail = rt_container(base, struct rail, rail);
+	size_t count = fail_strays(rail, simulator.now);
 
-	rt_list_each(node, &rt_container(base, struct rail, rail)->ends) {
+	rail->host->is_armed = false;
+	if (rail->host->presence)
+		rail->host->presence->pulse++;
+	rt_list_each(node, &rail->ends) {
 		struct end *end = rt_container(node, struct end, rail_node);
 
 		for (uint64_t limit = 1 + roll(4);
@@ -434,6 +448,14 @@ static size_t sim_poll(struct rt_rail *base)
 			deliver(end, rt_container(rt_list_pop(&end->packets), struct packet, node));
 	}
 	return count;
+}
+
+static bool sim_arm(struct rt_rail *rail)
+{
+	struct host *host = rt_container(rail, struct rail, rail)->host;
+
+	host->is_armed = network_next_arrival(host) > simulator.now;
+	return host->is_armed;
 }
 
 static size_t sim_housekeep(struct rt_rail *rail)
@@ -461,6 +483,7 @@ int rt_ofi_open(const struct rt_candidate *candidate, const union rt_sockaddr *s
 		.reserve = sim_reserve,
 		.commit = sim_commit,
 		.poll = sim_poll,
+		.arm = sim_arm,
 		.housekeep = sim_housekeep,
 		.close = sim_close,
 		.register_memory = sim_register,
@@ -590,6 +613,7 @@ void network_stall(struct host *host, unsigned int plane, uint64_t until)
 void network_kill(struct host *host)
 {
 	host->is_halted = host->is_killed = true;
+	node_note_end(host);
 	for (unsigned int plane = 0; plane < simulator.plane_count; plane++)
 		rt_list_each(node, &rail_of(host, plane)->ends)
 			close_end(rt_container(node, struct end, rail_node));

@@ -7,10 +7,13 @@
 #include "prov/engine/progress.h"
 #include "prov/engine/regions.h"
 #include "prov/engine/submit.h"
+#include "prov/proto/strided.h"
 
 enum {
 	KEY = 1,
 	RACE_OPERATIONS_MAX = 20000,
+	FLEETING_SIZE = RT_MAPPED_STRIPE_SIZE + VECTOR_MAX * sizeof(uint64_t),
+	BOTH_RIGHTS = RT_RECORD_READS | RT_RECORD_WRITES,
 };
 
 struct program programs[HOSTS_MAX];
@@ -19,29 +22,67 @@ struct verdict program_verdict;
 /* An inject is reported only if it fails, and then these say to which host it went. */
 static struct pending_op inject_contexts[HOSTS_MAX];
 
-void program_open(struct program *program, struct host *host)
+static void open_mapped(struct program *program, struct rt_region *region, size_t length)
+{
+	*region = node_describe(node_allocate(program->host, length, BOTH_RIGHTS));
+	rt_regions_add(&program->host->regions, region);
+}
+
+void program_replace_region(struct program *program)
+{
+	struct rt_region *region = &program->fleeting;
+
+	simulator_trace("host %u replaces a mapped region", program->host->index);
+	rt_regions_remove(&program->host->regions, region);
+	for (size_t i = 0; i < FLEETING_SIZE / sizeof(uint64_t); i++) {
+		uint64_t value = ((const uint64_t *)region->start)[i];
+
+		if (value && value != program->generation)
+			violation("stale-write",
+				  "A call on a closed region of host %u changed the next.",
+				  program->host->index);
+	}
+	node_free(program->host, region->mapped);
+	program->closed_key = region->key;
+	program->generation++;
+	open_mapped(program, region, FLEETING_SIZE);
+}
+
+void program_open(struct program *program, struct host *host, bool is_mapped)
 {
 	*program = (struct program){
 		.host = host,
-		.window = simulator_allocate(sizeof(struct window)),
+		.generation = 1,
 		.races = true,
 		.workload = {.origin = host->index,
 			     .ingredients = USE_FETCH_ADD | USE_SWAP | USE_COMPARE_SWAP | USE_SUM |
-					    USE_MIXED | USE_READS | USE_VECTORS,
+					    USE_MIXED | USE_READS | USE_VECTORS | USE_STRIDES,
 			     .seed = roll(UINT64_MAX),
 			     .capacity = RACE_OPERATIONS_MAX,
 			     .vector_limit = VECTOR_MAX},
 	};
+	if (is_mapped) {
+		open_mapped(program, &program->mapped, sizeof(struct window));
+		open_mapped(program, &program->fleeting, FLEETING_SIZE);
+	}
+	program->window = is_mapped ? (struct window *)program->mapped.start
+				    : simulator_allocate(sizeof(struct window));
 	inject_contexts[host->index].peer = host->index;
 	workload_initial_values(program->window->elements);
 	program->region = (struct rt_region){.key = KEY,
 					     .start = (uintptr_t)program->window,
 					     .length = sizeof(struct window),
-					     .rights = RT_RECORD_READS | RT_RECORD_WRITES};
+					     .rights = BOTH_RIGHTS};
 	rt_regions_add(&host->regions, &program->region);
 	if (one_in(2))
 		host->engine.reports.counters[RT_COUNTED_SEND] =
 			host->engine.reports.counters[RT_COUNTED_WRITE] = &program->counter;
+}
+
+/* Either key of a mapped window, so that an origin that is near keeps changing its path. */
+static uint64_t key_at(unsigned int peer)
+{
+	return programs[peer].mapped.mapped && !one_in(4) ? programs[peer].mapped.key : KEY;
 }
 
 static uint8_t pattern_at(uint64_t number, size_t offset)
@@ -49,18 +90,29 @@ static uint8_t pattern_at(uint64_t number, size_t offset)
 	return (uint8_t)(number * 29 + offset + (offset >> 8) * 7 + (offset >> 16));
 }
 
+/* Where the buffer has this byte of the data. */
+static uint8_t *byte_at(const struct pending_op *pending, size_t offset)
+{
+	const int64_t *places = pending->shape.places;
+
+	return places ? pending->buffer + places[offset / sizeof(uint64_t)] +
+				offset % sizeof(uint64_t)
+		      : pending->buffer + offset;
+}
+
 static void give_buffer(struct pending_op *pending, size_t size, bool is_source)
 {
 	pending->size = size;
-	pending->buffer = simulator_allocate(size + 1);
+	pending->buffer =
+		simulator_allocate(pending->shape.places ? SHAPE_SPREAD * size : size + 1);
 	for (size_t i = 0; is_source && i < size; i++)
-		pending->buffer[i] = pattern_at(pending->number, i);
+		*byte_at(pending, i) = pattern_at(pending->number, i);
 }
 
 static bool has_pattern(const struct pending_op *pending, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
-		if (pending->buffer[i] != pattern_at(pending->number, i))
+		if (*byte_at(pending, i) != pattern_at(pending->number, i))
 			return false;
 	return true;
 }
@@ -69,6 +121,8 @@ static void release(struct pending_op *pending)
 {
 	free(pending->buffer);
 	pending->buffer = NULL;
+	shape_free(&pending->shape);
+	pending->shape = (struct shape){0};
 	pending->kind = PENDING_FREE;
 }
 
@@ -87,7 +141,8 @@ static ssize_t hand_over(struct rt_engine *engine, const struct rt_post *post)
 			    : post->result.count ? RT_CALL_FETCH
 						 : RT_CALL_PLAIN;
 
-	if (!(post->flags & FI_ATOMIC) || post->length != sizeof(uint64_t))
+	if ((post->flags & (FI_ATOMIC | RT_STRIDED)) != FI_ATOMIC ||
+	    post->length != sizeof(uint64_t))
 		return rt_submit(engine, post);
 	return rt_submit_short(engine,
 			       &(struct rt_short_atomic){.flags = post->flags,
@@ -123,16 +178,59 @@ static bool submit(struct program *program, struct pending_op *pending, struct r
 	return !ret;
 }
 
-static bool submit_atomic(struct program *program, struct pending_op *pending, size_t offset,
-			  uint8_t op)
+/* `post` has its flags, length, datatype and operation. */
+static bool submit_strided(struct program *program, struct pending_op *pending, uint64_t key,
+			   const struct rt_strided_post *layouts, struct rt_post post)
+{
+	struct fi_rma_iov range;
+	struct rt_extent extent;
+
+	rt_layout_measure(layouts->remote, &extent);
+	range = (struct fi_rma_iov){layouts->address + (uint64_t)extent.low, extent.span, key};
+	post.flags |= RT_STRIDED;
+	post.strided = layouts;
+	post.remote = &range;
+	post.remote_count = 1;
+	if (!submit(program, pending, &post))
+		return false;
+	program->strided_posts++;
+	return true;
+}
+
+static bool submit_spaced_atomic(struct program *program, struct pending_op *pending, uint64_t key,
+				 size_t offset, uint8_t op)
+{
+	struct request *request = &pending->request;
+	struct fi_ratchet_layout layout = {
+		.block_length = sizeof(uint64_t),
+		.dimension_count = 1,
+		.dimensions = {{request->count, (int64_t)(request->stride * sizeof(uint64_t))}}};
+
+	return submit_strided(
+		program, pending, key,
+		&(struct rt_strided_post){.address = offset,
+					  .remote = &layout,
+					  .source = request->operands,
+					  .result = request->results},
+		(struct rt_post){.flags = FI_ATOMIC |
+					  (request->kind == KIND_SUM ? FI_WRITE : FI_READ),
+				 .length = request->count * sizeof(uint64_t),
+				 .datatype = FI_UINT64,
+				 .op = op});
+}
+
+static bool submit_atomic(struct program *program, struct pending_op *pending, uint64_t key,
+			  size_t offset, uint8_t op)
 {
 	struct request *request = &pending->request;
 	size_t length = request->count * sizeof(uint64_t);
 	struct iovec operands = {request->operands, length}, results = {request->results, length};
 	struct iovec compare = {&request->compare, length};
-	struct fi_rma_iov remote = {offset, length, KEY};
+	struct fi_rma_iov remote = {offset, length, key};
 	bool fetches = request->kind != KIND_SUM;
 
+	if (request->stride > 1)
+		return submit_spaced_atomic(program, pending, key, offset, op);
 	return submit(program, pending,
 		      &(struct rt_post){.flags = FI_ATOMIC | (fetches ? FI_READ : FI_WRITE),
 					.length = length,
@@ -158,7 +256,8 @@ static void post_race(struct program *program, struct pending_op *pending)
 		return;
 	pending->kind = PENDING_RACE;
 	pending->peer = 0;
-	if (!submit_atomic(program, pending, request->element * sizeof(uint64_t),
+	if (!submit_atomic(program, pending, key_at(0),
+			   offsetof(struct window, elements) + request->element * sizeof(uint64_t),
 			   ops[request->kind]))
 		program->workload.count -= request->count;
 }
@@ -185,13 +284,84 @@ void program_post_ticket(struct program *program, unsigned int peer)
 	pending->number = program->with[peer].tickets_asked;
 	pending->request = (struct request){.kind = KIND_FETCH_ADD, .count = 1, .operands = {1}};
 	program->with[peer].tickets_asked += submit_atomic(
-		program, pending,
+		program, pending, key_at(peer),
 		offsetof(struct window, tickets) + program->host->index * sizeof(uint64_t), FI_SUM);
+}
+
+/* Swaps the region's number into a vector that lies in both its stripes. */
+static void post_fleeting(struct program *program, struct pending_op *pending)
+{
+	const struct program *owner = &programs[pending->peer];
+	struct request *request = &pending->request;
+
+	pending->kind = PENDING_FLEETING;
+	pending->is_too_late = owner->closed_key && one_in(4);
+	pending->number = owner->generation - pending->is_too_late;
+	*request = (struct request){
+		.kind = KIND_SWAP, .count = VECTOR_MAX / 2, .stride = 1 + (unsigned int)roll(2)};
+	for (size_t i = 0; i < request->count; i++) {
+		request->operands[i] = pending->number;
+		request->results[i] = UNWRITTEN;
+	}
+	submit_atomic(
+		program, pending, pending->is_too_late ? owner->closed_key : owner->fleeting.key,
+		RT_MAPPED_STRIPE_SIZE - request->count / 2 * sizeof(uint64_t), FI_ATOMIC_WRITE);
+}
+
+void program_post_fleeting(struct program *program, unsigned int peer)
+{
+	struct pending_op *pending = free_pending_op(program, peer);
+
+	if (pending)
+		post_fleeting(program, pending);
 }
 
 static size_t any_size(void)
 {
 	return 1 + roll(one_in(12) ? BULK_MAX : one_in(3) ? 40000 : 300);
+}
+
+static size_t bulk_of(const struct program *program)
+{
+	return offsetof(struct window, bulk) + (size_t)program->host->index * BULK_MAX;
+}
+
+/* As RMA or as an atomic. A read has the last write's remote layout, and a local one of its own. */
+static void post_strided_bulk(struct program *program, struct pending_op *pending, bool reads)
+{
+	struct peer_state *state = &program->with[pending->peer];
+	size_t limit = 1 + any_size() / SHAPE_SPREAD / sizeof(uint64_t) * 9 / 10;
+	size_t size = reads ? state->last_write_size
+			    : shape_draw_count(&simulator.seed, limit) * sizeof(uint64_t);
+	uint64_t first_seed = reads ? state->last_write_shape : 1 + roll(UINT32_MAX),
+		 seed = first_seed;
+	struct rt_post post = {.flags = reads ? FI_READ : FI_WRITE, .length = size};
+	struct rt_strided_post layouts;
+	struct shape remote;
+
+	post.flags |= one_in(2) ? FI_RMA : FI_ATOMIC;
+	if (post.flags & FI_ATOMIC) {
+		post.datatype = FI_UINT64;
+		post.op = reads ? FI_ATOMIC_READ : FI_ATOMIC_WRITE;
+	}
+	shape_draw(&remote, &seed, size / sizeof(uint64_t), sizeof(uint64_t));
+	shape_draw(&pending->shape, &simulator.seed, size / sizeof(uint64_t), sizeof(uint64_t));
+	give_buffer(pending, size, !reads);
+	layouts = (struct rt_strided_post){.address = bulk_of(program) + remote.start,
+					   .remote = &remote.layout};
+	if (reads) {
+		layouts.result = pending->buffer + pending->shape.start;
+		layouts.result_layout = &pending->shape.layout;
+	} else {
+		layouts.source = pending->buffer + pending->shape.start;
+		layouts.source_layout = &pending->shape.layout;
+	}
+	if (submit_strided(program, pending, key_at(pending->peer), &layouts, post)) {
+		state->last_write = pending->number;
+		state->last_write_size = size;
+		state->last_write_shape = first_seed;
+	}
+	shape_free(&remote);
 }
 
 /* A read does not wait for the write before it, and must see it all the same. */
@@ -200,8 +370,7 @@ static void post_bulk(struct program *program, struct pending_op *pending)
 	struct peer_state *state = &program->with[pending->peer];
 	bool reads = state->last_write && one_in(2);
 	size_t size = reads ? state->last_write_size : any_size();
-	struct fi_rma_iov remote = {
-		offsetof(struct window, bulk) + (size_t)program->host->index * BULK_MAX, size, KEY};
+	struct fi_rma_iov remote = {bulk_of(program), size, key_at(pending->peer)};
 	struct rt_post post = {.flags = FI_RMA | (reads ? FI_READ : FI_WRITE),
 			       .length = size,
 			       .remote = &remote,
@@ -210,12 +379,17 @@ static void post_bulk(struct program *program, struct pending_op *pending)
 
 	pending->kind = reads ? PENDING_READ : PENDING_WRITE;
 	pending->number = state->last_write + !reads;
+	if (reads ? state->last_write_shape != 0 : one_in(3)) {
+		post_strided_bulk(program, pending, reads);
+		return;
+	}
 	give_buffer(pending, size, !reads);
 	iov = (struct iovec){pending->buffer, size};
 	*(reads ? &post.result : &post.source) = (struct rt_buffers){&iov, 1, NULL};
 	if (submit(program, pending, &post)) {
 		state->last_write = pending->number;
 		state->last_write_size = size;
+		state->last_write_shape = 0;
 	}
 }
 
@@ -245,7 +419,7 @@ static void inject_sum(struct program *program, struct pending_op *pending)
 	struct iovec operand = {&one, sizeof(one)}, none = {0};
 	struct fi_rma_iov remote = {offsetof(struct window, injected) +
 					    program->host->index * sizeof(one),
-				    sizeof(one), KEY};
+				    sizeof(one), key_at(pending->peer)};
 
 	program->with[pending->peer].sums_injected +=
 		submit(program, pending,
@@ -284,7 +458,9 @@ void program_post(struct program *program)
 
 	if (!pending)
 		return;
-	if (choice < 5 && program->races)
+	if (programs[pending->peer].fleeting.mapped && one_in(6))
+		post_fleeting(program, pending);
+	else if (choice < 5 && program->races)
 		post_race(program, pending);
 	else if (choice < 8)
 		program_post_ticket(program, pending->peer);
@@ -336,6 +512,24 @@ static void judge_receive(struct program *program, struct pending_op *pending,
 	state->received = pending->number + 1;
 }
 
+static void judge_fleeting(const struct program *program, const struct pending_op *pending)
+{
+	if (pending->is_too_late)
+		violation("false-success", "Host %u updated a region that %u had closed.",
+			  program->host->index, pending->peer);
+	for (size_t i = 0; i < pending->request.count; i++)
+		if (pending->request.results[i] && pending->request.results[i] != pending->number)
+			violation("wrong-result",
+				  "Host %u read another region of %u than it named.",
+				  program->host->index, pending->peer);
+}
+
+static bool is_closed_region_error(const struct pending_op *pending, int error)
+{
+	return pending->kind == PENDING_FLEETING && error == rt_nak_errno(RT_NAK_KEY) &&
+	       pending->number < programs[pending->peer].generation;
+}
+
 static void judge(struct program *program, struct pending_op *pending,
 		  const struct fi_cq_tagged_entry *entry)
 {
@@ -355,6 +549,8 @@ static void judge(struct program *program, struct pending_op *pending,
 	if (pending->kind == PENDING_READ && !has_gaps && !has_pattern(pending, pending->size))
 		violation("wrong-read", "Host %u did not read write %" PRIu64 " back from %u.",
 			  index, pending->number, pending->peer);
+	if (pending->kind == PENDING_FLEETING)
+		judge_fleeting(program, pending);
 	if (pending->kind == PENDING_RECEIVE)
 		judge_receive(program, pending, entry);
 	if (pending->kind == PENDING_SEND)
@@ -372,7 +568,9 @@ static bool take_completion(struct program *program)
 	    !rt_completions_pop_error(queue, &completion))
 		return false;
 	pending = completion.entry.op_context;
-	if (completion.error)
+	if (is_closed_region_error(pending, completion.error))
+		program->closed_region_errors++;
+	else if (completion.error)
 		note_error(program, pending, completion.error);
 	else
 		judge(program, pending, &completion.entry);
@@ -403,7 +601,13 @@ static bool post_receives(struct program *program)
 
 void program_poll(struct program *program)
 {
-	IN_PROVIDER(rt_progress(&program->host->engine));
+	struct host *host = program->host;
+
+	IN_PROVIDER(rt_progress(&host->engine));
+	program->rearming_polls += rt_thread_is_armed(&host->engine.thread);
+	if (!simulator_thread_is_watchful(host))
+		violation("overslept", "A poll left host %u's thread with nothing to wake it.",
+			  host->index);
 	do
 		while (take_completion(program))
 			continue;
@@ -424,6 +628,7 @@ void program_close(struct program *program)
 {
 	for (size_t i = 0; i < RT_COUNT(program->pending_ops); i++)
 		release(&program->pending_ops[i]);
-	free(program->window);
+	if (!program->mapped.mapped)
+		free(program->window);
 	free(program->workload.operations);
 }

@@ -1,12 +1,14 @@
 /*
  * What each simulated host's application does. All race on host 0's elements, for the history
  * checker. Each also draws tickets from every host, writes and reads back, and sends messages,
- * where it can tell by itself what must come out even if operations fail.
+ * where it can tell by itself what must come out even if operations fail. A host's window may be a
+ * mapped region, which also has an ordinary key. Such a host has a second, that it often replaces.
  */
 #ifndef FABTESTS_SIM_PROGRAM_H
 #define FABTESTS_SIM_PROGRAM_H
 
 #include "fabtests/sim/simulator.h"
+#include "util/consistency/shape.h"
 #include "util/consistency/workload.h"
 
 enum {
@@ -19,6 +21,7 @@ enum pending_kind {
 	PENDING_FREE,
 	PENDING_RACE,
 	PENDING_TICKET,
+	PENDING_FLEETING,
 	PENDING_WRITE,
 	PENDING_READ,
 	PENDING_SEND,
@@ -33,6 +36,10 @@ struct pending_op {
 	uint64_t posted_at;
 	uint8_t *buffer;
 	size_t size;
+	/* Of a strided read's buffer, or else its `places` are NULL. */
+	struct shape shape;
+	/* The region that it names had closed when it was posted. */
+	bool is_too_late;
 	struct request request;
 };
 
@@ -42,6 +49,8 @@ struct peer_state {
 	uint64_t tickets_got;
 	uint64_t last_write;
 	size_t last_write_size;
+	/* The seed of its layout, or 0 if it was contiguous. */
+	uint64_t last_write_shape;
 	uint64_t sent;
 	uint64_t received;
 	/* By number: the sends that have completed or were injected, and the messages that came. */
@@ -55,6 +64,8 @@ struct peer_state {
 
 /* What a host opens to its peers. */
 struct window {
+	/* So that a vector of counters lies in two stripes. */
+	uint8_t lead[RT_MAPPED_STRIPE_SIZE - VECTOR_MAX / 2 * sizeof(uint64_t)];
 	uint64_t elements[ELEMENT_COUNT];
 	uint64_t tickets[HOSTS_MAX];
 	uint64_t injected[HOSTS_MAX];
@@ -65,6 +76,16 @@ struct program {
 	struct host *host;
 	struct window *window;
 	struct rt_region region;
+	/* These two have no `mapped` unless the window is a mapped region. */
+	struct rt_region mapped;
+	struct rt_region fleeting;
+	/* Counts the fleeting regions. Peers store in each only its own number. */
+	uint64_t generation;
+	uint64_t closed_key;
+	uint64_t strided_posts;
+	uint64_t closed_region_errors;
+	/* Its polls after which its progress thread slept on. */
+	uint64_t rearming_polls;
 	/* With one bound, the provider may queue what is injected. */
 	struct rt_counter counter;
 	bool races;
@@ -81,11 +102,15 @@ extern struct verdict program_verdict;
 	((void)(program_verdict.outcome == OUTCOME_PASS && \
 		verdict_violation(&program_verdict, __VA_ARGS__)))
 
-void program_open(struct program *program, struct host *host);
+void program_open(struct program *program, struct host *host, bool is_mapped);
+
+/* Closes the fleeting region, and allocates the next. */
+void program_replace_region(struct program *program);
 
 /* Posts one operation, if there is room. */
 void program_post(struct program *program);
 void program_post_ticket(struct program *program, unsigned int peer);
+void program_post_fleeting(struct program *program, unsigned int peer);
 
 /* Posts what leaves nothing to wait for: an inject, or a send that completes as it leaves. */
 void program_post_parting(struct program *program);

@@ -1,14 +1,15 @@
 /*
  * A scenario is a series of episodes, each a burst of traffic with one fault in it. Rail faults,
- * absences, stops and trouble at first contact must cause no error. The last host may also be
- * killed, closed, cut off or stopped for good, and then its peers must have their errors in time.
- * In some scenarios allocations fail, and any error is allowed.
+ * absences, stops, held locks and trouble at first contact must cause no error. The last host may
+ * also be killed, closed, cut off or stopped for good, and then its peers must have their errors in
+ * time. In some scenarios allocations fail, and any error is allowed.
  */
 #include "fabtests/sim/scenario.h"
 
 #include <inttypes.h>
 #include <rdma/fi_errno.h>
 
+#include "prov/state/operation.h"
 #include "prov/state/peer.h"
 
 /* The simulated programs poll at least this often while they wait. */
@@ -25,6 +26,8 @@ static struct {
 	bool has_closed;
 	uint64_t received_at_closing;
 	uint64_t stops;
+	uint64_t halfway_at_target;
+	uint64_t halfway_at_origin;
 	/* A host is away from its program until then. */
 	uint64_t away_until[HOSTS_MAX];
 } scenario;
@@ -40,6 +43,21 @@ static bool is_running(const struct program *program)
 static bool is_dead(unsigned int index)
 {
 	return scenario.death && &programs[index] == scenario.victim;
+}
+
+/* Host 0's window is the one most often mapped, since the race is there. */
+static void add_host(unsigned int index)
+{
+	struct host *host = simulator_add_host(
+		(struct rt_engine_options){.transmit_depth = one_in(4) ? 1 + roll(8) : 64,
+					   .background = (enum rt_apply_mode)roll(3),
+					   .timeout = scenario.timeout,
+					   .one_lane = one_in(4)});
+	bool is_mapped = !simulator.frame_fault && one_in(index ? 16 : 5);
+
+	program_open(&programs[index], host, is_mapped);
+	for (size_t i = 0; is_mapped && i < HOSTS_MAX; i++)
+		host->is_near[i] = !one_in(3);
 }
 
 static void choose_simulator(void)
@@ -58,11 +76,7 @@ static void choose_simulator(void)
 	for (size_t i = 0; i < PLANES_MAX; i++)
 		simulator.delays[i] = (2 + roll(one_in(2) ? 20 : 400)) * RT_MICROSECOND;
 	for (unsigned int i = 0; i < hosts; i++)
-		program_open(&programs[i], simulator_add_host((struct rt_engine_options){
-						   .transmit_depth = one_in(4) ? 1 + roll(8) : 64,
-						   .background = (enum rt_apply_mode)roll(3),
-						   .timeout = scenario.timeout,
-						   .one_lane = one_in(4)}));
+		add_host(i);
 	simulator_introduce();
 	if (!simulator.frame_fault && one_in(2)) {
 		scenario.victim = &programs[hosts - 1];
@@ -96,6 +110,8 @@ static void step(uint64_t duration, bool posts)
 			continue;
 		for (uint64_t count = posts ? roll(4) : 0; count--;)
 			program_post(program);
+		if (posts && program->fleeting.mapped && one_in(12))
+			program_replace_region(program);
 		if (posts && one_in(3))
 			continue;
 		program_poll(program);
@@ -197,6 +213,46 @@ static uint64_t stop(struct host *host)
 	return host->stopped_until;
 }
 
+/* A request whose frames have begun to leave is no longer in its lane. */
+static bool has_applied_part(const struct rt_peer *peer)
+{
+	const struct rt_list *lane = &peer->outgoing.lanes[RT_LANE_REQUESTS];
+
+	return !rt_list_empty(lane) && rt_list_first(lane, struct rt_operation, node)->issued;
+}
+
+static void count_halfway_requests(void)
+{
+	for (unsigned int i = 0; i < simulator.host_count; i++) {
+		if (simulator.hosts[i].is_halted)
+			continue;
+		rt_list_each(node, &simulator.hosts[i].engine.peers.all) {
+			const struct rt_peer *peer = rt_container(node, struct rt_peer, node);
+
+			scenario.halfway_at_target += peer->incoming.piece_done != 0;
+			scenario.halfway_at_origin += has_applied_part(peer);
+		}
+	}
+}
+
+/* Vectors start in the first stripe, so those that meet a lock on the second are half applied. */
+static uint64_t hold_lock(struct program *owner)
+{
+	const struct rt_region *region = one_in(2) ? &owner->fleeting : &owner->mapped;
+	uint64_t until = simulator.now + 2 * RT_MILLISECOND +
+			 roll(one_in(16) ? RT_SECOND : 5 * RT_MILLISECOND);
+
+	simulator_trace("FAULT: a lock of host %u is held", owner->host->index);
+	node_hold_stripe(region->mapped, !one_in(8), until);
+	for (unsigned int i = 0; i < simulator.host_count; i++)
+		if (is_running(&programs[i]))
+			program_post_fleeting(&programs[i], owner->host->index);
+	for (uint64_t steps = 8; steps--;)
+		step(roll(200) * RT_MICROSECOND, true);
+	count_halfway_requests();
+	return until;
+}
+
 /* Returns the time by which it is over. */
 static uint64_t strike(void)
 {
@@ -204,6 +260,9 @@ static uint64_t strike(void)
 	unsigned int plane = (unsigned int)roll(simulator.plane_count);
 	uint64_t choice = roll(6), end = simulator.now + roll(scenario.timeout / 3);
 
+	for (unsigned int i = 0; i < simulator.host_count; i++)
+		if (programs[i].mapped.mapped && !is_dead(i) && one_in(3))
+			return hold_lock(&programs[i]);
 	if (choice == 0) {
 		simulator_trace("FAULT: host %u goes away", host->index);
 		scenario.away_until[host->index] =
@@ -434,8 +493,17 @@ static void judge_history(struct coverage *coverage)
 	coverage->operations += count;
 }
 
-static void count(const struct rt_engine *engine, struct coverage *coverage)
+static void count(const struct program *program, struct coverage *coverage)
 {
+	const struct rt_engine *engine = &program->host->engine;
+
+	coverage->strided_posts += program->strided_posts;
+	coverage->direct_atomics += engine->stats.atomics_mapped;
+	coverage->direct_bytes += engine->stats.bytes_mapped;
+	if (program->mapped.mapped)
+		coverage->framed_atomics += engine->stats.atomics_by_datatype[FI_UINT64];
+	coverage->closed_region_errors += program->closed_region_errors;
+	coverage->rearming_polls += program->rearming_polls;
 	coverage->frames_reordered += engine->stats.frames_reordered;
 	coverage->retransmissions += engine->stats.retransmissions;
 	coverage->links_lost += engine->stats.links_lost;
@@ -476,16 +544,21 @@ void scenario_run(uint64_t seed, enum frame_fault frame_fault, bool is_traced,
 	await_rails();
 	check_rest();
 
+	if (simulator.stray_nudges)
+		violation("stray-nudge", "A nudge went to a host that could not take it.");
 	for (unsigned int i = 0; i < simulator.host_count * simulator.host_count; i++)
 		judge_pair(i / simulator.host_count, i % simulator.host_count, coverage);
 	if (program_verdict.outcome == OUTCOME_PASS)
 		judge_history(coverage);
 	for (unsigned int i = 0; i < simulator.host_count; i++)
-		count(&simulator.hosts[i].engine, coverage);
+		count(&programs[i], coverage);
 	coverage->failed_allocations += simulator.failed_allocations;
 	coverage->failed_registrations += simulator.failed_registrations;
 	coverage->failed_calls += simulator.failed_calls;
 	coverage->stops += scenario.stops;
+	coverage->halfway_at_target += scenario.halfway_at_target;
+	coverage->halfway_at_origin += scenario.halfway_at_origin;
+	coverage->nudges += simulator.nudges;
 	if (scenario.has_closed)
 		coverage->parting_messages +=
 			received_from(scenario.victim) - scenario.received_at_closing;

@@ -19,6 +19,18 @@ struct coverage {
 	uint64_t stops;
 	/* Messages that arrived after their sender had begun to close. */
 	uint64_t parting_messages;
+	uint64_t strided_posts;
+	/* Elements and bytes that origins applied to mapped regions themselves. */
+	uint64_t direct_atomics;
+	uint64_t direct_bytes;
+	/* Elements that the owners of mapped windows applied. */
+	uint64_t framed_atomics;
+	uint64_t closed_region_errors;
+	/* Requests that were seen to wait at a held lock, half applied. */
+	uint64_t halfway_at_target;
+	uint64_t halfway_at_origin;
+	uint64_t nudges;
+	uint64_t rearming_polls;
 	uint64_t digest;
 };
 

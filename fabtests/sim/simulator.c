@@ -25,6 +25,7 @@ void *__wrap_calloc(size_t count, size_t size);
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
 int __wrap_getentropy(void *buffer, size_t size);
 int __wrap_usleep(useconds_t microseconds);
+int __wrap_sched_yield(void);
 
 static bool allocation_fails(void)
 {
@@ -67,6 +68,12 @@ int __wrap_usleep(useconds_t microseconds)
 		simulator.meanwhile();
 	return 0;
 }
+
+/* No lock's holder is a real thread. */
+int __wrap_sched_yield(void)
+{
+	return 0;
+}
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 void *simulator_allocate(size_t size)
@@ -98,18 +105,22 @@ void simulator_trace(const char *format, ...)
 int rt_thread_start(struct rt_engine *engine)
 {
 	engine->thread.state = RT_THREAD_ARMED;
+	engine->thread.sleeps_until = RT_NEVER;
+	rt_container(engine, struct host, engine)->is_armed = true;
 	return 0;
 }
 
 void rt_thread_stop(struct rt_engine *engine)
 {
 	rt_container(engine, struct host, engine)->is_halted = true;
+	node_note_end(rt_container(engine, struct host, engine));
 }
 
 void rt_thread_wake(struct rt_progress_thread *thread)
 {
 	struct host *host = rt_container(thread, struct host, engine.thread);
 
+	thread->state = RT_THREAD_IDLE;
 	host->thread_due = rt_min(host->thread_due, simulator.now + PROGRESS_THREAD_DELAY);
 }
 
@@ -142,20 +153,37 @@ static void run_thread(struct host *host)
 	rt_on_progress_thread = true;
 	IN_PROVIDER(events = rt_progress_in_background(engine));
 	rt_on_progress_thread = false;
-	if (events)
+	engine->thread.state =
+		!events && rt_progress_arm(engine) ? RT_THREAD_ARMED : RT_THREAD_ALERT;
+	if (!rt_thread_is_armed(&engine->thread))
 		host->thread_due = simulator.now + RT_MICROSECOND;
 	else if (rt_progress_must_retry(engine))
 		host->thread_due = simulator.now + RETRY_TICK;
 	else
 		host->thread_due = rt_max(rt_progress_deadline(engine), simulator.now + 1);
+	engine->thread.sleeps_until = host->thread_due;
 	rt_unlock(&engine->lock);
+}
+
+bool simulator_thread_is_watchful(struct host *host)
+{
+	struct rt_engine *engine = &host->engine;
+	uint64_t needed;
+
+	rt_lock(&engine->lock);
+	needed = !host->is_armed || rt_progress_must_retry(engine) ? 0
+								   : rt_progress_deadline(engine);
+	rt_unlock(&engine->lock);
+	return host->thread_due <= rt_max(needed, simulator.now + PROGRESS_THREAD_DELAY);
 }
 
 static uint64_t next_step(const struct host *host)
 {
 	if (host->is_halted)
 		return RT_NEVER;
-	return rt_max(rt_min(host->thread_due, network_next_arrival(host)), host->stopped_until);
+	return rt_max(
+		rt_min(host->thread_due, host->is_armed ? network_next_arrival(host) : RT_NEVER),
+		host->stopped_until);
 }
 
 void simulator_run_until(uint64_t time)
@@ -231,5 +259,7 @@ void simulator_end(void)
 		rt_av_table_close(&host->av_table);
 		rt_completions_close(&host->queue);
 	}
+	for (unsigned int i = 0; i < simulator.host_count; i++)
+		node_close(&simulator.hosts[i]);
 	network_end();
 }

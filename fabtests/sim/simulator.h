@@ -1,10 +1,12 @@
 /*
  * The provider's real engines in a simulator. The clock, entropy, the allocator, the progress
- * thread and the network are replaced at link time, so one seed always gives one run.
+ * thread, the network and its datagrams are replaced at link time, so one seed always gives one
+ * run.
  */
 #ifndef FABTESTS_SIM_SIMULATOR_H
 #define FABTESTS_SIM_SIMULATOR_H
 
+#include "atomics/mapped.h"
 #include "prov/state/engine.h"
 #include "util/common/fatal.h"
 #include "util/common/random.h"
@@ -13,6 +15,7 @@ enum {
 	HOSTS_MAX = 4,
 	/* A plane is a network to which each host has one rail. */
 	PLANES_MAX = 3,
+	MAPPED_MAX = 4,
 };
 
 /* What a faulty network does to one frame, to show that the judge notices. */
@@ -37,6 +40,14 @@ struct host {
 	/* Neither its program nor its progress thread runs until then. */
 	uint64_t stopped_until;
 	uint64_t thread_due;
+	/* What arrives wakes its progress thread. A poll ends that, as it does on real rails. */
+	bool is_armed;
+	/* NULL until it has a mapped region. Those hosts that are near it map these two. */
+	struct rt_arena *arena;
+	struct rt_mapped_file *file;
+	struct rt_presence *presence;
+	const struct rt_mapped_region *mapped[MAPPED_MAX];
+	bool is_near[HOSTS_MAX];
 	/* Packets to and from it wait until then, as TCP's do. */
 	uint64_t cut_until[PLANES_MAX];
 	/* Connection attempts to and from it fail until then, as they do without a route or an ARP
@@ -67,6 +78,9 @@ struct simulator {
 	uint64_t allocation_odds;
 	uint64_t failed_allocations;
 	bool in_provider;
+	/* The stray ones went where nobody listens, or with a wrong secret. */
+	uint64_t nudges;
+	uint64_t stray_nudges;
 	/* If set, it runs the other hosts' programs while an engine naps. */
 	void (*meanwhile)(void);
 	/* Of all that crossed the network, and when. */
@@ -113,6 +127,23 @@ void simulator_run_until(uint64_t time);
 
 void simulator_close_host(struct host *host);
 void simulator_end(void);
+
+/* Whether the thread will wake, or be woken, for all that its engine awaits. */
+bool simulator_thread_is_watchful(struct host *host);
+
+/* node.c */
+
+/* It lasts until it is freed, or the run ends. The caller registers it. */
+const struct rt_mapped_region *node_allocate(struct host *host, size_t length, unsigned int rights);
+void node_free(struct host *host, const struct rt_mapped_region *region);
+struct rt_region node_describe(const struct rt_mapped_region *mapped);
+
+/* As an origin does that is stopped in mid-update, and then killed. */
+void node_hold_stripe(const struct rt_mapped_region *region, size_t stripe, uint64_t until);
+
+/* As the kernel does when a progress thread ends. */
+void node_note_end(struct host *host);
+void node_close(struct host *host);
 
 /* network.c */
 

@@ -4,7 +4,7 @@
 sim=$build/fabtests/sim/sim
 
 survives() {
-	local key status
+	local key status least
 
 	within 300 "$sim" 0 "$1"
 	status=$?
@@ -12,13 +12,16 @@ survives() {
 	sed -i '/waits no longer$/d' "$output"
 	((status == 0)) || return
 	for key in frames_reordered retransmissions links_lost bytes_moved peers_lost timeouts failed_allocations \
-		failed_registrations failed_calls stops parting_messages; do
-		holds "$(total $key) > 100" || return
+		failed_registrations failed_calls stops parting_messages strided_posts direct_atomics direct_bytes \
+		framed_atomics closed_region_errors halfway_at_target halfway_at_origin nudges rearming_polls; do
+		least=100
+		[[ $key != halfway_* ]] || least=10
+		holds "$(total $key) > $least" || return
 	done
 }
 
 replays() {
-	"$sim" "$1" 1 >"$scratch/first" && within 60 "$sim" "$1" 1 && grep -q FAULT "$output" &&
+	"$sim" "$1" 1 >"$scratch/first" 2>&1 && within 60 "$sim" "$1" 1 && grep -q FAULT "$output" &&
 		cmp "$scratch/first" "$output"
 }
 
