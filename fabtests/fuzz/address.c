@@ -9,6 +9,7 @@ static void use(const struct rt_address *address)
 	struct rt_rail_contact contact;
 	struct rt_peer *peer;
 	fi_addr_t index;
+	int ret;
 
 	other.secret.words[0] = ~other.secret.words[0];
 	other.secret.words[1] = ~other.secret.words[1];
@@ -18,7 +19,8 @@ static void use(const struct rt_address *address)
 	must_hold(!rt_address_contact(address, RT_ADDRESS_CONTACTS, &contact));
 
 	must_hold(!rt_av_table_insert(&host->av_table, address, &index));
-	if (!rt_peer_at(&host->engine, index, &peer))
+	UNDER_LOCK(host, ret = rt_peer_at(&host->engine, index, &peer));
+	if (!ret)
 		must_hold(peer->identity == address->identity);
 	simulator_run_until(simulator.now + 300 * RT_MILLISECOND);
 	if (address->secret.words[1] & 1)
