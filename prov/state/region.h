@@ -19,14 +19,14 @@ struct rt_region {
 	unsigned int rights;
 	/* RT_PLACE_HOST, or which GPU is its actor. */
 	uint8_t place;
+	/* A peer has looked it up. */
+	atomic_bool was_looked_up;
+	atomic_bool is_closing;
 	/* NULL unless its memory is a mapped region's, which Ratchet has allocated. */
 	const struct rt_mapped_region *mapped;
 	/* mapped/owned.c notes here whether it covers any such memory. */
 	_Atomic uint64_t overlap;
 	atomic_size_t async_ops;
-	/* A peer has looked it up. */
-	atomic_bool was_looked_up;
-	atomic_bool is_closing;
 	/* Counts the requests that write to it, if it is not NULL. */
 	struct rt_counter *_Atomic counter;
 };
