@@ -33,6 +33,24 @@ static inline uint8_t take_byte(struct input *input)
 	return byte;
 }
 
+/* Small numbers of either sign take one byte, and those near a power of two take three. */
+static inline uint64_t take_number(struct input *input)
+{
+	uint8_t choice = take_byte(input);
+	uint64_t number;
+
+	if (choice < 192)
+		return choice < 128 ? choice % 16 : (choice - UINT64_C(128)) * 8;
+	if (choice < 224)
+		return (UINT64_C(191) - choice) * (choice % 2 ? 8 : 1);
+	if (choice < 248) {
+		number = UINT64_C(1) << take_byte(input) % 64;
+		return number + take_byte(input) % 8 - 4;
+	}
+	take(input, &number, sizeof(number));
+	return number;
+}
+
 #define must_hold(condition) \
 	((condition) ? (void)0 : (fprintf(stderr, "expected %s\n", #condition), abort()))
 
