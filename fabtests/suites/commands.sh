@@ -68,6 +68,26 @@ comes_last() {
 		[[ $(grep '^provider: ' "$output" | tail -n 1) == "provider: ratchet" ]]
 }
 
+# The file of regions may not grow past its first page.
+# shellcheck disable=SC2016
+cannot_allocate() {
+	prints_json '(.mapped_regions | (.works | not) and (.finding | test("cannot allocate"))) and .strided_operations.works' \
+		env FI_RATCHET_RAILS=tcp prlimit "--fsize=$(getconf PAGESIZE)" sh -c '"$0" --json | jq -c "del(.actors)"' "$info"
+}
+
+trial_leaves_no_record() {
+	mkdir "$scratch/traces" && exits_with 0 "Mapped regions: yes" env FI_RATCHET_STATS=1 "FI_RATCHET_TRACE=$scratch/traces" \
+		FI_RATCHET_RAILS=local "$info" && grep -q '^Strided operations: yes' "$output" &&
+		! grep -q atomics_issued "$output" && rmdir "$scratch/traces"
+}
+
+check "info tries mapped regions and strided operations" prints_json \
+	'.mapped_regions.works and .strided_operations.works' "$info" --json
+check "and says so, with no trace or statistics" trial_leaves_no_record
+check "info says that tcp alone maps nothing" prints_json \
+	'(.mapped_regions | (.works | not) and (.finding | test("local rail"))) and .strided_operations.works' \
+	env FI_RATCHET_RAILS=tcp "$info" --json
+check "info says why a region cannot be allocated" cannot_allocate
 check "fi_info lists Ratchet after the stock providers" comes_last
 check "MPI settings keep a path as text" settings_survive_a_shell "$scratch/it's a \$(false) \"folder\""
 check "MPI settings name what Open MPI must hand on" prints_json \

@@ -13,7 +13,8 @@ static void print_usage(void)
 {
 	puts("Usage: fi_ratchet_info [OPTION]...\n"
 	     "Shows the rails that Ratchet would use here, its domains, who performs each atomic,\n"
-	     "and why. It follows the FI_RATCHET_* settings and the processors that it is bound to.\n\n"
+	     "and why, and tries its mapped regions and strided operations.\n"
+	     "It follows the FI_RATCHET_* settings and the processors that it is bound to.\n\n"
 	     "  -D, --device cuda  choose rails as for an application with memory on a GPU\n"
 	     "      --mpi LIBRARY  print the settings for mpich, openmpi or intel instead, for eval;\n"
 	     "                     openmpi4 and openmpi5 name a version other than the first in PATH\n"

@@ -78,6 +78,11 @@ static void print_table(const struct actor_table *table)
 	}
 }
 
+static void print_trial(const char *name, const struct trial *trial)
+{
+	printf("%s: %s; %s\n", name, trial->works ? "yes" : "no", trial->finding);
+}
+
 void survey_print(const struct survey *survey)
 {
 	printf("Ratchet on libfabric %u.%u\n\nRails\n", FI_MAJOR(fi_version()),
@@ -96,6 +101,8 @@ void survey_print(const struct survey *survey)
 		       one->domain[0] ? one->domain : "none", one->reason);
 	}
 	printf("GPUs: %zu\n", survey->gpu_count);
+	print_trial("Mapped regions", &survey->mapped);
+	print_trial("Strided operations", &survey->strided);
 
 	for (size_t i = 0; i < survey->table_count; i++)
 		print_table(&survey->tables[i]);
@@ -162,6 +169,13 @@ static void put_table(const struct actor_table *table)
 	printf("}}");
 }
 
+static void put_trial(const char *name, const struct trial *trial)
+{
+	printf(",\n\"%s\": {\"works\": %s", name, trial->works ? "true" : "false");
+	put_field(", ", "finding", trial->finding);
+	putchar('}');
+}
+
 void survey_print_json(const struct survey *survey)
 {
 	printf("{\"format\": %d, \"libfabric\": \"%u.%u\", \"rails\": [", JSON_FORMAT_VERSION,
@@ -187,5 +201,8 @@ void survey_print_json(const struct survey *survey)
 		printf("%s", i ? "," : "");
 		put_table(&survey->tables[i]);
 	}
-	puts("\n]}");
+	printf("\n]");
+	put_trial("mapped_regions", &survey->mapped);
+	put_trial("strided_operations", &survey->strided);
+	puts("}");
 }

@@ -171,4 +171,5 @@ void survey_take(struct survey *survey, bool near_gpu)
 	subject_close(&cpu);
 	add_nic_tables(survey);
 	add_gpu_tables(survey);
+	survey_try_extensions(survey);
 }

@@ -29,6 +29,12 @@ struct default_domain {
 	char reason[FI_RATCHET_TEXT_SIZE];
 };
 
+/* What came of using an extension. */
+struct trial {
+	bool works;
+	char finding[FI_RATCHET_TEXT_SIZE];
+};
+
 struct survey {
 	struct fi_ratchet_rail rails[SURVEY_RAILS_MAX];
 	size_t rail_count;
@@ -36,10 +42,15 @@ struct survey {
 	struct actor_table tables[SURVEY_TABLES_MAX];
 	size_t table_count;
 	size_t gpu_count;
+	struct trial mapped;
+	struct trial strided;
 };
 
 /* With `near_gpu`, the rails are those of an application with FI_HMEM. Failure ends the process. */
 void survey_take(struct survey *survey, bool near_gpu);
+
+/* trial.c. It changes the environment, so it comes last. */
+void survey_try_extensions(struct survey *survey);
 
 void survey_print(const struct survey *survey);
 void survey_print_json(const struct survey *survey);
