@@ -100,7 +100,7 @@ $(LAYER): $(LAYER_OBJECTS)
 $(LAYER_OBJECTS): COMPILE += $(PROVIDER_FLAGS) -fno-semantic-interposition
 
 $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
-$(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c)) $(CONSISTENCY_OBJECTS)
+$(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c util/check/*/*.c)) $(CONSISTENCY_OBJECTS)
 $(BUILD)/bin/fi_ratchet_info: $(call objects,$(wildcard util/info/*.c))
 
 $(filter-out %_run %_trace,$(COMMANDS)): $(UTIL_OBJECTS)

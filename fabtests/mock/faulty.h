@@ -52,10 +52,15 @@ struct port {
 
 bool faulty_mode_is(const char *name);
 
-/* provider.c. port_run returns 0, or a positive FI_E* number. */
+/* provider.c. The first two return 0, or a positive FI_E* number. `ret` is that of a real post. */
+int port_await(struct port *port, ssize_t ret);
 int port_run(struct port *port, const struct call *call);
+struct port *port_of(const void *object);
 void port_drive(struct port *port);
 void port_finish(struct port *port, void *context, int error);
+
+/* extensions.c */
+void extensions_replace(struct fid_domain *domain);
 
 /* faults.c */
 void faults_post(struct port *port, const struct call *call);

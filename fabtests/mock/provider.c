@@ -30,7 +30,7 @@ bool faulty_mode_is(const char *name)
 	return mode && strcmp(mode, name) == 0;
 }
 
-static struct port *port_of(const void *object)
+struct port *port_of(const void *object)
 {
 	struct port *port = ports;
 
@@ -63,10 +63,9 @@ static ssize_t post_really(struct port *port, const struct call *call)
 			       call->datatype, call->op, NULL);
 }
 
-int port_run(struct port *port, const struct call *call)
+int port_await(struct port *port, ssize_t ret)
 {
 	struct fi_cq_err_entry entry = {0};
-	ssize_t ret = post_really(port, call);
 
 	if (ret)
 		return (int)-ret;
@@ -75,6 +74,11 @@ int port_run(struct port *port, const struct call *call)
 	if (ret == -FI_EAVAIL)
 		port->real_cq->readerr(port->cq, &entry, 0);
 	return entry.err;
+}
+
+int port_run(struct port *port, const struct call *call)
+{
+	return port_await(port, post_really(port, call));
 }
 
 void port_finish(struct port *port, void *context, int error)
@@ -264,6 +268,7 @@ static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct f
 	domain_ops.cq_open = open_cq;
 	domain_ops.endpoint = open_endpoint;
 	(*domain)->ops = &domain_ops;
+	extensions_replace(*domain);
 	return 0;
 }
 

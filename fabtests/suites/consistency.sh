@@ -6,10 +6,12 @@ faulty=(env "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=
 # Each line: the fault, the test that must find it, its diagnosis, and tests that must not.
 while read -r mode test diagnosis controls; do
 	# Origins that wait for a lock make few calls on a busy machine, perhaps no racing fetch.
-	longer=()
-	[[ $mode != lock-per-rail && $mode != mixed-actors ]] || longer=(--duration 1)
+	timing=()
+	[[ $mode != lock-per-rail && $mode != mixed-actors ]] || timing=(--duration 1)
+	[[ $mode != unlocked-* ]] || timing=(--duration 0.4)
+	[[ $mode != orphaned-lock ]] || timing=(--timeout 0.2 --origins 1)
 	check "the $mode fault is $diagnosis in $test" finds "$test" "$diagnosis" "$controls" \
-		"${faulty[@]}" "FAULTY_MODE=$mode" "$checker" -p faulty "${quick[@]}" "${longer[@]}" --timeout 1
+		"${faulty[@]}" "FAULTY_MODE=$mode" "$checker" -p faulty "${quick[@]}" --timeout 1 "${timing[@]}"
 done <<'TABLE'
 non-atomic fetch-add lost-update once
 non-atomic swap lost-update
@@ -39,6 +41,14 @@ false-success bad-key false-success
 false-success bad-range false-success
 false-success bad-rights false-success
 no-progress progress no-progress
+no-progress busy no-progress
+operands-as-packed layouts wrong-value
+results-as-packed layouts wrong-result
+wide-pattern layouts stray-write
+unlocked-strides strided lost-update|lost-sum vector
+unlocked-handle mapped lost-update|lost-sum
+never-mapped mapped wrong-path
+orphaned-lock killed hang
 crash once crash
 stuck once hang
 TABLE
@@ -66,6 +76,12 @@ for libfabric in system 2.6; do
 done
 check "Ratchet is consistent under automatic progress, and with the host's own atomics" is_consistent "" \
 	"$checker" -p ratchet "${quick[@]}" --progress auto -t visibility,vector,own,rails,domains,host
+check "every path races on one mapped region, and killed origins block nobody" prints_json \
+	'.conclusion == "consistent" and (.tests[1].explanation | test("origins killed")) and
+	.tests[0].explanation == "origins: 2 handle, 1 direct, 1 framed, 1 network, 2 changing"' \
+	env FI_RATCHET_RAILS=local,tcp "$checker" -p ratchet "${quick[@]}" -t mapped,killed --json -
+check "a provider without the extensions skips their tests" exits_with 77 "needs Ratchet's extensions" \
+	"$checker" -p 'tcp;ofi_rxm' -t mapped
 
 if fi_info --version | grep -q '^libfabric: 1\.17'; then
 	check "shm 1.17 has wrong sums" finds sum 'violation' fetch-add "$checker" -p shm "${quick[@]}"

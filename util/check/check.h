@@ -9,7 +9,7 @@
 enum {
 	TARGETS_MAX = 8,
 	THREADS_MAX = 16,
-	TESTS_MAX = 32,
+	TESTS_MAX = 48,
 };
 
 /* What every rank must agree on. Rank 0's goes to the others. */
@@ -79,6 +79,10 @@ struct needs {
 	/* FI_FENCE is asked for, and no order. */
 	bool fences;
 	bool automatic_progress;
+	/* Ratchet's own calls, on host memory. */
+	bool extensions;
+	/* The target's memory is a mapped region, to which the origins take different paths. */
+	bool mapped;
 	/* What else updates the target's memory. */
 	enum rival_kind rival;
 };
@@ -125,5 +129,8 @@ void test_visibility(struct rank *self);
 void test_counters(struct rank *self);
 void test_error(struct rank *self);
 void test_progress(struct rank *self);
+void test_busy(struct rank *self);
+void test_layouts(struct rank *self);
+void test_killed(struct rank *self);
 
 #endif

@@ -202,6 +202,7 @@ static void complete(struct options *options)
 		options->chosen[i] =
 			!tests[i].on_request &&
 			(tests[i].needs.rival != RIVAL_KERNEL || options->plan.iface) &&
+			!(tests[i].needs.extensions && options->plan.iface) &&
 			!(tests[i].needs.domains && options->domain_name_count > 1);
 }
 

@@ -1,7 +1,7 @@
 /* Makes an origin's calls, and holds the provider to one completion for each. */
 #include <sched.h>
 
-#include "util/check/rank.h"
+#include "util/check/ratchet/paths.h"
 #include "util/common/clock.h"
 #include "util/consistency/workload.h"
 
@@ -43,6 +43,7 @@ struct call *origin_prepare(struct origin *origin, size_t slot, enum call_class 
 	call->op = op;
 	call->count = count;
 	call->offset = first_word * sizeof(uint64_t);
+	call->stride = 1;
 	call->flags = 0;
 	for (size_t i = 0; kind != CALL_PLAIN && i < count; i++)
 		((uint64_t *)call->results)[i] = UNWRITTEN;
@@ -159,6 +160,27 @@ static void let_others_run(struct origin *origin)
 	sched_yield();
 }
 
+void origin_bide(struct origin *origin, const struct call *call)
+{
+	origin_poll(origin);
+	let_others_run(origin);
+	check_patience(origin, call, "was refused with FI_EAGAIN");
+}
+
+void origin_note_post(struct origin *origin, struct call *call, ssize_t ret)
+{
+	call->state = origin->uses_handle ? CALL_IDLE : CALL_IN_FLIGHT;
+	if (ret)
+		fail(origin, call, (int)-ret, "was refused");
+}
+
+static ssize_t try_call(struct origin *origin, struct call *call, bool simple)
+{
+	if (origin->uses_handle || call->stride > 1)
+		return paths_try_call(origin, call);
+	return simple ? try_simple_form(origin, call) : try_message_form(origin, call);
+}
+
 void origin_post(struct origin *origin, struct call *call)
 {
 	bool simple = !call->flags && origin->posts++ % 3 == 0;
@@ -168,15 +190,9 @@ void origin_post(struct origin *origin, struct call *call)
 		store_buffers(origin, call);
 	origin->heard = clock_now();
 	call->error = 0;
-	while ((ret = simple ? try_simple_form(origin, call) : try_message_form(origin, call)) ==
-	       -FI_EAGAIN) {
-		origin_poll(origin);
-		let_others_run(origin);
-		check_patience(origin, call, "was refused with FI_EAGAIN");
-	}
-	call->state = CALL_IN_FLIGHT;
-	if (ret)
-		fail(origin, call, (int)-ret, "was refused");
+	while ((ret = try_call(origin, call, simple)) == -FI_EAGAIN)
+		origin_bide(origin, call);
+	origin_note_post(origin, call, ret);
 }
 
 void origin_inject(struct origin *origin, const struct call *call)

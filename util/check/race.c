@@ -1,8 +1,11 @@
 /* The tests that record a history and check it. */
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/check/ratchet/paths.h"
 #include "util/check/rivals.h"
+#include "util/common/child.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
 #include "util/common/median.h"
@@ -12,7 +15,13 @@
 
 enum {
 	DUELS_MAX = 100 * 1000,
+	/* One in this many of a busy target's spells lasts until a call has been served. */
+	LONG_SPELL_PERIOD = 16,
 };
+
+#define SPELL_TIME MILLISECOND
+/* The least time for each element, on average, of an origin that needs no answer. */
+#define DIRECT_PACE (MICROSECOND / 2)
 
 static const struct {
 	enum call_class call;
@@ -102,6 +111,8 @@ static void begin(struct rank *self)
 		racer->window = rank_is_alone(self) ? 1 : WINDOW;
 		if (self->test->variant)
 			fit_to_provider(racer->origin, &racer->workload);
+		if (self->test->needs.mapped)
+			paths_verify(racer->origin);
 	}
 	team_barrier(&self->team);
 }
@@ -113,6 +124,7 @@ static void post(struct racer *racer, size_t slot)
 		origin_prepare(racer->origin, slot, kinds[request->kind].call,
 			       kinds[request->kind].op, request->element, request->count);
 
+	call->stride = request->stride;
 	memcpy(call->operands, request->operands, request->count * sizeof(uint64_t));
 	memcpy(call->compares, &request->compare, sizeof(request->compare));
 	origin_post(racer->origin, call);
@@ -136,6 +148,25 @@ static void retire(struct racer *racer, size_t slot)
 	}
 }
 
+/* An origin that applies its own calls would fill its record before the others had begun. */
+static bool is_ahead(const struct racer *racer, int64_t elapsed)
+{
+	double count = (double)racer->workload.count;
+	double share = (double)elapsed / (double)racer->origin->owner->options->plan.duration;
+
+	return racer->origin->handle && (count * DIRECT_PACE > (double)elapsed ||
+					 count > share * (double)racer->workload.capacity);
+}
+
+/* In runs, so that a call may find others of either path ahead of it. */
+static void change_path(struct racer *racer)
+{
+	static const enum path paths[] = {PATH_HANDLE, PATH_DIRECT, PATH_FRAMES};
+
+	if (!random_below(&racer->workload.seed, 4))
+		paths_take(racer->origin, paths[random_below(&racer->workload.seed, 3)]);
+}
+
 /*
  * Calls are retired oldest first, so `settled` is simply the next one to retire. Contexts
  * rotate even with one call in flight, or a second completion would pass for the next call's.
@@ -143,10 +174,18 @@ static void retire(struct racer *racer, size_t slot)
 static void *race(void *argument)
 {
 	struct racer *racer = argument;
-	int64_t end = clock_now() + racer->origin->owner->options->plan.duration;
+	struct origin *origin = racer->origin;
+	int64_t start = clock_now(), elapsed;
 	uint32_t posted = 0, settled = 0;
 
-	while (clock_now() < end) {
+	while ((elapsed = clock_now() - start) < origin->owner->options->plan.duration) {
+		if (is_ahead(racer, elapsed)) {
+			origin_poll(origin);
+			sched_yield();
+			continue;
+		}
+		if (origin->handle && origin->path == PATH_CHANGING)
+			change_path(racer);
 		if (posted - settled == racer->window)
 			retire(racer, settled++ % WINDOW);
 		if (!workload_next(&racer->workload, settled, &racer->requests[posted % WINDOW]))
@@ -236,6 +275,60 @@ void test_race(struct rank *self)
 	run_racers(self);
 	team_barrier(&self->team);
 	judge(self, &racers[0].workload);
+	if (self->test->needs.mapped)
+		paths_report(self);
+}
+
+static uint64_t digest_memory(const struct rank *self)
+{
+	uint64_t digest = 0;
+
+	for (size_t i = 0; i < ELEMENT_COUNT; i++)
+		digest += atomic_load_explicit((_Atomic uint64_t *)self->memory + i,
+					       memory_order_relaxed);
+	return digest;
+}
+
+/* An origin that has finished says so, at the barrier. */
+static bool is_race_over(const struct rank *self)
+{
+	return socket_is_readable(self->team.sockets[1], 0);
+}
+
+/* Makes no call for a while. Returns whether the memory changed meanwhile. */
+static bool compute(struct rank *self, bool awaits_change)
+{
+	int64_t start = clock_now(), patience = self->options->plan.timeout / 2;
+	uint64_t before = digest_memory(self);
+
+	while (clock_now() - start < SPELL_TIME)
+		continue;
+	while (awaits_change && digest_memory(self) == before && !is_race_over(self))
+		if (clock_now() - start > patience)
+			rank_violation(
+				self, "no-progress",
+				"The provider advertises FI_PROGRESS_AUTO, yet no call took effect "
+				"in the %.3g s after its target's last poll.",
+				(double)patience / SECOND);
+	return digest_memory(self) != before;
+}
+
+void test_busy(struct rank *self)
+{
+	bool is_automatic = self->progress == FI_PROGRESS_AUTO;
+	size_t spells = 0, served = 0;
+
+	begin(self);
+	run_racers(self);
+	for (; !self->team.rank && !is_race_over(self); spells++) {
+		fi_cq_read(self->targets[0].endpoint.cq, NULL, 0);
+		served += compute(self, is_automatic && spells % LONG_SPELL_PERIOD == 1);
+	}
+	team_barrier(&self->team);
+	judge(self, &racers[0].workload);
+	if (!self->team.rank && self->verdict.outcome == OUTCOME_PASS)
+		verdict_say(&self->verdict, OUTCOME_PASS,
+			    "calls took effect in %zu of %zu gaps between polls", served, spells);
 }
 
 void test_once(struct rank *self)

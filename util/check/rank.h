@@ -3,6 +3,7 @@
 #define UTIL_CHECK_RANK_H
 
 #include <pthread.h>
+#include <rdma/fi_ext_ratchet.h>
 #include <stdatomic.h>
 
 #include "util/check/check.h"
@@ -36,6 +37,8 @@ struct call {
 	int op;
 	size_t count;
 	size_t offset;
+	/* In elements. More than 1 needs Ratchet's extensions. */
+	size_t stride;
 	uint64_t flags;
 	/* A positive FI_E* number once it has failed. */
 	int error;
@@ -50,6 +53,22 @@ struct target_address {
 	struct remote_memory memory;
 	/* The same memory, registered only for reading. */
 	struct remote_memory read_only;
+	/* If it is a mapped region: by its own key, and by an ordinary one. `memory` is either. */
+	struct remote_memory mapped;
+	struct remote_memory ordinary;
+};
+
+/* How an origin reaches a mapped region. Origins take these in turn. */
+enum path {
+	PATH_HANDLE,
+	/* Through an ordinary registration of the same bytes, on one node. */
+	PATH_FRAMES,
+	PATH_NETWORK,
+	/* Posted calls that the origin applies itself. */
+	PATH_DIRECT,
+	/* A handle, direct calls and frames, mixed. */
+	PATH_CHANGING,
+	PATH_COUNT,
 };
 
 struct origin {
@@ -65,6 +84,10 @@ struct origin {
 	uint8_t *device_buffers;
 	struct call calls[WINDOW];
 	uint64_t posts;
+	enum path path;
+	/* NULL unless it has mapped the target's memory. */
+	struct fi_ratchet_handle *handle;
+	bool uses_handle;
 	/* Failed calls are expected, and left to the test. */
 	bool expects_errors;
 	/* When something last completed. */
@@ -76,6 +99,7 @@ struct target {
 	struct endpoint endpoint;
 	struct registration memory;
 	struct registration read_only;
+	struct fid_mr *mapped;
 	pthread_t thread;
 };
 
@@ -88,6 +112,11 @@ struct rank {
 	char *activity;
 	/* NULL unless this rank has memory on a device. */
 	const struct gpu *gpu;
+	/* NULL unless it has an endpoint, and for the tables, unless the test needs them. */
+	struct fi_info *hints;
+	struct fi_ratchet_query_ops *query;
+	struct fi_ratchet_strided_ops *strided;
+	struct fi_ratchet_mapped_ops *mapped;
 
 	/* At rank 0. The first target is driven by this thread's waits, and the rest by their own.
 	 */
@@ -150,6 +179,9 @@ uint64_t rank_total(struct rank *self, uint64_t count);
 void rank_open(struct rank *self);
 void rank_close(struct rank *self);
 
+/* In a forked child, gives its copy of an origin an endpoint of its own. */
+void origin_reopen(struct origin *origin);
+
 /* origin.c */
 
 /* The most elements that one call may have, or 0 if the provider does not offer it. */
@@ -163,6 +195,11 @@ struct call *origin_prepare(struct origin *origin, size_t slot, enum call_class 
 			    size_t first_word, size_t count);
 
 void origin_post(struct origin *origin, struct call *call);
+
+/* For a call that the test makes itself: after each -FI_EAGAIN, and then with what it returned. */
+void origin_bide(struct origin *origin, const struct call *call);
+void origin_note_post(struct origin *origin, struct call *call, ssize_t ret);
+
 void origin_inject(struct origin *origin, const struct call *call);
 
 /* Completes some calls. Ends the test if one fails, completes twice, or takes too long. */

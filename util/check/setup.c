@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/check/rank.h"
+#include "util/check/ratchet/paths.h"
 #include "util/common/fatal.h"
 
 enum {
@@ -72,6 +72,11 @@ static struct fi_info *make_hints(struct rank *self)
 		if (!is_offered(self, hints))
 			hints->domain_attr->data_progress = FI_PROGRESS_UNSPEC;
 	}
+	if (needs->extensions) {
+		hints->caps |= FI_RMA;
+		if (!is_offered(self, hints))
+			rank_skip(self, "it needs Ratchet's extensions");
+	}
 	if (needs->endpoints)
 		hints->domain_attr->threading = FI_THREAD_SAFE;
 	if (needs->fences)
@@ -132,7 +137,7 @@ static void open_target(struct rank *self, struct fi_info *hints, struct target_
 	size_t index = self->target_count++;
 	struct target *target = &self->targets[index];
 	struct endpoint *endpoint = &target->endpoint;
-	uint8_t *memory = self->device_memory ? self->device_memory : self->memory;
+	uint8_t *memory;
 
 	if (self->test->needs.domains && options->domain_name_count) {
 		free(hints->domain_attr->name);
@@ -145,10 +150,15 @@ static void open_target(struct rank *self, struct fi_info *hints, struct target_
 	endpoint->host = index && self->test->needs.endpoints ? &self->targets[0].endpoint : NULL;
 	rank_require(self, endpoint, endpoint_open(endpoint));
 	rank_require(self, endpoint, endpoint_name(endpoint, &address->name));
+	if (self->test->needs.extensions)
+		extensions_open(self, endpoint);
+	if (self->test->needs.mapped)
+		paths_allocate(self, target, address);
+	memory = self->device_memory ? self->device_memory : self->memory;
 	rank_require(self, endpoint,
 		     endpoint_register(endpoint, memory, MEMORY_SIZE, options->plan.iface,
 				       FI_REMOTE_READ | FI_REMOTE_WRITE, &target->memory));
-	address->memory = target->memory.remote;
+	address->memory = address->ordinary = target->memory.remote;
 	if (self->test->run != test_error)
 		return;
 	rank_require(self, endpoint,
@@ -187,26 +197,50 @@ static void give_buffers(struct rank *self, struct origin *origin)
 	}
 }
 
+static void open_own_endpoint(struct origin *origin)
+{
+	struct rank *self = origin->owner;
+	struct endpoint *endpoint = origin->endpoint = &origin->own_endpoint;
+
+	rank_require(self, endpoint,
+		     self->test->needs.mapped
+			     ? paths_find_endpoint(origin, self->hints)
+			     : endpoint_find(endpoint, self->hints, self->options->source));
+	endpoint->counts = self->test->needs.counters;
+	rank_require(self, endpoint, endpoint_open(endpoint));
+	if (self->test->needs.extensions)
+		extensions_open(self, endpoint);
+}
+
+static void add_target(struct origin *origin)
+{
+	rank_require(origin->owner, origin->endpoint,
+		     endpoint_add_peer(origin->endpoint, &origin->address.name, &origin->target));
+}
+
+void origin_reopen(struct origin *origin)
+{
+	origin->own_endpoint = (struct endpoint){0};
+	open_own_endpoint(origin);
+	add_target(origin);
+}
+
 static void open_origin(struct rank *self, const struct fi_info *hints, unsigned int number,
 			const struct target_address *address)
 {
 	struct origin *origin = &self->origins[self->origin_count++];
-	struct endpoint *endpoint = &origin->own_endpoint;
 
-	/* The target's own calls leave through the endpoint that they arrive at, if that can be. */
-	if (!self->team.rank && hints->ep_attr->type == FI_EP_RDM) {
-		endpoint = &self->targets[0].endpoint;
-	} else {
-		rank_require(self, endpoint, endpoint_find(endpoint, hints, self->options->source));
-		endpoint->counts = self->test->needs.counters;
-		rank_require(self, endpoint, endpoint_open(endpoint));
-	}
 	origin->owner = self;
 	origin->number = number;
-	origin->endpoint = endpoint;
 	origin->address = *address;
+	origin->path = self->team.rank ? number % PATH_COUNT : PATH_CHANGING;
+	/* The target's own calls leave through the endpoint that they arrive at, if that can be. */
+	if (!self->team.rank && hints->ep_attr->type == FI_EP_RDM)
+		origin->endpoint = &self->targets[0].endpoint;
+	else
+		open_own_endpoint(origin);
 	give_buffers(self, origin);
-	rank_require(self, endpoint, endpoint_add_peer(endpoint, &address->name, &origin->target));
+	add_target(origin);
 }
 
 static unsigned int origins_at(const struct rank *self, unsigned int rank)
@@ -217,6 +251,8 @@ static unsigned int origins_at(const struct rank *self, unsigned int rank)
 		return needs->own;
 	if (needs->solo)
 		return rank == 1;
+	if (needs->mapped && self->options->plan.threads * (self->team.size - 1) < PATH_COUNT)
+		return (PATH_COUNT + self->team.size - 2) / (self->team.size - 1);
 	return needs->unthreaded ? 1 : self->options->plan.threads;
 }
 
@@ -317,6 +353,7 @@ void rank_open(struct rank *self)
 	struct fi_info *hints = takes_part ? make_hints(self) : NULL;
 	struct target_address addresses[TARGETS_MAX] = {0};
 
+	self->hints = hints;
 	if (!self->team.rank) {
 		self->memory = (uint8_t *)allocate(3, MEMORY_SIZE) + MEMORY_SIZE;
 		if (self->options->plan.iface)
@@ -335,7 +372,6 @@ void rank_open(struct rank *self)
 		await_connections(self);
 	else
 		introduce_origins(self);
-	fi_freeinfo(hints);
 
 	for (size_t i = 1; i < self->target_count; i++)
 		if (pthread_create(&self->targets[i].thread, NULL, serve_in_thread,
@@ -367,7 +403,10 @@ void rank_close(struct rank *self)
 		fi_close(&target->memory.mr->fid);
 		if (target->read_only.mr)
 			fi_close(&target->read_only.mr->fid);
+		if (target->mapped)
+			fi_close(&target->mapped->fid);
 		endpoint_close(&target->endpoint);
 	}
+	fi_freeinfo(self->hints);
 	team_barrier(&self->team);
 }
