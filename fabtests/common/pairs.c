@@ -1,6 +1,8 @@
 /* Every element, every fetched value and the bytes around them are checked. */
 #include "fabtests/common/pairs.h"
 
+#include "fabtests/common/mapped.h"
+
 ssize_t pair_post(const struct bench *bench, struct pair pair, size_t count, size_t offset)
 {
 	if (pair.call == CALL_PLAIN)
@@ -41,6 +43,19 @@ static void assert_elements(struct pair pair, const char *what, const uint8_t *f
 				reference_datatype_name(pair.datatype), what, i);
 }
 
+static void run_pair(const struct bench *bench, struct pair pair, size_t count, size_t offset)
+{
+	if (bench->handle) {
+		POST(mapped_ops_of(origin)->atomic(
+			bench->handle, offset, pair.datatype, pair.op, count, bench->operands,
+			bench->compares, pair.call == CALL_PLAIN ? NULL : bench->results));
+		return;
+	}
+	POST(pair_post(bench, pair, count, offset));
+	assert_int_equal(await_completion(origin).flags,
+			 FI_ATOMIC | (pair.call == CALL_PLAIN ? FI_WRITE : FI_READ));
+}
+
 void pair_check_values(struct bench *bench, struct pair pair, size_t count, size_t offset)
 {
 	size_t size = reference_size(pair.datatype), bytes = count * size;
@@ -54,9 +69,7 @@ void pair_check_values(struct bench *bench, struct pair pair, size_t count, size
 	memcpy(elements, bench->before, bytes);
 	memset(bench->results, GUARD_BYTE, bytes + GUARD);
 
-	POST(pair_post(bench, pair, count, offset));
-	assert_int_equal(await_completion(origin).flags,
-			 FI_ATOMIC | (pair.call == CALL_PLAIN ? FI_WRITE : FI_READ));
+	run_pair(bench, pair, count, offset);
 
 	assert_elements(pair, "element", elements, bench->expected, count);
 	if (pair.call != CALL_PLAIN)

@@ -24,6 +24,8 @@ struct bench {
 	uint8_t *area, *before, *expected, *operands, *compares, *results;
 	uint64_t key;
 	uint64_t seed;
+	/* If it is set, the pairs go through it and are not posted. */
+	struct fi_ratchet_handle *handle;
 };
 
 ssize_t pair_post(const struct bench *bench, struct pair pair, size_t count, size_t offset);

@@ -17,6 +17,8 @@ check_libfabric() {
 			case $name,$rail in
 			# The faults suite has those that are mostly waiting.
 			info,tcp | scarcity,tcp | liveness,* | closing,* | contact,*) continue ;;
+			# These choose their own rails.
+			mapped*,tcp) continue ;;
 			info,*) setting=() ;;
 			scarcity,*) setting=(RATCHET_OWN_NETWORK=1) ;;
 			esac
