@@ -1,13 +1,13 @@
 # The provider's side of NICs and GPUs, on their mocks. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-check_programs "mock NICs" nic "actor domains faults zcopy" "${on_mock_nics[@]}"
+check_programs "mock NICs" nic "actor domains faults mapped zcopy" "${on_mock_nics[@]}"
 check_programs "mock NICs" functional "messages rma scalable" "${on_mock_nics[@]}"
 
 if [[ -e $stand_in/libcuda.so.1 ]]; then
 	check_programs "stand-in" gpu "actor memory" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=local
 	for rail in local tcp; do
-		check_programs "stand-in, $rail" gpu "buffers faults target" \
+		check_programs "stand-in, $rail" gpu "buffers faults strided target" \
 			env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=$rail
 	done
 else

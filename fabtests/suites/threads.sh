@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2154
 
 check_rail() {
-	check_programs "$1" functional "concurrency events groups harmonize progress_thread messages peers progress rma scalable shared admission" \
+	check_programs "$1" functional "concurrency events groups harmonize progress_thread messages peers progress rma scalable shared admission mapped strided" \
 		env -u RATCHET_ISOLATED FI_PROVIDER=ratchet "FI_RATCHET_RAILS=$1" "$root/scripts/isolate"
 }
 
