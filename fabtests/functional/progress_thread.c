@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -115,21 +116,151 @@ static uint64_t wake_ups(size_t *thread_count)
 	return sum;
 }
 
-static void it_comes_to_rest_when_idle(void **state)
+static void assert_comes_to_rest(useconds_t duration)
 {
 	int64_t start = clock_now();
 	size_t thread_count;
 	uint64_t before;
 
-	fixture_open_pair(&automatic);
-	fetch_add(origin, to_target, 0, node_register(target, fixture_memory(8), 8, REMOTE_ACCESS),
-		  1);
 	do {
 		assert_in_time(start);
 		before = wake_ups(&thread_count);
-		usleep(1200 * 1000);
+		usleep(duration);
 	} while (!before || before != wake_ups(&thread_count));
 	assert_int_equal(thread_count, 2);
+}
+
+static void it_comes_to_rest_when_idle(void **state)
+{
+	fixture_open_pair(&automatic);
+	fetch_add(origin, to_target, 0, node_register(target, fixture_memory(8), 8, REMOTE_ACCESS),
+		  1);
+	assert_comes_to_rest(1200 * 1000);
+}
+
+/*
+ * The target polls for so long, and then not for a millisecond. Returns true if a sum that is
+ * posted then completes within that absence, which is too short for the thread's timer.
+ */
+static bool is_served_between_polls(uint64_t key, int64_t polling)
+{
+	struct fi_cq_tagged_entry entry;
+	int64_t left = clock_now();
+	bool is_served = false, is_in_time;
+
+	do
+		fi_cq_read(target->cq, NULL, 0);
+	while (clock_now() - left < polling);
+	left = clock_now();
+	fi_cq_read(target->cq, NULL, 0);
+	assert_ok(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+	while (!is_served && clock_now() - left < MILLISECOND)
+		is_served = fi_cq_read(origin->cq, &entry, 1) == 1;
+	is_in_time = is_served && clock_now() - left < MILLISECOND;
+	while (clock_now() - left < MILLISECOND)
+		fi_cq_read(origin->cq, NULL, 0);
+	if (!is_served)
+		await_completion(origin);
+	return is_in_time;
+}
+
+static uint64_t connect_to_word(void)
+{
+	uint64_t key = node_register(target, fixture_memory(8), 8, REMOTE_ACCESS);
+
+	fetch_add(origin, to_target, 0, key, 0);
+	return key;
+}
+
+/* A busy machine only makes this take more rounds. */
+static void assert_served_between_polls(uint64_t key, int64_t polling)
+{
+	int64_t start = clock_now();
+
+	for (size_t served = 0; served < 30; served += is_served_between_polls(key, polling))
+		assert_in_time(start);
+}
+
+static void it_serves_a_target_that_polls_once_a_millisecond(void **state)
+{
+	fixture_open_pair(&automatic);
+	assert_served_between_polls(connect_to_word(), 0);
+}
+
+/* The thread leaves the rails to a target that polls hard, so only a nudge brings it back. */
+static void it_serves_a_target_that_has_just_stopped_polling(void **state)
+{
+	fixture_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO, .stats = true});
+	assert_served_between_polls(connect_to_word(), 300 * MICROSECOND);
+	assert_true(stat_of(node_close_with_stats(origin), "nudges") > 0);
+}
+
+static void a_target_that_made_the_first_contact_is_nudged_too(void **state)
+{
+	fixture_open_pair(&automatic);
+	fetch_add(target, to_origin, 0, node_register(origin, fixture_memory(8), 8, REMOTE_ACCESS),
+		  0);
+	assert_served_between_polls(connect_to_word(), 300 * MICROSECOND);
+}
+
+static void under_manual_progress_it_never_serves_between_polls(void **state)
+{
+	uint64_t *word = fixture_memory(8), key;
+
+	fixture_open_pair(&(struct node_options){.progress = FI_PROGRESS_MANUAL, .stats = true});
+	key = node_register(target, word, 8, REMOTE_ACCESS);
+	fetch_add(origin, to_target, 0, key, 0);
+	for (uint64_t round = 0; round < 40; round++) {
+		POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, 0, key, FI_UINT64, FI_SUM,
+			       NULL));
+		target->paused = true;
+		fixture_progress_for((round % 10 ? 1 : 10) * MILLISECOND);
+		assert_int_equal(*word, round);
+		target->paused = false;
+		await_completion(origin);
+	}
+	assert_int_equal(stat_of(node_close_with_stats(origin), "nudges"), 0);
+}
+
+/* Returns false unless this descriptor of the process is a datagram socket with a name. */
+static bool send_noise_to(int listener)
+{
+	static const size_t sizes[] = {0, 1, 7, 8, 8, 9, 1000};
+	struct sockaddr_storage name;
+	socklen_t name_size = sizeof(name), type_size = sizeof(int);
+	uint8_t noise[1000];
+	int type, sender;
+
+	if (listener <= STDERR_FILENO ||
+	    getsockopt(listener, SOL_SOCKET, SO_TYPE, &type, &type_size) || type != SOCK_DGRAM ||
+	    getsockname(listener, (struct sockaddr *)&name, &name_size) ||
+	    name_size <= sizeof(name.ss_family))
+		return false;
+	sender = socket(name.ss_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	for (size_t i = 0; i < 30 * COUNT(sizes); i++) {
+		fill_randomly(noise, sizeof(noise), i);
+		sendto(sender, noise, sizes[i % COUNT(sizes)], 0, (struct sockaddr *)&name,
+		       name_size);
+	}
+	close(sender);
+	return true;
+}
+
+static void wrong_nudges_change_nothing_and_it_rests_after_right_ones(void **state)
+{
+	size_t listeners = 0;
+	uint64_t key;
+
+	fixture_open_pair(&automatic);
+	for (int fd = 0; fd < 256; fd++)
+		listeners += send_noise_to(fd);
+	assert_true(listeners >= 2);
+	assert_comes_to_rest(50 * 1000);
+	assert_quiet(target);
+	key = connect_to_word();
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 0), 0);
+	assert_served_between_polls(key, 300 * MICROSECOND);
+	assert_comes_to_rest(300 * 1000);
 }
 
 /* A signal for the process goes to any thread that does not block it, and this one would kill. */
@@ -176,6 +307,11 @@ int main(void)
 		bare_test(under_the_mpich_profile_it_serves_all_but_atomics),
 		bare_test(unless_progress_is_set_to_manual),
 		bare_test(it_comes_to_rest_when_idle),
+		bare_test(it_serves_a_target_that_polls_once_a_millisecond),
+		bare_test(it_serves_a_target_that_has_just_stopped_polling),
+		bare_test(a_target_that_made_the_first_contact_is_nudged_too),
+		bare_test(under_manual_progress_it_never_serves_between_polls),
+		bare_test(wrong_nudges_change_nothing_and_it_rests_after_right_ones),
 		bare_test(it_takes_no_signal),
 		bare_test(it_survives_fork_and_exec),
 	};
