@@ -416,6 +416,37 @@ static void a_closed_region_s_key_never_reaches_its_successor(void **state)
 	}
 }
 
+static void register_under(uint64_t key, uint64_t *word)
+{
+	assert_ok(fi_mr_reg(target->domain, word, 8, REMOTE_ACCESS, 0, key, 0,
+			    &target->regions[target->region_count++], NULL));
+}
+
+static void the_application_may_take_a_closed_region_s_key(void **state)
+{
+	uint64_t *word = fixture_memory(8);
+
+	node_close_last_region(target);
+	register_under(region.key, word);
+	assert_int_equal(fetch_add(origin, to_target, 0, region.key, 1), 0);
+	assert_int_equal(try_add(0), -FI_EKEYREJECTED);
+	assert_int_equal(*word, 1);
+}
+
+/* Every domain's first region gets the same key. */
+static void allocation_passes_over_the_application_s_keys(void **state)
+{
+	uint64_t *word = fixture_memory(8), taken = region.key;
+
+	target = node_open(&on_both_rails);
+	register_under(taken, word);
+	region = node_allocate(target, SIZE, REMOTE_ACCESS);
+	open_mapping_origin((struct node_options){0});
+	assert_int_equal(fetch_add(origin, to_target, 0, taken, 1), 0);
+	assert_int_equal(handle_add(handle, 0, 5), 0);
+	assert_true(*word == 1 && region.words[0] == 5);
+}
+
 static void a_closed_endpoint_s_regions_are_out_of_reach(void **state)
 {
 	assert_ok(try_add(0));
@@ -703,6 +734,8 @@ int main(void)
 		mapped_test(a_handle_checks_its_arguments),
 		mapped_test(a_bad_key_range_or_right_changes_nothing),
 		mapped_test(a_closed_region_s_key_never_reaches_its_successor),
+		mapped_test(the_application_may_take_a_closed_region_s_key),
+		mapped_test(allocation_passes_over_the_application_s_keys),
 		mapped_test(a_closed_endpoint_s_regions_are_out_of_reach),
 		mapped_test(a_handle_outlasts_its_peer_s_address),
 		bare_test(virtual_addresses_are_the_owner_s),

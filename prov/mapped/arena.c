@@ -211,7 +211,13 @@ static int commit(const struct rt_arena *arena, struct slot *slot)
 	return 0;
 }
 
-static void publish(const struct rt_mapped_region *region)
+void rt_arena_note_key(struct rt_arena *arena, uint64_t key)
+{
+	if (rt_key_may_be_mapped(key))
+		arena->file->has_lookalike_keys = true;
+}
+
+void rt_arena_publish(const struct rt_mapped_region *region)
 {
 	struct rt_mapped_header *header = region->header;
 
@@ -255,7 +261,6 @@ int rt_arena_allocate(struct rt_arena *arena, size_t length, unsigned int rights
 		rt_unlock(&arena->lock);
 		return ret;
 	}
-	publish(&slot->region);
 	*region = &slot->region;
 	return 0;
 }

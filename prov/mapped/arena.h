@@ -18,6 +18,12 @@ int rt_arena_file(const struct rt_arena *arena);
 int rt_arena_allocate(struct rt_arena *arena, size_t length, unsigned int rights, bool is_virtual,
 		      const struct rt_mapped_region **region);
 
+/* Opens it to origins, once its key is known to be no other region's. */
+void rt_arena_publish(const struct rt_mapped_region *region);
+
+/* Before peers can reach an ordinary region with this key. */
+void rt_arena_note_key(struct rt_arena *arena, uint64_t key);
+
 /* It waits for nobody. In a forked child, it only lets go of the child's mapping. */
 void rt_arena_free(struct rt_arena *arena, const struct rt_mapped_region *region);
 

@@ -94,6 +94,14 @@ static char *view_up_to(struct rt_attachment *attachment, uint64_t end)
 	return view;
 }
 
+static bool is_known_to_be_closed(const struct rt_attachment *attachment,
+				  const struct rt_mapped_header *header, uint64_t key)
+{
+	const struct rt_mapped_file *file = attachment->peer->links.best->peer_regions;
+
+	return header->closed_key == key && !file->has_lookalike_keys;
+}
+
 /* The header may be changing. Whoever uses the result looks at its key again, under a lock. */
 static RT_NOINLINE int read_header(struct rt_attachment *attachment, uint64_t key)
 {
@@ -106,7 +114,8 @@ static RT_NOINLINE int read_header(struct rt_attachment *attachment, uint64_t ke
 		return -FI_ENOENT;
 	header = (struct rt_mapped_header *)(view + offset);
 	if (header->key != key)
-		return header->closed_key == key ? -FI_EKEYREJECTED : -FI_ENOENT;
+		return is_known_to_be_closed(attachment, header, key) ? -FI_EKEYREJECTED
+								      : -FI_ENOENT;
 	region.length = header->length;
 	region.base = header->base;
 	region.rights = (unsigned int)header->rights;

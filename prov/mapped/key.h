@@ -1,6 +1,6 @@
 /*
  * A mapped region's key says where its header is in the owner's file, so an origin needs no table
- * and no answer. An application's own key may look the same; it then matches no header.
+ * and no answer. An application's own key may look the same; it then matches no open header.
  */
 #ifndef RT_MAPPED_KEY_H
 #define RT_MAPPED_KEY_H
@@ -13,6 +13,8 @@
 struct rt_mapped_file {
 	/* Stored after the file has grown to it. */
 	_Atomic uint64_t size;
+	/* The application has chosen such a key, so a closed region's may have a new meaning. */
+	atomic_bool has_lookalike_keys;
 };
 
 /* From the top: a tag of 8 bits, a generation of 24, and the header's page in the file. */

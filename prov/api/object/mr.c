@@ -166,11 +166,15 @@ static int open_region(struct rt_domain *domain, const struct rt_region *region,
 	mr->region = *region;
 	mr->region.base = domain->virtual_addresses ? region->start : 0;
 	mr->fid = (struct fid_mr){{FI_CLASS_MR, context, &fid_ops}, &mr->region, region->key};
+	if (!region->mapped && region->rights)
+		rt_arena_note_key(domain->regions.arena, region->key);
 	ret = open_to_peers(mr);
 	if (ret) {
 		free(mr);
 		return ret;
 	}
+	if (region->mapped)
+		rt_arena_publish(region->mapped);
 
 	rt_use(&domain->users);
 	/* Before the event, which another thread may read at once. */
