@@ -447,6 +447,26 @@ static void allocation_passes_over_the_application_s_keys(void **state)
 	assert_true(*word == 1 && region.words[0] == 5);
 }
 
+/* Closing gives a peer two seconds to take what is queued for it. */
+static void a_queued_read_does_not_hold_up_a_close(void **state)
+{
+	uint64_t word = 9;
+	struct fi_msg_rma read = {&(struct iovec){&word, 8},
+				  NULL,
+				  1,
+				  to_target,
+				  &(struct fi_rma_iov){0, 8, region.key},
+				  1,
+				  NULL,
+				  0};
+	int64_t start = clock_now();
+
+	POST(fi_readmsg(origin->ep, &read, FI_COMPLETION | FI_MORE));
+	node_close_with_stats(origin);
+	assert_true(clock_now() - start < 2 * SECOND);
+	assert_int_equal(word, 9);
+}
+
 static void a_closed_endpoint_s_regions_are_out_of_reach(void **state)
 {
 	assert_ok(try_add(0));
@@ -736,6 +756,7 @@ int main(void)
 		mapped_test(a_closed_region_s_key_never_reaches_its_successor),
 		mapped_test(the_application_may_take_a_closed_region_s_key),
 		mapped_test(allocation_passes_over_the_application_s_keys),
+		mapped_test(a_queued_read_does_not_hold_up_a_close),
 		mapped_test(a_closed_endpoint_s_regions_are_out_of_reach),
 		mapped_test(a_handle_outlasts_its_peer_s_address),
 		bare_test(virtual_addresses_are_the_owner_s),

@@ -12,6 +12,7 @@
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
 #include "prov/engine/progress.h"
+#include "prov/proto/direct.h"
 #include "prov/proto/operation.h"
 #include "prov/zcopy/origin.h"
 
@@ -103,10 +104,10 @@ static bool is_owed(const struct rt_peer *peer)
 	       has_injected(&outgoing->unconfirmed) || has_injected(&outgoing->requested);
 }
 
-/* A closing engine takes no more results, so it would wait for that credit in vain. */
+/* A closing engine takes no more results, so it would wait in vain for credit or a direct read. */
 static bool can_send_more(const struct rt_peer *peer)
 {
-	return (rt_peer_has_unsent(peer) || nic_is_busy(peer)) &&
+	return (rt_peer_has_unsent(peer) || nic_is_busy(peer)) && !rt_direct_is_reading(peer) &&
 	       peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
 }
 

@@ -56,6 +56,17 @@ bool rt_direct_is_ready(struct rt_peer *peer, uint64_t flags, uint64_t key)
 	       rt_direct_would_keep_order(peer);
 }
 
+bool rt_direct_is_reading(const struct rt_peer *peer)
+{
+	const struct rt_list *lane = &peer->outgoing.lanes[RT_LANE_REQUESTS];
+	const struct rt_operation *first;
+
+	if (peer->outgoing.issuing || rt_list_empty(lane))
+		return false;
+	first = rt_list_first(lane, struct rt_operation, node);
+	return (first->flags & FI_READ) && rt_peer_may_map(peer, first->remote->key);
+}
+
 static bool is_for_nic(const struct rt_peer *peer, unsigned int datatype)
 {
 	return peer->session.nic_datatypes & (1U << datatype);

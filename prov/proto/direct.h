@@ -18,6 +18,9 @@ void rt_direct_ask_for_ack(struct rt_peer *peer);
 /* A request with these flags and this key would need no frame. */
 bool rt_direct_is_ready(struct rt_peer *peer, uint64_t flags, uint64_t key);
 
+/* The request at the head of its lane would store results from a mapped region. */
+bool rt_direct_is_reading(const struct rt_peer *peer);
+
 /* Applies and reports it, or returns false having done nothing. */
 bool rt_direct_try_short(struct rt_peer *peer, const struct rt_short_atomic *atomic);
 
