@@ -234,6 +234,58 @@ static void the_owner_s_death_ends_a_wait_for_a_stopped_holder(void **state)
 	kill_and_reap(&holder);
 }
 
+/* Once it has the name of an origin, it sends that a message. */
+static _Noreturn void own_and_send(int parent)
+{
+	struct endpoint_name name;
+
+	open_owner(NULL);
+	TELL(parent, target_name);
+	TELL(parent, region.key);
+	HEAR(parent, name);
+	POST(fi_inject(target->ep, &one, 8, node_add_name(target, &name)));
+	TELL(parent, name);
+	for (;;)
+		pause();
+}
+
+static _Noreturn void wait_behind_holder(int parent, const struct remote *owner)
+{
+	struct fi_ratchet_handle *handle;
+	struct endpoint_name name;
+
+	become_origin_of(&owner->name, &on_local_rail);
+	handle = open_handle(origin, to_target, owner->key);
+	handle_add(handle, 0, 1);
+	name = node_name(origin);
+	TELL(parent, name);
+	_exit(!handle_try_add(handle, STRIPE, 1, NULL));
+}
+
+/* Under manual progress that message keeps the owner from being given up until the next poll. */
+static void so_it_does_with_a_message_from_the_owner_unread(void **state)
+{
+	struct remote owner = {.child = process_start()};
+	struct child holder, blocked;
+	struct endpoint_name name;
+
+	if (!owner.child.pid)
+		own_and_send(owner.child.socket);
+	HEAR(owner.child.socket, owner.name);
+	HEAR(owner.child.socket, owner.key);
+	holder = holder_start(&owner.name, owner.key, STRIPE);
+	blocked = process_start();
+	if (!blocked.pid)
+		wait_behind_holder(blocked.socket, &owner);
+	HEAR(blocked.socket, name);
+	TELL(owner.child.socket, name);
+	HEAR(owner.child.socket, name);
+	assert_false(child_await(&blocked, 20 * MILLISECOND, NULL));
+	kill_and_reap(&owner.child);
+	assert_ok(child_finish(&blocked, PATIENCE));
+	kill_and_reap(&holder);
+}
+
 static void an_inject_that_meets_a_holder_needs_no_further_call(void **state)
 {
 	struct child holder = holder_start(&target_name, region.key, STRIPE);
@@ -498,6 +550,7 @@ int main(void)
 		owner_test(a_killed_holder_blocks_nobody),
 		owner_test(closing_a_region_waits_for_no_holder_and_spares_its_successors),
 		bare_test(the_owner_s_death_ends_a_wait_for_a_stopped_holder),
+		bare_test(so_it_does_with_a_message_from_the_owner_unread),
 		owner_test(an_inject_that_meets_a_holder_needs_no_further_call),
 		owner_test(under_manual_progress_a_late_result_is_stored_only_in_a_call),
 		owner_test(a_forked_child_neither_closes_nor_allocates_for_its_parent),

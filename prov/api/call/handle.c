@@ -184,6 +184,9 @@ static int run(const struct fi_ratchet_handle *handle, struct rt_sweep *sweep)
 
 		if (round > ROUNDS_BEFORE_NAPS)
 			usleep(NAP_MICROSECONDS);
+		/* The gate tells of a loss only after progress, which this caller cannot make. */
+		if (round && gate >= 0 && rt_presence_has_ended(handle->attachment->presence))
+			gate = -FI_ECONNRESET;
 		ret = gate < 0 ? gate : rt_mapped_run(&handle->region, sweep, sweep->left);
 	}
 	count(handle, sweep->is_atomic, (length - sweep->left) >> sweep->shift);
