@@ -120,6 +120,7 @@ static void *guarded_half;
 static void stop_at_guard(int signal)
 {
 	raise(SIGSTOP);
+	/* NOLINTNEXTLINE(bugprone-signal-handler): it is a bare system call. */
 	mprotect(guarded_half, STRIPE / 2, PROT_READ);
 }
 

@@ -183,7 +183,7 @@ static void list_offsets(const struct draw *draw, struct placement *placement)
 	for (size_t i = 0; i < layout->block_count; i++)
 		for (size_t byte = 0; byte < layout->blocks[i].length; byte += draw->size)
 			*next++ = (int32_t)(layout->blocks[i].offset + (int64_t)byte);
-	for (size_t i = 0; !layout->blocks && i < draw->elements; i++)
+	for (size_t i = 0; layout->block_length && i < draw->elements; i++)
 		*next++ = (int32_t)offset_in_pattern(layout, i * draw->size);
 }
 

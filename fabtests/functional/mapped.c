@@ -539,9 +539,10 @@ static void an_origin_keeps_its_order_as_its_path_changes(void **state)
 static void a_small_direct_write_does_not_overtake_a_large_framed_one(void **state)
 {
 	uint64_t framed = node_register(target, region.bytes, SIZE, REMOTE_ACCESS);
+	const uint64_t two = 2, *ones = ones_of(SIZE / 8);
 
-	POST(fi_write(origin->ep, ones_of(SIZE / 8), SIZE, NULL, to_target, 0, framed, NULL));
-	POST(fi_write(origin->ep, &(uint64_t){2}, 8, NULL, to_target, SIZE - 8, region.key, NULL));
+	POST(fi_write(origin->ep, ones, SIZE, NULL, to_target, 0, framed, NULL));
+	POST(fi_write(origin->ep, &two, 8, NULL, to_target, SIZE - 8, region.key, NULL));
 	await_completions(origin, 2);
 	assert_int_equal(region.words[SIZE / 8 - 1], 2);
 }

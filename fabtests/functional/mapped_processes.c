@@ -477,7 +477,7 @@ static _Noreturn void run_racer(struct race *race, enum racer racer, uint64_t ke
 	while (!race->has_ended) {
 		race_once(race, racer, handle, key, ones);
 		/* Those that need no answer would otherwise starve those that do. */
-		if (race->rounds[racer] % 64 == 0)
+		if (race->rounds[racer] % 4096 == 0)
 			usleep(1);
 	}
 	_exit(0);

@@ -226,7 +226,7 @@ static void under_manual_progress_it_never_serves_between_polls(void **state)
 static bool send_noise_to(int listener)
 {
 	static const size_t sizes[] = {0, 1, 7, 8, 8, 9, 1000};
-	struct sockaddr_storage name;
+	struct sockaddr_storage name = {0};
 	socklen_t name_size = sizeof(name), type_size = sizeof(int);
 	uint8_t noise[1000];
 	int type, sender;
