@@ -18,7 +18,10 @@
 #include "prov/mapped/owned.h"
 
 enum {
-	ORDERS = 64
+	ORDERS = 64,
+	/* Making a hole costs time for each peer that maps the file, so a small slot keeps its
+	 * pages. */
+	KEPT_ORDER_MAX = 16,
 };
 
 struct slot {
@@ -145,8 +148,10 @@ int rt_arena_file(const struct rt_arena *arena)
 
 static void discard_data(const struct rt_arena *arena, const struct slot *slot)
 {
-	fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-		  (off_t)(slot->offset + header_size(slot->order)), (off_t)1 << slot->order);
+	if (slot->order > KEPT_ORDER_MAX)
+		fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  (off_t)(slot->offset + header_size(slot->order)),
+			  (off_t)1 << slot->order);
 }
 
 static void vacate(struct rt_arena *arena, struct slot *slot)
@@ -208,6 +213,8 @@ static int commit(const struct rt_arena *arena, struct slot *slot)
 		return -FI_ENOMEM;
 	slot->region.header = header;
 	slot->region.start = (uintptr_t)header + header_size(slot->order);
+	if (slot->order <= KEPT_ORDER_MAX)
+		memset((void *)slot->region.start, 0, slot->region.length);
 	return 0;
 }
 
