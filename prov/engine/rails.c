@@ -125,6 +125,15 @@ static void listen_for_nudges(struct rt_engine *engine, bool has_local)
 	rt_nudge_listen_at(&engine->nudge_sockets, &first.name.ip);
 }
 
+/* On a busy node, other processes may take every turn for long. A network rail is then the quicker.
+ */
+static uint64_t local_patience(const struct rt_engine *engine)
+{
+	if (engine->options.plan->rail_count)
+		return RT_HELLO_TIMEOUT;
+	return engine->options.timeout ? engine->options.timeout : RT_NEVER / 2;
+}
+
 int rt_rails_open(struct rt_engine *engine)
 {
 	struct rt_rail *network[RT_RAILS_MAX] = {0}, *placed = NULL, *local = NULL;
@@ -143,7 +152,8 @@ int rt_rails_open(struct rt_engine *engine)
 	/* On this node, initiators find each context by its identity, and need no redirector. */
 	if (!ret && plan->local && !engine->options.contexts)
 		ret = rt_local_open(&engine->address, engine->options.single_copy,
-				    rt_arena_file(engine->options.regions->arena), &local);
+				    rt_arena_file(engine->options.regions->arena),
+				    local_patience(engine), &local);
 	if (!ret && engine->options.background == RT_APPLY_ALL && !engine->options.contexts)
 		listen_for_nudges(engine, local);
 

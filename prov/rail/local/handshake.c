@@ -104,7 +104,7 @@ static bool try_to_send_segments(struct rt_local_link *link)
 	if (!ret)
 		local->passed_at = rt_now();
 	if (ret == -ETOOMANYREFS &&
-	    rt_now() < rt_max(link->deadline, local->passed_at + RT_HELLO_TIMEOUT))
+	    rt_now() < rt_max(link->deadline, local->passed_at + local->patience))
 		return false;
 	rt_list_remove(&link->polled_node);
 	if (rt_is_shortage(ret)) {
@@ -122,7 +122,7 @@ static bool try_to_send_segments(struct rt_local_link *link)
 static void start_sending_segments(struct rt_local_link *link)
 {
 	link->state = RT_LOCAL_SENDING_SEGMENTS;
-	link->deadline = rt_now() + RT_HELLO_TIMEOUT;
+	link->deadline = rt_now() + rt_local_of(link->link.rail)->patience;
 	if (!try_to_send_segments(link))
 		rt_list_append(&rt_local_of(link->link.rail)->sending, &link->polled_node);
 }

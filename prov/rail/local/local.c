@@ -304,7 +304,7 @@ static int open_resources(struct rt_local *local, uint64_t identity)
 }
 
 int rt_local_open(const struct rt_address *self, bool single_copy, int regions_fd,
-		  struct rt_rail **rail)
+		  uint64_t patience, struct rt_rail **rail)
 {
 	struct rt_local *local = malloc(sizeof(*local));
 	int ret;
@@ -319,6 +319,7 @@ int rt_local_open(const struct rt_address *self, bool single_copy, int regions_f
 			 .batch_size = BATCH_SIZE,
 			 .next_housekeeping = RT_NEVER},
 		.regions_fd = regions_fd,
+		.patience = patience,
 		.listener = -1,
 		.epoll = -1,
 		.spare_fd = -1,

@@ -99,6 +99,8 @@ struct rt_local {
 	uint64_t listens_at;
 	/* When the kernel last took descriptors for a peer. */
 	uint64_t passed_at;
+	/* For how long it may take none. */
+	uint64_t patience;
 	int shared_fd;
 	/* The owner's file of mapped regions. */
 	int regions_fd;
