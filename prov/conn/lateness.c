@@ -13,8 +13,13 @@ enum {
 	BACKOFF = 4,
 };
 
-/* It takes two of these: one to be late, and one to show that the target has not polled. */
-#define LOCAL_PATIENCE (4 * RT_MICROSECOND)
+/* Before the first look at a local target's pulse. */
+#define LOCAL_PATIENCE (2 * RT_MICROSECOND)
+/*
+ * Between looks. A target that polls also stands still, for each interrupt, and in a virtual
+ * machine for tens of microseconds. A nudge then would cost it more.
+ */
+#define PULSE_PATIENCE (50 * RT_MICROSECOND)
 /* Beyond the network's round trip and its jitter. */
 #define NETWORK_PATIENCE (10 * RT_MICROSECOND)
 /* A pong may have waited for the very thread that a nudge is to wake. */
@@ -99,8 +104,10 @@ static void check(struct rt_peer *peer, uint64_t now)
 		lateness->has_pulse = false;
 	} else if (now - lateness->since >= lateness->patience) {
 		lateness->since = now;
-		if (may_be_polling(peer))
+		if (may_be_polling(peer)) {
+			lateness->patience = rt_max(lateness->patience, PULSE_PATIENCE);
 			return;
+		}
 		nudge(peer);
 		lateness->patience = rt_min(BACKOFF * lateness->patience, PATIENCE_MAX);
 	}

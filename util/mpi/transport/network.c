@@ -102,7 +102,8 @@ static int open_endpoint(struct fi_provider *provider, struct fi_info *info)
 	if (ret)
 		return ret;
 	fabric->api_version = API_VERSION;
-	/* Ratchet needs no such mode, and so has cleared it. Without it, regions would share key 0. */
+	/* Ratchet needs no such mode, and so has cleared it. Without it, regions would share key 0.
+	 */
 	info->domain_attr->mr_mode |= FI_MR_PROV_KEY;
 	ret = fi_domain(fabric, info, &network.domain, NULL);
 	if (!ret)
