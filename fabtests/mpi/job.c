@@ -14,41 +14,6 @@ const char *job_program;
 
 static int64_t launched, started;
 
-static const struct {
-	const char *name;
-	void (*run)(void);
-} cases[] = {
-	{"tickets", case_tickets},
-	{"lock", case_lock},
-	{"overlap", case_overlap},
-	{"order", case_order},
-	{"dynamic", case_dynamic},
-	{"messages", case_messages},
-	{"quad", case_quad},
-	{"absent-fetch", case_absent_fetch},
-	{"absent-put", case_absent_put},
-	{"barrier-put", case_barrier_put},
-	{"mixed", case_mixed},
-	{"winners", case_winners},
-	{"late-sender", case_late_sender},
-	{"late-target", case_late_target},
-	{"operations", case_operations},
-	{"strides", case_strides},
-	{"sequence", case_sequence},
-	{"swaps", case_swaps},
-	{"windows", case_windows},
-	{"host-windows", case_host_windows},
-	{"own-windows", case_own_windows},
-	{"flush-all", case_flush_all},
-	{"long-sums", case_long_sums},
-	{"threads", case_threads},
-	{"busy-target", case_busy_target},
-	{"eager", case_eager},
-	{"cancel", case_cancel},
-	{"flood", case_flood},
-	{"spawn", case_spawn},
-};
-
 void job_fail(const char *format, ...)
 {
 	va_list arguments;
@@ -119,12 +84,12 @@ void job_report(const char *datatype, long calls, long elements)
 
 static void run_case(const char *name)
 {
-	size_t chosen = 0, count = sizeof(cases) / sizeof(cases[0]);
+	const struct job_case *chosen = job_cases;
 
-	while (chosen < count && strcmp(name, cases[chosen].name) != 0)
+	while (chosen->name && strcmp(name, chosen->name) != 0)
 		chosen++;
-	expect(chosen < count, "there is no case named %s", name);
-	cases[chosen].run();
+	expect(chosen->name, "there is no case named %s", name);
+	chosen->run();
 	fflush(stdout);
 }
 

@@ -5,6 +5,14 @@
 #include <mpi.h>
 #include <stddef.h>
 
+struct job_case {
+	const char *name;
+	void (*run)(void);
+};
+
+/* Each program has its own, which ends with zeros. */
+extern const struct job_case job_cases[];
+
 extern int rank, ranks;
 
 /* The window info given on the command line as KEY=VALUE words. */
