@@ -342,10 +342,10 @@ int epoch_flush(struct window *window, int rank, bool is_local)
 	target = &window->targets[rank];
 	if (window->epoch != EPOCH_LOCK_ALL && (window->epoch != EPOCH_LOCK || !target->access))
 		return refuse_flush(window, rank);
-	if (target->ended == target->posted && !window->traffic.error) {
-		progress_idle();
+	/* A prompt reply ends a wait before that has polled the library. */
+	progress_idle();
+	if (target->ended == target->posted && !window->traffic.error)
 		return 0;
-	}
 	if (!is_local)
 		return transfer_wait_for(target, target->posted);
 	progress_release();

@@ -147,5 +147,6 @@ int request_start(struct window *window, int rank, void *handle)
 		request->next = active;
 		active = request;
 	}
+	progress_idle();
 	return 0;
 }
