@@ -5,6 +5,7 @@
 #include "util/mpi/window/rma.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "util/mpi/abi/error.h"
 #include "util/mpi/data/datatype.h"
@@ -217,9 +218,12 @@ static INLINE int copy(struct window *window, const struct short_cut *cut, const
 	void *own = (void *)((uintptr_t)window->base + (cut->address - target->start));
 	int ret = 0;
 
-	if (target->rank == window->rank)
+	if (target->rank == window->rank) {
 		memmove(result ? result : own, result ? own : source, cut->length);
-	else
+		/* A flush will find nothing to do, and no load after it may pass these stores. */
+		if (!result)
+			atomic_thread_fence(memory_order_seq_cst);
+	} else {
 		ret = transfer_start(
 			target, &target->data,
 			&(struct transfer){.kind = result ? TRANSFER_READ : TRANSFER_WRITE,
@@ -228,6 +232,7 @@ static INLINE int copy(struct window *window, const struct short_cut *cut, const
 					   .address = cut->address,
 					   .source = source,
 					   .result = result});
+	}
 	tally_operation(target, cut->length, NULL);
 	return ret;
 }
