@@ -87,6 +87,23 @@ int control_await_post(struct window *window, struct target *target)
 	return 0;
 }
 
+/* The count does not show whose signal is missing, so each origin is asked in turn. */
+int control_await_completes(struct window *window)
+{
+	struct vigil vigil = {0};
+	int ret = 0, turn = 0;
+
+	while (!ret && window->control->completes != window->completes_due &&
+	       !window->traffic.error) {
+		int64_t next_probe = vigil.next_probe;
+
+		ret = watch(&window->targets[window->origin_ranks[turn]], &vigil);
+		if (vigil.next_probe != next_probe)
+			turn = (turn + 1) % window->origin_count;
+	}
+	return ret;
+}
+
 static int await_round(struct window *window, int round, struct target *awaited)
 {
 	struct vigil vigil = {0};

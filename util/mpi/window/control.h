@@ -71,6 +71,7 @@ int control_signal_post(const struct window *window, struct target *origin);
 int control_signal_complete(struct target *target);
 
 int control_await_post(struct window *window, struct target *target);
+int control_await_completes(struct window *window);
 
 /* The caller must flush before the window goes. */
 int control_barrier(struct window *window);

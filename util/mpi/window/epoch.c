@@ -176,7 +176,9 @@ int epoch_post(struct window *window, handle_t group, int assertions)
 	for (int i = 0; i < count && !ret && !(assertions & MPI(MODE_NOCHECK)); i++)
 		ret = control_signal_post(window, &window->targets[ranks[i]]);
 	progress_release();
-	free(ranks);
+	free(window->origin_ranks);
+	window->origin_ranks = ranks;
+	window->origin_count = count;
 	return ret;
 }
 
@@ -237,13 +239,9 @@ int epoch_test(struct window *window, int *is_over)
 
 int epoch_wait(struct window *window)
 {
-	struct wait wait = {0};
-	int is_over;
+	int ret = window->is_exposed ? control_await_completes(window) : 0, is_over;
 
-	while (window->is_exposed && window->control->completes != window->completes_due &&
-	       !window->traffic.error)
-		progress_step(&wait);
-	return epoch_test(window, &is_over);
+	return ret ? ret : epoch_test(window, &is_over);
 }
 
 int epoch_lock(struct window *window, int type, int rank, int assertions)

@@ -34,6 +34,7 @@ void window_discard(struct window *window)
 		fi_close(&window->control_mr->fid);
 	tdestroy(window->attachments, free);
 	free(window->access_ranks);
+	free(window->origin_ranks);
 	free(window);
 }
 

@@ -43,6 +43,9 @@ struct window {
 	int access_count;
 	int *access_ranks;
 	bool is_exposed;
+	/* The ranks that MPI_Win_post was last given. */
+	int origin_count;
+	int *origin_ranks;
 	/* What the control block's counts are when all that is awaited has come. */
 	uint32_t completes_due;
 	uint32_t barriers;
