@@ -59,6 +59,8 @@ struct target {
 	uint8_t access;
 	uint8_t lock;
 	uint8_t posts_seen;
+	/* The exclusive requests that came before a guest's. */
+	uint16_t turn;
 };
 
 /* Whether its first `count` operations have ended. A NIC's may end out of turn. */

@@ -4,9 +4,12 @@
 #include "util/common/clock.h"
 
 #define PROBE_INTERVAL SECOND
+#define GATE_OPEN (UINT64_C(1) << 32)
 
 enum {
-	STEPS_BETWEEN_CLOCK_READS = 1024
+	STEPS_BETWEEN_CLOCK_READS = 1024,
+	/* Most waits are shorter, and so pay nothing for the gate. */
+	STEPS_BEFORE_GATE = 32,
 };
 
 struct vigil {
@@ -14,23 +17,86 @@ struct vigil {
 	int64_t next_probe;
 };
 
+static uint32_t released_in(uint64_t word)
+{
+	return (uint32_t)(word >> 32) - (uint32_t)word;
+}
+
+/* A shared request waits only for the exclusive ones before it. */
+static bool has_turn(uint64_t word, uint64_t ticket, enum lock_weight weight)
+{
+	uint32_t mask = weight == WEIGHT_SHARED ? WEIGHT_SHARED - 1 : UINT32_MAX;
+
+	return !((released_in(word) ^ (uint32_t)(ticket >> 32)) & mask);
+}
+
+static int swap_gate(struct target *target, uint64_t expected, uint64_t value, bool *is_swapped)
+{
+	uint64_t found;
+	int ret = transfer_start_atomic(target, &target->control, GATE_AT, FI_UINT64, FI_CSWAP, 1,
+					sizeof(found), &value, &expected, &found);
+
+	if (!ret)
+		ret = transfer_flush(target);
+	*is_swapped = !ret && found == expected;
+	return ret;
+}
+
 int control_await_turn(struct target *target, uint64_t lock_at, enum lock_weight weight,
 		       uint64_t ticket)
 {
-	/* A shared request waits only for the exclusive ones before it. */
-	uint32_t mask = weight == WEIGHT_SHARED ? WEIGHT_SHARED - 1 : UINT32_MAX;
+	bool has_gate = lock_at == EPOCH_LOCK_AT && weight == WEIGHT_EXCLUSIVE, is_open = false;
 	struct wait wait = {0};
 	uint64_t word = ticket;
 	int ret = 0;
 
-	for (;;) {
-		uint32_t released = (uint32_t)(word >> 32) - (uint32_t)word;
-
-		if (ret || !((released ^ (uint32_t)(ticket >> 32)) & mask))
-			return ret;
+	while (!ret && !has_turn(word, ticket, weight)) {
+		if (has_gate && !is_open && wait.steps > STEPS_BEFORE_GATE &&
+		    has_turn(word, ticket, WEIGHT_SHARED))
+			ret = swap_gate(target, 0, GATE_OPEN, &is_open);
 		progress_step(&wait);
-		ret = control_fetch(target, lock_at, FI_ATOMIC_READ, 0, &word);
+		if (!ret)
+			ret = control_fetch(target, lock_at, FI_ATOMIC_READ, 0, &word);
 	}
+	for (bool is_shut = !is_open; !ret && !is_shut;) {
+		progress_step(&wait);
+		ret = swap_gate(target, GATE_OPEN, 0, &is_shut);
+	}
+	return ret;
+}
+
+int control_await_turn_or_gate(struct target *target, uint64_t ticket, bool *is_guest)
+{
+	uint64_t word = ticket, gate = 0;
+	struct wait wait = {0};
+	int ret = 0;
+
+	target->turn = (uint16_t)(ticket >> 32);
+	while (!ret && !*is_guest && !has_turn(word, ticket, WEIGHT_SHARED)) {
+		progress_step(&wait);
+		ret = control_fetch(target, EPOCH_LOCK_AT, FI_ATOMIC_READ, 0, &word);
+		if (!ret && wait.steps > STEPS_BEFORE_GATE)
+			ret = control_fetch(target, GATE_AT, FI_ATOMIC_READ, 0, &gate);
+		if (!ret && gate & GATE_OPEN)
+			ret = swap_gate(target, gate, gate + 1, is_guest);
+	}
+	return ret;
+}
+
+int control_end_visit(struct target *target)
+{
+	uint64_t gate;
+
+	return control_fetch(target, GATE_AT, FI_SUM, UINT64_MAX, &gate);
+}
+
+int control_test_turn(struct target *target, bool *has_come)
+{
+	uint64_t word;
+	int ret = control_fetch(target, EPOCH_LOCK_AT, FI_ATOMIC_READ, 0, &word);
+
+	*has_come = !ret && (uint16_t)released_in(word) == target->turn;
+	return ret;
 }
 
 static int add_one(struct target *target, uint64_t at, enum fi_datatype datatype, size_t size)

@@ -17,6 +17,8 @@ struct control {
 	/* For MPI_Win_lock, and for accumulates on datatypes that Ratchet lacks. */
 	uint64_t epoch_lock;
 	uint64_t reduce_lock;
+	/* GATE_OPEN, and the number of guests. */
+	uint64_t gate;
 	/* Calls of MPI_Win_complete that named this rank. */
 	_Atomic uint32_t completes;
 	_Atomic uint32_t barrier_rounds[BARRIER_ROUNDS];
@@ -26,6 +28,7 @@ struct control {
 
 #define EPOCH_LOCK_AT offsetof(struct control, epoch_lock)
 #define REDUCE_LOCK_AT offsetof(struct control, reduce_lock)
+#define GATE_AT offsetof(struct control, gate)
 
 /*
  * A lock word's upper half is the sum of all requests, and its lower half that of those yet to be
@@ -57,6 +60,27 @@ static inline int control_lock(struct target *target, uint64_t lock_at, enum loc
 
 	return ret || !(uint32_t)ticket ? ret : control_await_turn(target, lock_at, weight, ticket);
 }
+
+/*
+ * MPI_Win_lock_all takes its locks in any order. Two ranks could thus each hold one and queue for
+ * the other's, behind exclusive requests that wait for them. So an exclusive request that only
+ * shared ones keep waiting opens a gate, through which such a rank may enter as its guest.
+ */
+int control_await_turn_or_gate(struct target *target, uint64_t ticket, bool *is_guest);
+
+static inline int control_lock_or_visit(struct target *target, bool *is_guest)
+{
+	uint64_t ticket;
+	int ret = control_fetch(target, EPOCH_LOCK_AT, FI_SUM,
+				(uint64_t)WEIGHT_SHARED << 32 | WEIGHT_SHARED, &ticket);
+
+	return ret || !(uint32_t)ticket ? ret
+					: control_await_turn_or_gate(target, ticket, is_guest);
+}
+
+/* A guest's request is still in the queue afterwards, and can be released only in its turn. */
+int control_end_visit(struct target *target);
+int control_test_turn(struct target *target, bool *has_come);
 
 /* This and the two signals follow all that went to the target before. The caller must flush. */
 static inline int control_unlock(struct target *target, uint64_t lock_at, enum lock_weight weight)

@@ -13,6 +13,7 @@ enum held {
 	HELD_NONE,
 	HELD_SHARED,
 	HELD_EXCLUSIVE,
+	HELD_AS_GUEST,
 };
 
 static int check_assertions(int assertions)
@@ -69,6 +70,45 @@ static int release_lock(struct target *target)
 		    : 0;
 }
 
+static int take_lock_among_all(struct window *window, struct target *target)
+{
+	bool is_guest = false;
+	int ret;
+
+	target->access = ACCESS_OPENING;
+	ret = control_lock_or_visit(target, &is_guest);
+	target->access = ret ? ACCESS_NONE : ACCESS_OPEN;
+	target->lock = ret ? HELD_NONE : is_guest ? HELD_AS_GUEST : HELD_SHARED;
+	window->visit_count += is_guest;
+	return ret;
+}
+
+/* It waits for all its turns at once, since another guest may be waiting behind any of them. */
+static int release_as_guest(struct window *window)
+{
+	struct wait wait = {0};
+	int ret = 0;
+
+	for (int rank = 0; window->visit_count; rank = (rank + 1) % window->size) {
+		struct target *target = &window->targets[rank];
+		bool has_come;
+		int failure;
+
+		if (target->lock != HELD_AS_GUEST)
+			continue;
+		progress_step(&wait);
+		failure = control_test_turn(target, &has_come);
+		if (!failure && !has_come)
+			continue;
+		window->visit_count--;
+		target->lock = HELD_NONE;
+		if (!failure)
+			failure = control_unlock(target, EPOCH_LOCK_AT, WEIGHT_SHARED);
+		ret = ret ? ret : failure;
+	}
+	return ret;
+}
+
 int epoch_open(struct window *window, struct target *target)
 {
 	struct wait wait = {0};
@@ -83,7 +123,7 @@ int epoch_open(struct window *window, struct target *target)
 		return 0;
 	}
 	if (window->epoch == EPOCH_LOCK_ALL)
-		return take_lock(target, HELD_SHARED);
+		return take_lock_among_all(window, target);
 	if (target->access != ACCESS_AWAITS_POST)
 		return FAIL(RMA_SYNC, "no epoch is open to rank %d", target->rank);
 	target->access = ACCESS_OPENING;
@@ -314,10 +354,15 @@ int epoch_unlock_all(struct window *window)
 	if (window->epoch != EPOCH_LOCK_ALL)
 		return FAIL(RMA_SYNC, "MPI_Win_lock_all has opened no epoch");
 	for (int rank = 0; rank < window->size && !window->is_open_to_all; rank++) {
-		failure = release_lock(&window->targets[rank]);
-		window->targets[rank].access = ACCESS_NONE;
+		struct target *target = &window->targets[rank];
+
+		failure = target->lock == HELD_AS_GUEST ? control_end_visit(target)
+							: release_lock(target);
+		target->access = ACCESS_NONE;
 		ret = ret ? ret : failure;
 	}
+	failure = release_as_guest(window);
+	ret = ret ? ret : failure;
 	failure = flush_targets(window);
 	set_epoch(window, EPOCH_NONE, false);
 	progress_idle();

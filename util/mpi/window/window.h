@@ -42,6 +42,8 @@ struct window {
 	/* Targets that are locked, or the ranks that MPI_Win_start was given. */
 	int access_count;
 	int *access_ranks;
+	/* Targets at which MPI_Win_lock_all is a guest. */
+	int visit_count;
 	bool is_exposed;
 	/* The ranks that MPI_Win_post was last given. */
 	int origin_count;
