@@ -18,11 +18,6 @@ enum {
 	STEPS_BETWEEN_MPI = 8,
 	/* No message has it. */
 	PROBED_TAG = 1,
-	/* What MPICH's MPIX_Async_poll_function returns. */
-	ASYNC_GOES_ON = 0,
-	ASYNC_IS_DONE = 1,
-	/* Its MPIX_STREAM_NULL. */
-	NULL_STREAM = 0x3c000000,
 };
 
 enum hook_state {
@@ -115,9 +110,9 @@ static int poll_for_mpich(void *task)
 
 	(void)task;
 	if (hook_state != HOOK_ON && atomic_compare_exchange_strong(&hook_state, &ending, HOOK_OFF))
-		return ASYNC_IS_DONE;
+		return MPICH_ASYNC_IS_DONE;
 	fi_cq_read(network.cq, NULL, 0);
-	return ASYNC_GOES_ON;
+	return MPICH_ASYNC_GOES_ON;
 }
 
 static int poll_for_open_mpi(void)
@@ -141,7 +136,7 @@ void progress_hook(void (*each_poll)(void))
 	if ((!start_async && !add_callback) || atomic_exchange(&hook_state, HOOK_ON) != HOOK_OFF)
 		return;
 	if (start_async)
-		start_async(poll_for_mpich, NULL, NULL_STREAM);
+		start_async(poll_for_mpich, NULL, MPICH_NULL_STREAM);
 	else
 		add_callback(poll_for_open_mpi);
 }
