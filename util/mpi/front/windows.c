@@ -34,6 +34,14 @@ EXPORT(Finalize, (void), ())
 	return ret;
 }
 
+EXPORT(Session_finalize, (void *session), (session))
+{
+	int ret = LIBRARY(Session_finalize)(session);
+
+	job_leave_session();
+	return ret;
+}
+
 #define CREATION(name, parameters, arguments, ...) \
 	EXPORT(name, parameters, arguments) \
 	{ \

@@ -37,6 +37,8 @@ struct watchdog {
 struct job job;
 
 static bool reports, prints_stats;
+/* In the first window since a session last ended, or -1. */
+static int session_rank = -1;
 
 static bool is_true(const char *value)
 {
@@ -137,6 +139,10 @@ void job_call_roll(handle_t comm, handle_t group)
 	handle_t made = gather_ranks(comm, group);
 
 	mpi.Comm_free(&made);
+	lock_take();
+	if (session_rank < 0)
+		mpi.Group_rank(group, &session_rank);
+	lock_release();
 }
 
 /*
@@ -179,6 +185,22 @@ void job_start(void)
 	mpi.Comm_create_keyval(library_copy_no_attribute, take_leave, &key, NULL);
 	mpi.Comm_set_attr(HANDLE(COMM_SELF), key, NULL);
 	mpi.Comm_free_keyval(&key);
+}
+
+/* There is no communicator left over which to add up a report. */
+void job_leave_session(void)
+{
+	lock_take();
+	if (!job.has_world && session_rank >= 0) {
+		if (prints_stats)
+			tally_print_line(session_rank);
+		if (reports && !session_rank)
+			error_tell(
+				"--report needs MPI_Init. In a session, FI_RATCHET_STATS=1 gives each rank's counts");
+		memset(&tally, 0, sizeof(tally));
+		session_rank = -1;
+	}
+	lock_release();
 }
 
 void job_wind_down(void)

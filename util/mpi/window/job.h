@@ -28,4 +28,7 @@ void job_call_roll(handle_t comm, handle_t group);
 void job_wind_down(void);
 void job_end(void);
 
+/* After MPI_Session_finalize: prints the counts, unless MPI_Finalize will. */
+void job_leave_session(void);
+
 #endif
