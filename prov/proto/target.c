@@ -424,16 +424,41 @@ static RT_INLINE bool is_good_short(struct rt_peer *peer, const struct rt_record
 	       head->length == rt_datatypes[head->datatype].size &&
 	       actor_of(peer->engine, head->datatype) == RT_PLACE_HOST &&
 	       !rt_rma_event_is_counted(peer->engine, peer->engine->target.recent_region) &&
-	       !rt_owned_overlaps(peer->engine->target.recent_region) &&
+	       (peer->engine->target.recent_region->mapped ||
+		!rt_owned_overlaps(peer->engine->target.recent_region)) &&
 	       rt_cpu_is_word(memory_of(peer, record), head->length);
 }
 
-/* Returns false, having done nothing, if there is no room for its result. */
+/* The stripe's lock is not held while the result is added, which may send a frame. */
+static RT_INLINE bool serve_short_mapped(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_target *target = &peer->engine->target;
+	struct rt_update update;
+	uint8_t *result;
+	uint64_t old;
+
+	describe(&update, peer, record, &old);
+	rt_cpu_release(&target->cpu);
+	if (rt_mapped_apply_word(target->recent_region->mapped, target->cpu.set, &update))
+		return false;
+	result = record->head.flags & RT_RECORD_READS
+			 ? rt_host_add_result(peer, record->head.length)
+			 : NULL;
+	if (result)
+		memcpy(result, &old, record->head.length);
+	peer->incoming.served++;
+	return true;
+}
+
+/* Returns false, having done nothing, if there is no room for its result or it must wait for a
+ * lock. */
 static RT_INLINE bool serve_short(struct rt_peer *peer, const struct rt_record *record)
 {
 	uint8_t *result = NULL;
 	struct rt_update update;
 
+	if (peer->engine->target.recent_region->mapped)
+		return serve_short_mapped(peer, record);
 	if (record->head.flags & RT_RECORD_READS) {
 		result = rt_host_add_result(peer, record->head.length);
 		if (!result)
@@ -484,7 +509,8 @@ size_t rt_target_serve_short(struct rt_peer *peer, const void *records, size_t s
 	rt_assert_held(&peer->engine->lock);
 	assert(peer->engine->progress.apply_mode == RT_APPLY_ALL);
 	if (peer->incoming.refused || peer->incoming.request_bytes || peer->incoming.scatter ||
-	    peer->incoming.counted_key_count || peer->async_ops.from_record_count)
+	    peer->incoming.piece_done || peer->incoming.counted_key_count ||
+	    peer->async_ops.from_record_count)
 		return 0;
 	while ((used = rt_record_parse_as(RT_RECORD_ATOMIC, bytes + offset, size - offset,
 					  &record)) &&
