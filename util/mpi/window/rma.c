@@ -296,6 +296,11 @@ int rma_get_accumulate(struct window *window, struct buffer origin, struct buffe
 				 (struct intent){.op = op, .is_atomic = true, .fetches = true});
 }
 
+static INLINE bool can_be_swapped(const struct element *element)
+{
+	return element_takes(element, OP_LAND) && element->size == element->extent;
+}
+
 int rma_compare_and_swap(struct window *window, const void *origin, const void *compare,
 			 void *result, struct place place)
 {
@@ -304,14 +309,15 @@ int rma_compare_and_swap(struct window *window, const void *origin, const void *
 	struct shape shape;
 	int ret;
 
-	if (origin && compare && result && find_short_cut(window, place, &cut))
+	if (origin && compare && result && find_short_cut(window, place, &cut) &&
+	    can_be_swapped(cut.element))
 		return update(&cut, 1, FI_CSWAP, origin, compare, result);
 	shape_init(&shape);
 	ret = datatype_describe(place.type, 1, &shape);
 	shape_release(&shape);
 	element = element_find(place.type);
-	if (!ret && (!element || element->size != element->extent))
-		ret = FAIL(TYPE, "the datatype is not a predefined scalar");
+	if (!ret && (!element || !can_be_swapped(element)))
+		ret = FAIL(TYPE, "the datatype is not a predefined integer, logical or byte");
 	if (!ret && !compare && place.rank != MPI(PROC_NULL))
 		ret = FAIL(BUFFER, "a buffer is null");
 	if (ret)
