@@ -108,14 +108,17 @@ static RT_NOINLINE bool may_batch_send(const struct rt_peer *peer, uint64_t flag
  * An operation may wait to be batched only if the caller has promised more, or must come back to
  * collect it. Even then it leaves at once if nothing is in flight, to keep latency low, or if the
  * answers have come while the caller was away, since no more would wake the progress thread.
+ * That thread sends it if the promised call never comes.
  */
 static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 {
 	if (peer->state != RT_PEER_UP ||
 	    peer->outgoing.batched_bytes >= peer->links.best->rail->batch_size)
 		return false;
-	if (flags & FI_MORE)
+	if (flags & FI_MORE) {
+		rt_thread_rearm(&peer->engine->thread);
 		return true;
+	}
 	if (flags & FI_SEND)
 		return may_batch_send(peer, flags);
 	return !rt_list_empty(&peer->outgoing.requested) && !rt_list_linked(&peer->inbound.node) &&

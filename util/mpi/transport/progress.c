@@ -11,6 +11,9 @@
 #include "util/common/clock.h"
 #include "util/mpi/transport/lock.h"
 
+/* Ratchet's thread sends the last batch, if the program makes no further call. */
+#define BATCHING_TIME (200 * MICROSECOND)
+
 enum {
 	COMPLETIONS_AT_ONCE = 64,
 	/* A reply usually comes within this many polls, which a call to MPI would only delay. */
@@ -57,6 +60,7 @@ void progress_poll(void)
 
 	/* With completions waiting, a read need not make progress. */
 	progress.is_holding &= count != -FI_EAGAIN;
+	progress.is_urgent &= progress.is_holding;
 	for (ssize_t i = 0; i < count; i++)
 		end(entries[i].op_context, 0);
 	if (count == -FI_EAVAIL) {
@@ -65,6 +69,15 @@ void progress_poll(void)
 		if (fi_cq_readerr(network.cq, &entry, 0) == 1)
 			end(entry.op_context, -entry.err);
 	}
+}
+
+void progress_release_soon(void)
+{
+	if (!progress.is_holding ||
+	    (!progress.is_urgent && clock_now() - progress.released_at < BATCHING_TIME))
+		return;
+	progress_release();
+	progress.released_at = clock_now();
 }
 
 static void poll_library(void)

@@ -17,6 +17,10 @@ struct progress {
 	unsigned int idle_calls;
 	/* Operations were posted with FI_MORE, and leave at the next poll. */
 	bool is_holding;
+	/* Some do more than reduce, so a target may be spinning for them. */
+	bool is_urgent;
+	/* When a local flush last sent what was held. */
+	int64_t released_at;
 	/* Bytes in the allocations of posted operations. */
 	size_t staged;
 	/* Nanoseconds, counted only if `is_timed`. */
@@ -54,6 +58,12 @@ static inline void progress_release(void)
 	while (progress.is_holding)
 		progress_poll();
 }
+
+/*
+ * The same, but a stream of reductions leaves in batches. Global Arrays follows each with a local
+ * flush, and a system call for each would take most of its time.
+ */
+void progress_release_soon(void);
 
 /*
  * Has the MPI library poll Ratchet whenever it polls its own transports, if it can. `each_poll` is

@@ -130,7 +130,8 @@ static int apply(struct fi_ratchet_handle *handle, const struct transfer *transf
 	return ret;
 }
 
-static ssize_t post_strided(const struct transfer *transfer, uint64_t key, struct pending *pending)
+static ssize_t post_strided(const struct transfer *transfer, uint64_t key, struct pending *pending,
+			    uint64_t flags)
 {
 	struct fi_ratchet_layout whole;
 	struct fi_ratchet_strided call = describe(transfer, &whole);
@@ -139,9 +140,9 @@ static ssize_t post_strided(const struct transfer *transfer, uint64_t key, struc
 	call.key = key;
 	call.context = pending;
 	if (transfer->kind == TRANSFER_ATOMIC)
-		return network.strided->atomic(network.ep, &call, 0);
-	return transfer->fetches ? network.strided->read(network.ep, &call, 0)
-				 : network.strided->write(network.ep, &call, 0);
+		return network.strided->atomic(network.ep, &call, flags);
+	return transfer->fetches ? network.strided->read(network.ep, &call, flags)
+				 : network.strided->write(network.ep, &call, flags);
 }
 
 static ssize_t post_rma(const struct transfer *transfer, uint64_t key, struct pending *pending,
@@ -194,7 +195,7 @@ static int post(const struct transfer *transfer, uint64_t key, struct pending *p
 
 	for (;;) {
 		if (is_strided(transfer))
-			ret = post_strided(transfer, key, pending);
+			ret = post_strided(transfer, key, pending, flags);
 		else if (transfer->kind == TRANSFER_ATOMIC)
 			ret = post_atomic(transfer, key, pending, flags);
 		else
@@ -209,6 +210,8 @@ static int post(const struct transfer *transfer, uint64_t key, struct pending *p
 	target->traffic->outstanding++;
 	/* Behind another, the provider holds even those without FI_MORE. */
 	progress.is_holding |= flags || target->posted - target->ended > 1;
+	progress.is_urgent |= transfer->kind != TRANSFER_ATOMIC || transfer->fetches ||
+			      transfer->op == FI_ATOMIC_WRITE;
 	return 0;
 }
 
@@ -224,7 +227,7 @@ static int post_staged(struct target *target, uint64_t key, const struct transfe
 	layout_gather(pending + 1, transfer->source, transfer->source_layout, transfer->length);
 	staged.source = pending + 1;
 	staged.source_layout = NULL;
-	ret = post(&staged, key, pending, 0);
+	ret = post(&staged, key, pending, FI_MORE);
 	if (ret)
 		free(pending);
 	else

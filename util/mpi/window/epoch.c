@@ -391,7 +391,7 @@ int epoch_flush(struct window *window, int rank, bool is_local)
 		return 0;
 	if (!is_local)
 		return transfer_wait_for(target, target->posted);
-	progress_release();
+	progress_release_soon();
 	return transfer_wait_for(target, target->borrowed > target->ended ? target->borrowed : 0);
 }
 
@@ -402,7 +402,7 @@ int epoch_flush_all(struct window *window, bool is_local)
 	progress_idle();
 	if (!is_local || window->traffic.has_borrowed)
 		return flush_targets(window);
-	progress_release();
+	progress_release_soon();
 	return transfer_take_error(&window->traffic);
 }
 
