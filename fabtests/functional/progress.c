@@ -141,6 +141,21 @@ static void a_run_of_more_leaves_when_it_ends_or_fails(void **state)
 	}
 }
 
+static void a_call_with_more_leaves_although_no_more_comes(void **state)
+{
+	struct iovec iov = {"m", 1};
+	struct fi_msg message = {&iov, NULL, 1, to_target, NULL, 0};
+	char byte;
+
+	connect_pair();
+	origin->paused = true;
+	/* Time for the origin's thread to fall asleep. */
+	assert_quiet(target);
+	assert_ok(fi_sendmsg(origin->ep, &message, FI_MORE));
+	POST(fi_recv(target->ep, &byte, 1, NULL, ANY, NULL));
+	await_completion(target);
+}
+
 static void a_cts_passes_writes_that_an_absent_sender_cannot_take(void **state)
 {
 	size_t size = 8 * MIB;
@@ -445,6 +460,7 @@ int main(void)
 		fixture_test(replies_arrive_while_the_target_is_away_again),
 		fixture_test(atomics_that_nobody_collects_are_not_held),
 		fixture_test(a_run_of_more_leaves_when_it_ends_or_fails),
+		fixture_test(a_call_with_more_leaves_although_no_more_comes),
 		bare_test(a_cts_passes_writes_that_an_absent_sender_cannot_take),
 		bare_test(nothing_waits_behind_unmatched_messages),
 		bare_test(messages_pass_writes_unless_order_is_asked_for),
