@@ -57,6 +57,14 @@ static int add_request(struct window *window, int rank, void *request, int ret)
 	return ret ? ret : request_start(window, rank, request);
 }
 
+/* MPICH 4.0 polls a generalized request in every call but this. */
+EXPORT(Request_get_status, (handle_t request, int *is_complete, void *status),
+       (request, is_complete, status))
+{
+	requests_poll();
+	return LIBRARY(Request_get_status)(request, is_complete, status);
+}
+
 /* clang-format off */
 OPERATIONS(, int)
 OPERATIONS(_c, int64_t)
