@@ -1,6 +1,7 @@
 /* An error is returned as its class, since programs compare it with one. */
 #include "util/mpi/abi/error.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -29,6 +30,14 @@ void error_tell(const char *format, ...)
 	va_end(arguments);
 }
 
+static bool has_world(void)
+{
+	int is_started = 0, is_over = 0;
+
+	return mpi.abi && !mpi.Initialized(&is_started) && !mpi.Finalized(&is_over) && is_started &&
+	       !is_over;
+}
+
 void error_abort(const char *format, ...)
 {
 	va_list arguments;
@@ -36,6 +45,11 @@ void error_abort(const char *format, ...)
 	va_start(arguments, format);
 	tell(format, arguments);
 	va_end(arguments);
+	/* Hydra does not end a job when a host's only rank exits, but does when one is killed. */
+	if (has_world()) {
+		signal(SIGTERM, SIG_DFL);
+		kill(getpid(), SIGTERM);
+	}
 	_exit(1);
 }
 
@@ -53,8 +67,12 @@ int error_raise(handle_t window, const char *call, int class)
 	handle_t handler = 0;
 
 	mpi.Win_get_errhandler(window, &handler);
-	if (handler == HANDLE(ERRORS_ARE_FATAL))
+	if (handler == HANDLE(ERRORS_ARE_FATAL)) {
 		error_tell("%s: %s", call, cause);
+		/* The handle's window has only this process, and MPICH would end no other. */
+		if (has_world())
+			mpi.Abort(HANDLE(COMM_WORLD), class);
+	}
 	mpi.Errhandler_free(&handler);
 	mpi.Win_call_errhandler(window, class);
 	return class;

@@ -23,6 +23,7 @@ typedef int delete_attribute_function(handle_t object, int key, void *value, voi
 
 /* A handle_t that takes a result must be zeroed first. */
 #define LIBRARY_CALLS(X) \
+	X(Abort, handle_t, int) \
 	X(Allgather, const void *, int, handle_t, void *, int, handle_t, handle_t) \
 	X(Allreduce, const void *, void *, int, handle_t, handle_t, handle_t) \
 	X(Comm_call_errhandler, handle_t, int) \
@@ -35,6 +36,7 @@ typedef int delete_attribute_function(handle_t object, int key, void *value, voi
 	X(Comm_set_attr, handle_t, int, void *) \
 	X(Comm_test_inter, handle_t, int *) \
 	X(Errhandler_free, handle_t *) \
+	X(Finalized, int *) \
 	X(Grequest_complete, handle_t) \
 	X(Grequest_start, query_function *, free_function *, cancel_function *, void *, \
 	  handle_t *) \
@@ -47,6 +49,7 @@ typedef int delete_attribute_function(handle_t object, int key, void *value, voi
 	X(Info_create, handle_t *) \
 	X(Info_get, handle_t, const char *, int, char *, int *) \
 	X(Info_set, handle_t, const char *, const char *) \
+	X(Initialized, int *) \
 	X(Iprobe, int, int, handle_t, int *, struct status *) \
 	X(Query_thread, int *) \
 	X(Reduce_local, const void *, void *, int, handle_t, handle_t) \
