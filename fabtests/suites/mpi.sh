@@ -215,3 +215,13 @@ for library in mpich intel openmpi; do
 	check "the settings for $library undo all others, and keep the user's" leaves_no_trace $library
 done
 side_by_side check_library mpich openmpi5 openmpi4
+
+# shellcheck source=fabtests/common/layer.sh
+. "$root/fabtests/common/layer.sh"
+
+# The suite `layer` has the rest.
+layer_works() {
+	compile_cases openmpi4 && serves openmpi4 2 2 "$scratch/layer-openmpi4" calls,two-windows,fences,locks,races
+}
+
+check "the MPI layer, on 2 hosts of 2" layer_works

@@ -75,9 +75,20 @@ static void set_number(struct numbers *numbers, int index, MPI_Aint value)
 	numbers->large[index] = value;
 }
 
+/* Intel MPI packs some distributed arrays of several dimensions wrongly. */
+static int most_dimensions(bool is_distributed)
+{
+	char version[MPI_MAX_LIBRARY_VERSION_STRING];
+	int length;
+
+	MPI_Get_library_version(version, &length);
+	return is_distributed && strstr(version, "Intel(R) MPI") ? 1 : PARTS;
+}
+
 static void make_array(MPI_Datatype part, bool is_distributed, MPI_Datatype *made)
 {
-	int dimensions = between(1, PARTS), order = between(0, 1) ? MPI_ORDER_C : MPI_ORDER_FORTRAN;
+	int dimensions = between(1, most_dimensions(is_distributed)),
+	    order = between(0, 1) ? MPI_ORDER_C : MPI_ORDER_FORTRAN;
 	const int choices[] = {MPI_DISTRIBUTE_NONE, MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC};
 	int kinds[PARTS], blocks[PARTS], grid[PARTS], processes = 1, process;
 	struct numbers sizes, lengths, starts;

@@ -1,5 +1,7 @@
 /* Cases that need a job of their own, whose output the suite reads. */
+#include <fcntl.h>
 #include <glob.h>
+#include <netinet/in.h>
 #include <unistd.h>
 
 #include "fabtests/layer/cases/arena.h"
@@ -97,7 +99,7 @@ void case_shared(void)
 /* The child is not started through the wrapper. */
 void case_spawned(void)
 {
-	MPI_Comm parent, children, all;
+	MPI_Comm parent, children = MPI_COMM_NULL, all;
 
 	MPI_Comm_get_parent(&parent);
 	if (parent == MPI_COMM_NULL)
@@ -107,12 +109,31 @@ void case_spawned(void)
 			    &all);
 	count_in_new_window(all);
 	MPI_Comm_free(&all);
-	MPI_Comm_disconnect(parent == MPI_COMM_NULL ? &children : &parent);
 	if (parent == MPI_COMM_NULL)
 		arena_pass("spawned");
+	MPI_Comm_disconnect(parent == MPI_COMM_NULL ? &children : &parent);
 }
 
-/* Rank 1 of two hosts becomes another program, so that the launcher does not end the job. */
+/* It becomes another program and stays connected to the launcher, which would otherwise end the
+ * job. */
+static void vanish(void)
+{
+	usleep(100000);
+	for (int file = 0; file < MANY; file++) {
+		struct sockaddr_in address = {0};
+		socklen_t size = sizeof(address);
+
+		if (!getsockname(file, (struct sockaddr *)&address, &size))
+			fcntl(file, F_SETFD,
+			      address.sin_family == AF_INET &&
+					      address.sin_addr.s_addr != htonl(INADDR_LOOPBACK)
+				      ? FD_CLOEXEC
+				      : 0);
+	}
+	execlp("sleep", "sleep", "100", NULL);
+}
+
+/* On two hosts of one rank. */
 void case_lost(void)
 {
 	struct arena arenas[3];
@@ -129,10 +150,8 @@ void case_lost(void)
 	MPI_Win_post(other, 0, arenas[1].window);
 	MPI_Win_fence(0, arenas[2].window);
 	arena_meet();
-	if (rank) {
-		usleep(100000);
-		execlp("sleep", "sleep", "100", NULL);
-	}
+	if (rank)
+		vanish();
 	while (code == MPI_SUCCESS) {
 		code = MPI_Accumulate(&one, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, MPI_SUM,
 				      arenas[0].window);

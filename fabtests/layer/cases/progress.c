@@ -82,10 +82,10 @@ static void spin_with_message(const struct arena *arena, enum spin spin)
 	} else if (!rank) {
 		MPI_Irecv(message, LONG_MESSAGE, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
 		MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-		while (!is_raised(arena, spin))
-			expect(clock_now() < deadline, "spin %d starves the library's messages",
-			       spin);
+		while (!is_raised(arena, spin) && clock_now() < deadline)
+			;
 		MPI_Wait(&request, MPI_STATUS_IGNORE);
+		expect(clock_now() < deadline, "spin %d starves the library's messages", spin);
 	}
 }
 
