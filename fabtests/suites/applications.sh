@@ -1,6 +1,9 @@
 # Other people's programs: NWChem, Intel MPI and its benchmarks, and fi_pingpong. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
+# shellcheck source=fabtests/common/layer.sh
+. "$root/fabtests/common/layer.sh"
+
 launch=$root/scripts/mpi-launch
 
 # Root becomes nobody, who needs a copy of all that the job reads. Anyone else is ordinary already.
@@ -9,21 +12,36 @@ as_ordinary_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 "${as_ordinary_user[@]}" true 2>/dev/null || as_ordinary_user=(setpriv --bounding-set -all --inh-caps -all)
 
 make_home() {
-	mkdir -p "$home"/build/{bin,lib} && cp -r "$root/scripts" "$root/fabtests/data/water.nw" "$home" &&
-		cp "$build/bin/fi_ratchet_info" "$home/build/bin" && cp "$build/lib/libratchet-fi.so" "$home/build/lib" &&
-		sed '/^task scf/q' "$home/water.nw" >"$home/scf.nw" && chmod a+x "$scratch" && chmod -R a+rX "$home"
+	mkdir -p "$home"/build/{bin,lib} && cp -r "$root/scripts" "$root"/fabtests/data/*.nw "$home" &&
+		cp "$build"/bin/fi_ratchet_{info,run} "$home/build/bin" && cp "$build"/lib/libratchet-{fi,mpi}.so "$home/build/lib" &&
+		sed '/^task scf/q' "$home/water.nw" >"$home/scf.nw" && chmod a+x "$scratch" && chmod -R a+rX "$home" "$disconnect"
 }
 
-# energies HOSTS RANKS_PER_HOST [SETTING]...: runs NWChem on $input as that user, under the usual
-# limits and in an empty folder, and leaves its energies in $energies.
-energies() {
+# run_nwchem [SETTING]... COMMAND...: runs it on $input as that user, under the usual limits and in an
+# empty folder, and leaves its energies in $energies.
+run_nwchem() {
 	local folder
 
 	folder=$(mktemp -d -p "$home") && chmod a+rwx "$folder" &&
 		within 300 prlimit --nofile=1024 --memlock=65536 "${as_ordinary_user[@]}" env --chdir "$folder" \
-			-u RATCHET_ISOLATED -u FI_PROVIDER_PATH -u BUILD "HOME=$folder" "TMPDIR=$folder" FI_RATCHET_STATS=1 "${@:3}" \
-			"$home/scripts/mpi-launch" openmpi4 "$1" "$2" nwchem.openmpi "$home/${input:-water}.nw" || return
-	energies=$(awk '/Total (SCF|DFT) energy/ { printf "%s ", $NF }' "$output")
+			-u RATCHET_ISOLATED -u FI_PROVIDER_PATH -u BUILD "HOME=$folder" "TMPDIR=$folder" FI_RATCHET_STATS=1 "$@" \
+			"$home/${input:-water}.nw" || return
+	energies=$(awk '/Total (SCF|DFT|CCSD\(T\)) energy/ && !seen[$2]++ { printf "%s ", $NF }' "$output")
+}
+
+# energies HOSTS RANKS_PER_HOST [SETTING]...
+energies() {
+	run_nwchem "${@:3}" "$home/scripts/mpi-launch" openmpi4 "$1" "$2" nwchem.openmpi
+}
+
+# has_energies: one for each task, and each as in $expected.
+has_energies() {
+	echo "expected $expected, got $energies" >>"$output"
+	awk -v expected="$expected" -v tasks="$(grep -c '^task' "$home/${input:-water}.nw")" '{
+		for (split(expected, right); i < tasks; i++)
+			wrong += ($(i + 1) - right[i + 1]) ^ 2 >= 1e-16
+		exit wrong || NF != tasks
+	}' <<<"$energies"
 }
 
 # With `true` in place of fi_ratchet_info there are no settings.
@@ -36,13 +54,8 @@ nwchem_runs_alone() {
 nwchem_agrees() {
 	local counter=${FI_RATCHET_RAILS%%,*}_bytes_sent
 
-	energies "$1" "$2" && holds "$(grep -c "$counter=[1-9]" "$output") == $1 * $2 && $(total "$counter") > 1000000" || return
-	echo "expected $expected, got $energies" >>"$output"
-	awk -v expected="$expected" -v tasks="$(grep -c '^task' "$home/${input:-water}.nw")" '{
-		for (split(expected, right); i < tasks; i++)
-			wrong += ($(i + 1) - right[i + 1]) ^ 2 >= 1e-16
-		exit wrong || NF != tasks
-	}' <<<"$energies"
+	energies "$1" "$2" && holds "$(grep -c "$counter=[1-9]" "$output") == $1 * $2 && $(total "$counter") > 1000000" &&
+		has_energies
 }
 
 # Its sums of doubles are then a lock, a get and a put, so the atomics are those locks and its counters.
@@ -62,6 +75,28 @@ if command -v nwchem.openmpi >/dev/null; then
 else
 	lacks NWChem NWChem
 fi
+
+# nwchem_is_served LIBRARY BUILD HOSTS RANKS_PER_HOST: the energies are those of NWChem alone on one rank.
+nwchem_is_served() {
+	local input=methods expected="-74.9639098175 -75.3141364103 -75.0141971816" settings
+
+	choose_settings "$1" "$3"
+	make_home && run_nwchem "${settings[@]}" "$home/scripts/mpi-hosts" "$1" "$3" "$4" \
+		"$home/build/bin/fi_ratchet_run" "nwchem.$2" && has_energies &&
+		holds "$(total operations_served) > 10000 + 99 * $(total operations_declined)" &&
+		holds "($3 > 1) == ($(total tcp_frames_sent) > 0)"
+}
+
+for pair in "openmpi4 openmpi" "mpich4 mpich"; do
+	name="NWChem for ${pair#* } through the layer"
+	# shellcheck disable=SC2086
+	if command -v "nwchem.${pair#* }" >/dev/null; then
+		check "$name, 1 host of 2" nwchem_is_served $pair 1 2
+		check "$name, 2 hosts of 2" nwchem_is_served $pair 2 2
+	else
+		lacks "$name" "nwchem-${pair#* }"
+	fi
+done
 
 # benchmarks PROGRAM LEAST: that many of its benchmarks ran to the end, over the provider.
 benchmarks() {

@@ -9,6 +9,9 @@ for library in mpich openmpi5; do
 	prepare "$library: compiling" within 120 "$root/scripts/mpi-compile" $library -O2 -I"$root" \
 		"$root"/fabtests/mpi/*.c -o "$scratch/cases-$library"
 done
+# shellcheck source=fabtests/common/layer.sh
+. "$root/fabtests/common/layer.sh"
+prepare "compiling the layer's cases" compile_cases openmpi4
 
 GUEST_TIMEOUT=1100 "$root/scripts/soft-roce-guest" env RATCHET_ISOLATED=1 "CI=${CI:-}" "BUILD=$build" \
 	"RATCHET_ENVIRONMENTS=$environments" "PROGRAMS=$scratch" "$root/fabtests/run" ${pattern:+-k "$pattern"} verbs 2>&1 |

@@ -1,6 +1,9 @@
 # Real verbs. This runs inside the guest, where the guest suite starts it. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
+# shellcheck source=fabtests/common/layer.sh
+. "$root/fabtests/common/layer.sh"
+
 export LD_PRELOAD=$build/fabtests/mock/verbs/liblossless.so
 both=verbs:rxe0,verbs:rxe1
 # The guest is emulated, and its NIC takes one element at a time.
@@ -43,6 +46,15 @@ mpi_by_default() {
 		holds "$(total atomics_nic) == 0 && $(total atomics_cpu) > 0 && $(total 'verbs2\?_frames_sent') > 1000"
 }
 
+# On one host, whose NIC serves its own ranks too. The layer would load libibverbs privately, where
+# liblossless.so cannot find it.
+layer_on_nic() {
+	LD_PRELOAD=$LD_PRELOAD:libibverbs.so.1 FI_RATCHET_RAILS=verbs:rxe0 FI_RATCHET_ROUTE=nic FI_RATCHET_STATS=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader \
+		OMPI_MCA_osc=sm OMPI_MCA_mpi_yield_when_idle=1 within 300 mpirun.openmpi --allow-run-as-root --oversubscribe \
+		--bind-to none -n 3 "$wrapper" "$PROGRAMS/layer-openmpi4" races && has_passed races && served_all &&
+		holds "$(total atomics_nic_direct) > 10000 && $(total atomics_cpu) < 1000"
+}
+
 check "RDMA is preferred to tcp on its port" prints_json \
 	'([.rails[] | select(.role == "active") | .name] | sort) == ["local", "verbs:rxe0", "verbs:rxe1"] and
 	 any(.rails[]; .name == "tcp:veth0" and .reason == "its port has RDMA") and
@@ -77,4 +89,6 @@ for library in mpich openmpi5; do
 	check "$library: every rank gets domain cpu by default, over verbs" mpi_by_default $library 0 unspec
 	check "$library: and when it asks for automatic progress" mpi_by_default $library 1 auto
 done
+use_libfabric system
+check "the MPI layer: strided and contiguous accumulates race on the NIC" layer_on_nic
 LD_PRELOAD=
