@@ -55,6 +55,7 @@ struct target {
 	uint8_t path;
 	/* The peer has been heard from, so its handles are settled. */
 	bool is_connected;
+	bool is_self;
 	/* For window/epoch.c. */
 	uint8_t access;
 	uint8_t lock;

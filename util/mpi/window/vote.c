@@ -126,6 +126,7 @@ static void fill_targets(const struct ballot *ballots, struct window *window)
 			.pending.target = target,
 			.traffic = &window->traffic,
 			.rank = rank,
+			.is_self = rank == window->rank,
 			.path = ballot->host == ballots[window->rank].host ? PATH_HOST
 									   : PATH_NETWORK,
 		};
