@@ -2,13 +2,13 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 
 wrapper=$build/bin/fi_ratchet_run
-disconnect=$scratch/libdisconnect.so
-[[ -e $disconnect ]] || "${CC:-cc}" -shared -fPIC "$root/fabtests/layer/disconnect.c" -o "$disconnect"
+ucx_mends=$scratch/libucx-mends.so
+[[ -e $ucx_mends ]] || "${CC:-cc}" -D_GNU_SOURCE -shared -fPIC "$root/fabtests/layer/ucx.c" -o "$ucx_mends"
 
 # choose_settings LIBRARY HOSTS: sets $settings. There are more ranks than cores.
 choose_settings() {
 	settings=(FI_RATCHET_STATS=1 OMPI_MCA_mpi_yield_when_idle=1 I_MPI_THREAD_YIELD=2 I_MPI_SPIN_COUNT=1)
-	[[ $1 != mpich* || $2 == 1 ]] || settings+=("LD_PRELOAD=$disconnect")
+	[[ $1 != mpich* || $2 == 1 ]] || settings+=("LD_PRELOAD=$ucx_mends")
 }
 
 # on_hosts LIBRARY HOSTS RANKS_PER_HOST ARGUMENT...

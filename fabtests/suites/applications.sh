@@ -14,7 +14,7 @@ as_ordinary_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
 make_home() {
 	mkdir -p "$home"/build/{bin,lib} && cp -r "$root/scripts" "$root"/fabtests/data/*.nw "$home" &&
 		cp "$build"/bin/fi_ratchet_{info,run} "$home/build/bin" && cp "$build"/lib/libratchet-{fi,mpi}.so "$home/build/lib" &&
-		sed '/^task scf/q' "$home/water.nw" >"$home/scf.nw" && chmod a+x "$scratch" && chmod -R a+rX "$home" "$disconnect"
+		sed '/^task scf/q' "$home/water.nw" >"$home/scf.nw" && chmod a+x "$scratch" && chmod -R a+rX "$home" "$ucx_mends"
 }
 
 # run_nwchem [SETTING]... COMMAND...: runs it on $input as that user, under the usual limits and in an
