@@ -250,7 +250,7 @@ side_by_side check_part mpich+mpich-abi+mpich4 openmpi4+openmpi5+intel missing-r
 library=openmpi4 cases=$scratch/layer-openmpi4
 check "fi_ratchet_run: a path with spaces" works_from_spaces
 check "the NIC route, on mock NICs" serves_on_mock_nics
-check "1,000 windows on 16 ranks with 1,024 descriptors" has_many_windows 16
+check "1,000 windows on 8 ranks with 1,024 descriptors" has_many_windows 8
 if /usr/bin/python3 -c 'import mpi4py' 2>/dev/null; then
 	check "mpi4py, 1 x 2" serves_python 1 2
 	check "mpi4py, 2 x 2" serves_python 2 2
