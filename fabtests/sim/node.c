@@ -58,6 +58,7 @@ const struct rt_mapped_region *node_allocate(struct host *host, size_t length, u
 	if (i == MAPPED_MAX ||
 	    rt_arena_allocate(host->arena, length, rights, false, &host->mapped[i]))
 		fatal(EXIT_FAILURE, "cannot allocate a mapped region");
+	rt_arena_publish(host->mapped[i]);
 	return host->mapped[i];
 }
 

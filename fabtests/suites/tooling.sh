@@ -57,9 +57,9 @@ fills_a_folder() {
 
 prepare "layers: the tree passes" within 400 env -u MAKEFLAGS make --silent --jobs "$(nproc)" -C "$root" \
 	BUILD="${BUILD:-build}" layers
-check "layers: a downward call passes" calls prov/proto prov/wire 0 ""
-check "layers: an upward call fails" calls prov/wire prov/proto 1 \
-	"prov/wire/caller.c uses callee from prov/proto/callee.c, which is above it"
+check "layers: a downward call passes" calls prov/coll prov/wire 0 ""
+check "layers: an upward call fails" calls prov/wire prov/coll 1 \
+	"prov/wire/caller.c uses callee from prov/coll/callee.c, which is above it"
 check "layers: a downward include passes" includes prov/proto prov/base/log.h 0 ""
 check "layers: an upward include fails" includes prov/base prov/state/peer.h 1 \
 	"prov/base/planted.h includes prov/state/peer.h, which is above it"
