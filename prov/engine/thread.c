@@ -6,6 +6,7 @@
 #include <link.h>
 #include <poll.h>
 #include <rdma/fi_errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -30,6 +31,9 @@
 /* The shortest that Linux grants. A thread with a shorter slice preempts when it wakes. */
 #define TIME_SLICE (100 * RT_MICROSECOND)
 
+/* The most that an exit waits for the threads to leave the rails. */
+#define HALT_TIME (100 * RT_MILLISECOND)
+
 /* Ample for the core providers and a GPU's driver. The default is `ulimit -s`, often gigabytes. */
 #define STACK_SIZE ((size_t)2 << 20)
 
@@ -44,10 +48,28 @@ struct vigil {
 };
 
 static atomic_bool halted;
+/* The threads that are inside the rails. */
+static atomic_uint passes;
+
+static void forget_passes(void)
+{
+	atomic_store(&passes, 0);
+}
+
+/* A forked child has none of the threads. */
+static __attribute__((constructor)) void register_fork_handler(void)
+{
+	pthread_atfork(NULL, NULL, forget_passes);
+}
 
 void rt_thread_halt_all(void)
 {
+	uint64_t deadline = rt_now() + HALT_TIME;
+
 	atomic_store(&halted, true);
+	/* A thread that the exit has caught behind a lock never leaves its pass. */
+	while (atomic_load(&passes) && rt_now() < deadline)
+		sched_yield();
 }
 
 /* Sleeps beside an application that may be polling, until it is time to look or a peer nudges. */
@@ -131,6 +153,12 @@ static void take_over(struct rt_engine *engine, struct vigil *vigil)
 	bool worked, armed, awaited;
 	uint64_t duration;
 
+	/* The count comes first: a halt that this misses then sees it. */
+	atomic_fetch_add(&passes, 1);
+	if (atomic_load(&halted)) {
+		atomic_fetch_sub(&passes, 1);
+		return;
+	}
 	rt_lock(&engine->lock);
 	atomic_store(&thread->state, RT_THREAD_ALERT);
 	worked = rt_progress_in_background(engine);
@@ -140,6 +168,7 @@ static void take_over(struct rt_engine *engine, struct vigil *vigil)
 	atomic_store(&thread->state, armed ? RT_THREAD_ARMED : RT_THREAD_ALERT);
 	awaited = rt_lock_is_awaited(&engine->lock);
 	rt_unlock(&engine->lock);
+	atomic_fetch_sub(&passes, 1);
 
 	if (armed)
 		sleep_on(engine, engine->rails.count, duration);

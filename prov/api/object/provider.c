@@ -13,11 +13,27 @@ static int getinfo(uint32_t version, const char *node, const char *service, uint
 			  domain ? rt_domain_name(domain) : NULL, info);
 }
 
-/* libfabric calls this at exit, after all its users, and when it turns the provider down. */
+/* Whoever loaded the provider has said that libfabric will not clean it up at exit. */
+static bool is_on_its_own;
+
+/*
+ * libfabric calls this at exit, after all its users and before it unloads the core providers that
+ * the threads poll. An earlier call is from libfabric turning the provider down, or from the MPI
+ * layer.
+ */
 static void clean_up(void)
 {
 	if (rt_process_finish_exit())
 		rt_thread_halt_all();
+	else
+		is_on_its_own = true;
+}
+
+/* After the library's other destructors, and before libfabric's. */
+static __attribute__((destructor(101))) void clean_up_alone(void)
+{
+	if (is_on_its_own)
+		clean_up();
 }
 
 FI_EXT_INI;

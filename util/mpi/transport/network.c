@@ -45,7 +45,7 @@ static struct fi_provider *load_provider(void)
 	static const char *const paths[] = {
 		"$ORIGIN/" PROVIDER_FILE, "$ORIGIN/libfabric/" PROVIDER_FILE,
 		FABRIC_LIBDIR "/libfabric/" PROVIDER_FILE, PROVIDER_FILE};
-	struct fi_provider *(*enter)(void);
+	struct fi_provider *(*enter)(void), *provider;
 	struct fi_info *names = NULL;
 	void *library = NULL;
 
@@ -66,7 +66,11 @@ static struct fi_provider *load_provider(void)
 	/* libfabric starts up in its first call. */
 	get_info(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &names);
 	free_info(names);
-	return enter();
+	provider = enter();
+	/* libfabric may not know it, and would then unload its rails at exit under its running
+	 * thread. */
+	provider->cleanup();
+	return provider;
 }
 
 /* Without FI_MR_ALLOCATED, only FI_RATCHET_ROUTE=nic gives a NIC, on which long integer vectors
