@@ -22,9 +22,12 @@ HWLOC_CFLAGS := $(shell $(PKG_CONFIG) --cflags hwloc)
 HWLOC_LIBS := $(call libraries,hwloc)
 MACHINE := $(shell $(CC) -dumpmachine)
 
+VERSION := $(shell sed -n 's/.*RT_PROVIDER_VERSION FI_VERSION(\(.*\), \(.*\))/\1.\2/p' prov/api/limits.h)
+
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 $(WERROR)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iprov/include $(FABRIC_CFLAGS) $(HWLOC_CFLAGS) $(WARNINGS)
 LANGUAGE += -DFABRIC_LIBDIR='"$(FABRIC_LIBDIR)"' -DMULTIARCH='"$(shell $(CC) -print-multiarch)"'
+LANGUAGE += -DRATCHET_VERSION='"$(VERSION)"'
 COMPILE = $(CC) $(LANGUAGE) -pthread -fPIC -fvisibility=hidden -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
 
@@ -66,7 +69,7 @@ PROVIDER := $(BUILD)/lib/libratchet-fi.so
 UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c) $(call with_backend,util/gpu)) \
 	$(BUILD)/obj/util/harmony.o \
 	$(call ptx,util/gpu/racer.cu,oldest)
-CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c))
+CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c util/program/*.c))
 COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info run trace)
 
 # It needs no MPI library to build, and links neither one nor libfabric.
@@ -76,8 +79,8 @@ LAYER := $(BUILD)/lib/libratchet-mpi.so
 # The checker for MPI stacks is built only where there is an MPI compiler.
 MPICC ?= mpicc
 MPI_CHECK := $(BUILD)/bin/fi_ratchet_check_mpi
-MPI_CHECK_SOURCES := $(wildcard util/check_mpi/*.c util/consistency/*.c) \
-	util/common/fatal.c util/common/text.c
+MPI_CHECK_SOURCES := $(wildcard util/check_mpi/*.c util/consistency/*.c util/program/*.c) \
+	util/common/fatal.c util/common/reference.c util/common/text.c
 PROGRAMS := $(COMMANDS) $(if $(MPICC),$(if $(shell command -v $(firstword $(MPICC))),$(MPI_CHECK)))
 
 .PHONY: all clean
@@ -114,9 +117,9 @@ $(filter %_run %_trace,$(COMMANDS)): $(call objects,util/common/fatal.c util/com
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -ldl
 
-$(MPI_CHECK): $(MPI_CHECK_SOURCES) $(wildcard util/*/*.h) Makefile
+$(MPI_CHECK): $(MPI_CHECK_SOURCES) $(wildcard util/*/*.h util/*/standalone/*.h) Makefile
 	@mkdir -p $(@D)
-	$(MPICC) $(LANGUAGE) -pthread $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(MPI_CHECK_SOURCES)
+	$(MPICC) $(LANGUAGE) -pthread $(CPPFLAGS) $(CFLAGS) $(UNFUSED) $(LDFLAGS) -o $@ $(MPI_CHECK_SOURCES) -lm
 
 $(KERNEL_OBJECTS): $(BUILD)/obj/atomics/kernels-%.o: atomics/kernels.c Makefile
 	@mkdir -p $(@D)
@@ -139,6 +142,10 @@ $(BUILD)/obj/util/harmony.o: prov/common/harmony.c Makefile
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/util/common/reference.o: COMPILE += $(UNFUSED)
+
+# The checker has the text of these in it.
+$(call objects,util/program/source.c util/check/programs/source.c): \
+	$(wildcard util/program/standalone/*.h util/check/programs/standalone/*.h)
 
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)

@@ -3,6 +3,9 @@
 
 checker=$build/bin/fi_ratchet_check
 quick=(--duration 0.15 --seed 1)
+# For where a whole run of the checker would repeat much: its widest tests, and Ratchet's own.
+core_tests=pairs,backlog,sizes,everything,mixed,vector,own,rails,race-domains,bad-modes,layouts,strided,mapped,busy
+core=(--duration 0.1 --seed 1 --tests "$core_tests")
 
 # exits_with STATUS TEXT COMMAND...: the command ends with that status and prints that text.
 exits_with() {

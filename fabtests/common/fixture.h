@@ -19,9 +19,7 @@ enum {
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
-/* libfabric 2.x warns of their FI_ names. */
-#define OLD_MR_SCALABLE 2
-#define OLD_ORDER_STRICT UINT64_C(0x1ff)
+/* libfabric 2.x warns of its FI_ name. */
 #define OLD_REG_MR (UINT64_C(1) << 59)
 
 /* Zero gives the default for each. */

@@ -25,14 +25,14 @@ a_damaged_history_is_refused() {
 }
 
 junit_keeps_names_as_text() {
-	exits_with 77 "nothing ran" "$checker" -p $'<a&"b>\x01' -t once --junit "$scratch/report.xml" &&
-		within 10 xmllint --xpath 'string(//testcase[skipped]/@classname)' "$scratch/report.xml" &&
-		[[ $(<"$output") == $'<a&"b>\xef\xbf\xbd' ]]
+	exits_with 0 consistent env $'FI_RATCHET_NOTE=<a&"b>\x01' "$checker" -p ratchet -t queries --junit "$scratch/report.xml" &&
+		within 10 xmllint --xpath 'string(//property[@name="environment"]/@value)' "$scratch/report.xml" &&
+		grep -qF $'FI_RATCHET_NOTE=\'<a&"b>\xef\xbf\xbd\'' "$output"
 }
 
 junit_has_the_failure() {
 	exits_with 1 dropped "${faulty[@]}" FAULTY_MODE=dropped "$checker" -p faulty "${quick[@]}" \
-		-t once,bad-key --junit "$scratch/report.xml" &&
+		-t once,queries --junit "$scratch/report.xml" &&
 		within 10 xmllint --xpath 'concat(/testsuite/@failures, //failure/@type)' "$scratch/report.xml" &&
 		[[ $(<"$output") == 1dropped ]]
 }
@@ -88,12 +88,64 @@ runs_with_slurm_variables() {
 		"$checker" -p ratchet "${quick[@]}" -t swap 127.0.0.1
 }
 
+dropping=("${faulty[@]}" FAULTY_MODE=dropped "$checker" -p faulty "${quick[@]}")
+
+# knows STATUS TEXT CONTENTS: for a run in which "once" fails, and "queries" passes.
+knows() {
+	printf %b "$3" >"$scratch/known" && exits_with "$1" "$2" "${dropping[@]}" -t queries,once --known-failures "$scratch/known"
+}
+
+known_failures_are_marked() {
+	printf 'once\nqueries\n' >"$scratch/known" &&
+		prints_json '.conclusion == "only known failures" and [.tests[].known] == ["unexpected pass", "failure"]' \
+			"${dropping[@]}" -t queries,once --known-failures "$scratch/known" --json - --junit "$scratch/report.xml" &&
+		within 10 xmllint --xpath 'concat(/testsuite/@failures, count(//skipped), count(//system-out))' "$scratch/report.xml" &&
+		[[ $(<"$output") == 011 ]]
+}
+
+# The seeds differ from round to round, a failed test is not run again, and only its history is kept.
+soaks() {
+	prints_json '.tests[0].rounds > 1 and .tests[0].seed != .seed and .tests[1].rounds == 1' \
+		"${dropping[@]}" -t queries,once --soak 1.5s --save "$scratch/soak" --json - &&
+		exits_with 0 consistent "$checker" -p ratchet "${quick[@]}" -t swap --soak 0.1 --save "$scratch/soak" &&
+		[[ $(ls "$scratch/soak") == once.history ]]
+}
+
+a_killed_run_leaves_whole_reports() {
+	within 60 timeout --signal KILL 2 "$checker" -p ratchet -t queries,swap --duration 20 --json "$scratch/killed.json" \
+		--junit "$scratch/killed.xml"
+	prints_json '.conclusion == "interrupted" and [.tests[].verdict] == ["pass", "inconclusive"]' cat "$scratch/killed.json" &&
+		within 10 xmllint --xpath 'string(//testcase[error]/@name)' "$scratch/killed.xml" && [[ $(<"$output") == swap ]]
+}
+
+has_facts() {
+	prints_json '.facts | (.provider | startswith("ratchet ")) and (.libfabric | test("^[12][.]")) and (.orders | test("waw")) and
+		(.command | endswith("--json -")) and (.environment | test("FI_RATCHET_RAILS=local") and (test("secret") | not))' \
+		env FI_RATCHET_RAILS=local FI_OTHER_AUTH_KEY=secret "$checker" -p ratchet -t queries --json -
+}
+
 prepare "a saved violation is found again" a_saved_violation_is_found_again
 check "a damaged history is refused" a_damaged_history_is_refused
 check "a history of format 1 opens" exits_with 1 "lost-update" "$checker" --check "$root/fabtests/data/format-1.history"
 check "JUnit keeps names as text" junit_keeps_names_as_text
 check "JUnit has the failure" junit_has_the_failure
 check "a stuck provider leaves no process" a_stuck_provider_leaves_no_process
+check "--fail-fast stops at the first failure" exits_with 1 "(1 passed, 1 failed, 0 inc" "${dropping[@]}" -t queries,once,swap --fail-fast
+check "--exclude leaves tests out" exits_with 0 "(1 passed" "${dropping[@]}" -t queries,once -x once
+check "a known failure, as a file is really saved" knows 0 "1 failed as known" '\xef\xbb\xbf# note\r\n\r\n ONCE\thang, Dropped # why\r\n'
+check "another diagnosis is a new failure" knows 1 "1 failed, 0 failed as known" 'once torn'
+check "an unexpected pass is reported" knows 0 "queries: unexpected pass" 'once violation\nqueries'
+check "an unknown name in that file is misuse" knows 2 'line 2: there is no test "onse"' '\nonse'
+check "so is a file in UTF-16" knows 2 "not ASCII or UTF-8" 'o\0n\0'
+check "known failures are marked in both reports" known_failures_are_marked
+check "--soak" soaks
+check "a killed run leaves whole reports" a_killed_run_leaves_whole_reports
+check "a report has versions and settings, and no secret" has_facts
+check "a missing provider is an error" exits_with 2 'the provider "ratchett" is missing' "$checker" -p ratchett
+check "so is a missing domain" exits_with 2 'has no domain "cpus"' "$checker" -p ratchet -d cpus
+check "a generated race with one origin has no canary's loss" prints_json '.tests[0] | .verdict == "inconclusive" and .canary == 0' \
+	"$checker" -p ratchet "${quick[@]}" -n 1 -t race --json -
+check "--count 1 is enough" exits_with 0 " 0 failed" "$checker" -p ratchet -T 0.02 --count 1 -t pairs,backlog,sizes,race
 check "one origin is inconclusive" exits_with 77 "ratchet: inconclusive" "$checker" -p ratchet "${quick[@]}" -n 1 -t once,swap
 check "options ignore case and spaces" exits_with 0 "2 passed" "$checker" -p ' ratchet ' -e ' RDM' -t ' Once ,BAD-KEY,' -T '0.05 '
 check "connected endpoints" exits_with 0 "3 passed" "$checker" -p sockets -e msg -s 127.0.0.1 "${quick[@]}" -t once,fetch-add,own
@@ -172,6 +224,7 @@ if [[ -x $mpi_checker ]]; then
 	check "the MPI checker's help needs its output" needs_stdout "$mpi_checker" --help
 	check "its report needs its file" needs_file --junit "${mpi_racing[@]}"
 	check "its --save needs its file" needs_saving create-fence "${mpi_racing[@]}"
+	check "it skips what the library cannot do" exits_with 0 "the ranks share no memory" "${mpi_racing[@]}" -t shared
 else
 	lacks "the MPI checker's output" mpicc
 fi

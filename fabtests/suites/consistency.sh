@@ -9,6 +9,7 @@ while read -r mode test diagnosis controls; do
 	timing=()
 	[[ $mode != lock-per-rail && $mode != mixed-actors ]] || timing=(--duration 1)
 	[[ $mode != unlocked-* ]] || timing=(--duration 0.4)
+	[[ $test != order-* && $test != fence && $test != neighbours ]] || timing=(--duration 0.6)
 	[[ $mode != orphaned-lock ]] || timing=(--timeout 0.2 --origins 1)
 	check "the $mode fault is $diagnosis in $test" finds "$test" "$diagnosis" "$controls" \
 		"${faulty[@]}" "FAULTY_MODE=$mode" "$checker" -p faulty "${quick[@]}" --timeout 1 "${timing[@]}"
@@ -54,25 +55,29 @@ stuck once hang
 TABLE
 
 check "legal: reordering where no order was granted" is_consistent order-rar,order-raw,order-war,order-waw \
-	"${faulty[@]}" FAULTY_MODE=legal-unordered "$checker" -p faulty "${quick[@]}"
+	"${faulty[@]}" FAULTY_MODE=legal-unordered "$checker" -p faulty "${quick[@]}" -t order-rar,order-raw,order-war,order-waw,fence,mixed,vector
 check "legal: vectors applied an element at a time, backwards" is_consistent "" \
 	"${faulty[@]}" FAULTY_MODE=legal-split-vectors "$checker" -p faulty "${quick[@]}" -t pairs,vector,domains
 check "legal: one lock for all rails" is_consistent "" \
 	"${faulty[@]}" FAULTY_MODE=legal-one-lock "$checker" -p faulty "${quick[@]}" -t rails,domains,own
 
 atomicity=pairs,once,visibility,order-rar,order-raw,order-war,order-waw,fetch-add,swap,compare-swap,sum,mixed,vector,neighbours,duel
+atomicity+=,lists,injects,flags,race
 
 for libfabric in system 2.6; do
 	if ! use_libfabric $libfabric; then
 		lacks "consistency, libfabric $libfabric" "conda-forge's libfabric"
 		continue
 	fi
+	# libfabric 1.17 takes long to start, which each test pays anew.
+	chosen=(--duration 0.05 --seed 1)
+	[[ $libfabric == 2.6 ]] || chosen=("${core[@]}")
 	for rail in local tcp; do
 		check "Ratchet is consistent on libfabric $libfabric, $rail" is_consistent "" \
-			"${with_libfabric[@]}" FI_RATCHET_RAILS=$rail "$checker" -p ratchet "${quick[@]}" --threads 2
+			"${with_libfabric[@]}" FI_RATCHET_RAILS=$rail "$checker" -p ratchet "${chosen[@]}" --threads 2
 	done
 	check "no false alarm on tcp;ofi_rxm, libfabric $libfabric" prints_json '.conclusion == "consistent"' \
-		"${with_libfabric[@]}" "$checker" -p 'tcp;ofi_rxm' "${quick[@]}" --tests $atomicity --json -
+		"${with_libfabric[@]}" "$checker" -p 'tcp;ofi_rxm' --duration 0.05 --seed 1 --tests $atomicity --json -
 done
 check "Ratchet is consistent under automatic progress, and with the host's own atomics" is_consistent "" \
 	"$checker" -p ratchet "${quick[@]}" --progress auto -t visibility,vector,own,rails,domains,host

@@ -23,7 +23,8 @@ check "so does the checker's" assembles "$build/obj/util/gpu/racer-oldest.ptx"
 
 # The GPU did all the work.
 is_consistent_on_gpu() {
-	is_consistent "" "$@" FI_RATCHET_STATS=1 "$checker" -p ratchet -D cuda "${quick[@]}" --timeout 20 &&
+	is_consistent "" "$@" FI_RATCHET_STATS=1 "$checker" -p ratchet -D cuda --duration 0.1 --seed 1 --timeout 20 \
+		-t pairs,counters,visibility,backlog,sizes,regions,everything,mixed,vector,own,rails,race-domains,bad-modes,kernel &&
 		holds "$(total atomics_gpu) > 0 && $(total atomics_cpu) == 0 && $(total atomics_nic) == 0"
 }
 

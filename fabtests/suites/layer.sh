@@ -36,13 +36,14 @@ matches_headers() {
 
 compile_others() {
 	compile pitfalls "$root"/fabtests/mpi/*.c &&
-		compile checker "$root"/util/{check_mpi,consistency}/*.c "$root"/util/common/{fatal,text}.c
+		within 120 env -u MAKEFLAGS make -C "$root" BUILD="$scratch/$library" CFLAGS=-O1 MPICC="scripts/mpi-compile $library" \
+			"$scratch/$library/bin/fi_ratchet_check_mpi"
 }
 
 # is_judged HOSTS RANKS_PER_HOST
 is_judged() {
-	job "$1" "$2" "$wrapper" "$scratch/checker-$library" --duration 0.02 --seed 1 && grep -qF " 0 failed, " "$output" &&
-		served_all
+	job "$1" "$2" "$wrapper" "$scratch/$library/bin/fi_ratchet_check_mpi" --duration 0.02 --seed "$1" --timeout 60 --exclude shared &&
+		grep -qF " 0 failed, " "$output" && grep -qF " 0 skipped; " "$output" && served_all
 }
 
 # runs NAME LINES ARGUMENT...: a program with that many "passed" lines, which are given as a list.

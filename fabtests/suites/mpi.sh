@@ -147,15 +147,17 @@ judges() {
 
 check_stack() {
 	local name="$library, $rail: fi_ratchet_check_mpi"
+	# The generated tests find faults in each library's own one-sided code, so these are the histories.
+	local histories=(-t "$(echo {allocate,create,dynamic}-{lock-all,lock,fence} {,strided-}{unordered,same-op} strided | tr ' ' ,)")
 
 	case $library in
 	mpich)
-		check "$name" judges atomics_cpu 3 1
-		check "$name, 2 hosts of 2" judges atomics_cpu 2 2 --info disable_shm_accumulate=true
+		check "$name" judges atomics_cpu 3 1 "${histories[@]}"
+		check "$name, 2 hosts of 2" judges atomics_cpu 2 2 "${histories[@]}" --info disable_shm_accumulate=true
 		;;
-	openmpi5) check "$name" judges atomics_cpu 3 1 ;;
+	openmpi5) check "$name" judges atomics_cpu 3 1 "${histories[@]}" ;;
 	openmpi4)
-		check "$name" judges "${rail}_frames_sent" 3 1
+		check "$name" judges "${rail}_frames_sent" 3 1 "${histories[@]}"
 		# Its osc/rdma gets strided get-accumulates wrong and hangs in dynamic windows, on any provider.
 		OMPI_MCA_osc_rdma_priority=50 check "$name, osc/rdma" judges atomics_cpu 3 1 \
 			-t allocate-lock-all,allocate-lock,create-fence,unordered,same-op

@@ -7,7 +7,7 @@ briefly=("${quick[@]}" --count 300)
 # The NIC did the work, and two rails carried frames.
 is_consistent_on_nic() {
 	is_consistent "" "${on_mock_nics[@]}" "MOCKNIC_QUIRKS=$1" FI_RATCHET_ROUTE=nic FI_RATCHET_STATS=1 \
-		"$checker" -p ratchet "${quick[@]}" "${@:2}" &&
+		"$checker" -p ratchet "${core[@]}" "${@:2}" &&
 		holds "$(total atomics_nic_direct) > 0 && $(total mocknic_frames_sent) > 0"
 }
 
@@ -22,8 +22,8 @@ check "two NICs used naively lose updates, and one does not" finds domains lost-
 	"${on_mock_nics[@]}" "$checker" -p mocknic -d mock0,mock1 --duration 0.5 --seed 1
 check "a NIC loses the processor's updates" finds host lost-update fetch-add \
 	"${on_mock_nics[@]}" "$checker" -p mocknic --duration 0.5 --seed 1
-check "Ratchet is consistent on the same two NICs" is_consistent_on_nic ""
-check "and on their CPU route" is_consistent "" "${on_mock_nics[@]}" "$checker" -p ratchet "${quick[@]}"
+check "Ratchet is consistent on the same two NICs" is_consistent_on_nic "" --count 20000 -t regions,forms,selective,race-rails,race-processes,bad-key,bad-range,bad-rights,bad-region
+check "and on their CPU route" is_consistent "" "${on_mock_nics[@]}" "$checker" -p ratchet "${core[@]}"
 check "and on a NIC with a wide set" is_consistent_on_nic wide --count 300
 check "and on one that swaps results and sends pointers" is_consistent "" "${on_mock_nics[@]}" \
 	MOCKNIC_QUIRKS=wide,swapped,pointers FI_RATCHET_ROUTE=nic "$checker" -p ratchet "${briefly[@]}" -t pairs,mixed,neighbours
@@ -46,7 +46,7 @@ unfit=("${on_mock_nics[@]}" MOCKNIC_QUIRKS=no-carry)
 check "FI_RATCHET_ROUTE=nic with an unfit NIC is an error" exits_with 1 \
 	"FI_RATCHET_ROUTE=nic, but mock1 is not fit: it adds and swaps no datatype correctly" \
 	"${unfit[@]}" FI_RATCHET_ROUTE=nic "$info"
-check "and with no NIC" exits_with 77 "FI_RATCHET_ROUTE=nic, but no rail has atomics in hardware" \
+check "and with no NIC" exits_with 2 "FI_RATCHET_ROUTE=nic, but no rail has atomics in hardware" \
 	env FI_RATCHET_ROUTE=nic "$checker" -p ratchet -t once
 check "auto falls back to the processor, and logs why" exits_with 0 "the CPU route: mock1 is not fit" \
 	"${unfit[@]}" FI_LOG_LEVEL=info FI_LOG_PROV=ratchet "$checker" -p ratchet "${quick[@]}" --progress auto -t once

@@ -17,7 +17,7 @@ stripes() {
 
 	rails=$(rails_named 0 ${#commas})
 	is_consistent "" "${with_libfabric[@]}" "$shaped" "$1" "$across" "$rails" "$rails" 10.201.0.2 \
-		"$checker" "${quick[@]}" && holds "$(total frames_reordered) > 0" || return
+		"$checker" "${core[@]}" && holds "$(total frames_reordered) > 0" || return
 	for number in "" $(seq 2 $((${#commas} + 1))); do
 		holds "$(total "tcp${number}_bytes_received") > 100000" || return
 	done
@@ -42,7 +42,7 @@ for libfabric in system 2.6; do
 	connectionless=tcp/rdm
 	"${with_libfabric[@]}" fi_info --version | grep -q '^libfabric: 1\.17' && connectionless=net/rdm
 	check "libfabric $libfabric: consistent over $connectionless" is_consistent "" \
-		"${with_libfabric[@]}" FI_RATCHET_RAILS=$connectionless "$checker" -p ratchet "${quick[@]}"
+		"${with_libfabric[@]}" FI_RATCHET_RAILS=$connectionless "$checker" -p ratchet "${core[@]}"
 	check_programs "libfabric $libfabric, $connectionless" functional "messages rma scalable" \
 		"${with_libfabric[@]}" FI_RATCHET_RAILS=$connectionless
 done

@@ -66,8 +66,8 @@ for libfabric in system 2.6; do
 		lacks "verbs, libfabric $libfabric" "conda-forge's libfabric"
 		continue
 	fi
-	check "libfabric $libfabric: consistent on the NIC route" on_nic verbs:rxe0
-	check "libfabric $libfabric: consistent on the NIC route, over two rails" on_nic $both
+	check "libfabric $libfabric: consistent on the NIC route" on_nic verbs:rxe0 -t "$core_tests,killed"
+	check "libfabric $libfabric: consistent on the NIC route, over two rails" on_nic $both -t order-waw,fence,swap,vector,domains,race-rails,progress,bad-range
 	check "libfabric $libfabric: consistent on the CPU route, striped over two rails" stripes_on_cpu
 	check_programs "libfabric $libfabric, verbs" nic "actor domains faults zcopy" \
 		"${with_libfabric[@]}" FI_RATCHET_RAILS=$both

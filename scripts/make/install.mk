@@ -1,6 +1,5 @@
 # `make install`, `uninstall`, `dist` and `deb`. docs/install.md lists the variables.
 
-VERSION := $(shell sed -n 's/.*RT_PROVIDER_VERSION FI_VERSION(\(.*\), \(.*\))/\1.\2/p' prov/api/limits.h)
 RELEASE := ratchet-$(VERSION)
 
 PREFIX ?= /usr/local

@@ -5,11 +5,11 @@
 #include <rdma/fi_domain.h>
 
 #include "util/consistency/history.h"
+#include "util/consistency/settings.h"
 
 enum {
 	TARGETS_MAX = 8,
 	THREADS_MAX = 16,
-	TESTS_MAX = 48,
 };
 
 /* What every rank must agree on. Rank 0's goes to the others. */
@@ -42,7 +42,8 @@ struct options {
 	const char *source;
 	/* The most elements in a call, or 0. */
 	size_t count_limit;
-	bool chosen[TESTS_MAX];
+	/* At rank 0, those of the generated tests' features that have failed by themselves. */
+	uint32_t failed_features;
 
 	enum role role;
 	const char *server;
@@ -50,10 +51,7 @@ struct options {
 	/* Set if a launcher started this process: it names the job. */
 	const char *job;
 
-	const char *json_path;
-	const char *junit_path;
-	const char *save_folder;
-	const char *history_path;
+	struct report_settings settings;
 };
 
 void options_parse(int argc, char **argv, struct options *options);
@@ -75,9 +73,9 @@ struct needs {
 	bool endpoints;
 	/* The target is an origin too. */
 	bool own;
-	bool counters;
-	/* FI_FENCE is asked for, and no order. */
-	bool fences;
+	bool host_memory;
+	/* An origin's endpoint is for several threads, and has counters to sleep on. */
+	bool sleepers;
 	bool automatic_progress;
 	/* Ratchet's own calls, on host memory. */
 	bool extensions;
@@ -87,6 +85,7 @@ struct needs {
 	enum rival_kind rival;
 };
 
+struct preset;
 struct rank;
 
 struct test {
@@ -95,8 +94,14 @@ struct test {
 	/* Every rank runs this. It returns unless it has found a failure. */
 	void (*run)(struct rank *self);
 	struct needs needs;
-	/* For `run`: the ingredients of a race, or which of its variants this is. */
+	/* For `run`: the ingredients of a race. */
 	unsigned int variant;
+	/* That of a generated test, which opens its own endpoints. */
+	const struct preset *preset;
+	/* For another test, the generated one that is likeliest to fail with it, or NULL. */
+	const struct preset *kin;
+	/* It has a standalone form of its own. */
+	bool is_standalone;
 	/* It checks something that libfabric does not promise, so it runs only if named. */
 	bool on_request;
 };
@@ -104,30 +109,15 @@ struct test {
 extern const struct test tests[];
 extern const size_t test_count;
 
-enum order_variant {
-	ORDER_RAR,
-	ORDER_RAW,
-	ORDER_WAR,
-	ORDER_WAW,
-	ORDER_COUNT
-};
-enum error_variant {
-	WRONG_KEY,
-	WRONG_RANGE,
-	WRONG_RIGHTS
-};
-
 void test_once(struct rank *self);
 void test_race(struct rank *self);
 void test_rival(struct rank *self);
 void test_duel(struct rank *self);
-void test_neighbours(struct rank *self);
-void test_pairs(struct rank *self);
-void test_order(struct rank *self);
-void test_fence(struct rank *self);
-void test_visibility(struct rank *self);
-void test_counters(struct rank *self);
-void test_error(struct rank *self);
+void test_programs(struct rank *self);
+void test_queries(struct rank *self);
+void test_reads(struct rank *self);
+void test_real_time(struct rank *self);
+void test_wakeups(struct rank *self);
 void test_progress(struct rank *self);
 void test_busy(struct rank *self);
 void test_layouts(struct rank *self);

@@ -1,59 +1,82 @@
 /* fi_ratchet_check. Only its children call libfabric. */
+#include <limits.h>
 #include <stdlib.h>
 
-#include "util/check/supervisor.h"
-#include "util/common/fatal.h"
-#include "util/consistency/report.h"
+#include "util/check/minimize.h"
+#include "util/check/programs/preset.h"
+#include "util/check/survey.h"
+#include "util/common/clock.h"
 
 static struct report report;
 
-static int check_saved_history(const struct options *options)
+static int check_saved_history(struct options *options, char **argv)
 {
 	static struct history history;
-	const char *problem = history_load(&history, options->history_path);
+	const char *problem = history_load(&history, options->settings.history),
+		   *name = history.header.test;
 	struct verdict verdict;
+	uint64_t seed;
+	size_t test;
 
 	if (problem)
-		fatal(EXIT_MISUSE, "cannot check %s: %s", options->history_path, problem);
-	report_open(&report, &(struct report_paths){.json = options->json_path,
-						    .junit = options->junit_path,
-						    .history = options->history_path});
+		fatal(EXIT_MISUSE, "cannot check %s: %s", options->settings.history, problem);
 	report.subject = history.header.subject;
 	report.seed = history.header.seed;
-	report_begin_test(&report, history.header.test, 1);
+	options->settings.chosen[0] = true;
+	report_open(&report, &options->settings, &name, sizeof(name), 1);
+	report_add_common_facts(&report, argv);
+	report_begin_test(&report, &test, &seed);
 	history_check(&history, &verdict);
 	report_end_test(&report, &verdict);
 	return report_close(&report);
 }
 
-static void run_tests(const struct options *options, struct network *network)
+static void add_facts(const struct options *options, const struct network *network)
 {
-	size_t planned = 0;
+	const struct plan *plan = &options->plan;
+	char host[HOST_NAME_MAX + 1] = "";
 
-	for (size_t i = 0; i < test_count; i++)
-		planned += options->chosen[i];
-	for (size_t i = 0; i < test_count && !(network && network->broken); i++) {
+	gethostname(host, sizeof(host) - 1);
+	report_add_fact(&report, "hosts", "%s%s", host, network ? network->hosts : "");
+	report_add_fact(&report, "plan",
+			"%u origins, %u threads, %u domains, duration %g s, timeout %g s",
+			plan->ranks - 1, plan->threads, plan->domains,
+			(double)plan->duration / SECOND, (double)plan->timeout / SECOND);
+}
+
+static int run_tests(struct options *options, struct network *network)
+{
+	size_t index;
+
+	if (!survey_provider(options, &report))
+		return EXIT_MISUSE;
+	add_facts(options, network);
+	while (!(network && network->broken) &&
+	       report_begin_test(&report, &index, &options->plan.seed)) {
+		const struct test *test = &tests[index];
 		struct verdict verdict;
 
-		if (!options->chosen[i])
-			continue;
-		report_begin_test(&report, tests[i].name, planned);
-		supervise_test(options, network, i, &verdict);
-		verdict.races |= verdict.outcome == OUTCOME_SKIPPED && tests[i].run == test_race;
+		minimize_test(options, network, index, &verdict);
+		verdict.races |=
+			verdict.outcome == OUTCOME_SKIPPED &&
+			(test->preset ? preset_races(test->preset) : test->run == test_race);
+		if (verdict.outcome >= OUTCOME_VIOLATION && test->preset && test->preset->is_probe)
+			options->failed_features |= test->preset->features;
 		report_end_test(&report, &verdict);
 	}
+	return report_close(&report);
 }
 
 int main(int argc, char **argv)
 {
+	static struct network network;
 	struct options options;
-	struct network network = {0};
 	int status;
 
 	output_start();
 	options_parse(argc, argv, &options);
-	if (options.history_path)
-		return check_saved_history(&options);
+	if (options.settings.history)
+		return check_saved_history(&options, argv);
 
 	/* The provider is named, so a filter could only hide it or what it runs on. */
 	unsetenv("FI_PROVIDER");
@@ -62,15 +85,12 @@ int main(int argc, char **argv)
 
 	report.subject = options.provider;
 	report.seed = options.plan.seed;
-	report_open(&report, &(struct report_paths){.json = options.json_path,
-						    .junit = options.junit_path,
-						    .save_folder = options.save_folder});
-	if (options.role == ROLE_SERVER)
-		network_gather(&options, &network);
-
-	run_tests(&options, options.role == ROLE_SERVER ? &network : NULL);
-	status = report_close(&report);
-	if (options.role == ROLE_SERVER)
-		network_dismiss(&network, status);
+	report_open(&report, &options.settings, tests, sizeof(*tests), test_count);
+	report_add_common_facts(&report, argv);
+	if (options.role != ROLE_SERVER)
+		return run_tests(&options, NULL);
+	network_gather(&options, &network);
+	status = run_tests(&options, &network);
+	network_dismiss(&network, status);
 	return status;
 }

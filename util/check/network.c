@@ -16,7 +16,7 @@
 #include "util/common/fatal.h"
 
 /* "RTCHECK" and a version. */
-#define MAGIC UINT64_C(0x014b434548435452)
+#define MAGIC UINT64_C(0x024b434548435452)
 #define PATIENCE (60 * SECOND)
 #define HELLO_TIME (2 * SECOND)
 
@@ -25,6 +25,7 @@ struct hello {
 	uint64_t magic;
 	uint64_t ticket;
 	uint64_t rank;
+	char host[HOST_NAME_MAX];
 };
 
 struct welcome {
@@ -41,6 +42,8 @@ enum command {
 struct order {
 	uint32_t command;
 	uint32_t number;
+	/* For a test, since its seed and its times may be its own. */
+	struct plan plan;
 };
 
 static void receive(int socket, void *bytes, size_t size, int64_t deadline, const char *whom)
@@ -149,7 +152,8 @@ void network_gather(const struct options *options, struct network *network)
 			accept_hello(network->listener, 0, deadline, &welcome.hello);
 		if (network->clients[rank] < 0)
 			break;
-		welcome.hello = (struct hello){MAGIC, network->ticket, rank};
+		sprintf(strchr(network->hosts, 0), " %.*s", HOST_NAME_MAX, welcome.hello.host);
+		welcome.hello = (struct hello){MAGIC, network->ticket, rank, ""};
 		socket_send(network->clients[rank], &welcome, sizeof(welcome));
 	}
 	if (meets_by_file(options))
@@ -160,18 +164,17 @@ void network_gather(const struct options *options, struct network *network)
 		      rank, network->ranks);
 }
 
-static void order_all(struct network *network, enum command command, size_t number)
+static void order_all(struct network *network, struct order order)
 {
-	struct order order = {command, (uint32_t)number};
-
 	for (unsigned int rank = 1; rank < network->ranks; rank++)
 		socket_send(network->clients[rank], &order, sizeof(order));
 }
 
-void network_begin_test(struct network *network, size_t test, struct team *team)
+void network_begin_test(struct network *network, size_t test, const struct plan *plan,
+			struct team *team)
 {
 	*team = (struct team){.size = network->ranks};
-	order_all(network, COMMAND_TEST, test);
+	order_all(network, (struct order){COMMAND_TEST, (uint32_t)test, *plan});
 	for (unsigned int i = 1; i < network->ranks; i++) {
 		struct hello hello;
 		int socket = accept_hello(network->listener, network->ticket,
@@ -201,7 +204,7 @@ void network_end_test(struct network *network, struct team *team, unsigned int h
 {
 	struct verdict late;
 
-	order_all(network, COMMAND_END_TEST, 0);
+	order_all(network, (struct order){.command = COMMAND_END_TEST});
 	for (unsigned int rank = 1; rank < network->ranks; rank++) {
 		close(team->sockets[rank]);
 		if (rank == heard)
@@ -215,16 +218,17 @@ void network_end_test(struct network *network, struct team *team, unsigned int h
 
 void network_dismiss(struct network *network, int status)
 {
-	order_all(network, COMMAND_DISMISS, (size_t)status);
+	order_all(network, (struct order){.command = COMMAND_DISMISS, .number = (uint32_t)status});
 }
 
 static int connect_and_say_hello(const struct membership *membership)
 {
-	struct hello hello = {MAGIC, membership->ticket, membership->rank};
+	struct hello hello = {MAGIC, membership->ticket, membership->rank, ""};
 	int fd = socket(membership->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return -1;
+	gethostname(hello.host, sizeof(hello.host));
 	if (!connect(fd, (const struct sockaddr *)&membership->address, membership->address_size) &&
 	    socket_send(fd, &hello, sizeof(hello)))
 		return tuned(fd);
@@ -291,11 +295,14 @@ void network_join(struct options *options, struct membership *membership)
 	options->plan = welcome.plan;
 }
 
-bool network_next_test(struct membership *membership, size_t *test, int *status)
+bool network_next_test(struct membership *membership, struct plan *plan, size_t *test, int *status)
 {
 	struct order order;
 
 	receive(membership->server, &order, sizeof(order), NO_DEADLINE, "the server");
+	plan->seed = order.plan.seed;
+	plan->duration = order.plan.duration;
+	plan->timeout = order.plan.timeout;
 	*test = order.number;
 	*status = (int)order.number;
 	return order.command == COMMAND_TEST && order.number < test_count;

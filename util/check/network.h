@@ -5,6 +5,7 @@
 #ifndef UTIL_CHECK_NETWORK_H
 #define UTIL_CHECK_NETWORK_H
 
+#include <limits.h>
 #include <sys/socket.h>
 
 #include "util/check/check.h"
@@ -19,10 +20,13 @@ struct network {
 	bool broken;
 	/* By rank, from 1. */
 	int clients[TEAM_MAX];
+	/* Their hosts, each after a space. */
+	char hosts[TEAM_MAX * (HOST_NAME_MAX + 1)];
 };
 
 void network_gather(const struct options *options, struct network *network);
-void network_begin_test(struct network *network, size_t test, struct team *team);
+void network_begin_test(struct network *network, size_t test, const struct plan *plan,
+			struct team *team);
 void network_hear_client(struct network *network, unsigned int rank, struct verdict *verdict);
 
 /* Waits for every client but the one already heard. */
@@ -43,8 +47,8 @@ struct membership {
 /* Replaces the options' plan with the server's. */
 void network_join(struct options *options, struct membership *membership);
 
-/* Returns false, with the run's exit status, when there are no more. */
-bool network_next_test(struct membership *membership, size_t *test, int *status);
+/* Gives the plan for it. Returns false, with the run's exit status, when there are no more. */
+bool network_next_test(struct membership *membership, struct plan *plan, size_t *test, int *status);
 struct team network_team(struct membership *membership);
 
 /* Once for each test. It returns when the server has ended the test. */

@@ -16,16 +16,13 @@
 #define DEFAULT_PORT "27593"
 
 enum {
-	OPTION_THREADS = 256,
+	OPTION_THREADS = SETTING_END,
 	OPTION_DOMAINS,
 	OPTION_COUNT,
 	OPTION_SEED,
 	OPTION_TIMEOUT,
 	OPTION_PROGRESS,
 	OPTION_SERVER,
-	OPTION_JSON,
-	OPTION_JUNIT,
-	OPTION_SAVE,
 	OPTION_CHECK,
 };
 
@@ -42,24 +39,21 @@ static _Noreturn void print_usage(void)
 	     "  -s, --source NODE       the local address to use\n"
 	     "  -e, --endpoint rdm|msg  the endpoint type (default: rdm, or else msg)\n"
 	     "  -D, --device cuda       put the target's memory on a GPU, and race a kernel too\n"
-	     "  -t, --tests LIST        the tests to run, separated by commas (default: all)\n"
 	     "  -n, --origins N         origin processes, or clients (default: 2)\n"
 	     "      --threads N         threads in each origin, each with an endpoint (default: 1)\n"
 	     "      --domains N         target domains or endpoints, in domains and rails (default: 2)\n"
 	     "      --count N           the most elements in one call, to spare a slow NIC\n"
-	     "  -T, --duration SECONDS  the length of each race (default: 0.6)\n"
+	     "  -T, --duration SECONDS  the length of a race; other tests go by it (default: 0.25)\n"
 	     "      --timeout SECONDS   a call that takes longer is a hang (default: 5)\n"
 	     "      --seed N            repeats a run's calls and values (default: random)\n"
 	     "      --progress auto|manual  the progress model to ask for\n"
-	     "  -P, -B, --port PORT     the server's port (default: " DEFAULT_PORT ")\n"
-	     "      --json FILE, --junit FILE  also write a report; - is standard output\n"
-	     "      --save FOLDER       keep each history, as TEST.history\n"
-	     "  -h, --help\n\n"
-	     "Exit status: 0 consistent, 1 a violation, crash or hang, 2 misuse or a failed write,\n"
-	     "77 nothing could run, or no race was seen.\n\n"
+	     "  -P, -B, --port PORT     the server's port (default: " DEFAULT_PORT
+	     ")\n" SETTINGS_USAGE "  -h, --help\n\n"
+	     "Exit status: 0 consistent, 1 a violation, crash or hang, 2 misuse, a missing provider\n"
+	     "or a failed write, 77 nothing could run, or no race was seen.\n\n"
 	     "Tests:");
 	for (size_t i = 0; i < test_count; i++)
-		printf("  %-13s %s\n", tests[i].name, tests[i].description);
+		printf("  %-15s %s\n", tests[i].name, tests[i].description);
 	exit(output_finish(0));
 }
 
@@ -117,25 +111,19 @@ static void take_option(int letter, char *text, struct options *options)
 		choose_domains(text, options);
 	else if (letter == 's')
 		options->source = text_trim(text);
-	else if (letter == 't')
-		text_choose(text, "test", tests, sizeof(*tests), test_count, options->chosen);
 	else if ((letter == 'P' || letter == 'B') && parse_number("--port", text, 1, UINT16_MAX))
 		options->port = text_trim(text);
 	else if (letter == OPTION_COUNT)
 		options->count_limit = parse_number("--count", text, 1, SIZE_MAX);
 	else if (letter == OPTION_SERVER)
 		options->role = ROLE_SERVER;
-	else if (letter == OPTION_JSON)
-		options->json_path = text;
-	else if (letter == OPTION_JUNIT)
-		options->junit_path = text;
-	else if (letter == OPTION_SAVE)
-		options->save_folder = text;
 	else if (letter == OPTION_CHECK)
-		options->history_path = text;
+		options->settings.history = text;
 	else if (letter == 'h')
 		print_usage();
-	else if (!take_plan_option(letter, text, &options->plan))
+	else if (!take_plan_option(letter, text, &options->plan) &&
+		 !settings_take_option(&options->settings, letter, text, tests, sizeof(*tests),
+				       test_count))
 		fatal(EXIT_MISUSE, "--help lists the options");
 }
 
@@ -178,7 +166,7 @@ static void notice_launcher(struct options *options)
 
 static void complete(struct options *options)
 {
-	bool any = false;
+	bool usual[TESTS_MAX];
 
 	if (options->server && options->role == ROLE_SERVER)
 		fatal(EXIT_MISUSE, "a server takes no address; -s chooses where it listens");
@@ -194,16 +182,14 @@ static void complete(struct options *options)
 	if (options->domain_name_count > options->plan.domains)
 		options->plan.domains = (uint32_t)options->domain_name_count;
 
+	/* Domains of different names are different actors, of which libfabric promises nothing. */
 	for (size_t i = 0; i < test_count; i++)
-		any |= options->chosen[i];
-	/* Domains of different names are different actors, and libfabric promises nothing of those.
-	 */
-	for (size_t i = 0; i < test_count && !any; i++)
-		options->chosen[i] =
-			!tests[i].on_request &&
-			(tests[i].needs.rival != RIVAL_KERNEL || options->plan.iface) &&
-			!(tests[i].needs.extensions && options->plan.iface) &&
-			!(tests[i].needs.domains && options->domain_name_count > 1);
+		usual[i] = !tests[i].on_request &&
+			   (tests[i].needs.rival != RIVAL_KERNEL || options->plan.iface) &&
+			   !((tests[i].needs.extensions || tests[i].needs.host_memory) &&
+			     options->plan.iface) &&
+			   !(tests[i].needs.domains && options->domain_name_count > 1);
+	settings_choose_tests(&options->settings, usual, test_count);
 }
 
 void options_parse(int argc, char **argv, struct options *options)
@@ -214,7 +200,7 @@ void options_parse(int argc, char **argv, struct options *options)
 		{"source", required_argument, NULL, 's'},
 		{"endpoint", required_argument, NULL, 'e'},
 		{"device", required_argument, NULL, 'D'},
-		{"tests", required_argument, NULL, 't'},
+		SETTINGS_OPTIONS,
 		{"origins", required_argument, NULL, 'n'},
 		{"duration", required_argument, NULL, 'T'},
 		{"port", required_argument, NULL, 'P'},
@@ -225,9 +211,6 @@ void options_parse(int argc, char **argv, struct options *options)
 		{"timeout", required_argument, NULL, OPTION_TIMEOUT},
 		{"progress", required_argument, NULL, OPTION_PROGRESS},
 		{"server", no_argument, NULL, OPTION_SERVER},
-		{"json", required_argument, NULL, OPTION_JSON},
-		{"junit", required_argument, NULL, OPTION_JUNIT},
-		{"save", required_argument, NULL, OPTION_SAVE},
 		{"check", required_argument, NULL, OPTION_CHECK},
 		{"help", no_argument, NULL, 'h'},
 		{0},
@@ -236,19 +219,20 @@ void options_parse(int argc, char **argv, struct options *options)
 
 	*options = (struct options){
 		.plan = {.seed = (uint32_t)random_scramble((uint64_t)clock_now()),
-			 .duration = 600 * MILLISECOND,
+			 .duration = 250 * MILLISECOND,
 			 .timeout = 5 * SECOND,
 			 .ranks = 3,
 			 .threads = 1,
 			 .domains = 2},
 		.port = DEFAULT_PORT,
 	};
-	while ((letter = getopt_long(argc, argv, "p:d:s:e:D:t:n:T:P:B:h", names, NULL)) != -1)
+	while ((letter = getopt_long(argc, argv, SETTINGS_LETTERS "p:d:s:e:D:n:T:P:B:h", names,
+				     NULL)) != -1)
 		take_option(letter, optarg, options);
-	if (optind < argc && !options->history_path)
+	if (optind < argc && !options->settings.history)
 		options->server = text_trim(argv[optind++]);
 	if (optind < argc)
 		fatal(EXIT_MISUSE, "unexpected argument \"%.40s\"", argv[optind]);
-	if (!options->history_path)
+	if (!options->settings.history)
 		complete(options);
 }

@@ -9,18 +9,15 @@
 
 size_t origin_limit(struct origin *origin, enum call_class kind, int datatype, int op)
 {
-	struct fid_ep *ep = origin->endpoint->ep;
-	size_t count = 0, room = CALL_SIZE / reference_size(datatype);
-	int ret = kind == CALL_PLAIN   ? fi_atomicvalid(ep, datatype, op, &count)
-		  : kind == CALL_FETCH ? fi_fetch_atomicvalid(ep, datatype, op, &count)
-				       : fi_compare_atomicvalid(ep, datatype, op, &count);
+	size_t count = endpoint_atomic_limit(origin->endpoint, kind, datatype, op);
+	size_t room = CALL_SIZE / reference_size(datatype);
 
 	/* Without delivery completion, only a fetched result shows that a call has taken effect. */
 	if (kind == CALL_PLAIN && !origin->owner->completion_level)
 		return 0;
 	if (origin->owner->options->count_limit && origin->owner->options->count_limit < room)
 		room = origin->owner->options->count_limit;
-	return ret ? 0 : count < room ? count : room;
+	return count < room ? count : room;
 }
 
 size_t origin_require(struct origin *origin, enum call_class kind, int op)
@@ -44,44 +41,9 @@ struct call *origin_prepare(struct origin *origin, size_t slot, enum call_class 
 	call->count = count;
 	call->offset = first_word * sizeof(uint64_t);
 	call->stride = 1;
-	call->flags = 0;
 	for (size_t i = 0; kind != CALL_PLAIN && i < count; i++)
 		((uint64_t *)call->results)[i] = UNWRITTEN;
 	return call;
-}
-
-/* Where the provider finds one of a call's buffers. */
-static void *given(const struct origin *origin, void *buffer)
-{
-	if (!origin->device_buffers)
-		return buffer;
-	return origin->device_buffers + ((uint8_t *)buffer - (uint8_t *)origin->calls[0].operands);
-}
-
-/* With some bytes more, in which a test may look for stray writes. */
-static size_t copied_size(const struct call *call)
-{
-	size_t size = call->count * reference_size(call->datatype) + CALL_GUARD;
-
-	return size < CALL_SIZE ? size : CALL_SIZE;
-}
-
-static void store_buffers(const struct origin *origin, const struct call *call)
-{
-	const struct gpu *gpu = origin->owner->gpu;
-
-	gpu->upload(given(origin, call->operands), call->operands, copied_size(call));
-	gpu->upload(given(origin, call->results), call->results, copied_size(call));
-	if (call->kind == CALL_COMPARE)
-		gpu->upload(given(origin, call->compares), call->compares, copied_size(call));
-}
-
-static void complete(const struct origin *origin, struct call *call)
-{
-	call->state = CALL_IDLE;
-	if (origin->device_buffers)
-		origin->owner->gpu->download(call->results, given(origin, call->results),
-					     copied_size(call));
 }
 
 /* These take their completion level from the endpoint's default flags. */
@@ -90,7 +52,7 @@ static ssize_t try_simple_form(struct origin *origin, struct call *call)
 	uint64_t address = origin->address.memory.address + call->offset,
 		 key = origin->address.memory.key;
 	void *descriptor = origin->registration.descriptor;
-	void *operands = given(origin, call->operands), *results = given(origin, call->results);
+	void *operands = call->operands, *results = call->results;
 	struct fid_ep *ep = origin->endpoint->ep;
 
 	if (call->kind == CALL_PLAIN)
@@ -100,23 +62,22 @@ static ssize_t try_simple_form(struct origin *origin, struct call *call)
 		return fi_fetch_atomic(ep, operands, call->count, descriptor, results, descriptor,
 				       origin->target, address, key, call->datatype, call->op,
 				       &call->context);
-	return fi_compare_atomic(ep, operands, call->count, descriptor,
-				 given(origin, call->compares), descriptor, results, descriptor,
-				 origin->target, address, key, call->datatype, call->op,
-				 &call->context);
+	return fi_compare_atomic(ep, operands, call->count, descriptor, call->compares, descriptor,
+				 results, descriptor, origin->target, address, key, call->datatype,
+				 call->op, &call->context);
 }
 
 static ssize_t try_message_form(struct origin *origin, struct call *call)
 {
 	struct remote_memory memory = origin->address.memory;
-	struct fi_ioc operands = {given(origin, call->operands), call->count},
-		      compares = {given(origin, call->compares), call->count};
-	struct fi_ioc results = {given(origin, call->results), call->count};
+	struct fi_ioc operands = {call->operands, call->count},
+		      compares = {call->compares, call->count};
+	struct fi_ioc results = {call->results, call->count};
 	struct fi_rma_ioc range = {memory.address + call->offset, call->count, memory.key};
 	void **descriptor = &origin->registration.descriptor;
 	struct fi_msg_atomic message = {&operands, descriptor,	   1,	     origin->target, &range,
 					1,	   call->datatype, call->op, &call->context, 0};
-	uint64_t flags = call->flags | FI_COMPLETION | origin->owner->completion_level;
+	uint64_t flags = FI_COMPLETION | origin->owner->completion_level;
 	struct fid_ep *ep = origin->endpoint->ep;
 
 	if (call->kind == CALL_PLAIN)
@@ -127,15 +88,12 @@ static ssize_t try_message_form(struct origin *origin, struct call *call)
 				    flags);
 }
 
-static void fail(struct origin *origin, struct call *call, int error, const char *how)
+static _Noreturn void fail(struct origin *origin, const struct call *call, int error,
+			   const char *how)
 {
-	call->state = CALL_IDLE;
-	call->error = error ? error : FI_EOTHER;
-	if (!origin->expects_errors)
-		rank_violation(origin->owner, "failed-call", "A valid %s %s on %zu of %s %s: %s.",
-			       reference_call_name(call->kind), reference_op_name(call->op),
-			       call->count, reference_datatype_name(call->datatype), how,
-			       fi_strerror(call->error));
+	rank_violation(origin->owner, "failed-call", "A valid %s %s on %zu of %s %s: %s.",
+		       reference_call_name(call->kind), reference_op_name(call->op), call->count,
+		       reference_datatype_name(call->datatype), how, fi_strerror(error));
 }
 
 static void check_patience(struct origin *origin, const struct call *call, const char *how)
@@ -183,38 +141,18 @@ static ssize_t try_call(struct origin *origin, struct call *call, bool simple)
 
 void origin_post(struct origin *origin, struct call *call)
 {
-	bool simple = !call->flags && origin->posts++ % 3 == 0;
+	bool simple = origin->posts++ % 3 == 0;
 	ssize_t ret;
 
-	if (origin->device_buffers)
-		store_buffers(origin, call);
 	origin->heard = clock_now();
-	call->error = 0;
 	while ((ret = try_call(origin, call, simple)) == -FI_EAGAIN)
 		origin_bide(origin, call);
 	origin_note_post(origin, call, ret);
 }
 
-void origin_inject(struct origin *origin, const struct call *call)
-{
-	struct remote_memory memory = origin->address.memory;
-	ssize_t ret;
-
-	origin->heard = clock_now();
-	while ((ret = fi_inject_atomic(origin->endpoint->ep, call->operands, call->count,
-				       origin->target, memory.address + call->offset, memory.key,
-				       call->datatype, call->op)) == -FI_EAGAIN) {
-		origin_poll(origin);
-		check_patience(origin, call, "was refused with FI_EAGAIN");
-	}
-	if (ret)
-		rank_violation(origin->owner, "failed-call", "A valid inject was refused: %s.",
-			       fi_strerror((int)-ret));
-}
-
 static struct call *call_in_flight(struct origin *origin, const void *context, int error)
 {
-	for (size_t i = 0; i < WINDOW; i++)
+	for (size_t i = 0; i <= CANARY_SLOT; i++)
 		if (context == &origin->calls[i].context &&
 		    origin->calls[i].state == CALL_IN_FLIGHT)
 			return &origin->calls[i];
@@ -239,7 +177,7 @@ void origin_poll(struct origin *origin)
 		fail(origin, call_in_flight(origin, error.op_context, error.err), error.err,
 		     "failed");
 	for (ssize_t i = 0; i < count; i++)
-		complete(origin, call_in_flight(origin, entries[i].op_context, 0));
+		call_in_flight(origin, entries[i].op_context, 0)->state = CALL_IDLE;
 	if (count > 0)
 		origin->heard = clock_now();
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/check/canary.h"
 #include "util/check/ratchet/paths.h"
 #include "util/check/rivals.h"
 #include "util/common/child.h"
@@ -14,6 +15,7 @@
 #include "util/consistency/workload.h"
 
 enum {
+	CALLS_PER_CANARY = 4,
 	DUELS_MAX = 100 * 1000,
 	/* One in this many of a busy target's spells lasts until a call has been served. */
 	LONG_SPELL_PERIOD = 16,
@@ -134,16 +136,12 @@ static void retire(struct racer *racer, size_t slot)
 {
 	struct request *request = &racer->requests[slot];
 	struct call *call = &racer->origin->calls[slot];
-	struct verdict verdict;
+	static _Thread_local struct verdict verdict;
 
-	verdict.evidence[0] = '\0';
 	origin_await(racer->origin, call);
 	memcpy(request->results, call->results, request->count * sizeof(uint64_t));
 	if (!workload_finish(&racer->workload, request, &verdict)) {
-		verdict.races = false;
-		verdict.is_unsaved = false;
 		verdict.operations = racer->workload.count;
-		verdict.contention = 0;
 		rank_conclude(racer->origin->owner, &verdict);
 	}
 }
@@ -191,7 +189,10 @@ static void *race(void *argument)
 		if (!workload_next(&racer->workload, settled, &racer->requests[posted % WINDOW]))
 			break;
 		post(racer, posted++ % WINDOW);
+		if (racer->window > 1 && posted % CALLS_PER_CANARY == 0)
+			canary_step(origin);
 	}
+	canary_finish(origin);
 	while (settled < posted)
 		retire(racer, settled++ % WINDOW);
 	origin_linger(racer->origin);
@@ -261,12 +262,15 @@ static void judge(struct rank *self, const struct workload *own)
 	rank_announce(self, "checking the history");
 	if (self->team.rank) {
 		send_records(self);
-		return;
+	} else {
+		gather_records(self, own, &history);
+		report_judge(&history, options->provider, self->test->name, &options->settings,
+			     &self->verdict);
+		history_free(&history);
 	}
-	gather_records(self, own, &history);
-	report_judge(&history, options->provider, self->test->name, options->save_folder,
-		     &self->verdict);
-	history_free(&history);
+	/* One origin cannot lose its own updates. */
+	if (!self->test->needs.solo)
+		canary_weigh(self);
 }
 
 void test_race(struct rank *self)
@@ -378,6 +382,8 @@ static struct start duel(struct racer *racer, struct rt_harmony *harmony, enum o
 	call_on_duel_element(racer, look);
 	post(racer, 0);
 	retire(racer, 0);
+	canary_step(racer->origin);
+	canary_finish(racer->origin);
 
 	call_on_duel_element(racer, KIND_COMPARE_SWAP);
 	deadline = rt_harmony_agree(harmony);
@@ -385,6 +391,8 @@ static struct start duel(struct racer *racer, struct rt_harmony *harmony, enum o
 	start.time = clock_now() - (one_machine ? 0 : deadline);
 	post(racer, 0);
 	retire(racer, 0);
+	canary_step(racer->origin);
+	canary_finish(racer->origin);
 	return start;
 }
 

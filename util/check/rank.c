@@ -6,9 +6,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "util/check/canary.h"
 #include "util/common/child.h"
 
-static _Noreturn void wait_to_be_ended(void)
+void rank_await_end(void)
 {
 	for (;;)
 		pause();
@@ -20,7 +21,7 @@ void rank_conclude(struct rank *self, const struct verdict *verdict)
 
 	if (!atomic_flag_test_and_set(&concluded))
 		socket_send(self->supervisor, verdict, sizeof(*verdict));
-	wait_to_be_ended();
+	rank_await_end();
 }
 
 #define CONCLUDE_WITH_SENTENCE(self, verdict, format) \
@@ -75,6 +76,30 @@ void rank_load(struct rank *self, ptrdiff_t offset, size_t size)
 		self->gpu->download(self->memory + offset, self->device_memory + offset, size);
 }
 
+void *rank_allocate_on_device(struct rank *self, size_t size)
+{
+	const char *reason;
+
+	if (!self->gpu)
+		self->gpu = gpu_open(&reason);
+	if (!self->gpu)
+		rank_skip(self, "no GPU: %s", reason);
+	return self->gpu->allocate(size);
+}
+
+void rank_serve_queue(struct rank *self, struct fid_cq *cq)
+{
+	struct fi_cq_err_entry entry = {0};
+	ssize_t ret = fi_cq_read(cq, &entry, 1);
+
+	if (ret == -FI_EAVAIL)
+		fi_cq_readerr(cq, &entry, 0);
+	if (ret > 0)
+		rank_violation(
+			self, "extra-completion",
+			"A queue got a completion, though no call had been made that reports to it.");
+}
+
 uint64_t rank_total(struct rank *self, uint64_t count)
 {
 	struct team *team = &self->team;
@@ -91,7 +116,7 @@ uint64_t rank_total(struct rank *self, uint64_t count)
 }
 
 void rank_main(const struct options *options, const struct test *test, struct team team,
-	       int supervisor, char *activity)
+	       int supervisor, char *activity, struct docket *docket)
 {
 	static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGABRT};
 	static struct rank self;
@@ -101,6 +126,7 @@ void rank_main(const struct options *options, const struct test *test, struct te
 	self.team = team;
 	self.supervisor = supervisor;
 	self.activity = activity;
+	self.docket = docket;
 
 	/* Whatever a provider prints must not end up inside a report on standard output. */
 	dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -110,14 +136,19 @@ void rank_main(const struct options *options, const struct test *test, struct te
 		signal(faults[i], SIG_DFL);
 
 	rank_announce(&self, "opening endpoints");
-	rank_open(&self);
-	rank_announce(&self, team.rank ? "making calls" : "serving calls");
+	if (!test->preset) {
+		rank_open(&self);
+		if (!test->needs.solo)
+			canary_warm_up(&self);
+		rank_announce(&self, team.rank ? "making calls" : "serving calls");
+	}
 	test->run(&self);
 	if (self.verdict.outcome >= OUTCOME_VIOLATION)
 		rank_conclude(&self, &self.verdict);
 
-	rank_close(&self);
+	if (!test->preset)
+		rank_close(&self);
 	if (!team.rank)
 		rank_conclude(&self, &self.verdict);
-	wait_to_be_ended();
+	rank_await_end();
 }

@@ -11,15 +11,16 @@
 #include "util/common/reference.h"
 #include "util/common/team.h"
 #include "util/gpu/gpu.h"
+#include "util/program/program.h"
 
 enum {
-	/* The target registers this much, and has as much unregistered memory on each side. */
+	/* The target registers this much. */
 	MEMORY_SIZE = 256 * 1024,
 	/* The most calls in flight from one origin, and the most bytes in each. */
 	WINDOW = 16,
 	CALL_SIZE = 128 * 1024,
-	/* A test may watch this many bytes past a call's results. */
-	CALL_GUARD = 64,
+	/* One more call, beside the window. */
+	CANARY_SLOT = WINDOW,
 	ACTIVITY_SIZE = 128,
 };
 
@@ -28,7 +29,7 @@ enum call_state {
 	CALL_IN_FLIGHT,
 };
 
-/* Set the fields from `kind` to `flags`, fill the buffers, and post it. */
+/* Set the fields from `kind` to `stride`, fill the buffers, and post it. */
 struct call {
 	struct fi_context2 context;
 	enum call_state state;
@@ -39,9 +40,6 @@ struct call {
 	size_t offset;
 	/* In elements. More than 1 needs Ratchet's extensions. */
 	size_t stride;
-	uint64_t flags;
-	/* A positive FI_E* number once it has failed. */
-	int error;
 	void *operands;
 	void *compares;
 	void *results;
@@ -51,8 +49,6 @@ struct call {
 struct target_address {
 	struct endpoint_name name;
 	struct remote_memory memory;
-	/* The same memory, registered only for reading. */
-	struct remote_memory read_only;
 	/* If it is a mapped region: by its own key, and by an ordinary one. `memory` is either. */
 	struct remote_memory mapped;
 	struct remote_memory ordinary;
@@ -80,16 +76,13 @@ struct origin {
 	fi_addr_t target;
 	struct target_address address;
 	struct registration registration;
-	/* If set, the provider is given copies of the calls' buffers, here on the device. */
-	uint8_t *device_buffers;
-	struct call calls[WINDOW];
+	struct call calls[CANARY_SLOT + 1];
 	uint64_t posts;
+	uint64_t canary_updates;
 	enum path path;
 	/* NULL unless it has mapped the target's memory. */
 	struct fi_ratchet_handle *handle;
 	bool uses_handle;
-	/* Failed calls are expected, and left to the test. */
-	bool expects_errors;
 	/* When something last completed. */
 	int64_t heard;
 };
@@ -98,7 +91,6 @@ struct target {
 	struct rank *owner;
 	struct endpoint endpoint;
 	struct registration memory;
-	struct registration read_only;
 	struct fid_mr *mapped;
 	pthread_t thread;
 };
@@ -110,6 +102,8 @@ struct rank {
 	int supervisor;
 	/* Shared with the supervisor, which quotes it if this process crashes or hangs. */
 	char *activity;
+	/* At rank 0, shared with the supervisor too. */
+	struct docket *docket;
 	/* NULL unless this rank has memory on a device. */
 	const struct gpu *gpu;
 	/* NULL unless it has an endpoint, and for the tables, unless the test needs them. */
@@ -132,9 +126,9 @@ struct rank {
 	/* Over all ranks. */
 	unsigned int total_origins;
 
-	/* What the target's endpoint advertises, and which orders every endpoint was granted. */
 	/* FI_DELIVERY_COMPLETE, or 0 if the provider lacks it. */
 	uint64_t completion_level;
+	/* What the target's endpoint advertises, and which orders every endpoint was granted. */
 	enum fi_progress progress;
 	bool orders[ORDER_COUNT];
 	size_t order_sizes[ORDER_COUNT];
@@ -150,7 +144,7 @@ static inline bool rank_is_alone(const struct rank *self)
 
 /* Runs one test as one rank, and tells the supervisor how it went. */
 _Noreturn void rank_main(const struct options *options, const struct test *test, struct team team,
-			 int supervisor, char *activity);
+			 int supervisor, char *activity, struct docket *docket);
 
 /* These end the test, from any rank or thread. */
 _Noreturn void rank_conclude(struct rank *self, const struct verdict *verdict);
@@ -158,6 +152,9 @@ _Noreturn void rank_skip(struct rank *self, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 _Noreturn void rank_violation(struct rank *self, const char *diagnosis, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* For a rank that has lost another, whose end the supervisor will report. */
+_Noreturn void rank_await_end(void);
 
 void rank_announce(struct rank *self, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
@@ -168,6 +165,12 @@ void rank_require(struct rank *self, const struct endpoint *endpoint, int ret);
 /* These bring a range of `memory` to the device and back, if the target's memory is on one. */
 void rank_store(struct rank *self, ptrdiff_t offset, size_t size);
 void rank_load(struct rank *self, ptrdiff_t offset, size_t size);
+
+/* Zeroed. Skips the test if there is no device. */
+void *rank_allocate_on_device(struct rank *self, size_t size);
+
+/* Reads the queue of an endpoint that makes no calls, and ends the test if it has an entry. */
+void rank_serve_queue(struct rank *self, struct fid_cq *cq);
 
 /* Lets the first target make progress. */
 void rank_serve(struct rank *self);
@@ -199,8 +202,6 @@ void origin_post(struct origin *origin, struct call *call);
 /* For a call that the test makes itself: after each -FI_EAGAIN, and then with what it returned. */
 void origin_bide(struct origin *origin, const struct call *call);
 void origin_note_post(struct origin *origin, struct call *call, ssize_t ret);
-
-void origin_inject(struct origin *origin, const struct call *call);
 
 /* Completes some calls. Ends the test if one fails, completes twice, or takes too long. */
 void origin_poll(struct origin *origin);

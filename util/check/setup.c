@@ -1,8 +1,9 @@
-/* Finds what the provider grants, opens the test's endpoints, and introduces them. */
+/* Opens the endpoints of a test that is not generated, and introduces them. */
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/check/hints.h"
 #include "util/check/ratchet/paths.h"
 #include "util/common/fatal.h"
 
@@ -12,96 +13,10 @@ enum {
 
 #define LOCAL_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE)
 
-static const uint64_t atomic_orders[ORDER_COUNT] = {FI_ORDER_ATOMIC_RAR, FI_ORDER_ATOMIC_RAW,
-						    FI_ORDER_ATOMIC_WAR, FI_ORDER_ATOMIC_WAW};
-static const uint64_t general_orders[ORDER_COUNT] = {FI_ORDER_RAR, FI_ORDER_RAW, FI_ORDER_WAR,
-						     FI_ORDER_WAW};
-
-static bool is_offered(const struct rank *self, const struct fi_info *hints)
-{
-	struct endpoint endpoint;
-
-	if (endpoint_find(&endpoint, hints, self->options->source))
-		return false;
-	fi_freeinfo(endpoint.info);
-	return true;
-}
-
-static void choose_endpoint(struct rank *self, struct fi_info *hints)
-{
-	if (endpoint_fit_hints(hints, self->options->plan.endpoint_type, self->options->source))
-		rank_skip(self, "no endpoint has atomics%s",
-			  hints->caps & FI_HMEM ? " and FI_HMEM" : "");
-	self->completion_level = hints->tx_attr->op_flags;
-}
-
-/* Each order is asked for by its atomic name and then its general one, and kept if granted. */
-static void ask_for_orders(struct rank *self, struct fi_info *hints)
-{
-	uint64_t granted = 0;
-
-	for (size_t i = 0; i < ORDER_COUNT; i++) {
-		for (int general = 0; general < 2; general++) {
-			uint64_t asked = granted | (general ? general_orders : atomic_orders)[i];
-
-			hints->tx_attr->msg_order = hints->rx_attr->msg_order = asked;
-			if (is_offered(self, hints)) {
-				granted = asked;
-				break;
-			}
-		}
-	}
-	hints->tx_attr->msg_order = hints->rx_attr->msg_order = granted;
-}
-
-static struct fi_info *make_hints(struct rank *self)
-{
-	const struct needs *needs = &self->test->needs;
-	struct fi_info *hints = endpoint_hints(self->options->provider, FI_ATOMIC);
-	enum fi_progress asked = self->options->plan.progress;
-
-	if (self->options->domain_name_count)
-		hints->domain_attr->name = strdup(self->options->domain_names[0]);
-	hints->domain_attr->data_progress = asked;
-	if (self->options->plan.iface)
-		endpoint_ask_for_hmem(hints);
-	choose_endpoint(self, hints);
-
-	if (needs->automatic_progress && !asked) {
-		hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
-		if (!is_offered(self, hints))
-			hints->domain_attr->data_progress = FI_PROGRESS_UNSPEC;
-	}
-	if (needs->extensions) {
-		hints->caps |= FI_RMA;
-		if (!is_offered(self, hints))
-			rank_skip(self, "it needs Ratchet's extensions");
-	}
-	if (needs->endpoints)
-		hints->domain_attr->threading = FI_THREAD_SAFE;
-	if (needs->fences)
-		hints->caps |= FI_FENCE;
-	if (!is_offered(self, hints))
-		rank_skip(self, "%s is not offered", needs->fences ? "FI_FENCE" : "FI_THREAD_SAFE");
-	if (!needs->fences)
-		ask_for_orders(self, hints);
-	return hints;
-}
-
-/* The target reports nothing to itself, so an entry here is one that no call has caused. */
 static void serve(struct target *target)
 {
-	for (int i = 0; i < POLLS_PER_TURN; i++) {
-		struct fi_cq_err_entry entry = {0};
-		ssize_t ret = fi_cq_read(target->endpoint.cq, &entry, 1);
-
-		if (ret == -FI_EAVAIL)
-			fi_cq_readerr(target->endpoint.cq, &entry, 0);
-		if (ret > 0)
-			rank_violation(
-				target->owner, "extra-completion",
-				"The target's queue got a completion, though it had made no call.");
-	}
+	for (int i = 0; i < POLLS_PER_TURN; i++)
+		rank_serve_queue(target->owner, target->endpoint.cq);
 }
 
 void rank_serve(struct rank *self)
@@ -159,38 +74,17 @@ static void open_target(struct rank *self, struct fi_info *hints, struct target_
 		     endpoint_register(endpoint, memory, MEMORY_SIZE, options->plan.iface,
 				       FI_REMOTE_READ | FI_REMOTE_WRITE, &target->memory));
 	address->memory = address->ordinary = target->memory.remote;
-	if (self->test->run != test_error)
-		return;
-	rank_require(self, endpoint,
-		     endpoint_register(endpoint, memory, MEMORY_SIZE, options->plan.iface,
-				       FI_REMOTE_READ, &target->read_only));
-	address->read_only = target->read_only.remote;
 }
 
-static void *allocate_on_device(struct rank *self, size_t size)
-{
-	const char *reason;
-
-	if (!self->gpu)
-		self->gpu = gpu_open(&reason);
-	if (!self->gpu)
-		rank_skip(self, "no GPU: %s", reason);
-	return self->gpu->allocate(size);
-}
-
-/* Processes take turns on a GPU, so origins that race keep their own buffers off it. */
 static void give_buffers(struct rank *self, struct origin *origin)
 {
-	const size_t size = (size_t)WINDOW * 3 * CALL_SIZE;
-	enum fi_hmem_iface iface = rank_is_alone(self) ? self->options->plan.iface : FI_HMEM_SYSTEM;
-	uint8_t *buffers = allocate(size, 1);
+	const size_t size = (size_t)(CANARY_SLOT + 1) * 3 * CALL_SIZE;
+	uint8_t *buffers = allocate_lazily(size, 1);
 
-	if (iface)
-		origin->device_buffers = allocate_on_device(self, size);
 	rank_require(self, origin->endpoint,
-		     endpoint_register(origin->endpoint, iface ? origin->device_buffers : buffers,
-				       size, iface, LOCAL_ACCESS, &origin->registration));
-	for (size_t i = 0; i < WINDOW; i++) {
+		     endpoint_register(origin->endpoint, buffers, size, FI_HMEM_SYSTEM,
+				       LOCAL_ACCESS, &origin->registration));
+	for (size_t i = 0; i <= CANARY_SLOT; i++) {
 		origin->calls[i].operands = buffers + 3 * i * CALL_SIZE;
 		origin->calls[i].compares = buffers + (3 * i + 1) * CALL_SIZE;
 		origin->calls[i].results = buffers + (3 * i + 2) * CALL_SIZE;
@@ -206,7 +100,9 @@ static void open_own_endpoint(struct origin *origin)
 		     self->test->needs.mapped
 			     ? paths_find_endpoint(origin, self->hints)
 			     : endpoint_find(endpoint, self->hints, self->options->source));
-	endpoint->counts = self->test->needs.counters;
+	if (self->test->needs.sleepers)
+		endpoint->queues =
+			(struct endpoint_queues){.wait = FI_WAIT_UNSPEC, .counting = COUNT_APART};
 	rank_require(self, endpoint, endpoint_open(endpoint));
 	if (self->test->needs.extensions)
 		extensions_open(self, endpoint);
@@ -320,17 +216,11 @@ static void await_connections(struct rank *self)
 
 static void note_grants(struct rank *self, const struct fi_info *info)
 {
-	uint64_t granted = info->tx_attr->msg_order & info->rx_attr->msg_order;
-
 	self->progress = info->domain_attr->data_progress;
-	/* Reads after reads have no size of their own. */
-	self->order_sizes[ORDER_RAR] = info->ep_attr->max_order_raw_size;
-	self->order_sizes[ORDER_RAW] = info->ep_attr->max_order_raw_size;
-	self->order_sizes[ORDER_WAR] = info->ep_attr->max_order_war_size;
-	self->order_sizes[ORDER_WAW] = info->ep_attr->max_order_waw_size;
-	for (size_t i = 0; i < ORDER_COUNT; i++)
-		self->orders[i] = (granted & (atomic_orders[i] | general_orders[i])) &&
-				  self->order_sizes[i] > sizeof(uint64_t);
+	for (enum order order = 0; order < ORDER_COUNT; order++) {
+		self->order_sizes[order] = hints_order_size(info, order);
+		self->orders[order] = self->order_sizes[order] > sizeof(uint64_t);
+	}
 }
 
 static void agree_on_grants(struct rank *self)
@@ -350,16 +240,15 @@ static void agree_on_grants(struct rank *self)
 void rank_open(struct rank *self)
 {
 	bool takes_part = !self->team.rank || origins_at(self, self->team.rank);
-	struct fi_info *hints = takes_part ? make_hints(self) : NULL;
+	struct fi_info *hints = takes_part ? hints_make(self, &self->test->needs) : NULL;
 	struct target_address addresses[TARGETS_MAX] = {0};
 
 	self->hints = hints;
+	self->completion_level = hints ? hints->tx_attr->op_flags : 0;
 	if (!self->team.rank) {
-		self->memory = (uint8_t *)allocate(3, MEMORY_SIZE) + MEMORY_SIZE;
+		self->memory = allocate(1, MEMORY_SIZE);
 		if (self->options->plan.iface)
-			self->device_memory =
-				(uint8_t *)allocate_on_device(self, (size_t)3 * MEMORY_SIZE) +
-				MEMORY_SIZE;
+			self->device_memory = rank_allocate_on_device(self, MEMORY_SIZE);
 		while (self->target_count < count_targets(self))
 			open_target(self, hints, &addresses[self->target_count]);
 	}
@@ -401,8 +290,6 @@ void rank_close(struct rank *self)
 		struct target *target = &self->targets[i];
 
 		fi_close(&target->memory.mr->fid);
-		if (target->read_only.mr)
-			fi_close(&target->read_only.mr->fid);
 		if (target->mapped)
 			fi_close(&target->mapped->fid);
 		endpoint_close(&target->endpoint);

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "util/check/rank.h"
+#include "util/check/survey.h"
 #include "util/common/child.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
@@ -24,6 +25,7 @@ struct worker {
 	unsigned int rank;
 	struct child child;
 	char *activity;
+	struct docket *docket;
 };
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -59,7 +61,8 @@ static void start_worker(struct worker *worker, const struct options *options, s
 	handle_stops(SIG_DFL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 	team_close_others(teams, team_count, index);
-	rank_main(options, &tests[test], teams[index], worker->child.socket, worker->activity);
+	rank_main(options, &tests[test], teams[index], worker->child.socket, worker->activity,
+		  worker->docket);
 }
 
 static void finish_workers(struct worker workers[], unsigned int count)
@@ -144,16 +147,16 @@ static unsigned int await_word(const struct worker *target, const int sockets[],
 }
 
 void supervise_test(const struct options *options, struct network *network, size_t test,
-		    struct verdict *verdict)
+		    struct docket *docket, struct verdict *verdict)
 {
 	unsigned int ranks = options->plan.ranks, local = network ? 1 : ranks, speaker;
 	int64_t limit = time_limit(&options->plan);
-	struct worker workers[TEAM_MAX] = {0};
+	struct worker workers[TEAM_MAX] = {{.docket = docket}};
 	struct team teams[TEAM_MAX];
 	int sockets[TEAM_MAX] = {0};
 
 	if (network)
-		network_begin_test(network, test, &teams[0]);
+		network_begin_test(network, test, &options->plan, &teams[0]);
 	else
 		team_make_local(teams, ranks);
 	start_worker(&workers[0], options, test, teams, local, 0);
@@ -184,10 +187,12 @@ int supervise_for_server(struct options *options)
 	size_t test;
 
 	network_join(options, &membership);
-	while (network_next_test(&membership, &test, &status)) {
+	if (!survey_provider(options, NULL))
+		return EXIT_MISUSE;
+	while (network_next_test(&membership, &options->plan, &test, &status)) {
 		struct team team = network_team(&membership);
 		struct verdict verdict = {0};
-		struct worker worker;
+		struct worker worker = {0};
 		int sockets[2];
 
 		start_worker(&worker, options, test, &team, 1, 0);

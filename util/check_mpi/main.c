@@ -1,218 +1,196 @@
-/* fi_ratchet_check_mpi: the tests, the command line, and a watchdog. */
-#include <getopt.h>
-#include <pthread.h>
-#include <stdio.h>
+/* fi_ratchet_check_mpi: the command line, and the run. */
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#include "util/check_mpi/job.h"
+#include "util/check_mpi/watchdog.h"
 #include "util/common/clock.h"
-#include "util/common/fatal.h"
 #include "util/common/random.h"
 #include "util/common/text.h"
-#include "util/consistency/report.h"
-
-/* Dynamic windows come last, since some libraries hang in them. */
-static const struct mpi_test tests[] = {
-	{"allocate-lock-all", WINDOW_ALLOCATED, EPOCH_LOCK_ALL, false, false, false},
-	{"allocate-lock", WINDOW_ALLOCATED, EPOCH_LOCK, false, false, false},
-	{"allocate-fence", WINDOW_ALLOCATED, EPOCH_FENCE, false, false, false},
-	{"create-lock-all", WINDOW_CREATED, EPOCH_LOCK_ALL, false, false, false},
-	{"create-lock", WINDOW_CREATED, EPOCH_LOCK, false, false, false},
-	{"create-fence", WINDOW_CREATED, EPOCH_FENCE, false, false, false},
-	{"unordered", WINDOW_ALLOCATED, EPOCH_LOCK_ALL, true, false, false},
-	{"same-op", WINDOW_ALLOCATED, EPOCH_LOCK_ALL, false, true, false},
-	{"strided", WINDOW_ALLOCATED, EPOCH_LOCK_ALL, false, false, true},
-	{"strided-same-op", WINDOW_CREATED, EPOCH_LOCK_ALL, false, true, true},
-	{"strided-unordered", WINDOW_CREATED, EPOCH_FENCE, true, false, true},
-	{"dynamic-lock-all", WINDOW_DYNAMIC, EPOCH_LOCK_ALL, false, false, false},
-	{"dynamic-lock", WINDOW_DYNAMIC, EPOCH_LOCK, false, false, false},
-	{"dynamic-fence", WINDOW_DYNAMIC, EPOCH_FENCE, false, false, false},
-};
 
 enum {
-	TEST_COUNT = sizeof(tests) / sizeof(tests[0])
+	OPTION_TIMEOUT = SETTING_END,
+	OPTION_SEED,
+	INFOS_MAX = 32,
 };
 
-static struct {
-	bool chosen[TEST_COUNT];
-	int64_t timeout;
-	struct report_paths paths;
-} options = {.timeout = 20 * SECOND};
+/* MPI may not be called while they are read, since they decide its level of threading. */
+struct arguments {
+	char *infos[INFOS_MAX];
+	size_t info_count;
+	bool wants_help;
+};
 
-/* The watchdog and the main thread take turns with these two. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct report report;
-static int64_t deadline = INT64_MAX;
 
 static void print_usage(void)
 {
 	puts("Usage: mpirun -n RANKS fi_ratchet_check_mpi [OPTION]...\n"
-	     "Checks whether an MPI stack's accumulates behave as if done in one serial order.\n\n"
-	     "  -t, --tests LIST        the tests to run, separated by commas (default: all)\n"
-	     "  -T, --duration SECONDS  the length of each race (default: 0.6)\n"
+	     "Checks whether an MPI stack's one-sided calls can be trusted.\n\n"
+	     "  -T, --duration SECONDS  the length of a race; other tests go by it (default: 0.5)\n"
 	     "  -i, --info KEY=VALUE    more info for every window\n"
-	     "      --timeout SECONDS   a test that overruns by this much is a hang (default: 20)\n"
-	     "      --seed N            repeats a run's calls and values (default: random)\n"
-	     "      --json FILE, --junit FILE  also write a report; - is standard output\n"
-	     "      --save FOLDER       keep each history, for fi_ratchet_check --check\n"
+	     "      --timeout SECONDS   a test that stands still for so long is a hang (default: 10)\n"
+	     "      --seed N            repeats a run's calls and values (default: random)\n" SETTINGS_USAGE
 	     "  -h, --help\n\n"
-	     "Exit status: 0 consistent, 1 a violation or hang, 2 misuse or a failed write,\n"
-	     "77 no race was seen.\n\n"
+	     "Exit status: 0 consistent, 1 a violation, crash or hang, 2 misuse or a failed write,\n"
+	     "77 nothing could run, or no race was seen.\n\n"
 	     "Tests:");
-	for (size_t i = 0; i < TEST_COUNT; i++)
-		printf("  %s\n", tests[i].name);
+	for (size_t i = 0; i < mpi_test_count; i++)
+		printf("  %-18s %s\n", mpi_tests[i].name, mpi_tests[i].description);
 }
 
-static void add_info(MPI_Info info, char *text)
+static void add_info(MPI_Info info, const char *argument)
 {
-	char *key = text_trim(strsep(&text, "="));
+	char *copy = text_format("%s", argument), *text = copy,
+	     *key = text_trim(strsep(&text, "="));
 
 	if (!text || !*key || strlen(key) >= MPI_MAX_INFO_KEY || !*text_trim(text) ||
 	    strlen(text) >= MPI_MAX_INFO_VAL)
 		fatal(EXIT_MISUSE, "--info needs KEY=VALUE, within MPI's limits on their lengths");
 	MPI_Info_set(info, key, text_trim(text));
+	free(copy);
 }
 
-/* Returns false if only help was wanted. */
-static bool parse(int argc, char **argv, struct job *job)
+static void parse(int argc, char **argv, struct job *job, struct arguments *arguments)
 {
 	static const struct option names[] = {
-		{"tests", required_argument, NULL, 't'}, {"duration", required_argument, NULL, 'T'},
-		{"info", required_argument, NULL, 'i'},	 {"timeout", required_argument, NULL, 'O'},
-		{"seed", required_argument, NULL, 'S'},	 {"json", required_argument, NULL, 'J'},
-		{"junit", required_argument, NULL, 'U'}, {"save", required_argument, NULL, 'V'},
-		{"help", no_argument, NULL, 'h'},	 {0},
+		SETTINGS_OPTIONS,
+		{"duration", required_argument, NULL, 'T'},
+		{"info", required_argument, NULL, 'i'},
+		{"timeout", required_argument, NULL, OPTION_TIMEOUT},
+		{"seed", required_argument, NULL, OPTION_SEED},
+		{"help", no_argument, NULL, 'h'},
+		{0},
 	};
+	bool usual[TESTS_MAX];
 	int letter;
 
-	while ((letter = getopt_long(argc, argv, "t:T:i:h", names, NULL)) != -1 && letter != 'h') {
-		if (letter == 't')
-			text_choose(optarg, "test", tests, sizeof(*tests), TEST_COUNT,
-				    options.chosen);
-		else if (letter == 'T')
+	while ((letter = getopt_long(argc, argv, SETTINGS_LETTERS "T:i:h", names, NULL)) != -1) {
+		if (letter == 'T')
 			job->duration = parse_seconds("--duration", optarg);
+		else if (letter == 'i' && arguments->info_count == INFOS_MAX)
+			fatal(EXIT_MISUSE, "--info may be given %d times", INFOS_MAX);
 		else if (letter == 'i')
-			add_info(job->info, optarg);
-		else if (letter == 'O')
-			options.timeout = parse_seconds("--timeout", optarg);
-		else if (letter == 'S')
+			arguments->infos[arguments->info_count++] = optarg;
+		else if (letter == OPTION_TIMEOUT)
+			job->timeout = parse_seconds("--timeout", optarg);
+		else if (letter == OPTION_SEED)
 			job->seed = parse_number("--seed", optarg, 0, UINT64_MAX);
-		else if (letter == 'J')
-			options.paths.json = optarg;
-		else if (letter == 'U')
-			options.paths.junit = optarg;
-		else if (letter == 'V')
-			options.paths.save_folder = optarg;
-		else
+		else if (letter == 'h')
+			arguments->wants_help = true;
+		else if (!settings_take_option(&job->settings, letter, optarg, mpi_tests,
+					       sizeof(*mpi_tests), mpi_test_count))
 			fatal(EXIT_MISUSE, "--help lists the options");
 	}
-	if (letter != 'h' && optind < argc)
+	if (optind < argc && !arguments->wants_help)
 		fatal(EXIT_MISUSE, "unexpected argument \"%.40s\"", argv[optind]);
-	if (!memchr(options.chosen, true, sizeof(options.chosen)))
-		memset(options.chosen, true, sizeof(options.chosen));
-	return letter != 'h';
+	memset(usual, true, sizeof(usual));
+	settings_choose_tests(&job->settings, usual, mpi_test_count);
+	for (size_t i = 0; i < mpi_test_count; i++)
+		job->has_threads |= job->settings.chosen[i] && mpi_tests[i].has_threads;
 }
 
-/* It makes no MPI call. Rank 0's exit makes the launcher end the other ranks. */
-static void *watch(void *unused)
+/* Collective. */
+static void add_facts(const struct job *job, char *library)
 {
-	struct verdict verdict = {0};
+	static char names[RANKS_MAX][MPI_MAX_PROCESSOR_NAME], hosts[sizeof(names) + RANKS_MAX];
+	char own[MPI_MAX_PROCESSOR_NAME] = "";
+	int major, minor, length;
 
-	(void)unused;
-	pthread_mutex_lock(&lock);
-	while (clock_now() < deadline) {
-		pthread_mutex_unlock(&lock);
-		usleep(200 * 1000);
-		pthread_mutex_lock(&lock);
-	}
-	verdict_say(&verdict, OUTCOME_HANG, "The test overran by %.3g s. No later one can run.",
-		    (double)options.timeout / SECOND);
-	report_end_test(&report, &verdict);
-	_exit(report_close(&report));
+	MPI_Get_processor_name(own, &length);
+	MPI_Gather(own, sizeof(own), MPI_CHAR, names, sizeof(own), MPI_CHAR, 0, MPI_COMM_WORLD);
+	if (job->rank)
+		return;
+	for (int rank = 0; rank < job->ranks; rank++)
+		sprintf(strchr(hosts, 0), "%s%s", rank ? " " : "", names[rank]);
+	/* MPICH's goes on for pages. Its first lines have the version and the device. */
+	library[MPI_MAX_LIBRARY_VERSION_STRING > 160 ? 160 : MPI_MAX_LIBRARY_VERSION_STRING - 1] =
+		'\0';
+	for (char *letter = library; *letter; letter++)
+		*letter = (char)(*letter == '\n' || *letter == '\t' ? ' ' : *letter);
+	MPI_Get_version(&major, &minor);
+	report_add_fact(&report, "library", "%s", text_trim(library));
+	report_add_fact(&report, "hosts", "%s", hosts);
+	report_add_fact(&report, "plan", "MPI %d.%d, %d ranks, %s, duration %g s, timeout %g s",
+			major, minor, job->ranks,
+			job->has_threads ? "MPI_THREAD_MULTIPLE" : "one thread",
+			(double)job->duration / SECOND, (double)job->timeout / SECOND);
 }
 
-static void open_report(const struct job *job)
+/* Rank 0 decides which is next. */
+static bool run_next_test(struct job *job)
+{
+	uint64_t next[3] = {0};
+	struct verdict verdict = {0};
+	size_t index = 0;
+
+	if (!job->rank) {
+		next[0] = report_begin_test(&report, &index, &next[2]);
+		next[1] = index;
+	}
+	job_add_up(next, 3);
+	if (!next[0])
+		return false;
+	job->seed = next[2];
+	watchdog_begin_test(&mpi_tests[next[1]]);
+	mpi_tests[next[1]].run(job, &mpi_tests[next[1]], &verdict);
+	watchdog_end_test();
+	verdict.races |=
+		verdict.outcome == OUTCOME_SKIPPED && mpi_tests[next[1]].run == test_history;
+	if (!job->rank)
+		report_end_test(&report, &verdict);
+	return true;
+}
+
+static int run_tests(struct job *job, char **argv)
 {
 	static char library[MPI_MAX_LIBRARY_VERSION_STRING];
-	pthread_t watchdog;
 	int length;
 
+	if (job->ranks < 2 || job->ranks > RANKS_MAX)
+		fatal(EXIT_MISUSE, "run 2 to %d ranks, with mpirun or srun", RANKS_MAX);
 	MPI_Get_library_version(library, &length);
-	library[strcspn(library, ",\n")] = '\0';
-	report.subject = library;
-	report.seed = job->seed;
-	report_open(&report, &options.paths);
-	if (pthread_create(&watchdog, NULL, watch, NULL))
-		fatal(EXIT_MISUSE, "cannot start a thread");
-}
-
-static void run_test(const struct job *job, const struct mpi_test *test, size_t planned)
-{
-	struct history history = {0};
-	struct verdict verdict;
-	bool has_history;
-
-	if (job->rank) {
-		race_run(job, test, &history, &verdict);
-		return;
+	job->subject = text_format("%.*s", (int)strcspn(library, ",\n"), library);
+	if (!job->rank) {
+		report = (struct report){
+			.subject = job->subject, .seed = job->seed, .shares_fate = true};
+		report_open(&report, &job->settings, mpi_tests, sizeof(*mpi_tests), mpi_test_count);
+		report_add_common_facts(&report, argv);
 	}
-	pthread_mutex_lock(&lock);
-	report_begin_test(&report, test->name, planned);
-	deadline = clock_now() + job->duration + options.timeout;
-	pthread_mutex_unlock(&lock);
-
-	has_history = race_run(job, test, &history, &verdict);
-
-	pthread_mutex_lock(&lock);
-	deadline = INT64_MAX;
-	if (has_history)
-		report_judge(&history, report.subject, test->name, options.paths.save_folder,
-			     &verdict);
-	report_end_test(&report, &verdict);
-	pthread_mutex_unlock(&lock);
-	history_free(&history);
-}
-
-static int run_tests(struct job *job)
-{
-	size_t planned = 0;
-
-	if (job->ranks < 2 || job->ranks >= HISTORY_ORIGINS_MAX)
-		fatal(EXIT_MISUSE, "run 2 to %d ranks, with mpirun or srun",
-		      HISTORY_ORIGINS_MAX - 1);
-	MPI_Bcast(&job->seed, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
-	if (!job->rank)
-		open_report(job);
-	for (size_t i = 0; i < TEST_COUNT; i++)
-		planned += options.chosen[i];
-	for (size_t i = 0; i < TEST_COUNT; i++)
-		if (options.chosen[i])
-			run_test(job, &tests[i], planned);
+	add_facts(job, library);
+	watchdog_start(job, job->rank ? NULL : &report);
+	while (run_next_test(job))
+		continue;
 	return job->rank ? 0 : report_close(&report);
 }
 
 int main(int argc, char **argv)
 {
-	struct job job = {.seed = (uint32_t)random_scramble((uint64_t)clock_now()),
-			  .duration = 600 * MILLISECOND};
-	int status = 0, provided;
+	static struct job job = {.duration = 500 * MILLISECOND, .timeout = 10 * SECOND};
+	char **command = allocate((size_t)argc + 1, sizeof(*command));
+	struct arguments arguments = {0};
+	int status = 0, level;
 
 	output_start();
-	MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+	for (int i = 0; i < argc; i++)
+		command[i] = text_format("%s", argv[i]);
+	job.seed = (uint32_t)random_scramble((uint64_t)clock_now());
+	parse(argc, argv, &job, &arguments);
+	MPI_Init_thread(&argc, &argv, job.has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED,
+			&level);
+	job.has_threads &= level == MPI_THREAD_MULTIPLE;
 	MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &job.ranks);
 	MPI_Info_create(&job.info);
-	if (parse(argc, argv, &job)) {
-		status = run_tests(&job);
+	for (size_t i = 0; i < arguments.info_count; i++)
+		add_info(job.info, arguments.infos[i]);
+	if (!arguments.wants_help) {
+		status = run_tests(&job, command);
 	} else if (!job.rank) {
 		print_usage();
 		status = output_finish(0);
 	}
 	MPI_Info_free(&job.info);
 	/* The report is out, so a hang from here on needs only to end. */
-	alarm((unsigned int)(options.timeout / SECOND) + 1);
+	alarm((unsigned int)(job.timeout / SECOND) + 1);
 	MPI_Finalize();
 	return status;
 }

@@ -6,10 +6,6 @@
 
 #include "util/common/fatal.h"
 
-enum {
-	CQ_SIZE = 4096
-};
-
 #define CALL(endpoint, function, ...) ((endpoint)->failed_call = #function, function(__VA_ARGS__))
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
@@ -76,16 +72,24 @@ static int open_domain(struct endpoint *endpoint)
 
 static int open_queues(struct endpoint *endpoint)
 {
-	struct fi_cq_attr cq_attr = {.size = CQ_SIZE, .format = FI_CQ_FORMAT_CONTEXT};
+	const struct endpoint_queues *queues = &endpoint->queues;
+	struct fi_cq_attr cq_attr = {.size = queues->size ? queues->size : ENDPOINT_QUEUE_SIZE,
+				     .format =
+					     queues->format ? queues->format : FI_CQ_FORMAT_CONTEXT,
+				     .wait_obj = queues->wait};
 	struct fi_av_attr av_attr = {.type = endpoint->info->domain_attr->av_type};
-	struct fi_cntr_attr counter_attr = {.events = FI_CNTR_EVENTS_COMP};
+	struct fi_cntr_attr counter_attr = {.events = FI_CNTR_EVENTS_COMP,
+					    .wait_obj = queues->wait};
 	struct fi_eq_attr eq_attr = {.wait_obj = FI_WAIT_UNSPEC};
 	int ret = CALL(endpoint, fi_cq_open, endpoint->domain, &cq_attr, &endpoint->cq, NULL);
 
-	if (!ret && endpoint->counts)
+	if (!ret && queues->binding)
+		ret = CALL(endpoint, fi_cq_open, endpoint->domain, &cq_attr, &endpoint->receives,
+			   NULL);
+	if (!ret && (queues->counting == COUNT_APART || queues->counting == COUNT_ARRIVALS))
 		ret = CALL(endpoint, fi_cntr_open, endpoint->domain, &counter_attr,
 			   &endpoint->reads, NULL);
-	if (!ret && endpoint->counts)
+	if (!ret && queues->counting)
 		ret = CALL(endpoint, fi_cntr_open, endpoint->domain, &counter_attr,
 			   &endpoint->writes, NULL);
 	if (ret)
@@ -95,19 +99,53 @@ static int open_queues(struct endpoint *endpoint)
 	return CALL(endpoint, fi_av_open, endpoint->domain, &av_attr, &endpoint->av, NULL);
 }
 
+static int bind_queues(struct endpoint *endpoint, struct fid_ep *ep)
+{
+	uint64_t selective = endpoint->queues.is_selective ? FI_SELECTIVE_COMPLETION : 0;
+	uint64_t receiving = FI_RECV | (selective ^ FI_SELECTIVE_COMPLETION);
+	enum endpoint_binding binding = endpoint->queues.binding;
+	int ret = binding == BIND_RECEIVES_FIRST
+			  ? CALL(endpoint, fi_ep_bind, ep, &endpoint->receives->fid, receiving)
+			  : 0;
+
+	if (!ret)
+		ret = CALL(endpoint, fi_ep_bind, ep, &endpoint->cq->fid,
+			   FI_TRANSMIT | selective | (binding ? 0 : FI_RECV));
+	if (!ret && binding == BIND_RECEIVES_LAST)
+		ret = CALL(endpoint, fi_ep_bind, ep, &endpoint->receives->fid, receiving);
+	return ret;
+}
+
+static int borrow_queues(struct endpoint *endpoint)
+{
+	const struct endpoint *host = endpoint->host;
+
+	endpoint->cq = host->cq;
+	endpoint->reads = host->reads;
+	endpoint->writes = host->writes;
+	endpoint->av = host->av;
+	return 0;
+}
+
 static int open_endpoint(struct endpoint *endpoint, struct fi_info *info, struct fid_ep **ep)
 {
 	struct fid *peers = endpoint->eq ? &endpoint->eq->fid : &endpoint->av->fid;
+	bool counts_arrivals = endpoint->queues.counting == COUNT_ARRIVALS;
 	int ret = CALL(endpoint, fi_endpoint, endpoint->domain, info, ep, NULL);
 
 	if (!ret)
 		ret = CALL(endpoint, fi_ep_bind, *ep, peers, 0);
 	if (!ret)
-		ret = CALL(endpoint, fi_ep_bind, *ep, &endpoint->cq->fid, FI_TRANSMIT | FI_RECV);
-	if (!ret && endpoint->counts)
-		ret = CALL(endpoint, fi_ep_bind, *ep, &endpoint->reads->fid, FI_READ);
-	if (!ret && endpoint->counts)
-		ret = CALL(endpoint, fi_ep_bind, *ep, &endpoint->writes->fid, FI_WRITE);
+		ret = bind_queues(endpoint, *ep);
+	if (!ret && endpoint->reads)
+		ret = CALL(endpoint, fi_ep_bind, *ep, &endpoint->reads->fid,
+			   counts_arrivals ? FI_REMOTE_READ : FI_READ);
+	if (!ret && endpoint->writes)
+		ret = CALL(endpoint, fi_ep_bind, *ep, &endpoint->writes->fid,
+			   counts_arrivals ? FI_REMOTE_WRITE
+					   : FI_WRITE | (endpoint->queues.counting == COUNT_TOGETHER
+								 ? FI_READ
+								 : 0));
 	return ret ? ret : CALL(endpoint, fi_enable, *ep);
 }
 
@@ -126,7 +164,7 @@ int endpoint_open(struct endpoint *endpoint)
 	int ret = open_domain(endpoint);
 
 	if (!ret)
-		ret = open_queues(endpoint);
+		ret = endpoint->queues.are_shared ? borrow_queues(endpoint) : open_queues(endpoint);
 	if (ret)
 		return ret;
 	if (endpoint_is_connected(endpoint))
@@ -140,10 +178,13 @@ void endpoint_close(struct endpoint *endpoint)
 		CLOSE(endpoint->accepted[i]);
 	CLOSE(endpoint->ep);
 	CLOSE(endpoint->listener);
-	CLOSE(endpoint->reads);
-	CLOSE(endpoint->writes);
-	CLOSE(endpoint->cq);
-	CLOSE(endpoint->av);
+	if (!endpoint->queues.are_shared) {
+		CLOSE(endpoint->reads);
+		CLOSE(endpoint->writes);
+		CLOSE(endpoint->cq);
+		CLOSE(endpoint->receives);
+		CLOSE(endpoint->av);
+	}
 	CLOSE(endpoint->eq);
 	if (!endpoint->host) {
 		CLOSE(endpoint->domain);
@@ -220,6 +261,27 @@ int endpoint_add_peer(struct endpoint *endpoint, const struct endpoint_name *nam
 	return ret < 0 ? ret : -FI_EADDRNOTAVAIL;
 }
 
+int endpoint_count_datatypes(void)
+{
+	return fi_version() >= FI_VERSION(2, 0) ? REFERENCE_DATATYPES : REFERENCE_FLOAT16;
+}
+
+int endpoint_count_ops(void)
+{
+	return fi_version() >= FI_VERSION(2, 0) ? REFERENCE_OPS : REFERENCE_DIFF;
+}
+
+size_t endpoint_atomic_limit(const struct endpoint *endpoint, enum call_class kind, int datatype,
+			     int op)
+{
+	size_t count = 0;
+	int ret = kind == CALL_PLAIN   ? fi_atomicvalid(endpoint->ep, datatype, op, &count)
+		  : kind == CALL_FETCH ? fi_fetch_atomicvalid(endpoint->ep, datatype, op, &count)
+				       : fi_compare_atomicvalid(endpoint->ep, datatype, op, &count);
+
+	return ret ? 0 : count;
+}
+
 int endpoint_register(struct endpoint *endpoint, void *memory, size_t size,
 		      enum fi_hmem_iface iface, uint64_t access, struct registration *registration)
 {
@@ -231,7 +293,7 @@ int endpoint_register(struct endpoint *endpoint, void *memory, size_t size,
 				  .requested_key = key,
 				  .iface = iface};
 	struct fid_mr *mr;
-	int ret = iface == FI_HMEM_SYSTEM
+	int ret = iface == FI_HMEM_SYSTEM && !endpoint->uses_regattr
 			  ? CALL(endpoint, fi_mr_reg, endpoint->domain, memory, size, access, 0,
 				 key, 0, &mr, NULL)
 			  : CALL(endpoint, fi_mr_regattr, endpoint->domain, &attr, 0, &mr);

@@ -10,22 +10,58 @@
 #include <rdma/fi_errno.h>
 #include <stdbool.h>
 
-/* FI_MR_BASIC, a name that libfabric 2.x warns of. */
+#include "util/common/reference.h"
+
+/* FI_MR_BASIC and the like, names that libfabric 2.x warns of. */
 #define OLD_MR_BASIC 1
+#define OLD_MR_SCALABLE 2
+#define OLD_ORDER_STRICT 0x1ff
 
 enum {
 	ENDPOINT_NAME_MAX = 256,
 	ENDPOINT_CONNECTIONS_MAX = 256,
+	ENDPOINT_QUEUE_SIZE = 4096,
 };
 
 struct endpoint_name {
 	uint8_t bytes[ENDPOINT_NAME_MAX];
 };
 
+enum endpoint_counting {
+	COUNT_NOTHING,
+	COUNT_APART,
+	/* Reads count with the writes. */
+	COUNT_TOGETHER,
+	/* Its peers' calls are counted, and not its own. */
+	COUNT_ARRIVALS,
+	/* Reads have no counter. */
+	COUNT_WRITES,
+};
+
+enum endpoint_binding {
+	BIND_TOGETHER,
+	/* Receives get a queue of their own, after or before, which is selective if the other is
+	 * not. */
+	BIND_RECEIVES_LAST,
+	BIND_RECEIVES_FIRST,
+};
+
+/* Zero is the usual: a long queue of FI_CQ_FORMAT_CONTEXT, for polling. */
+struct endpoint_queues {
+	enum fi_cq_format format;
+	enum fi_wait_obj wait;
+	size_t size;
+	enum endpoint_counting counting;
+	enum endpoint_binding binding;
+	bool is_selective;
+	/* It has its host's queue, counters and address vector. */
+	bool are_shared;
+};
+
 struct endpoint {
 	struct fi_info *info;
 	/* Choices that may be made between endpoint_find and endpoint_open. */
-	bool counts;
+	struct endpoint_queues queues;
 	/* With connected endpoints: it accepts many, in place of making one. */
 	bool listens;
 	/* Another endpoint, whose domain this one uses. */
@@ -35,6 +71,7 @@ struct endpoint {
 	struct fid_domain *domain;
 	struct fid_av *av;
 	struct fid_cq *cq;
+	struct fid_cq *receives;
 	struct fid_cntr *reads;
 	struct fid_cntr *writes;
 	struct fid_ep *ep;
@@ -46,6 +83,8 @@ struct endpoint {
 	size_t connected_count;
 
 	uint64_t next_key;
+	/* Host memory too is registered with fi_mr_regattr. */
+	bool uses_regattr;
 	/* The call that made a function below fail. */
 	const char *failed_call;
 };
@@ -76,7 +115,7 @@ int endpoint_fit_hints(struct fi_info *hints, enum fi_ep_type type, const char *
 /* Takes the first entry that fi_getinfo gives. `source` is a local node's name, or NULL. */
 int endpoint_find(struct endpoint *endpoint, const struct fi_info *hints, const char *source);
 
-/* Opens everything for the entry found, with a CQ of FI_CQ_FORMAT_CONTEXT. */
+/* Opens everything for the entry found. */
 int endpoint_open(struct endpoint *endpoint);
 void endpoint_close(struct endpoint *endpoint);
 
@@ -90,6 +129,15 @@ static inline bool endpoint_is_connected(const struct endpoint *endpoint)
 {
 	return endpoint->info->ep_attr->type == FI_EP_MSG;
 }
+
+/* Of those that the library in use knows. An older one indexes its tables with the others
+ * unchecked. */
+int endpoint_count_datatypes(void);
+int endpoint_count_ops(void);
+
+/* The most elements that one call may have, or 0 if the provider does not offer it. */
+size_t endpoint_atomic_limit(const struct endpoint *endpoint, enum call_class kind, int datatype,
+			     int op);
 
 /* Device memory is that of the first device. */
 int endpoint_register(struct endpoint *endpoint, void *memory, size_t size,

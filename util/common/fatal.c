@@ -51,9 +51,16 @@ long long parse_seconds(const char *option, const char *text)
 
 	while (isspace((unsigned char)*end))
 		end++;
-	if (*end || !(seconds >= 0.001 && seconds <= 86400))
-		fatal(EXIT_MISUSE, "%s needs seconds from 0.001 to 86400, not \"%.40s\"", option,
-		      text);
+	if (*end && strchr("smh", tolower((unsigned char)*end))) {
+		int unit = tolower((unsigned char)*end++);
+
+		seconds *= unit == 'h' ? 3600 : unit == 'm' ? 60 : 1;
+	}
+	end += strspn(end, " \t");
+	if (*end || !(seconds >= 0.001 && seconds <= 604800))
+		fatal(EXIT_MISUSE,
+		      "%s needs seconds from 0.001 to 604800, or a time such as 90m or 8h, not \"%.40s\"",
+		      option, text);
 	return (long long)(seconds * 1e9);
 }
 

@@ -21,7 +21,7 @@ void *allocate_lazily(size_t count, size_t size);
 unsigned long long parse_number(const char *option, const char *text, unsigned long long least,
 				unsigned long long most);
 
-/* The same for seconds, which may have a fraction. Returns nanoseconds. */
+/* The same for seconds, which may have a fraction, and a unit of s, m or h. Returns nanoseconds. */
 long long parse_seconds(const char *option, const char *text);
 
 #endif

@@ -142,7 +142,7 @@ static unsigned int small_pack(int datatype, double value)
 	return below + (signbit(value) ? sign : 0);
 }
 
-static long double real_unpack(int datatype, const void *bytes)
+long double reference_unpack(int datatype, const void *bytes)
 {
 	union {
 		float single;
@@ -160,7 +160,7 @@ static long double real_unpack(int datatype, const void *bytes)
 	return datatype == FI_LONG_DOUBLE ? cell.extended : small_unpack(datatype, cell.code);
 }
 
-static void real_pack(int datatype, void *bytes, long double value)
+void reference_pack(int datatype, void *bytes, long double value)
 {
 	union {
 		float single;
@@ -187,11 +187,11 @@ static long double complex float_unpack(int datatype, const void *bytes)
 	long double complex value = 0;
 
 	if (datatypes[datatype].family == REAL) {
-		__real__ value = real_unpack(datatype, bytes);
+		__real__ value = reference_unpack(datatype, bytes);
 		return value;
 	}
-	__real__ value = real_unpack(part, bytes);
-	__imag__ value = real_unpack(part, (const char *)bytes + datatypes[part].size);
+	__real__ value = reference_unpack(part, bytes);
+	__imag__ value = reference_unpack(part, (const char *)bytes + datatypes[part].size);
 	return value;
 }
 
@@ -200,11 +200,11 @@ static void float_pack(int datatype, void *bytes, long double complex value)
 	int part = datatypes[datatype].part;
 
 	if (datatypes[datatype].family == REAL) {
-		real_pack(datatype, bytes, creall(value));
+		reference_pack(datatype, bytes, creall(value));
 		return;
 	}
-	real_pack(part, bytes, creall(value));
-	real_pack(part, (char *)bytes + datatypes[part].size, cimagl(value));
+	reference_pack(part, bytes, creall(value));
+	reference_pack(part, (char *)bytes + datatypes[part].size, cimagl(value));
 }
 
 #define ARITHMETIC(type, op, t, b) \

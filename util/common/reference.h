@@ -34,6 +34,10 @@ const char *reference_call_name(enum call_class call);
 /* Whether the manual defines this operation for this datatype and class of call. */
 bool reference_defines(enum call_class call, int datatype, int op);
 
+/* To and from a real floating datatype. */
+long double reference_unpack(int datatype, const void *bytes);
+void reference_pack(int datatype, void *bytes, long double value);
+
 /* Updates one element. Nothing needs alignment. */
 void reference_apply(int datatype, int op, void *target, const void *operand, const void *compare);
 

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "util/common/fatal.h"
-#include "util/common/random.h"
+#include "util/consistency/token.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "history files are little-endian");
 _Static_assert(sizeof(struct operation) == 32, "history files have no padding");
@@ -140,6 +140,10 @@ static const char *read_headers(FILE *file, struct preamble *preamble, struct hi
 struct stored_value {
 	uint64_t element;
 	uint64_t value;
+	/* What an addition made it from. Two alike are a lost update, and for the checker to find.
+	 */
+	uint64_t source;
+	uint64_t is_sum;
 };
 
 /* Whether the origin chose the value that it wrote. The result of an addition is the provider's. */
@@ -150,32 +154,55 @@ static bool stores_operand(const struct operation *operation)
 		operation->written != operation->seen);
 }
 
-static int by_element_and_value(const void *first, const void *second)
+static bool is_fresh_token(uint64_t value)
+{
+	return token_is_whole(value) && !token_addition(value);
+}
+
+static int by_bytes(const void *first, const void *second)
 {
 	return memcmp(first, second, sizeof(struct stored_value));
 }
 
-/* The checker needs each value to name its writer, which only the project's own races ensure. */
+/*
+ * The checker needs each value to name its writer, which only the project's own races ensure. Sums
+ * cannot reach a value twice while they only rise, or rise a little from tokens.
+ */
 static bool repeats_a_value(const struct history *history)
 {
 	const struct history_header *header = &history->header;
+	const struct operation *end = history->operations + header->operation_count;
 	struct stored_value *values =
 		allocate_lazily(header->element_count + header->operation_count, sizeof(*values));
-	bool repeats = false;
+	bool may_return[HISTORY_ELEMENTS_MAX] = {false}, repeats = false;
 	size_t count = 0;
 
 	for (size_t i = 0; i < header->element_count; i++)
-		values[count++] = (struct stored_value){i, history->elements[i].initial};
-	for (size_t i = 0; i < header->operation_count; i++) {
-		const struct operation *operation = &history->operations[i];
-
+		values[count++] = (struct stored_value){i, history->elements[i].initial, 0, false};
+	for (const struct operation *operation = history->operations; operation < end;
+	     operation++) {
 		if (stores_operand(operation))
-			values[count++] =
-				(struct stored_value){operation->element, operation->written};
+			may_return[operation->element] |= !is_fresh_token(operation->written);
+		else if (history->elements[operation->element].model == MODEL_TOKEN)
+			may_return[operation->element] |=
+				operation->written - operation->seen > UINT16_MAX;
+		else if (operation->kind != KIND_SUM)
+			may_return[operation->element] |= operation->written < operation->seen;
 	}
-	qsort(values, count, sizeof(*values), by_element_and_value);
-	for (size_t i = 1; i < count; i++)
-		repeats |= !by_element_and_value(&values[i - 1], &values[i]);
+	for (const struct operation *operation = history->operations; operation < end;
+	     operation++) {
+		bool is_sum =
+			operation->kind == KIND_FETCH_ADD && operation->written != operation->seen;
+
+		if (stores_operand(operation) || (is_sum && may_return[operation->element]))
+			values[count++] =
+				(struct stored_value){operation->element, operation->written,
+						      is_sum ? operation->seen : 0, is_sum};
+	}
+	qsort(values, count, sizeof(*values), by_bytes);
+	for (const struct stored_value *value = values + 1; value < values + count; value++)
+		repeats |= value->element == value[-1].element && value->value == value[-1].value &&
+			   (!value->is_sum || by_bytes(value, value - 1));
 	free(values);
 	return repeats;
 }
@@ -200,7 +227,7 @@ static const char *read_history(FILE *file, struct history *history)
 	header->test[HISTORY_NAME_SIZE - 1] = '\0';
 	problem = history_flaw(history);
 	if (!problem && repeats_a_value(history))
-		return "it stores one value in an element twice, so its order cannot be told";
+		return "an element takes one value twice in it, so its order cannot be told";
 	return problem;
 }
 

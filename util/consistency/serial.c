@@ -143,7 +143,8 @@ static bool fetches_old_values(const struct check *check)
 		uint64_t initial = check->elements[operation->element].initial;
 
 		if ((operation->kind == KIND_SWAP && operation->seen == operation->written) ||
-		    (operation->kind == KIND_FETCH_ADD && !started[operation->element] &&
+		    (operation->kind == KIND_FETCH_ADD && is_update(operation) &&
+		     !started[operation->element] &&
 		     operation->seen - initial == operation->written - operation->seen))
 			good = explain_fetched_new(check->inquiry, operation);
 	}

@@ -47,6 +47,16 @@ void verdict_weigh_contention(struct verdict *verdict, uint64_t contention)
 		verdict_say(verdict, OUTCOME_INCONCLUSIVE, "no two origins were seen to race");
 }
 
+void verdict_weigh_canary(struct verdict *verdict, uint64_t losses)
+{
+	verdict->races = true;
+	verdict->has_canary = true;
+	verdict->canary = losses;
+	if (verdict->outcome == OUTCOME_PASS && !losses)
+		verdict_say(verdict, OUTCOME_INCONCLUSIVE,
+			    "a non-atomic canary lost nothing either");
+}
+
 void verdict_sanitize(struct verdict *verdict)
 {
 	if ((unsigned int)verdict->outcome >= OUTCOME_END)

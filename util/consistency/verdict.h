@@ -21,8 +21,15 @@ struct verdict {
 	enum outcome outcome;
 	/* Whether the test needs contention. */
 	bool races;
-	/* Its history was to be saved, and could not be. */
+	bool has_canary;
+	/* Its history or its standalone program was to be saved, and could not be. */
 	bool is_unsaved;
+	/* Its standalone program was saved. */
+	bool has_program;
+	/* The step of a generated program that is blamed. */
+	uint32_t culprit;
+	/* The updates that a deliberately non-atomic counter lost in the same race. */
+	uint64_t canary;
 	/* How often an element passed between origins. */
 	uint64_t contention;
 	uint64_t operations;
@@ -30,7 +37,7 @@ struct verdict {
 	char diagnosis[32];
 	char sentence[400];
 	/* The operations involved, one to a line. */
-	char evidence[800];
+	char evidence[1600];
 };
 
 void verdict_say(struct verdict *verdict, enum outcome outcome, const char *format, ...)
@@ -45,6 +52,9 @@ void verdict_add_evidence(struct verdict *verdict, const char *format, ...)
 
 /* Records the contention of a test that needs some. Without any, a pass is inconclusive. */
 void verdict_weigh_contention(struct verdict *verdict, uint64_t contention);
+
+/* The same for the canary's losses. */
+void verdict_weigh_canary(struct verdict *verdict, uint64_t losses);
 
 /* Makes a verdict from another process safe to print. */
 void verdict_sanitize(struct verdict *verdict);

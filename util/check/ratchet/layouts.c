@@ -12,7 +12,6 @@
 
 enum {
 	GUARD = 64,
-	GUARD_BYTE = 0xa5,
 	BYTES_MAX = (MEMORY_SIZE - 2 * GUARD) / SHAPE_SPREAD,
 	TRIALS_MIN = 24,
 };
