@@ -4,6 +4,7 @@ TEST_COMMON := $(call objects,$(wildcard fabtests/common/*.c)) $(UTIL_OBJECTS)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard fabtests/unit/*.c))
 FUNCTIONAL_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(patsubst %,fabtests/%/*.c,functional nic rails)))
 FAULTY := $(BUILD)/fabtests/mock/libfaulty-fi.so
+MUTANT := $(BUILD)/fabtests/mutants/libmutant-fi.so
 MOCK_NIC := $(BUILD)/fabtests/mock/nic/libmocknic-fi.so
 LOSSLESS := $(BUILD)/fabtests/mock/verbs/liblossless.so
 LATE := $(BUILD)/fabtests/functional/liblate.so
@@ -26,7 +27,7 @@ endif
 
 .PHONY: tests gpu-tests fuzzers check
 
-tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MOCK_NIC) $(LOSSLESS) $(LATE) $(BENCHES) $(FIXTURE_BENCHES) \
+tests: all $(UNIT_TESTS) $(FUNCTIONAL_TESTS) $(FAULTY) $(MUTANT) $(MOCK_NIC) $(LOSSLESS) $(LATE) $(BENCHES) $(FIXTURE_BENCHES) \
 	$(SIM) gpu-tests
 
 gpu-tests: all $(GPU_TESTS)
@@ -52,6 +53,15 @@ $(MOCK_NIC): $(call objects,$(wildcard fabtests/mock/nic/*.c) util/common/fatal.
 $(FAULTY) $(MOCK_NIC): $(call objects,util/common/reference.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ $(FABRIC_LIBS) -lm
+
+$(MUTANT): $(call objects,$(wildcard fabtests/mutants/provider/*.c))
+	@mkdir -p $(@D)
+	$(LINK) -shared -o $@ $^ $(FABRIC_LIBS) -lm -ldl
+
+# For the library of MPICC. scripts/mutants builds it.
+$(BUILD)/lib/libmutant-mpi.so: $(wildcard fabtests/mutants/mpi/*)
+	@mkdir -p $(@D)
+	$(MPICC) $(LANGUAGE) -pthread -shared -fPIC $(CFLAGS) -o $@ $(filter %.c,$^) -lm
 
 $(LOSSLESS): $(call objects,fabtests/mock/verbs/lossless.c)
 	@mkdir -p $(@D)

@@ -1,0 +1,248 @@
+/* Checks a call, and turns it into a queued operation. */
+#include "fabtests/mutants/provider/mutant.h"
+
+#define CALL_FLAGS \
+	(FI_COMPLETION | FI_MORE | FI_INJECT | FI_FENCE | FI_INJECT_COMPLETE | \
+	 FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
+
+/* In the result, FI_COMPLETION means that success is to write an entry. */
+static uint64_t call_flags(const struct endpoint *endpoint, const struct call *call)
+{
+	uint64_t defaults = endpoint->attributes.op_flags;
+	uint64_t flags = call->form == FORM_MESSAGE ? call->flags : defaults;
+
+	if (call->form == FORM_INJECT)
+		return FI_INJECT | (variant(INJECT_COMPLETES) ? defaults & FI_COMPLETION : 0);
+	if (variant(DEFAULTS_LEAK))
+		flags |= defaults & FI_COMPLETION;
+	if (variant(DEFAULT_INJECT_IGNORED) && call->form != FORM_MESSAGE)
+		flags &= ~FI_INJECT;
+	return endpoint->selective ? flags : flags | FI_COMPLETION;
+}
+
+/* A read has no operands, so its results give its length. */
+static struct buffers call_leading_buffers(const struct call *call)
+{
+	if (call->message.op == FI_ATOMIC_READ)
+		return call->results;
+	return (struct buffers){call->message.msg_iov, call->message.desc, call->message.iov_count};
+}
+
+static int take_buffers(struct endpoint *endpoint, const struct header *header, struct buffers from,
+			bool copied, struct vector *to)
+{
+	size_t size = datatype_size(header->datatype);
+
+	if (from.count > endpoint->attributes.iov_limit ||
+	    vector_total(from.entries, from.count) < header->total)
+		return -FI_EINVAL;
+	for (size_t i = 0; i < from.count; i++) {
+		const struct fi_ioc *entry = &from.entries[i];
+
+		if (entry->count && !entry->addr)
+			return -FI_EINVAL;
+		if (variant(LOCAL_REGIONS) && !copied && entry->count &&
+		    !(from.descriptors && region_covers(endpoint->domain, from.descriptors[i],
+							entry->addr, entry->count * size)))
+			return -FI_EINVAL;
+		to->entries[i] = *entry;
+	}
+	to->count = from.count;
+	return 0;
+}
+
+static bool extend_last_range(struct header *header, const struct fi_rma_ioc *range)
+{
+	struct fi_rma_ioc *last;
+
+	if (!header->range_count)
+		return false;
+	last = &header->ranges[header->range_count - 1];
+	if (last->addr + last->count * datatype_size(header->datatype) != range->addr)
+		return false;
+	last->count += range->count;
+	return true;
+}
+
+static int take_ranges(const struct endpoint *endpoint, const struct call *call,
+		       struct header *header)
+{
+	const struct fi_msg_atomic *message = &call->message;
+	size_t left = header->total;
+
+	if (message->rma_iov_count > endpoint->attributes.rma_iov_limit)
+		return -FI_EINVAL;
+	for (size_t i = 0; i < message->rma_iov_count; i++) {
+		struct fi_rma_ioc range = message->rma_iov[i];
+
+		range.count = MIN(range.count, left);
+		left -= range.count;
+		if (variant(RANGES_MERGED_ACROSS_KEYS) && extend_last_range(header, &range))
+			continue;
+		if (range.count)
+			header->ranges[header->range_count++] = range;
+	}
+	return left ? -FI_EINVAL : 0;
+}
+
+static int take_header(const struct endpoint *endpoint, const struct call *call,
+		       struct operation *operation)
+{
+	struct buffers leading = call_leading_buffers(call);
+	struct header *header = &operation->header;
+	size_t limit;
+	int ret;
+
+	header->family = call->family;
+	header->datatype = call->message.datatype;
+	header->op = call->message.op;
+	ret = datatype_limit(header->family, header->datatype, header->op, &limit);
+	if (ret)
+		return ret;
+	header->total = vector_total(leading.entries, leading.count);
+	if (variant(COMPARE_LIMIT_OVERSTATED) && header->family == FAMILY_COMPARE)
+		limit /= 2;
+	if (variant(OVERSIZE_TRUNCATED))
+		header->total = MIN(header->total, limit);
+	if (header->total > limit)
+		return -FI_EMSGSIZE;
+	if (operation->flags & FI_INJECT && header->op != FI_ATOMIC_READ &&
+	    header->total * datatype_size(header->datatype) > endpoint->attributes.inject_size)
+		return -FI_EMSGSIZE;
+	return header->total ? take_ranges(endpoint, call, header) : -FI_EINVAL;
+}
+
+static void copy_injected(const struct header *header, struct vector *vector, void *copy)
+{
+	if (!vector->count)
+		return;
+	if (variant(INJECT_ASSUMES_CONTIGUOUS) && vector->entries[0].count)
+		vector->entries[0].count = header->total;
+	vector_gather(vector, 0, header->total, datatype_size(header->datatype), copy);
+	*vector = (struct vector){.entries = {{copy, header->total}}, .count = 1};
+}
+
+static int operation_fill(struct endpoint *endpoint, const struct call *call,
+			  struct operation *operation)
+{
+	const struct header *header = &operation->header;
+	bool inject;
+	int ret;
+
+	operation->flags = call_flags(endpoint, call);
+	operation->context = call->message.context;
+	operation->inject_call = call->form == FORM_INJECT;
+	operation->caller_results = call->form == FORM_SINGLE ? NULL : call->results.entries;
+	inject = operation->flags & FI_INJECT;
+	if (call->flags & ~CALL_FLAGS)
+		return -FI_EBADFLAGS;
+	if (variant(READ_NEEDS_OPERAND) && call->message.iov_count && !call->message.msg_iov->addr)
+		return -FI_EINVAL;
+	ret = take_header(endpoint, call, operation);
+	if (!ret && header->op != FI_ATOMIC_READ)
+		ret = take_buffers(endpoint, header, call_leading_buffers(call), inject,
+				   &operation->operands);
+	if (!ret && header->family == FAMILY_COMPARE)
+		ret = take_buffers(endpoint, header, call->compares, inject, &operation->compares);
+	if (!ret && header->family != FAMILY_BASE)
+		ret = take_buffers(endpoint, header, call->results, false, &operation->results);
+	if (ret || !inject)
+		return ret;
+	copy_injected(header, &operation->operands, operation->injected[0]);
+	if (!variant(INJECT_BORROWS_COMPARE))
+		copy_injected(header, &operation->compares, operation->injected[1]);
+	return 0;
+}
+
+/* Uses the memory that the caller has lent, as some providers do. */
+static void operation_scribble(const struct operation *operation)
+{
+	static const unsigned char junk[ELEMENT_BYTES] = {0xa5, 0x5a, 0xa5, 0x5a};
+
+	if (variant(CONTEXT_USED) && operation->flags & FI_COMPLETION && operation->context)
+		memset(operation->context, 0xa5, sizeof(struct fi_context2));
+	if (!variant(DIRTY_RESULTS) || operation->header.first < operation->header.total)
+		return;
+	for (size_t i = 0; i < operation->header.total; i++)
+		vector_scatter(&operation->results, i, 1, datatype_size(operation->header.datatype),
+			       junk);
+}
+
+static void operation_start(struct channel *channel, struct operation *operation)
+{
+	channel->endpoint->outstanding++;
+	order_insert(channel, operation);
+	if (variant(MORE_STRANDED) && operation->flags & FI_MORE)
+		return;
+	if (variant(LATE_BUFFERS) || order_is_loose())
+		channel_want_room(channel, true);
+	else if (!channel->wants_room)
+		initiator_flush(channel);
+	operation_scribble(operation);
+}
+
+static int find_route(struct endpoint *endpoint, fi_addr_t index, const struct address *peer,
+		      struct channel **found)
+{
+	int ret;
+
+	if (!variant(REUSED_INDEX_STALE))
+		return channel_find(endpoint, peer, found);
+	for (*found = LIST_FIRST(&endpoint->channels); *found; *found = LIST_NEXT(*found, link)) {
+		if ((*found)->role == ROLE_INITIATOR && (*found)->index == index)
+			return 0;
+	}
+	ret = channel_find(endpoint, peer, found);
+	if (!ret)
+		(*found)->index = index;
+	return ret;
+}
+
+static int operation_admit(struct endpoint *endpoint, const struct call *call,
+			   struct operation *operation, struct channel **channel)
+{
+	const struct address *peer;
+	int ret;
+
+	if (!endpoint->enabled)
+		return -FI_EOPBADSTATE;
+	ret = operation_fill(endpoint, call, operation);
+	if (ret)
+		return ret;
+	peer = address_find(endpoint->peers, call->message.addr);
+	if (!peer ||
+	    (variant(CONTEXT_USED) && operation->flags & FI_COMPLETION && !operation->context))
+		return -FI_EINVAL;
+	operation->header.loopback = !memcmp(peer, &endpoint->address, sizeof(*peer));
+	operation->header.serial = ++endpoint->calls;
+	if (variant(FREQUENT_AGAIN) && endpoint->calls % 3 == 0)
+		return -FI_EAGAIN;
+	if (endpoint->outstanding >= endpoint->attributes.size) {
+		progress_run(endpoint->domain);
+		return -FI_EAGAIN;
+	}
+	return find_route(endpoint, call->message.addr, peer, channel);
+}
+
+ssize_t post_call(struct fid_ep *fid, const struct call *call)
+{
+	struct endpoint *endpoint = (struct endpoint *)fid;
+	struct operation *operation = calloc(1, sizeof(*operation));
+	struct channel *channel = NULL;
+	int ret;
+
+	if (!operation)
+		return -FI_ENOMEM;
+	pthread_mutex_lock(&endpoint->domain->lock);
+	ret = operation_admit(endpoint, call, operation, &channel);
+	if (ret) {
+		free(operation);
+	} else {
+		operation_start(channel, operation);
+		if (variant(REFUSED_BUT_QUEUED) && call->form == FORM_INJECT &&
+		    endpoint->outstanding == endpoint->attributes.size)
+			ret = -FI_EAGAIN;
+	}
+	pthread_mutex_unlock(&endpoint->domain->lock);
+	return ret;
+}
