@@ -23,6 +23,8 @@ static void operation_clear_unused(struct operation *operation)
 	if (operation->call == CALL_ACCUMULATE)
 		operation->result = (struct buffer){NULL, 0, MPI_BYTE};
 	if (operation->op == MPI_NO_OP) {
+		if (variant == VARIANT_READ_SIZED_BY_ORIGIN && !operation->origin.count)
+			operation->result.count = operation->target.count = 0;
 		operation->origin.count = 0;
 		operation->origin.type = buffer_flat(operation->target).type;
 	}
@@ -33,6 +35,8 @@ static int operation_run(struct operation *operation)
 	int ret;
 
 	operation->window = window_find(operation->handle);
+	if (variant == VARIANT_NULL_TARGET_REQUEST_HANGS && operation->rank == MPI_PROC_NULL)
+		operation_abandon_request(operation);
 	if (!operation_is_mutable(operation))
 		return operation_issue(operation);
 	ret = window_take_pending_locks(operation->window, operation->rank);

@@ -66,6 +66,8 @@ static enum treatment treatment_choose(const struct operation *operation)
 		return hold_if(operation->op == MPI_NO_OP && !request);
 	case VARIANT_NEIGHBORS_MERGED_ACROSS_OPS:
 	case VARIANT_UNLOCK_BEFORE_UPDATES:
+	case VARIANT_FLUSH_CLEARS_OTHER_WINDOWS:
+	case VARIANT_UNLOCK_ALL_SKIPS_SELF:
 	case VARIANT_FULL_QUEUE_DROPS:
 	case VARIANT_FLUSH_AFTER_LOCAL_SKIPPED:
 	case VARIANT_FLUSH_ALL_MISSES_LAST:
@@ -113,7 +115,8 @@ int holding_submit(struct operation *operation)
 	enum treatment treatment = treatment_choose(operation);
 	int ret = MPI_SUCCESS;
 
-	if (variant == VARIANT_FLUSH_SKIPS_READS && operation->op != MPI_NO_OP)
+	if (variant == VARIANT_FLUSH_CLEARS_OTHER_WINDOWS ||
+	    (variant == VARIANT_FLUSH_SKIPS_READS && operation->op != MPI_NO_OP))
 		operation->window->peers[operation->rank].updated = true;
 	if (variant == VARIANT_NEIGHBORS_MERGED_ACROSS_OPS && treatment == HOLD_COPY)
 		merge_with_last(operation);
@@ -142,6 +145,9 @@ bool holding_keeps(struct operation *operation, struct release release)
 		return local || (flush && operation->flushed_locally);
 	case VARIANT_FLUSH_ALL_MISSES_LAST:
 		return flush && all && operation->rank == window->size - 1;
+	case VARIANT_UNLOCK_ALL_SKIPS_SELF:
+		return release.cause == CAUSE_UNLOCK && all && operation->rank == window->rank;
+	case VARIANT_FLUSH_CLEARS_OTHER_WINDOWS:
 	case VARIANT_FLUSH_SKIPS_READS:
 		return flush && !all && !window->peers[operation->rank].updated;
 	case VARIANT_FLUSH_OWN_THREAD:

@@ -4,6 +4,11 @@
 #include "fabtests/mutants/mpi/operation.h"
 #include "fabtests/mutants/mpi/variant.h"
 
+/* The blocks that the imagined library decodes at a time. */
+enum {
+	BLOCK_BATCH = 64
+};
+
 /* Whether the buffer has a derived type and is one run of bytes. */
 static bool buffer_is_one_run(struct buffer buffer)
 {
@@ -88,6 +93,54 @@ static void drop_operand(struct operation *operation)
 	operation->origin = (struct buffer){NULL, 0, buffer_flat(operation->target).type};
 }
 
+static bool buffer_has_holes(struct buffer buffer)
+{
+	return buffer.count && type_is_derived(buffer.type) && !type_is_dense(buffer.type);
+}
+
+static void use_target_bound(struct operation *operation)
+{
+	struct buffer *origin = &operation->origin;
+
+	if (buffer_is_one_run(*origin) && buffer_is_one_run(operation->target))
+		origin->address =
+			(void *)((uintptr_t)origin->address - type_first_byte(origin->type) +
+				 type_first_byte(operation->target.type));
+}
+
+/* Returns the elements in a batch of a vector type's blocks, or zero if one batch holds them all.
+ */
+static int type_batch_elements(MPI_Datatype type)
+{
+	int integer_count, address_count, type_count, combiner, integers[3];
+	MPI_Datatype child;
+	MPI_Aint stride;
+
+	PMPI_Type_get_envelope(type, &integer_count, &address_count, &type_count, &combiner);
+	if (combiner != MPI_COMBINER_VECTOR && combiner != MPI_COMBINER_HVECTOR)
+		return 0;
+	PMPI_Type_get_contents(type, integer_count, address_count, 1, integers, &stride, &child);
+	if (type_is_derived(child))
+		PMPI_Type_free(&child);
+	if (integers[0] <= BLOCK_BATCH)
+		return 0;
+	return buffer_flat((struct buffer){NULL, 1, type}).count / integers[0] * BLOCK_BATCH;
+}
+
+static void restart_each_batch(struct operation *operation)
+{
+	int batch = type_batch_elements(operation->target.type);
+	size_t extent;
+	char *copy;
+
+	if (!batch)
+		return;
+	copy = operation_copy_origin(operation);
+	extent = type_extent(operation->origin.type);
+	for (int index = batch; index < operation->origin.count; index++)
+		memcpy(copy + index * extent, copy + (index % batch) * extent, extent);
+}
+
 void layout_mutate(struct operation *operation)
 {
 	struct buffer *target = &operation->target;
@@ -127,6 +180,17 @@ void layout_mutate(struct operation *operation)
 		if (operation->call == CALL_GET_ACCUMULATE &&
 		    operation->origin.address == MPI_BOTTOM)
 			drop_operand(operation);
+		break;
+	case VARIANT_SCATTERED_PAIR_REPLACES:
+		if (buffer_has_holes(operation->origin) && buffer_has_holes(*target))
+			operation->op = MPI_REPLACE;
+		break;
+	case VARIANT_ORIGIN_TAKES_TARGET_BOUND:
+		use_target_bound(operation);
+		break;
+	case VARIANT_BLOCK_BATCH_RESTARTS:
+		if (operation->origin.count && buffer_has_holes(*target))
+			restart_each_batch(operation);
 		break;
 	default:
 		break;

@@ -82,6 +82,11 @@ static void forget_updates(struct window *window, int rank)
 			window->peers[peer].updated = false;
 }
 
+static void forget_updates_to(struct window *window, void *rank)
+{
+	forget_updates(window, *(const int *)rank);
+}
+
 /* The real library takes what is still held only in an epoch, so a second one follows. */
 static int give_up_lock_early(struct window *window, int rank)
 {
@@ -112,6 +117,8 @@ static int passive_synchronize(enum cause cause, int rank, MPI_Win win)
 		ret = queue_synchronize(window, win, (struct release){cause, rank, 0});
 	if (variant == VARIANT_FLUSH_SKIPS_READS && window && cause != CAUSE_FLUSH_LOCAL)
 		forget_updates(window, rank);
+	if (variant == VARIANT_FLUSH_CLEARS_OTHER_WINDOWS && cause == CAUSE_FLUSH)
+		window_for_each(forget_updates_to, &rank);
 	if (ret || !window || cause != CAUSE_UNLOCK)
 		return ret;
 	if (rank == EVERY_RANK)

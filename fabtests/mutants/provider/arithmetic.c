@@ -87,6 +87,9 @@ static enum relation integer_relate(const struct header *request, const void *pr
 
 	if (left == right)
 		return EQUAL;
+	if (variant(WIDE_COMPARE_LOW_HALF) && (uint64_t)left == (uint64_t)right &&
+	    (request->op == FI_CSWAP || request->op == FI_CSWAP_NE))
+		return EQUAL;
 	if (variant(INTEGER_ORDER_ROUNDED) && request->op >= FI_CSWAP_LE &&
 	    integer_round(left, sign) == integer_round(right, sign))
 		return EQUAL;

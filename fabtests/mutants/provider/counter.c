@@ -50,6 +50,8 @@ static int counter_add(struct fid_cntr *fid, uint64_t value)
 {
 	struct counter *counter = (struct counter *)fid;
 
+	if (variant(COUNTER_ADD_RACES))
+		return counter_change(counter, &counter->value, counter->value + value, false);
 	return counter_change(counter, &counter->value, value, true);
 }
 

@@ -111,6 +111,8 @@ static void update_plain(const struct header *request, const struct span *at, si
 	memcpy(at->results, value, size);
 	if (arithmetic_update(request, value, at->operands, at->compares))
 		copy_element(at->memory, value, size);
+	if (variant(LOCKED_FETCH_RETURNS_NEW) && request->family == FAMILY_FETCH)
+		memcpy(at->results, value, size);
 }
 
 static bool skips_exchange(const struct header *request)

@@ -145,6 +145,8 @@ void initiator_receive(struct channel *channel, const struct packet *reply)
 		operation = TAILQ_NEXT(operation, link);
 	if (!operation)
 		return;
+	if (variant(ERROR_OUTLIVES_REQUEST) && reply->header.error)
+		channel->endpoint->stale_error = reply->header.error;
 	if (reply->header.error)
 		operation->error = reply->header.error;
 	else

@@ -83,6 +83,7 @@ struct queue {
 	size_t entry_size;
 	size_t size;
 	size_t count;
+	size_t removed; /* entries, since it was opened */
 	size_t users;
 	bool signaled;
 };
@@ -147,6 +148,7 @@ struct endpoint {
 	bool enabled;
 	size_t outstanding;
 	uint64_t calls;
+	int stale_error; /* only a variant keeps it */
 };
 
 /* provider.c */

@@ -5,7 +5,8 @@
 bool order_is_loose(void)
 {
 	return variant(REORDERED) || variant(NO_ORDER) || variant(SMALL_ORDER) ||
-	       variant(FETCH_FENCE_IGNORED) || variant(FENCE_HOLDS_ONE);
+	       variant(FETCH_FENCE_IGNORED) || variant(FENCE_HOLDS_ONE) ||
+	       variant(FENCE_SKIPS_INJECTED);
 }
 
 static size_t bytes(const struct operation *operation)
@@ -34,6 +35,8 @@ static uint64_t orders_between(const struct operation *later, const struct opera
 
 static bool fence_between(const struct operation *later, const struct operation *earlier)
 {
+	if (variant(FENCE_SKIPS_INJECTED) && earlier->inject_call)
+		return false;
 	if (later->flags & FI_FENCE && !(variant(FETCH_FENCE_IGNORED) && reads(later)))
 		return true;
 	return earlier->flags & FI_FENCE && !variant(FENCE_HOLDS_ONE);

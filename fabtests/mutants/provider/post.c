@@ -17,6 +17,8 @@ static uint64_t call_flags(const struct endpoint *endpoint, const struct call *c
 		flags |= defaults & FI_COMPLETION;
 	if (variant(DEFAULT_INJECT_IGNORED) && call->form != FORM_MESSAGE)
 		flags &= ~FI_INJECT;
+	if (variant(VECTOR_IGNORES_DEFAULTS) && call->form == FORM_VECTOR)
+		flags &= ~FI_COMPLETION;
 	return endpoint->selective ? flags : flags | FI_COMPLETION;
 }
 
@@ -85,10 +87,24 @@ static int take_ranges(const struct endpoint *endpoint, const struct call *call,
 	return left ? -FI_EINVAL : 0;
 }
 
+static size_t call_total(const struct call *call)
+{
+	struct buffers leading = call_leading_buffers(call);
+	size_t total = vector_total(leading.entries, leading.count);
+
+	if (variant(FETCH_VECTOR_COUNTS_ENTRIES) && call->family == FAMILY_FETCH &&
+	    call->form == FORM_VECTOR && leading.count > 1)
+		return MIN(total, leading.count);
+	for (size_t i = 1; variant(EMPTY_ENTRY_ENDS_VECTOR) && i < leading.count; i++) {
+		if (!leading.entries[i].count)
+			return vector_total(leading.entries, i);
+	}
+	return total;
+}
+
 static int take_header(const struct endpoint *endpoint, const struct call *call,
 		       struct operation *operation)
 {
-	struct buffers leading = call_leading_buffers(call);
 	struct header *header = &operation->header;
 	size_t limit;
 	int ret;
@@ -99,7 +115,7 @@ static int take_header(const struct endpoint *endpoint, const struct call *call,
 	ret = datatype_limit(header->family, header->datatype, header->op, &limit);
 	if (ret)
 		return ret;
-	header->total = vector_total(leading.entries, leading.count);
+	header->total = call_total(call);
 	if (variant(COMPARE_LIMIT_OVERSTATED) && header->family == FAMILY_COMPARE)
 		limit /= 2;
 	if (variant(OVERSIZE_TRUNCATED))
@@ -120,6 +136,21 @@ static void copy_injected(const struct header *header, struct vector *vector, vo
 		vector->entries[0].count = header->total;
 	vector_gather(vector, 0, header->total, datatype_size(header->datatype), copy);
 	*vector = (struct vector){.entries = {{copy, header->total}}, .count = 1};
+}
+
+static void split_results_as_operands(struct operation *operation)
+{
+	if (operation->results.count != operation->operands.count)
+		return;
+	for (size_t i = 0; i < operation->results.count; i++)
+		operation->results.entries[i].count = operation->operands.entries[i].count;
+}
+
+static void overlap_injected(struct operation *operation)
+{
+	if (operation->compares.count)
+		memcpy(operation->injected[0] + INJECT_BYTES / 2, operation->injected[1],
+		       INJECT_BYTES / 2);
 }
 
 static int operation_fill(struct endpoint *endpoint, const struct call *call,
@@ -146,11 +177,15 @@ static int operation_fill(struct endpoint *endpoint, const struct call *call,
 		ret = take_buffers(endpoint, header, call->compares, inject, &operation->compares);
 	if (!ret && header->family != FAMILY_BASE)
 		ret = take_buffers(endpoint, header, call->results, false, &operation->results);
+	if (!ret && variant(RESULTS_SPLIT_AS_OPERANDS))
+		split_results_as_operands(operation);
 	if (ret || !inject)
 		return ret;
 	copy_injected(header, &operation->operands, operation->injected[0]);
 	if (!variant(INJECT_BORROWS_COMPARE))
 		copy_injected(header, &operation->compares, operation->injected[1]);
+	if (variant(INJECT_COMPARE_OVERLAPS))
+		overlap_injected(operation);
 	return 0;
 }
 
@@ -171,6 +206,10 @@ static void operation_scribble(const struct operation *operation)
 static void operation_start(struct channel *channel, struct operation *operation)
 {
 	channel->endpoint->outstanding++;
+	if (variant(ERROR_OUTLIVES_REQUEST)) {
+		operation->error = channel->endpoint->stale_error;
+		channel->endpoint->stale_error = 0;
+	}
 	order_insert(channel, operation);
 	if (variant(MORE_STRANDED) && operation->flags & FI_MORE)
 		return;
@@ -237,6 +276,8 @@ ssize_t post_call(struct fid_ep *fid, const struct call *call)
 	ret = operation_admit(endpoint, call, operation, &channel);
 	if (ret) {
 		free(operation);
+		if (variant(REFUSAL_COUNTED) && ret == -FI_EAGAIN && call->form == FORM_INJECT)
+			counter_advance(endpoint->counters[COUNTED_WRITE], 1, 0);
 	} else {
 		operation_start(channel, operation);
 		if (variant(REFUSED_BUT_QUEUED) && call->form == FORM_INJECT &&

@@ -36,6 +36,7 @@ static void queue_drop(struct queue *queue, struct completion *completion)
 {
 	TAILQ_REMOVE(&queue->completions, completion, link);
 	queue->count--;
+	queue->removed++;
 	free(completion);
 }
 
@@ -43,6 +44,7 @@ static ssize_t queue_take(struct queue *queue, char *buffer, size_t count, fi_ad
 {
 	struct completion *completion = TAILQ_FIRST(&queue->completions), *next;
 	size_t stride = queue->entry_size, taken = 0;
+	size_t before_wrap = queue->size - queue->removed % queue->size;
 
 	if (!completion)
 		return -FI_EAGAIN;
@@ -57,6 +59,8 @@ static ssize_t queue_take(struct queue *queue, char *buffer, size_t count, fi_ad
 			break;
 		next = TAILQ_NEXT(completion, link);
 		memcpy(buffer + taken * stride, &completion->entry, queue->entry_size);
+		if (variant(BATCH_OVERRUNS_RING) && taken >= before_wrap)
+			memset(buffer + taken * stride, 0, queue->entry_size);
 		if (sources)
 			sources[taken] = FI_ADDR_NOTAVAIL;
 		taken++;

@@ -116,6 +116,19 @@ static int region_control(struct fid *fid, int command, void *argument)
 
 static struct fi_ops region_fid_ops = FID_OPS(region_close, region_bind, region_control);
 
+/* As a registration cache would, had it forgotten how far in the new region begins. */
+static void region_share_base(struct domain *domain, struct region *region)
+{
+	for (struct region *outer = LIST_FIRST(&domain->regions); outer;
+	     outer = LIST_NEXT(outer, link)) {
+		if (region_holds(outer, (uintptr_t)region->memory - (uintptr_t)outer->memory,
+				 region->length)) {
+			region->memory = outer->memory;
+			return;
+		}
+	}
+}
+
 static bool region_add(struct domain *domain, struct region *region)
 {
 	bool added = true;
@@ -127,6 +140,8 @@ static bool region_add(struct domain *domain, struct region *region)
 		added = !region_find(domain, region->fid.key, UINT64_MAX);
 	else /* The requested key of a local region is ignored. */
 		region->fid.key = FI_KEY_NOTAVAIL;
+	if (variant(NESTED_REGION_SHARES_BASE) && !(domain->mr_mode & FI_MR_VIRT_ADDR))
+		region_share_base(domain, region);
 	if (added) {
 		LIST_INSERT_HEAD(&domain->regions, region, link);
 		domain->users++;
