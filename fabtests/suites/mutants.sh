@@ -34,6 +34,9 @@ check "provider: completion" scores provider early-delivery,inject-uncounted,ear
 check "provider: objects" scores provider receive-bind-resets-selective,reused-index-stale,region-counts-reads,query-size-halved \
 	queries,region-counts,bindings,addresses
 check "provider: errors" scores provider end-unchecked,closed-region-cached,oversize-truncated bad-range,bad-region,refusals
+check "provider: doubtful calls, and what follows an error" scores provider \
+	inject-compare-overlaps,empty-entry-ends-vector,error-outlives-request bad-key,doubtful
+check "provider: a counter under two threads" scores provider counter-add-races additions --duration 2
 check "provider: races" scores provider lock-per-process,plain-arrays race-processes --duration 4
 check "provider: a history borrows a program" scores provider plain-arrays domains --duration 4
 check "MPI: values and types" scores mpi swap-compare-extended,bottom-taken-for-absent,empty-block-ends-type pairs,datatypes --duration 2

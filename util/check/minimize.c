@@ -29,7 +29,7 @@ static bool fails_in_program(struct inquest *inquest, enum docket_task task,
 	if (tests[inquest->test].preset && preset_oversteps(tests[inquest->test].preset) &&
 	    verdict->outcome > OUTCOME_VIOLATION)
 		verdict_say(verdict, OUTCOME_INCONCLUSIVE,
-			    "a call past the limits %s, which the manual does not rule out",
+			    "a call that it need not take %s, which the manual does not rule out",
 			    verdict->outcome == OUTCOME_CRASH ? "crashed" : "hung");
 	return verdict->outcome >= OUTCOME_VIOLATION && inquest->docket->is_running &&
 	       !(inquest->network && inquest->network->broken);

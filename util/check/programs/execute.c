@@ -60,6 +60,7 @@ static struct {
 	/* These are used only in serial programs. */
 	bool may_fail;
 	unsigned int naps;
+	int latest_error;
 	struct account account;
 	uint32_t latest_entries[PORTS_MAX][TARGETS_MAX];
 } run;
@@ -111,6 +112,7 @@ static void fail(struct stage *stage, struct flight *flight, int error, const ch
 	if (!run.may_fail)
 		call_accuse(stage, index, "failed-call", "is valid, and %s: %s", how,
 			    fi_strerror(error));
+	run.latest_error = error;
 	if (!run.account.error)
 		run.account.error = error;
 	run.account.has_casualty |= index < STEPS_MAX && !stage->program.steps[index].wrong;
@@ -578,7 +580,28 @@ static void raise_counts(struct stage *stage, struct port *port)
 	}
 }
 
-/* An endpoint that an error has disabled may be enabled again. */
+/*
+ * An endpoint that an error has disabled may fail later calls, and may be enabled again. One that
+ * applies the next call and goes on working was not disabled, so it may not repeat the error.
+ */
+static bool is_working(struct runner *runner, struct port *port)
+{
+	uint64_t token = runner->stage->program.seed | UINT64_C(1) << 32;
+	bool repeats;
+
+	if (call_aside(runner, port, token, 0))
+		return true;
+	repeats = run.latest_error == run.account.error;
+	if (run.account.is_spent || !call_aside(runner, port, 0, UINT64_MAX))
+		return false;
+	if (repeats && side_words(runner)[2] == token)
+		rank_violation(
+			runner->stage->rank, "inherited-error",
+			"A valid call, made when a bad one had failed, took effect and got the same error: %s.",
+			fi_strerror(run.account.error));
+	return true;
+}
+
 static void recover(struct runner *runner)
 {
 	struct stage *stage = runner->stage;
@@ -587,7 +610,7 @@ static void recover(struct runner *runner)
 	for (struct port *port = stage->ports;
 	     !run.account.is_spent && port < stage->ports + stage->port_count; port++) {
 		await_counts(stage, port, "After a call has failed");
-		if (!call_aside(runner, port, 0, UINT64_MAX) && !run.account.is_spent)
+		if (!is_working(runner, port) && !run.account.is_spent)
 			run.account.is_spent = fi_enable(port->endpoint->ep) ||
 					       !call_aside(runner, port, 0, UINT64_MAX);
 	}

@@ -77,9 +77,10 @@ static void dress(const struct subject *subject, struct program *program, struct
 }
 
 /* fi_atomic(3) gives FI_INJECT only what is smaller than inject_size. */
-static bool has_valid_form(const struct terms *terms, const struct program *program,
+static bool has_valid_form(const struct provider *provider, const struct program *program,
 			   const struct step *step)
 {
+	const struct terms *terms = provider->terms;
 	const struct port_terms *port = &terms->ports[terms_port_of(terms, step)];
 	bool has_pieces = step->layouts[LIST_OPERANDS] || step->layouts[LIST_COMPARES] ||
 			  step->layouts[LIST_RESULTS];
@@ -100,7 +101,9 @@ static bool has_valid_form(const struct terms *terms, const struct program *prog
 	if (step->form == FORM_INJECT)
 		return step->call == CALL_PLAIN && payload_of(program, step) <= port->inject_size;
 	if ((step->flags & STEP_INJECTED) || (port->traits & TRAIT_INJECT))
-		return payload_of(program, step) < port->inject_size && !terms->is_on_device;
+		return (provider->oversteps ? step_bytes(program, step)
+					    : payload_of(program, step)) < port->inject_size &&
+		       !terms->is_on_device;
 	return true;
 }
 
@@ -135,7 +138,7 @@ static bool is_allowed(const struct provider *provider, const struct program *pr
 	    step->op != FI_ATOMIC_READ && step->op != FI_ATOMIC_WRITE)
 		return false;
 	return (step_count_elements(step) <= limit || provider->oversteps) &&
-	       has_valid_form(terms, program, step) &&
+	       has_valid_form(provider, program, step) &&
 	       index / (terms->races ? provider->subject.origins : 1) <
 		       terms->ports[terms_port_of(terms, step)].call_limit;
 }

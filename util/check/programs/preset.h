@@ -103,6 +103,9 @@ enum wrong {
 	/* These are not marked in a step, since they may also succeed, with the right result. */
 	WRONG_TOO_LONG = WRONG_END,
 	WRONG_NOT_OFFERED,
+	WRONG_EMPTY_PIECES,
+	/* With FI_INJECT, a comparison's operands fit in inject_size only if counted alone. */
+	WRONG_LONG_INJECT,
 };
 
 struct preset {
@@ -125,7 +128,7 @@ static inline bool preset_races(const struct preset *preset)
 	return preset->recipe.pattern >= PATTERN_RACE;
 }
 
-/* Its calls are the application's error, so only a wrong result with success counts against one. */
+/* A provider need not take its calls, so only a wrong result with success counts against one. */
 static inline bool preset_oversteps(const struct preset *preset)
 {
 	return preset->wrongs >> WRONG_END;

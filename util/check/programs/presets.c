@@ -180,4 +180,9 @@ const struct preset presets[PRESET_COUNT] = {
 			     FEATURE_LISTS,
 			     .wrongs = 1 << WRONG_TOO_LONG | 1 << WRONG_NOT_OFFERED,
 			     .quarters = 1},
+	[PRESET_DOUBTFUL] = {FREE(16, 64 * KIB),
+			     {ORDERED},
+			     FEATURE_LISTS,
+			     .wrongs = 1 << WRONG_EMPTY_PIECES | 1 << WRONG_LONG_INJECT,
+			     .quarters = 2},
 };

@@ -263,12 +263,13 @@ static void write_operands(struct page *page, uint32_t index, bool is_check)
 	for (enum list list = 0; list < LIST_RESULTS; list++)
 		for (const struct piece *piece = buffers->pieces[list];
 		     piece < buffers->pieces[list] + buffers->piece_counts[list]; piece++)
-			(is_check ? source_write_operand_check
-				  : source_write_fill)(page->file, 1, page->program, datatype,
-						       buffer_at(piece->offset).text,
-						       page->model.lists[index][list] +
-							       piece->first * value_size(datatype),
-						       piece->count);
+			if (piece->count)
+				(is_check ? source_write_operand_check : source_write_fill)(
+					page->file, 1, page->program, datatype,
+					buffer_at(piece->offset).text,
+					page->model.lists[index][list] +
+						piece->first * value_size(datatype),
+					piece->count);
 }
 
 static void write_reclaiming(struct page *page, uint32_t index, const struct verdict *verdict)
@@ -281,8 +282,9 @@ static void write_reclaiming(struct page *page, uint32_t index, const struct ver
 	for (enum list list = 0; list < LIST_RESULTS; list++)
 		for (const struct piece *piece = buffers->pieces[list];
 		     piece < buffers->pieces[list] + buffers->piece_counts[list]; piece++)
-			LINE(1, "memset(%s, 0xa5, %zu); /* ours again */",
-			     buffer_at(piece->offset).text, piece->count * size);
+			if (piece->count)
+				LINE(1, "memset(%s, 0xa5, %zu); /* ours again */",
+				     buffer_at(piece->offset).text, piece->count * size);
 }
 
 static void write_call(struct page *page, uint32_t index, const struct verdict *verdict)
@@ -325,6 +327,16 @@ static void write_call(struct page *page, uint32_t index, const struct verdict *
 		write_reclaiming(page, index, verdict);
 }
 
+/* It adds nothing, to the word in which the first zone begins. */
+static void write_next_call(struct page *page, uint32_t index)
+{
+	LINE(1,
+	     "POST(%u, %u, 0, 1, AWAITS_ENTRY, fi_fetch_atomic(side->ep, memset(buffers, 0, 8), 1, *side->descs, buffers + 8, *side->descs, side->peers[0], shared->vectors[0][0].addr & ~7ull, shared->vectors[0][0].key, FI_UINT64, FI_SUM, call));",
+	     index, side_of(page, &page->program->steps[index]));
+	LINE(1, "if (!await(%u))\n\t\tFAIL(\"the valid call after call %u failed too\");", index,
+	     index);
+}
+
 static void write_awaiting(struct page *page, uint32_t index, const struct verdict *verdict)
 {
 	const struct step *step = &page->program->steps[index];
@@ -332,6 +344,8 @@ static void write_awaiting(struct page *page, uint32_t index, const struct verdi
 
 	if (step->wrong) {
 		LINE(1, "if (await(%u))\n\t\tFAIL(\"call %u succeeded\");", index, index);
+		if (!strcmp(verdict->diagnosis, "inherited-error"))
+			write_next_call(page, index);
 		return;
 	}
 	if (page->may_fail)
@@ -342,6 +356,8 @@ static void write_awaiting(struct page *page, uint32_t index, const struct verdi
 		LINE(1, "await(%u);", index);
 	for (const struct piece *piece = buffers->pieces[LIST_RESULTS];
 	     piece < buffers->pieces[LIST_RESULTS] + buffers->piece_counts[LIST_RESULTS]; piece++) {
+		if (!piece->count)
+			continue;
 		source_write_result_check(page->file, 1, &page->model, index,
 					  buffer_at(piece->offset).text, piece->first,
 					  piece->count);

@@ -109,6 +109,14 @@ const char *step_function(const struct step *step)
 	return step->form == FORM_INJECT ? "fi_inject_atomic" : names[step->call][step->form];
 }
 
+/* `later` pieces have yet to get theirs, from the `left` elements. */
+static uint32_t draw_piece_length(uint64_t *seed, uint32_t left, uint32_t later, bool is_gapped)
+{
+	if (is_gapped)
+		return random_below(seed, 2) ? 0 : (uint32_t)random_below(seed, left + 1);
+	return 1 + (uint32_t)random_below(seed, (left - later + 1) / 2);
+}
+
 /* Pieces lie in falling order, so none can be found by going on from the one before. */
 void step_lay_out(const struct program *program, const struct step *step, size_t start,
 		  struct buffers *buffers)
@@ -116,19 +124,20 @@ void step_lay_out(const struct program *program, const struct step *step, size_t
 	const struct value_type *type = &value_types[step_zone(program, step)->datatype];
 	uint32_t count = step_count_elements(step);
 	size_t offset = buffers->start = start;
+	bool is_gapped = step->flags & STEP_GAPPED;
 
 	for (enum list list = 0; list < LIST_COUNT; list++) {
 		bool exists = list == LIST_OPERANDS ||
 			      step->call >= (list == LIST_RESULTS ? CALL_FETCH : CALL_COMPARE);
 		uint64_t seed = (uint64_t)step->seed * LIST_COUNT + list;
-		uint32_t left = count,
-			 pieces = step->layouts[list] < count ? step->layouts[list] + 1U : count;
+		uint32_t left = count, pieces = step->layouts[list] < count || is_gapped
+							? step->layouts[list] + 1U
+							: count;
 
 		buffers->piece_counts[list] = exists ? pieces : 0;
 		buffers->results_start = offset;
 		for (uint32_t i = exists ? pieces : 0; i--;) {
-			uint32_t length =
-				i ? 1 + (uint32_t)random_below(&seed, (left - i + 1) / 2) : left;
+			uint32_t length = i ? draw_piece_length(&seed, left, i, is_gapped) : left;
 
 			offset = (offset + PIECE_GAP + random_below(&seed, 16)) / type->alignment *
 				 type->alignment;
@@ -198,14 +207,23 @@ uint64_t zone_key(const struct terms *terms, uint32_t zone)
 	return terms->has_wide_keys ? (zone + UINT64_C(1)) << 40 | 1 : 128 + zone;
 }
 
+static bool step_may_fail(const struct terms *terms, const struct program *program,
+			  const struct step *step)
+{
+	uint32_t limit =
+		terms->offer.kinds[step_zone(program, step)->kind].limits[step->call][step->op];
+	uint64_t inject_size = terms->ports[terms_port_of(terms, step)].inject_size;
+
+	return step->wrong || step_count_elements(step) > limit || (step->flags & STEP_GAPPED) ||
+	       ((step->flags & STEP_INJECTED) && step->call == CALL_COMPARE &&
+		2 * step_bytes(program, step) >= inject_size);
+}
+
 bool program_may_fail(const struct terms *terms, const struct program *program)
 {
 	/* Such a program is short. */
-	for (const struct step *step = program->steps;
-	     program->step_count < 16 && step < program->steps + program->step_count; step++)
-		if (step->wrong ||
-		    step_count_elements(step) > terms->offer.kinds[step_zone(program, step)->kind]
-							.limits[step->call][step->op])
+	for (uint32_t i = 0; program->step_count < 16 && i < program->step_count; i++)
+		if (step_may_fail(terms, program, &program->steps[i]))
 			return true;
 	return false;
 }

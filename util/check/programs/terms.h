@@ -29,6 +29,8 @@ enum {
 	/* In any form: a read's operand is NULL, and so is the context of a call without an entry.
 	 */
 	STEP_BARE = STEP_INJECT_COMPLETE << 1,
+	/* Some of its pieces have no elements. */
+	STEP_GAPPED = STEP_BARE << 1,
 };
 
 enum manner {
@@ -175,7 +177,7 @@ struct provider {
 	struct subject subject;
 	const struct terms *terms;
 	bool expects_failure;
-	/* A step may have more elements than are offered. */
+	/* A step may have more elements than are offered, or than FI_INJECT is sure to take. */
 	bool oversteps;
 };
 

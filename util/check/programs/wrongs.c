@@ -2,6 +2,10 @@
 #include "util/check/programs/terms.h"
 #include "util/common/random.h"
 
+enum {
+	INJECT_SIZE_MAX = 64 * 1024
+};
+
 const char *const wrong_words[WRONG_END] = {
 	[WRONG_KEY] = "with a key that no region has",
 	[WRONG_HIGH_KEY] = "with a key that is wrong in a high bit",
@@ -61,6 +65,13 @@ static uint32_t fit_pair(const struct terms *terms, enum wrong wrong, uint32_t k
 		       reference_defines(step->call, datatype, step->op);
 	if (wrong == WRONG_TOO_LONG)
 		return limit && limit < terms->recipe.bytes / value_size(datatype) ? limit + 1 : 0;
+	if (wrong == WRONG_LONG_INJECT) {
+		uint64_t room = terms->ports[step->origin].inject_size;
+		uint64_t count =
+			room && room <= INJECT_SIZE_MAX ? (room - 1) / value_size(datatype) : 0;
+
+		return step->call == CALL_COMPARE && count <= limit ? (uint32_t)count : 0;
+	}
 	if ((wrong == WRONG_NO_WRITE && step->op == FI_ATOMIC_READ) ||
 	    (wrong == WRONG_NO_READ && step->call == CALL_PLAIN))
 		return 0;
@@ -97,6 +108,21 @@ static void prime(const struct provider *provider, struct program *program, stru
 	append(provider, program, step, seed);
 }
 
+/* Gives the program's last step what `wrong` needs of its form. */
+static bool redress(const struct provider *provider, struct program *program, enum wrong wrong,
+		    uint64_t *seed)
+{
+	struct step step = program->steps[--program->step_count];
+	uint64_t pieces = provider->terms->ports[step.origin].iov_limit;
+
+	if (wrong == WRONG_LONG_INJECT || step.form != FORM_VECTOR)
+		step.form = FORM_MESSAGE;
+	step.flags |= wrong == WRONG_LONG_INJECT ? STEP_INJECTED : STEP_GAPPED;
+	for (enum list list = 0; wrong == WRONG_EMPTY_PIECES && pieces && list < LIST_COUNT; list++)
+		step.layouts[list] = (uint8_t)random_below(seed, pieces < 4 ? pieces : 4);
+	return program_append(program, &provider->subject, &step);
+}
+
 void wrongs_add(const struct provider *provider, const struct preset *preset,
 		struct program *program, uint32_t number)
 {
@@ -131,7 +157,8 @@ void wrongs_add(const struct provider *provider, const struct preset *preset,
 	}
 	if (step.wrong && random_below(&seed, 4))
 		prime(provider, program, step, &seed);
-	if (!append(provider, program, step, &seed))
+	if (!append(provider, program, step, &seed) ||
+	    (wrong >= WRONG_EMPTY_PIECES && !redress(provider, program, wrong, &seed)))
 		program->step_count = 0;
 	else if (goods && random_below(&seed, 2))
 		append(provider, program, program->steps[0], &seed);

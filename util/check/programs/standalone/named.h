@@ -1,4 +1,4 @@
-/* Three tests that need no generated calls. The first side is the target's, and the second the
+/* The tests that need no generated calls. The first side is the target's, and the second the
  * origin's. */
 static uint64_t words[2];
 
@@ -91,6 +91,31 @@ static inline void wakeups(void)
 	usleep(10000);
 	fetch_add();
 	pthread_join(thread, NULL);
+}
+
+static inline void *keep_adding(void *end)
+{
+	uintptr_t count = 0;
+
+	for (; now() < *(double *)end; count++)
+		TRY(fi_cntr_add(sides[1].counters[1], 1));
+	return (void *)count;
+}
+
+/* fi_cntr_add races with completions. */
+static inline void additions(void)
+{
+	double end = now() + 1;
+	pthread_t thread;
+	void *count;
+
+	pthread_create(&thread, NULL, keep_adding, &end);
+	while (now() < end)
+		for (fetch_add(); calls[0].state == AWAITS_ENTRY;)
+			read_queue(&sides[1], 0);
+	pthread_join(thread, &count);
+	sides[1].posted[1] += (uintptr_t)count;
+	await_counts(&sides[1]);
 }
 
 static inline void take_part(int index)
