@@ -90,6 +90,11 @@ MPI_Aint buffer_bytes(struct buffer buffer)
 	return buffer.count ? (MPI_Aint)buffer.count * type_size(buffer.type) : 0;
 }
 
+bool buffer_has_holes(struct buffer buffer)
+{
+	return buffer.count && type_is_derived(buffer.type) && !type_is_dense(buffer.type);
+}
+
 struct buffer buffer_flat(struct buffer buffer)
 {
 	MPI_Datatype element = type_element(buffer.type);

@@ -21,6 +21,7 @@ MPI_Aint type_extent(MPI_Datatype type);
 MPI_Aint type_first_byte(MPI_Datatype type);
 
 MPI_Aint buffer_bytes(struct buffer buffer);
+bool buffer_has_holes(struct buffer buffer);
 /* The same address and elements, as an array of the predefined type. */
 struct buffer buffer_flat(struct buffer buffer);
 /* A new flat buffer with room for the same elements. The caller frees its address. */

@@ -186,6 +186,9 @@ static emulator *choose(const struct operation *operation)
 		return read_modify_write;
 	if (variant == VARIANT_TWO_ATOMIC_DOMAINS && buffer_flat(target).count > 1)
 		return read_modify_write_guarded;
+	if (variant == VARIANT_LONG_ACCUMULATE_APART && operation->call == CALL_ACCUMULATE &&
+	    buffer_bytes(target) > EAGER_LIMIT)
+		return read_modify_write_guarded;
 	return target.count == 1 && operation_is_flat(operation) ? choose_for_element(operation)
 								 : NULL;
 }

@@ -62,6 +62,8 @@ static enum treatment treatment_choose(const struct operation *operation)
 		return hold_if(is_plain_update(operation) && is_long(operation));
 	case VARIANT_LOCAL_FLUSH_ALL_NO_RESULT:
 		return hold_if(operation->call == CALL_COMPARE_AND_SWAP);
+	case VARIANT_LOCAL_FLUSH_NO_FETCH:
+		return operation->call == CALL_FETCH_AND_OP ? HOLD_COPY : SEND_IN_ORDER;
 	case VARIANT_FLUSH_SKIPS_READS:
 		return hold_if(operation->op == MPI_NO_OP && !request);
 	case VARIANT_NEIGHBORS_MERGED_ACROSS_OPS:
@@ -74,6 +76,7 @@ static enum treatment treatment_choose(const struct operation *operation)
 	case VARIANT_FLUSH_OWN_THREAD:
 	case VARIANT_UNCHECKED_UNLOCK_EARLY:
 	case VARIANT_NOSTORE_AS_NOPRECEDE:
+	case VARIANT_CLOSING_FENCE_EARLY:
 	case VARIANT_COMPLETE_ONE_TARGET:
 	case VARIANT_LOCAL_FLUSH_COPIES:
 		return hold_updates(operation, false);
@@ -153,6 +156,7 @@ bool holding_keeps(struct operation *operation, struct release release)
 	case VARIANT_FLUSH_OWN_THREAD:
 		return flush && !pthread_equal(operation->thread, pthread_self());
 	case VARIANT_LOCAL_FLUSH_KEEPS_BUFFER:
+	case VARIANT_LOCAL_FLUSH_NO_FETCH:
 		return local && !all;
 	case VARIANT_LOCAL_FLUSH_ALL_NO_RESULT:
 		return local && all;
@@ -162,6 +166,9 @@ bool holding_keeps(struct operation *operation, struct release release)
 	case VARIANT_NOSTORE_AS_NOPRECEDE:
 		return release.cause == CAUSE_FENCE &&
 		       (release.assertions & (MPI_MODE_NOSTORE | MPI_MODE_NOPRECEDE));
+	case VARIANT_CLOSING_FENCE_EARLY:
+		return release.cause == CAUSE_FENCE &&
+		       (release.assertions & (MPI_MODE_NOSUCCEED | MPI_MODE_NOPRECEDE));
 	case VARIANT_COMPLETE_ONE_TARGET:
 		return release.cause == CAUSE_COMPLETE && operation->rank != window->last_target;
 	case VARIANT_LOCAL_FLUSH_COPIES:

@@ -93,11 +93,6 @@ static void drop_operand(struct operation *operation)
 	operation->origin = (struct buffer){NULL, 0, buffer_flat(operation->target).type};
 }
 
-static bool buffer_has_holes(struct buffer buffer)
-{
-	return buffer.count && type_is_derived(buffer.type) && !type_is_dense(buffer.type);
-}
-
 static void use_target_bound(struct operation *operation)
 {
 	struct buffer *origin = &operation->origin;
@@ -148,6 +143,10 @@ void layout_mutate(struct operation *operation)
 	switch (variant) {
 	case VARIANT_RESULT_PACKED:
 		if (operation->result.count)
+			flatten_from_first_byte(&operation->result);
+		break;
+	case VARIANT_READ_RESULT_PACKED:
+		if (operation->result.count && operation->op == MPI_NO_OP)
 			flatten_from_first_byte(&operation->result);
 		break;
 	case VARIANT_LOWER_BOUND_IGNORED:

@@ -50,6 +50,8 @@ int MPI_Win_lock(int type, int rank, int assertions, MPI_Win win)
 	if ((variant == VARIANT_SELF_LOCK_SHARED && rank == window->rank) ||
 	    (variant == VARIANT_SECOND_LOCK_SHARED && window->locks_held))
 		type = MPI_LOCK_SHARED;
+	if (variant == VARIANT_SHARED_LOCK_UNCHECKED && type == MPI_LOCK_SHARED)
+		assertions |= MPI_MODE_NOCHECK;
 	/* A lock on memory that the caller can load and store is never put off. */
 	if (variant == VARIANT_LAZY_LOCK && rank != window->rank &&
 	    window->flavor != MPI_WIN_FLAVOR_SHARED)

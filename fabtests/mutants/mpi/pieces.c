@@ -6,7 +6,8 @@
 #include "fabtests/mutants/mpi/variant.h"
 
 enum {
-	MOST_ELEMENTS_ONE_BY_ONE = 64
+	MOST_ELEMENTS_ONE_BY_ONE = 64,
+	MOST_BYTES_MAPPED = 1 << 24
 };
 
 /* Whether a displacement can name each of the operation's parts of this many bytes. */
@@ -146,6 +147,81 @@ static int run_leading_blocks(const struct operation *operation)
 	return ret;
 }
 
+/* From the first byte to the last, for a type whose extent is positive. */
+static MPI_Aint buffer_span(struct buffer buffer)
+{
+	MPI_Aint first, span;
+
+	PMPI_Type_get_true_extent(buffer.type, &first, &span);
+	return span + (buffer.count - 1) * type_extent(buffer.type);
+}
+
+/* Finds each element's offset, a byte at a time, by packing memory that holds its own offsets. */
+static MPI_Aint *buffer_offsets(struct buffer buffer)
+{
+	MPI_Aint first = type_first_byte(buffer.type), span = buffer_span(buffer);
+	struct buffer flat = buffer_allocate_like(buffer);
+	MPI_Aint *offsets = must_allocate(flat.count, sizeof(*offsets));
+	MPI_Aint extent = type_extent(flat.type);
+	unsigned char *map = must_allocate(span, 1), *packed = flat.address;
+
+	buffer.address = (void *)((uintptr_t)map - first);
+	for (int shift = 0; span >> shift; shift += CHAR_BIT) {
+		for (MPI_Aint place = 0; place < span; place++)
+			map[place] = (unsigned char)(place >> shift);
+		buffer_copy(flat, buffer);
+		for (int index = 0; index < flat.count; index++)
+			offsets[index] +=
+				((MPI_Aint)packed[index * extent] << shift) + (shift ? 0 : first);
+	}
+	free(map);
+	free(packed);
+	return offsets;
+}
+
+/* Issues the operation on a target of blocks of one length, at the given byte offsets. */
+static int run_at_offsets(struct operation part, int blocks, const MPI_Aint *offsets,
+			  struct buffer block)
+{
+	int ret;
+
+	part.request = NULL;
+	part.target.count = 1;
+	PMPI_Type_create_hindexed_block(blocks, block.count, offsets, block.type,
+					&part.target.type);
+	PMPI_Type_commit(&part.target.type);
+	ret = operation_issue(&part);
+	PMPI_Type_free(&part.target.type);
+	return ret;
+}
+
+static int run_later_blocks_replaced(const struct operation *operation)
+{
+	struct operation head = *operation, rest = *operation;
+	struct buffer element = {NULL, 1, operation->origin.type};
+	MPI_Aint *offsets = buffer_offsets(operation->target);
+	MPI_Aint extent = type_extent(element.type);
+	int count = operation->origin.count, leading = 1, ret;
+
+	while (leading < count && offsets[leading] == offsets[leading - 1] + extent)
+		leading++;
+	head.origin.count = leading;
+	ret = run_at_offsets(head, leading, offsets, element);
+	rest.op = MPI_REPLACE;
+	buffer_narrow(&rest.origin, leading * extent, count - leading);
+	if (!ret && leading < count)
+		ret = run_at_offsets(rest, count - leading, offsets + leading, element);
+	free(offsets);
+	return ret;
+}
+
+static int run_from_offset_zero(const struct operation *operation)
+{
+	MPI_Aint back = -type_first_byte(operation->target.type);
+
+	return run_at_offsets(*operation, 1, &back, operation->target);
+}
+
 static bool pieces_apply(const struct operation *operation)
 {
 	bool swaps = operation->call == CALL_GET_ACCUMULATE && operation->op != MPI_NO_OP;
@@ -169,6 +245,14 @@ static bool pieces_apply(const struct operation *operation)
 	case VARIANT_EMPTY_BLOCK_ENDS_TYPE:
 		return updates && target.count == 1 && type_is_indexed(target.type) &&
 		       !type_is_derived(operation->origin.type);
+	case VARIANT_LATER_BLOCKS_REPLACED:
+		return updates && buffer_has_holes(target) && extent > 0 &&
+		       buffer_span(target) <= MOST_BYTES_MAPPED && operation->origin.count &&
+		       buffer_flat(target).count == operation->origin.count &&
+		       !type_is_derived(operation->origin.type);
+	case VARIANT_SCATTERED_BOUND_IGNORED:
+		return updates && buffer_has_holes(target) && type_first_byte(target.type) > 0 &&
+		       operation->window->flavor != MPI_WIN_FLAVOR_DYNAMIC;
 	case VARIANT_ELEMENT_AT_A_TIME:
 		return target.count > 1 && target.count <= MOST_ELEMENTS_ONE_BY_ONE &&
 		       operation_divides(operation, extent);
@@ -189,6 +273,10 @@ static int pieces_issue(const struct operation *operation)
 		return run_halves(operation);
 	case VARIANT_EMPTY_BLOCK_ENDS_TYPE:
 		return run_leading_blocks(operation);
+	case VARIANT_LATER_BLOCKS_REPLACED:
+		return run_later_blocks_replaced(operation);
+	case VARIANT_SCATTERED_BOUND_IGNORED:
+		return run_from_offset_zero(operation);
 	case VARIANT_ELEMENT_AT_A_TIME:
 		return run_elements(operation);
 	case VARIANT_COMPLETE_AT_ONCE:

@@ -164,6 +164,9 @@ static int synchronize(MPI_Win handle, struct release release)
 	case CAUSE_UNLOCK:
 		return all ? PMPI_Win_unlock_all(handle) : PMPI_Win_unlock(release.rank, handle);
 	case CAUSE_FENCE:
+		/* The real library takes what is still held only in an epoch, so one stays open. */
+		if (variant == VARIANT_CLOSING_FENCE_EARLY)
+			release.assertions &= ~MPI_MODE_NOSUCCEED;
 		return PMPI_Win_fence(release.assertions, handle);
 	default:
 		return PMPI_Win_complete(handle);

@@ -109,7 +109,7 @@ static void window_add(MPI_Win handle, int flavor, MPI_Aint bytes, int unit, MPI
 	window_read_ordering(window, info);
 	if (variant == VARIANT_ORDER_HINT_LEAKS)
 		window_leak_ordering(window);
-	if (variant == VARIANT_TWO_ATOMIC_DOMAINS)
+	if (variant == VARIANT_TWO_ATOMIC_DOMAINS || variant == VARIANT_LONG_ACCUMULATE_APART)
 		PMPI_Win_allocate(sizeof(uint64_t), 1, MPI_INFO_NULL, comm, &base, &window->guard);
 
 	pthread_mutex_lock(&windows_mutex);

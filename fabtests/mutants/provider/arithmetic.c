@@ -65,6 +65,8 @@ static bool integer_is_signed(const struct header *request)
 
 	if (variant(SIGNED_EXTREMES) && datatype == FI_UINT64)
 		return request->op <= FI_MAX;
+	if (variant(SIGNED_WORD_EXTREMES) && datatype == FI_UINT32)
+		return request->op <= FI_MAX;
 	if (variant(UNSIGNED_BYTE_COMPARE) && datatype == FI_INT8)
 		return request->op <= FI_MAX;
 	return datatype == FI_INT8 || datatype == FI_INT16 || datatype == FI_INT32 ||
@@ -86,7 +88,8 @@ static enum relation integer_relate(const struct header *request, const void *pr
 	integer right = integer_load(value, size) ^ sign;
 
 	if (left == right)
-		return EQUAL;
+		return variant(STRICT_INTEGER_BOUND) && request->op == FI_CSWAP_LE ? GREATER
+										   : EQUAL;
 	if (variant(WIDE_COMPARE_LOW_HALF) && (uint64_t)left == (uint64_t)right &&
 	    (request->op == FI_CSWAP || request->op == FI_CSWAP_NE))
 		return EQUAL;
@@ -221,11 +224,12 @@ static void number_combine(enum fi_datatype datatype, enum fi_op op, union numbe
 static void combine(const struct header *request, void *value, const void *operand,
 		    const void *compare, size_t size)
 {
+	enum fi_op op = request->op;
 	union number left, right;
 
 	if (datatype_is_integer(request->datatype)) {
-		integer mask = request->op == FI_MSWAP ? integer_load(compare, size) : 0;
-		integer result = integer_combine(request->op, integer_load(value, size),
+		integer mask = op == FI_MSWAP ? integer_load(compare, size) : 0;
+		integer result = integer_combine(op, integer_load(value, size),
 						 integer_load(operand, size), mask);
 
 		memcpy(value, &result, size);
@@ -233,7 +237,9 @@ static void combine(const struct header *request, void *value, const void *opera
 	}
 	memcpy(&left, value, size);
 	memcpy(&right, operand, size);
-	number_combine(request->datatype, request->op, &left, &right);
+	if (variant(COMPLEX_OR_AS_AND) && op == FI_LOR && datatype_is_complex(request->datatype))
+		op = FI_LAND;
+	number_combine(request->datatype, op, &left, &right);
 	memcpy(value, &left, size);
 }
 

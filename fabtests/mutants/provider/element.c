@@ -120,6 +120,8 @@ static bool skips_exchange(const struct header *request)
 	return (variant(PLAIN_EXTREMES) && request->op <= FI_MAX) ||
 	       (variant(PLAIN_SWAP) && request->op == FI_ATOMIC_WRITE &&
 		request->family == FAMILY_FETCH) ||
+	       (variant(PLAIN_BITWISE_FETCH) && request->family == FAMILY_FETCH &&
+		(request->op == FI_BOR || request->op == FI_BAND || request->op == FI_BXOR)) ||
 	       (variant(PLAIN_ARRAYS) && request->total > 1) ||
 	       (variant(PLAIN_LOOPBACK) && request->loopback);
 }

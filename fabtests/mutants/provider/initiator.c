@@ -8,6 +8,9 @@ static struct counter *operation_counter(struct endpoint *endpoint,
 
 	if (variant(INJECT_UNCOUNTED) && operation->inject_call)
 		return NULL;
+	if (variant(FETCH_COUNTS_WRITE) && family == FAMILY_FETCH &&
+	    operation->header.op != FI_ATOMIC_READ)
+		return endpoint->counters[COUNTED_WRITE];
 	if (family == FAMILY_BASE || (variant(COMPARE_COUNTS_WRITE) && family == FAMILY_COMPARE))
 		return endpoint->counters[COUNTED_WRITE];
 	return endpoint->counters[COUNTED_READ];
@@ -127,12 +130,15 @@ static void pad_results(const struct operation *operation)
 static void store_results(struct operation *operation, const struct packet *reply)
 {
 	struct vector *results = &operation->results;
+	size_t size = datatype_size(operation->header.datatype);
+	size_t count = reply->header.count;
 
+	if (variant(REPLY_CUT_TO_INLINE))
+		count = MIN(count, INJECT_BYTES / size);
 	if (variant(BORROWED_RESULT_VECTOR) && operation->caller_results)
 		memcpy(results->entries, operation->caller_results,
 		       results->count * sizeof(*results->entries));
-	vector_scatter(results, reply->header.first, reply->header.count,
-		       datatype_size(operation->header.datatype), reply->payload);
+	vector_scatter(results, reply->header.first, count, size, reply->payload);
 	if (variant(RESULT_TAIL_PADDED) && results->count && header_is_last(&reply->header))
 		pad_results(operation);
 }
@@ -151,6 +157,8 @@ void initiator_receive(struct channel *channel, const struct packet *reply)
 		operation->error = reply->header.error;
 	else
 		store_results(operation, reply);
+	if (variant(REFUSED_FETCH_SUCCEEDS) && operation->header.family != FAMILY_BASE)
+		operation->error = 0;
 	if (header_is_last(&reply->header))
 		operation_finish(channel, operation);
 	else if (variant(EARLY_LONG_FETCH) && operation->header.family != FAMILY_BASE)

@@ -51,6 +51,8 @@ static bool may_pass(const struct fi_tx_attr *granted, const struct operation *l
 		return false;
 	if (variant(READ_PASSES_WRITE))
 		return !writes(later) && !reads(earlier);
+	if (variant(READ_PASSES_FETCH))
+		return !writes(later) && reads(earlier) && writes(earlier);
 	if (variant(SHORT_PASSES_LONG))
 		return !reads(later) && !reads(earlier) && bytes(later) <= PIECE_BYTES &&
 		       bytes(earlier) > PIECE_BYTES;

@@ -13,6 +13,8 @@ static uint64_t call_flags(const struct endpoint *endpoint, const struct call *c
 
 	if (call->form == FORM_INJECT)
 		return FI_INJECT | (variant(INJECT_COMPLETES) ? defaults & FI_COMPLETION : 0);
+	if (variant(COMPARE_FLAGS_IGNORED) && call->family == FAMILY_COMPARE)
+		flags = defaults;
 	if (variant(DEFAULTS_LEAK))
 		flags |= defaults & FI_COMPLETION;
 	if (variant(DEFAULT_INJECT_IGNORED) && call->form != FORM_MESSAGE)
@@ -122,9 +124,14 @@ static int take_header(const struct endpoint *endpoint, const struct call *call,
 		header->total = MIN(header->total, limit);
 	if (header->total > limit)
 		return -FI_EMSGSIZE;
+	if (variant(COMPARE_TAIL_LOST) && header->family == FAMILY_COMPARE)
+		header->total = MIN(header->total, (REQUEST_BYTES - sizeof(*header)) /
+							   datatype_size(header->datatype));
 	if (operation->flags & FI_INJECT && header->op != FI_ATOMIC_READ &&
 	    header->total * datatype_size(header->datatype) > endpoint->attributes.inject_size)
 		return -FI_EMSGSIZE;
+	if (variant(INJECT_ONE_ELEMENT) && call->form == FORM_INJECT)
+		header->total = MIN(header->total, 1);
 	return header->total ? take_ranges(endpoint, call, header) : -FI_EINVAL;
 }
 
@@ -144,6 +151,12 @@ static void split_results_as_operands(struct operation *operation)
 		return;
 	for (size_t i = 0; i < operation->results.count; i++)
 		operation->results.entries[i].count = operation->operands.entries[i].count;
+}
+
+static void repeat_first_address(struct vector *vector)
+{
+	for (size_t i = 1; i < vector->count && vector->entries[0].count; i++)
+		vector->entries[i].addr = vector->entries[0].addr;
 }
 
 static void overlap_injected(struct operation *operation)
@@ -179,8 +192,13 @@ static int operation_fill(struct endpoint *endpoint, const struct call *call,
 		ret = take_buffers(endpoint, header, call->results, false, &operation->results);
 	if (!ret && variant(RESULTS_SPLIT_AS_OPERANDS))
 		split_results_as_operands(operation);
+	if (!ret && variant(FIRST_COMPARE_ENTRY_ONLY) && call->form == FORM_VECTOR)
+		repeat_first_address(&operation->compares);
 	if (ret || !inject)
 		return ret;
+	if (variant(FETCH_INJECT_BORROWS) && call->family == FAMILY_FETCH &&
+	    call->form == FORM_MESSAGE)
+		return 0;
 	copy_injected(header, &operation->operands, operation->injected[0]);
 	if (!variant(INJECT_BORROWS_COMPARE))
 		copy_injected(header, &operation->compares, operation->injected[1]);
