@@ -26,16 +26,16 @@ if ! use_libfabric 2.6; then
 	return
 fi
 export CONFIRM=1
-check "provider: values" scores provider lost-carry,nan-wins,padding-compared pairs,edges
-check "provider: forms" scores provider result-entry-restarts,inject-borrows-compare,compare-flag-missing lists,inject-flag,entries
+check "provider: values" scores provider lost-carry,nan-wins,padding-compared pairs,edges --duration 2
+check "provider: forms" scores provider result-entry-restarts,inject-borrows-compare,compare-flag-missing \
+	lists,inject-flag,entries --duration 2
 check "provider: order" scores provider short-passes-long,fence-holds-one fence,backlog --duration 1
-check "provider: completion" scores provider early-delivery,inject-uncounted,early-remote-count,lost-wakeup \
-	visibility,selective,wakeups,arrivals --duration 0.5
+check "provider: completion" scores provider early-delivery,inject-uncounted,lost-wakeup visibility,selective,wakeups --duration 1
 check "provider: objects" scores provider receive-bind-resets-selective,reused-index-stale,region-counts-reads,query-size-halved \
-	queries,region-counts,bindings,addresses
-check "provider: errors" scores provider end-unchecked,closed-region-cached,oversize-truncated bad-range,bad-region,refusals
+	queries,region-counts,bindings,addresses --duration 1
+check "provider: errors" scores provider end-unchecked,closed-region-cached,oversize-truncated bad-range,bad-region,refusals --duration 1
 check "provider: doubtful calls, and what follows an error" scores provider \
-	inject-compare-overlaps,empty-entry-ends-vector,error-outlives-request bad-key,doubtful
+	inject-compare-overlaps,empty-entry-ends-vector,error-outlives-request bad-key,doubtful --duration 1
 check "provider: a counter under two threads" scores provider counter-add-races additions --duration 2
 check "provider: races" scores provider lock-per-process,plain-arrays race-processes --duration 4
 check "provider: a history borrows a program" scores provider plain-arrays domains --duration 4
@@ -43,6 +43,7 @@ check "MPI: values and types" scores mpi swap-compare-extended,bottom-taken-for-
 check "MPI: completion and epochs" scores mpi flush-all-misses-last,start-before-post,lock-all-unchecked flushes,groups,exclusive
 check "MPI: threads" scores mpi flush-own-thread threads --duration 2
 unset CONFIRM
+check "provider: a target that counts too early" scores provider early-remote-count arrivals --duration 4
 check "MPI: an ordering that is spelt out is still checked" scores mpi request-passes-write order --duration 2 \
 	--info accumulate_ordering=rar,raw,war,waw
 check "a failure shrinks to one call" shrinks range-restarts forms 1

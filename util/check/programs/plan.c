@@ -280,13 +280,17 @@ static bool is_in_doubt(const struct program *program, const struct step *step)
 	return false;
 }
 
+/* A program that exchanges two addresses uses both, so that it can fail when it runs by itself. */
 static bool is_sound(const struct subject *subject, const struct program *program)
 {
-	(void)subject;
-	for (uint32_t i = 0; i < program->step_count; i++)
+	uint32_t targets = 0;
+
+	for (uint32_t i = 0; i < program->step_count; i++) {
 		if (is_in_doubt(program, &program->steps[i]))
 			return false;
-	return true;
+		targets |= 1U << step_zone(program, &program->steps[i])->target;
+	}
+	return !(program->manner & MANNER_NEW_ADDRESSES) || targets + 1 == 1U << subject->targets;
 }
 
 /* A read of the same elements, ordered or fenced, shows that a loose call has arrived. */
@@ -376,9 +380,8 @@ bool provider_generate(const struct provider *provider, const struct preset *pre
 			   : one_in(&choices, 3) && (terms->features & FEATURE_FLAGS)
 				   ? MANNER_MANY_ENTRIES
 				   : 0;
-	program->manner |= (terms->features & FEATURE_NEW_ADDRESSES) && number % 4 == 3
-				   ? MANNER_NEW_ADDRESSES
-				   : 0;
+	program->manner |=
+		(terms->features & FEATURE_NEW_ADDRESSES) && number ? MANNER_NEW_ADDRESSES : 0;
 	program->manner |= (terms->features & FEATURE_HIGH_COUNTS) && one_in(&choices, 4)
 				   ? MANNER_HIGH_COUNTS
 				   : 0;
