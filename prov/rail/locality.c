@@ -117,6 +117,8 @@ void *rt_locality_allocate(const struct rt_locality *locality, size_t size)
 
 	if (memory == MAP_FAILED)
 		return NULL;
+	/* A child has no use for it, and a fork would copy it or move it from under a NIC. */
+	madvise(memory, size, MADV_DONTFORK);
 	/* Not strict, so a node that is full or forbidden only costs speed. */
 	if (locality->home)
 		hwloc_set_area_membind(topology, memory, size, locality->home->nodeset,

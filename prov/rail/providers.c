@@ -8,7 +8,7 @@ const struct rt_core_provider rt_core_providers[] = {
 	{"cxi", .use = RT_USE_FOR_RDMA, .needs_own_keys = true},
 	{"efa", .use = RT_USE_FOR_RDMA, .emulates_atomics = true},
 	{"opx", .use = RT_USE_FOR_RDMA, .emulates_atomics = true},
-	{"verbs", .use = RT_USE_FOR_RDMA, .caches_registrations = true},
+	{"verbs", .use = RT_USE_FOR_RDMA, .keeps_atomic_order = true, .caches_registrations = true},
 	{"tcp", .use = RT_USE_AS_FALLBACK, .is_software = true, .hides_accepted_sockets = true},
 	{"net", .is_software = true, .hides_accepted_sockets = true},
 	{"sockets", .is_software = true, .hides_accepted_sockets = true},

@@ -20,6 +20,8 @@ struct rt_core_provider {
 	bool is_software;
 	/* Its NIC does RDMA, but its atomics are the target's processor's. */
 	bool emulates_atomics;
+	/* Its NIC applies one connection's atomics in the order posted. */
+	bool keeps_atomic_order;
 	/* It caches the keys that it chooses, and they go on working after their closing. */
 	bool needs_own_keys;
 	/* So do its cached registrations, for any range that was merged with them. */

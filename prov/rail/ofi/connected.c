@@ -61,7 +61,7 @@ int rt_connected_listen(struct rt_ofi *ofi, const union rt_sockaddr *source)
 
 	if (!ret)
 		ret = fi_control(&ofi->eq->fid, FI_GETWAIT, &rail->fds[rail->fd_count++]);
-	if (!ret)
+	if (!ret && !ofi->has_credits)
 		ret = fi_srx_context(ofi->domain, ofi->info->rx_attr, &ofi->receiver, NULL);
 	if (!ret)
 		ret = open_listener(ofi, source);
@@ -75,24 +75,38 @@ int rt_connected_listen(struct rt_ofi *ofi, const union rt_sockaddr *source)
 	return fi_getname(&ofi->listener->fid, &rail->contact.name, &size);
 }
 
+/* The core provider refuses work past these sizes, which is what keeps a link within its claim. */
+static int size_queues(struct rt_ofi_link *link, struct fi_info *info, struct fid_cq **cq)
+{
+	info->ep_attr->rx_ctx_cnt = 1;
+	info->tx_attr->size = RT_OFI_LINK_WORK;
+	info->rx_attr->size = RT_OFI_SLOTS;
+	return rt_credits_open(link, cq);
+}
+
 static int open_endpoint(struct rt_ofi *ofi, struct rt_ofi_link *link, struct fi_info *info)
 {
+	struct fid_cq *cq = ofi->cq;
 	struct fid_ep *ep;
 	int ret;
 
 	info->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
-	ret = fi_endpoint(ofi->domain, info, &ep, NULL);
+	ret = ofi->has_credits ? size_queues(link, info, &cq) : 0;
+	if (!ret)
+		ret = fi_endpoint(ofi->domain, info, &ep, NULL);
 	if (ret)
 		return ret;
 	link->ep = ep;
 	ret = rt_table_put(&ofi->links_by_fid, (uintptr_t)&ep->fid, link);
 	if (!ret)
 		ret = fi_ep_bind(ep, &ofi->eq->fid, 0);
-	if (!ret)
+	if (!ret && ofi->receiver)
 		ret = fi_ep_bind(ep, &ofi->receiver->fid, 0);
 	if (!ret)
-		ret = fi_ep_bind(ep, &ofi->cq->fid, FI_TRANSMIT | FI_RECV);
-	return ret ? ret : fi_enable(ep);
+		ret = fi_ep_bind(ep, &cq->fid, FI_TRANSMIT | FI_RECV);
+	if (!ret)
+		ret = fi_enable(ep);
+	return ret || !link->credits ? ret : rt_credits_start(link->credits);
 }
 
 /* verbs finds its route when the endpoint opens, so it needs the destination by then. */

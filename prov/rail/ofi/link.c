@@ -37,14 +37,6 @@ static void hang_up(struct rt_ofi *ofi, struct rt_ofi_link *link)
 				  link->address);
 	} else if (link->ep) {
 		rt_table_remove(&ofi->links_by_fid, (uintptr_t)&link->ep->fid);
-		/*
-		 * Some NICs discard a closed connection's completions, and shared receives with
-		 * them.
-		 */
-		if (ofi->rail.is_hardware) {
-			fi_shutdown(link->ep, 0);
-			rt_ofi_drain(ofi);
-		}
 		fi_close(&link->ep->fid);
 	}
 }
@@ -56,6 +48,8 @@ void rt_ofi_disconnect(struct rt_link *base)
 
 	hang_up(ofi, link);
 	link->state = RT_OFI_DOWN;
+	if (link->credits)
+		rt_credits_retire(link->credits);
 	rt_ofi_fail_steps(ofi, link);
 	rt_list_each(node, &ofi->posted) {
 		struct rt_posted *posted = rt_container(node, struct rt_posted, node);
@@ -86,6 +80,21 @@ void rt_ofi_link_fail(struct rt_ofi_link *link, int error)
 	}
 }
 
+void rt_ofi_deliver(struct rt_ofi_link *link, const void *message, size_t size)
+{
+	struct rt_rail *rail = link->link.rail;
+
+	/* The frame has overtaken the event that brings its link up. */
+	while (link->state <= RT_OFI_ACCEPTING && rail->ops->housekeep(rail))
+		continue;
+	if (link->state == RT_OFI_AWAITING_ANSWER || link->state == RT_OFI_AWAITING_OFFER)
+		rt_ofi_take_cm_data(link, message, size);
+	else if (!size && rt_ofi_of(rail)->av)
+		rt_ofi_link_fail(link, -FI_ECONNRESET);
+	else
+		rail->events->frame(rail->owner, &link->link, message, size);
+}
+
 void rt_ofi_await_offer(struct rt_ofi_link *link)
 {
 	link->state = RT_OFI_AWAITING_OFFER;
@@ -100,7 +109,8 @@ size_t rt_ofi_housekeep(struct rt_rail *rail)
 	uint64_t now = rt_now();
 
 	rt_ofi_add_receives(ofi);
-	rail->next_housekeeping = rt_accept_guard_housekeep(&ofi->guard, now);
+	rail->next_housekeeping =
+		rt_min(rt_accept_guard_housekeep(&ofi->guard, now), rt_ofi_trim_packets(ofi, now));
 	if (rt_list_empty(&ofi->handshaking))
 		return 0;
 	rail->next_housekeeping = rt_min(rail->next_housekeeping, oldest->cm_deadline);
@@ -139,7 +149,7 @@ static int accept_offer(struct rt_ofi_link *link, const struct rt_cm_data *offer
 /* With no connection, only an authenticated initiator is answered. */
 static void reject(struct rt_ofi_link *link, int rejection, const void *contact)
 {
-	const uint64_t message[] = {link->peer_token, (uint32_t)rejection};
+	const uint64_t message[] = {link->credits ? 0 : link->peer_token, (uint32_t)rejection};
 
 	if (!rt_ofi_of(link->link.rail)->av ||
 	    (rejection != RT_REJECT_FOR_GOOD && !rt_is_shortage(rejection) &&

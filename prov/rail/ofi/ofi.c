@@ -6,48 +6,6 @@
 #include "prov/base/compiler.h"
 #include "prov/base/number.h"
 
-enum {
-	SPARE_PACKETS = 4 * RT_OFI_LINK_SENDS
-};
-
-void rt_ofi_packet_free(struct rt_packet *packet)
-{
-	rt_registration_end(&packet->registration);
-	rt_locality_free(packet, sizeof(*packet));
-}
-
-struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi)
-{
-	struct rt_packet *packet;
-
-	if (ofi->spare_packet_count) {
-		ofi->spare_packet_count--;
-		return rt_container(rt_list_pop(&ofi->spare_packets), struct rt_packet,
-				    posted.node);
-	}
-	packet = rt_locality_allocate(&ofi->rail.locality, sizeof(*packet));
-	if (!packet)
-		return NULL;
-	if (rt_ofi_register(&ofi->rail, packet, sizeof(*packet), FI_SEND | FI_RECV,
-			    &packet->registration)) {
-		rt_ofi_packet_free(packet);
-		return NULL;
-	}
-	packet->posted.descriptor = packet->registration.descriptor;
-	return packet;
-}
-
-/* The last one used is the next, since it is in the cache. */
-void rt_ofi_packet_put(struct rt_ofi *ofi, struct rt_packet *packet)
-{
-	if (ofi->spare_packet_count == SPARE_PACKETS) {
-		rt_ofi_packet_free(packet);
-		return;
-	}
-	rt_list_append(ofi->spare_packets.next, &packet->posted.node);
-	ofi->spare_packet_count++;
-}
-
 static int post_receive(struct rt_ofi *ofi, struct rt_packet *packet)
 {
 	return (int)fi_recv(ofi->receiver, &packet->token,
@@ -66,7 +24,7 @@ int rt_ofi_add_receives(struct rt_ofi *ofi)
 {
 	int ret = 0;
 
-	while (!ret && ofi->receive_count < receives_wanted(ofi)) {
+	while (!ret && !ofi->has_credits && ofi->receive_count < receives_wanted(ofi)) {
 		struct rt_packet *packet = rt_ofi_packet_get(ofi);
 
 		if (!packet)
@@ -85,7 +43,8 @@ void *rt_ofi_reserve(struct rt_link *base, size_t size, size_t *room)
 	struct rt_ofi_link *link = rt_ofi_link_of(base);
 
 	(void)size;
-	if (link->state != RT_OFI_UP || link->packet || link->sends == RT_OFI_LINK_SENDS)
+	if (link->state != RT_OFI_UP || link->packet || link->sends == RT_OFI_LINK_SENDS ||
+	    (link->credits && !rt_credits_allow_frame(link->credits)))
 		return NULL;
 	link->packet = rt_ofi_packet_get(rt_ofi_of(base->rail));
 	if (!link->packet)
@@ -108,29 +67,39 @@ static ssize_t post_send(struct rt_ofi_link *link, struct rt_packet *packet)
 	return fi_sendmsg(link->ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE);
 }
 
+/* Sets `*is_kept` if the packet is in use until its completion. */
+static RT_INLINE ssize_t send_whole(struct rt_ofi_link *link, struct rt_packet *packet,
+				    bool *is_kept)
+{
+	struct rt_ofi *ofi = rt_ofi_of(link->link.rail);
+	ssize_t ret;
+
+	if (!packet->tail.iov_len && packet->size <= ofi->info->tx_attr->inject_size)
+		return fi_inject(link->ep, &packet->token, packet->size, link->address);
+	ret = post_send(link, packet);
+	if (ret)
+		return ret;
+	rt_list_append(&ofi->posted, &packet->posted.node);
+	link->sends++;
+	*is_kept = true;
+	return 0;
+}
+
 static void send_packet(struct rt_ofi *ofi, struct rt_ofi_link *link)
 {
 	struct rt_packet *packet = link->packet;
-	bool inject = !packet->tail.iov_len && packet->size <= ofi->info->tx_attr->inject_size;
-	ssize_t ret = inject ? fi_inject(link->ep, &packet->token, packet->size, link->address)
-			     : post_send(link, packet);
+	bool is_kept = false;
+	ssize_t ret = link->credits ? rt_credits_send(link->credits, packet, send_whole, &is_kept)
+				    : send_whole(link, packet, &is_kept);
 
 	if (ret == -FI_EAGAIN) {
 		rt_list_append_once(&ofi->stalled, &link->stalled_node);
 		return;
 	}
-
-	/* On verbs even an inject takes an entry, and an overrun would end every link. */
-	if (ofi->rail.is_hardware && ++ofi->sends % (RT_OFI_CQ_SIZE / 4) == 0)
-		rt_ofi_drain(ofi);
 	link->packet = NULL;
 	rt_list_remove(&link->stalled_node);
-	if (ret || inject) {
+	if (!is_kept)
 		rt_ofi_packet_put(ofi, packet);
-	} else {
-		rt_list_append(&ofi->posted, &packet->posted.node);
-		link->sends++;
-	}
 	if (ret)
 		rt_ofi_link_fail(link, (int)ret);
 }
@@ -169,21 +138,11 @@ static void finish_send(struct rt_ofi *ofi, struct rt_packet *packet, int error)
 static void deliver(struct rt_ofi *ofi, struct rt_packet *packet, size_t size)
 {
 	struct rt_ofi_link *link = rt_table_get(&ofi->links_by_token, packet->token);
-	struct rt_rail *rail = &ofi->rail;
 
-	/* The frame has overtaken the event that brings its link up. */
-	while (link && link->state <= RT_OFI_ACCEPTING && rail->ops->housekeep(rail))
-		continue;
-	if (!link) {
-		if (ofi->av && !packet->token)
-			rt_connectionless_answer(ofi, packet->frame, size);
-	} else if (link->state == RT_OFI_AWAITING_ANSWER || link->state == RT_OFI_AWAITING_OFFER) {
-		rt_ofi_take_cm_data(link, packet->frame, size);
-	} else if (!size && ofi->av) {
-		rt_ofi_link_fail(link, -FI_ECONNRESET);
-	} else {
-		rail->events->frame(rail->owner, &link->link, packet->frame, size);
-	}
+	if (link)
+		rt_ofi_deliver(link, packet->frame, size);
+	else if (ofi->av && !packet->token)
+		rt_connectionless_answer(ofi, packet->frame, size);
 }
 
 /* cxi refuses receives for as long as it is in flow control. */
@@ -215,19 +174,21 @@ static void finish(struct rt_ofi *ofi, struct rt_posted *posted, size_t size, in
 		finish_receive(ofi, rt_container(posted, struct rt_packet, posted), size);
 	else if (posted->kind == RT_POSTED_SEND)
 		finish_send(ofi, rt_container(posted, struct rt_packet, posted), error);
+	else if (posted->kind == RT_POSTED_SLOT)
+		rt_credits_finish(posted, size, error);
 	else
 		rt_ofi_finish_step(ofi, posted, error);
 }
 
-static RT_INLINE size_t read_completions(struct rt_ofi *ofi)
+static RT_INLINE size_t read_completions(struct rt_ofi *ofi, struct fid_cq *cq)
 {
 	struct fi_cq_msg_entry entries[RT_OFI_RECEIVES];
-	ssize_t count = fi_cq_read(ofi->cq, entries, RT_COUNT(entries));
+	ssize_t count = fi_cq_read(cq, entries, RT_COUNT(entries));
 
 	if (count == -FI_EAVAIL) {
 		struct fi_cq_err_entry error = {0};
 
-		if (fi_cq_readerr(ofi->cq, &error, 0) <= 0)
+		if (fi_cq_readerr(cq, &error, 0) <= 0)
 			return 0;
 		finish(ofi, error.op_context, 0, -FI_ECONNRESET);
 		return 1;
@@ -237,16 +198,40 @@ static RT_INLINE size_t read_completions(struct rt_ofi *ofi)
 	return count > 0 ? (size_t)count : 0;
 }
 
+static RT_INLINE void send_stalled(struct rt_ofi *ofi)
+{
+	rt_list_each(node, &ofi->stalled)
+		send_packet(ofi, rt_container(node, struct rt_ofi_link, stalled_node));
+}
+
 RT_HOT size_t rt_ofi_poll(struct rt_rail *rail)
 {
 	struct rt_ofi *ofi = rt_ofi_of(rail);
-	size_t count = read_completions(ofi);
+	size_t count = read_completions(ofi, ofi->cq);
 
 	if (!rt_list_empty(&ofi->unposted))
 		repost(ofi, rt_list_first(&ofi->unposted, struct rt_packet, posted.node));
-	rt_list_each(node, &ofi->stalled)
-		send_packet(ofi, rt_container(node, struct rt_ofi_link, stalled_node));
+	send_stalled(ofi);
 	return count;
+}
+
+RT_HOT size_t rt_ofi_poll_with_credits(struct rt_rail *rail)
+{
+	struct rt_ofi *ofi = rt_ofi_of(rail);
+	size_t total = 0;
+
+	rt_list_each(node, &ofi->queues) {
+		struct rt_ofi_queue *queue = rt_container(node, struct rt_ofi_queue, node);
+		size_t count = read_completions(ofi, queue->cq);
+
+		if (!count && !rt_list_empty(&queue->retired))
+			rt_credits_free_retired(queue);
+		total += count;
+	}
+	send_stalled(ofi);
+	if (!rt_list_empty(&ofi->due))
+		rt_credits_retry(ofi);
+	return total;
 }
 
 bool rt_ofi_arm(struct rt_rail *rail)

@@ -1,7 +1,8 @@
 /*
- * A rail over a core provider. ofi.c moves frames, link.c keeps links, remote.c does RDMA and
- * atomics, and open.c sets up. connected.c and connectionless.c have what differs between the two
- * types of endpoint.
+ * A rail over a core provider. ofi.c moves frames in the buffers of packet.c, link.c keeps links,
+ * remote.c does RDMA and atomics, and open.c sets up. connected.c and connectionless.c have what
+ * differs between the two types of endpoint. A NIC's connections have the flow control of
+ * credits.c, and the completion queues of queues.c.
  */
 #ifndef RT_RAIL_OFI_OFI_H
 #define RT_RAIL_OFI_OFI_H
@@ -17,6 +18,11 @@ enum {
 	RT_OFI_RECEIVES = 16,
 	RT_OFI_LINK_SENDS = 16,
 	RT_OFI_CQ_SIZE = 4096,
+	/* A link with credits has this many receives of its own, of this size. */
+	RT_OFI_SLOTS = 16,
+	RT_OFI_SLOT_SIZE = 2048,
+	/* And its send queue holds this much work of every kind. */
+	RT_OFI_LINK_WORK = 64,
 };
 
 enum rt_posted_kind {
@@ -24,6 +30,7 @@ enum rt_posted_kind {
 	RT_POSTED_SEND,
 	RT_POSTED_ATOMIC,
 	RT_POSTED_RDMA,
+	RT_POSTED_SLOT,
 };
 
 /* Something that the core provider has been given. */
@@ -41,7 +48,8 @@ struct rt_packet {
 	struct rt_registration registration;
 	size_t size;
 	struct iovec tail;
-	/* Sent from here on. A shared receive queue does not say who sent, so the token does. */
+	/* Sent from here on. A shared receive queue does not say who sent, so the token does. A
+	 * link with credits has those here. */
 	uint64_t token;
 	uint8_t frame[RT_FRAME_MAX];
 };
@@ -70,10 +78,23 @@ struct rt_ofi_link {
 	struct rt_packet *packet;
 	struct rt_list stalled_node;
 	size_t sends;
+	/* NULL unless the rail `has_credits`. */
+	struct rt_credits *credits;
 
 	struct rt_cm_data cm_data;
 	struct rt_list cm_node;
 	uint64_t cm_deadline;
+};
+
+/* One of the completion queues of a rail that `has_credits`. */
+struct rt_ofi_queue {
+	struct rt_list node;
+	struct fid_cq *cq;
+	size_t size;
+	/* Entries that no link has a claim to. */
+	size_t room;
+	/* The credits of closed links, which its entries may still name. */
+	struct rt_list retired;
 };
 
 struct rt_ofi {
@@ -90,7 +111,15 @@ struct rt_ofi {
 	struct fid_pep *listener;
 	bool can_sleep;
 	uint64_t next_key;
-	size_t sends;
+
+	/* Its links are a NIC's connections. It then has `queues`, and no `cq` or `receiver`. */
+	bool has_credits;
+	struct rt_list queues;
+	/* Credits with something to try again. */
+	struct rt_list due;
+	size_t pulls;
+	/* For a pull when no other packet can be had. NULL while it is in use. */
+	struct rt_packet *last_sink;
 
 	struct rt_table links_by_token;
 	/* An event may name an endpoint that was closed since, so its fid is only looked up. */
@@ -108,6 +137,9 @@ struct rt_ofi {
 	size_t receive_count;
 	struct rt_list spare_packets;
 	size_t spare_packet_count;
+	/* The fewest that were spare since the last trimming, and when the next is due. */
+	size_t idle_packet_count;
+	uint64_t next_trimming;
 	struct rt_list spare_steps;
 	struct rt_list step_blocks;
 };
@@ -128,16 +160,14 @@ static inline struct rt_ofi_link *rt_ofi_link_of(struct rt_link *link)
 	return rt_container(link, struct rt_ofi_link, link);
 }
 
-/* Has the core provider move completions from the NIC's queue to its own, which grows. */
-static inline void rt_ofi_drain(struct rt_ofi *ofi)
-{
-	fi_cq_read(ofi->cq, NULL, 0);
-}
-
-/* ofi.c */
+/* packet.c. It gets NULL if no memory can be registered. */
 struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi);
 void rt_ofi_packet_put(struct rt_ofi *ofi, struct rt_packet *packet);
 void rt_ofi_packet_free(struct rt_packet *packet);
+/* Frees the spares that have long been idle. Returns when to call it again, or RT_NEVER. */
+uint64_t rt_ofi_trim_packets(struct rt_ofi *ofi, uint64_t now);
+
+/* ofi.c */
 /* Posts receives until there are as many as the rail wants. */
 int rt_ofi_add_receives(struct rt_ofi *ofi);
 void *rt_ofi_reserve(struct rt_link *link, size_t size, size_t *room);
@@ -145,11 +175,38 @@ void rt_ofi_commit(struct rt_link *link, size_t size);
 void rt_ofi_commit_with_tail(struct rt_link *link, size_t size, const void *tail, size_t tail_size);
 size_t rt_ofi_poll(struct rt_rail *rail);
 bool rt_ofi_arm(struct rt_rail *rail);
+size_t rt_ofi_poll_with_credits(struct rt_rail *rail);
+
+/* queues.c. The rail's first descriptor stands for all its queues. */
+int rt_ofi_open_queues(struct rt_ofi *ofi);
+void rt_ofi_close_queues(struct rt_ofi *ofi);
+/* Claims an entry for all the work that one more link can have. */
+int rt_ofi_claim_queue(struct rt_ofi *ofi, struct rt_ofi_queue **queue);
+void rt_ofi_release_queue(struct rt_ofi_queue *queue);
+bool rt_ofi_arm_queues(struct rt_rail *rail);
+
+/* credits.c. A link's are opened before its endpoint, started once that is enabled, and retired
+ * once it is closed. */
+int rt_credits_open(struct rt_ofi_link *link, struct fid_cq **cq);
+int rt_credits_start(struct rt_credits *credits);
+void rt_credits_retire(struct rt_credits *credits);
+/* The queue has been seen empty since they were retired. */
+void rt_credits_free_retired(struct rt_ofi_queue *queue);
+bool rt_credits_allow_frame(const struct rt_credits *credits);
+/* Sends a packet that fits a slot with `send`. It keeps any other, and then sets `*is_kept`. */
+ssize_t rt_credits_send(struct rt_credits *credits, struct rt_packet *packet,
+			ssize_t (*send)(struct rt_ofi_link *link, struct rt_packet *packet,
+					bool *is_kept),
+			bool *is_kept);
+void rt_credits_finish(struct rt_posted *posted, size_t size, int error);
+void rt_credits_retry(struct rt_ofi *ofi);
 
 /* link.c */
 struct rt_ofi_link *rt_ofi_link_new(struct rt_ofi *ofi, enum rt_ofi_state state);
 void rt_ofi_disconnect(struct rt_link *link);
 void rt_ofi_link_fail(struct rt_ofi_link *link, int error);
+/* Hands a message to the link's handshake or owner. The link may be gone afterwards. */
+void rt_ofi_deliver(struct rt_ofi_link *link, const void *message, size_t size);
 void rt_ofi_await_offer(struct rt_ofi_link *link);
 /* Sends the link's CM data as a message, followed by the rail's contact. */
 void rt_ofi_send_cm_data(struct rt_ofi_link *link);

@@ -1,11 +1,13 @@
 /* Opens and closes the core provider's objects behind a rail. */
 #include "prov/rail/ofi/open.h"
 
+#include <dlfcn.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "prov/base/number.h"
 #include "prov/rail/ofi/ofi.h"
 
 enum {
@@ -40,12 +42,18 @@ static void ofi_close(struct rt_rail *rail)
 	rt_accept_guard_stop(&ofi->guard);
 	CLOSE(ofi->listener);
 	CLOSE(ofi->receiver);
+	rt_list_each(node, &ofi->queues)
+		rt_credits_free_retired(rt_container(node, struct rt_ofi_queue, node));
+	if (ofi->last_sink)
+		rt_ofi_packet_free(ofi->last_sink);
 	free_packets(&ofi->posted);
 	free_packets(&ofi->unposted);
 	free_packets(&ofi->spare_packets);
 	rt_ofi_free_steps(ofi);
 	CLOSE(ofi->av);
 	CLOSE(ofi->cq);
+	if (ofi->has_credits)
+		rt_ofi_close_queues(ofi);
 	CLOSE(ofi->domain);
 	CLOSE(ofi->eq);
 	CLOSE(ofi->fabric);
@@ -57,15 +65,46 @@ static void ofi_close(struct rt_rail *rail)
 
 #define OFI_OPS \
 	.disconnect = rt_ofi_disconnect, .reserve = rt_ofi_reserve, .commit = rt_ofi_commit, \
-	.poll = rt_ofi_poll, .arm = rt_ofi_arm, .close = ofi_close, \
-	.register_memory = rt_ofi_register, .has_atomic = rt_ofi_has_atomic, \
+	.close = ofi_close, .register_memory = rt_ofi_register, .has_atomic = rt_ofi_has_atomic, \
 	.atomic = rt_ofi_atomic, .rdma = rt_ofi_rdma, .commit_with_tail = rt_ofi_commit_with_tail, \
 	.abandon = ofi_abandon
+#define CONNECTED_OPS OFI_OPS, .connect = rt_connected_connect, .housekeep = rt_connected_housekeep
 
-static const struct rt_rail_ops connected_ops = {OFI_OPS, .connect = rt_connected_connect,
-						 .housekeep = rt_connected_housekeep};
+static const struct rt_rail_ops connected_ops = {CONNECTED_OPS, .poll = rt_ofi_poll,
+						 .arm = rt_ofi_arm};
+static const struct rt_rail_ops credited_ops = {CONNECTED_OPS, .poll = rt_ofi_poll_with_credits,
+						.arm = rt_ofi_arm_queues};
 static const struct rt_rail_ops connectionless_ops = {OFI_OPS, .connect = rt_connectionless_connect,
-						      .housekeep = rt_connectionless_housekeep};
+						      .housekeep = rt_connectionless_housekeep,
+						      .poll = rt_ofi_poll, .arm = rt_ofi_arm};
+
+/*
+ * Before Linux 5.12 a fork could move registered pages from under the NIC. libibverbs guards
+ * against that on such kernels, but only if it is asked before the process's first registration.
+ */
+static void guard_against_forks(void)
+{
+	void *library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	int (*initialise)(void) = library ? dlsym(library, "ibv_fork_init") : NULL;
+
+	if (initialise)
+		initialise();
+	if (library)
+		dlclose(library);
+}
+
+/* With these two, frames move both ways even if no more memory can be registered. */
+static int set_packets_aside(struct rt_ofi *ofi)
+{
+	struct rt_packet *packet;
+
+	ofi->last_sink = rt_ofi_packet_get(ofi);
+	packet = ofi->last_sink ? rt_ofi_packet_get(ofi) : NULL;
+	if (!packet)
+		return -FI_ENOMEM;
+	rt_ofi_packet_put(ofi, packet);
+	return 0;
+}
 
 /*
  * Some providers have no descriptor to sleep on, and the progress thread then polls them at
@@ -73,8 +112,14 @@ static const struct rt_rail_ops connectionless_ops = {OFI_OPS, .connect = rt_con
  */
 static int open_queue(struct rt_ofi *ofi)
 {
+	/* A connectionless endpoint refuses work past its own size. */
 	struct fi_cq_attr attr = {
-		.size = RT_OFI_CQ_SIZE, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+		.size = rt_max(RT_OFI_CQ_SIZE,
+			       ofi->rail.is_hardware
+				       ? ofi->info->tx_attr->size + ofi->info->rx_attr->size
+				       : 0),
+		.format = FI_CQ_FORMAT_MSG,
+		.wait_obj = FI_WAIT_FD};
 	struct rt_rail *rail = &ofi->rail;
 
 	if (!fi_cq_open(ofi->domain, &attr, &ofi->cq, NULL)) {
@@ -92,14 +137,18 @@ static int open_objects(struct rt_ofi *ofi, const union rt_sockaddr *source)
 {
 	int ret = fi_fabric(ofi->info->fabric_attr, &ofi->fabric, NULL);
 
+	if (ofi->rail.is_hardware)
+		guard_against_forks();
 	if (!ret)
 		ret = fi_domain(ofi->fabric, ofi->info, &ofi->domain, NULL);
 	if (!ret)
-		ret = open_queue(ofi);
+		ret = ofi->has_credits ? rt_ofi_open_queues(ofi) : open_queue(ofi);
 	if (!ret)
-		ret = ofi->rail.ops == &connected_ops ? rt_connected_listen(ofi, source)
-						      : rt_connectionless_listen(ofi, source);
-	return ret ? ret : rt_ofi_add_receives(ofi);
+		ret = ofi->rail.ops == &connectionless_ops ? rt_connectionless_listen(ofi, source)
+							   : rt_connected_listen(ofi, source);
+	if (ret)
+		return ret;
+	return ofi->has_credits ? set_packets_aside(ofi) : rt_ofi_add_receives(ofi);
 }
 
 static struct rt_ofi *ofi_new(const struct rt_candidate *candidate)
@@ -129,9 +178,14 @@ static struct rt_ofi *ofi_new(const struct rt_candidate *candidate)
 		.sending_disarms = true,
 		.next_housekeeping = RT_NEVER,
 	};
+	ofi->has_credits = rail->ops == &connected_ops && rail->rdma_limit;
+	if (ofi->has_credits)
+		rail->ops = &credited_ops;
 	snprintf(rail->name, sizeof(rail->name), "%s", info->fabric_attr->prov_name);
 	memcpy(rail->contact.provider, rail->name, sizeof(rail->contact.provider) - 1);
 
+	rt_list_init(&ofi->queues);
+	rt_list_init(&ofi->due);
 	rt_list_init(&ofi->stalled);
 	rt_list_init(&ofi->handshaking);
 	rt_list_init(&ofi->posted);
