@@ -63,6 +63,13 @@ $(BUILD)/lib/libmutant-mpi.so: $(wildcard fabtests/mutants/mpi/*)
 	@mkdir -p $(@D)
 	$(MPICC) $(LANGUAGE) -pthread -shared -fPIC $(CFLAGS) -o $@ $(filter %.c,$^) -lm
 
+# The provider with no recall in its handover, under which the test of that race must fail.
+$(BUILD)/fabtests/mutants/no-recall/libratchet-fi.so: prov/device/handover.c $(BUILD)/obj/checked.a
+	@mkdir -p $(@D)
+	sed 's/if (lease->state != LEASE_HELD)$$/if (lease)/' $< >$(@D)/handover.c && ! cmp -s $< $(@D)/handover.c
+	$(COMPILE) -shared -Wl,--undefined=fi_prov_ini,-z,nodelete -o $@ $(@D)/handover.c $(BUILD)/obj/checked.a \
+		$(FABRIC_LIBS) $(HWLOC_LIBS) -ldl
+
 $(LOSSLESS): $(call objects,fabtests/mock/verbs/lossless.c)
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ -ldl

@@ -29,7 +29,13 @@ static void run_short(struct bench *bench, struct pair pair)
 static void run_long(struct bench *bench, struct pair pair)
 {
 	if (pair.datatype == FI_UINT64)
-		check_counted(bench, pair, 1024);
+		check_counted(bench, pair, 255);
+}
+
+static void run_handed_over(struct bench *bench, struct pair pair)
+{
+	if (pair.datatype == FI_UINT64)
+		pair_check(bench, pair, 1024, GUARD);
 }
 
 static void assert_pairs(enum origin_kind kind, void (*run)(struct bench *, struct pair))
@@ -82,6 +88,36 @@ static void every_operation_matches_on_long_vectors(void **state)
 {
 	assert_pairs(ORIGIN_REMOTE, run_long);
 	assert_pairs(ORIGIN_TCP, run_long);
+}
+
+/* The NIC has begun each of them when the recall comes. */
+static void every_operation_matches_across_a_handover(void **state)
+{
+	for_each_pair(fixture_memory(AREA), run_handed_over);
+	assert_true(stat_of(node_close_with_stats(origin), "atomics_nic_direct") > 0);
+	assert_true(stat_of(node_close_with_stats(target), "atomics_cpu") > 0);
+}
+
+/* No two commute, and many are in flight if the NIC keeps their order. */
+static void lone_atomics_keep_their_order(void **state)
+{
+	enum {
+		STEPS = 500
+	};
+	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS);
+	uint64_t values[STEPS + 1], seen[STEPS], one = 1;
+
+	for (size_t i = 0; i <= STEPS; i++)
+		values[i] = i;
+	for (size_t i = 0; i < STEPS; i++)
+		POST(i % 3 ? fi_compare_atomic(origin->ep, &values[i + 1], 1, NULL, &values[i],
+					       NULL, &seen[i], NULL, to_target, 0, key, FI_UINT64,
+					       FI_CSWAP, NULL)
+			   : fi_fetch_atomic(origin->ep, &one, 1, NULL, &seen[i], NULL, to_target,
+					     0, key, FI_UINT64, FI_SUM, NULL));
+	await_completions(origin, STEPS);
+	assert_memory_equal(seen, values, sizeof(seen));
+	assert_int_equal(stat_of(node_close_with_stats(origin), "atomics_nic_direct"), STEPS);
 }
 
 static void scattered_buffers_and_ranges_reach_the_nic(void **state)
@@ -234,6 +270,8 @@ int main(void)
 		bare_test(counted_requests_pass_through_the_target),
 		bare_test(every_pair_matches_from_every_kind_of_origin),
 		bare_test(every_operation_matches_on_long_vectors),
+		nic_test(every_operation_matches_across_a_handover),
+		nic_test(lone_atomics_keep_their_order),
 		nic_test(scattered_buffers_and_ranges_reach_the_nic),
 		nic_test(order_holds_across_the_nic_the_processor_and_rma),
 		bare_test(origins_of_every_kind_race_in_one_order),

@@ -1,7 +1,7 @@
 # The provider's side of NICs and GPUs, on their mocks. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-check_programs "mock NICs" nic "actor domains faults mapped zcopy" "${on_mock_nics[@]}"
+check_programs "mock NICs" nic "actor domains faults flood handover mapped zcopy" "${on_mock_nics[@]}"
 check_programs "mock NICs" functional "messages rma scalable" "${on_mock_nics[@]}"
 
 if [[ -e $stand_in/libcuda.so.1 ]]; then

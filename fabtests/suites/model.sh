@@ -1,16 +1,16 @@
-# The locking of mapped regions, checked exhaustively by spin. fabtests/run sources this.
+# The locking of mapped regions and the handover of a NIC's, checked exhaustively by spin. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
 if ! command -v spin >/dev/null; then
-	lacks "the model of mapped regions" spin
+	lacks "the models" spin
 	return
 fi
 
-# verify [MACRO]: spin writes its verifier and its trail into the current folder.
+# verify [MACRO]: of $model. spin writes its verifier and its trail into the current folder.
 verify() {
-	cp "$root/fabtests/model/mapped.pml" "$scratch" &&
+	cp "$root/fabtests/model/$model.pml" "$scratch" &&
 		within 60 env --chdir "$scratch" sh -c \
-			"spin ${1:+-D$1} -a mapped.pml && gcc -w -DSAFETY -DMEMLIM=1024 -o pan pan.c && ./pan -n"
+			"spin ${1:+-D$1} -a $model.pml && gcc -w -DSAFETY -DMEMLIM=1024 -o pan pan.c && ./pan -n"
 }
 
 is_proved() {
@@ -26,6 +26,7 @@ is_refuted() {
 loses_an_update='assertion violated .*additions'
 reaches_a_successor='assertion violated .*==named'
 
+model=mapped
 check "no update is lost or misplaced, and nobody hangs" is_proved
 check "words that take no lock lose updates" is_refuted BARE_WORDS "$loses_an_update"
 check "so do words that only wait for a free lock" is_refuted WORDS_ONLY_WAIT "$loses_an_update"
@@ -36,3 +37,15 @@ check "a key that is checked only before the lock lets an update into the next r
 check "so does a slot that is reused under a holder" is_refuted REUSE_AT_ONCE "$reaches_a_successor"
 check "a read with no second look at the key returns the next region's bytes" \
 	is_refuted READ_WITHOUT_A_SECOND_LOOK "$reaches_a_successor"
+
+model=handover
+check "handover: no update is lost, and every origin gets its lease" is_proved
+check "handover: without the recall, updates are lost" is_refuted NO_RECALL "$loses_an_update"
+check "handover: so they are if a lease is returned with an atomic in flight" is_refuted RETURN_IN_FLIGHT "$loses_an_update"
+check "handover: or one that a recall overtook is taken" is_refuted STALE_LEASE_TAKEN "$loses_an_update"
+check "handover: or one is granted in the processor's turn" is_refuted LEASE_AT_ANY_TIME "$loses_an_update"
+check "handover: or the target's own atomics are not waited for" is_refuted LOOPBACK_UNAWAITED "$loses_an_update"
+check "handover: or a lost origin's key goes on working" is_refuted LOST_KEY_KEPT "$loses_an_update"
+check "handover: or that of a failed atomic" is_refuted FAILURE_UNTOLD "$loses_an_update"
+check "handover: a late return that is not answered leaves its origin waiting" \
+	is_refuted LATE_RETURN_UNANSWERED 'assertion violated .*has_asked'

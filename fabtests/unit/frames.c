@@ -175,7 +175,8 @@ static void assert_drops_peer(struct frame frame)
 static bool may_come_unasked(unsigned int type)
 {
 	return type == RT_RECORD_EAGER || type == RT_RECORD_LOOKUP ||
-	       type == RT_RECORD_INVALIDATE || type == RT_RECORD_INVALIDATED;
+	       type == RT_RECORD_INVALIDATE || type == RT_RECORD_INVALIDATED ||
+	       type == RT_RECORD_VECTOR;
 }
 
 static void assert_answered(enum rt_record_type type, enum rt_record_type answer)

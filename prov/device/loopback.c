@@ -9,13 +9,17 @@
 #include "prov/base/log.h"
 #include "prov/conn/link.h"
 #include "prov/device/nic.h"
+#include "prov/device/nic_region.h"
 #include "prov/wireup/hello.h"
 
 static void finish_first(struct rt_engine *engine, bool failed)
 {
 	struct rt_async_op *async =
 		rt_container(rt_list_pop(&engine->loopback.async_ops), struct rt_async_op, node);
+	struct rt_nic_region *nic_region = rt_nic_region_find(engine, async->region->key);
 
+	nic_region->pieces--;
+	nic_region->has_strays |= failed;
 	rt_async_end(engine, async, failed ? NULL : async->saved);
 }
 
@@ -93,48 +97,7 @@ void rt_loopback_close(struct rt_engine *engine)
 	rt_links_close_ended(engine);
 	rt_nic_cancel(&loopback->run, -FI_ECANCELED);
 	fail_waiting(engine);
-
-	rt_table_each(slot, &loopback->registrations) {
-		rt_registration_end(slot->value);
-		free(slot->value);
-	}
-	rt_table_clear(&loopback->registrations);
-}
-
-int rt_loopback_register(struct rt_engine *engine, const struct rt_region *region,
-			 const struct rt_registration **result)
-{
-	struct rt_loopback *loopback = &engine->loopback;
-	struct rt_registration *registration = rt_table_get(&loopback->registrations, region->key);
-	int ret = 0;
-
-	if (!registration) {
-		registration = calloc(1, sizeof(*registration));
-		ret = registration ? loopback->rail->ops->register_memory(
-					     loopback->rail, (void *)region->start, region->length,
-					     FI_REMOTE_READ | FI_REMOTE_WRITE, registration)
-				   : -FI_ENOMEM;
-		if (!ret)
-			ret = rt_table_put(&loopback->registrations, region->key, registration);
-	}
-	if (ret && registration) {
-		rt_registration_end(registration);
-		free(registration);
-	}
-	*result = ret ? NULL : registration;
-	return ret;
-}
-
-void rt_loopback_deregister(struct rt_engine *engine, const struct rt_region *region)
-{
-	struct rt_registration *registration =
-		rt_table_get(&engine->loopback.registrations, region->key);
-
-	if (!registration)
-		return;
-	rt_table_remove(&engine->loopback.registrations, region->key);
-	rt_registration_end(registration);
-	free(registration);
+	rt_nic_regions_close(engine);
 }
 
 /*
@@ -146,7 +109,7 @@ static void start_first(struct rt_loopback *loopback)
 	const struct rt_async_op *async =
 		rt_list_first(&loopback->async_ops, struct rt_async_op, node);
 	const struct rt_registration *registration =
-		rt_table_get(&loopback->registrations, async->region->key);
+		&rt_nic_region_find(loopback->run.engine, async->region->key)->registration;
 	const struct rt_device_work *work = &async->work;
 	struct rt_nic_task task = {
 		.address = registration->address + (work->address - async->region->start),
@@ -188,6 +151,7 @@ bool rt_loopback_submit(struct rt_engine *engine, const struct rt_async_op *mode
 	assert(engine->loopback.rail);
 	if (!async)
 		return false;
+	rt_nic_region_find(engine, async->region->key)->pieces++;
 	rt_list_append(&engine->loopback.async_ops, &async->node);
 	rt_loopback_advance(engine);
 	return true;

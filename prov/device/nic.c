@@ -95,7 +95,7 @@ static void close_window(struct rt_nic_run *run)
 			return;
 	for (size_t i = 0; results && i < run->element_count; i++)
 		rt_cursor_scatter(results, &run->elements[i].old, size_of(run));
-	if (run->task.count && !run->error)
+	if (run->task.count && !run->error && !run->is_cut_short)
 		start_window(run);
 	else
 		finish(run);
@@ -135,19 +135,6 @@ static void step_done(struct rt_rail_work *work, int error, uint64_t fetched)
 	close_window(run);
 }
 
-static RT_FLATTEN void lone_step_done(struct rt_rail_work *work, int error, uint64_t fetched)
-{
-	struct rt_nic_run *run = rt_container(work, struct rt_nic_run, lone_step);
-
-	fetched = rt_nic_fetched(run->nic, fetched, size_of(run));
-	if (!error && run->link)
-		run->link->health.was_heard = true;
-	if (!error && run->task.results)
-		rt_copy(run->task.results->segments->iov_base, &fetched, size_of(run));
-	run->is_busy = false;
-	run->finish(run, error);
-}
-
 static void try_again(struct rt_retry *retry)
 {
 	struct rt_nic_run *run = rt_container(retry, struct rt_nic_run, retry);
@@ -160,7 +147,6 @@ void rt_nic_init(struct rt_nic_run *run)
 {
 	rt_list_init(&run->retry.node);
 	run->retry.attempt = try_again;
-	run->lone_step.done = lone_step_done;
 	for (size_t i = 0; i < RT_NIC_WINDOW; i++) {
 		run->elements[i].work.done = step_done;
 		run->elements[i].run = run;
@@ -172,23 +158,9 @@ void rt_nic_start(struct rt_nic_run *run, const struct rt_nic_task *task)
 	assert(!run->is_busy && run->link);
 	run->task = *task;
 	run->is_busy = true;
+	run->is_cut_short = false;
 	run->error = 0;
 	start_window(run);
-}
-
-bool rt_nic_start_step(struct rt_nic_run *run, struct rt_rail_atomic *step,
-		       struct rt_cursor *result)
-{
-	struct rt_link *link = run->link;
-
-	step->values_as_pointers = run->nic->values_as_pointers;
-	if (link->rail->ops->atomic(link, step, &run->lone_step))
-		return false;
-	run->task.datatype = step->datatype;
-	run->task.results = result;
-	run->is_busy = true;
-	note_step(run);
-	return true;
 }
 
 void rt_nic_cancel(struct rt_nic_run *run, int error)

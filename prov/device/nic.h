@@ -13,13 +13,6 @@ void rt_nic_init(struct rt_nic_run *run);
 /* The run is not busy. `finish` is never called from inside this. */
 void rt_nic_start(struct rt_nic_run *run, const struct rt_nic_task *task);
 
-/*
- * A short cut for one native step, whose result has one segment. If it returns false, nothing has
- * been done.
- */
-bool rt_nic_start_step(struct rt_nic_run *run, struct rt_rail_atomic *step,
-		       struct rt_cursor *result);
-
 /* Finishes the task with an error. Its link has been closed. */
 void rt_nic_cancel(struct rt_nic_run *run, int error);
 

@@ -140,6 +140,7 @@ static enum outcome dispatch(struct rt_peer *peer, const struct rt_record *recor
 	case RT_RECORD_REGION:
 	case RT_RECORD_INVALIDATE:
 	case RT_RECORD_INVALIDATED:
+	case RT_RECORD_VECTOR:
 		return outcome_of(rt_rkeys_take_record(peer, record));
 	case RT_RECORD_LINK_CLOSE:
 		if (peer->session.features & RT_FEATURE_FAILOVER)

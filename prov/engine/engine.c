@@ -11,6 +11,7 @@
 #include "prov/device/gpu_queue.h"
 #include "prov/device/gpus.h"
 #include "prov/device/loopback.h"
+#include "prov/device/tester.h"
 #include "prov/engine/linger.h"
 #include "prov/engine/progress.h"
 #include "prov/engine/rails.h"
@@ -27,6 +28,7 @@
 static void close_resources(struct rt_engine *engine)
 {
 	rt_trace_close(engine);
+	rt_tester_settle(&engine->tester);
 	rt_rails_close(engine);
 	rt_peers_close(&engine->peers);
 	rt_tx_close(&engine->tx);

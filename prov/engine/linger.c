@@ -11,6 +11,7 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
+#include "prov/device/tester.h"
 #include "prov/engine/progress.h"
 #include "prov/proto/direct.h"
 #include "prov/proto/operation.h"
@@ -46,11 +47,6 @@ static bool awaits_zcopy(const struct rt_peer *peer)
 	       rt_outbound_is_unacked(peer, peer->outgoing.zcopy_end);
 }
 
-static bool nic_is_busy(const struct rt_peer *peer)
-{
-	return peer->offload && peer->offload->run.is_busy;
-}
-
 /* Nothing but injected operations is ever queued ahead of one. */
 static bool holds_injected(const struct rt_peer *peer)
 {
@@ -62,7 +58,7 @@ static bool holds_injected(const struct rt_peer *peer)
 					   ->flags))
 			return true;
 	return (outgoing->issuing && rt_is_injected(outgoing->issuing->flags)) ||
-	       (nic_is_busy(peer) && rt_is_injected(peer->offload->operation->flags));
+	       (peer->offload && has_injected(&peer->offload->operations));
 }
 
 /*
@@ -107,7 +103,8 @@ static bool is_owed(const struct rt_peer *peer)
 /* A closing engine takes no more results, so it would wait in vain for credit or a direct read. */
 static bool can_send_more(const struct rt_peer *peer)
 {
-	return (rt_peer_has_unsent(peer) || nic_is_busy(peer)) && !rt_direct_is_reading(peer) &&
+	return (rt_peer_has_unsent(peer) || rt_offload_is_busy(peer->offload)) &&
+	       !rt_direct_is_reading(peer) &&
 	       peer->outgoing.results_due <= RT_RESULT_CREDIT - RT_PIECE_MAX;
 }
 
@@ -244,5 +241,6 @@ void rt_linger_to_exit(struct rt_engine *engine)
 	engine->options.background = RT_APPLY_NOTHING;
 	shut_down_peers(engine, 0);
 	engine->options.background = background;
+	rt_tester_settle(&engine->tester);
 	rt_unlock(&engine->lock);
 }

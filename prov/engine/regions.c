@@ -6,7 +6,7 @@
 
 #include "prov/base/log.h"
 #include "prov/device/gpus.h"
-#include "prov/device/loopback.h"
+#include "prov/device/nic_region.h"
 #include "prov/engine/progress.h"
 #include "prov/mapped/arena.h"
 #include "prov/proto/flush.h"
@@ -42,8 +42,8 @@ static bool is_for_nic(const struct rt_regions *regions, const struct rt_region 
 /* The caller holds the engine's lock. */
 static int register_memory(struct rt_engine *engine, const struct rt_region *region)
 {
-	const struct rt_registration *registration;
-	int ret = engine->loopback.rail ? rt_loopback_register(engine, region, &registration) : 0;
+	struct rt_nic_region *nic_region;
+	int ret = engine->loopback.rail ? rt_nic_region_open(engine, region, &nic_region) : 0;
 
 	rt_assert_held(&engine->lock);
 	if (ret)
@@ -117,7 +117,7 @@ static bool release_region(struct rt_engine *engine, struct rt_region *region, u
 		    rt_rkeys_are_cached(engine, region, !engine->started || rt_now() > deadline)) &&
 		  !atomic_load(&region->async_ops);
 	if (is_free) {
-		rt_loopback_deregister(engine, region);
+		rt_nic_region_close(engine, region);
 	} else if (engine->started) {
 		rt_progress_in_background(engine);
 		rt_thread_rearm(&engine->thread);

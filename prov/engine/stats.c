@@ -49,6 +49,7 @@ void rt_stats_print(const struct rt_engine *engine)
 	fprintf(line, " atomics_nic=%" PRIu64 " atomics_nic_direct=%" PRIu64 " nic_steps=%" PRIu64,
 		engine->stats.atomics_loopback + engine->stats.atomics_offloaded,
 		engine->stats.atomics_offloaded, engine->stats.nic_steps);
+	fprintf(line, " handovers=%" PRIu64, engine->stats.handovers);
 	fprintf(line, " atomics_mapped=%" PRIu64 " bytes_mapped=%" PRIu64 " nudges=%" PRIu64,
 		engine->stats.atomics_mapped + engine->stats.atomics_at_once,
 		engine->stats.bytes_mapped + engine->stats.bytes_at_once, engine->stats.nudges);

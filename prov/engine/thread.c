@@ -3,17 +3,16 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <link.h>
 #include <poll.h>
 #include <rdma/fi_errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "prov/base/log.h"
+#include "prov/base/spawn.h"
 #include "prov/engine/progress.h"
 #include "prov/state/engine.h"
 
@@ -33,9 +32,6 @@
 
 /* The most that an exit waits for the threads to leave the rails. */
 #define HALT_TIME (100 * RT_MILLISECOND)
-
-/* Ample for the core providers and a GPU's driver. The default is `ulimit -s`, often gigabytes. */
-#define STACK_SIZE ((size_t)2 << 20)
 
 /* The thread's own. */
 struct vigil {
@@ -253,44 +249,6 @@ static void close_files(struct rt_progress_thread *thread)
 	thread->wake_fd = thread->timer_fd = -1;
 }
 
-static int add_thread_locals(struct dl_phdr_info *object, size_t size, void *total)
-{
-	(void)size;
-	for (size_t i = 0; i < object->dlpi_phnum; i++)
-		if (object->dlpi_phdr[i].p_type == PT_TLS)
-			*(size_t *)total +=
-				object->dlpi_phdr[i].p_memsz + object->dlpi_phdr[i].p_align;
-	return 0;
-}
-
-static int start_thread(struct rt_engine *engine)
-{
-	size_t stack_size = STACK_SIZE;
-	pthread_attr_t attributes;
-	sigset_t all, previous;
-	int ret;
-
-	/*
-	 * They are carved from the stack, and a Fortran program's threadprivate arrays are among
-	 * them.
-	 */
-	dl_iterate_phdr(add_thread_locals, &stack_size);
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, stack_size);
-
-	/* The thread inherits this mask, and so takes none of the application's signals. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	ret = pthread_create(&engine->thread.id, &attributes, run, engine);
-	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	pthread_attr_destroy(&attributes);
-	if (ret)
-		rt_tell_user("cannot start an endpoint's thread: %s; see ulimit -u and -v",
-			     strerror(ret));
-	/* To the application, -FI_EAGAIN would mean that progress will help. */
-	return ret == EAGAIN ? -FI_ENOMEM : -ret;
-}
-
 int rt_thread_start(struct rt_engine *engine)
 {
 	struct rt_progress_thread *thread = &engine->thread;
@@ -306,7 +264,7 @@ int rt_thread_start(struct rt_engine *engine)
 		return ret;
 	}
 
-	ret = start_thread(engine);
+	ret = rt_spawn(&thread->id, run, engine);
 	if (ret) {
 		close_files(thread);
 		return ret;

@@ -34,7 +34,7 @@ static void check_nic_link(struct rt_peer *peer, const struct tick *tick)
 
 	if (!offload || !offload->link)
 		return;
-	offload->silence = offload->run.is_busy && !offload->link->health.was_heard
+	offload->silence = rt_offload_is_busy(offload) && !offload->link->health.was_heard
 				   ? offload->silence + tick->elapsed
 				   : 0;
 	if (offload->silence >= tick->silence_max)

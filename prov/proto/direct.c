@@ -18,8 +18,7 @@ enum {
 
 static bool has_requests_in_flight(const struct rt_peer *peer)
 {
-	return !rt_list_empty(&peer->outgoing.requested) ||
-	       (peer->offload && peer->offload->run.is_busy);
+	return !rt_list_empty(&peer->outgoing.requested) || rt_offload_is_busy(peer->offload);
 }
 
 /* Messages complete before they arrive, which only the peer's acknowledgement tells. */

@@ -14,6 +14,21 @@
  */
 const struct rt_region_facts *rt_rkeys_look_up(struct rt_peer *peer, uint64_t key);
 
+static inline bool rt_facts_call_long(const struct rt_region_facts *facts, size_t count)
+{
+	return facts->long_count && count >= facts->long_count;
+}
+
+/* Whether the target has recalled the key, and would have a vector of this length in frames. */
+bool rt_rkeys_is_for_processor(const struct rt_peer *peer, uint64_t key, size_t count);
+
+/* A long vector has started on the NIC, with a key that has just been looked up. */
+void rt_rkeys_tell_of_vector(struct rt_peer *peer, uint64_t key);
+
+/* Nothing is in flight to the peer's NIC, so the invalidations that waited for that are answered.
+ */
+void rt_rkeys_confirm(struct rt_peer *peer);
+
 /* Returns false if the record breaks the protocol. */
 bool rt_rkeys_take_record(struct rt_peer *peer, const struct rt_record *record);
 

@@ -27,6 +27,7 @@ void rt_scatter_discard(struct rt_peer *peer)
 {
 	free(peer->incoming.scatter);
 	peer->incoming.scatter = NULL;
+	peer->incoming.strided_bytes = 0;
 }
 
 /* The copy comes first, since a local peer could still change the frame. */
@@ -105,6 +106,7 @@ static bool serve_rows(struct rt_peer *peer, const struct rt_record *record)
 		row.head.length = (uint32_t)length;
 		if (length < rest)
 			row.head.flags &= (uint8_t)~RT_RECORD_LAST;
+		peer->incoming.strided_bytes = scatter->left;
 		if (peer->async_ops.bytes > RT_ASYNC_BYTES_MAX || !rt_target_serve(peer, &row))
 			return false;
 		rt_walk_advance(&scatter->walk, length);

@@ -8,6 +8,7 @@
 #include "prov/conn/outbound.h"
 #include "prov/conn/stripe.h"
 #include "prov/device/gpu_queue.h"
+#include "prov/device/handover.h"
 #include "prov/device/loopback.h"
 #include "prov/mapped/owned.h"
 #include "prov/proto/host.h"
@@ -196,6 +197,33 @@ static bool serve_on_cpu(struct rt_peer *peer, const struct rt_record *record, e
 	return true;
 }
 
+/* The least that the request is known to have. */
+static size_t count_elements(const struct rt_peer *peer, const struct rt_record_head *head)
+{
+	return (peer->incoming.request_bytes + rt_max(head->length, peer->incoming.strided_bytes)) /
+	       rt_datatypes[head->datatype].size;
+}
+
+/* As serve_on_cpu, for a region that the NIC has handed over. */
+static bool serve_for_nic(struct rt_peer *peer, const struct rt_record *record,
+			  struct rt_nic_region *nic_region, enum rt_nak *nak)
+{
+	bool is_done;
+
+	/* A stripe's lock may be held from the last record, and comes after the region's. */
+	rt_cpu_release(&peer->engine->target.cpu);
+	if (!rt_nic_region_enter(nic_region)) {
+		rt_retry_later(peer->engine, &peer->inbound.resuming);
+		return false;
+	}
+	is_done = serve_on_cpu(peer, record, nak);
+	rt_cpu_release(&peer->engine->target.cpu);
+	rt_nic_region_leave(nic_region);
+	rt_handover_note_piece(nic_region, count_elements(peer, &record->head),
+			       is_done && (record->head.flags & RT_RECORD_LAST));
+	return is_done;
+}
+
 static void send_nak(struct rt_peer *peer, enum rt_nak nak)
 {
 	struct rt_record reply = {.head = {.type = RT_RECORD_NAK, .op = (uint8_t)nak},
@@ -289,6 +317,21 @@ static void finish_async(struct rt_engine *engine, const struct rt_async_op *asy
 			      : RT_NAK_NIC);
 }
 
+/* The processor had applied the start of this piece when it handed the region back. */
+static RT_COLD void skip_done(struct rt_incoming *incoming, struct rt_async_op *async)
+{
+	struct rt_device_work *work = &async->work;
+	size_t done = incoming->piece_done;
+
+	work->address += done;
+	work->length -= done;
+	work->operand = work->operand ? (const uint8_t *)work->operand + done : NULL;
+	work->compare = work->compare ? (const uint8_t *)work->compare + done : NULL;
+	async->request.head.length -= (uint32_t)done;
+	incoming->request_bytes += done;
+	incoming->piece_done = 0;
+}
+
 static void start_async(struct rt_peer *peer, const struct rt_record *record, unsigned int place)
 {
 	const struct rt_record_head *head = &record->head;
@@ -313,6 +356,8 @@ static void start_async(struct rt_peer *peer, const struct rt_record *record, un
 		if (rt_op_compares(head->op))
 			async.work.compare = record->payload + rt_padded(head->length);
 	}
+	if (peer->incoming.piece_done)
+		skip_done(&peer->incoming, &async);
 	peer->incoming.pending_pieces++;
 	peer->incoming.pending_place = place;
 	if (place == RT_PLACE_RDMA) {
@@ -330,27 +375,43 @@ static void start_async(struct rt_peer *peer, const struct rt_record *record, un
 	}
 }
 
-/* Returns where a good piece's work is done, and may yet refuse it. */
-static unsigned int place_of(struct rt_engine *engine, const struct rt_record *record,
-			     enum rt_nak *nak)
-{
-	const struct rt_region *region = engine->target.recent_region;
-	const struct rt_registration *registration;
+/* Where a good piece's work is done. */
+struct site {
 	unsigned int place;
+	/* Set if the processor stands in for the NIC. */
+	struct rt_nic_region *handed_over;
+};
+
+/* Returns false if the piece must wait for a recall. It may yet refuse it. */
+static bool find_site(struct rt_peer *peer, const struct rt_record *record, struct site *site,
+		      enum rt_nak *nak)
+{
+	const struct rt_region *region = peer->engine->target.recent_region;
+	struct rt_nic_region *nic_region;
+	enum rt_custody custody = RT_CUSTODY_NIC;
 
 	if (record->head.type != RT_RECORD_ATOMIC)
-		return record->head.type == RT_RECORD_ZCOPY ? RT_PLACE_RDMA : region->place;
-	place = actor_of(engine, record->head.datatype);
-	if (place != RT_PLACE_NIC)
-		return place;
+		site->place = record->head.type == RT_RECORD_ZCOPY ? RT_PLACE_RDMA : region->place;
+	else
+		site->place = actor_of(peer->engine, record->head.datatype);
+	if (site->place != RT_PLACE_NIC)
+		return true;
 
 	/* A NIC's read adds 0, which would undo its owner's stores. A load races with nothing. */
+	site->place = RT_PLACE_HOST;
 	if (!(region->rights & RT_RECORD_WRITES))
-		return RT_PLACE_HOST;
-	if (!rt_loopback_register(engine, region, &registration))
-		return RT_PLACE_NIC;
-	*nak = RT_NAK_NIC;
-	return RT_PLACE_HOST;
+		return true;
+	if (!rt_nic_region_open(peer->engine, region, &nic_region))
+		custody = rt_handover_choose(nic_region, peer, count_elements(peer, &record->head));
+	if (custody == RT_CUSTODY_RECALLING)
+		rt_retry_later(peer->engine, &peer->inbound.resuming);
+	else if (custody == RT_CUSTODY_CPU)
+		site->handed_over = nic_region;
+	else if (nic_region && nic_region->registration.mr)
+		site->place = RT_PLACE_NIC;
+	else
+		*nak = RT_NAK_NIC;
+	return custody != RT_CUSTODY_RECALLING;
 }
 
 /* A peer that asked for order with its messages must not overtake one on its way to a GPU. */
@@ -367,7 +428,7 @@ RT_NOINLINE bool rt_target_serve(struct rt_peer *peer, const struct rt_record *r
 	enum rt_nak nak = incoming->refused ? RT_NAK_NONE : check(peer, record);
 	bool is_good = !incoming->refused && !nak;
 	bool has_work = is_good && head->length && head->type != RT_RECORD_CHECK;
-	unsigned int place = has_work ? place_of(peer->engine, record, &nak) : RT_PLACE_HOST;
+	struct site site = {RT_PLACE_HOST, NULL};
 
 	rt_assert_held(&peer->engine->lock);
 	assert(peer->engine->progress.apply_mode != RT_APPLY_NOTHING);
@@ -375,20 +436,22 @@ RT_NOINLINE bool rt_target_serve(struct rt_peer *peer, const struct rt_record *r
 		rt_peer_break(peer, -FI_EIO, "it sent a malformed request for RDMA");
 		return true;
 	}
-	if (follows_a_message(peer))
+	if (follows_a_message(peer) || (has_work && !find_site(peer, record, &site, &nak)))
 		return false;
 
 	/* Requests take effect and are answered in order. Only a good check does neither. */
 	if (incoming->pending_pieces &&
-	    (place == RT_PLACE_HOST || place != incoming->pending_place))
+	    (site.place == RT_PLACE_HOST || site.place != incoming->pending_place))
 		return is_good && head->type == RT_RECORD_CHECK && !(head->flags & RT_RECORD_LAST);
-	if (place != RT_PLACE_HOST) {
-		start_async(peer, record, place);
+	if (site.place != RT_PLACE_HOST) {
+		start_async(peer, record, site.place);
 		return true;
 	}
 	if (head->type == RT_RECORD_ZCOPY && peer->inbound.link)
 		rt_stripe_acknowledge(peer->inbound.link, record->remote.extent);
-	if (has_work && !nak && !serve_on_cpu(peer, record, &nak))
+	if (has_work && !nak &&
+	    !(site.handed_over ? serve_for_nic(peer, record, site.handed_over, &nak)
+			       : serve_on_cpu(peer, record, &nak)))
 		return false;
 	finish_piece(peer, head, record->cq_data,
 		     is_good ? peer->engine->target.recent_region : NULL, nak);

@@ -4,6 +4,8 @@
 #ifndef RT_STATE_DEVICES_H
 #define RT_STATE_DEVICES_H
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "atomics/types.h"
@@ -37,7 +39,9 @@ struct rt_gpu_queues {
 
 enum {
 	/* Elements of one atomic that are in flight at once. */
-	RT_NIC_WINDOW = 16
+	RT_NIC_WINDOW = 16,
+	/* Lone native atomics in flight to one peer, on a NIC that keeps their order. */
+	RT_NIC_DEPTH = 64,
 };
 
 /* What a NIC was seen to do. Constant, and it lasts as long as the process. */
@@ -101,7 +105,8 @@ struct rt_nic_run {
 	int error;
 	size_t element_count;
 	struct rt_retry retry;
-	struct rt_rail_work lone_step;
+	/* The owner has asked it to finish after this window, with `task.count` elements left. */
+	bool is_cut_short;
 	struct rt_nic_element elements[RT_NIC_WINDOW];
 };
 
@@ -119,8 +124,17 @@ struct rt_loopback {
 	/* Async ops, the first of which may be running. */
 	struct rt_list async_ops;
 	struct rt_cursor operands, compares, results;
-	/* By the region's key. */
-	struct rt_table registrations;
+	/* Each is a struct rt_nic_region, by its region's key. */
+	struct rt_table regions;
+};
+
+/* An engine's (device/tester.c). All zeros has tested nothing. */
+struct rt_tester {
+	const struct rt_nic *nics[RT_RAILS_MAX];
+	/* The one that `thread` is testing, or NULL. That thread sets only `result`. */
+	const struct rt_rail *rail;
+	pthread_t thread;
+	const struct rt_nic *_Atomic result;
 };
 
 /* A peer's, once it has said which NIC it has. */
@@ -136,7 +150,12 @@ struct rt_offload {
 	uint64_t deadline;
 	/* For how long the NIC has owed an answer. */
 	uint64_t silence;
-	struct rt_operation *operation;
+	/* In flight: the one that the run has, or up to `depth` lone native atomics. */
+	struct rt_list operations;
+	size_t count;
+	size_t depth;
+	/* Atomics that have failed, and so may yet reach the NIC. */
+	uint32_t failures;
 	/*
 	 * The region of the last atomic to go this way, while `run.link` is set and it is not
 	 * invalidated.
@@ -145,6 +164,11 @@ struct rt_offload {
 	uint64_t recent_key;
 	struct rt_nic_run run;
 };
+
+static inline bool rt_offload_is_busy(const struct rt_offload *offload)
+{
+	return offload && offload->count;
+}
 
 /* The place of each of a cursor's segments. */
 union rt_places {

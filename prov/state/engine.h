@@ -66,6 +66,7 @@ struct rt_stats {
 	_Atomic uint64_t bytes_at_once;
 	uint64_t nudges;
 	uint64_t nic_steps;
+	uint64_t handovers;
 	uint64_t frames_reordered;
 	uint64_t retransmissions;
 	uint64_t links_lost;
@@ -222,6 +223,7 @@ struct rt_engine {
 	struct rt_tasks tasks;
 	struct rt_target target;
 	struct rt_loopback loopback;
+	struct rt_tester tester;
 	struct rt_gpu_queues gpu_queues;
 	struct rt_async_ops async_ops;
 	struct rt_zcopy_pools zcopy;

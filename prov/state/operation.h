@@ -165,6 +165,8 @@ struct rt_operation {
 	/* Set if the peer reads or writes its buffer by RDMA. */
 	struct rt_zcopy_buffer *zcopy;
 	struct rt_strided *strided;
+	/* For a lone atomic on the peer's NIC. */
+	struct rt_rail_work work;
 	/* A send's key among the engine's offers, or 0. */
 	uint64_t offer;
 	/* A send is confirmed when this sequence number is acknowledged. */

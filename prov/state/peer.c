@@ -34,6 +34,7 @@ void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t ident
 	engine->wireup.connecting_count++;
 	init_outgoing(&peer->outgoing);
 	init_incoming(&peer->incoming);
+	rt_list_init(&peer->rkeys.unconfirmed);
 	rt_list_init(&peer->links.all);
 	rt_list_init(&peer->outbound.node);
 	rt_list_init(&peer->outbound.backlog);

@@ -177,6 +177,10 @@ struct rt_incoming {
 	size_t piece_done;
 	/* The pass of progress in which the processor last applied a piece of it, or 0. */
 	uint64_t atomic_pass;
+	/* Bytes of a strided request that are still to come, while it is served by rows. */
+	uint64_t strided_bytes;
+	/* The next piece has waited for a recall, and so starts no other. */
+	bool has_awaited_recall;
 	uint64_t counted_keys[RT_IOV_LIMIT];
 	size_t counted_key_count;
 	/* Pieces of requests that are async ops, and the one device that has them all. */
@@ -198,6 +202,8 @@ struct rt_incoming {
 struct rt_rkeys {
 	struct rt_table known;
 	uint32_t invalidations_seen;
+	/* Invalidations that are confirmed once no atomic is in flight to the peer's NIC. */
+	struct rt_list unconfirmed;
 	struct rt_table cached_by_peer;
 	uint32_t invalidations_sent;
 };

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "atomics/gpu/command.h"
 #include "prov/state/counter.h"
 #include "prov/state/devices.h"
 #include "prov/wire/wire.h"
@@ -68,6 +69,15 @@ static inline void *rt_region_at(const struct rt_region *region, uint64_t addres
 {
 	/* A region may start at address 0, so this cannot be pointer arithmetic. */
 	return (void *)(region->start + (address - region->base));
+}
+
+/* What a peer is told of any host region. */
+static inline struct rt_region_facts rt_region_describe(const struct rt_region *region)
+{
+	return (struct rt_region_facts){.kind = RT_REGION_HOST,
+					.misalignment = region->start % RT_GRANULE_SIZE,
+					.base = region->base,
+					.length = region->length};
 }
 
 /* Fails with -FI_EBUSY if it has a counter already, or a peer may be using it through a NIC. */

@@ -187,7 +187,17 @@ enum rt_record_type {
 	/* `extent` is a pattern's block length, with its dimensions as payload; or 0, with blocks.
 	 */
 	RT_RECORD_LAYOUT,
+	/* A long vector for this key has started on the NIC, and would rather come in frames. */
+	RT_RECORD_VECTOR,
 	RT_RECORD_TYPE_END,
+};
+
+/* In the `op` of INVALIDATE and INVALIDATED. */
+enum {
+	/* The region stays open, and only its way to the NIC is taken away. */
+	RT_INVALIDATION_RECALL = 1 << 0,
+	/* In the answer: an atomic has failed on its way to the NIC, and may yet arrive. */
+	RT_INVALIDATION_STRAY = 1 << 1,
 };
 
 enum rt_record_flags {
@@ -286,7 +296,10 @@ struct rt_region_facts {
 	/* Of its first byte, from 16. */
 	uint8_t misalignment;
 	uint8_t gpu;
-	uint8_t reserved[5];
+	uint8_t reserved;
+	/* A vector of this many elements is worth taking the region from the NIC, unless it is 0.
+	 */
+	uint32_t long_count;
 	/* How many INVALIDATE records were sent before it. */
 	uint32_t invalidations;
 	uint32_t gpu_datatypes;
@@ -344,7 +357,7 @@ static inline size_t rt_record_words(unsigned int type)
 		[RT_RECORD_EAGER] = 1,	       [RT_RECORD_RTS] = 3,	    [RT_RECORD_CTS] = 2,
 		[RT_RECORD_PAYLOAD] = 1,       [RT_RECORD_LOOKUP] = 1,	    [RT_RECORD_REGION] = 1,
 		[RT_RECORD_INVALIDATE] = 1,    [RT_RECORD_INVALIDATED] = 1, [RT_RECORD_ZCOPY] = 3,
-		[RT_RECORD_ZCOPY_PAYLOAD] = 2, [RT_RECORD_LAYOUT] = 3,
+		[RT_RECORD_ZCOPY_PAYLOAD] = 2, [RT_RECORD_LAYOUT] = 3,	    [RT_RECORD_VECTOR] = 1,
 	};
 
 	return words[type];
