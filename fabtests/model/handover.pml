@@ -55,9 +55,9 @@ inline hand_back()
 inline add_on_nic(given)
 {
 	if
-	:: atomic { given == key -> nic_is_busy = 1; value = element };
+	:: atomic { given && given == key -> nic_is_busy = 1; value = element };
 		atomic { element = value + 1; additions++; value = 0; nic_is_busy = 0; given = 0 }
-	:: atomic { given != key -> given = 0 }
+	:: atomic { !given || given != key -> given = 0 }
 	fi
 }
 
