@@ -32,6 +32,17 @@ enum {
 /* The structures that Ratchet passes to core providers are those of its headers. */
 #define RT_HEADERS_VERSION FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION)
 
+/*
+ * The API version to ask core providers for. Below 1.18, which changed none of those structures,
+ * efa leaves RDMA off on some adapters, and aborts on newer ones that have none.
+ */
+static inline uint32_t rt_library_core_version(void)
+{
+	const uint32_t wanted = FI_VERSION(1, 18);
+
+	return RT_HEADERS_VERSION < wanted && fi_version() >= wanted ? wanted : RT_HEADERS_VERSION;
+}
+
 /* FI_DIFF and the four small floats. */
 static inline bool rt_library_has_2x_atomics(void)
 {

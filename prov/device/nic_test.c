@@ -220,11 +220,12 @@ static bool verify(struct bench *bench, unsigned int datatype, unsigned int op)
 	return true;
 }
 
+/* cxi adds complex floats too, but only on 8-byte boundaries, and C aligns them to 4. */
 static void verify_all(struct bench *bench)
 {
 	uint32_t *native = bench->nic->native_ops, basic = 0;
 
-	for (unsigned int datatype = 0; datatype <= FI_FLOAT_COMPLEX; datatype++) {
+	for (unsigned int datatype = 0; datatype <= FI_DOUBLE; datatype++) {
 		if (!verify(bench, datatype, FI_SUM) || !verify(bench, datatype, FI_CSWAP))
 			continue;
 		basic |= BIT(datatype);
@@ -235,7 +236,7 @@ static void verify_all(struct bench *bench)
 	}
 
 	/* Loops use the unsigned integer of the same width, and the signed one shares its actor. */
-	for (unsigned int datatype = 0; datatype <= FI_FLOAT_COMPLEX; datatype++) {
+	for (unsigned int datatype = 0; datatype <= FI_DOUBLE; datatype++) {
 		unsigned int integer = rt_unsigned_datatype(rt_datatypes[datatype].size);
 		uint32_t needed = BIT(datatype) | BIT(integer) | BIT(integer - 1);
 

@@ -7,6 +7,7 @@
 #include "prov/base/log.h"
 #include "prov/engine/events.h"
 #include "prov/mapped/arena.h"
+#include "prov/rail/idle.h"
 #include "prov/rail/local/open.h"
 #include "prov/rail/ofi/open.h"
 #include "prov/state/engine.h"
@@ -53,6 +54,7 @@ static int open_network(struct rt_engine *engine, struct rt_rail *rails[], struc
 	const struct rt_candidate *chosen = NULL;
 	struct rt_rail_contact source;
 
+	rt_idle_tell(plan);
 	if (rt_address_contact(&engine->address, 0, &source))
 		chosen = candidate_for(plan, &source.name.ip);
 	for (size_t i = 0; i < plan->rail_count; i++) {
@@ -67,6 +69,8 @@ static int open_network(struct rt_engine *engine, struct rt_rail *rails[], struc
 				rt_tell_user("cannot open the rail %s:%s: %s; see ulimit -l and -n",
 					     one->info->fabric_attr->prov_name,
 					     one->info->domain_attr->name, fi_strerror(-ret));
+			else
+				rt_idle_tell_failure(plan, one, ret);
 			if (!plan->automatic || one == chosen || one == engine->options.nic)
 				return ret;
 			continue;

@@ -8,4 +8,7 @@
 int rt_discover(const struct rt_rail_name *name, const struct rt_plan_request *request,
 		struct rt_plan *plan);
 
+/* Whether libfabric has that provider. One that failed to start may count as missing. */
+bool rt_discover_provider(const char *name);
+
 #endif

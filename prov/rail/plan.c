@@ -8,12 +8,23 @@
 
 #include "prov/base/log.h"
 #include "prov/rail/discovery.h"
+#include "prov/rail/idle.h"
 
 enum {
 	/* An address has room for three contacts. */
 	TCP_CONTACTS = 3,
 	/* A NIC this much slower than another is for management, however near it is. */
 	SLOWER_BY = 4,
+};
+
+static const char *const scope_drawbacks[] = {
+	[RT_SCOPE_DOWN] = "its link is down",
+	[RT_SCOPE_LINK_LOCAL] = "it has only a link-local address",
+	[RT_SCOPE_LOOPBACK_V6] = "it is loopback",
+	[RT_SCOPE_LOOPBACK] = "it is loopback",
+	[RT_SCOPE_CONTAINERS] = "it is for containers or guests",
+	[RT_SCOPE_ROUTED_V6] = "another has IPv4",
+	[RT_SCOPE_ROUTED] = "another has the address that was asked for",
 };
 
 static bool is_much_slower(const struct rt_candidate *one, const struct rt_candidate *other)
@@ -24,18 +35,8 @@ static bool is_much_slower(const struct rt_candidate *one, const struct rt_candi
 /* Returns NULL, or why `one` loses to `other`. */
 static const char *drawback(const struct rt_candidate *one, const struct rt_candidate *other)
 {
-	static const char *const scopes[] = {
-		[RT_SCOPE_DOWN] = "its link is down",
-		[RT_SCOPE_LINK_LOCAL] = "it has only a link-local address",
-		[RT_SCOPE_LOOPBACK_V6] = "it is loopback",
-		[RT_SCOPE_LOOPBACK] = "it is loopback",
-		[RT_SCOPE_CONTAINERS] = "it is for containers or guests",
-		[RT_SCOPE_ROUTED_V6] = "another has IPv4",
-		[RT_SCOPE_ROUTED] = "another has the address that was asked for",
-	};
-
 	if (one->scope != other->scope)
-		return one->scope < other->scope ? scopes[one->scope] : NULL;
+		return one->scope < other->scope ? scope_drawbacks[one->scope] : NULL;
 	if (is_much_slower(one, other) || is_much_slower(other, one))
 		return is_much_slower(one, other) ? "another is much faster" : NULL;
 	return one->locality.distance > other->locality.distance ? "another is nearer" : NULL;
@@ -131,30 +132,45 @@ static const struct rt_core_provider *fallback(void)
 	return provider;
 }
 
+/* Among one provider's candidates, from `first` on. */
+static void use_best_nics(struct rt_plan *plan, size_t first, const struct rt_plan_request *request)
+{
+	const struct rt_candidate *best;
+
+	for (size_t i = first; i < plan->count; i++) {
+		struct rt_candidate *one = &plan->candidates[i];
+
+		one->reason = !one->is_hardware ? "it has only sockets here, as tcp has"
+			      : one->scope < RT_SCOPE_ROUTED_V6 ? scope_drawbacks[one->scope]
+								: NULL;
+		if (one->is_hardware && request->nic &&
+		    !strcasecmp(request->nic, one->info->domain_attr->name))
+			use(plan, one, RT_ROLE_ACTIVE, "it is the domain's NIC");
+	}
+	best = best_of(plan, first, plan->count);
+	if (best && best->is_hardware && best->scope >= RT_SCOPE_ROUTED_V6)
+		use_best(plan, first, plan->count, true,
+			 best->info->caps & FI_RMA
+				 ? "it has RDMA, and no NIC is nearer"
+				 : "it bypasses the kernel, and no NIC is nearer");
+}
+
 static int plan_automatically(struct rt_plan *plan, const struct rt_plan_request *request)
 {
 	const struct rt_core_provider *provider = rt_core_providers;
-	size_t first_tcp, end = 0;
+	size_t first_tcp;
 	int ret = 0;
 
 	/* A port may show under two providers, so only the first that has a usable NIC counts. */
 	for (; provider->use == RT_USE_FOR_RDMA && !ret && !plan->rail_count; provider++) {
-		const struct rt_candidate *best;
 		size_t first = plan->count;
 
 		ret = discover(provider, request, plan);
-		end = plan->count;
-		for (size_t j = first; j < end; j++) {
-			plan->candidates[j].reason = "it does not lead to other nodes";
-			if (request->nic &&
-			    !strcasecmp(request->nic, plan->candidates[j].info->domain_attr->name))
-				use(plan, &plan->candidates[j], RT_ROLE_ACTIVE,
-				    "it is the domain's NIC");
-		}
-		best = best_of(plan, first, end);
-		if (best && best->scope >= RT_SCOPE_ROUTED_V6)
-			use_best(plan, first, end, true, "it has RDMA, and no NIC is nearer");
+		use_best_nics(plan, first, request);
 	}
+	/* A source address may rule out a NIC that has no fault. */
+	if (!ret && !plan->rail_count && !request->source.any.sa_family)
+		rt_idle_find(plan);
 	first_tcp = plan->count;
 	if (!ret)
 		ret = discover(fallback(), request, plan);

@@ -6,7 +6,8 @@
 #include "prov/rail/rail.h"
 
 enum {
-	RT_CANDIDATES_MAX = 128
+	RT_CANDIDATES_MAX = 128,
+	RT_IDLE_NICS_MAX = 16,
 };
 
 /* How likely an interface is to lead to other nodes, least first. */
@@ -34,7 +35,7 @@ struct rt_candidate {
 	/* AF_UNSPEC if its names are not IP addresses. */
 	union rt_sockaddr ip;
 	enum rt_scope scope;
-	/* The NIC does RDMA by itself. */
+	/* It has a NIC of its own, and not the kernel's sockets. */
 	bool is_hardware;
 	/* It claims atomics in hardware, which are yet to be tested. */
 	bool has_atomics;
@@ -43,6 +44,13 @@ struct rt_candidate {
 	struct rt_locality locality;
 	enum rt_role role;
 	const char *reason;
+};
+
+/* A fast NIC that the kernel has, and that no core provider offers. */
+struct rt_idle_nic {
+	/* As FI_RATCHET_RAILS would take it. */
+	char name[80];
+	char reason[160];
 };
 
 struct rt_plan_request {
@@ -63,6 +71,9 @@ struct rt_plan {
 	size_t count;
 	size_t rail_count;
 	struct rt_candidate candidates[RT_CANDIDATES_MAX];
+	/* Looked for only when the automatic choice has found no fast NIC. */
+	size_t idle_count;
+	struct rt_idle_nic idle[RT_IDLE_NICS_MAX];
 };
 
 /* If a rail that the user named does not exist, this says so and fails with -FI_ENODATA. */

@@ -16,16 +16,33 @@ enum rt_provider_use {
 struct rt_core_provider {
 	const char *name;
 	enum rt_provider_use use;
+	/* Its NICs are in this folder of /sys/class, and have this kernel driver, or any. */
+	const char *device_class;
+	const char *driver;
+	/* If there are any, it runs on sockets unless its fabric's name holds one of these. */
+	const char *nic_fabrics[2];
+	/* A domain whose name begins so stands for one of the others. */
+	const char *alias_prefix;
+	/* It connects through a NIC's IP address. */
+	bool needs_ip;
 	/* Its RDMA and atomics are the processor's work, so frames do as well. */
 	bool is_software;
-	/* Its NIC does RDMA, but its atomics are the target's processor's. */
+	/* It has a NIC, but its atomics are the target's processor's. */
 	bool emulates_atomics;
-	/* Its NIC applies one connection's atomics in the order posted. */
+	/* So are its RDMA reads and writes, for which a closed key may end the target's process. */
+	bool emulates_rdma;
+	/* Its NIC executes the atomics of one connection in the order posted. */
 	bool keeps_atomic_order;
 	/* It caches the keys that it chooses, and they go on working after their closing. */
 	bool needs_own_keys;
 	/* So do its cached registrations, for any range that was merged with them. */
 	bool caches_registrations;
+	/* It has no cache for a registration that peers may use. */
+	bool registers_anew;
+	/* Unless it is asked for other nodes alone, it opens shm too, and then cannot sleep. */
+	bool has_own_shared_memory;
+	/* Its completion queue's descriptor becomes readable only while someone polls the queue. */
+	bool has_mute_descriptor;
 	/*
 	 * It accepts sockets unseen, and an initiator that stops halfway blocks it
 	 * (ofi/accept_guard.c).
@@ -37,5 +54,11 @@ struct rt_core_provider {
 extern const struct rt_core_provider rt_core_providers[];
 
 const struct rt_core_provider *rt_core_provider_find(const char *name);
+
+/* False if, on the fabric of that name, it has only the kernel's sockets or memory under it. */
+bool rt_core_provider_has_nic(const struct rt_core_provider *provider, const char *fabric);
+
+/* Every registration of a transfer's buffer pins its pages, however often that buffer is used. */
+bool rt_core_provider_pins_each_time(const struct rt_core_provider *provider);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "prov/conn/outbound.h"
 #include "prov/conn/stripe.h"
+#include "prov/rail/plan.h"
 
 enum {
 	/* Below this, a copy costs less than two registrations and a round trip. */
@@ -62,13 +63,39 @@ static bool all_links_have_rdma(const struct rt_peer *peer)
 	return peer->links.stripe_count && (peer->session.features & RT_FEATURE_ZCOPY);
 }
 
+static bool pins_each_time(const struct rt_peer *peer)
+{
+	for (size_t i = 0; i < peer->links.stripe_count; i++) {
+		const struct rt_candidate *candidate = peer->links.stripes[i]->rail->candidate;
+
+		if (candidate && rt_core_provider_pins_each_time(candidate->provider))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The origin registers once for each link, and the target once for each piece. Where each of those
+ * pins, its fixed cost is repaid only by pieces of the largest size, and one for every link.
+ */
+static bool is_cheaper_to_copy(const struct rt_peer *peer, size_t length)
+{
+	return length < ZCOPY_MIN ||
+	       (length < peer->links.stripe_count * RT_ZCOPY_MAX && pins_each_time(peer));
+}
+
+static size_t piece_size(const struct rt_peer *peer)
+{
+	return peer->links.stripe_count > 1 && !pins_each_time(peer) ? STRIPED_PIECE : RT_ZCOPY_MAX;
+}
+
 void rt_zcopy_offer(struct rt_operation *operation, const struct rt_cursor *cursor)
 {
 	uint64_t access = operation->flags & FI_READ ? FI_REMOTE_WRITE : FI_REMOTE_READ;
 	struct rt_peer *peer = operation->peer;
 
-	if (operation->length < ZCOPY_MIN || cursor->segments->iov_len < operation->length ||
-	    !all_links_have_rdma(peer))
+	if (is_cheaper_to_copy(peer, operation->length) ||
+	    cursor->segments->iov_len < operation->length || !all_links_have_rdma(peer))
 		return;
 	operation->zcopy = rt_pool_get(&peer->engine->zcopy.offers);
 	if (!operation->zcopy)
@@ -165,7 +192,7 @@ size_t rt_zcopy_emit(struct rt_operation *operation, struct rt_record *record, u
 {
 	struct rt_peer *peer = operation->peer;
 	size_t left = operation->length - operation->issued;
-	size_t length = rt_min(left, peer->links.stripe_count > 1 ? STRIPED_PIECE : RT_ZCOPY_MAX);
+	size_t length = rt_min(left, piece_size(peer));
 	struct rt_link *link = rt_stripe_choose(peer, length, operation->zcopy->rail_mask);
 	struct rt_remote_buffer buffers[RT_RAILS_MAX];
 

@@ -8,6 +8,29 @@
 #include "prov/api/info/route.h"
 #include "prov/api/objects.h"
 #include "prov/device/nic.h"
+#include "prov/rail/ofi/open.h"
+
+/* A provider lists a NIC without trying it. */
+static void try_to_open(const struct rt_candidate *one, struct fi_ratchet_rail *rail)
+{
+	struct rt_rail *opened;
+	int ret = rt_ofi_open(one, NULL, &opened);
+
+	if (!ret) {
+		opened->ops->close(opened);
+		return;
+	}
+	rail->role = FI_RATCHET_ROLE_UNUSED;
+	RT_PRINT(rail->reason, "it cannot be opened: %s", fi_strerror(-ret));
+}
+
+static void describe_idle_nic(const struct rt_idle_nic *nic, struct fi_ratchet_rail *rail)
+{
+	rail->role = FI_RATCHET_ROLE_UNUSED;
+	rail->numa_node = -1;
+	RT_PRINT(rail->name, "%s", nic->name);
+	RT_PRINT(rail->reason, "%s", nic->reason);
+}
 
 static void describe_rail(const struct rt_candidate *one, struct fi_ratchet_rail *rail)
 {
@@ -38,6 +61,8 @@ static void describe_rail(const struct rt_candidate *one, struct fi_ratchet_rail
 	RT_PRINT(rail->bus_id, "%s", one->locality.bus_id);
 	RT_PRINT(rail->distance, "%s", distances[one->locality.distance]);
 	RT_PRINT(rail->reason, "%s", one->reason);
+	if (one->is_hardware && one->role == RT_ROLE_ACTIVE)
+		try_to_open(one, rail);
 	if (one->has_atomics)
 		RT_PRINT(rail->self_test, "%s", rt_nic_test(one)->verdict);
 }
@@ -49,15 +74,17 @@ int rt_query_rail(struct fid_domain *fid, size_t index, struct fi_ratchet_rail *
 
 	if (given->size < RT_FIRST_SIZE(fi_ratchet_rail, self_test))
 		return -FI_EINVAL;
-	if (index >= plan->local + plan->count)
+	if (index >= plan->local + plan->count + plan->idle_count)
 		return -FI_ENODATA;
 	if (index < plan->local)
 		rail = (struct fi_ratchet_rail){.name = "local",
 						.role = FI_RATCHET_ROLE_ACTIVE,
 						.numa_node = -1,
 						.reason = "it reaches this node's processes"};
-	else
+	else if (index < plan->local + plan->count)
 		describe_rail(&plan->candidates[index - plan->local], &rail);
+	else
+		describe_idle_nic(&plan->idle[index - plan->local - plan->count], &rail);
 	rail.size = rt_min(given->size, sizeof(rail));
 	memcpy(given, &rail, rail.size);
 	return 0;

@@ -55,14 +55,15 @@ void *rt_ofi_reserve(struct rt_link *base, size_t size, size_t *room)
 
 static ssize_t post_send(struct rt_ofi_link *link, struct rt_packet *packet)
 {
-	struct iovec iov[] = {{&packet->token, packet->size}, packet->tail};
-	struct fi_msg message = {.msg_iov = iov,
+	struct fi_msg message = {.msg_iov = packet->vector,
 				 .desc = packet->posted.descriptor ? &packet->posted.descriptor
 								   : NULL,
 				 .iov_count = packet->tail.iov_len ? 2 : 1,
 				 .addr = link->address,
 				 .context = &packet->posted};
 
+	packet->vector[0] = (struct iovec){&packet->token, packet->size};
+	packet->vector[1] = packet->tail;
 	/* Any stronger completion makes the core provider send acknowledgements of its own. */
 	return fi_sendmsg(link->ep, &message, FI_COMPLETION | FI_INJECT_COMPLETE);
 }

@@ -48,6 +48,8 @@ struct rt_packet {
 	struct rt_registration registration;
 	size_t size;
 	struct iovec tail;
+	/* As posted. Under FI_ASYNC_IOV, the core provider may read it until the completion. */
+	struct iovec vector[2];
 	/* Sent from here on. A shared receive queue does not say who sent, so the token does. A
 	 * link with credits has those here. */
 	uint64_t token;

@@ -122,7 +122,8 @@ static int open_queue(struct rt_ofi *ofi)
 		.wait_obj = FI_WAIT_FD};
 	struct rt_rail *rail = &ofi->rail;
 
-	if (!fi_cq_open(ofi->domain, &attr, &ofi->cq, NULL)) {
+	if (!ofi->provider->has_mute_descriptor &&
+	    !fi_cq_open(ofi->domain, &attr, &ofi->cq, NULL)) {
 		/* opx takes any wait object, and has none. */
 		ofi->can_sleep = !fi_control(&ofi->cq->fid, FI_GETWAIT, &rail->fds[rail->fd_count]);
 		rail->fd_count += ofi->can_sleep;

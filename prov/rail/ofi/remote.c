@@ -39,6 +39,15 @@ static uint64_t flags_for(const struct rt_ofi *ofi, uint64_t access)
 	return is_region || !rt_library_has_safe_mr_cache() ? RT_MR_NO_CACHE : 0;
 }
 
+/*
+ * The flush that follows a write is a read. An efa adapter that has no RDMA write takes one by
+ * reading into the buffer, which some versions allow only if that is registered for receives.
+ */
+static uint64_t rights_for(uint64_t access)
+{
+	return access | (access & FI_REMOTE_WRITE ? FI_REMOTE_READ | FI_RECV : 0);
+}
+
 /* cxi's keys have 32 bits. If one is still in use when they wrap, only that registration fails. */
 static uint64_t next_key(struct rt_ofi *ofi)
 {
@@ -65,9 +74,7 @@ int rt_ofi_register(struct rt_rail *rail, void *memory, size_t size, uint64_t ac
 		*registration = (struct rt_registration){0};
 		return 0;
 	}
-	/* The flush that follows a write is a read. */
-	ret = fi_mr_reg(ofi->domain, memory, size,
-			access | (access & FI_REMOTE_WRITE ? FI_REMOTE_READ : 0), 0, next_key(ofi),
+	ret = fi_mr_reg(ofi->domain, memory, size, rights_for(access), 0, next_key(ofi),
 			flags_for(ofi, access), &mr, NULL);
 	if (ret)
 		return ret;
@@ -203,6 +210,9 @@ int rt_ofi_rdma(struct rt_link *base, const struct rt_rdma *rdma, struct rt_rail
 	ret = rdma->reads || rdma->flushes
 		      ? fi_readmsg(link->ep, &message, FI_COMPLETION)
 		      : fi_writemsg(link->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	/* cxi pins a buffer that has no descriptor only now, and has sent nothing if it cannot. */
+	if (ret && ret != -FI_EAGAIN && !rdma->descriptor && !rdma->flushes)
+		return RT_RDMA_IMPOSSIBLE;
 	return note_posted(link, step, RT_POSTED_RDMA, work, ret);
 }
 
