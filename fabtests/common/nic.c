@@ -22,6 +22,11 @@ const char *nic_domain(int index)
 	return domains[index];
 }
 
+bool nic_is_mock(void)
+{
+	return getenv("MOCKNIC_PERSONALITY") || strstr(nic_rail(0), "mocknic");
+}
+
 void open_nic_target(void)
 {
 	char rails[160];

@@ -21,6 +21,8 @@ enum origin_kind {
 const char *nic_rail(int index);
 const char *nic_domain(int index);
 
+bool nic_is_mock(void);
+
 /* The target has every rail and the first NIC's domain. It and the origins have statistics. */
 void open_nic_target(void);
 

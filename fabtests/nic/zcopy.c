@@ -7,7 +7,9 @@
 #include "fabtests/common/nic.h"
 
 enum {
-	SIZE = 3 * 1024 * 1024 + 5
+	SIZE = 3 * 1024 * 1024 + 5,
+	/* The least that two rails move by RDMA, whatever their provider. */
+	NEVER_COPIED = 2 * 1024 * 1024,
 };
 
 static uint8_t *here, *there;
@@ -166,7 +168,7 @@ static void write_flag_and_close(uint64_t *flag)
 {
 	uint64_t flag_key = node_register(target, flag, 8, REMOTE_ACCESS);
 
-	POST(fi_write(origin->ep, here, 256 * KIB, NULL, to_target, 0, key, NULL));
+	POST(fi_write(origin->ep, here, NEVER_COPIED, NULL, to_target, 0, key, NULL));
 	POST(fi_inject_write(origin->ep, &(uint64_t){1}, 8, to_target, 0, flag_key));
 	node_close_with_stats(origin);
 	fixture_progress_for(200 * MILLISECOND);
@@ -200,7 +202,7 @@ static void closing_waits_for_a_target_that_is_moving(void **state)
 	write_flag_and_close(flag);
 	node_close_endpoint(target);
 	assert_int_equal(*flag, 1);
-	assert_memory_equal(there, here, 256 * KIB);
+	assert_memory_equal(there, here, NEVER_COPIED);
 }
 
 /* Each call tells libfabric's memory monitor of the heap's holes, with the heap locked. */
@@ -214,19 +216,54 @@ static void *trim_the_heap(void *stop)
 /* A registration that allocates under the monitor's lock would hang here. */
 static void transfers_go_on_while_another_thread_frees_memory(void **state)
 {
-	const size_t piece = 256 * KIB;
+	const size_t step = 256 * KIB, steps = MIB / step + 1;
 	static atomic_bool stop;
 	pthread_t trimmer;
 
 	assert_ok(pthread_create(&trimmer, NULL, trim_the_heap, &stop));
-	for (size_t at = 0; at + piece <= SIZE; at += piece) {
-		POST(fi_write(origin->ep, here + at, piece, NULL, to_target, at, key, NULL));
+	for (size_t at = 0; at < steps * step; at += step) {
+		POST(fi_write(origin->ep, here + at, NEVER_COPIED, NULL, to_target, at, key, NULL));
 		await_completion(origin);
 	}
 	atomic_store(&stop, true);
 	assert_ok(pthread_join(trimmer, NULL));
 	assert_memory_equal(there, here, 3 * MIB);
-	assert_int_equal(stat_of(node_close_with_stats(target), "_bytes_moved"), 3 * MIB);
+	assert_int_equal(stat_of(node_close_with_stats(target), "_bytes_moved"),
+			 steps * NEVER_COPIED);
+}
+
+static void a_transfer_is_copied_where_pinning_it_would_cost_more(void **state)
+{
+	bool pins = strstr(nic_rail(0), "efa:") ||
+		    (strstr(nic_rail(0), "verbs:") && fi_version() < FI_VERSION(2, 6));
+
+	POST(fi_write(origin->ep, here, NEVER_COPIED - 1, NULL, to_target, 0, key, NULL));
+	await_completion(origin);
+	assert_ok(memcmp(there, here, NEVER_COPIED - 1));
+	assert_int_equal(stat_of(node_close_with_stats(target), "_bytes_moved"),
+			 pins ? 0 : NEVER_COPIED - 1);
+}
+
+/* In one step, so that no other thread can take the range. */
+static void map_anew(void *memory)
+{
+	assert_ptr_equal(mmap(memory, SIZE, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+			 memory);
+}
+
+/* A registration that was kept would still name the old pages. */
+static void memory_that_is_mapped_anew_gives_its_new_bytes(void **state)
+{
+	for (uint64_t round = 0; round < 2; round++) {
+		POST(fi_write(origin->ep, here, NEVER_COPIED, NULL, to_target, 0, key, NULL));
+		await_completion(origin);
+		assert_ok(memcmp(there, here, NEVER_COPIED));
+		map_anew(here);
+		map_anew(there);
+		fill_randomly(here, NEVER_COPIED, 2 + round);
+	}
+	assert_int_equal(stat_of(node_close_with_stats(target), "_bytes_moved"), 2 * NEVER_COPIED);
 }
 
 #define zcopy_test(function) cmocka_unit_test_setup_teardown(function, open_pair, fixture_close)
@@ -244,6 +281,8 @@ int main(void)
 		zcopy_test(a_flag_is_not_applied_without_the_data_before_it),
 		zcopy_test(closing_waits_for_a_target_that_is_moving),
 		zcopy_test(transfers_go_on_while_another_thread_frees_memory),
+		zcopy_test(a_transfer_is_copied_where_pinning_it_would_cost_more),
+		zcopy_test(memory_that_is_mapped_anew_gives_its_new_bytes),
 	};
 	const struct CMUnitTest on_mock[] = {
 		zcopy_test(a_read_is_in_place_though_the_nic_s_writes_end_early),
@@ -251,5 +290,5 @@ int main(void)
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL) +
-	       (strstr(nic_rail(0), "mocknic") ? cmocka_run_group_tests(on_mock, NULL, NULL) : 0);
+	       (nic_is_mock() ? cmocka_run_group_tests(on_mock, NULL, NULL) : 0);
 }

@@ -222,6 +222,8 @@ struct host *simulator_add_host(struct rt_engine_options options)
 	host->index = simulator.host_count++;
 	host->thread_due = RT_NEVER;
 	host->plan.count = host->plan.rail_count = simulator.plane_count;
+	for (size_t i = 0; i < host->plan.count; i++)
+		host->plan.candidates[i].provider = rt_core_provider_find("sim");
 	options.plan = &host->plan;
 	options.regions = &host->regions;
 	if (rt_completions_open(&host->queue, 0, false) || rt_engine_open(&host->engine, &options))

@@ -4,6 +4,18 @@
 check_programs "mock NICs" nic "actor domains faults flood handover mapped zcopy" "${on_mock_nics[@]}"
 check_programs "mock NICs" functional "messages rma scalable" "${on_mock_nics[@]}"
 
+# shellcheck source=fabtests/common/personalities.sh
+. "$root/fabtests/common/personalities.sh"
+use_libfabric system
+for provider in cxi efa opx psm3; do
+	play $provider
+	check_programs "as $provider" nic habits "${as_provider[@]}" "FI_RATCHET_RAILS=${its_rails%,*}"
+done
+play efa
+check_programs "as efa" nic zcopy "${as_provider[@]}" "FI_RATCHET_RAILS=$its_rails"
+play cxi
+check_programs "as cxi" nic "faults zcopy" "${as_provider[@]}" "FI_RATCHET_RAILS=$its_rails"
+
 if [[ -e $stand_in/libcuda.so.1 ]]; then
 	check_programs "stand-in" gpu "actor memory" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=local
 	for rail in local tcp; do

@@ -50,3 +50,47 @@ check "and with no NIC" exits_with 2 "FI_RATCHET_ROUTE=nic, but no rail has atom
 	env FI_RATCHET_ROUTE=nic "$checker" -p ratchet -t once
 check "auto falls back to the processor, and logs why" exits_with 0 "the CPU route: mock1 is not fit" \
 	"${unfit[@]}" FI_LOG_LEVEL=info FI_LOG_PROV=ratchet "$checker" -p ratchet "${quick[@]}" --progress auto -t once
+
+# The mock as cxi, efa, opx and psm3.
+# shellcheck source=fabtests/common/personalities.sh
+. "$root/fabtests/common/personalities.sh"
+
+is_chosen() {
+	prints_json "[.rails[] | select(.role == \"active\") | .name] | join(\",\") == \"local,$its_rails\"" \
+		"${as_provider[@]}" "$info" --json && ! grep -q libfabric:ratchet "$output"
+}
+
+# carries PROVIDER TESTS [SETTING]...: the checker passes, and both of the provider's NICs carry frames.
+carries() {
+	is_consistent "" "${as_provider[@]}" "FI_RATCHET_RAILS=$its_rails" FI_RATCHET_STATS=1 "${@:3}" \
+		"$checker" -p ratchet --duration 0.05 --seed 1 --count 300 -t "$2" &&
+		holds "$(total "$1_frames_sent") > 0 && $(total "${1}2_frames_sent") > 0"
+}
+
+has_cxi_as_actor() {
+	carries cxi pairs,visibility,order-raw,mixed,bad-region FI_RATCHET_ROUTE=nic &&
+		holds "$(total atomics_nic_direct) > 0"
+}
+
+for libfabric in system 2.6; do
+	if ! use_libfabric $libfabric; then
+		lacks "the personalities, libfabric $libfabric" "conda-forge's libfabric"
+		continue
+	fi
+	for provider in cxi efa opx psm3; do
+		play $provider
+		check "libfabric $libfabric, as $provider: it is chosen" is_chosen
+		check "libfabric $libfabric, as $provider: consistent" carries $provider backlog,mixed,vector,bad-key
+	done
+	play cxi
+	check "libfabric $libfabric, as cxi: consistent on the NIC route" has_cxi_as_actor
+done
+use_libfabric system
+
+play cxi
+check "as cxi: its updates are in memory when they complete, so it passes its self-test" prints_json \
+	'[.actors[1].datatypes[] | select(.actor == "nic-cxi0")] | length == 10' "${as_provider[@]}" "$info" --json
+play psm3
+check "as psm3: on sockets it is not chosen" prints_json \
+	'any(.rails[]; .name == "psm3/rdm:irdma0" and .role == "unused") and any(.rails[]; .name == "tcp:ratchet0" and .role == "active")' \
+	"${as_provider[@]}" MOCKNIC_QUIRKS=sockets "$info" --json

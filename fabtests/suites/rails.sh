@@ -83,3 +83,74 @@ if taskset -c 0 true 2>/dev/null && taskset -c 1 true 2>/dev/null; then
 else
 	skip "the choice of rails" "it needs processors 0 and 1"
 fi
+
+# Intel's psm3 is a library of its own, which any libfabric loads. It reads its interfaces from
+# sysfs, which must be this network namespace's.
+over_psm3() {
+	# shellcheck disable=SC2016
+	on_psm3=("${with_libfabric[@]}" "FI_PROVIDER_PATH=$build/lib:$scratch/psm3" PSM3_HAL=sockets
+		unshare --mount sh -c 'mount -t sysfs none /sys && exec env "$@"' sh)
+}
+
+is_consistent_over_psm3() {
+	is_consistent "" "${on_psm3[@]}" FI_RATCHET_RAILS=psm3 FI_RATCHET_STATS=1 "$checker" -p ratchet "${core[@]}" &&
+		holds "$(total psm3_bytes_received) > 10 * $(total tcp_bytes_received)"
+}
+
+if [[ -e $intel_prefix/lib/libpsm3-fi.so ]]; then
+	mkdir -p "$scratch/psm3" && ln -sf "$intel_prefix/lib/libpsm3-fi.so" "$scratch/psm3"
+	for libfabric in system 2.6; do
+		use_libfabric $libfabric || continue
+		over_psm3
+		check "libfabric $libfabric: consistent over psm3" is_consistent_over_psm3
+		check_programs "libfabric $libfabric, psm3" nic habits "${on_psm3[@]}" FI_RATCHET_RAILS=psm3
+	done
+	check "psm3 on sockets is left for tcp" prints_json \
+		'any(.rails[]; .name == "psm3/rdm:ratchet0" and .role == "unused" and (.reason | test("sockets")))' \
+		"${on_psm3[@]}" "$info" --json
+else
+	lacks "the psm3 rail" "Intel MPI"
+fi
+
+# Fast NICs that cannot be used.
+with_devices=$root/fabtests/rails/with-devices
+without_ipoib=infiniband/mlx5_0,mlx5_core,InfiniBand,ACTIVE,ib0
+# Three processes, each of which opens several endpoints.
+small_job=("$checker" -p ratchet --duration 0.02 --seed 1 -t rails)
+
+# is_explained NIC REASON PREFIX...: each process says it once, and fi_ratchet_info shows it.
+is_explained() {
+	exits_with 0 "consistent" "${@:3}" "${small_job[@]}" &&
+		holds "$(grep -c "libfabric:ratchet: .* the NIC $1: .*$2" "$output") == 3" &&
+		holds "$(grep -c 'libfabric:ratchet: ' "$output") == 3" &&
+		prints_json "any(.rails[]; .name == \"$1\" and .role == \"unused\" and (.reason | test(\"$2\")))" \
+			"${@:3}" "$info" --json
+}
+
+is_silent() {
+	exits_with 0 "consistent" "$@" "${small_job[@]}" && ! grep -q libfabric:ratchet "$output"
+}
+
+as_opx=(env "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock/nic" MOCKNIC_PERSONALITY=opx)
+# Only 2.6 keeps its verbs provider on a machine without devices.
+if use_libfabric 2.6; then
+	check "an idle NIC: InfiniBand without IPoIB" is_explained verbs:mlx5_0 "no IP address.*IPoIB" \
+		"$with_devices" "$without_ipoib" -- "${with_libfabric[@]}"
+	check "an idle NIC: one with an address, which verbs does not offer" is_explained verbs:mlx5_0 "offers no endpoint" \
+		"$with_devices" infiniband/mlx5_0,mlx5_core,Ethernet,ACTIVE,ratchet0 -- "${with_libfabric[@]}"
+fi
+use_libfabric system
+check "an idle NIC: libfabric lacks its provider" is_explained cxi:cxi0 "built without the cxi provider" \
+	"$with_devices" cxi/cxi0,cxi_ss1,,,hsn0 --
+check "an idle NIC: a container lacks its device file" is_explained efa:efa_0 "/dev/infiniband/uverbs0 cannot be opened" \
+	"$with_devices" infiniband/efa_0,efa,Unspecified,ACTIVE,eth1,unopenable --
+check "an idle NIC: the kernel has its link as down" is_explained opx:hfi1_0 "link is down" \
+	"$with_devices" infiniband/hfi1_0,hfi1,InfiniBand,DOWN,ib0 --
+check "an idle NIC: its provider has its link as down" is_explained opx:hfi1_0 "link is down" \
+	"${as_opx[@]}" MOCKNIC_QUIRKS=unplugged
+check "an idle NIC: it is listed, and does not open" is_explained opx:hfi1_0 "cannot be opened: Input/output error" \
+	"${as_opx[@]}" MOCKNIC_QUIRKS=broken
+check "no idle NIC: Soft-RoCE and an unplugged Ethernet port are not fast" is_silent \
+	"$with_devices" infiniband/rxe0,,Ethernet,ACTIVE, infiniband/irdma0,ice,Ethernet,DOWN,eth1 --
+check "no idle NIC: another fast one is in use" is_silent "$with_devices" "$without_ipoib" -- "${as_opx[@]}"
+check "no idle NIC: the rails are named" is_silent "$with_devices" "$without_ipoib" -- env FI_RATCHET_RAILS=local,tcp
