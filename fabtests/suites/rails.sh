@@ -85,10 +85,10 @@ else
 fi
 
 # Intel's psm3 is a library of its own, which any libfabric loads. It reads its interfaces from
-# sysfs, which must be this network namespace's.
+# sysfs, which must be this network namespace's. Without PSM3_DEVICES it would use shared memory.
 over_psm3() {
 	# shellcheck disable=SC2016
-	on_psm3=("${with_libfabric[@]}" "FI_PROVIDER_PATH=$build/lib:$scratch/psm3" PSM3_HAL=sockets
+	on_psm3=("${with_libfabric[@]}" "FI_PROVIDER_PATH=$build/lib:$scratch/psm3" PSM3_HAL=sockets "PSM3_DEVICES=self,nic"
 		unshare --mount sh -c 'mount -t sysfs none /sys && exec env "$@"' sh)
 }
 
