@@ -186,7 +186,7 @@ static _Noreturn void write_when_told(int parent)
 	fetch_add(origin, node_add_name(origin, &peer.name), 0, peer.key, 1);
 	HEAR(parent, order);
 	POST(fi_write(origin->ep, ones, MIB, NULL, 0, 0, peer.key, NULL));
-	await_error(origin, FI_EREMOTEIO);
+	await_error(origin, FI_EKEYREJECTED);
 	_exit(0);
 }
 

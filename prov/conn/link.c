@@ -68,10 +68,13 @@ void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_st
 	if (peer->state != RT_PEER_UP || status <= link->status)
 		return;
 	link->status = status;
-	if (link->is_up) {
+	/* A peer that closes ends its links one by one. */
+	if (link->is_up && !peer->lingering.is_closing) {
 		rt_warn("peer %016" PRIx64 ": the link on rail %s is lost, and others take over\n",
 			peer->identity, link->rail->name);
 		peer->engine->stats.links_lost++;
+	}
+	if (link->is_up) {
 		link->is_up = false;
 		rt_stripe_choose_links(peer);
 	}

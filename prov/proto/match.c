@@ -29,6 +29,7 @@ void rt_match_describe(struct rt_receive *receive, const struct rt_receive_post 
 	receive->received = 0;
 	receive->copies = (struct rt_copies){0};
 	receive->has_ended = false;
+	receive->error = 0;
 	receive->whole = NULL;
 	receive->part_start = NULL;
 	receive->open_parts = 0;

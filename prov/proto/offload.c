@@ -378,8 +378,9 @@ void rt_offload_lose_link(struct rt_peer *peer, struct rt_link *link, int error)
 	struct rt_offload *offload = peer->offload;
 
 	if (link->opened_here) {
-		rt_info("the link to a peer's NIC %s ended: %s\n", offload->name,
-			fi_strerror(-error));
+		if (!peer->lingering.is_closing)
+			rt_info("the link to a peer's NIC %s ended: %s\n", offload->name,
+				fi_strerror(-error));
 		offload->is_unreachable = !link->is_up;
 		offload->link = offload->run.link = NULL;
 		rt_peer_needs_flush(peer);

@@ -139,13 +139,14 @@ static void report(struct rt_engine *engine, struct rt_receive *receive, int err
 
 static void complete(struct rt_engine *engine, struct rt_receive *receive, int error)
 {
+	if (!receive->error)
+		receive->error = error;
 	if (!receive->copies.pending) {
-		report(engine, receive, error);
+		report(engine, receive, receive->error);
 		return;
 	}
 	rt_list_remove(&receive->node);
 	receive->has_ended = true;
-	receive->error = error;
 }
 
 static void copies_settled(struct rt_engine *engine, struct rt_copies *copies)
@@ -404,6 +405,18 @@ bool rt_receive_message(struct rt_peer *peer, const struct rt_record *record)
 	return true;
 }
 
+/* On one node no NIC takes part. The copy fails only with its sender, whose error says why. */
+static void finish_local_copy(struct rt_engine *engine, const struct rt_async_op *async,
+			      const void *result)
+{
+	struct rt_receive *receive = rt_container(async->copy.copies, struct rt_receive, copies);
+
+	if (!result)
+		receive->error = -async->peer->error;
+	if (!--receive->copies.pending)
+		copies_settled(engine, &receive->copies);
+}
+
 static bool fill_by_rdma(struct rt_receive *receive, struct rt_peer *peer,
 			 const struct rt_record *record)
 {
@@ -412,10 +425,11 @@ static bool fill_by_rdma(struct rt_receive *receive, struct rt_peer *peer,
 		.work = {.address = (uintptr_t)rest->iov_base, .op = FI_ATOMIC_WRITE},
 		.peer = peer,
 		.from_record = true,
-		.finish = rt_copies_finish,
+		.finish = rt_peer_is_on_node(peer) ? finish_local_copy : rt_copies_finish,
 		.copy.copies = &receive->copies};
 
-	if (!rt_zcopy_is_valid(peer, record) || record->cts.size > rest->iov_len)
+	if (!rt_zcopy_is_valid(peer, record) || record->cts.size > rest->iov_len ||
+	    receive->places.any_gpu)
 		return false;
 	rt_cursor_next(&receive->buffer, record->cts.size);
 	receive->received += record->cts.size;

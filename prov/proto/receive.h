@@ -60,9 +60,10 @@ struct rt_receive {
 	/* Once matched. */
 	struct rt_envelope envelope;
 	size_t received;
-	/* By a GPU or by RDMA. If the message has ended, with `error`, only these remain. */
+	/* By a GPU or by RDMA. If the message has ended, only these remain. */
 	struct rt_copies copies;
 	bool has_ended;
+	/* The first that it has met, other than a device's. */
 	int error;
 
 	/* A multi-receive buffer is cut into parts, one receive for each message. */

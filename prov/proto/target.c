@@ -288,6 +288,14 @@ static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head
 	rt_peer_needs_flush(peer);
 }
 
+static enum rt_nak failure_of(const struct rt_async_op *async)
+{
+	/* Closing gives up a transfer that waits for its origin. */
+	if (async->request.head.type == RT_RECORD_ZCOPY && atomic_load(&async->region->is_closing))
+		return RT_NAK_KEY;
+	return async->request.place <= RT_GPUS_MAX ? RT_NAK_GPU : RT_NAK_NIC;
+}
+
 static void finish_async(struct rt_engine *engine, const struct rt_async_op *async, const void *old)
 {
 	const struct rt_record_head *head = &async->request.head;
@@ -312,9 +320,7 @@ static void finish_async(struct rt_engine *engine, const struct rt_async_op *asy
 			memcpy(result, old, head->length);
 	}
 	finish_piece(peer, head, async->request.cq_data, async->region,
-		     old      ? RT_NAK_NONE
-		     : on_gpu ? RT_NAK_GPU
-			      : RT_NAK_NIC);
+		     old ? RT_NAK_NONE : failure_of(async));
 }
 
 /* The processor had applied the start of this piece when it handed the region back. */

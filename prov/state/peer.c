@@ -74,7 +74,11 @@ static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int er
 
 void rt_peer_drain(struct rt_peer *peer, int error)
 {
-	rt_info("peer %016" PRIx64 ": link ended: %s\n", peer->identity, fi_strerror(-error));
+	if (peer->lingering.is_closing)
+		rt_debug("peer %016" PRIx64 " has closed\n", peer->identity);
+	else
+		rt_info("peer %016" PRIx64 ": link ended: %s\n", peer->identity,
+			fi_strerror(-error));
 	start_failing(peer, RT_PEER_DRAINING, error);
 }
 
