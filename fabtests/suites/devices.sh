@@ -3,6 +3,7 @@
 
 check_programs "mock NICs" nic "actor domains faults flood handover mapped zcopy" "${on_mock_nics[@]}"
 check_programs "mock NICs" functional "messages rma scalable" "${on_mock_nics[@]}"
+check_programs "the NIC route" functional single_use "${on_mock_nics[@]}" FI_RATCHET_ROUTE=nic
 
 # shellcheck source=fabtests/common/personalities.sh
 . "$root/fabtests/common/personalities.sh"
@@ -17,7 +18,9 @@ play cxi
 check_programs "as cxi" nic "faults zcopy" "${as_provider[@]}" "FI_RATCHET_RAILS=$its_rails"
 
 if [[ -e $stand_in/libcuda.so.1 ]]; then
-	check_programs "stand-in" gpu "actor memory" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=local
+	check_programs "stand-in" gpu "actor host memory mpich" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=local
+	check_programs "stand-in, the NIC route" gpu host "${on_mock_nics[@]}" "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_ROUTE=nic
+	check_programs "stand-in, mock NICs" gpu "buffers faults" "${on_mock_nics[@]}" "LD_LIBRARY_PATH=$stand_in"
 	for rail in local tcp; do
 		check_programs "stand-in, $rail" gpu "buffers faults strided target" \
 			env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=$rail

@@ -20,6 +20,9 @@
 #define RT_MR_SCALABLE 2
 #define RT_REG_MR (UINT64_C(1) << 59)
 
+/* A flag of registration that older headers lack. */
+#define RT_MR_SINGLE_USE (UINT64_C(1) << 41)
+
 /* Endpoint options from 1.18 on, whose names older headers lack. */
 enum {
 	RT_OPT_CUDA_API_PERMITTED = 10,

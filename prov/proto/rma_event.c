@@ -4,6 +4,18 @@
  */
 #include "prov/proto/rma_event.h"
 
+bool rt_rma_event_admit(struct rt_peer *peer, struct rt_region *region, bool takes)
+{
+	uint64_t *own = &peer->incoming.user, user = atomic_load(&region->user);
+
+	if (!*own)
+		*own = atomic_fetch_add(&peer->engine->options.regions->last_user, 1) + 1;
+	/* Another endpoint of the domain may be taking it. */
+	if (!user && takes)
+		atomic_compare_exchange_strong(&region->user, &user, *own);
+	return !user || user == *own;
+}
+
 void rt_rma_event_note_write(struct rt_peer *peer, const struct rt_region *region)
 {
 	struct rt_incoming *incoming = &peer->incoming;

@@ -144,6 +144,7 @@ static bool can_sweep(struct rt_peer *peer, const struct rt_record *record)
 
 	/* A row that was put off halfway is finished as a row. */
 	return !peer->incoming.piece_done && rt_target_is_for_host(peer, &whole) &&
+	       !peer->engine->target.recent_region->is_single_use &&
 	       rt_host_is_uniform(peer->engine->target.recent_region, scatter->low,
 				  scatter->extent.span);
 }

@@ -284,6 +284,7 @@ static void finish_piece(struct rt_peer *peer, const struct rt_record_head *head
 	incoming->served++;
 	incoming->refused = false;
 	incoming->request_bytes = 0;
+	incoming->user = 0;
 	incoming->atomic_pass = 0;
 	rt_peer_needs_flush(peer);
 }
@@ -427,11 +428,10 @@ static RT_INLINE bool follows_a_message(const struct rt_peer *peer)
 	       !(peer->session.hello_flags & RT_HELLO_TWO_LANES);
 }
 
-RT_NOINLINE bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record)
+static bool serve_checked(struct rt_peer *peer, const struct rt_record *record, enum rt_nak nak)
 {
 	const struct rt_record_head *head = &record->head;
 	struct rt_incoming *incoming = &peer->incoming;
-	enum rt_nak nak = incoming->refused ? RT_NAK_NONE : check(peer, record);
 	bool is_good = !incoming->refused && !nak;
 	bool has_work = is_good && head->length && head->type != RT_RECORD_CHECK;
 	struct site site = {RT_PLACE_HOST, NULL};
@@ -462,6 +462,21 @@ RT_NOINLINE bool rt_target_serve(struct rt_peer *peer, const struct rt_record *r
 	finish_piece(peer, head, record->cq_data,
 		     is_good ? peer->engine->target.recent_region : NULL, nak);
 	return true;
+}
+
+RT_NOINLINE bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record)
+{
+	enum rt_nak nak = peer->incoming.refused ? RT_NAK_NONE : check(peer, record);
+	struct rt_region *region = peer->engine->target.recent_region;
+
+	if (!peer->incoming.refused && !nak && region->is_single_use) {
+		/* Until they end, this piece cannot be told from those of an earlier request. */
+		if (peer->incoming.pending_pieces)
+			return false;
+		if (!rt_rma_event_admit(peer, region, record->head.type != RT_RECORD_CHECK))
+			nak = RT_NAK_KEY;
+	}
+	return serve_checked(peer, record, nak);
 }
 
 bool rt_target_is_for_host(struct rt_peer *peer, const struct rt_record *record)

@@ -183,6 +183,8 @@ struct rt_incoming {
 	bool has_awaited_recall;
 	uint64_t counted_keys[RT_IOV_LIMIT];
 	size_t counted_key_count;
+	/* Its number as a user of single-use regions, or 0 until it names one. */
+	uint64_t user;
 	/* Pieces of requests that are async ops, and the one device that has them all. */
 	size_t pending_pieces;
 	unsigned int pending_place;

@@ -20,6 +20,7 @@ struct rt_region {
 	unsigned int rights;
 	/* RT_PLACE_HOST, or which GPU is its actor. */
 	uint8_t place;
+	bool is_single_use;
 	/* A peer has looked it up. */
 	atomic_bool was_looked_up;
 	atomic_bool is_closing;
@@ -30,6 +31,8 @@ struct rt_region {
 	atomic_size_t async_ops;
 	/* Counts the requests that write to it, if it is not NULL. */
 	struct rt_counter *_Atomic counter;
+	/* If it is for a single use: the number of the request that has taken it, or 0. */
+	_Atomic uint64_t user;
 };
 
 /* All zeros is empty. */
@@ -42,6 +45,8 @@ struct rt_regions {
 	/* An engine uses a region only under its own lock, so removal waits for each in turn. */
 	struct rt_engine_set engine_set;
 	struct rt_gpus gpus;
+	/* The last number given to a request for a single-use region. */
+	_Atomic uint64_t last_user;
 	/* Constant. */
 	struct rt_arena *arena;
 	/* The domain is a NIC's. */

@@ -123,10 +123,11 @@ static int query_region(struct fid_mr *fid, const struct fi_ratchet_question *qu
 	const struct rt_mr *mr = rt_object(mr, fid);
 	const struct rt_gpu *gpu;
 
-	/* Origins do not go straight to the NIC for a region whose writes are counted. */
+	/* Origins do not go straight to the NIC for a region whose requests are counted. */
 	if (!mr->region.place)
-		return ask_domain(mr->domain, mr->cntr ? 0 : mr->region.rights, mr->region.mapped,
-				  NULL, 0, question, answer);
+		return ask_domain(mr->domain,
+				  mr->cntr || mr->region.is_single_use ? 0 : mr->region.rights,
+				  mr->region.mapped, NULL, 0, question, answer);
 	gpu = mr->domain->regions.gpus.contexts[mr->region.place - 1];
 	return ask_domain(mr->domain, mr->region.rights, false, &gpu->device, gpu->context.device,
 			  question, answer);

@@ -119,7 +119,7 @@ static int check(const struct rt_domain *domain, const struct fi_mr_attr *attr, 
 		rt_warn("a region cannot have another auth_key than its domain\n");
 		return -FI_EOPNOTSUPP;
 	}
-	if (flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC | FI_RMA_EVENT))
+	if (flags & ~(FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC | FI_RMA_EVENT | RT_MR_SINGLE_USE))
 		return -FI_EBADFLAGS;
 	if (attr->iov_count != 1 || attr->offset || attr->access & ~ACCESS)
 		return -FI_EINVAL;
@@ -206,6 +206,7 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 		.length = attr->mr_iov->iov_len,
 		.rights = rights_of(attr->access),
 		.place = (uint8_t)ret,
+		.is_single_use = flags & RT_MR_SINGLE_USE,
 	};
 	return open_region(domain, &region, attr->context, result);
 }
