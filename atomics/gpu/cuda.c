@@ -1,8 +1,11 @@
-/* The CUDA driver, loaded at run time so that one binary works with a GPU and without. */
+/* The CUDA driver, found at run time so that one binary works with a GPU and without. */
 #include <cuda.h>
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "atomics/gpu/driver.h"
 #include "atomics/types.h"
@@ -52,8 +55,21 @@ static struct {
 	FUNCTIONS(POINTER)
 } cuda;
 
+#define LIBRARY "libcuda.so.1"
+
+/* It only advances. What a stage has filled in is constant from then on. */
+static _Atomic enum {
+	STAGE_UNSEEN,
+	/* `cuda` is filled in. */
+	STAGE_LOADED,
+	/* So is `driver`. */
+	STAGE_RUNNING,
+	/* So is `fault`. */
+	STAGE_UNUSABLE,
+} stage;
+
 static struct rt_gpu_driver driver;
-static char absence[200];
+static char fault[200];
 
 static const char *explain(int error)
 {
@@ -61,6 +77,17 @@ static const char *explain(int error)
 
 	cuda.cuGetErrorString((CUresult)error, &text);
 	return text ? text : "an unknown CUDA error";
+}
+
+static uint32_t datatypes_of(int capability)
+{
+	uint32_t datatypes = 0;
+
+#define OFFER(number, name, ctype, family) \
+	if (sizeof(ctype) <= sizeof(uint64_t) || capability >= WIDE_CAPABILITY) \
+		datatypes |= 1U << (number);
+	RT_GPU_DATATYPES(OFFER)
+	return datatypes;
 }
 
 static int describe(int ordinal, struct rt_gpu_device *description)
@@ -81,11 +108,7 @@ static int describe(int ordinal, struct rt_gpu_device *description)
 		ret = cuda.cuDeviceGetAttribute(
 			&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
 	description->capability = 10 * major + minor;
-	description->datatypes = 0;
-#define OFFER(number, name, ctype, family) \
-	if (sizeof(ctype) <= sizeof(uint64_t) || description->capability >= WIDE_CAPABILITY) \
-		description->datatypes |= 1U << (number);
-	RT_GPU_DATATYPES(OFFER)
+	description->datatypes = datatypes_of(description->capability);
 	return (int)ret;
 }
 
@@ -335,10 +358,16 @@ static bool is_idle(struct rt_gpu_stream *stream, int *error)
 /* cuda.h renames many functions to their latest versions, so the name is expanded first. */
 #define QUOTE(name) #name
 
-/* Returns NULL, or what is wrong. */
-static const char *load(void)
+static void give_up(const char *problem)
 {
-	void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NODELETE);
+	snprintf(fault, sizeof(fault), "the CUDA driver cannot be used: %s", problem);
+	stage = STAGE_UNUSABLE;
+}
+
+/* Returns NULL, or what is wrong. */
+static const char *find_functions(void)
+{
+	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NODELETE);
 	int version = 0;
 	CUresult ret;
 
@@ -350,23 +379,37 @@ static const char *load(void)
 		return dlerror();
 	FUNCTIONS(LOOK_UP)
 
-	ret = cuda.cuInit(0);
-	if (!ret)
-		ret = cuda.cuDriverGetVersion(&version);
-	if (!ret)
-		ret = cuda.cuDeviceGetCount(&driver.device_count);
+	ret = cuda.cuDriverGetVersion(&version);
 	if (ret)
 		return explain((int)ret);
-	if (version < CUDA_VERSION)
-		return "it is older than the toolkit that Ratchet was built with";
-	return driver.device_count ? NULL : "it has no device";
+	return version < CUDA_VERSION ? "it is older than the toolkit that Ratchet was built with"
+				      : NULL;
+}
+
+static void load(void)
+{
+	const char *problem = find_functions();
+
+	if (problem)
+		give_up(problem);
+	else
+		stage = STAGE_LOADED;
+}
+
+/* The call is refused until someone has started the driver, and does not start it. */
+static bool is_started(void)
+{
+	int count;
+
+	return cuda.cuDeviceGetCount(&count) != CUDA_ERROR_NOT_INITIALIZED;
 }
 
 static void start(void)
 {
-	const char *problem;
+	CUresult ret = is_started() ? CUDA_SUCCESS : cuda.cuInit(0);
 
 	driver = (struct rt_gpu_driver){
+		.datatypes = UINT32_MAX,
 		.explain = explain,
 		.describe = describe,
 		.current_device = current_device,
@@ -379,16 +422,67 @@ static void start(void)
 		.launch = launch,
 		.is_idle = is_idle,
 	};
-	problem = load();
-	if (problem)
-		snprintf(absence, sizeof(absence), "the CUDA driver cannot be used: %s", problem);
+	if (!ret)
+		ret = cuda.cuDeviceGetCount(&driver.device_count);
+	if (ret || !driver.device_count) {
+		give_up(ret ? explain((int)ret) : "it has no device");
+		return;
+	}
+	for (int i = 0; i < driver.device_count; i++) {
+		struct rt_gpu_device device;
+
+		describe(i, &device);
+		driver.datatypes &= device.datatypes;
+	}
+	stage = STAGE_RUNNING;
 }
 
-const struct rt_gpu_driver *rt_gpu_driver(const char **reason)
+static int is_the_driver(struct dl_phdr_info *object, size_t size, void *unused)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	(void)size;
+	(void)unused;
+	return strstr(object->dlpi_name, "libcuda.so") != NULL;
+}
 
-	pthread_once(&once, start);
-	*reason = absence;
-	return absence[0] ? NULL : &driver;
+/* Each registration comes here, so it walks the loader's list, where dlopen would search files. */
+static const struct rt_gpu_driver *advance(bool insists)
+{
+	static pthread_once_t loading = PTHREAD_ONCE_INIT, starting = PTHREAD_ONCE_INIT;
+
+	if (stage == STAGE_UNSEEN && (insists || dl_iterate_phdr(is_the_driver, NULL)))
+		pthread_once(&loading, load);
+	if (stage == STAGE_LOADED && (insists || is_started()))
+		pthread_once(&starting, start);
+	return stage == STAGE_RUNNING ? &driver : NULL;
+}
+
+const struct rt_gpu_driver *rt_gpu_driver_if_running(void)
+{
+	return advance(false);
+}
+
+const struct rt_gpu_driver *rt_gpu_driver_start(void)
+{
+	return advance(true);
+}
+
+/* With RTLD_NOLOAD, glibc reports an error only if it finds no file that it could load. */
+static bool is_installed(void)
+{
+	void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+
+	return library ? !dlclose(library) : !dlerror();
+}
+
+const char *rt_gpu_absence(void)
+{
+	advance(false);
+	if (stage == STAGE_UNSEEN && !is_installed())
+		return "the loader finds no usable " LIBRARY;
+	return stage == STAGE_UNUSABLE ? fault : NULL;
+}
+
+uint32_t rt_gpu_datatypes(void)
+{
+	return advance(false) ? driver.datatypes : datatypes_of(WIDE_CAPABILITY);
 }

@@ -62,6 +62,8 @@ struct rt_gpu_stream {
 /* Opening and closing can wait for the application's running kernels. Nothing else waits. */
 struct rt_gpu_driver {
 	int device_count;
+	/* One bit for each datatype that all of them can update. */
+	uint32_t datatypes;
 	const char *(*explain)(int error);
 	int (*describe)(int device, struct rt_gpu_device *description);
 	/* The device of the calling thread's context, or -1. */
@@ -84,7 +86,19 @@ struct rt_gpu_driver {
 	bool (*is_idle)(struct rt_gpu_stream *stream, int *error);
 };
 
-/* Starts the driver at the first call. Returns NULL, and why, if there is no GPU to use. */
-const struct rt_gpu_driver *rt_gpu_driver(const char **reason);
+/*
+ * Returns NULL unless this process has loaded and started the driver, before which it can have no
+ * device memory. It does neither itself: that takes long, and does not survive a fork.
+ */
+const struct rt_gpu_driver *rt_gpu_driver_if_running(void);
+
+/* Loads and starts it if need be. Returns NULL if there is no GPU to use. */
+const struct rt_gpu_driver *rt_gpu_driver_start(void);
+
+/* Why there is no GPU to use, or NULL if there is one or may yet be. It starts nothing. */
+const char *rt_gpu_absence(void);
+
+/* The running driver's `datatypes`, and until then those of the newest GPUs. */
+uint32_t rt_gpu_datatypes(void);
 
 #endif

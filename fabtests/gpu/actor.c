@@ -16,14 +16,13 @@ static _Alignas(16) uint8_t targets[AREA], operands[AREA], compares[AREA], found
 
 static int open_actor(void **state)
 {
-	const char *reason;
 	const struct rt_gpu_driver *driver;
 	struct rt_allocation allocation;
 
 	gpu_fixture_start(state);
-	driver = rt_gpu_driver(&reason);
+	driver = rt_gpu_driver_if_running();
 	if (!driver)
-		give_up("%s", reason);
+		give_up("%s", rt_gpu_absence());
 	memory = device_memory(AREA);
 	assert_ok(driver->adopt((uintptr_t)memory, &allocation));
 	assert_ok(driver->open(&gpu, &allocation.context));

@@ -31,6 +31,43 @@ static void rma_moves_every_size_at_odd_offsets(void **state)
 	}
 }
 
+/* Large ones are offered for zero-copy, since the origin cannot know where the region is. */
+static void host_buffers_reach_a_device_region_in_order(void **state)
+{
+	uint8_t *here = fixture_memory(ROOM), *back = fixture_memory(ROOM);
+	struct buffer remote = device_buffer(target, ROOM);
+
+	for (size_t i = 0; i < COUNT(sizes); i++) {
+		size_t size = sizes[i], far = 5 * i + 1;
+
+		fill_randomly(here, size, i + 1);
+		POST(fi_write(origin->ep, here, size, NULL, to_target, far, remote.key, NULL));
+		POST(fi_write(origin->ep, "x", 1, NULL, to_target, far + size - 1, remote.key,
+			      NULL));
+		POST(fi_read(origin->ep, back, size, NULL, to_target, far, remote.key, NULL));
+		POST(fi_write(origin->ep, "y", 1, NULL, to_target, far + size - 1, remote.key,
+			      NULL));
+		await_completions(origin, 4);
+		here[size - 1] = 'x';
+		assert_ok(memcmp(back, here, size));
+		here[size - 1] = 'y';
+		assert_device_equal(remote.address + far, here, size);
+	}
+}
+
+static void a_large_message_from_the_host_reaches_a_device_buffer(void **state)
+{
+	struct buffer to = device_buffer(target, ROOM);
+	uint8_t *sent = fixture_memory(ROOM);
+
+	fill_randomly(sent, ROOM, 1);
+	POST(fi_recv(target->ep, to.address, ROOM, to.descriptor, to_origin, NULL));
+	POST(fi_send(origin->ep, sent, ROOM, NULL, to_target, NULL));
+	await_completion(origin);
+	await_completion(target);
+	assert_device_equal(to.address, sent, ROOM);
+}
+
 static void large_atomics_take_operands_compares_and_results_on_the_device(void **state)
 {
 	const size_t count = 3 * MIB / 8 + 1, size = 8 * count;
@@ -235,6 +272,8 @@ int main(void)
 		gpu_test(a_list_reads_device_operands_at_each_start),
 		bare_gpu_test(a_collective_refuses_device_buffers),
 		gpu_test(rma_moves_every_size_at_odd_offsets),
+		gpu_test(host_buffers_reach_a_device_region_in_order),
+		gpu_test(a_large_message_from_the_host_reaches_a_device_buffer),
 		gpu_test(large_atomics_take_operands_compares_and_results_on_the_device),
 		gpu_test(only_the_compare_value_is_on_the_device),
 		gpu_test(many_small_fetches_with_device_buffers_keep_their_order),

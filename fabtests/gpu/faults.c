@@ -347,6 +347,49 @@ static void an_older_gpu_refuses_sixteen_byte_elements(void **state)
 	assert_int_equal(fetch_add(plain, peer, 0, older.key, 1), 0);
 }
 
+static void post_large(bool reads, void *memory, const struct buffer *remote)
+{
+	POST(reads ? fi_read(origin->ep, memory, 3 * MIB, NULL, to_target, 0, remote->key, NULL)
+		   : fi_write(origin->ep, memory, 3 * MIB, NULL, to_target, 0, remote->key, NULL));
+}
+
+/* So many that bytes which a link never acknowledged would fill its window. */
+static void a_failure_fails_a_large_transfer_alone(void **state)
+{
+	struct buffer remote = connect_to_device(3 * MIB);
+	void *memory = fixture_memory(3 * MIB);
+
+	capture_begin();
+	for (int i = 0; i < 40; i++) {
+		mock_cuda_fail("cuLaunchKernel", 0);
+		post_large(i % 2, memory, &remote);
+		await_error(origin, FI_EIO);
+	}
+	capture_end();
+	post_large(true, memory, &remote);
+	await_completion(origin);
+}
+
+static void an_origin_may_close_while_the_gpu_has_its_large_transfer(void **state)
+{
+	void *memory = fixture_memory(3 * MIB);
+
+	for (int reads = 0; reads < 2; reads++) {
+		struct buffer remote = connect_to_device(3 * MIB);
+
+		mock_cuda_hold(true);
+		post_large(reads, memory, &remote);
+		assert_quiet(origin);
+		node_close_endpoint(origin);
+		fixture_progress_for(20 * MILLISECOND);
+		mock_cuda_hold(false);
+		node_close_last_region(target);
+		origin = node_open(&with_hmem);
+		to_target = node_add(origin, target);
+	}
+	connect_to_device(8);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -366,6 +409,8 @@ int main(void)
 		gpu_test(closing_a_region_waits_for_its_work),
 		gpu_test(closing_an_endpoint_waits_for_its_work),
 		gpu_test(a_lost_peer_fails_an_operation_only_when_its_buffer_is_free),
+		gpu_test(a_failure_fails_a_large_transfer_alone),
+		gpu_test(an_origin_may_close_while_the_gpu_has_its_large_transfer),
 		gpu_test(an_older_gpu_refuses_sixteen_byte_elements),
 	};
 

@@ -13,27 +13,13 @@
 #include "prov/device/gpus.h"
 #include "prov/engine/submit.h"
 
-const struct rt_gpu_driver *rt_hmem_driver(void)
+bool rt_hmem_is_possible(void)
 {
-	const char *reason;
-	const struct rt_gpu_driver *driver = rt_gpu_driver(&reason);
+	const char *absence = rt_gpu_absence();
 
-	if (!driver)
-		rt_info("FI_HMEM is not offered: %s\n", reason);
-	return driver;
-}
-
-uint32_t rt_hmem_datatypes(const struct rt_gpu_driver *driver)
-{
-	uint32_t datatypes = UINT32_MAX;
-
-	for (int i = 0; i < driver->device_count; i++) {
-		struct rt_gpu_device device;
-
-		driver->describe(i, &device);
-		datatypes &= device.datatypes;
-	}
-	return datatypes;
+	if (absence)
+		rt_info("FI_HMEM is not offered: %s\n", absence);
+	return !absence;
 }
 
 static int refuse(const struct iovec *iov, const char *problem)
@@ -45,7 +31,8 @@ static int refuse(const struct iovec *iov, const char *problem)
 /* fi_mr(3) has `iface` ignored here, but the processor must not become this memory's actor. */
 static int place_without_hmem(const struct iovec *iov, enum fi_hmem_iface iface)
 {
-	const struct rt_gpu_driver *driver = iface == FI_HMEM_CUDA ? rt_hmem_driver() : NULL;
+	const struct rt_gpu_driver *driver =
+		iface == FI_HMEM_CUDA ? rt_gpu_driver_if_running() : NULL;
 	struct rt_allocation allocation;
 
 	if (!driver)
@@ -56,7 +43,7 @@ static int place_without_hmem(const struct iovec *iov, enum fi_hmem_iface iface)
 		       : RT_PLACE_HOST;
 }
 
-/* Such a range, as for a dynamic window, would let the processor at device memory inside it. */
+/* Such a range, as for a dynamic window, would let the processor at later device memory in it. */
 static bool has_holes(const struct iovec *iov)
 {
 	size_t offset = (uintptr_t)iov->iov_base % (size_t)getpagesize();
@@ -66,17 +53,31 @@ static bool has_holes(const struct iovec *iov)
 					      errno == ENOMEM);
 }
 
+/* For memory that no driver knows. */
+static int place_unknown(const struct iovec *iov, enum fi_hmem_iface iface)
+{
+	if (iface == FI_HMEM_CUDA) {
+		const char *absence = rt_gpu_absence();
+
+		return refuse(iov,
+			      absence ? absence
+				      : "its iface is FI_HMEM_CUDA, but CUDA did not allocate it");
+	}
+	return has_holes(iov) ? refuse(iov, "with FI_HMEM, all of a region must be mapped")
+			      : RT_PLACE_HOST;
+}
+
 int rt_hmem_place(struct rt_domain *domain, const struct fi_mr_attr *attr)
 {
 	enum fi_hmem_iface iface =
 		rt_api_has_mr_iface(domain->fabric->fid.api_version) ? attr->iface : FI_HMEM_SYSTEM;
-	const struct rt_gpu_driver *driver = domain->gpu_driver;
 	const struct iovec *iov = attr->mr_iov;
 	uintptr_t start = (uintptr_t)iov->iov_base;
+	const struct rt_gpu_driver *driver;
 	struct rt_allocation allocation;
 	int ret;
 
-	if (!driver)
+	if (!domain->has_hmem)
 		return place_without_hmem(iov, iface);
 	if (iface != FI_HMEM_SYSTEM && iface != FI_HMEM_CUDA) {
 		refuse(iov, "its iface is neither FI_HMEM_SYSTEM nor FI_HMEM_CUDA");
@@ -85,14 +86,15 @@ int rt_hmem_place(struct rt_domain *domain, const struct fi_mr_attr *attr)
 	if (!iov->iov_len)
 		return RT_PLACE_HOST;
 
+	driver = rt_gpu_driver_if_running();
+	if (!driver)
+		return place_unknown(iov, iface);
 	ret = driver->adopt(start, &allocation);
 	if (ret)
 		return refuse(iov, driver->explain(ret));
-	if (allocation.kind == RT_MEMORY_UNKNOWN && iface == FI_HMEM_CUDA)
-		return refuse(iov, "its iface is FI_HMEM_CUDA, but CUDA did not allocate it");
-	if (allocation.kind == RT_MEMORY_UNKNOWN && has_holes(iov))
-		return refuse(iov, "with FI_HMEM, all of a region must be mapped");
-	if (allocation.kind < RT_MEMORY_DEVICE)
+	if (allocation.kind == RT_MEMORY_UNKNOWN)
+		return place_unknown(iov, iface);
+	if (allocation.kind == RT_MEMORY_PINNED)
 		return RT_PLACE_HOST;
 
 	/* A kernel that strays takes the application's whole context down with it. */
@@ -109,7 +111,7 @@ int rt_hmem_locate(const struct rt_buffers *buffers, union rt_places *places)
 		const struct iovec *iov = &buffers->iov[i];
 		uintptr_t offset;
 
-		if (!region || !region->place || !iov->iov_len)
+		if (!rt_hmem_is_on_gpu(region) || !iov->iov_len)
 			continue;
 		offset = (uintptr_t)iov->iov_base - region->start;
 		if (offset > region->length || iov->iov_len > region->length - offset) {
@@ -123,20 +125,22 @@ int rt_hmem_locate(const struct rt_buffers *buffers, union rt_places *places)
 
 ssize_t rt_hmem_post(struct rt_engine *engine, const struct rt_post *given)
 {
-	struct rt_post post = *given;
 	struct rt_post_places places;
+	struct rt_post post;
 	bool has_input;
 
-	if (rt_hmem_locate(&post.source, &places.source) ||
-	    rt_hmem_locate(&post.compare, &places.compare) ||
-	    rt_hmem_locate(&post.result, &places.result))
+	if (rt_hmem_locate(&given->source, &places.source) ||
+	    rt_hmem_locate(&given->compare, &places.compare) ||
+	    rt_hmem_locate(&given->result, &places.result))
 		return rt_submit_refuse(engine, -FI_EINVAL);
 	has_input = places.source.any_gpu || places.compare.any_gpu;
-	if (has_input && (post.flags & FI_INJECT)) {
+	if (!has_input && !places.result.any_gpu)
+		return rt_submit(engine, given);
+	if (has_input && (given->flags & FI_INJECT)) {
 		rt_warn("FI_INJECT cannot take a buffer on a GPU\n");
 		return rt_submit_refuse(engine, -FI_EINVAL);
 	}
-	if (has_input || places.result.any_gpu)
-		post.places = &places;
+	post = *given;
+	post.places = &places;
 	return rt_submit(engine, &post);
 }

@@ -5,11 +5,14 @@
 #include "prov/api/objects.h"
 #include "prov/state/operation.h"
 
-/* Returns NULL, and logs why, if FI_HMEM cannot be offered. */
-const struct rt_gpu_driver *rt_hmem_driver(void);
+/* Logs why, if FI_HMEM cannot be offered. */
+bool rt_hmem_is_possible(void);
 
-/* One bit for each datatype that every GPU in sight can update. */
-uint32_t rt_hmem_datatypes(const struct rt_gpu_driver *driver);
+/* A descriptor may be NULL. Only a domain with FI_HMEM may read one. */
+static inline bool rt_hmem_is_on_gpu(const struct rt_region *descriptor)
+{
+	return descriptor && descriptor->place;
+}
 
 /* Returns the place of memory that is being registered, or a negative error. */
 int rt_hmem_place(struct rt_domain *domain, const struct fi_mr_attr *attr);

@@ -40,6 +40,8 @@ struct rt_eq {
 struct rt_pairs {
 	uint32_t datatypes;
 	uint32_t ops;
+	/* They are for GPUs too, which may turn out to have fewer. */
+	bool has_hmem;
 };
 
 struct rt_domain {
@@ -59,8 +61,7 @@ struct rt_domain {
 	bool serialised;
 	bool virtual_addresses;
 	bool provider_keys;
-	/* NULL without FI_HMEM. */
-	const struct rt_gpu_driver *gpu_driver;
+	bool has_hmem;
 	struct rt_pairs pairs;
 	struct rt_eq *eq;
 	bool reports_registrations;

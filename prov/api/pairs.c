@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <float.h>
 
-#include "prov/api/hmem.h"
+#include "atomics/gpu/driver.h"
 #include "prov/base/compat.h"
 #include "prov/base/log.h"
 
@@ -22,10 +22,10 @@ struct rt_pairs rt_pairs_choose(const struct rt_domain *domain, bool has_hmem)
 {
 	bool has_2x_names = rt_library_has_2x_atomics();
 	struct rt_pairs pairs = {BIT(has_2x_names ? RT_DATATYPE_COUNT : RT_FLOAT16) - 1,
-				 BIT(has_2x_names ? RT_OP_COUNT : RT_DIFF) - 1};
+				 BIT(has_2x_names ? RT_OP_COUNT : RT_DIFF) - 1, has_hmem};
 
 	if (has_hmem)
-		pairs.datatypes &= rt_hmem_datatypes(domain->gpu_driver);
+		pairs.datatypes &= rt_gpu_datatypes();
 
 	/* MPICH sends IEEE quad values under these names, and C's long double under none. */
 	if (LDBL_MANT_DIG != QUAD_DIGITS && may_serve_mpich(domain)) {
@@ -58,6 +58,9 @@ static bool mpich_asks_by_mistake(const struct rt_domain *domain, struct rt_pair
 int rt_pair_query(const struct rt_domain *domain, struct rt_pairs pairs, enum rt_call call,
 		  unsigned int datatype, unsigned int op, struct fi_atomic_attr *attr)
 {
+	/* The driver may have started since the pairs were chosen. */
+	if (pairs.has_hmem)
+		pairs.datatypes &= rt_gpu_datatypes();
 	if (!rt_pair_offered(pairs, call, datatype, op) &&
 	    !mpich_asks_by_mistake(domain, pairs, call, datatype, op))
 		return -FI_EOPNOTSUPP;

@@ -186,7 +186,7 @@ static void launch_all(struct rt_task *const *tasks, size_t count)
 	engine->tx.more_promised = false;
 	rt_groups_revoke_failed(engine);
 	rt_flush_all(engine);
-	if (engine->options.has_gpus)
+	if (engine->gpu_queues.count)
 		rt_gpu_queues_launch(engine);
 	rt_tasks_report_complete(engine);
 	if (engine->trace)

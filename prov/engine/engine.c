@@ -8,6 +8,7 @@
 #include "prov/base/log.h"
 #include "prov/coll/group.h"
 #include "prov/conn/link.h"
+#include "prov/device/bounce.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/device/gpus.h"
 #include "prov/device/loopback.h"
@@ -34,6 +35,7 @@ static void close_resources(struct rt_engine *engine)
 	rt_tx_close(&engine->tx);
 	rt_rx_close(&engine->rx);
 	rt_gpu_queues_close(&engine->gpu_queues);
+	rt_pool_drain(&engine->bounces);
 	rt_async_close(&engine->async_ops);
 	rt_zcopy_close(&engine->zcopy);
 	rt_cpu_close(&engine->target.cpu);
@@ -51,6 +53,7 @@ void rt_engine_init(struct rt_engine *engine)
 	rt_tasks_init(&engine->tasks);
 	rt_async_init(&engine->async_ops);
 	rt_zcopy_init(engine);
+	rt_bounces_init(&engine->bounces);
 }
 
 /*

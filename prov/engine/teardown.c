@@ -62,7 +62,8 @@ RT_COLD size_t rt_peer_reap(struct rt_engine *engine)
 			 * Its zero-copy transfers may long outlive their links, and need hold up
 			 * nothing else.
 			 */
-			if (peer->async_ops.count == rt_zcopy_count(peer))
+			if (peer->async_ops.count ==
+			    rt_zcopy_count(peer) + peer->incoming.is_bouncing)
 				fail_operations(peer);
 			continue;
 		}

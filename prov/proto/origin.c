@@ -48,7 +48,8 @@ static bool emit_check(struct rt_operation *operation)
 	if (!rt_outbound_add(operation->peer, &record))
 		return false;
 	operation->remote_checked++;
-	if ((operation->flags & (FI_RMA | RT_STRIDED)) == FI_RMA && operation->remote_count == 1)
+	if ((operation->flags & (FI_RMA | RT_STRIDED)) == FI_RMA && operation->remote_count == 1 &&
+	    !operation->staging)
 		rt_zcopy_offer(operation, operation->flags & FI_READ ? &operation->result
 								     : &operation->source);
 	note_emitted(operation, false);

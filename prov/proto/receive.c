@@ -253,6 +253,7 @@ static void deliver(struct rt_engine *engine, struct rt_receive *receive,
 	if (peer)
 		answer(peer, envelope, wanted_by(receive),
 		       (peer->session.features & RT_FEATURE_ZCOPY) && wanted_by(receive) &&
+			       !receive->places.any_gpu &&
 			       receive->buffer.segments->iov_len >= wanted_by(receive));
 
 	if (!envelope->offer || !wanted_by(receive)) {

@@ -7,6 +7,7 @@
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/stripe.h"
+#include "prov/device/bounce.h"
 #include "prov/device/gpu_queue.h"
 #include "prov/device/handover.h"
 #include "prov/device/loopback.h"
@@ -367,7 +368,12 @@ static void start_async(struct rt_peer *peer, const struct rt_record *record, un
 		skip_done(&peer->incoming, &async);
 	peer->incoming.pending_pieces++;
 	peer->incoming.pending_place = place;
-	if (place == RT_PLACE_RDMA) {
+	if (place == RT_PLACE_RDMA && async.region->place) {
+		peer->incoming.pending_place = RT_PLACE_HOST;
+		async.request.place = async.region->place;
+		async.request.head.length = (uint32_t)record->remote.extent;
+		rt_bounce_start(record, &async);
+	} else if (place == RT_PLACE_RDMA) {
 		/*
 		 * Zero-copy transfers run side by side, which only the pieces of one request may
 		 * do.

@@ -22,7 +22,6 @@ struct rt_engine_options {
 	/* It outlasts the engine. `nic` is the rail that is the actor, or NULL. */
 	const struct rt_plan *plan;
 	const struct rt_candidate *nic;
-	bool has_gpus;
 	/* Where to listen. All zeros leaves it to the engine. */
 	struct rt_address source;
 	/* The identity of the scalable endpoint that it is a context of, or 0. */
@@ -225,6 +224,7 @@ struct rt_engine {
 	struct rt_loopback loopback;
 	struct rt_tester tester;
 	struct rt_gpu_queues gpu_queues;
+	struct rt_pool bounces;
 	struct rt_async_ops async_ops;
 	struct rt_zcopy_pools zcopy;
 	struct rt_progress progress;

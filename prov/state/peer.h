@@ -189,6 +189,8 @@ struct rt_incoming {
 	size_t pending_pieces;
 	unsigned int pending_place;
 	struct rt_list transfers;
+	/* One of its async ops only stands for the steps of a bounce (device/bounce.c). */
+	bool is_bouncing;
 
 	/* Collectives' receives that wait for a message, and any that wait for a payload. */
 	struct rt_list expected;

@@ -9,11 +9,8 @@
 
 static uint64_t features_of(const struct rt_engine *engine)
 {
-	uint64_t features = 0;
+	uint64_t features = RT_FEATURE_ZCOPY;
 
-	/* A NIC is never given device memory, and an origin cannot know which that is. */
-	if (!engine->options.has_gpus)
-		features |= RT_FEATURE_ZCOPY;
 	if (rt_engine_has_several_networks(engine))
 		features |= RT_FEATURE_FAILOVER;
 	if (engine->trace)

@@ -131,6 +131,19 @@ static void add_gpu_tables(struct survey *survey)
 	subject_close(&subject);
 }
 
+/* Rails are near a GPU only once its driver runs, and a question about a GPU starts that. */
+static void start_gpu_driver(void)
+{
+	struct fi_ratchet_question question = {sizeof(question), FI_UINT64, FI_SUM, 0, 1};
+	struct fi_ratchet_answer answer = {.size = sizeof(answer)};
+	struct subject subject;
+
+	if (!subject_open(&subject, "cpu", true))
+		return;
+	subject.query->memory(subject.domain, FI_HMEM_CUDA, 0, &question, &answer);
+	subject_close(&subject);
+}
+
 static void find_default(struct default_domain *found, const struct subject *subject,
 			 enum fi_progress progress, bool hmem)
 {
@@ -155,6 +168,7 @@ void survey_take(struct survey *survey, bool near_gpu)
 		      "libfabric has no ratchet provider with these settings; check FI_PROVIDER_PATH and FI_PROVIDER");
 	if (near_gpu) {
 		subject_close(&cpu);
+		start_gpu_driver();
 		if (!subject_open(&cpu, "cpu", true))
 			fatal(1, "FI_HMEM is not offered; FI_LOG_LEVEL=info says why");
 	}

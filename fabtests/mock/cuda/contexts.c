@@ -15,6 +15,7 @@ _Atomic int64_t mock_objects;
 
 static struct CUctx_st primaries[DEVICES_MAX];
 static int device_count;
+static atomic_bool is_started;
 static _Atomic unsigned long long last_id;
 static _Atomic uint64_t waits;
 static _Atomic(const char *) failing;
@@ -61,8 +62,23 @@ int64_t mock_cuda_objects(void)
 	return mock_objects;
 }
 
+static __attribute__((constructor)) void announce_loading(void)
+{
+	if (getenv("MOCK_CUDA_ANNOUNCE"))
+		fputs("the stand-in is loaded\n", stderr);
+}
+
+void mock_require_start(const char *function)
+{
+	if (is_started)
+		return;
+	fprintf(stderr, "%s was called before cuInit\n", function);
+	abort();
+}
+
 CUresult mock_enter(const char *function, CUcontext *context)
 {
+	mock_require_start(function);
 	*context = depth ? stack[depth - 1] : NULL;
 	if (!*context)
 		return CUDA_ERROR_INVALID_CONTEXT;
@@ -97,7 +113,10 @@ CUresult cuInit(unsigned int flags)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, find_devices);
-	return device_count && !mock_fails(__func__) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+	if (!device_count || mock_fails(__func__))
+		return CUDA_ERROR_NO_DEVICE;
+	is_started = true;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuDriverGetVersion(int *version)
@@ -117,12 +136,15 @@ CUresult cuGetErrorString(CUresult error, const char **text)
 
 CUresult cuDeviceGetCount(int *count)
 {
+	if (!is_started)
+		return CUDA_ERROR_NOT_INITIALIZED;
 	*count = device_count;
 	return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal)
 {
+	mock_require_start(__func__);
 	*device = ordinal;
 	return ordinal >= 0 && ordinal < device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }

@@ -3,6 +3,7 @@
  * addresses fault if the host touches them, it checks contexts and bounds, its streams run late,
  * and the calls that wait for running kernels on a real GPU wait here too.
  *
+ *   MOCK_CUDA_ANNOUNCE  if set, it says on stderr that it is loaded
  *   MOCK_CUDA_DEVICES   compute capabilities, such as "90,80"; the default is "90,90"
  *   MOCK_CUDA_FAIL      a function that always fails
  *   MOCK_CUDA_TORN      if set, the provider's additions are a load and a later store

@@ -189,6 +189,7 @@ CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute *names, 
 {
 	struct allocation found = find(address, true);
 
+	mock_require_start(__func__);
 	for (unsigned int i = 0; i < count; i++)
 		describe(&found, names[i], values[i]);
 	return mock_fails(__func__) ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;

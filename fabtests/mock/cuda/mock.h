@@ -30,6 +30,9 @@ extern _Atomic int64_t mock_objects;
 
 bool mock_fails(const char *function);
 
+/* Ends the process unless cuInit has been called. The driver would refuse the call. */
+void mock_require_start(const char *function);
+
 /* Checks that the thread has a usable context, and that no failure is due. */
 CUresult mock_enter(const char *function, CUcontext *context);
 

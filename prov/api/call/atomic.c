@@ -73,16 +73,30 @@ static RT_INLINE bool is_one_run(struct elements elements, size_t count)
 	return elements.count == 1 && elements.ioc->count == count;
 }
 
+static RT_INLINE bool starts_on_gpu(struct elements elements)
+{
+	return elements.count && elements.descriptors && rt_hmem_is_on_gpu(*elements.descriptors);
+}
+
+static RT_INLINE bool is_on_host(struct fid_ep *ep, struct elements operands,
+				 const struct extras *extras)
+{
+	return __builtin_expect(!rt_object(endpoint, ep)->domain->has_hmem, true) ||
+	       !(starts_on_gpu(operands) || starts_on_gpu(extras->result) ||
+		 starts_on_gpu(extras->compare));
+}
+
 static RT_INLINE bool is_short(struct fid_ep *ep, const struct fi_msg_atomic *message,
 			       const struct extras *extras, uint64_t flags)
 {
-	struct elements operands = {message->msg_iov, message->iov_count, NULL};
+	struct elements operands = {message->msg_iov,
+				    message->op == FI_ATOMIC_READ ? 0 : message->iov_count,
+				    message->desc};
 	size_t count = message->rma_iov_count == 1 ? message->rma_iov->count : 0;
 
 	return count && count <= sizeof(uint64_t) &&
 	       count * rt_datatypes[message->datatype].size <= sizeof(uint64_t) &&
-	       !(flags & ~(RT_TRANSMIT_DEFAULTS | FI_MORE)) &&
-	       !rt_object(endpoint, ep)->domain->gpu_driver &&
+	       !(flags & ~(RT_TRANSMIT_DEFAULTS | FI_MORE)) && is_on_host(ep, operands, extras) &&
 	       (message->op == FI_ATOMIC_READ || is_one_run(operands, count)) &&
 	       (extras->call == RT_CALL_PLAIN || is_one_run(extras->result, count)) &&
 	       (extras->call != RT_CALL_COMPARE || is_one_run(extras->compare, count));

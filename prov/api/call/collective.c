@@ -44,7 +44,7 @@ int rt_query_collective(struct fid_domain *domain, enum fi_collective_op kind,
 
 static bool is_on_gpu(const struct rt_endpoint *endpoint, const struct rt_region *descriptor)
 {
-	return endpoint->domain->gpu_driver && descriptor && descriptor->place;
+	return endpoint->domain->has_hmem && rt_hmem_is_on_gpu(descriptor);
 }
 
 static int refuse(int error, const char *problem)

@@ -33,7 +33,7 @@ static ssize_t post_receive(struct fid_ep *ep, uint64_t kind, const struct fi_ms
 		return -FI_EMSGSIZE;
 	if ((flags & FI_MULTI_RECV) && message->iov_count != 1)
 		return -FI_EINVAL;
-	if (endpoint->domain->gpu_driver &&
+	if (endpoint->domain->has_hmem &&
 	    rt_hmem_locate(&(struct rt_buffers){post.iov, post.iov_count, message->desc},
 			   &post.places))
 		return -FI_EINVAL;

@@ -34,7 +34,7 @@ static inline ssize_t rt_post(struct fid_ep *ep, struct rt_post *post, uint64_t 
 	if (post->length > (post->flags & FI_INJECT ? RT_INJECT_SIZE : RT_MESSAGE_MAX))
 		return rt_refuse(ep, -FI_EMSGSIZE);
 	post->flags |= kind;
-	if (rt_object(endpoint, ep)->domain->gpu_driver)
+	if (rt_object(endpoint, ep)->domain->has_hmem)
 		return rt_hmem_post(&rt_object(endpoint, ep)->engine, post);
 	return rt_submit(&rt_object(endpoint, ep)->engine, post);
 }

@@ -107,12 +107,13 @@ static int query_memory(struct fid_domain *fid, enum fi_hmem_iface iface, int de
 			struct fi_ratchet_answer *answer)
 {
 	const struct rt_domain *domain = rt_object(domain, fid);
+	const struct rt_gpu_driver *driver;
 	struct rt_gpu_device gpu;
 
 	if (iface == FI_HMEM_SYSTEM)
 		return ask_domain(domain, BOTH_RIGHTS, false, NULL, 0, question, answer);
-	if (iface != FI_HMEM_CUDA || !domain->gpu_driver ||
-	    domain->gpu_driver->describe(device, &gpu))
+	driver = iface == FI_HMEM_CUDA && domain->has_hmem ? rt_gpu_driver_start() : NULL;
+	if (!driver || driver->describe(device, &gpu))
 		return -FI_ENODEV;
 	return ask_domain(domain, BOTH_RIGHTS, false, &gpu, device, question, answer);
 }

@@ -74,7 +74,7 @@ static int read_atomic(const struct rt_endpoint *endpoint, const struct fi_ratch
 		.datatype = (uint8_t)given->datatype,
 		.op = (uint8_t)given->op,
 	};
-	if (endpoint->domain->gpu_driver &&
+	if (endpoint->domain->has_hmem &&
 	    (locate(atomic->operand, length, given->desc, &atomic->places.source) ||
 	     locate(atomic->compare, length, given->compare_desc, &atomic->places.compare) ||
 	     locate(atomic->result, length, given->result_desc, &atomic->places.result)))

@@ -21,11 +21,10 @@ static int check_local(const struct rt_endpoint *endpoint, const void *buffer,
 		       const void *descriptor, const struct fi_ratchet_layout *layout,
 		       size_t element_size, size_t length)
 {
-	const struct rt_region *region = endpoint->domain->gpu_driver ? descriptor : NULL;
 	struct rt_extent extent;
 	int ret;
 
-	if (region && region->place)
+	if (endpoint->domain->has_hmem && rt_hmem_is_on_gpu(descriptor))
 		return -FI_EOPNOTSUPP;
 	/* A layout from NULL has absolute addresses. */
 	if (!layout)

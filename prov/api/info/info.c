@@ -146,7 +146,7 @@ static bool offers_hmem(const struct fi_info *hints)
 		rt_info("FI_HMEM needs FI_MR_HMEM in mr_mode\n");
 		return false;
 	}
-	return rt_hmem_driver();
+	return rt_hmem_is_possible();
 }
 
 static void narrow_endpoint(struct fi_info *info, const struct fi_info *hints)

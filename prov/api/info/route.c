@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "atomics/gpu/driver.h"
 #include "prov/api/caller.h"
-#include "prov/api/hmem.h"
 #include "prov/base/compat.h"
 #include "prov/device/nic.h"
 
@@ -23,7 +23,7 @@ static const char *device_of(const char *domain)
 /* The one that the calling thread is using, or the only one. */
 static bool find_own_gpu(struct rt_gpu_device *device)
 {
-	const struct rt_gpu_driver *driver = rt_hmem_driver();
+	const struct rt_gpu_driver *driver = rt_gpu_driver_if_running();
 	int ordinal = driver ? driver->current_device() : -1;
 
 	if (driver && driver->device_count == 1)

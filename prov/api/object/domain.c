@@ -98,7 +98,7 @@ char *rt_domain_name(struct fid_domain *fid)
 static int find_route(struct rt_domain *domain, const char *name)
 {
 	struct rt_route route;
-	int ret = rt_route_plan(&domain->settings, name, domain->gpu_driver, NULL, &domain->plan);
+	int ret = rt_route_plan(&domain->settings, name, domain->has_hmem, NULL, &domain->plan);
 
 	if (ret)
 		return ret;
@@ -134,7 +134,6 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 		   void *context)
 {
 	const struct fi_domain_attr *attr = info ? info->domain_attr : NULL;
-	const struct rt_gpu_driver *gpu_driver = NULL;
 	struct rt_settings settings;
 	struct rt_secret auth_key = {0};
 	struct rt_domain *domain;
@@ -144,16 +143,13 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 		return -FI_EINVAL;
 	if (rt_auth_key_read(attr->auth_key, attr->auth_key_size, &auth_key))
 		return -FI_EINVAL;
-	if (info->caps & FI_HMEM) {
-		gpu_driver = rt_hmem_driver();
-		if (!gpu_driver)
-			return -FI_EOPNOTSUPP;
-	}
+	if ((info->caps & FI_HMEM) && !rt_hmem_is_possible())
+		return -FI_EOPNOTSUPP;
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
 	domain->settings = settings;
-	domain->gpu_driver = gpu_driver;
+	domain->has_hmem = info->caps & FI_HMEM;
 	ret = rt_arena_open(&domain->regions.arena);
 	if (!ret)
 		ret = find_route(domain, attr->name ? attr->name : RT_DOMAIN_NAME);
@@ -173,7 +169,7 @@ int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_d
 	domain->serialised = attr->threading == FI_THREAD_DOMAIN;
 	domain->virtual_addresses = attr->mr_mode & (RT_MR_BASIC | FI_MR_VIRT_ADDR);
 	domain->provider_keys = attr->mr_mode & (RT_MR_BASIC | FI_MR_PROV_KEY);
-	domain->pairs = rt_pairs_choose(domain, gpu_driver);
+	domain->pairs = rt_pairs_choose(domain, domain->has_hmem);
 	rt_use(&domain->fabric->users);
 	*result = &domain->fid;
 	return 0;

@@ -212,7 +212,7 @@ static const char *objection_to(const struct rt_domain *domain, const struct fi_
 		return "attributes are missing";
 	if (info->ep_attr->type != FI_EP_RDM)
 		return "the type is not FI_EP_RDM";
-	if ((info->caps & FI_HMEM) && !domain->gpu_driver)
+	if ((info->caps & FI_HMEM) && !domain->has_hmem)
 		return "it has FI_HMEM, and its domain was opened without";
 	if (info->tx_attr->size > RT_DEPTH_MAX || info->tx_attr->inject_size > RT_INJECT_SIZE)
 		return "the transmit size or the inject size is past its limit";
@@ -253,7 +253,6 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info,
 	struct rt_engine_options options = {
 		.plan = domain->plan,
 		.nic = domain->nic,
-		.has_gpus = domain->gpu_driver,
 		.regions = &domain->regions,
 		.transmit_depth = info->tx_attr->size ? info->tx_attr->size : RT_DEFAULT_DEPTH,
 		.background = domain->background,
@@ -276,7 +275,7 @@ static int open_engine(struct rt_endpoint *endpoint, const struct fi_info *info,
 		set_context_options(&options, part);
 	if (options.source.contact != RT_CONTACT_NONE) {
 		struct rt_route route;
-		int ret = rt_route_plan(&domain->settings, domain->name, domain->gpu_driver,
+		int ret = rt_route_plan(&domain->settings, domain->name, domain->has_hmem,
 					&options.source, &endpoint->own_plan);
 
 		if (ret || rt_route_find(endpoint->own_plan, domain->name, &route))
