@@ -102,6 +102,49 @@ check_hints_and_lists() {
 		"RATCHET_ENVIRONMENTS=$environments" OMPI_MCA_mca_base_env_list_delimiter=+
 }
 
+# with_gpu HOSTS RANKS_PER_HOST CASES: as `survives`, on hosts that have a driver, which nothing loads.
+# Open MPI's own use of it is turned off.
+with_gpu() {
+	FI_LOG_LEVEL=info FI_LOG_PROV=ratchet LD_LIBRARY_PATH=$stand_in MOCK_CUDA_ANNOUNCE=1 OMPI_MCA_accelerator=null \
+		OMPI_MCA_mca_base_env_list='LD_LIBRARY_PATH;MOCK_CUDA_ANNOUNCE' survives "$@" &&
+		! grep -qE "the stand-in is loaded|FI_HMEM is not offered|cannot register" "$output"
+}
+
+copies_once_with_gpu() {
+	with_gpu 2 1 long-sums && holds "$(total local_bytes_moved) > 0"
+}
+
+# mpich_has_hmem 0|1 CASES: MPICH's summary says what its setting asked for.
+mpich_has_hmem() {
+	MPIR_CVAR_CH4_OFI_ENABLE_HMEM=$1 MPIR_CVAR_DEBUG_SUMMARY=2 with_gpu 2 1 "$2" &&
+		grep -qF "MPIDI_OFI_ENABLE_HMEM: $1" "$output"
+}
+
+# tests_nics ROUTE COUNT [WRAPPER]...: the job's two ranks run that many self-tests.
+tests_nics() {
+	exits_with 0 "passed: " "${on_mock_nics[@]}" FI_LOG_LEVEL=info FI_LOG_PROV=ratchet "FI_RATCHET_ROUTE=$1" \
+		"$root/scripts/mpi-launch" "$library" 2 1 "${@:3}" "$program" tickets &&
+		holds "$(grep -c ' NIC mock[01]: ' "$output") == $2"
+}
+
+check_devices() {
+	local rails=local,tcp rail=local
+
+	if [[ $library == mpich ]]; then
+		check "mpich: no NIC is tested for domain cpu" tests_nics auto 0
+		check "mpich: no NIC is tested under the MPI layer" tests_nics auto 0 "$build/bin/fi_ratchet_run" --report
+		check "mpich: a NIC is tested for its own domain" tests_nics nic 2
+	fi
+	if [[ ! -e $stand_in/libcuda.so.1 ]]; then
+		lacks "$library: FI_HMEM" "The CUDA toolkit"
+	elif [[ $library == mpich ]]; then
+		check "mpich: with a GPU, FI_HMEM is left off" mpich_has_hmem 0 tickets,dynamic,messages
+		check "mpich: FI_HMEM can be turned on" mpich_has_hmem 1 tickets,dynamic,messages,operations,windows,busy-target
+	elif [[ $library == openmpi5 ]]; then
+		check "openmpi5: FI_HMEM loads no driver, and keeps the single copy" copies_once_with_gpu
+	fi
+}
+
 check_mpich() {
 	local name
 
@@ -111,6 +154,10 @@ check_mpich() {
 		check_case exact 2 2 $name disable_shm_accumulate=true
 	done
 	check_case none 2 2 overlap
+	MPIR_CVAR_CH4_OFI_ENABLE_SHARED_CONTEXTS=1 check "mpich, $rail: windows on a shared context" \
+		survives 2 1 tickets,order,dynamic,windows
+	MPIR_CVAR_CH4_OFI_MAX_RMA_SEP_CTX=4 check "mpich, $rail: windows that ask for a scalable context" \
+		survives 2 1 tickets,order,dynamic,windows
 	FI_RATCHET_PROFILE=none check_case none 2 1 overlap
 	FI_RATCHET_PROFILE=none check_case exact 2 1 overlap accumulate_ops=same_op
 	FI_RATCHET_PROFILE=none check_case exact 2 1 quad accumulate_ops=same_op
@@ -192,6 +239,7 @@ check_library() {
 		check_pitfalls
 	done
 	check_hints_and_lists
+	check_devices
 	[[ $library == mpich ]] || check "$library: the printed settings load the MPI layer" loads_the_layer
 }
 

@@ -43,6 +43,8 @@ check_mpich() {
 	done
 	FI_RATCHET_PROGRESS=auto check "mpich, profile, auto: fetch-and-op on ranks outside MPI" \
 		uses_atomics 3 absent-fetch
+	MPIR_CVAR_ASYNC_PROGRESS=1 check "mpich, its own thread: fetch-and-op on ranks outside MPI" uses_atomics 2 absent-fetch
+	MPIR_CVAR_ASYNC_PROGRESS=1 check "mpich, its own thread: strided and contiguous sums lose nothing" mixes_safely
 	side_by_side check_strided_sums none mpich
 	for profile in none mpich; do
 		FI_RATCHET_PROFILE=$profile MPIR_CVAR_CH4_OFI_ENABLE_DATA_AUTO_PROGRESS=1 \

@@ -1,6 +1,9 @@
 /* Each test is of hints that none of the library's own settings change. */
 #include "prov/api/caller.h"
 
+#include <errno.h>
+#include <string.h>
+
 #define BTL_MR_MODE (FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR)
 
 static bool has_all(uint64_t bits, uint64_t wanted)
@@ -49,6 +52,11 @@ enum rt_caller rt_caller_of(const struct fi_info *hints)
 		return RT_CALLER_OTHER;
 	return hints->domain_attr->mr_mode & FI_MR_ENDPOINT ? RT_CALLER_OPEN_MPI_5_BTL
 							    : RT_CALLER_OPEN_MPI_4_BTL;
+}
+
+bool rt_caller_is_fi_info(void)
+{
+	return !strcmp(program_invocation_short_name, "fi_info");
 }
 
 uint64_t rt_caller_mode(const struct fi_info *hints)

@@ -30,8 +30,20 @@ enum rt_caller {
 /* `hints` may be NULL. */
 enum rt_caller rt_caller_of(const struct fi_info *hints);
 
+/* libfabric's own command, which is known by its name. */
+bool rt_caller_is_fi_info(void);
+
 /* The `mode` of the answer to those hints. */
 uint64_t rt_caller_mode(const struct fi_info *hints);
+
+/*
+ * What an answer with FI_HMEM adds to `mr_mode`. MPICH follows these bits, though its hints lack
+ * them. It asks for key 0 for every device buffer, and would register the whole address space.
+ */
+static inline int rt_caller_hmem_mr_mode(enum rt_caller caller)
+{
+	return caller == RT_CALLER_MPICH ? FI_MR_PROV_KEY | FI_MR_ALLOCATED : 0;
+}
 
 /*
  * Whether it updates windows with plain loads and stores while others' atomics are in flight:

@@ -134,6 +134,8 @@ struct rt_stx {
 	struct fid_stx fid;
 	atomic_size_t users;
 	struct rt_domain *domain;
+	/* If not, the domain may have closed. */
+	bool holds_domain;
 };
 
 struct rt_endpoint {

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "prov/api/caller.h"
 #include "prov/api/limits.h"
 #include "prov/base/compat.h"
 #include "prov/base/log.h"
@@ -89,6 +90,5 @@ bool rt_hints_select(const struct fi_info *hints)
 
 	fi_param_get_str(NULL, "provider", &filter);
 	return (hinted && strcasestr(hinted, rt_provider.name)) ||
-	       (filter && strcasestr(filter, rt_provider.name)) ||
-	       !strcmp(program_invocation_short_name, "fi_info");
+	       (filter && strcasestr(filter, rt_provider.name)) || rt_caller_is_fi_info();
 }

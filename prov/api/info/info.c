@@ -136,9 +136,20 @@ static uint64_t asked_caps(const struct fi_info *hints)
 	return (hints ? hints->caps : 0) | HINT(tx_attr, caps) | HINT(rx_attr, caps);
 }
 
-/* Only on request, since starting the driver takes long, and it does not survive a fork. */
-static bool offers_hmem(const struct fi_info *hints)
+/*
+ * MPICH asks for what it is shown with no hints, and nothing else. It then asks for FI_HMEM whether
+ * it wants that or not, and tells which by the mode bit.
+ */
+static bool declines_hmem(const struct fi_info *hints)
 {
+	return rt_caller_of(hints) == RT_CALLER_MPICH && (hints->caps & FI_HMEM) &&
+	       !(hints->domain_attr->mr_mode & FI_MR_HMEM);
+}
+
+static bool offers_hmem(uint32_t version, const struct fi_info *hints)
+{
+	if (!hints)
+		return rt_api_has_mr_iface(version) && rt_hmem_is_possible();
 	if (!(asked_caps(hints) & FI_HMEM))
 		return false;
 	/* Setting a GPU up can wait for its running kernels, so it is left to registration. */
@@ -217,7 +228,7 @@ static void narrow_domain(struct fi_info *info, uint32_t version, const struct f
 	attr->av_type = HINT(domain_attr, av_type);
 	attr->mr_mode = granted_mr_mode(version, HINT(domain_attr, mr_mode));
 	if (info->caps & FI_HMEM)
-		attr->mr_mode |= FI_MR_HMEM;
+		attr->mr_mode |= FI_MR_HMEM | rt_caller_hmem_mr_mode(rt_caller_of(hints));
 }
 
 static int set_address(void **to, size_t *to_size, const void *address, size_t size)
@@ -309,14 +320,17 @@ static int make_entry(const struct request *request, const struct rt_candidate *
 
 /*
  * MPI libraries spread their ranks over the entries that they get, and open several. So only a
- * caller that wants nothing in particular, as fi_info does, is shown more than the default.
+ * caller that wants nothing in particular, as fi_info does, is shown more than the default. Each
+ * further entry costs a NIC's self-test, which every rank would pay as MPICH surveys the providers
+ * with no hints, or Intel MPI as API version 0.
  */
 static bool is_browsing(const struct request *request)
 {
 	const struct fi_info *hints = request->hints;
 
 	return request->settings.route == RT_ROUTE_AUTO && !asked_caps(hints) &&
-	       !HINT(domain_attr, name) && !HINT(domain_attr, data_progress);
+	       !HINT(domain_attr, name) && !HINT(domain_attr, data_progress) &&
+	       ((hints && request->version) || rt_caller_is_fi_info());
 }
 
 static int list_domains(const struct request *request, const struct rt_candidate *first,
@@ -364,7 +378,7 @@ static int answer(struct request *request, struct fi_info **result)
 
 	if (ret)
 		return ret;
-	request->has_hmem = offers_hmem(hints);
+	request->has_hmem = offers_hmem(request->version, hints);
 	ret = rt_route_plan(&request->settings, HINT(domain_attr, name), request->has_hmem, NULL,
 			    &request->plan);
 	if (ret)
@@ -378,22 +392,26 @@ static int answer(struct request *request, struct fi_info **result)
 	return ret;
 }
 
-/* Hints that give an open domain ask for that one. */
-static int answer_for_domain(struct request request, const char *name, struct fi_info **result)
+/* Hints that give an open domain ask for that one, and MPICH's may ask for more than it wants. */
+static int answer_amended(struct request request, const char *domain_name, struct fi_info **result)
 {
 	const struct fi_domain_attr *attr = request.hints->domain_attr;
-	struct fi_info *named;
+	struct fi_info *amended;
 	int ret = -FI_ENOMEM;
 
-	if (!name)
+	if (attr->domain && !domain_name)
 		return -FI_ENODATA;
-	named = fi_dupinfo(request.hints);
-	if (named && !attr->name)
-		named->domain_attr->name = strdup(name);
-	request.hints = named;
-	if (named && named->domain_attr->name)
+	amended = fi_dupinfo(request.hints);
+	if (!amended)
+		return ret;
+	if (declines_hmem(amended))
+		amended->caps &= ~FI_HMEM;
+	if (attr->domain && !attr->name)
+		amended->domain_attr->name = strdup(domain_name);
+	request.hints = amended;
+	if (!attr->domain || amended->domain_attr->name)
 		ret = answer(&request, result);
-	fi_freeinfo(named);
+	fi_freeinfo(amended);
 	return ret;
 }
 
@@ -413,6 +431,7 @@ int rt_getinfo(uint32_t version, const char *node, const char *service, uint64_t
 		rt_info("not selected; set FI_PROVIDER=ratchet\n");
 		return -FI_ENODATA;
 	}
-	return HINT(domain_attr, domain) ? answer_for_domain(request, domain_name, result)
-					 : answer(&request, result);
+	return HINT(domain_attr, domain) || declines_hmem(hints)
+		       ? answer_amended(request, domain_name, result)
+		       : answer(&request, result);
 }

@@ -32,7 +32,8 @@ static void describe_idle_nic(const struct rt_idle_nic *nic, struct fi_ratchet_r
 	RT_PRINT(rail->reason, "%s", nic->reason);
 }
 
-static void describe_rail(const struct rt_candidate *one, struct fi_ratchet_rail *rail)
+static void describe_rail(const struct rt_candidate *one, bool wants_test,
+			  struct fi_ratchet_rail *rail)
 {
 	static const char *const distances[] = {
 		[RT_DISTANCE_SAME_SWITCH] = "same PCI switch",
@@ -63,7 +64,7 @@ static void describe_rail(const struct rt_candidate *one, struct fi_ratchet_rail
 	RT_PRINT(rail->reason, "%s", one->reason);
 	if (one->is_hardware && one->role == RT_ROLE_ACTIVE)
 		try_to_open(one, rail);
-	if (one->has_atomics)
+	if (one->has_atomics && wants_test)
 		RT_PRINT(rail->self_test, "%s", rt_nic_test(one)->verdict);
 }
 
@@ -72,7 +73,7 @@ int rt_query_rail(struct fid_domain *fid, size_t index, struct fi_ratchet_rail *
 	const struct rt_plan *plan = rt_object(domain, fid)->plan;
 	struct fi_ratchet_rail rail = {0};
 
-	if (given->size < RT_FIRST_SIZE(fi_ratchet_rail, self_test))
+	if (given->size < RT_FIRST_SIZE(fi_ratchet_rail, reason))
 		return -FI_EINVAL;
 	if (index >= plan->local + plan->count + plan->idle_count)
 		return -FI_ENODATA;
@@ -82,7 +83,8 @@ int rt_query_rail(struct fid_domain *fid, size_t index, struct fi_ratchet_rail *
 						.numa_node = -1,
 						.reason = "it reaches this node's processes"};
 	else if (index < plan->local + plan->count)
-		describe_rail(&plan->candidates[index - plan->local], &rail);
+		describe_rail(&plan->candidates[index - plan->local],
+			      given->size >= RT_FIRST_SIZE(fi_ratchet_rail, self_test), &rail);
 	else
 		describe_idle_nic(&plan->idle[index - plan->local - plan->count], &rail);
 	rail.size = rt_min(given->size, sizeof(rail));

@@ -241,6 +241,15 @@ int rt_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid
 
 	if (ret)
 		return ret;
+	/*
+	 * MPICH would close it after its address vector and domain, and abort. Without it, its
+	 * windows use the endpoint that they would have had by default.
+	 */
+	if (rt_object(domain, domain)->serves_mpich && info->domain_attr &&
+	    info->domain_attr->max_ep_tx_ctx == 1) {
+		rt_info("MPICH was offered no scalable endpoint\n");
+		return -FI_EOPNOTSUPP;
+	}
 	if (context_count(info->ep_attr->tx_ctx_cnt) > RT_CONTEXTS_MAX ||
 	    context_count(info->ep_attr->rx_ctx_cnt) > RT_CONTEXTS_MAX) {
 		rt_warn("a scalable endpoint has at most %d contexts of a kind\n", RT_CONTEXTS_MAX);

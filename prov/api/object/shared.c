@@ -15,7 +15,8 @@ static int stx_close(struct fid *fid)
 
 	if (atomic_load(&stx->users))
 		return -FI_EBUSY;
-	rt_unuse(&stx->domain->users);
+	if (stx->holds_domain)
+		rt_unuse(&stx->domain->users);
 	free(stx);
 	return 0;
 }
@@ -41,7 +42,10 @@ int rt_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr, struct fid_s
 		return -FI_ENOMEM;
 	stx->fid.fid = (struct fid){FI_CLASS_STX_CTX, context, &stx_fid_ops};
 	stx->domain = rt_object(domain, domain);
-	rt_use(&stx->domain->users);
+	/* MPICH closes its domain first, and aborts if that is refused. */
+	stx->holds_domain = !stx->domain->serves_mpich;
+	if (stx->holds_domain)
+		rt_use(&stx->domain->users);
 	*result = &stx->fid;
 	return 0;
 }

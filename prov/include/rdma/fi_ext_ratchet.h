@@ -98,10 +98,13 @@ struct fi_ratchet_rail {
 	/* Empty if it has none. */
 	char address[FI_RATCHET_NAME_SIZE];
 	char bus_id[FI_RATCHET_NAME_SIZE];
-	/* From the process's GPU if the domain has FI_HMEM, and otherwise from its processors. */
+	/* From the process's GPU, with FI_HMEM and a running driver; else from its processors. */
 	char distance[FI_RATCHET_NAME_SIZE];
 	char reason[FI_RATCHET_TEXT_SIZE];
-	/* What its self-test found. Empty if it has no atomics to test. */
+	/*
+	 * What its self-test found. Empty if it has no atomics to test. A `size` that ends before
+	 * this field spares the test, which takes milliseconds.
+	 */
 	char self_test[FI_RATCHET_TEXT_SIZE];
 };
 

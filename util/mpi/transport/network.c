@@ -226,7 +226,7 @@ int network_address_of(const struct name *name, fi_addr_t *address)
 
 void network_list_rails(char *text, size_t size)
 {
-	struct fi_ratchet_rail rail = {.size = sizeof(rail)};
+	struct fi_ratchet_rail rail = {.size = offsetof(struct fi_ratchet_rail, self_test)};
 	size_t used = 0;
 
 	*text = '\0';
@@ -266,7 +266,7 @@ static bool has_active_device(void)
 
 static bool has_only_sockets(void)
 {
-	struct fi_ratchet_rail rail = {.size = sizeof(rail)};
+	struct fi_ratchet_rail rail = {.size = offsetof(struct fi_ratchet_rail, self_test)};
 
 	for (size_t i = 0;
 	     !network.query->rail(network.domain, i, &rail) && rail.role == FI_RATCHET_ROLE_ACTIVE;
