@@ -10,6 +10,8 @@
 
 enum {
 	CONTENDERS_MAX = 8,
+	CASES_MAX = 64,
+	LABEL_SIZE = 1024,
 	ROUNDS_MAX = 1000,
 	PROBLEM_SIZE = 160,
 };
@@ -63,6 +65,9 @@ struct bench_case {
 	bool has_rows;
 };
 
+extern const struct bench_case bench_cases[];
+extern const size_t bench_case_count;
+
 /* In place of a provider. */
 #define COPY_BACK "copy-back"
 
@@ -92,13 +97,18 @@ struct contender {
 	bool is_ucx;
 	/* It is the machine's own limit, and no rival. */
 	enum limit limit;
-	/* Each side's FI_RATCHET_RAILS, UCX_TLS or, if connected, domain. May be NULL. */
+	/* Each side's FI_RATCHET_RAILS, UCX_TLS or, for another provider, domain. May be NULL. */
 	const char *paths[2];
 };
+
+/* Keeps `argument` as the label. Ends the process if it is malformed. */
+void contender_parse(struct contender *contender, char *argument);
+void contender_list_variants(void);
 
 struct options {
 	struct contender contenders[CONTENDERS_MAX];
 	size_t contender_count;
+	bool chosen[CASES_MAX];
 	const char *source;
 	const char *target_namespace;
 	size_t rounds;
@@ -108,6 +118,13 @@ struct options {
 	bool cuda;
 	bool automatic_progress;
 	bool json;
+	bool judges_first;
+
+	/* The origins are on another host. */
+	bool is_server;
+	/* On that host: the server's address. */
+	const char *server;
+	const char *port;
 };
 
 enum outcome {
@@ -137,6 +154,7 @@ bool skew_measure(struct skews *skews);
 void report_begin(const struct options *options);
 void report_case(const struct options *options, const struct bench_case *bench_case,
 		 const struct result results[], bool first);
+/* `skews` is NULL across hosts. */
 void report_end(const struct options *options, const struct skews *skews);
 
 #endif

@@ -1,8 +1,10 @@
 /* The parent's side of one case: a pair of workers for each contender, taking turns. */
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/bench/bare.h"
+#include "util/bench/hosts.h"
 #include "util/bench/ucx.h"
 #include "util/common/child.h"
 #include "util/common/clock.h"
@@ -12,6 +14,9 @@
 
 struct pair {
 	struct child workers[ROLE_COUNT];
+	/* The origin is the client's child, and has only a socket here. */
+	bool is_split;
+	size_t place;
 };
 
 static void fail(struct result *result, enum outcome outcome, const char *problem)
@@ -42,7 +47,11 @@ static bool collect(struct pair *pair, int64_t time, struct note notes[ROLE_COUN
 			return false;
 		}
 		if (notes[role].outcome != OUTCOME_MEASURED) {
-			fail(result, notes[role].outcome, notes[role].problem);
+			notes[role].problem[PROBLEM_SIZE - 1] = '\0';
+			fail(result,
+			     notes[role].outcome == OUTCOME_UNSUPPORTED ? OUTCOME_UNSUPPORTED
+									: OUTCOME_FAILED,
+			     notes[role].problem);
 			return false;
 		}
 		heard[role] = true;
@@ -86,10 +95,27 @@ static void start_bare_pair(struct pair *pair, const struct options *options,
 	bare_close(&channel);
 }
 
+static void start_split_pair(struct pair *pair, const struct options *options,
+			     const struct contender *contender, const struct bench_case *bench_case)
+{
+	struct child *target = &pair->workers[ROLE_TARGET];
+	struct team team;
+
+	pair->workers[ROLE_ORIGIN].socket =
+		hosts_start_origin(options, pair->place, bench_case, &team);
+	*target = child_start();
+	if (!target->pid)
+		worker_main(options, contender, bench_case, team, target->socket);
+	close(team.sockets[ROLE_ORIGIN]);
+}
+
 static void finish_pair(struct pair *pair, int64_t grace)
 {
-	for (enum role role = 0; role < ROLE_COUNT; role++)
-		child_finish(&pair->workers[role], grace);
+	if (pair->is_split)
+		hosts_finish_origin(pair->place, pair->workers[ROLE_ORIGIN].socket, grace);
+	else
+		child_finish(&pair->workers[ROLE_ORIGIN], grace);
+	child_finish(&pair->workers[ROLE_TARGET], grace);
 }
 
 static bool introduce(struct pair *pair, struct result *result)
@@ -139,8 +165,13 @@ void contest_run(const struct options *options, const struct bench_case *bench_c
 	/* The first round only warms up, and is overwritten. */
 	for (size_t i = 0; i < count; i++) {
 		results[i].outcome = OUTCOME_MEASURED;
-		(options->contenders[i].limit ? start_bare_pair : start_pair)(
-			&pairs[i], options, &options->contenders[i], bench_case);
+		pairs[i] = (struct pair){.is_split = options->is_server, .place = i};
+		if (pairs[i].is_split)
+			start_split_pair(&pairs[i], options, &options->contenders[i], bench_case);
+		else if (options->contenders[i].limit)
+			start_bare_pair(&pairs[i], options, &options->contenders[i], bench_case);
+		else
+			start_pair(&pairs[i], options, &options->contenders[i], bench_case);
 		if (!introduce(&pairs[i], &results[i]) ||
 		    !run_round(&pairs[i], options, bench_case, &results[i], 0))
 			finish_pair(&pairs[i], 0);

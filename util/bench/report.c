@@ -172,7 +172,9 @@ void report_case(const struct options *options, const struct bench_case *bench_c
 
 void report_end(const struct options *options, const struct skews *skews)
 {
-	if (options->json)
+	if (!skews)
+		fputs(options->json ? "\n]}\n" : "", stdout);
+	else if (options->json)
 		printf("\n], \"start_skew_us\": %.3f, \"barrier_skew_us\": %.3f}\n",
 		       skews->harmonized, skews->barrier);
 	else

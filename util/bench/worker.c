@@ -75,7 +75,7 @@ static void open_endpoint(struct worker *worker, const struct contender *contend
 		join_namespace(worker, worker->options->target_namespace);
 	/* The contenders are named one by one, so a filter could only hide them. */
 	unsetenv("FI_PROVIDER");
-	if (path && variants[VARIANT_CONNECTED])
+	if (path && strcasecmp(contender->provider, "ratchet") != 0)
 		hints->domain_attr->name = strdup(path);
 	else if (path)
 		setenv("FI_RATCHET_RAILS", path, 1);
