@@ -70,7 +70,7 @@ UTIL_OBJECTS := $(call objects,$(wildcard util/common/*.c) $(call with_backend,u
 	$(BUILD)/obj/util/harmony.o \
 	$(call ptx,util/gpu/racer.cu,oldest)
 CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c util/program/*.c))
-COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info run trace)
+COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info qualify run trace)
 
 # It needs no MPI library to build, and links neither one nor libfabric.
 LAYER_OBJECTS := $(call objects,$(wildcard util/mpi/*/*.c))
@@ -106,14 +106,17 @@ $(BUILD)/bin/fi_ratchet_bench: $(call objects,$(wildcard util/bench/*.c))
 $(BUILD)/bin/fi_ratchet_check: $(call objects,$(wildcard util/check/*.c util/check/*/*.c)) $(CONSISTENCY_OBJECTS)
 $(BUILD)/bin/fi_ratchet_info: $(call objects,$(wildcard util/info/*.c))
 
-$(filter-out %_run %_trace,$(COMMANDS)): $(UTIL_OBJECTS)
+$(filter-out %_qualify %_run %_trace,$(COMMANDS)): $(UTIL_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm -ldl
 
-# These need no libfabric, so traces can be read anywhere, and a rank starts quickly.
+# These need no libfabric, so traces can be read anywhere, a rank starts quickly, and a provider
+# that crashes cannot take the report with it.
+$(BUILD)/bin/fi_ratchet_qualify: $(call objects,$(wildcard util/qualify/*.c) util/consistency/facts.c \
+	$(addprefix util/common/,child.c meeting.c socket.c))
 $(BUILD)/bin/fi_ratchet_run: $(call objects,util/run/main.c util/common/layer.c)
 $(BUILD)/bin/fi_ratchet_trace: $(call objects,$(wildcard util/trace/*.c))
-$(filter %_run %_trace,$(COMMANDS)): $(call objects,util/common/fatal.c util/common/text.c)
+$(filter %_qualify %_run %_trace,$(COMMANDS)): $(call objects,util/common/fatal.c util/common/text.c)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -ldl
 

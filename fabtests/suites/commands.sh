@@ -95,7 +95,7 @@ check "MPI settings name what Open MPI must hand on" prints_json \
 	env FI_RATCHET_STATS=1 "$info" --mpi ' OpenMPI ' --json
 check "an unknown MPI library is refused" exits_with 2 "mpich, openmpi or intel" "$info" --mpi lam
 
-for program in bench check info trace; do
+for program in bench check info qualify trace; do
 	check "$program --help needs its output" needs_stdout "$build/bin/fi_ratchet_$program" --help
 done
 check "info needs its output" needs_stdout "$info"

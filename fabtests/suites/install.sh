@@ -113,6 +113,8 @@ runs_through_the_layer() {
 check_installed() {
 	FI_PROVIDER_PATH=$3 check "$1: fi_info" exits_with 0 FI_EP_RDM fi_info -p ratchet
 	FI_PROVIDER_PATH=$3 check "$1: fi_ratchet_check" is_consistent "" "$2/fi_ratchet_check" -p ratchet "${quick[@]}" -t once,swap
+	FI_PROVIDER_PATH=$3 FI_RATCHET_RAILS=tcp:lo check "$1: fi_ratchet_qualify" exits_with 0 "Conclusion: passed" \
+		"$root/fabtests/rails/two-nodes" 127.0.0.1 "$2/fi_ratchet_qualify" --quick --tests once --output "$scratch/report"
 	check "$1: an MPI program" runs_mpi "$2" "FI_PROVIDER_PATH=$3"
 	check "$1: and through fi_ratchet_run" runs_through_the_layer "$2"
 }
