@@ -32,6 +32,23 @@ check_programs "the NIC route" functional requests "${on_mock_nics[@]}" FI_RATCH
 check_programs "a wide set" nic actor "${on_mock_nics[@]}" MOCKNIC_QUIRKS=wide
 check_programs "swapped results" nic "actor faults" "${on_mock_nics[@]}" MOCKNIC_QUIRKS=swapped
 
+# The race needs two processors at once, so it has several tries.
+loses_updates_without_the_recall() {
+	local folder=$build/fabtests/mutants/no-recall try
+
+	within 300 make --silent -C "$root" "BUILD=$build" "$folder/libratchet-fi.so" || return
+	for ((try = 0; try < 10; try++)); do
+		within 60 "${on_mock_nics[@]}" "FI_PROVIDER_PATH=$folder:$build/fabtests/mock/nic" \
+			CMOCKA_TEST_FILTER=vectors_race_with_the_nics_additions "$build/fabtests/nic/handover"
+		grep -q 'has lost updates' "$output" && return
+	done
+	return 1
+}
+
+check "vectors that race with the NIC lose updates if the recall is taken out" loses_updates_without_the_recall
+check "bench sets the route of one contender" prints_json '.cases[0].ratio > 0' "${on_mock_nics[@]}" \
+	"$build/bin/fi_ratchet_bench" -p ratchet/nic -p ratchet -t sum-1m-int -r 1 -T 5 --json
+
 check "the self-test trusts 64-bit integers" trusts "" int64,uint64
 check "and all of a wide set" trusts wide int8,uint8,int16,uint16,int32,uint32,int64,uint64,float,double
 check "but not doubles that are added as integers" trusts doubles int64,uint64

@@ -55,6 +55,18 @@ layer_on_nic() {
 		holds "$(total atomics_nic_direct) > 10000 && $(total atomics_cpu) < 1000"
 }
 
+count_not_ready() {
+	cat /sys/class/infiniband/rxe[01]/ports/1/hw_counters/{send,rcvd}_rnr_err
+}
+
+# The devices count each send that finds no receive posted.
+floods_a_ready_receiver() {
+	local before
+
+	before=$(count_not_ready) && within 300 "${with_libfabric[@]}" FI_RATCHET_RAILS=$both "$build/fabtests/nic/flood" &&
+		diff <(echo "$before") <(count_not_ready) >>"$output"
+}
+
 check "RDMA is preferred to tcp on its port" prints_json \
 	'([.rails[] | select(.role == "active") | .name] | sort) == ["local", "verbs:rxe0", "verbs:rxe1"] and
 	 any(.rails[]; .name == "tcp:veth0" and .reason == "its port has RDMA") and
@@ -71,7 +83,9 @@ for libfabric in system 2.6; do
 	check "libfabric $libfabric: consistent on the CPU route, striped over two rails" stripes_on_cpu
 	check_programs "libfabric $libfabric, verbs" nic "actor domains faults zcopy" \
 		"${with_libfabric[@]}" FI_RATCHET_RAILS=$both
+	check "libfabric $libfabric: 16 senders never find their receiver not ready, and forks do no harm" floods_a_ready_receiver
 done
+check_programs "verbs" nic handover "${with_libfabric[@]}" FI_RATCHET_RAILS=$both
 
 use_libfabric system
 check "consistent with the rails and the route left to Ratchet" on_nic auto -t pairs,fetch-add,mixed,own

@@ -22,8 +22,9 @@ static int call(struct worker *worker, uint64_t *fetched)
 	size_t size = worker->bench_case->size;
 
 	if (action == ACTION_FETCH_ADD || action == ACTION_SUM)
-		return ops->atomic(worker->handle, address, FI_UINT64, FI_SUM, 1, worker->data,
-				   NULL, action == ACTION_FETCH_ADD ? fetched : NULL);
+		return ops->atomic(worker->handle, address, FI_UINT64, FI_SUM,
+				   size / sizeof(uint64_t), worker->data, NULL,
+				   action == ACTION_FETCH_ADD ? fetched : NULL);
 	if (action == ACTION_WRITE)
 		return ops->write(worker->handle, address, worker->data, size);
 	if (action == ACTION_READ)

@@ -12,6 +12,8 @@ const struct bench_case bench_cases[] = {
 	{"sum-1024", "8-byte sums, 1,024 in flight", ACTION_SUM, METRIC_RATE, 8, .window = 1024},
 	{"sum-1m", "sums of 1 MiB of doubles, 64 calls in flight", ACTION_SUM_DOUBLES,
 	 METRIC_BANDWIDTH, MIB, .window = 64},
+	{"sum-1m-int", "a sum of 1 MiB of 64-bit integers, one at a time", ACTION_SUM,
+	 METRIC_BANDWIDTH, MIB, .window = 1},
 	{"write", "8-byte write, one at a time", ACTION_WRITE, METRIC_LATENCY, 8, .window = 1},
 	{"write-1m", "1 MiB writes, 4 in flight", ACTION_WRITE, METRIC_BANDWIDTH, MIB, .window = 4},
 	{"read", "8-byte read, one at a time", ACTION_READ, METRIC_LATENCY, 8, .window = 1},

@@ -16,6 +16,7 @@ static const struct {
 	[VARIANT_MAPPED] = {"mapped", "the target's memory is a mapped region"},
 	[VARIANT_HANDLE] = {"handle", "the same, with the calls that apply at once"},
 	[VARIANT_CONTIGUOUS] = {"contiguous", "in sum-rows, an ordinary sum of as many doubles"},
+	[VARIANT_NIC] = {"nic", "Ratchet's NIC route"},
 };
 
 void contender_list_variants(void)

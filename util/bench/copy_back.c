@@ -13,7 +13,8 @@ void copy_back_operate(struct worker *worker)
 	if (worker->bench_case->action == ACTION_FETCH_ADD)
 		worker->fetched_total += *words;
 	if (worker->bench_case->action != ACTION_SUM_DOUBLES)
-		*words += *(uint64_t *)worker->data;
+		for (size_t i = 0; i < size / sizeof(*words); i++)
+			words[i] += ((uint64_t *)worker->data)[i];
 	else
 		for (size_t i = 0; i < size / sizeof(double); i++)
 			((double *)words)[i] += ((double *)worker->data)[i];

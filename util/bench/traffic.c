@@ -305,10 +305,10 @@ static bool is_between_rows(const struct worker *worker, size_t index)
 
 static void verify_sums(struct worker *worker, const void *sums, uint64_t count)
 {
-	if (worker->bench_case->action != ACTION_SUM_DOUBLES)
-		expect(worker, "the counter", *(const uint64_t *)sums, count);
-	else
-		for (size_t i = 0; i < word_count(worker); i++)
+	for (size_t i = 0; i < word_count(worker); i++)
+		if (worker->bench_case->action != ACTION_SUM_DOUBLES)
+			expect(worker, "a counter", ((const uint64_t *)sums)[i], count);
+		else
 			expect(worker, "a sum", (uint64_t)((const double *)sums)[i],
 			       is_between_rows(worker, i) ? 0 : count * (uint64_t)addend(i));
 }

@@ -79,6 +79,8 @@ static void open_endpoint(struct worker *worker, const struct contender *contend
 		hints->domain_attr->name = strdup(path);
 	else if (path)
 		setenv("FI_RATCHET_RAILS", path, 1);
+	if (variants[VARIANT_NIC])
+		setenv("FI_RATCHET_ROUTE", "nic", 1);
 	if (worker->options->cuda)
 		endpoint_ask_for_hmem(hints);
 	hints->domain_attr->data_progress = is_automatic ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;

@@ -9,7 +9,7 @@
 
 #define QUICK_CASES "fetch-add,write-1m"
 #define CPU_CASES "fetch-add,fetch-add-64,sum-64,sum-1m,write-1m,read-1m,tagged,tagged-1m"
-#define NIC_CASES "fetch-add,fetch-add-64,sum-64,busy"
+#define NIC_CASES "fetch-add,fetch-add-64,sum-64,sum-1m-int,busy"
 
 /* A NIC takes a vector element by element. */
 enum {
