@@ -1,6 +1,6 @@
 /*
  * The handover of a region between the NIC and the processor (prov/device/handover.c, prov/proto/rkey.c).
- * Each actor adds to one element by a load and a store, so two at once lose an update. Records
+ * Each actor adds to an element by a load and a store, so two at once would lose an update. Records
  * overtake each other. An origin may stand still for any time, may give an atomic up that is still
  * on its way, and may be given up by the target and go on. The target may give a recall up, or hand
  * back, at any moment. Each macro plants a fault.
@@ -11,7 +11,8 @@
 
 mtype = { NIC, RECALLING, CPU, NONE, HELD, RECALLED, RETURNED, GONE };
 
-byte element, additions;
+/* Each is between its load and its store. */
+bit nic_is_busy, cpu_is_busy;
 
 /* The target's. A key of 0 is none. */
 mtype custody = NIC;
@@ -28,7 +29,6 @@ bit returned[ORIGINS], returned_stray[ORIGINS];
 
 /* The keys of the atomics on their way to the NIC: one that is awaited, and one that is not. */
 byte flight[ORIGINS], stray[ORIGINS];
-bit nic_is_busy;
 
 inline grant(o)
 {
@@ -55,22 +55,20 @@ inline hand_back()
 inline add_on_nic(given)
 {
 	if
-	:: atomic { given && given == key -> nic_is_busy = 1; value = element };
-		atomic { element = value + 1; additions++; value = 0; nic_is_busy = 0; given = 0 }
-	:: atomic { !given || given != key -> given = 0 }
+	:: atomic { given && given == key -> nic_is_busy = 1; assert(!cpu_is_busy) };
+		atomic { nic_is_busy = 0; given = 0 }
+	:: atomic { given && given != key -> given = 0 }
 	fi
 }
 
 active proctype nic()
 {
-	byte value;
-
 end:	do
-	:: flight[0] -> add_on_nic(flight[0])
-	:: flight[1] -> add_on_nic(flight[1])
-	:: stray[0] -> add_on_nic(stray[0])
-	:: has_piece -> value = element;
-		atomic { element = value + 1; additions++; value = 0; has_piece = 0 }
+	:: add_on_nic(flight[0])
+	:: add_on_nic(flight[1])
+	:: add_on_nic(stray[0])
+	:: atomic { has_piece -> nic_is_busy = 1; assert(!cpu_is_busy) };
+		atomic { nic_is_busy = 0; has_piece = 0 }
 	od
 }
 
@@ -177,8 +175,8 @@ inline recall_all()
 
 active proctype target()
 {
-	byte i, value;
-	bit has_looped_back, has_added;
+	byte i;
+	bit has_looped_back;
 
 end:	do
 	:: atomic { lookup[0] -> take_lookup(0) }
@@ -190,9 +188,9 @@ end:	do
 	:: atomic { custody == RECALLING && unreturned -> hand_back() }
 	/* Closing a registration waits for the access that the NIC has begun. */
 	:: atomic { custody == RECALLING && IS_QUIET && !(has_strays && nic_is_busy) ->
-		key = (has_strays -> 0 : key); has_strays = 0; custody = CPU; has_added = 0 }
-	:: atomic { custody == CPU && !has_added -> value = element };
-		atomic { element = value + 1; additions++; value = 0; has_added = 1 }
+		key = (has_strays -> 0 : key); has_strays = 0; custody = CPU }
+	:: atomic { custody == CPU -> cpu_is_busy = 1; assert(!nic_is_busy) };
+		cpu_is_busy = 0
 	:: atomic { custody == CPU -> hand_back() }
 	:: atomic { lease[1] != GONE ->
 #ifndef LOST_KEY_KEPT
@@ -202,9 +200,4 @@ end:	do
 		lease[1] = GONE
 	}
 	od
-}
-
-active proctype monitor()
-{
-end:	atomic { element != additions -> assert(element == additions) }
 }

@@ -7,10 +7,11 @@ if ! command -v spin >/dev/null; then
 fi
 
 # verify [MACRO]: of $model. spin writes its verifier and its trail into the current folder.
+# Only a whole search is long enough to repay optimising.
 verify() {
 	cp "$root/fabtests/model/$model.pml" "$scratch" &&
-		within 60 env --chdir "$scratch" sh -c \
-			"spin ${1:+-D$1} -a $model.pml && gcc -w -DSAFETY -DMEMLIM=1024 -o pan pan.c && ./pan -n"
+		within 200 env --chdir "$scratch" sh -c \
+			"spin ${1:+-D$1} -a $model.pml && gcc -w -O$((!$#)) -DSAFETY -DMEMLIM=1024 -o pan pan.c && ./pan -n"
 }
 
 is_proved() {
@@ -39,6 +40,7 @@ check "a read with no second look at the key returns the next region's bytes" \
 	is_refuted READ_WITHOUT_A_SECOND_LOOK "$reaches_a_successor"
 
 model=handover
+loses_an_update='assertion violated .*_is_busy'
 check "handover: no update is lost, and every origin gets its lease" is_proved
 check "handover: without the recall, updates are lost" is_refuted NO_RECALL "$loses_an_update"
 check "handover: so they are if a lease is returned with an atomic in flight" is_refuted RETURN_IN_FLIGHT "$loses_an_update"
