@@ -25,9 +25,9 @@ a_damaged_history_is_refused() {
 }
 
 junit_keeps_names_as_text() {
-	exits_with 0 consistent env $'FI_RATCHET_NOTE=<a&"b>\x01' "$checker" -p ratchet -t queries --junit "$scratch/report.xml" &&
+	exits_with 0 consistent env $'FI_SITE_NOTE=<a&"b>\x01' "$checker" -p ratchet -t queries --junit "$scratch/report.xml" &&
 		within 10 xmllint --xpath 'string(//property[@name="environment"]/@value)' "$scratch/report.xml" &&
-		grep -qF $'FI_RATCHET_NOTE=\'<a&"b>\xef\xbf\xbd\'' "$output"
+		grep -qF $'FI_SITE_NOTE=\'<a&"b>\xef\xbf\xbd\'' "$output"
 }
 
 junit_has_the_failure() {

@@ -22,7 +22,7 @@ check "fi_info documents the settings" exits_with 0 FI_RATCHET_RAILS fi_info -e
 check "only fi_prov_ini is exported" exports_only_the_entry_point
 
 check "bench measures every case on both rails" prints_json \
-	'(.cases | length) == 17 and all(.cases[]; .ratio > 0 and all(.results[]; .median > 0))' \
+	'(.cases | length) == 18 and all(.cases[]; .ratio > 0 and all(.results[]; .median > 0))' \
 	"$bench" -p ratchet@local -p ratchet@tcp -r 1 -T 5 --json
 check "bench measures a stock provider" exits_with 0 "x tcp;ofi_rxm" \
 	"$bench" -p ratchet -p 'tcp;ofi_rxm' -t ' Fetch-Add, sum-1m' -r 1 -T 5

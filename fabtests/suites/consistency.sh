@@ -62,7 +62,7 @@ check "legal: one lock for all rails" is_consistent "" \
 	"${faulty[@]}" FAULTY_MODE=legal-one-lock "$checker" -p faulty "${quick[@]}" -t rails,domains,own
 
 atomicity=pairs,once,visibility,order-rar,order-raw,order-war,order-waw,fetch-add,swap,compare-swap,sum,mixed,vector,neighbours,duel
-atomicity+=,lists,injects,flags,race
+atomicity+=,lists,injects,inject-flag,flags,race
 
 for libfabric in system 2.6; do
 	if ! use_libfabric $libfabric; then
@@ -76,8 +76,10 @@ for libfabric in system 2.6; do
 		check "Ratchet is consistent on libfabric $libfabric, $rail" is_consistent "" \
 			"${with_libfabric[@]}" FI_RATCHET_RAILS=$rail "$checker" -p ratchet "${chosen[@]}" --threads 2
 	done
-	check "no false alarm on tcp;ofi_rxm, libfabric $libfabric" prints_json '.conclusion == "consistent"' \
-		"${with_libfabric[@]}" "$checker" -p 'tcp;ofi_rxm' --duration 0.05 --seed 1 --tests $atomicity --json -
+	# rxm never completes an atomic that has FI_INJECT, so later tests do without that flag.
+	check "one true alarm on tcp;ofi_rxm, libfabric $libfabric" prints_json \
+		'[.tests[] | select(.verdict | IN("violation", "crash", "hang")) | .test] == ["inject-flag"]' \
+		"${with_libfabric[@]}" "$checker" -p 'tcp;ofi_rxm' --duration 0.05 --seed 1 --timeout 2 --tests $atomicity --json -
 done
 check "Ratchet is consistent under automatic progress, and with the host's own atomics" is_consistent "" \
 	"$checker" -p ratchet "${quick[@]}" --progress auto -t visibility,vector,own,rails,domains,host
@@ -91,7 +93,7 @@ check "a provider without the extensions skips their tests" exits_with 77 "needs
 if fi_info --version | grep -q '^libfabric: 1\.17'; then
 	check "shm 1.17 has wrong sums" finds sum 'violation' fetch-add "$checker" -p shm "${quick[@]}"
 	check "net 1.17 offers no pair, which is no pass" exits_with 77 "nothing ran" "$checker" -p net -t pairs,counters,swap
-	check "rxd 1.17 completes a fetch early" finds fetch-add unwritten-result "" "$checker" -p 'udp;ofi_rxd' "${quick[@]}"
+	check "rxd 1.17 crashes on a lone fetch" finds fetch-add crash "" "$checker" -p 'udp;ofi_rxd' "${quick[@]}"
 else
 	skip "the faults of libfabric 1.17" "the system has another version"
 fi

@@ -181,6 +181,11 @@ static bool explain_result(struct suspect *suspect)
 	    would_give(suspect, suspect->expected, &touch, 1))
 		return accuse(suspect, index, "fetched-new",
 			      "returned the value that it left, not the one that it found");
+	/* A write that an earlier one has overwritten looks like one that has yet to arrive. */
+	if (suspect->touch_count &&
+	    is_awaited(suspect->model->program, suspect->touches[0].step, index) &&
+	    !updates_were_in_order(suspect))
+		return false;
 	for (size_t i = 0; i < suspect->touch_count && always_writes(suspect, suspect->touches[0]);
 	     i++)
 		if (would_give(suspect, value_in(suspect, suspect->touches[i], LIST_RESULTS), NULL,
@@ -196,11 +201,28 @@ static bool explain_result(struct suspect *suspect)
 		      "returned a value that the element did not have");
 }
 
+static bool has_updated_neighbour(const struct suspect *suspect)
+{
+	struct suspect before = *suspect, after = *suspect;
+	struct touch touch;
+
+	before.place--;
+	after.place++;
+	for (uint32_t i = 0; i < suspect->witness; i++)
+		if (find_update(&before, i, &touch) || find_update(&after, i, &touch))
+			return true;
+	return false;
+}
+
 static bool explain_memory(struct suspect *suspect)
 {
 	struct touch last;
 
 	open_inquiry(suspect);
+	if (!suspect->touch_count && has_updated_neighbour(suspect))
+		return verdict_violation(
+			suspect->verdict, "wide-write",
+			"An element of the target changed that no call updates, beside one that a call does.");
 	if (!suspect->touch_count)
 		return verdict_violation(suspect->verdict, "stray-write",
 					 "An element of the target changed that no call updates.");
