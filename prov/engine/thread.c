@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <rdma/fi_errno.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -210,9 +211,15 @@ static void show_presence(struct rt_presence *presence)
 	syscall(SYS_set_robust_list, &head, sizeof(head));
 }
 
+struct birth {
+	struct rt_engine *engine;
+	sem_t is_present;
+};
+
 static void *run(void *argument)
 {
-	struct rt_engine *engine = argument;
+	struct birth *birth = argument;
+	struct rt_engine *engine = birth->engine;
 	struct rt_progress_thread *thread = &engine->thread;
 	struct vigil vigil = {0};
 
@@ -222,6 +229,7 @@ static void *run(void *argument)
 		ask_for_short_slices();
 	if (engine->rails.count && engine->rails.all[0]->presence)
 		show_presence(engine->rails.all[0]->presence);
+	sem_post(&birth->is_present);
 	while (!atomic_load(&thread->stopping) && !atomic_load(&halted)) {
 		if (atomic_exchange(&thread->application_polled, false) && !vigil.was_nudged)
 			stand_by(engine, &vigil);
@@ -249,6 +257,20 @@ static void close_files(struct rt_progress_thread *thread)
 	thread->wake_fd = thread->timer_fd = -1;
 }
 
+/* Until the thread has shown its presence, peers would not see this process's death. */
+static int spawn(struct rt_engine *engine)
+{
+	struct birth birth = {.engine = engine};
+	int ret;
+
+	sem_init(&birth.is_present, 0, 0);
+	ret = rt_spawn(&engine->thread.id, run, &birth);
+	while (!ret && sem_wait(&birth.is_present))
+		continue;
+	sem_destroy(&birth.is_present);
+	return ret;
+}
+
 int rt_thread_start(struct rt_engine *engine)
 {
 	struct rt_progress_thread *thread = &engine->thread;
@@ -264,7 +286,7 @@ int rt_thread_start(struct rt_engine *engine)
 		return ret;
 	}
 
-	ret = rt_spawn(&thread->id, run, engine);
+	ret = spawn(engine);
 	if (ret) {
 		close_files(thread);
 		return ret;
