@@ -34,7 +34,68 @@ static void await_writes(struct node *senders[])
 		await_completions(senders[i], WRITES);
 }
 
-/* It comes first, since verbs does not survive a fork. */
+/* It exits as soon as its first byte is set. */
+static _Noreturn void be_hasty_target(int socket)
+{
+	struct node *node = node_open(&(struct node_options){.rails = nic_rail(0)});
+	volatile uint8_t *bytes = fixture_memory(LARGEST);
+	struct remote self = {.name = node_name(node),
+			      .key = node_register(node, (void *)bytes, LARGEST, REMOTE_ACCESS)};
+
+	TELL(socket, self);
+	while (!bytes[0])
+		fixture_progress();
+	exit(0);
+}
+
+/* It stops with a read and then a write of that byte on their way. */
+static _Noreturn void be_late_origin(const struct remote *remote)
+{
+	uint8_t *bytes = fixture_memory(LARGEST), flag = 1;
+
+	origin = node_open(&(struct node_options){.rails = nic_rail(1)});
+	to_target = node_add_name(origin, &remote->name);
+	fetch_add(origin, to_target, 8, remote->key, 0);
+	raise(SIGSTOP);
+	POST(fi_read(origin->ep, bytes, LARGEST, NULL, to_target, 0, remote->key, NULL));
+	POST(fi_write(origin->ep, &flag, 1, NULL, to_target, 0, remote->key, NULL));
+	fixture_progress_for(100 * MILLISECOND);
+	raise(SIGSTOP);
+	await_completions(origin, 2);
+	_exit(0);
+}
+
+static void await_stop(pid_t pid)
+{
+	int status;
+
+	assert_int_equal(waitpid(pid, &status, WUNTRACED), pid);
+	assert_true(WIFSTOPPED(status));
+}
+
+/* This and the next come first, since verbs does not survive a fork. */
+static void replies_outlast_a_target_that_exits(void **state)
+{
+	struct child hasty = process_start(), late;
+	struct remote remote;
+
+	if (!hasty.pid)
+		be_hasty_target(hasty.socket);
+	HEAR(hasty.socket, remote);
+	late = process_start();
+	if (!late.pid)
+		be_late_origin(&remote);
+	await_stop(late.pid);
+	process_stop(hasty.pid);
+	kill(late.pid, SIGCONT);
+	await_stop(late.pid);
+	kill(hasty.pid, SIGCONT);
+	usleep(500 * 1000);
+	kill(late.pid, SIGCONT);
+	assert_int_equal(child_finish(&late, PATIENCE), 0);
+	assert_int_equal(child_finish(&hasty, PATIENCE), 0);
+}
+
 static void sixteen_senders_flood_a_receiver_that_runs_and_one_that_is_stopped(void **state)
 {
 	struct remote remote = remote_start((size_t)SENDERS * LARGEST);
@@ -119,6 +180,7 @@ static void forks_do_not_take_a_region_from_under_the_nic(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		bare_test(replies_outlast_a_target_that_exits),
 		bare_test(sixteen_senders_flood_a_receiver_that_runs_and_one_that_is_stopped),
 		bare_test(rails_keep_their_buffers_from_children),
 		nic_test(forks_do_not_take_a_region_from_under_the_nic),

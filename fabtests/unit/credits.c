@@ -150,7 +150,7 @@ static void a_sender_stops_short_of_the_receives_that_it_was_given(void **state)
 		drive_both(start);
 }
 
-static void floods_both_ways_arrive_in_order(void **state)
+static void flood(uint64_t frames)
 {
 	int64_t start = clock_now();
 	uint64_t seed = 1;
@@ -160,15 +160,48 @@ static void floods_both_ways_arrive_in_order(void **state)
 
 		done = 0;
 		for (size_t i = 0; i < LINKS; i++) {
-			while (ends[side][i].sent < FRAMES && random_below(&seed, 20) &&
+			while (ends[side][i].sent < frames && random_below(&seed, 20) &&
 			       send_next(&ends[side][i]))
 				continue;
-			done += (ends[0][i].received == FRAMES) + (ends[1][i].received == FRAMES);
+			done += (ends[0][i].received == frames) + (ends[1][i].received == frames);
 		}
 		drive(rails[random_below(&seed, 2)], start);
 		assert_in_range(rt_ofi_of(rails[0])->pulls, 0, 64 + LINKS);
 	}
 	assert_int_equal(downs, 0);
+}
+
+static void floods_both_ways_arrive_in_order(void **state)
+{
+	flood(FRAMES);
+}
+
+static int refuse_to_register(struct fid *fid, const void *buffer, size_t length, uint64_t access,
+			      uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
+			      void *context)
+{
+	return -FI_ENOMEM;
+}
+
+/* As if it had reached its limit on locked memory, and stopped peers held all its packets. */
+static void exhaust(struct rt_rail *rail)
+{
+	static struct fi_ops_mr ops;
+	struct rt_ofi *ofi = rt_ofi_of(rail);
+
+	ops = *ofi->domain->mr;
+	ops.reg = refuse_to_register;
+	ofi->domain->mr = &ops;
+	for (struct rt_packet *packet; (packet = rt_ofi_packet_get_registered(ofi));)
+		rt_ofi_packet_free(packet);
+}
+
+static void frames_move_when_no_more_memory_can_be_registered(void **state)
+{
+	exhaust(rails[0]);
+	flood(10);
+	exhaust(rails[1]);
+	flood(20);
 }
 
 static size_t count_claimed_entries(struct rt_rail *rail)
@@ -200,7 +233,7 @@ static void links_that_close_in_a_flood_give_everything_back(void **state)
 		drive_both(start);
 		disconnect(&ends[0][i]);
 	}
-	assert_true(ofi->spare_packet_count > RT_OFI_LINK_SENDS);
+	assert_true(ofi->spare_packet_count > LINKS * RT_OFI_SLOTS / 2);
 	while (count_claimed_entries(rails[0]) || downs < LINKS ||
 	       ofi->spare_packet_count > RT_OFI_LINK_SENDS) {
 		drive_both(start);
@@ -218,6 +251,8 @@ int main(void)
 			close_rails),
 		cmocka_unit_test_setup_teardown(floods_both_ways_arrive_in_order, open_rails,
 						close_rails),
+		cmocka_unit_test_setup_teardown(frames_move_when_no_more_memory_can_be_registered,
+						open_rails, close_rails),
 		cmocka_unit_test_setup_teardown(links_that_close_in_a_flood_give_everything_back,
 						open_rails, close_rails),
 	};

@@ -100,6 +100,18 @@ static bool is_owed(const struct rt_peer *peer)
 	       has_injected(&outgoing->unconfirmed) || has_injected(&outgoing->requested);
 }
 
+/* What a NIC's rail has yet to deliver ends with this process, where a kernel would send it on. */
+static bool may_lose_replies(const struct rt_peer *peer)
+{
+	const struct rt_outbound *outbound = &peer->outbound;
+
+	return peer->links.best && peer->links.best->rail->is_hardware &&
+	       (outbound->acked != rt_outbound_position(peer) ||
+		!rt_list_empty(&outbound->backlog) ||
+		outbound->served_sent != peer->incoming.served ||
+		peer->lingering.fin != RT_FIN_NONE);
+}
+
 /* A closing engine takes no more results, so it would wait in vain for credit or a direct read. */
 static bool can_send_more(const struct rt_peer *peer)
 {
@@ -127,11 +139,14 @@ static bool has_waited_too_long(struct rt_peer *peer, uint64_t elapsed)
 }
 
 /* Called until it returns true, which means that nothing more can be done for the peer. */
-static bool shut_down(struct rt_peer *peer, bool is_in_grace, uint64_t elapsed)
+static bool shut_down(struct rt_peer *peer, uint64_t grace, uint64_t total, uint64_t elapsed)
 {
+	bool is_in_grace = total < grace;
+
 	if (peer->state > RT_PEER_UP || peer->lingering.fin == RT_FIN_ACKED)
 		return true;
-	if (!is_in_grace && (peer->lingering.is_closing || !is_owed(peer)))
+	if (!is_in_grace && (peer->lingering.is_closing ||
+			     !(is_owed(peer) || (total < GRACE_TIME && may_lose_replies(peer)))))
 		return true;
 	if (has_waited_too_long(peer, elapsed)) {
 		peer->lingering.fin = RT_FIN_ACKED;
@@ -174,8 +189,8 @@ static void linger(struct rt_engine *engine, uint64_t grace)
 		last = now;
 		total += elapsed;
 		rt_list_each(node, &engine->peers.all)
-			is_settled &= shut_down(rt_container(node, struct rt_peer, node),
-						total < grace, elapsed);
+			is_settled &= shut_down(rt_container(node, struct rt_peer, node), grace,
+						total, elapsed);
 		if (is_settled)
 			return;
 		if (rt_progress_in_background(engine))

@@ -1,6 +1,7 @@
 /* A nested fi_getinfo, and what its answers say about each interface. */
 #include "prov/rail/discovery.h"
 
+#include <dlfcn.h>
 #include <rdma/fi_errno.h>
 #include <string.h>
 #include <strings.h>
@@ -19,6 +20,17 @@ static bool is_for_containers(const char *interface)
 	return false;
 }
 
+bool rt_discover_guard_forks(void)
+{
+	void *library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	int (*initialise)(void) = library ? dlsym(library, "ibv_fork_init") : NULL;
+	bool is_safe = !initialise || !initialise();
+
+	if (library)
+		dlclose(library);
+	return is_safe;
+}
+
 /* Only a frame's vector lasts until its completion. */
 static uint64_t modes_for(uint64_t caps)
 {
@@ -33,6 +45,9 @@ static int ask(const char *name, enum fi_ep_type type, uint64_t caps, struct fi_
 
 	if (!hints)
 		return ret;
+	/* verbs makes queues as it lists its devices. */
+	if (provider->device_class)
+		rt_discover_guard_forks();
 	hints->caps = caps | (provider->has_own_shared_memory ? FI_REMOTE_COMM : 0);
 	hints->mode = modes_for(caps);
 	hints->ep_attr->type = type;

@@ -11,4 +11,10 @@ int rt_discover(const struct rt_rail_name *name, const struct rt_plan_request *r
 /* Whether libfabric has that provider. One that failed to start may count as missing. */
 bool rt_discover_provider(const char *name);
 
+/*
+ * Before Linux 5.12 a fork could move registered pages from under the NIC. libibverbs guards
+ * against that, but only if it is asked before it first pins memory. Returns false if it was not.
+ */
+bool rt_discover_guard_forks(void);
+
 #endif

@@ -24,6 +24,8 @@ static bool fits(const struct fi_info *hints)
 
 struct nic {
 	struct fid_nic fid;
+	struct fi_device_attr device;
+	struct fi_bus_attr bus;
 	struct fi_link_attr link;
 };
 
@@ -48,7 +50,8 @@ static struct fid_nic *describe_nic(void)
 	static struct fi_ops ops = {sizeof(ops), .close = close_nic, .control = copy_nic};
 	struct nic *nic = allocate_lazily(1, sizeof(*nic));
 
-	nic->fid = (struct fid_nic){{FI_CLASS_NIC, NULL, &ops}, .link_attr = &nic->link};
+	nic->fid = (struct fid_nic){
+		{FI_CLASS_NIC, NULL, &ops}, &nic->device, &nic->bus, &nic->link, NULL};
 	nic->link.speed = SPEED;
 	nic->link.state = has_quirk("unplugged") ? FI_LINK_DOWN : FI_LINK_UP;
 	return &nic->fid;

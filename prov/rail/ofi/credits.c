@@ -2,13 +2,17 @@
  * Flow control on a NIC's connection, where a message that finds no receive costs milliseconds.
  * Each link has a few small receives, its slots, and a sender counts those that it has used. A
  * frame that fits no slot stays in its packet, and the receiver pulls it by an RDMA read when it
- * has a packet for it. So a peer costs only its slots, and the packets are shared.
+ * has a packet for it. So a peer costs only its slots, and the packets are shared. Stopped peers
+ * may hold all that can be registered, and frames to the others then go in fragments.
  */
 #include "prov/rail/ofi/ofi.h"
 
 #include <assert.h>
 #include <rdma/fi_rma.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "prov/base/number.h"
 
 enum {
 	/* With this many pulls under way on a rail, a link gets only one. */
@@ -21,8 +25,9 @@ enum {
 struct header {
 	/* How many of the other side's messages have been taken, and their slots posted again. */
 	uint32_t consumed;
-	/* If it is not 0, the message is an offer of a frame of this size. */
-	uint32_t offered_size;
+	/* If it is not 0, the message is an offer of a frame of this size, or a fragment of one. */
+	uint32_t offered_size : 31;
+	uint32_t is_fragment : 1;
 };
 
 struct offer {
@@ -65,11 +70,19 @@ struct rt_credits {
 	uint32_t returned;
 	struct offer offers[RT_OFI_SLOTS];
 	struct rt_packet *offered[RT_OFI_SLOTS];
+	/* The one fragment that may be under way, and how much of its frame has left. */
+	uint8_t fragment[RT_OFI_SLOT_SIZE];
+	bool has_fragment;
+	uint32_t fragment_count;
+	size_t fragmented;
 
 	uint32_t consumed;
 	uint32_t reported;
-	/* The peer keeps a packet until it hears. */
-	bool has_pulled;
+	/* The peer keeps a packet or a fragment until it hears. */
+	bool is_awaited;
+	/* The fragments of a frame so far. */
+	uint8_t *assembly;
+	size_t assembled;
 	size_t pulls;
 	struct slot slots[RT_OFI_SLOTS];
 };
@@ -140,6 +153,7 @@ static void take_credits(struct rt_credits *credits, uint32_t returned)
 		if (*packet)
 			rt_ofi_packet_put(credits->ofi, *packet);
 		*packet = NULL;
+		credits->has_fragment &= credits->returned != credits->fragment_count;
 	}
 }
 
@@ -159,6 +173,7 @@ void rt_credits_free_retired(struct rt_ofi_queue *queue)
 			rt_container(rt_list_pop(&queue->retired), struct rt_credits, node);
 
 		rt_ofi_release_queue(queue);
+		free(credits->assembly);
 		rt_registration_end(&credits->registration);
 		rt_locality_free(credits, sizeof(*credits));
 	}
@@ -180,7 +195,7 @@ static ssize_t note_sent(struct rt_credits *credits, ssize_t ret)
 		return ret;
 	credits->sent++;
 	credits->reported = credits->consumed;
-	credits->has_pulled = false;
+	credits->is_awaited = false;
 	return 0;
 }
 
@@ -203,6 +218,28 @@ static ssize_t send_offer(struct rt_credits *credits, struct rt_packet *packet)
 	return note_sent(credits, ret);
 }
 
+static ssize_t send_fragment(struct rt_credits *credits, const struct rt_packet *packet)
+{
+	size_t whole = packet->size - sizeof(struct header);
+	struct header header = {credits->consumed, (uint32_t)whole, .is_fragment = true};
+	size_t size = rt_min(whole - credits->fragmented, RT_OFI_SLOT_SIZE - sizeof(header));
+	ssize_t ret;
+
+	if (credits->has_fragment)
+		return -FI_EAGAIN;
+	memcpy(credits->fragment, &header, sizeof(header));
+	memcpy(credits->fragment + sizeof(header), packet->frame + credits->fragmented, size);
+	credits->fragment_count = credits->sent;
+	ret = note_sent(credits,
+			fi_send(credits->link->ep, credits->fragment, sizeof(header) + size,
+				credits->registration.descriptor, FI_ADDR_UNSPEC, NULL));
+	if (ret)
+		return ret;
+	credits->has_fragment = true;
+	credits->fragmented = (credits->fragmented + size) % whole;
+	return credits->fragmented ? -FI_EAGAIN : 0;
+}
+
 ssize_t rt_credits_send(struct rt_credits *credits, struct rt_packet *packet,
 			ssize_t (*send)(struct rt_ofi_link *link, struct rt_packet *packet,
 					bool *is_kept),
@@ -212,7 +249,11 @@ ssize_t rt_credits_send(struct rt_credits *credits, struct rt_packet *packet,
 	ssize_t ret;
 
 	_Static_assert(sizeof(header) == sizeof(packet->token), "it takes the token's place");
-	assert(rt_credits_allow_frame(credits));
+	/* Returning credits has used some up while the packet was stalled. */
+	if (!rt_credits_allow_frame(credits))
+		return -FI_EAGAIN;
+	if (packet->is_unregistered)
+		return send_fragment(credits, packet);
 	if (packet->size > RT_OFI_SLOT_SIZE) {
 		ret = send_offer(credits, packet);
 		*is_kept = !ret;
@@ -230,7 +271,7 @@ static bool start_pull(struct rt_credits *credits, struct slot *slot)
 
 	if (credits->pulls && ofi->pulls >= PULLS_MAX)
 		return false;
-	slot->sink = rt_ofi_packet_get(ofi);
+	slot->sink = rt_ofi_packet_get_registered(ofi);
 	if (!slot->sink) {
 		slot->sink = ofi->last_sink;
 		ofi->last_sink = NULL;
@@ -274,21 +315,44 @@ static bool start_pulls(struct rt_credits *credits)
 	return true;
 }
 
+static int assemble(struct rt_credits *credits, const struct slot *slot)
+{
+	size_t whole = slot->offer.header.offered_size;
+
+	if (credits->assembled + slot->size > whole)
+		return -FI_EIO;
+	if (!credits->assembly)
+		credits->assembly = malloc(RT_FRAME_MAX);
+	if (!credits->assembly)
+		return -FI_ENOMEM;
+	memcpy(credits->assembly + credits->assembled, slot->bytes + sizeof(struct header),
+	       slot->size);
+	credits->assembled = (credits->assembled + slot->size) % whole;
+	if (credits->assembled)
+		return 0;
+	rt_ofi_deliver(credits->link, credits->assembly, whole);
+	free(credits->assembly);
+	credits->assembly = NULL;
+	return 0;
+}
+
 static void deliver_ready(struct rt_credits *credits)
 {
 	while (credits->link && slot_at(credits, credits->consumed)->state == SLOT_READY) {
 		struct slot *slot = slot_at(credits, credits->consumed);
 		int ret = 0;
 
-		if (slot->size)
+		if (slot->offer.header.is_fragment)
+			ret = assemble(credits, slot);
+		else if (slot->size)
 			rt_ofi_deliver(credits->link,
 				       slot->sink ? slot->sink->frame
 						  : slot->bytes + sizeof(struct header),
 				       slot->size);
-		credits->has_pulled |= slot->sink != NULL;
+		credits->is_awaited |= slot->sink || slot->offer.header.is_fragment;
 		release_sink(credits, slot);
 		slot->state = SLOT_POSTED;
-		if (is_open(credits))
+		if (!ret && is_open(credits))
 			ret = post_slot(credits, slot);
 		if (ret)
 			rt_ofi_link_fail(credits->link, ret);
@@ -301,9 +365,10 @@ static bool return_credits(struct rt_credits *credits)
 {
 	ssize_t ret;
 
-	if (!is_open(credits) || credits->link->state != RT_OFI_UP || credits->link->packet ||
+	if (!is_open(credits) || credits->link->state != RT_OFI_UP ||
+	    (credits->link->packet && !rt_list_linked(&credits->link->stalled_node)) ||
 	    !count_credits(credits) ||
-	    (!credits->has_pulled && credits->consumed - credits->reported < RT_OFI_SLOTS / 2))
+	    (!credits->is_awaited && credits->consumed - credits->reported < RT_OFI_SLOTS / 2))
 		return true;
 	ret = send_offer(credits, NULL);
 	if (ret && ret != -FI_EAGAIN)
@@ -327,16 +392,18 @@ void rt_credits_retry(struct rt_ofi *ofi)
 static bool take_message(struct rt_credits *credits, struct slot *slot, size_t size)
 {
 	struct header header = slot->offer.header;
+	bool is_offer = header.offered_size && !header.is_fragment;
 
 	if (size < sizeof(header) ||
 	    header.consumed - credits->returned > credits->sent - credits->returned ||
-	    (header.offered_size &&
-	     (header.offered_size > RT_FRAME_MAX || size != sizeof(slot->offer) ||
-	      credits->link->state == RT_OFI_AWAITING_OFFER)))
+	    header.offered_size > RT_FRAME_MAX ||
+	    (header.is_fragment && (size == sizeof(header) || !header.offered_size)) ||
+	    (is_offer &&
+	     (size != sizeof(slot->offer) || credits->link->state == RT_OFI_AWAITING_OFFER)))
 		return false;
 	take_credits(credits, header.consumed);
-	slot->size = header.offered_size ? header.offered_size : size - sizeof(header);
-	slot->state = header.offered_size ? SLOT_OFFERED : SLOT_READY;
+	slot->size = is_offer ? header.offered_size : size - sizeof(header);
+	slot->state = is_offer ? SLOT_OFFERED : SLOT_READY;
 	return true;
 }
 

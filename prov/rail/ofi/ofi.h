@@ -46,6 +46,8 @@ struct rt_posted {
 struct rt_packet {
 	struct rt_posted posted;
 	struct rt_registration registration;
+	/* It leaves in fragments, through its link's own memory. */
+	bool is_unregistered;
 	size_t size;
 	struct iovec tail;
 	/* As posted. Under FI_ASYNC_IOV, the core provider may read it until the completion. */
@@ -163,6 +165,8 @@ static inline struct rt_ofi_link *rt_ofi_link_of(struct rt_link *link)
 }
 
 /* packet.c. It gets NULL if no memory can be registered. */
+struct rt_packet *rt_ofi_packet_get_registered(struct rt_ofi *ofi);
+/* For sending, which a rail with credits can do from an unregistered one too. */
 struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi);
 void rt_ofi_packet_put(struct rt_ofi *ofi, struct rt_packet *packet);
 void rt_ofi_packet_free(struct rt_packet *packet);
@@ -195,7 +199,10 @@ void rt_credits_retire(struct rt_credits *credits);
 /* The queue has been seen empty since they were retired. */
 void rt_credits_free_retired(struct rt_ofi_queue *queue);
 bool rt_credits_allow_frame(const struct rt_credits *credits);
-/* Sends a packet that fits a slot with `send`. It keeps any other, and then sets `*is_kept`. */
+/*
+ * Sends a registered packet that fits a slot with `send`. It keeps a longer one, and then sets
+ * `*is_kept`. An unregistered one gets -FI_EAGAIN until its last fragment has left.
+ */
 ssize_t rt_credits_send(struct rt_credits *credits, struct rt_packet *packet,
 			ssize_t (*send)(struct rt_ofi_link *link, struct rt_packet *packet,
 					bool *is_kept),

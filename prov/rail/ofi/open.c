@@ -1,17 +1,19 @@
 /* Opens and closes the core provider's objects behind a rail. */
 #include "prov/rail/ofi/open.h"
 
-#include <dlfcn.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "prov/base/log.h"
 #include "prov/base/number.h"
+#include "prov/rail/discovery.h"
 #include "prov/rail/ofi/ofi.h"
 
 enum {
-	BATCH_SIZE = 16 * 1024
+	BATCH_SIZE = 16 * 1024,
+	UNLIMITED_SIZE = 1 << 24,
 };
 
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
@@ -78,32 +80,21 @@ static const struct rt_rail_ops connectionless_ops = {OFI_OPS, .connect = rt_con
 						      .housekeep = rt_connectionless_housekeep,
 						      .poll = rt_ofi_poll, .arm = rt_ofi_arm};
 
-/*
- * Before Linux 5.12 a fork could move registered pages from under the NIC. libibverbs guards
- * against that on such kernels, but only if it is asked before the process's first registration.
- */
-static void guard_against_forks(void)
+/* With this, frames arrive even if no more memory can be registered. */
+static int set_sink_aside(struct rt_ofi *ofi)
 {
-	void *library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
-	int (*initialise)(void) = library ? dlsym(library, "ibv_fork_init") : NULL;
-
-	if (initialise)
-		initialise();
-	if (library)
-		dlclose(library);
+	ofi->last_sink = rt_ofi_packet_get_registered(ofi);
+	return ofi->last_sink ? 0 : -FI_ENOMEM;
 }
 
-/* With these two, frames move both ways even if no more memory can be registered. */
-static int set_packets_aside(struct rt_ofi *ofi)
+/* A connectionless endpoint refuses work past its own sizes, or has none and a queue that grows. */
+static size_t queue_size(const struct rt_ofi *ofi)
 {
-	struct rt_packet *packet;
+	size_t sends = ofi->info->tx_attr->size, receives = ofi->info->rx_attr->size;
 
-	ofi->last_sink = rt_ofi_packet_get(ofi);
-	packet = ofi->last_sink ? rt_ofi_packet_get(ofi) : NULL;
-	if (!packet)
-		return -FI_ENOMEM;
-	rt_ofi_packet_put(ofi, packet);
-	return 0;
+	return ofi->rail.is_hardware && rt_max(sends, receives) < UNLIMITED_SIZE
+		       ? rt_max(RT_OFI_CQ_SIZE, sends + receives)
+		       : RT_OFI_CQ_SIZE;
 }
 
 /*
@@ -112,14 +103,8 @@ static int set_packets_aside(struct rt_ofi *ofi)
  */
 static int open_queue(struct rt_ofi *ofi)
 {
-	/* A connectionless endpoint refuses work past its own size. */
 	struct fi_cq_attr attr = {
-		.size = rt_max(RT_OFI_CQ_SIZE,
-			       ofi->rail.is_hardware
-				       ? ofi->info->tx_attr->size + ofi->info->rx_attr->size
-				       : 0),
-		.format = FI_CQ_FORMAT_MSG,
-		.wait_obj = FI_WAIT_FD};
+		.size = queue_size(ofi), .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
 	struct rt_rail *rail = &ofi->rail;
 
 	if (!ofi->provider->has_mute_descriptor &&
@@ -138,8 +123,9 @@ static int open_objects(struct rt_ofi *ofi, const union rt_sockaddr *source)
 {
 	int ret = fi_fabric(ofi->info->fabric_attr, &ofi->fabric, NULL);
 
-	if (ofi->rail.is_hardware)
-		guard_against_forks();
+	if (ofi->rail.is_hardware && !rt_discover_guard_forks())
+		rt_tell_user("on this kernel a fork may take registered memory from under the NIC, "
+			     "and it is too late to prevent that; set RDMAV_FORK_SAFE=1");
 	if (!ret)
 		ret = fi_domain(ofi->fabric, ofi->info, &ofi->domain, NULL);
 	if (!ret)
@@ -149,7 +135,7 @@ static int open_objects(struct rt_ofi *ofi, const union rt_sockaddr *source)
 							   : rt_connected_listen(ofi, source);
 	if (ret)
 		return ret;
-	return ofi->has_credits ? set_packets_aside(ofi) : rt_ofi_add_receives(ofi);
+	return ofi->has_credits ? set_sink_aside(ofi) : rt_ofi_add_receives(ofi);
 }
 
 static struct rt_ofi *ofi_new(const struct rt_candidate *candidate)

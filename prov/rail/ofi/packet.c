@@ -23,7 +23,7 @@ static struct rt_packet *take_spare(struct rt_ofi *ofi, struct rt_list *node)
 	return rt_container(node, struct rt_packet, posted.node);
 }
 
-struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi)
+struct rt_packet *rt_ofi_packet_get_registered(struct rt_ofi *ofi)
 {
 	uint64_t access = FI_SEND | FI_RECV | (ofi->has_credits ? FI_READ | FI_REMOTE_READ : 0);
 	struct rt_packet *packet;
@@ -41,9 +41,25 @@ struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi)
 	return packet;
 }
 
+struct rt_packet *rt_ofi_packet_get(struct rt_ofi *ofi)
+{
+	struct rt_packet *packet = rt_ofi_packet_get_registered(ofi);
+
+	if (packet || !ofi->has_credits)
+		return packet;
+	packet = rt_locality_allocate(&ofi->rail.locality, sizeof(*packet));
+	if (packet)
+		packet->is_unregistered = true;
+	return packet;
+}
+
 /* The last one used is the next, since it is in the cache. */
 void rt_ofi_packet_put(struct rt_ofi *ofi, struct rt_packet *packet)
 {
+	if (packet->is_unregistered) {
+		rt_ofi_packet_free(packet);
+		return;
+	}
 	rt_list_append(ofi->spare_packets.next, &packet->posted.node);
 	ofi->spare_packet_count++;
 }
