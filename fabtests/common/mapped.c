@@ -129,13 +129,19 @@ static _Noreturn void hold(const struct endpoint_name *owner, uint64_t key, uint
 {
 	uint64_t *ones = ones_of(STRIPE_WORDS);
 	struct fi_ratchet_handle *handle;
+	int ret;
 
 	become_origin_of(owner, &on_local_rail);
 	handle = open_handle(origin, to_target, key);
 	guarded_half = ones + STRIPE_WORDS / 2;
 	assert_ok(mprotect(guarded_half, STRIPE / 2, PROT_NONE));
 	signal(SIGSEGV, stop_at_guard);
-	_exit(-ops->atomic(handle, address, FI_UINT64, FI_SUM, STRIPE_WORDS, ones, NULL, NULL));
+	ret = ops->atomic(handle, address, FI_UINT64, FI_SUM, STRIPE_WORDS, ones, NULL, NULL);
+	/* Where a NIC has the words, their halves will do. */
+	if (ret == -FI_EOPNOTSUPP)
+		ret = ops->atomic(handle, address, FI_UINT32, FI_SUM, 2 * STRIPE_WORDS, ones, NULL,
+				  NULL);
+	_exit(-ret);
 }
 
 struct child holder_start(const struct endpoint_name *owner, uint64_t key, uint64_t address)

@@ -1,4 +1,5 @@
 /* Bad requests, closed things and stopped processes, on the NIC route. */
+#include <signal.h>
 #include <unistd.h>
 
 #include "fabtests/common/nic.h"
@@ -18,6 +19,32 @@ static _Noreturn void serve(int socket, uint64_t *word)
 	socket_send(socket, &key, sizeof(key));
 	for (;;)
 		pause();
+}
+
+static void post_sum(size_t count, uint64_t address, uint64_t key)
+{
+	POST(fi_atomic(origin->ep, ones, count, NULL, to_target, address, key, FI_UINT64, FI_SUM,
+		       NULL));
+}
+
+/* The target is stopped, and its word is 100. */
+static void assert_a_fence_keeps_the_nic_behind_a_message(pid_t pid, const uint64_t *word,
+							  uint64_t key)
+{
+	struct fi_msg fence = {.addr = to_target};
+
+	POST(fi_inject(origin->ep, "x", 1, to_target));
+	POST(fi_sendmsg(origin->ep, &fence, FI_FENCE));
+	await_completion(origin);
+	post_sum(1, 0, key);
+	fixture_progress_for(SECOND / 10);
+	assert_int_equal(*word, 100);
+	kill(pid, SIGCONT);
+	await_completion(origin);
+
+	/* The messages have arrived, so the target is no longer needed. */
+	process_stop(pid);
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 101);
 }
 
 /* It comes first, since verbs does not survive a fork. The target never makes a call. */
@@ -42,13 +69,8 @@ static void atomics_complete_while_the_target_is_stopped(void **state)
 	await_completion(origin);
 	assert_int_equal(fetched, 7);
 	assert_int_equal(*word, 100);
+	assert_a_fence_keeps_the_nic_behind_a_message(child.pid, word, key);
 	child_finish(&child, 0);
-}
-
-static void post_sum(size_t count, uint64_t address, uint64_t key)
-{
-	POST(fi_atomic(origin->ep, ones, count, NULL, to_target, address, key, FI_UINT64, FI_SUM,
-		       NULL));
 }
 
 /* Awaits one error and so many successes, in any order. Returns the error's context. */
@@ -304,27 +326,6 @@ static void an_unauthenticated_client_does_not_reach_the_nic(void **state)
 			 0);
 }
 
-static void a_fence_keeps_the_nic_behind_a_message(void **state)
-{
-	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS);
-	struct fi_msg fence = {.addr = to_target};
-
-	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 0);
-	target->paused = true;
-	POST(fi_inject(origin->ep, "x", 1, to_target));
-	POST(fi_sendmsg(origin->ep, &fence, FI_FENCE));
-	await_completion(origin);
-	post_sum(1, 0, key);
-	fixture_progress_for(SECOND / 10);
-	assert_int_equal(*word, 1);
-	target->paused = false;
-	await_completion(origin);
-
-	/* The messages have arrived, so the target is no longer needed. */
-	target->paused = true;
-	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 2);
-}
-
 static void an_open_domain_in_the_hints_keeps_its_name(void **state)
 {
 	struct fi_info *hints = fixture_hints(), *info;
@@ -378,7 +379,6 @@ int main(void)
 		nic_test(injects_leave_while_the_origin_computes),
 		nic_test(a_flag_behind_a_put_outlives_its_origin),
 		nic_test(memory_that_the_nic_cannot_have_is_refused_with_its_cause),
-		nic_test(a_fence_keeps_the_nic_behind_a_message),
 		nic_test(an_open_domain_in_the_hints_keeps_its_name),
 		bare_test(a_frame_that_vanishes_ends_in_an_error),
 		bare_test(origins_that_pause_for_longer_than_the_timeout_go_on),

@@ -200,6 +200,41 @@ static void every_kind_of_origin_gets_the_processor(void **state)
 	}
 }
 
+static void vectors_need_no_call_at_the_target_and_other_requests_do(void **state)
+{
+	uint64_t *words = fixture_memory(SIZE),
+		 key = node_register(target, words, SIZE, REMOTE_ACCESS);
+
+	target->paused = true;
+	add_vector(key, LONG, 0);
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 1);
+	open_nic_origin(ORIGIN_TCP);
+	POST(fi_send(origin->ep, ones, sizeof(*ones), NULL, to_target, NULL));
+	await_completion(origin);
+	add_vector(key, LONG, 1);
+
+	POST(fi_write(origin->ep, ones, sizeof(*ones), NULL, to_target, 0, key, NULL));
+	open_nic_origin(ORIGIN_TCP);
+	POST(fi_atomic(origin->ep, ones, 1, NULL, to_target, 8, key, FI_UINT32, FI_SUM, NULL));
+	fixture_progress_for(SETTLING);
+	assert_int_equal(words[0], 3);
+	assert_int_equal(words[1], 2);
+	assert_true(stat_of(node_close_with_stats(target), "handovers") > 0);
+}
+
+/* A recall would put the vector's rest ahead of it, and that may need its caller's help. */
+static void an_inject_does_not_queue_behind_a_vector(void **state)
+{
+	uint64_t key = node_register(target, fixture_memory(SIZE), SIZE, REMOTE_ACCESS);
+
+	fetch_add(origin, to_target, 0, key, 0);
+	POST(fi_atomic(origin->ep, ones, LONG, NULL, to_target, 0, key, FI_UINT64, FI_SUM, NULL));
+	assert_int_equal(
+		fi_inject_atomic(origin->ep, ones, 1, to_target, 0, key, FI_UINT64, FI_SUM),
+		-FI_EAGAIN);
+	await_completion(origin);
+}
+
 static void a_short_vector_does_not_pay(void **state)
 {
 	uint64_t key = node_register(target, fixture_memory(SIZE), SIZE, REMOTE_ACCESS);
@@ -345,6 +380,8 @@ int main(void)
 		bare_test(a_dead_origin_is_not_waited_for),
 		bare_test(the_key_of_an_origin_that_was_given_up_no_longer_works),
 		bare_test(every_kind_of_origin_gets_the_processor),
+		nic_test(vectors_need_no_call_at_the_target_and_other_requests_do),
+		nic_test(an_inject_does_not_queue_behind_a_vector),
 		nic_test(a_short_vector_does_not_pay),
 		nic_test(memory_that_may_be_registered_twice_stays_with_the_nic),
 		nic_test(a_region_closes_in_either_custody),

@@ -88,6 +88,70 @@ static void strided_calls_on_a_mapped_region_match_the_reference(void **state)
 	check_strided(ORIGIN_ON_NODE, true);
 }
 
+static void add_to_stripe(uint64_t key)
+{
+	POST(fi_atomic(origin->ep, ones_of(STRIPE_WORDS), STRIPE_WORDS, NULL, to_target, 0, key,
+		       FI_UINT64, FI_SUM, NULL));
+}
+
+/* The owner is a child, since a region that a fork has shared is not handed over. */
+static struct remote start_owner(void)
+{
+	struct remote owner = {.child = process_start()};
+
+	if (owner.child.pid) {
+		HEAR(owner.child.socket, owner.name);
+		HEAR(owner.child.socket, owner.key);
+		return owner;
+	}
+	open_nic_target();
+	owner.name = node_name(target);
+	owner.key = node_allocate(target, 2 * STRIPE, REMOTE_ACCESS).key;
+	TELL(owner.child.socket, owner.name);
+	TELL(owner.child.socket, owner.key);
+	for (;;)
+		fixture_progress();
+}
+
+static void a_stopped_holder_does_not_keep_the_region_from_the_nic(void **state)
+{
+	struct remote owner = start_owner();
+	struct child holder = holder_start(&owner.name, owner.key, 0);
+	struct node *adder;
+
+	become_origin_of(&owner.name, &on_tcp_rail);
+	adder = origin;
+	add_to_stripe(owner.key);
+	fixture_progress_for(20 * MILLISECOND);
+	become_origin_of(&owner.name, &(struct node_options){.rails = nic_rail(0)});
+	assert_int_equal(fetch_add(origin, to_target, STRIPE, owner.key, 1), 0);
+	await_completion(adder);
+	child_finish(&holder, 0);
+	child_finish(&owner.child, 0);
+}
+
+/* The child may register the same bytes, whenever the parent's NIC comes to know them. */
+static void a_region_that_a_fork_has_shared_stays_with_the_nic(void **state)
+{
+	struct mapped region;
+	struct child child;
+
+	open_nic_target();
+	node_close_endpoint(target);
+	region = node_allocate(target, STRIPE, REMOTE_ACCESS);
+	child = process_start();
+	if (!child.pid)
+		_exit(0);
+	child_finish(&child, PATIENCE);
+	target = node_open(&(struct node_options){
+		.host_node = target, .domain = nic_domain(0), .rails = nic_rail(0), .stats = true});
+	open_nic_origin(ORIGIN_REMOTE);
+	add_to_stripe(region.key);
+	await_completion(origin);
+	assert_all_words(region.words, STRIPE_WORDS, 1);
+	assert_int_equal(stat_of(node_close_with_stats(target), "handovers"), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -99,6 +163,8 @@ int main(void)
 			fixture_close),
 		bare_test(strided_calls_from_another_node_match_the_reference),
 		bare_test(strided_calls_on_a_mapped_region_match_the_reference),
+		bare_test(a_stopped_holder_does_not_keep_the_region_from_the_nic),
+		bare_test(a_region_that_a_fork_has_shared_stays_with_the_nic),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

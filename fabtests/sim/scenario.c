@@ -50,7 +50,7 @@ static void add_host(unsigned int index)
 {
 	struct host *host = simulator_add_host(
 		(struct rt_engine_options){.transmit_depth = one_in(4) ? 1 + roll(8) : 64,
-					   .background = (enum rt_apply_mode)roll(3),
+					   .background = (enum rt_apply_mode)roll(RT_APPLY_ALL + 1),
 					   .timeout = scenario.timeout,
 					   .one_lane = one_in(4)});
 	bool is_mapped = !simulator.frame_fault && one_in(index ? 16 : 5);

@@ -1,7 +1,7 @@
 # The provider's side of NICs and GPUs, on their mocks. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-check_programs "mock NICs" nic "actor domains faults flood handover mapped zcopy" "${on_mock_nics[@]}"
+check_programs "mock NICs" nic "actor domains faults flood handover mapped self_test zcopy" "${on_mock_nics[@]}"
 check_programs "mock NICs" functional "messages rma scalable" "${on_mock_nics[@]}"
 check_programs "the NIC route" functional single_use "${on_mock_nics[@]}" FI_RATCHET_ROUTE=nic
 

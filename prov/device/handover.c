@@ -218,8 +218,7 @@ void rt_handover_take_vector(struct rt_nic_region *nic_region, struct rt_peer *p
 
 	if (!lease || lease->state != LEASE_HELD || atomic_load(&nic_region->region->is_closing))
 		return;
-	if (peer->engine->progress.apply_mode == RT_APPLY_ALL)
-		recall(nic_region, 0);
+	recall(nic_region, 0);
 	if (lease->state == LEASE_HELD)
 		grant(nic_region, peer, lease);
 }

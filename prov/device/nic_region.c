@@ -7,6 +7,7 @@
 #include <rdma/fi_errno.h>
 
 #include "atomics/mapping.h"
+#include "prov/mapped/owned.h"
 
 /* Guards the list. It is taken after a domain's regions, and before a region's own lock. */
 static struct rt_lock lock;
@@ -29,6 +30,10 @@ static void prepare_fork(void)
 		if (one->region->mapped)
 			add_sharer(one);
 	}
+}
+
+static void resume_parent(void)
+{
 	rt_unlock(&lock);
 }
 
@@ -38,9 +43,10 @@ static void forget_parents(void)
 	rt_list_init(&all);
 }
 
-static __attribute__((constructor)) void register_fork_handlers(void)
+/* Later than the constructors, so that a fork takes these locks before theirs. */
+static void register_fork_handlers(void)
 {
-	pthread_atfork(prepare_fork, NULL, forget_parents);
+	pthread_atfork(prepare_fork, resume_parent, forget_parents);
 }
 
 static bool is_private(const struct rt_region *region)
@@ -64,10 +70,16 @@ static bool overlap(const struct rt_region *one, const struct rt_region *other)
 /* Nobody knows its key yet. */
 static void join(struct rt_nic_region *nic_region)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const struct rt_region *region = nic_region->region;
 
+	pthread_once(&once, register_fork_handlers);
+	/* A stripe's lock may be held from the last record. */
+	rt_cpu_release(&nic_region->engine->target.cpu);
 	atomic_init(&nic_region->sharers, !region->mapped && !is_private(region));
 	rt_lock(&lock);
+	if (region->mapped && rt_owned_was_forked(region->mapped))
+		atomic_fetch_add(&nic_region->sharers, 1);
 	rt_list_each(node, &all) {
 		struct rt_nic_region *other = rt_container(node, struct rt_nic_region, node);
 

@@ -70,9 +70,22 @@ static bool must_wait_for_room(struct rt_peer *peer, const struct rt_record_head
 	return true;
 }
 
-static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record_head *head)
+/* A range's check and a layout change nothing, unless they end their request. */
+static bool has_effect(const struct rt_record_head *head)
 {
-	if (head->type != RT_RECORD_ATOMIC || peer->engine->progress.apply_mode == RT_APPLY_ALL)
+	return (head->type > RT_RECORD_CHECK && head->type <= RT_RECORD_ABORT) ||
+	       head->type == RT_RECORD_ZCOPY ||
+	       (head->type == RT_RECORD_CHECK && (head->flags & RT_RECORD_LAST));
+}
+
+static bool must_wait_for_call(struct rt_peer *peer, const struct rt_record *record)
+{
+	enum rt_apply_mode mode = peer->engine->progress.apply_mode;
+
+	if (mode == RT_APPLY_ALL ||
+	    (record->head.type == RT_RECORD_ATOMIC
+		     ? rt_target_is_for_nic(peer, record)
+		     : mode == RT_APPLY_ALL_BUT_ATOMICS || !has_effect(&record->head)))
 		return false;
 	peer->inbound.awaits_call = true;
 	return true;
@@ -113,7 +126,7 @@ static RT_COLD bool take_rails(struct rt_peer *peer, const struct rt_record *rec
 static enum outcome dispatch(struct rt_peer *peer, const struct rt_record *record)
 {
 	if (selection_of(record) == SELECT_ORDERED &&
-	    (must_wait_for_call(peer, &record->head) || must_wait_for_room(peer, &record->head) ||
+	    (must_wait_for_call(peer, record) || must_wait_for_room(peer, &record->head) ||
 	     must_wait_for_next_pass(peer, &record->head)))
 		return OUTCOME_DEFERRED;
 

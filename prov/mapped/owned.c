@@ -9,7 +9,10 @@ _Atomic uint64_t rt_owned_generation;
 
 /* Guards the array. Taken last. */
 static struct rt_lock lock;
-static struct rt_mapped_region *regions;
+static struct entry {
+	struct rt_mapped_region region;
+	bool was_forked;
+} * entries;
 static size_t count;
 
 static void hold(void)
@@ -22,9 +25,16 @@ static void release(void)
 	rt_unlock(&lock);
 }
 
+static void prepare_fork(void)
+{
+	hold();
+	for (size_t i = 0; i < count; i++)
+		entries[i].was_forked = true;
+}
+
 static __attribute__((constructor)) void watch_forks(void)
 {
-	pthread_atfork(hold, release, release);
+	pthread_atfork(prepare_fork, release, release);
 }
 
 /* The index of the first region that ends after this address. */
@@ -35,7 +45,7 @@ static size_t place_of(uintptr_t address)
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (regions[middle].start + regions[middle].length > address)
+		if (entries[middle].region.start + entries[middle].region.length > address)
 			high = middle;
 		else
 			low = middle + 1;
@@ -45,17 +55,17 @@ static size_t place_of(uintptr_t address)
 
 int rt_owned_add(const struct rt_mapped_region *region)
 {
-	struct rt_mapped_region *larger;
+	struct entry *larger;
 
 	hold();
-	larger = reallocarray(regions, count + 1, sizeof(*regions));
+	larger = reallocarray(entries, count + 1, sizeof(*entries));
 	if (larger) {
 		size_t place;
 
-		regions = larger;
+		entries = larger;
 		place = place_of(region->start);
-		memmove(&regions[place + 1], &regions[place], (count++ - place) * sizeof(*regions));
-		regions[place] = *region;
+		memmove(&entries[place + 1], &entries[place], (count++ - place) * sizeof(*entries));
+		entries[place] = (struct entry){.region = *region};
 		rt_owned_generation++;
 	}
 	release();
@@ -68,10 +78,22 @@ void rt_owned_remove(const struct rt_mapped_region *region)
 
 	hold();
 	place = place_of(region->start);
-	assert(place < count && regions[place].header == region->header);
-	memmove(&regions[place], &regions[place + 1], (--count - place) * sizeof(*regions));
+	assert(place < count && entries[place].region.header == region->header);
+	memmove(&entries[place], &entries[place + 1], (--count - place) * sizeof(*entries));
 	rt_owned_generation++;
 	release();
+}
+
+bool rt_owned_was_forked(const struct rt_mapped_region *region)
+{
+	size_t place;
+	bool was_forked;
+
+	hold();
+	place = place_of(region->start);
+	was_forked = place < count && entries[place].was_forked;
+	release();
+	return was_forked;
 }
 
 bool rt_owned_find(const struct rt_region *registration, uintptr_t start, size_t length,
@@ -86,10 +108,10 @@ bool rt_owned_find(const struct rt_region *registration, uintptr_t start, size_t
 	}
 	hold();
 	place = place_of(start);
-	exists = place < count &&
-		 (regions[place].start <= start || regions[place].start - start < length);
+	exists = place < count && (entries[place].region.start <= start ||
+				   entries[place].region.start - start < length);
 	if (exists)
-		*found = regions[place];
+		*found = entries[place].region;
 	release();
 	return exists;
 }

@@ -14,6 +14,9 @@ extern _Atomic uint64_t rt_owned_generation;
 int rt_owned_add(const struct rt_mapped_region *region);
 void rt_owned_remove(const struct rt_mapped_region *region);
 
+/* Whether the process has forked since the region was added, so that a child may have it too. */
+bool rt_owned_was_forked(const struct rt_mapped_region *region);
+
 /* Finds the lowest that has any of these bytes of a registration. */
 bool rt_owned_find(const struct rt_region *registration, uintptr_t start, size_t length,
 		   struct rt_mapped_region *found);

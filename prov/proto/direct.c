@@ -247,7 +247,7 @@ static bool may_store_results(struct rt_peer *peer)
 {
 	if (peer->lingering.fin != RT_FIN_NONE)
 		return false;
-	if (!rt_on_progress_thread || peer->engine->options.background != RT_APPLY_NOTHING)
+	if (!rt_on_progress_thread || peer->engine->options.background > RT_APPLY_AS_NIC)
 		return true;
 	rt_peer_await_call(peer);
 	return false;

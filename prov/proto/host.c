@@ -36,7 +36,8 @@ static void start_sweep(struct rt_sweep *sweep, const struct rt_peer *peer,
 	uintptr_t operand = (uintptr_t)record->payload + done;
 
 	assert(peer->engine->progress.apply_mode >=
-	       (is_atomic ? RT_APPLY_ALL : RT_APPLY_ALL_BUT_ATOMICS));
+		       (is_atomic ? RT_APPLY_ALL : RT_APPLY_ALL_BUT_ATOMICS) ||
+	       (is_atomic && (peer->engine->loopback.datatypes & (1U << head->datatype))));
 	rt_sweep_start(sweep, peer->engine->target.cpu.set, is_atomic, fetches, head->datatype,
 		       head->op, head->length - done);
 	rt_walk_start_packed(&sweep->operand, (const void *)operand);

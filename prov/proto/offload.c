@@ -56,7 +56,7 @@ static void complete(struct rt_offload *offload, struct rt_operation *operation,
 	note_end(offload);
 }
 
-/* The rest of a vector that an invalidation has cut short is the next request, by whatever path. */
+/* The rest of a vector that a recall has cut short is the next request, by whatever path. */
 static void requeue(struct rt_offload *offload, struct rt_operation *operation)
 {
 	struct rt_peer *peer = offload->peer;
@@ -371,6 +371,13 @@ bool rt_offload_start_at_once(struct rt_operation *operation, const struct rt_po
 		return false;
 	note_start(offload, operation);
 	return true;
+}
+
+bool rt_offload_may_requeue(const struct rt_offload *offload)
+{
+	return offload && offload->run.is_busy && offload->run.task.count &&
+	       !rt_is_injected(
+		       rt_list_first(&offload->operations, struct rt_operation, node)->flags);
 }
 
 void rt_offload_lose_link(struct rt_peer *peer, struct rt_link *link, int error)

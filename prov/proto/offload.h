@@ -26,6 +26,9 @@ enum rt_path rt_offload_offer(struct rt_operation *operation);
 /* A short cut for a lone native element in the recent region. Nothing is queued ahead of it. */
 bool rt_offload_start_at_once(struct rt_operation *operation, const struct rt_post *post);
 
+/* Whether a recall could put the rest of an operation that is not injected back in its lane. */
+bool rt_offload_may_requeue(const struct rt_offload *offload);
+
 void rt_offload_lose_link(struct rt_peer *peer, struct rt_link *link, int error);
 
 /* The peer's links are closed. */

@@ -251,7 +251,9 @@ static RT_NOINLINE bool can_inject(struct rt_peer *peer, uint64_t flags, size_t 
 	const struct rt_outgoing *outgoing = &peer->outgoing;
 	enum rt_lane lane = rt_lane_for(peer, flags);
 	const struct rt_list *queued = &outgoing->lanes[lane];
-	bool is_first = rt_list_empty(queued) && !(lane == RT_LANE_REQUESTS && outgoing->issuing);
+	bool is_first = rt_list_empty(queued) &&
+			!(lane == RT_LANE_REQUESTS &&
+			  (outgoing->issuing || rt_offload_may_requeue(peer->offload)));
 
 	if (!rt_list_empty(&outgoing->fenced) || ((flags & FI_FENCE) && outgoing->active) ||
 	    ((flags & FI_SEND) && !has_credit_to_inject(outgoing)))

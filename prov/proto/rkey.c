@@ -91,8 +91,7 @@ void rt_rkeys_tell_of_vector(struct rt_peer *peer, uint64_t key)
 	known->has_told = true;
 }
 
-/* The NIC's key gives both rights, so only a region that has both can reveal it. */
-static bool is_for_nic(const struct rt_engine *engine, const struct rt_region *region)
+bool rt_rkeys_may_lease(const struct rt_engine *engine, const struct rt_region *region)
 {
 	return engine->loopback.rail && !region->place &&
 	       !rt_rma_event_is_counted(engine, region) &&
@@ -124,7 +123,7 @@ static void answer(struct rt_peer *peer, uint64_t key)
 
 	if (region && !rt_table_put(&peer->rkeys.cached_by_peer, key, region)) {
 		rt_regions_note_lookup(peer->engine->options.regions, region);
-		if (is_for_nic(peer->engine, region) &&
+		if (rt_rkeys_may_lease(peer->engine, region) &&
 		    !rt_nic_region_open(peer->engine, region, &nic_region)) {
 			rt_handover_lease(nic_region, peer);
 			return;
@@ -204,7 +203,7 @@ static void take_invalidation(struct rt_peer *peer, const struct rt_record *reco
 	}
 	if (!rt_offload_is_busy(peer->offload))
 		rt_rkeys_confirm(peer);
-	else if (peer->offload->run.is_busy)
+	else if (recalls && peer->offload->run.is_busy)
 		peer->offload->run.is_cut_short = true;
 }
 

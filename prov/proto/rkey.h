@@ -29,6 +29,9 @@ void rt_rkeys_tell_of_vector(struct rt_peer *peer, uint64_t key);
  */
 void rt_rkeys_confirm(struct rt_peer *peer);
 
+/* The NIC's key gives both rights, so only a region that has both can reveal it. */
+bool rt_rkeys_may_lease(const struct rt_engine *engine, const struct rt_region *region);
+
 /* Returns false if the record breaks the protocol. */
 bool rt_rkeys_take_record(struct rt_peer *peer, const struct rt_record *record);
 

@@ -14,6 +14,7 @@
 #include "prov/mapped/owned.h"
 #include "prov/proto/host.h"
 #include "prov/proto/receive.h"
+#include "prov/proto/rkey.h"
 #include "prov/proto/rma_event.h"
 #include "prov/zcopy/target.h"
 
@@ -154,7 +155,8 @@ static enum rt_nak run_atomic(struct rt_peer *peer, const struct rt_record *reco
 	struct rt_update update;
 	int ret;
 
-	assert(engine->progress.apply_mode == RT_APPLY_ALL);
+	assert(engine->progress.apply_mode == RT_APPLY_ALL ||
+	       actor_of(engine, head->datatype) == RT_PLACE_NIC);
 	assert(!engine->target.recent_region->place);
 	describe(&update, peer, record, result);
 	/* Between passes the application runs, and may map the range anew. */
@@ -220,8 +222,12 @@ static bool serve_for_nic(struct rt_peer *peer, const struct rt_record *record,
 	is_done = serve_on_cpu(peer, record, nak);
 	rt_cpu_release(&peer->engine->target.cpu);
 	rt_nic_region_leave(nic_region);
-	rt_handover_note_piece(nic_region, count_elements(peer, &record->head),
-			       is_done && (record->head.flags & RT_RECORD_LAST));
+	/* A stripe's holder may be stopped, so waiting for one earns the processor no more time. */
+	if (is_done)
+		rt_handover_note_piece(nic_region, count_elements(peer, &record->head),
+				       record->head.flags & RT_RECORD_LAST);
+	else
+		peer->incoming.has_awaited_recall = true;
 	return is_done;
 }
 
@@ -483,6 +489,18 @@ RT_NOINLINE bool rt_target_serve(struct rt_peer *peer, const struct rt_record *r
 			nak = RT_NAK_KEY;
 	}
 	return serve_checked(peer, record, nak);
+}
+
+bool rt_target_is_for_nic(struct rt_peer *peer, const struct rt_record *record)
+{
+	struct rt_engine *engine = peer->engine;
+	const struct rt_region *region;
+
+	if (peer->incoming.scatter || record->head.datatype >= RT_DATATYPE_COUNT ||
+	    !(engine->loopback.datatypes & (1U << record->head.datatype)))
+		return false;
+	region = rt_regions_find(engine->options.regions, record->remote.key);
+	return region && rt_rkeys_may_lease(engine, region);
 }
 
 bool rt_target_is_for_host(struct rt_peer *peer, const struct rt_record *record)

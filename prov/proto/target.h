@@ -16,6 +16,9 @@ bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
  */
 size_t rt_target_serve_short(struct rt_peer *peer, const void *records, size_t size);
 
+/* Whether an origin could have posted this atomic to the NIC itself. It has not been checked. */
+bool rt_target_is_for_nic(struct rt_peer *peer, const struct rt_record *record);
+
 /*
  * Whether the processor may now apply this piece anywhere in `remote.extent`. If so, its region is
  * the engine's recent one, and whoever applies it then finishes it.

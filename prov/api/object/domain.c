@@ -120,14 +120,16 @@ static int find_route(struct rt_domain *domain, const char *name)
 static enum rt_apply_mode background_for(const struct rt_domain *domain, enum fi_progress asked)
 {
 	const struct rt_settings *settings = &domain->settings;
+	/* A handover moves atomics into frames, and they must still need no call. */
+	enum rt_apply_mode least = domain->nic ? RT_APPLY_AS_NIC : RT_APPLY_NOTHING;
 
 	if (rt_progress_is_automatic(settings, domain->serves_mpich ? FI_PROGRESS_MANUAL : asked))
 		return RT_APPLY_ALL;
 	if (settings->progress == RT_PROGRESS_MANUAL)
-		return RT_APPLY_NOTHING;
+		return least;
 	return settings->profile == RT_PROFILE_MPICH || asked == FI_PROGRESS_AUTO
 		       ? RT_APPLY_ALL_BUT_ATOMICS
-		       : RT_APPLY_NOTHING;
+		       : least;
 }
 
 int rt_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **result,
