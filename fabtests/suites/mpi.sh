@@ -1,42 +1,8 @@
-# MPI programs on each library, rail and layout. fabtests/run sources this.
+# The printed settings on each MPI library, and the MPI layer. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-# run_case EXPECTATION HOSTS RANKS_PER_HOST CASE [WINDOW_INFO]...
-# The program checks its own results, and the expectation what the provider did:
-#   exact  it applied each contiguous element, and nothing else
-#   some   it applied at least one atomic for each call: Open MPI adds its own locks
-#   none   it applied no atomic
-run_case() {
-	local datatype
-
-	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rails within 60 "$root/scripts/mpi-launch" "$library" \
-		"$2" "$3" "$program" "${@:4}" || return
-	datatype=$(sed -n 's/^passed: datatype=\([a-z0-9_]*\).*/\1/p' "$output")
-	[[ -n $datatype ]] || return
-	holds "$(total "${rail}_frames_sent") > 0 && $(total "${rail}_frames_sent") == $(total '[a-z]*_frames_sent')" || return
-	[[ $4 != messages || $library == openmpi4 ]] || holds "$(total persistent_starts) == 100" || return
-	case $1 in
-	exact) holds "$(total "atomics_$datatype") == $(total elements) && $(total atomics_cpu) == $(total elements)" ;;
-	some) holds "$(total atomics_cpu) >= $(total calls) / $2 * ($2 - 1)" ;;
-	none) holds "$(total atomics_cpu) == 0" ;;
-	esac
-}
-
-check_case() {
-	local variant=${FI_RATCHET_PROFILE:+, no profile}${OMPI_MCA_osc_rdma_priority:+, osc/rdma}
-
-	check "$library, $rail, $2 hosts of $3$variant: ${*:4}" run_case "$@"
-}
-
-# survives HOSTS RANKS_PER_HOST CASES [LAUNCHER_OPTION]...: each of the comma-separated cases
-# passes, in one job, and the provider carried it.
-survives() {
-	local commas=${3//[^,]/}
-
-	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rails within 100 "$root/scripts/mpi-launch" "$library" "$1" "$2" \
-		"${@:4}" "$program" "$3" &&
-		holds "$(grep -c '^passed: ' "$output") == ${#commas} + 1 && $(total "${rail}_frames_sent") > 0"
-}
+# shellcheck source=fabtests/common/mpi.sh
+. "$root/fabtests/common/mpi.sh"
 
 # Four sums of 1 MiB from each rank. In pieces of 4 KiB they would take over 6,000 frames.
 keeps_long_sums_whole() {
@@ -102,116 +68,6 @@ check_hints_and_lists() {
 		"RATCHET_ENVIRONMENTS=$environments" OMPI_MCA_mca_base_env_list_delimiter=+
 }
 
-# with_gpu HOSTS RANKS_PER_HOST CASES: as `survives`, on hosts that have a driver, which nothing loads.
-# Open MPI's own use of it is turned off.
-with_gpu() {
-	FI_LOG_LEVEL=info FI_LOG_PROV=ratchet LD_LIBRARY_PATH=$stand_in MOCK_CUDA_ANNOUNCE=1 OMPI_MCA_accelerator=null \
-		OMPI_MCA_mca_base_env_list='LD_LIBRARY_PATH;MOCK_CUDA_ANNOUNCE' survives "$@" &&
-		! grep -qE "the stand-in is loaded|FI_HMEM is not offered|cannot register" "$output"
-}
-
-copies_once_with_gpu() {
-	with_gpu 2 1 long-sums && holds "$(total local_bytes_moved) > 0"
-}
-
-# mpich_has_hmem 0|1 CASES: MPICH's summary says what its setting asked for.
-mpich_has_hmem() {
-	MPIR_CVAR_CH4_OFI_ENABLE_HMEM=$1 MPIR_CVAR_DEBUG_SUMMARY=2 with_gpu 2 1 "$2" &&
-		grep -qF "MPIDI_OFI_ENABLE_HMEM: $1" "$output"
-}
-
-# tests_nics ROUTE COUNT [WRAPPER]...: the job's two ranks run that many self-tests.
-tests_nics() {
-	exits_with 0 "passed: " "${on_mock_nics[@]}" FI_LOG_LEVEL=info FI_LOG_PROV=ratchet "FI_RATCHET_ROUTE=$1" \
-		"$root/scripts/mpi-launch" "$library" 2 1 "${@:3}" "$program" tickets &&
-		holds "$(grep -c ' NIC mock[01]: ' "$output") == $2"
-}
-
-check_devices() {
-	local rails=local,tcp rail=local
-
-	if [[ $library == mpich ]]; then
-		check "mpich: no NIC is tested for domain cpu" tests_nics auto 0
-		check "mpich: no NIC is tested under the MPI layer" tests_nics auto 0 "$build/bin/fi_ratchet_run" --report
-		check "mpich: a NIC is tested for its own domain" tests_nics nic 2
-	fi
-	if [[ ! -e $stand_in/libcuda.so.1 ]]; then
-		lacks "$library: FI_HMEM" "The CUDA toolkit"
-	elif [[ $library == mpich ]]; then
-		check "mpich: with a GPU, FI_HMEM is left off" mpich_has_hmem 0 tickets,dynamic,messages
-		check "mpich: FI_HMEM can be turned on" mpich_has_hmem 1 tickets,dynamic,messages,operations,windows,busy-target
-	elif [[ $library == openmpi5 ]]; then
-		check "openmpi5: FI_HMEM loads no driver, and keeps the single copy" copies_once_with_gpu
-	fi
-}
-
-check_mpich() {
-	local name
-
-	for name in tickets lock overlap order dynamic messages quad; do
-		check_case exact 2 1 $name
-		check_case exact 4 1 $name
-		check_case exact 2 2 $name disable_shm_accumulate=true
-	done
-	check_case none 2 2 overlap
-	MPIR_CVAR_CH4_OFI_ENABLE_SHARED_CONTEXTS=1 check "mpich, $rail: windows on a shared context" \
-		survives 2 1 tickets,order,dynamic,windows
-	MPIR_CVAR_CH4_OFI_MAX_RMA_SEP_CTX=4 check "mpich, $rail: windows that ask for a scalable context" \
-		survives 2 1 tickets,order,dynamic,windows
-	FI_RATCHET_PROFILE=none check_case none 2 1 overlap
-	FI_RATCHET_PROFILE=none check_case exact 2 1 overlap accumulate_ops=same_op
-	FI_RATCHET_PROFILE=none check_case exact 2 1 quad accumulate_ops=same_op
-}
-
-check_open_mpi() {
-	local name layout
-
-	for layout in "2 1" "4 1" "2 2"; do
-		# shellcheck disable=SC2086
-		if [[ $library == openmpi5 ]]; then
-			for name in tickets lock overlap order dynamic messages; do
-				check_case some $layout $name
-			done
-			continue
-		fi
-		# shellcheck disable=SC2086
-		check_case none $layout tickets,lock,overlap,order,dynamic,messages
-		# In a dynamic window, osc/rdma 4.1 waits for a lock that it holds itself, on any provider.
-		for name in tickets lock overlap order; do
-			# shellcheck disable=SC2086
-			OMPI_MCA_osc_rdma_priority=50 check_case some $layout $name
-		done
-	done
-}
-
-# judges COUNTER HOSTS RANKS_PER_HOST [OPTION]...: the MPI checker passes every test, and that counter
-# shows the provider's help.
-judges() {
-	FI_RATCHET_STATS=1 FI_RATCHET_RAILS=$rails exits_with 0 " 0 failed, " "$root/scripts/mpi-launch" "$library" \
-		"$2" "$3" "$scratch/$library/bin/fi_ratchet_check_mpi" --duration 0.05 --seed 1 "${@:4}" &&
-		holds "$(total "$1") > 0"
-}
-
-check_stack() {
-	local name="$library, $rail: fi_ratchet_check_mpi"
-	# The generated tests find faults in each library's own one-sided code, so these are the histories.
-	local histories=(-t "$(echo {allocate,create,dynamic}-{lock-all,lock,fence} {,strided-}{unordered,same-op} strided | tr ' ' ,)")
-
-	case $library in
-	mpich)
-		check "$name" judges atomics_cpu 3 1 "${histories[@]}"
-		check "$name, 2 hosts of 2" judges atomics_cpu 2 2 "${histories[@]}" --info disable_shm_accumulate=true
-		;;
-	openmpi5) check "$name" judges atomics_cpu 3 1 "${histories[@]}" ;;
-	openmpi4)
-		check "$name" judges "${rail}_frames_sent" 3 1 "${histories[@]}"
-		# Its osc/rdma gets strided get-accumulates wrong and hangs in dynamic windows, on any provider.
-		OMPI_MCA_osc_rdma_priority=50 check "$name, osc/rdma" judges atomics_cpu 3 1 \
-			-t allocate-lock-all,allocate-lock,create-fence,unordered,same-op
-		;;
-	esac
-}
-
 # Each of these cases is wrong, or refused, in one version's own one-sided code.
 loads_the_layer() {
 	exits_with 0 "passed: " env -u LD_PRELOAD FI_RATCHET_STATS=1 "$root/scripts/mpi-launch" "$library" 2 2 \
@@ -222,24 +78,13 @@ loads_the_layer() {
 check_library() {
 	local library=$1 program=$scratch/cases-$1 rails rail
 
-	within 120 "$root/scripts/mpi-compile" "$library" -O2 -Wall -Wextra -Werror -I"$root" \
-		"$root"/fabtests/mpi/*.c -o "$program"
-	case $? in
-	0) ;;
-	77) lacks "$library" "$library" && return ;;
-	*) fail "$library: compiling" && return ;;
-	esac
+	compile_program || return
 	# Open MPI takes only a provider that can reach other nodes, so local is not alone.
-	prepare "$library: building fi_ratchet_check_mpi" within 120 env -u MAKEFLAGS make -C "$root" BUILD="$scratch/$library" \
-		MPICC="scripts/mpi-compile $library" WERROR=-Werror "$scratch/$library/bin/fi_ratchet_check_mpi"
 	for rails in local,tcp tcp; do
 		rail=${rails%%,*}
-		if [[ $library == mpich ]]; then check_mpich; else check_open_mpi; fi
-		check_stack
 		check_pitfalls
 	done
 	check_hints_and_lists
-	check_devices
 	[[ $library == mpich ]] || check "$library: the printed settings load the MPI layer" loads_the_layer
 }
 
