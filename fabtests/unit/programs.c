@@ -36,8 +36,8 @@ static bool plan(const struct subject *subject, struct program *planned, uint32_
 	return true;
 }
 
-static const struct subject subject = {&offer, ORIGINS, 1,     1,    RANGES_MAX,
-				       true,   true,	dress, plan, NULL};
+static const struct subject subject = {&offer, ORIGINS, 1,     1,    RANGES_MAX, true,
+				       false,  true,	dress, plan, NULL};
 
 static int offer_all(void **state)
 {

@@ -166,7 +166,9 @@ static bool add_zone(struct draft *draft, uint32_t kind, uint32_t count)
 	struct program *program = draft->program;
 	struct zone *zone = &program->zones[program->zone_count];
 	int datatype = (int)draft->subject->offer->kinds[kind].datatype;
-	size_t alignment = value_types[datatype].alignment, bytes = count * value_size(datatype);
+	size_t alignment = draft->subject->aligns_to_size ? value_size(datatype)
+							  : value_types[datatype].alignment;
+	size_t bytes = count * value_size(datatype);
 	size_t offset = draft->memory_used + (size_t)2 * GUARD_SIZE + below(draft, PAGE);
 
 	if (!below(draft, 3))

@@ -62,6 +62,8 @@ struct subject {
 	/* The most ranges in a step. */
 	uint32_t ranges;
 	bool has_strides;
+	/* A complex number is aligned to its size, as in CUDA, and not to its parts' as in C. */
+	bool aligns_to_size;
 	/* Different operations may race on one element. */
 	bool mixes_ops;
 
