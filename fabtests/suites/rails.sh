@@ -85,11 +85,21 @@ else
 fi
 
 # Intel's psm3 is a library of its own, which any libfabric loads. It reads its interfaces from
-# sysfs, which must be this network namespace's. Without PSM3_DEVICES it would use shared memory.
+# sysfs, which must be this network namespace's.
+# shellcheck disable=SC2016
+with_sysfs=(unshare --mount sh -c 'mount -t sysfs none /sys && exec env "$@"' sh)
+
 over_psm3() {
-	# shellcheck disable=SC2016
-	on_psm3=("${with_libfabric[@]}" "FI_PROVIDER_PATH=$build/lib:$scratch/psm3" PSM3_HAL=sockets "PSM3_DEVICES=self,nic"
-		unshare --mount sh -c 'mount -t sysfs none /sys && exec env "$@"' sh)
+	with_psm3=("${with_libfabric[@]}" "FI_PROVIDER_PATH=$build/lib:$scratch/psm3" PSM3_HAL=sockets)
+	on_psm3=("${with_psm3[@]}" "${with_sysfs[@]}")
+}
+
+# Within a node it uses shared memory, so its sockets need two.
+is_consistent_across_psm3() {
+	printf '#!/bin/bash\nexec %s "$@"\n' "${with_sysfs[*]@Q} ${checker@Q}" >"$scratch/checker" && chmod +x "$scratch/checker" &&
+		is_consistent "" "${with_psm3[@]}" PSM3_NIC=rail0 "$root/scripts/shaped-links" 10gbit "$root/fabtests/rails/across" \
+			psm3:rail0 psm3:rail0 10.201.0.2 "$scratch/checker" --duration 1 --seed 1 --tests backlog,mixed,vector &&
+		holds "$(total psm3_bytes_received) > $(total tcp_bytes_received)"
 }
 
 is_consistent_over_psm3() {
@@ -103,6 +113,7 @@ if [[ -e $intel_prefix/lib/libpsm3-fi.so ]]; then
 		use_libfabric $libfabric || continue
 		over_psm3
 		check "libfabric $libfabric: consistent over psm3" is_consistent_over_psm3
+		check "libfabric $libfabric: consistent over psm3's sockets" is_consistent_across_psm3
 		check_programs "libfabric $libfabric, psm3" nic habits "${on_psm3[@]}" FI_RATCHET_RAILS=psm3
 	done
 	check "psm3 on sockets is left for tcp" prints_json \

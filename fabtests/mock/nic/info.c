@@ -16,9 +16,11 @@ static bool fits(const struct fi_info *hints)
 	if (!hints || !hints->ep_attr || (hints->caps & ~CAPS))
 		return false;
 	return has_habit(ECHOES_HINTS) ||
-	       (hints->ep_attr->type == FI_EP_RDM && !(personality->mode & ~hints->mode) &&
+	       ((hints->ep_attr->type == FI_EP_RDM || !hints->ep_attr->type) &&
+		!(personality->mode & ~hints->mode) &&
 		!(hints->tx_attr->msg_order & ~personality->msg_order) &&
-		hints->domain_attr->threading == FI_THREAD_DOMAIN &&
+		(hints->domain_attr->threading == FI_THREAD_DOMAIN ||
+		 !hints->domain_attr->threading) &&
 		!(personality->mr_mode & ~hints->domain_attr->mr_mode));
 }
 
@@ -80,7 +82,7 @@ static struct fi_info *describe(const struct fi_info *hints, const char *domain)
 	info->tx_attr->iov_limit = info->tx_attr->rma_iov_limit = info->rx_attr->iov_limit = 1;
 	info->tx_attr->size = personality->transmit_size;
 	info->rx_attr->size = personality->receive_size;
-	info->ep_attr->type = hints->ep_attr->type;
+	info->ep_attr->type = hints->ep_attr->type ? hints->ep_attr->type : FI_EP_RDM;
 	info->ep_attr->max_msg_size = personality->message_max;
 	info->domain_attr->name = strdup(domain);
 	info->domain_attr->mr_mode = personality->mr_mode |
