@@ -251,8 +251,10 @@ static inline int supervise(void (*const functions[])(int), double seconds)
 	shared = (void *)map(sizeof(*shared), MAP_SHARED, -1);
 	for (int i = 0; i < PROCESSES; i++) {
 		pids[i] = fork();
+		TRY(pids[i] < 0 ? -errno : 0);
 		if (pids[i])
 			continue;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		prctl(PR_SET_TIMERSLACK, 1);
 		signal(SIGSEGV, SIG_DFL);
 		signal(SIGABRT, SIG_DFL);
