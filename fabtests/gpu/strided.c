@@ -42,12 +42,12 @@ static void device_buffers_reach_a_mapped_region_in_order(void **state)
 {
 	struct mapped region = node_allocate(target, 8, REMOTE_ACCESS);
 	struct buffer local = device_buffer(origin, 16);
+	uint64_t one = 1;
 
 	upload(local.address, &(uint64_t){40}, 8);
 	POST(fi_write(origin->ep, local.address, 8, local.descriptor, to_target, 0, region.key,
 		      NULL));
-	POST(fi_inject_atomic(origin->ep, ones_of(1), 1, to_target, 0, region.key, FI_UINT64,
-			      FI_SUM));
+	POST(fi_inject_atomic(origin->ep, &one, 1, to_target, 0, region.key, FI_UINT64, FI_SUM));
 	POST(fi_fetch_atomic(origin->ep, local.address, 1, local.descriptor, local.address + 8,
 			     local.descriptor, to_target, 0, region.key, FI_UINT64, FI_SUM, NULL));
 	await_completions(origin, 2);
