@@ -51,6 +51,14 @@ bool rt_core_provider_has_nic(const struct rt_core_provider *provider, const cha
 	return false;
 }
 
+bool rt_core_provider_lets_reads_lag(const struct fi_info *info)
+{
+	static const char soft_iwarp[] = "0x626d74";
+	const struct fi_device_attr *device = info->nic ? info->nic->device_attr : NULL;
+
+	return device && device->vendor_id && !strcmp(device->vendor_id, soft_iwarp);
+}
+
 bool rt_core_provider_pins_each_time(const struct rt_core_provider *provider)
 {
 	return provider->registers_anew ||

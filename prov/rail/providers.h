@@ -2,6 +2,7 @@
 #ifndef RT_RAIL_PROVIDERS_H
 #define RT_RAIL_PROVIDERS_H
 
+#include <rdma/fabric.h>
 #include <stdbool.h>
 
 /* Its part in the automatic choice of rails. */
@@ -15,7 +16,6 @@ enum rt_provider_use {
 
 struct rt_core_provider {
 	const char *name;
-	enum rt_provider_use use;
 	/* Its NICs are in this folder of /sys/class, and have this kernel driver, or any. */
 	const char *device_class;
 	const char *driver;
@@ -23,6 +23,7 @@ struct rt_core_provider {
 	const char *nic_fabrics[2];
 	/* A domain whose name begins so stands for one of the others. */
 	const char *alias_prefix;
+	enum rt_provider_use use;
 	/* It connects through a NIC's IP address. */
 	bool needs_ip;
 	/* Its RDMA and atomics are the processor's work, so frames do as well. */
@@ -57,6 +58,12 @@ const struct rt_core_provider *rt_core_provider_find(const char *name);
 
 /* False if, on the fabric of that name, it has only the kernel's sockets or memory under it. */
 bool rt_core_provider_has_nic(const struct rt_core_provider *provider, const char *fabric);
+
+/*
+ * True if the device completes a send or a write before a read that was posted earlier. That
+ * corrupts the verbs provider's list of posted work, up to libfabric 2.6.
+ */
+bool rt_core_provider_lets_reads_lag(const struct fi_info *info);
 
 /* Every registration of a transfer's buffer pins its pages, however often that buffer is used. */
 bool rt_core_provider_pins_each_time(const struct rt_core_provider *provider);

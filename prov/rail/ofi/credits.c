@@ -250,7 +250,7 @@ ssize_t rt_credits_send(struct rt_credits *credits, struct rt_packet *packet,
 
 	_Static_assert(sizeof(header) == sizeof(packet->token), "it takes the token's place");
 	/* Returning credits has used some up while the packet was stalled. */
-	if (!rt_credits_allow_frame(credits))
+	if (!rt_credits_allow_frame(credits) || credits->link->reads)
 		return -FI_EAGAIN;
 	if (packet->is_unregistered)
 		return send_fragment(credits, packet);
@@ -283,10 +283,12 @@ static bool start_pull(struct rt_credits *credits, struct slot *slot)
 	ret = fi_read(credits->link->ep, slot->sink->frame, slot->size,
 		      slot->sink->posted.descriptor, FI_ADDR_UNSPEC, slot->offer.address,
 		      slot->offer.key, &slot->posted);
-	if (ret)
+	if (ret) {
 		release_sink(credits, slot);
-	else
+	} else {
 		slot->state = SLOT_PULLING;
+		credits->link->reads += ofi->holds_for_reads;
+	}
 	if (ret && ret != -FI_EAGAIN)
 		rt_ofi_link_fail(credits->link, (int)ret);
 	return !ret;
@@ -370,7 +372,7 @@ static bool return_credits(struct rt_credits *credits)
 	    !count_credits(credits) ||
 	    (!credits->is_awaited && credits->consumed - credits->reported < RT_OFI_SLOTS / 2))
 		return true;
-	ret = send_offer(credits, NULL);
+	ret = credits->link->reads ? -FI_EAGAIN : send_offer(credits, NULL);
 	if (ret && ret != -FI_EAGAIN)
 		rt_ofi_link_fail(credits->link, (int)ret);
 	return !ret;
@@ -415,10 +417,12 @@ void rt_credits_finish(struct rt_posted *posted, size_t size, int error)
 	/* A connection that is refused flushes its receives, and only its event says why. */
 	if (!credits->link || (error && credits->link->state < RT_OFI_AWAITING_ANSWER))
 		return;
-	if (!error && slot->state == SLOT_PULLING)
+	if (!error && slot->state == SLOT_PULLING) {
 		slot->state = SLOT_READY;
-	else if (!error && !take_message(credits, slot, size))
+		credits->link->reads -= credits->ofi->holds_for_reads;
+	} else if (!error && !take_message(credits, slot, size)) {
 		error = -FI_EIO;
+	}
 	if (error) {
 		rt_ofi_link_fail(credits->link, error);
 		return;

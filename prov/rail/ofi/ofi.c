@@ -6,38 +6,6 @@
 #include "prov/base/compiler.h"
 #include "prov/base/number.h"
 
-static int post_receive(struct rt_ofi *ofi, struct rt_packet *packet)
-{
-	return (int)fi_recv(ofi->receiver, &packet->token,
-			    sizeof(packet->token) + sizeof(packet->frame),
-			    packet->posted.descriptor, FI_ADDR_UNSPEC, &packet->posted);
-}
-
-/* tcp fills a receive as the bytes come, so peers that are cut off could hold them all. */
-static size_t receives_wanted(const struct rt_ofi *ofi)
-{
-	return rt_min(RT_OFI_RECEIVES + ofi->rail.silent_links,
-		      rt_max(RT_OFI_RECEIVES, ofi->info->rx_attr->size));
-}
-
-int rt_ofi_add_receives(struct rt_ofi *ofi)
-{
-	int ret = 0;
-
-	while (!ret && !ofi->has_credits && ofi->receive_count < receives_wanted(ofi)) {
-		struct rt_packet *packet = rt_ofi_packet_get(ofi);
-
-		if (!packet)
-			return -FI_ENOMEM;
-		packet->posted.kind = RT_POSTED_RECEIVE;
-		packet->posted.link = NULL;
-		ret = post_receive(ofi, packet);
-		rt_list_append(ret ? &ofi->unposted : &ofi->posted, &packet->posted.node);
-		ofi->receive_count++;
-	}
-	return ret;
-}
-
 void *rt_ofi_reserve(struct rt_link *base, size_t size, size_t *room)
 {
 	struct rt_ofi_link *link = rt_ofi_link_of(base);
@@ -149,7 +117,7 @@ static void deliver(struct rt_ofi *ofi, struct rt_packet *packet, size_t size)
 /* cxi refuses receives for as long as it is in flow control. */
 static void repost(struct rt_ofi *ofi, struct rt_packet *packet)
 {
-	rt_list_move(post_receive(ofi, packet) ? &ofi->unposted : &ofi->posted,
+	rt_list_move(rt_ofi_post_receive(ofi, packet) ? &ofi->unposted : &ofi->posted,
 		     &packet->posted.node);
 }
 
@@ -157,7 +125,8 @@ static void finish_receive(struct rt_ofi *ofi, struct rt_packet *packet, size_t 
 {
 	if (size >= sizeof(packet->token))
 		deliver(ofi, packet, size - sizeof(packet->token));
-	if (ofi->receive_count <= RT_OFI_RECEIVES || ofi->receive_count <= receives_wanted(ofi)) {
+	if (ofi->receive_count <= RT_OFI_RECEIVES ||
+	    ofi->receive_count <= rt_ofi_receives_wanted(ofi)) {
 		repost(ofi, packet);
 		return;
 	}

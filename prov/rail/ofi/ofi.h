@@ -1,14 +1,15 @@
 /*
  * A rail over a core provider. ofi.c moves frames in the buffers of packet.c, link.c keeps links,
- * remote.c does RDMA and atomics, and open.c sets up. connected.c and connectionless.c have what
- * differs between the two types of endpoint. A NIC's connections have the flow control of
- * credits.c, and the completion queues of queues.c.
+ * remote.c does RDMA and atomics, registration.c registers, and open.c sets up. connected.c and
+ * connectionless.c have what differs between the two types of endpoint. A NIC's connections have
+ * the flow control of credits.c, and the completion queues of queues.c.
  */
 #ifndef RT_RAIL_OFI_OFI_H
 #define RT_RAIL_OFI_OFI_H
 
 #include <rdma/fi_endpoint.h>
 
+#include "prov/base/number.h"
 #include "prov/base/table.h"
 #include "prov/rail/ofi/accept_guard.h"
 #include "prov/rail/plan.h"
@@ -82,6 +83,8 @@ struct rt_ofi_link {
 	struct rt_packet *packet;
 	struct rt_list stalled_node;
 	size_t sends;
+	/* RDMA reads in flight, which are counted only if the rail `holds_for_reads`. */
+	size_t reads;
 	/* NULL unless the rail `has_credits`. */
 	struct rt_credits *credits;
 
@@ -122,6 +125,8 @@ struct rt_ofi {
 	/* Credits with something to try again. */
 	struct rt_list due;
 	size_t pulls;
+	/* While a link has reads in flight, it posts only more reads. */
+	bool holds_for_reads;
 	/* For a pull when no other packet can be had. NULL while it is in use. */
 	struct rt_packet *last_sink;
 
@@ -164,6 +169,24 @@ static inline struct rt_ofi_link *rt_ofi_link_of(struct rt_link *link)
 	return rt_container(link, struct rt_ofi_link, link);
 }
 
+static inline int rt_ofi_post_receive(struct rt_ofi *ofi, struct rt_packet *packet)
+{
+	return (int)fi_recv(ofi->receiver, &packet->token,
+			    sizeof(packet->token) + sizeof(packet->frame),
+			    packet->posted.descriptor, FI_ADDR_UNSPEC, &packet->posted);
+}
+
+/* tcp fills a receive as the bytes come, so peers that are cut off could hold them all. */
+static inline size_t rt_ofi_receives_wanted(const struct rt_ofi *ofi)
+{
+	return rt_min(RT_OFI_RECEIVES + ofi->rail.silent_links,
+		      rt_max(RT_OFI_RECEIVES, ofi->info->rx_attr->size));
+}
+
+/* registration.c */
+int rt_ofi_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
+		    struct rt_registration *registration);
+
 /* packet.c. It gets NULL if no memory can be registered. */
 struct rt_packet *rt_ofi_packet_get_registered(struct rt_ofi *ofi);
 /* For sending, which a rail with credits can do from an unregistered one too. */
@@ -172,10 +195,10 @@ void rt_ofi_packet_put(struct rt_ofi *ofi, struct rt_packet *packet);
 void rt_ofi_packet_free(struct rt_packet *packet);
 /* Frees the spares that have long been idle. Returns when to call it again, or RT_NEVER. */
 uint64_t rt_ofi_trim_packets(struct rt_ofi *ofi, uint64_t now);
-
-/* ofi.c */
 /* Posts receives until there are as many as the rail wants. */
 int rt_ofi_add_receives(struct rt_ofi *ofi);
+
+/* ofi.c */
 void *rt_ofi_reserve(struct rt_link *link, size_t size, size_t *room);
 void rt_ofi_commit(struct rt_link *link, size_t size);
 void rt_ofi_commit_with_tail(struct rt_link *link, size_t size, const void *tail, size_t tail_size);
@@ -224,8 +247,6 @@ void rt_ofi_take_cm_data(struct rt_ofi_link *link, const void *message, size_t s
 size_t rt_ofi_housekeep(struct rt_rail *rail);
 
 /* remote.c */
-int rt_ofi_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
-		    struct rt_registration *registration);
 int rt_ofi_atomic(struct rt_link *link, const struct rt_rail_atomic *atomic,
 		  struct rt_rail_work *work);
 int rt_ofi_rdma(struct rt_link *link, const struct rt_rdma *rdma, struct rt_rail_work *work);

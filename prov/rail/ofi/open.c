@@ -193,6 +193,7 @@ int rt_ofi_open(const struct rt_candidate *candidate, const union rt_sockaddr *s
 	if (!ofi)
 		return -FI_ENOMEM;
 	ofi->provider = candidate->provider;
+	ofi->holds_for_reads = rt_core_provider_lets_reads_lag(candidate->info);
 	ofi->info = fi_dupinfo(candidate->info);
 	ret = ofi->info ? open_objects(ofi, source) : -FI_ENOMEM;
 	if (ret) {

@@ -74,3 +74,21 @@ uint64_t rt_ofi_trim_packets(struct rt_ofi *ofi, uint64_t now)
 	}
 	return ofi->spare_packet_count > SPARES_KEPT ? ofi->next_trimming : RT_NEVER;
 }
+
+int rt_ofi_add_receives(struct rt_ofi *ofi)
+{
+	int ret = 0;
+
+	while (!ret && !ofi->has_credits && ofi->receive_count < rt_ofi_receives_wanted(ofi)) {
+		struct rt_packet *packet = rt_ofi_packet_get(ofi);
+
+		if (!packet)
+			return -FI_ENOMEM;
+		packet->posted.kind = RT_POSTED_RECEIVE;
+		packet->posted.link = NULL;
+		ret = rt_ofi_post_receive(ofi, packet);
+		rt_list_append(ret ? &ofi->unposted : &ofi->posted, &packet->posted.node);
+		ofi->receive_count++;
+	}
+	return ret;
+}

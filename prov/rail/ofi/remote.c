@@ -1,4 +1,4 @@
-/* Registration, RDMA and atomics on an OFI rail. Each call in flight is a step. */
+/* RDMA and atomics on an OFI rail. Each call in flight is a step. */
 #include "prov/rail/ofi/ofi.h"
 
 #include <rdma/fi_atomic.h>
@@ -6,7 +6,6 @@
 #include <rdma/fi_rma.h>
 #include <string.h>
 
-#include "prov/base/compat.h"
 #include "prov/base/compiler.h"
 
 enum {
@@ -21,6 +20,8 @@ struct step {
 	uint64_t operand;
 	uint64_t compare;
 	uint64_t result;
+	/* It counts among its link's `reads`. */
+	bool holds_link;
 };
 
 struct block {
@@ -28,69 +29,6 @@ struct block {
 	struct rt_registration registration;
 	struct step steps[BLOCK_STEPS];
 };
-
-/* A region's key must stop working when it closes. */
-static uint64_t flags_for(const struct rt_ofi *ofi, uint64_t access)
-{
-	bool is_region = access == (FI_REMOTE_READ | FI_REMOTE_WRITE);
-
-	if (!ofi->provider->caches_registrations)
-		return 0;
-	return is_region || !rt_library_has_safe_mr_cache() ? RT_MR_NO_CACHE : 0;
-}
-
-/*
- * The flush that follows a write is a read. An efa adapter that has no RDMA write takes one by
- * reading into the buffer, which some versions allow only if that is registered for receives.
- */
-static uint64_t rights_for(uint64_t access)
-{
-	return access | (access & FI_REMOTE_WRITE ? FI_REMOTE_READ | FI_RECV : 0);
-}
-
-/* cxi's keys have 32 bits. If one is still in use when they wrap, only that registration fails. */
-static uint64_t next_key(struct rt_ofi *ofi)
-{
-	size_t size = ofi->info->domain_attr->mr_key_size;
-
-	ofi->next_key++;
-	return size && size < sizeof(uint64_t) ? ofi->next_key % (UINT64_C(1) << 8 * size)
-					       : ofi->next_key;
-}
-
-int rt_ofi_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
-		    struct rt_registration *registration)
-{
-	struct rt_ofi *ofi = rt_ofi_of(rail);
-	int mode = ofi->info->domain_attr->mr_mode;
-	struct fid_mr *mr;
-	int ret;
-
-	/*
-	 * cxi will not close an endpoint that has regions, and so could not stop an RDMA read or
-	 * write.
-	 */
-	if (!(mode & FI_MR_LOCAL) && !(access & (FI_REMOTE_READ | FI_REMOTE_WRITE))) {
-		*registration = (struct rt_registration){0};
-		return 0;
-	}
-	ret = fi_mr_reg(ofi->domain, memory, size, rights_for(access), 0, next_key(ofi),
-			flags_for(ofi, access), &mr, NULL);
-	if (ret)
-		return ret;
-	if (mode & FI_MR_ENDPOINT) {
-		ret = fi_mr_bind(mr, &ofi->receiver->fid, 0);
-		if (!ret)
-			ret = fi_mr_enable(mr);
-	}
-	if (ret) {
-		fi_close(&mr->fid);
-		return ret;
-	}
-	*registration = (struct rt_registration){mr, fi_mr_desc(mr), fi_mr_key(mr),
-						 mode & FI_MR_VIRT_ADDR ? (uintptr_t)memory : 0};
-	return 0;
-}
 
 static int add_block(struct rt_ofi *ofi)
 {
@@ -143,6 +81,7 @@ static int note_posted(struct rt_ofi_link *link, struct step *step, enum rt_post
 	step->posted.kind = kind;
 	step->posted.link = link;
 	step->work = work;
+	link->reads += step->holds_link;
 	rt_list_move(&rt_ofi_of(link->link.rail)->posted_steps, &step->posted.node);
 	return 0;
 }
@@ -174,6 +113,7 @@ RT_HOT int rt_ofi_atomic(struct rt_link *base, const struct rt_rail_atomic *atom
 	step->operand = atomic->operand;
 	step->compare = atomic->compare;
 	step->result = 0;
+	step->holds_link = false;
 	operand = atomic->values_as_pointers ? (void *)atomic->operand : &step->operand;
 	compare = atomic->values_as_pointers ? (void *)atomic->compare : &step->compare;
 	descriptor = step->posted.descriptor;
@@ -196,20 +136,23 @@ int rt_ofi_rdma(struct rt_link *base, const struct rt_rdma *rdma, struct rt_rail
 	struct fi_rma_iov remote = {rdma->address, rdma->length, rdma->key};
 	void *descriptor = rdma->descriptor;
 	struct fi_msg_rma message = {&local, &descriptor, 1, link->address, &remote, 1, NULL, 0};
+	bool reads = rdma->reads || rdma->flushes;
 	struct step *step;
 	ssize_t ret = next_step(link, &step);
 
 	if (ret)
 		return link->state == RT_OFI_UP ? RT_RDMA_IMPOSSIBLE : (int)ret;
+	if (link->reads && !reads)
+		return -FI_EAGAIN;
 	message.context = step;
+	step->holds_link = reads && rt_ofi_of(base->rail)->holds_for_reads;
 	if (rdma->flushes) {
 		local = (struct iovec){&step->result, 1};
 		descriptor = step->posted.descriptor;
 		remote = (struct fi_rma_iov){rdma->address + rdma->length - 1, 1, rdma->key};
 	}
-	ret = rdma->reads || rdma->flushes
-		      ? fi_readmsg(link->ep, &message, FI_COMPLETION)
-		      : fi_writemsg(link->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	ret = reads ? fi_readmsg(link->ep, &message, FI_COMPLETION)
+		    : fi_writemsg(link->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 	/* cxi pins a buffer that has no descriptor only now, and has sent nothing if it cannot. */
 	if (ret && ret != -FI_EAGAIN && !rdma->descriptor && !rdma->flushes)
 		return RT_RDMA_IMPOSSIBLE;
@@ -224,6 +167,8 @@ void rt_ofi_finish_step(struct rt_ofi *ofi, struct rt_posted *posted, int error)
 
 	rt_list_remove(&posted->node);
 	rt_list_append(ofi->spare_steps.next, &posted->node);
+	if (link)
+		link->reads -= step->holds_link;
 	/* A verbs connection is of no use after an error, and it says so only later or never. */
 	if (link && error)
 		rt_ofi_link_fail(link, error);
