@@ -7,7 +7,7 @@ patience=400
 
 # outlives_on_verbs TYPE METHOD: frames in flight on the link are sent again on the other, and traffic returns to it.
 outlives_on_verbs() {
-	is_consistent "" "${with_libfabric[@]}" TRAFFIC=200000 "$root/fabtests/rails/soft-links" "$1" \
+	is_consistent "" "${with_libfabric[@]}" TRAFFIC=200000 QUEUE_PAIRS=4 "$root/fabtests/rails/soft-links" "$1" \
 		"$root/fabtests/rails/cutting" "$2" 0 "$root/fabtests/rails/across" "verbs:$1_far0,verbs:$1_far1" \
 		"verbs:$1_rail0,verbs:$1_rail1" 127.0.0.1 "$checker" --tests vector --duration 22 --seed 1 &&
 		holds "$(total detours) == 1 && $(total rails_regained) == 1 && $(total retransmissions) > 0"

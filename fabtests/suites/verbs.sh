@@ -47,12 +47,15 @@ mpi_by_default() {
 }
 
 # On one host, whose NIC serves its own ranks too. The layer would load libibverbs privately, where
-# liblossless.so cannot find it.
+# liblossless.so cannot find it. Only the strided calls go in frames, and through the NIC in loopback.
 layer_on_nic() {
+	local strided_elements=$((3 * 2 * 20 * 32)) # ranks, windows, rounds and elements
+
 	LD_PRELOAD=$LD_PRELOAD:libibverbs.so.1 FI_RATCHET_RAILS=verbs:rxe0 FI_RATCHET_ROUTE=nic FI_RATCHET_STATS=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader \
 		OMPI_MCA_osc=sm OMPI_MCA_mpi_yield_when_idle=1 within 300 mpirun.openmpi --allow-run-as-root --oversubscribe \
 		--bind-to none -n 3 "$wrapper" "$PROGRAMS/layer-openmpi4" races && has_passed races && served_all &&
-		holds "$(total atomics_nic_direct) > 10000 && $(total atomics_cpu) < 1000"
+		holds "$(total atomics_nic) > 10000 && $(total atomics_cpu) == $(total atomics_uint32)" &&
+		holds "$(total atomics_nic) - $(total atomics_nic_direct) == $strided_elements"
 }
 
 count_not_ready() {
@@ -90,7 +93,8 @@ check_programs "verbs" nic handover "${with_libfabric[@]}" FI_RATCHET_RAILS=$bot
 use_libfabric system
 check "consistent with the rails and the route left to Ratchet" on_nic auto -t pairs,fetch-add,mixed,own
 if fi_info --version | grep -q '^libfabric: 1\.17'; then
-	check "verbs 1.17 adds its operand's address" finds fetch-add stray-value "" \
+	# Its simple calls add their operand's address, and its msg calls their destination's, which is 0.
+	check "verbs 1.17 adds an address for its operand" finds fetch-add 'stray-value|lost-update' "" \
 		"$checker" -p verbs -e msg "${slowly[@]}"
 fi
 if use_libfabric 2.6; then
