@@ -145,18 +145,6 @@ static int apply(struct rt_cpu *cpu, char *view, const struct vector *vector, in
 	return ret;
 }
 
-static void fill(char *view, const struct vector *vector)
-{
-	uint64_t seed = 1;
-
-	reference_fill(vector->datatype, vector->count + 1, &seed, initial, operands, unused);
-	/* A zero would hide the loss of a sum. */
-	while (!operands[reference_size(vector->datatype) / 8])
-		reference_fill(vector->datatype, vector->count + 1, &seed, initial, operands,
-			       unused);
-	memcpy(view + vector->offset, initial, vector->count * reference_size(vector->datatype));
-}
-
 static bool holds_sums(const char *elements, const struct vector *vector, int sums)
 {
 	size_t size = reference_size(vector->datatype);
@@ -171,6 +159,18 @@ static bool holds_sums(const char *elements, const struct vector *vector, int su
 			return false;
 	}
 	return true;
+}
+
+static void fill(char *view, const struct vector *vector)
+{
+	uint64_t seed = 1;
+
+	/* An operand that changes nothing would hide the loss of a sum. */
+	do
+		reference_fill(vector->datatype, vector->count + 1, &seed, initial, operands,
+			       unused);
+	while (holds_sums(initial, &(struct vector){vector->datatype, 0, 1}, 1));
+	memcpy(view + vector->offset, initial, vector->count * reference_size(vector->datatype));
 }
 
 static void assert_sums(const char *view, const struct vector *vector, int sums)
