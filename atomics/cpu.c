@@ -50,6 +50,7 @@ void rt_cpu_close(struct rt_cpu *cpu)
 		uint##bits##_t *word = update->target, before, after; \
 \
 		if (update->op == FI_SUM && rt_datatypes[update->datatype].integer) { \
+			assert(update->operand); \
 			memcpy(&after, update->operand, sizeof(after)); \
 			before = __atomic_fetch_add(word, after, __ATOMIC_SEQ_CST); \
 		} else { \

@@ -89,9 +89,10 @@ static int open_rails(void **state)
 {
 	static const struct rt_rail_events events = {
 		.offered = offered, .up = up, .frame = frame, .down = down};
-	struct rt_candidate candidate = {.provider = rt_core_provider_find(""),
-					 .is_hardware = true,
-					 .ip.v4 = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}}};
+	struct rt_candidate candidate = {
+		.provider = rt_core_provider_find(""),
+		.is_hardware = true,
+		.ip.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
 	struct fi_info *hints = fi_allocinfo();
 	int64_t start = clock_now();
 

@@ -100,10 +100,10 @@ static bool run(enum fault fault, uint64_t seed, struct verdict *verdict)
 		       zone_bytes(&program.zones[i]));
 	}
 	for (uint32_t turn = 0; turn < program.step_count * program.laps && is_right; turn++) {
-		uint32_t index =
-			program.rule == RULE_SERIAL
-				? turn
-				: (uint32_t)((turn * 7919 + seed % 1000) % program.step_count);
+		uint32_t index = program.rule == RULE_SERIAL
+					 ? turn
+					 : (uint32_t)((turn * UINT64_C(7919) + seed % 1000) %
+						      program.step_count);
 
 		if (program.rule != RULE_SERIAL)
 			model_draw_race_step(&model, index);

@@ -363,6 +363,7 @@ static RT_NOINLINE RT_FLATTEN int post_short_in_full(struct rt_peer *peer,
 	struct fi_rma_iov remote = {atomic->address, atomic->length, atomic->key};
 	struct rt_post post;
 
+	assert(!(atomic->flags & RT_STRIDED));
 	rt_post_init(&post, atomic->flags, atomic->destination, atomic->context, 0);
 	post.length = atomic->length;
 	post.datatype = atomic->datatype;

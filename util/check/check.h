@@ -93,13 +93,13 @@ struct test {
 	const char *description;
 	/* Every rank runs this. It returns unless it has found a failure. */
 	void (*run)(struct rank *self);
-	struct needs needs;
-	/* For `run`: the ingredients of a race. */
-	unsigned int variant;
 	/* That of a generated test, which opens its own endpoints. */
 	const struct preset *preset;
 	/* For another test, the generated one that is likeliest to fail with it, or NULL. */
 	const struct preset *kin;
+	/* For `run`: the ingredients of a race. */
+	unsigned int variant;
+	struct needs needs;
 	/* It has a standalone form of its own. */
 	bool is_standalone;
 	/* It checks something that libfabric does not promise, so it runs only if named. */

@@ -108,13 +108,14 @@ static void borrow_program(struct inquest *inquest, struct verdict *verdict)
 	for (inquest->test = 0; tests[inquest->test].preset != failed->kin;)
 		inquest->test++;
 	inquest->options.plan.duration *= 4;
-	if (!fails_in_program(inquest, TASK_SEARCH, &other))
-		return;
-	examine(inquest, failed->name, &other);
-	verdict->has_program = other.has_program;
-	verdict->is_unsaved |= other.is_unsaved;
-	verdict_add_evidence(verdict, "%s fails too: %s", tests[inquest->test].name,
-			     other.sentence);
+	if (fails_in_program(inquest, TASK_SEARCH, &other)) {
+		examine(inquest, failed->name, &other);
+		verdict->has_program = other.has_program;
+		verdict->is_unsaved |= other.is_unsaved;
+		verdict_add_evidence(verdict, "%s fails too: %s", tests[inquest->test].name,
+				     other.sentence);
+	}
+	inquest->verdict = verdict;
 }
 
 void minimize_test(const struct options *options, struct network *network, size_t test,

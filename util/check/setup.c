@@ -1,4 +1,5 @@
 /* Opens the endpoints of a test that is not generated, and introduces them. */
+#include <assert.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -246,6 +247,7 @@ void rank_open(struct rank *self)
 	self->hints = hints;
 	self->completion_level = hints ? hints->tx_attr->op_flags : 0;
 	if (!self->team.rank) {
+		assert(hints);
 		self->memory = allocate(1, MEMORY_SIZE);
 		if (self->options->plan.iface)
 			self->device_memory = rank_allocate_on_device(self, MEMORY_SIZE);

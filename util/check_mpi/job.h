@@ -56,13 +56,13 @@ struct mpi_test {
 	bool has_derived_types;
 
 	/* Of a generated test. */
-	struct recipe recipe;
-	/* Its time, in quarters of --duration. */
-	uint32_t quarters;
 	bool has_threads;
 	/* It has the pairs with padding, and only those. So many libraries fail on them that no
 	 * other does. */
 	bool has_padding;
+	struct recipe recipe;
+	/* Its time, in quarters of --duration. */
+	uint32_t quarters;
 	/* A manner of plan.h that only this test has, since it hangs some libraries. */
 	uint32_t manner;
 };

@@ -82,10 +82,10 @@ static size_t list_pairs(const struct kind *kind, uint32_t ops, struct pair pair
 {
 	size_t count = 0;
 
-	for (uint8_t op = 0; op < REFERENCE_OPS; op++)
-		for (uint8_t call = 0; call < CALL_CLASSES; call++)
+	for (int op = 0; op < REFERENCE_OPS; op++)
+		for (int call = 0; call < CALL_CLASSES; call++)
 			if (kind->limits[call][op] && (ops >> op & 1))
-				pairs[count++] = (struct pair){call, op};
+				pairs[count++] = (struct pair){(uint8_t)call, (uint8_t)op};
 	return count;
 }
 

@@ -64,8 +64,8 @@ static int open_locked(struct rt_endpoint *endpoint, fi_addr_t address, uint64_t
 		.region = peer->attachment->recent,
 		.attachment = peer->attachment,
 		.set = engine->target.cpu.set,
-		.pairs = {endpoint->pairs.datatypes & ~peer->session.nic_datatypes,
-			  endpoint->pairs.ops},
+		.pairs = {.datatypes = endpoint->pairs.datatypes & ~peer->session.nic_datatypes,
+			  .ops = endpoint->pairs.ops},
 		.stats = engine->options.print_stats ? &engine->stats : NULL,
 		.endpoint = endpoint,
 	};

@@ -31,10 +31,10 @@ enum flight_state {
 /* Whichever thread reads a call's entry ends its flight. */
 struct flight {
 	struct fi_context2 context;
-	_Atomic enum flight_state state;
 	struct port *port;
-	bool fetches;
 	struct buffers buffers;
+	_Atomic enum flight_state state;
+	bool fetches;
 };
 
 /* A thread that makes the calls of one origin, or of all. */

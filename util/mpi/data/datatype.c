@@ -82,6 +82,8 @@ static int64_t number_at(const struct contents *contents, int64_t index)
 		       : contents->addresses[index - contents->integer_count];
 }
 
+/* NOLINTBEGIN(misc-no-recursion): a datatype is a tree. */
+
 /* Reads a datatype that the contents name, and frees the reference that came with them. */
 static int decode_part(const struct contents *contents, int64_t index, struct shape *part,
 		       int64_t *extent)
@@ -264,6 +266,8 @@ static int decode(handle_t type, struct shape *shape, int64_t *extent, bool *is_
 		mpi.Type_get_extent(type, &low, extent);
 	return element ? shape_set_element(shape, element) : 0;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 static int forget(handle_t type, int type_key, void *kept, void *extra)
 {

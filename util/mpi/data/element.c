@@ -17,7 +17,7 @@ typedef __float128 binary128;
 #define LOGICAL_OPS (MOVES | BIT(LAND) | BIT(LOR) | BIT(LXOR))
 #define COMPLEX_OPS (MOVES | BIT(SUM) | BIT(PROD))
 #define REAL_OPS (COMPLEX_OPS | BIT(MAX) | BIT(MIN))
-#define INTEGER_OPS (REAL_OPS | LOGICAL_OPS | BIT(BAND) | BIT(BOR) | BIT(BXOR))
+#define INTEGER_OPS (REAL_OPS | BIT(LAND) | BIT(LOR) | BIT(LXOR) | BIT(BAND) | BIT(BOR) | BIT(BXOR))
 #define PAIR_OPS (MOVES | BIT(MAXLOC) | BIT(MINLOC))
 #define FAMILY_ROW(name, family) FAMILY_##family,
 
@@ -25,7 +25,7 @@ struct element elements[ELEMENT_SLOTS];
 static size_t element_count;
 
 static const uint16_t ops_of[] = {
-	[FAMILY_FOREIGN] = INTEGER_OPS | PAIR_OPS,
+	[FAMILY_FOREIGN] = INTEGER_OPS | BIT(MAXLOC) | BIT(MINLOC),
 	[FAMILY_CHAR] = INTEGER_OPS,
 	[FAMILY_SIGNED] = INTEGER_OPS,
 	[FAMILY_UNSIGNED] = INTEGER_OPS,
