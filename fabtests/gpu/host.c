@@ -119,8 +119,13 @@ static int instructions_of_a_fetch_add(bool hmem)
 
 static void a_short_atomic_on_host_buffers_keeps_its_fast_path(void **state)
 {
-	int plain = instructions_of_a_fetch_add(false), hmem = instructions_of_a_fetch_add(true);
+	int plain, hmem;
 
+	/* It would count the sanitizer's instructions. */
+	if (getenv("RATCHET_SANITIZED"))
+		skip();
+	plain = instructions_of_a_fetch_add(false);
+	hmem = instructions_of_a_fetch_add(true);
 	if (hmem > plain + STEPS_ALLOWED)
 		give_up("it takes %d instructions with FI_HMEM, and %d without", hmem, plain);
 }

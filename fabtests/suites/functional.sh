@@ -10,6 +10,8 @@ check_libfabric() {
 		return
 	fi
 	for rail in local tcp; do
+		# Under a sanitizer, each rail has one libfabric.
+		[[ ${RATCHET_SANITIZED:+$1,$rail} != @(2.6,local|system,tcp) ]] || continue
 		for source in "$root"/fabtests/functional/*.c; do
 			name=$(basename "$source" .c)
 			# With only Ratchet visible, as MPI users run it, the tcp rail must still be found.

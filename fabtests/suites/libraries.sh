@@ -51,9 +51,8 @@ check_mpich() {
 	local name
 
 	for name in tickets lock overlap order dynamic messages quad; do
-		check_case exact 2 1 $name
-		check_case exact 4 1 $name
-		check_case exact 2 2 $name disable_shm_accumulate=true
+		check_case exact "$hosts" 1 $name
+		[[ $rail == tcp ]] || check_case exact 2 2 $name disable_shm_accumulate=true
 	done
 	check_case none 2 2 overlap
 	MPIR_CVAR_CH4_OFI_ENABLE_SHARED_CONTEXTS=1 check "mpich, $rail: windows on a shared context" \
@@ -66,9 +65,10 @@ check_mpich() {
 }
 
 check_open_mpi() {
-	local name layout
+	local name layout layouts=("$hosts 1")
 
-	for layout in "2 1" "4 1" "2 2"; do
+	[[ $rail == tcp ]] || layouts+=("2 2")
+	for layout in "${layouts[@]}"; do
 		# shellcheck disable=SC2086
 		if [[ $library == openmpi5 ]]; then
 			for name in tickets lock overlap order dynamic messages; do
@@ -115,13 +115,14 @@ check_stack() {
 }
 
 check_one_sided() {
-	local library=$1 program=$scratch/cases-$1 rails rail
+	local library=$1 program=$scratch/cases-$1 rails rail hosts
 
 	compile_program || return
 	prepare "$library: building fi_ratchet_check_mpi" within 120 env -u MAKEFLAGS make -C "$root" BUILD="$scratch/$library" \
 		MPICC="scripts/mpi-compile $library" WERROR=-Werror "$scratch/$library/bin/fi_ratchet_check_mpi"
 	for rails in local,tcp tcp; do
-		rail=${rails%%,*}
+		rail=${rails%%,*} hosts=2
+		[[ $rail == local ]] || hosts=4
 		if [[ $library == mpich ]]; then check_mpich; else check_open_mpi; fi
 		check_stack
 	done

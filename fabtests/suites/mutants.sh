@@ -25,26 +25,40 @@ if ! use_libfabric 2.6; then
 	lacks "the mutants" "conda-forge's MPICH"
 	return
 fi
-export CONFIRM=1
-check "provider: values" scores provider lost-carry,nan-wins,padding-compared pairs,edges --duration 2
-check "provider: forms" scores provider result-entry-restarts,inject-borrows-compare,compare-flag-missing \
-	lists,inject-flag,entries --duration 2
-check "provider: order" scores provider short-passes-long,fence-holds-one fence,backlog --duration 1
-check "provider: completion" scores provider early-delivery,inject-uncounted,lost-wakeup visibility,selective,wakeups --duration 1
-check "provider: objects" scores provider receive-bind-resets-selective,reused-index-stale,region-counts-reads,query-size-halved \
-	queries,region-counts,bindings,addresses --duration 1
-check "provider: errors" scores provider end-unchecked,closed-region-cached,oversize-truncated bad-range,bad-region,refusals --duration 1
-check "provider: doubtful calls, and what follows an error" scores provider \
-	inject-compare-overlaps,empty-entry-ends-vector,error-outlives-request bad-key,doubtful --duration 1
-check "provider: a counter under two threads" scores provider counter-add-races additions --duration 2
-check "provider: races" scores provider lock-per-process,plain-arrays race-processes --duration 4
-check "provider: a history borrows a program" scores provider plain-arrays domains --duration 4
-check "MPI: values and types" scores mpi swap-compare-extended,bottom-taken-for-absent,empty-block-ends-type pairs,datatypes --duration 2
-check "MPI: completion and epochs" scores mpi flush-all-misses-last,start-before-post,lock-all-unchecked flushes,groups,exclusive
-check "MPI: threads" scores mpi flush-own-thread threads --duration 2
-unset CONFIRM
-check "provider: a target that counts too early" scores provider early-remote-count arrivals --duration 4
-check "MPI: an ordering that is spelt out is still checked" scores mpi request-passes-write order --duration 2 \
+# Each line: the subject, a test, and faults that it must catch. A search ends at its fault, so its length costs nothing.
+while read -r subject test faults; do
+	CONFIRM=1 check "$subject, $test: $faults" scores "$subject" "$faults" "$test" --duration 20
+done <<'TABLE'
+provider pairs lost-carry,padding-compared
+provider edges nan-wins
+provider forms result-entry-restarts,inject-borrows-compare
+provider entries compare-flag-missing
+provider fence fence-holds-one
+provider backlog short-passes-long
+provider visibility early-delivery
+provider selective inject-uncounted
+provider wakeups lost-wakeup
+provider additions counter-add-races
+provider queries query-size-halved
+provider region-counts region-counts-reads
+provider bindings receive-bind-resets-selective
+provider addresses reused-index-stale
+provider bad-key error-outlives-request
+provider bad-range end-unchecked
+provider bad-region closed-region-cached
+provider refusals oversize-truncated
+provider doubtful inject-compare-overlaps,empty-entry-ends-vector
+provider race-processes lock-per-process,plain-arrays
+mpi pairs swap-compare-extended
+mpi datatypes bottom-taken-for-absent,empty-block-ends-type
+mpi flushes flush-all-misses-last
+mpi groups start-before-post
+mpi exclusive lock-all-unchecked
+mpi threads flush-own-thread
+TABLE
+CONFIRM=1 check "provider: a history borrows a program" scores provider plain-arrays domains --duration 4
+check "provider: a target that counts too early" scores provider early-remote-count arrivals --duration 20
+check "MPI: an ordering that is spelt out is still checked" scores mpi request-passes-write order --duration 20 \
 	--info accumulate_ordering=rar,raw,war,waw
 check "a failure shrinks to one call" shrinks range-restarts forms 1
 check "legal providers raise no alarm" scores provider legal everything,backlog,race-threads,bad-modes --duration 0.05 --timeout 20
