@@ -267,6 +267,11 @@ void *fixture_memory(size_t size)
 	return map(size, MAP_PRIVATE);
 }
 
+__attribute__((no_sanitize("thread"), noinline)) uint64_t fixture_peek(const uint64_t *word)
+{
+	return *(const volatile uint64_t *)word;
+}
+
 void *fixture_shared_memory(size_t size)
 {
 	return map(size, MAP_SHARED);

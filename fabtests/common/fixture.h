@@ -99,6 +99,8 @@ uint64_t node_register(struct node *node, void *memory, size_t size, uint64_t ac
 
 /* Zeroed memory that lasts until fixture_close. */
 void *fixture_memory(size_t size);
+/* Reads a word that a progress thread may be writing, as an application that polls memory does. */
+uint64_t fixture_peek(const uint64_t *word);
 void *fixture_shared_memory(size_t size);
 
 void fixture_open_pair(const struct node_options *options);

@@ -189,8 +189,7 @@ static uint64_t *start_long_sums(enum origin_kind kind, size_t count, uint64_t *
 	fetch_add(origin, to_target, 0, *key, 0);
 	for (size_t i = 0; i < count; i++)
 		post_sum(COUNT(ones), 0, *key);
-	for (int64_t start = clock_now(); !__atomic_load_n(words, __ATOMIC_RELAXED);
-	     fixture_progress())
+	for (int64_t start = clock_now(); !fixture_peek(words); fixture_progress())
 		assert_in_time(start);
 	return words;
 }

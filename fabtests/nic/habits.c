@@ -27,20 +27,20 @@ static uint64_t connect_pair(enum fi_progress progress, void *memory, size_t siz
 static void a_target_that_makes_no_call_hears_the_provider(void **state)
 {
 	const uint64_t rounds = 30;
-	volatile uint64_t *inbox = fixture_memory(sizeof(*inbox));
+	uint64_t *inbox = fixture_memory(sizeof(*inbox));
 	uint64_t slow = 0;
 
-	connect_pair(FI_PROGRESS_AUTO, (void *)inbox, sizeof(*inbox));
+	connect_pair(FI_PROGRESS_AUTO, inbox, sizeof(*inbox));
 	target->paused = true;
 	for (uint64_t round = 1; round <= rounds; round++)
-		POST(fi_recv(target->ep, (void *)inbox, sizeof(*inbox), NULL, to_origin, NULL));
+		POST(fi_recv(target->ep, inbox, sizeof(*inbox), NULL, to_origin, NULL));
 	for (uint64_t round = 1; round <= rounds; round++) {
 		int64_t start;
 
 		usleep(5000);
 		start = clock_now();
 		POST(fi_inject(origin->ep, &round, sizeof(round), to_target));
-		while (*inbox != round) {
+		while (fixture_peek(inbox) != round) {
 			assert_in_time(start);
 			usleep(100);
 		}

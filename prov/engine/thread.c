@@ -230,8 +230,11 @@ static void *run(void *argument)
 	if (engine->rails.count && engine->rails.all[0]->presence)
 		show_presence(engine->rails.all[0]->presence);
 	sem_post(&birth->is_present);
-	while (!atomic_load(&thread->stopping) && !atomic_load(&halted)) {
-		if (atomic_exchange(&thread->application_polled, false) && !vigil.was_nudged)
+	while (!atomic_load(&thread->stopping)) {
+		/* It does not end, since nobody may be left to join it. */
+		if (atomic_load(&halted))
+			sleep_on(engine, 0, RT_NEVER);
+		else if (atomic_exchange(&thread->application_polled, false) && !vigil.was_nudged)
 			stand_by(engine, &vigil);
 		else
 			take_over(engine, &vigil);
