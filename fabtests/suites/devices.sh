@@ -22,6 +22,8 @@ if [[ -e $stand_in/libcuda.so.1 ]]; then
 	check_programs "stand-in, the NIC route" gpu host "${on_mock_nics[@]}" "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_ROUTE=nic
 	check_programs "stand-in, mock NICs" gpu "buffers faults" "${on_mock_nics[@]}" "LD_LIBRARY_PATH=$stand_in"
 	for rail in local tcp; do
+		# These are slow under a sanitizer, and the mock NICs have stood for a network.
+		[[ $rail == local || -z ${RATCHET_SANITIZED:-} ]] || continue
 		check_programs "stand-in, $rail" gpu "buffers faults strided target" \
 			env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=$rail
 	done
