@@ -20,13 +20,12 @@ check_programs "as cxi" nic "faults zcopy" "${as_provider[@]}" "FI_RATCHET_RAILS
 if [[ -e $stand_in/libcuda.so.1 ]]; then
 	check_programs "stand-in" gpu "actor host memory mpich" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=local
 	check_programs "stand-in, the NIC route" gpu host "${on_mock_nics[@]}" "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_ROUTE=nic
-	check_programs "stand-in, mock NICs" gpu "buffers faults" "${on_mock_nics[@]}" "LD_LIBRARY_PATH=$stand_in"
-	for rail in local tcp; do
-		# These are slow under a sanitizer, and the mock NICs have stood for a network.
-		[[ $rail == local || -z ${RATCHET_SANITIZED:-} ]] || continue
-		check_programs "stand-in, $rail" gpu "buffers faults strided target" \
-			env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=$rail
-	done
+	check_programs "stand-in, local" gpu "buffers faults strided target" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=local
+	# Its kernels take minutes under a sanitizer.
+	if [[ -z ${RATCHET_SANITIZED:-} ]]; then
+		check_programs "stand-in, tcp" gpu "buffers faults strided target" env "LD_LIBRARY_PATH=$stand_in" FI_RATCHET_RAILS=tcp
+		check_programs "stand-in, mock NICs" gpu "buffers faults" "${on_mock_nics[@]}" "LD_LIBRARY_PATH=$stand_in"
+	fi
 else
 	lacks "the GPU tests" "The CUDA toolkit"
 fi
