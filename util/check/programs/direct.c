@@ -12,6 +12,8 @@
 enum {
 	/* A slow provider gets through this many, however long they take. */
 	PROGRAMS_MIN = 6,
+	/* A probe that misses its feature's fault leaves it to fail the later tests. */
+	PROBE_PROGRAMS_MIN = 60,
 	NAPS_PER_PROGRAM = 12,
 	/* After so many programs in a row without a step, there is nothing to run. */
 	EMPTY_PROGRAMS_MAX = 200,
@@ -385,12 +387,13 @@ static void search(struct director *director)
 	int64_t end = clock_now() + plan->duration * stage->preset->quarters / 4;
 	uint64_t seed = plan->seed;
 	bool is_timed = stage->terms.recipe.pattern != PATTERN_PAIRS;
+	uint32_t fewest = stage->preset->is_probe ? PROBE_PROGRAMS_MIN : PROGRAMS_MIN;
 
 	for (const char *letter = stage->rank->test->name; *letter; letter++)
 		seed = random_scramble(seed + (uint64_t)*letter);
 	for (uint32_t number = 0, empty = 0;
 	     empty < EMPTY_PROGRAMS_MAX && !director->account.is_spent; number++) {
-		if ((is_timed && director->programs >= PROGRAMS_MIN && clock_now() > end) ||
+		if ((is_timed && director->programs >= fewest && clock_now() > end) ||
 		    !provider_generate(&director->provider, stage->preset, &stage->program, seed,
 				       number))
 			break;
