@@ -245,6 +245,10 @@ enum rt_custody rt_handover_choose(struct rt_nic_region *nic_region, struct rt_p
 
 	if (handover->custody == RT_CUSTODY_CPU && is_shared(nic_region))
 		hand_back(nic_region);
+	/* One piece at a time, so that a late answer still saves the rest of a long vector. */
+	if (count >= long_count(nic_region) && handover->unreturned &&
+	    peer->incoming.pending_pieces)
+		return RT_CUSTODY_RECALLING;
 	/* An application that seldom polls could find the processor's turn over every time. */
 	if (count >= long_count(nic_region) && !peer->incoming.has_awaited_recall)
 		recall(nic_region, WAIT_MAX);
