@@ -71,7 +71,7 @@ packs() {
 	within 120 env -u MAKEFLAGS "$root/scripts/pack-gpu" "$scratch/pack" && mv "$scratch/pack" "$moved" &&
 		holds "$(du -sm "$moved" | cut -f 1) < 60" &&
 		within 10 env "LD_LIBRARY_PATH=$moved/lib" ldd "$moved"/{bin,provider}/* &&
-		! grep ' => ' "$output" | grep -qvE "=> $moved/lib/|lib(c|m|dl|rt|pthread)\.so" &&
+		! grep -qvE "=> $moved/lib/|lib(c|m|dl|rt|pthread)\.so" <(grep ' => ' "$output") &&
 		exits_with 0 "1 passed, 0 failed" env -u FI_PROVIDER_PATH "LD_LIBRARY_PATH=$stand_in" "$moved/run" check
 }
 

@@ -18,7 +18,7 @@ builds=(NVCC= MPICC=mpicc.openmpi WERROR=-Werror "CC=gcc -DFROM_CC" "CFLAGS=-O0 
 the_tarball_builds() {
 	make_in "$root" dist BUILD="$scratch" && mkdir "$unpacked" &&
 		tar -x -f "$scratch"/ratchet-*.tar.gz -C "$unpacked" --strip-components 1 && make_in "$unpacked" "${builds[@]}" &&
-		! grep '^gcc ' "$output" | grep -qv 'FROM_CC.*FROM_CFLAGS' &&
+		! grep -qv 'FROM_CC.*FROM_CFLAGS' <(grep '^gcc ' "$output") &&
 		readelf --dynamic "$unpacked/build/lib/libratchet-fi.so" | grep -q BIND_NOW
 }
 
@@ -144,7 +144,7 @@ documents() {
 	[[ -n $words ]] || return
 	for word in $words; do
 		echo "$1 lacks $word" >"$output"
-		sed 's/\\f.//g; s/\\-/-/g' "$prefix"/share/man/man?/"$1" | grep -qwF -- "$word" || return
+		grep -qwF -- "$word" <(sed 's/\\f.//g; s/\\-/-/g' "$prefix"/share/man/man?/"$1") || return
 	done
 }
 

@@ -56,7 +56,7 @@ mpi groups start-before-post
 mpi exclusive lock-all-unchecked
 mpi threads flush-own-thread
 TABLE
-CONFIRM=1 check "provider: a history borrows a program" scores provider plain-arrays domains --duration 4
+CONFIRM=1 check "provider: a history borrows a program" scores provider plain-arrays domains --duration 4 --soak 100s
 check "provider: a target that counts too early" scores provider early-remote-count arrivals --duration 20
 check "MPI: an ordering that is spelt out is still checked" scores mpi request-passes-write order --duration 20 \
 	--info accumulate_ordering=rar,raw,war,waw
