@@ -11,7 +11,6 @@ static void await(MPI_Request *request)
 		sched_yield();
 }
 
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows no MPI_Test. */
 void job_barrier(void)
 {
 	MPI_Request request;
@@ -28,7 +27,6 @@ void job_add_up(uint64_t counts[], int count)
 		       &request);
 	await(&request);
 }
-/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 /* A call that was refused explains what others then find wrong, so a skip comes first. */
 bool job_share_verdict(const struct job *job, struct verdict *verdict)

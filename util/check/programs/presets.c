@@ -46,7 +46,8 @@
 	}
 
 const struct preset presets[PRESET_COUNT] = {
-	[PRESET_PAIRS] = {{.pattern = PATTERN_PAIRS, .steps = 8, .bytes = 8 * KIB}, .ports = {ORDERED}},
+	[PRESET_PAIRS] = {{.pattern = PATTERN_PAIRS, .steps = 8, .bytes = 8 * KIB},
+			  .ports = {ORDERED}},
 	[PRESET_COUNTERS] = {BASIC(32, 64), {ORDERED | TRAIT_COUNTERS}, .quarters = 1},
 	[PRESET_VISIBILITY] = {BASIC(2, 64), {ORDERED}, FEATURE_LAZY, .quarters = 1},
 	[PRESET_RAW] = {LITMUS, {1 << ORDER_RAW}, .quarters = 1},
