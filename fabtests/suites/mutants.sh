@@ -12,6 +12,16 @@ shrinks() {
 		"FI_PROVIDER_PATH=$build/fabtests/mutants" "$checker" -p mutant -t "$2" --seed 1 --timeout 20 --json -
 }
 
+# The mutants' faults that a history sees all need a race, so this has the mock's, which needs none.
+borrows() {
+	local mock=("${with_libfabric[@]}" "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=local FAULTY_MODE=fetch-new)
+
+	prints_json '.tests[0].evidence | test("race fails too")' "${mock[@]}" "$checker" -p faulty -t fetch-add --seed 1 \
+		--timeout 2 --duration 4 --reproduce "$scratch/borrowed" --json - &&
+		within 60 "${CC:-cc}" -pthread "$scratch/borrowed/fetch-add.c" -lfabric -lm -o "$scratch/borrowed/program" &&
+		exits_with 1 "FAIL: " "${mock[@]}" "$scratch/borrowed/program"
+}
+
 # ends_whole SIGNAL VERDICT: a rank of a plain job is sent a signal, and the report still names the test.
 ends_whole() {
 	# shellcheck disable=SC2016
@@ -56,7 +66,7 @@ mpi groups start-before-post
 mpi exclusive lock-all-unchecked
 mpi threads flush-own-thread
 TABLE
-CONFIRM=1 check "provider: a history borrows a program" scores provider plain-arrays domains --duration 4 --soak 100s
+check "provider: a history borrows a program" borrows
 check "provider: a target that counts too early" scores provider early-remote-count arrivals --duration 20
 check "MPI: an ordering that is spelt out is still checked" scores mpi request-passes-write order --duration 20 \
 	--info accumulate_ordering=rar,raw,war,waw
