@@ -180,18 +180,20 @@ static size_t heap_size(void)
 
 static void a_stuck_gpu_gives_back_pressure(void **state)
 {
-	struct buffer remote = connect_to_device(24 * MIB);
-	uint8_t *data = fixture_memory(24 * MIB);
+	/* Under ThreadSanitizer the stand-in may take longer over 64 MiB than a wait allows. */
+	size_t size = (size_t)(getenv("RATCHET_SANITIZED") ? 24 : 64) * MIB;
+	struct buffer remote = connect_to_device(size);
+	uint8_t *data = fixture_memory(size);
 	size_t before = heap_size();
 
-	data[24 * MIB - 8] = 9;
+	data[size - 8] = 9;
 	mock_cuda_hold(true);
-	POST(fi_write(origin->ep, data, 24 * MIB, NULL, to_target, 0, remote.key, NULL));
+	POST(fi_write(origin->ep, data, size, NULL, to_target, 0, remote.key, NULL));
 	fixture_progress_for(200 * MILLISECOND);
 	assert_true(heap_size() < before + 8 * MIB);
 	mock_cuda_hold(false);
 	await_completion(origin);
-	assert_int_equal(device_word(remote.address + 24 * MIB - 8), 9);
+	assert_int_equal(device_word(remote.address + size - 8), 9);
 }
 
 static void assert_gpu_error(struct node *node)

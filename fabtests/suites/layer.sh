@@ -144,7 +144,7 @@ check_refusals() {
 }
 
 check_library() {
-	local library=$1 cases=$scratch/layer-$1 pitfalls=$pitfalls layout layouts=("1 4" "2 2")
+	local library=$1 cases=$scratch/layer-$1 pitfalls=$pitfalls layout
 
 	# This case expects what MPI_Reduce_local gives, which is wrong in Debian's MPICH.
 	[[ $library == mpich4 ]] || pitfalls+=,operations
@@ -156,10 +156,8 @@ check_library() {
 	esac
 	check "$library: the layer's table matches the headers" matches_headers
 	prepare "$library: compiling the other programs" compile_others
-	# Only the handles and constants tell this one from mpich.
-	[[ $library != mpich-abi ]] || layouts=("1 4")
 	# shellcheck disable=SC2086
-	for layout in "${layouts[@]}"; do
+	for layout in "1 4" "2 2"; do
 		check "$library, ${layout/ / x }: the chapter" serves "$library" $layout "$cases" $chapter
 		check "$library, ${layout/ / x }: threads" serves "$library" $layout "$cases" threads,requests,races
 		check "$library, ${layout/ / x }: the libraries' pitfalls" serves "$library" $layout "$scratch/pitfalls-$library" "$pitfalls"

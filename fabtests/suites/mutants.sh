@@ -12,7 +12,7 @@ shrinks() {
 		"FI_PROVIDER_PATH=$build/fabtests/mutants" "$checker" -p mutant -t "$2" --seed 1 --timeout 20 --json -
 }
 
-# The mutants' faults that a history sees all need a race, so this has the mock's, which needs none.
+# This fault of the mock's needs no race, so a history always meets it.
 borrows() {
 	local mock=("${with_libfabric[@]}" "FI_PROVIDER_PATH=$build/lib:$build/fabtests/mock" FI_RATCHET_RAILS=local FAULTY_MODE=fetch-new)
 
