@@ -54,9 +54,13 @@ static int run_tests(struct options *options, struct network *network)
 	while (!(network && network->broken) &&
 	       report_begin_test(&report, &index, &options->plan.seed)) {
 		const struct test *test = &tests[index];
+		struct options prolonged = *options;
 		struct verdict verdict;
 
-		minimize_test(options, network, index, &verdict);
+		do
+			minimize_test(&prolonged, network, index, &verdict);
+		while (options->plan.ranks > 2 && !(network && network->broken) &&
+		       verdict_prolongs(&verdict, &prolonged.plan.duration));
 		verdict.races |=
 			verdict.outcome == OUTCOME_SKIPPED &&
 			(test->preset ? preset_races(test->preset) : test->run == test_race);

@@ -115,11 +115,27 @@ static void add_facts(const struct job *job, char *library)
 			(double)job->duration / SECOND, (double)job->timeout / SECOND);
 }
 
+static void run_test(struct job *job, const struct mpi_test *test, struct verdict *verdict)
+{
+	int64_t usual = job->duration;
+
+	for (uint64_t duration = (uint64_t)usual; duration; job_add_up(&duration, 1)) {
+		job->duration = (int64_t)duration;
+		*verdict = (struct verdict){0};
+		test->run(job, test, verdict);
+		watchdog_feed();
+		duration = !job->rank && verdict_prolongs(verdict, &job->duration)
+				   ? (uint64_t)job->duration
+				   : 0;
+	}
+	job->duration = usual;
+}
+
 /* Rank 0 decides which is next. */
 static bool run_next_test(struct job *job)
 {
 	uint64_t next[3] = {0};
-	struct verdict verdict = {0};
+	struct verdict verdict;
 	size_t index = 0;
 
 	if (!job->rank) {
@@ -131,7 +147,7 @@ static bool run_next_test(struct job *job)
 		return false;
 	job->seed = next[2];
 	watchdog_begin_test(&mpi_tests[next[1]]);
-	mpi_tests[next[1]].run(job, &mpi_tests[next[1]], &verdict);
+	run_test(job, &mpi_tests[next[1]], &verdict);
 	watchdog_end_test();
 	verdict.races |=
 		verdict.outcome == OUTCOME_SKIPPED && mpi_tests[next[1]].run == test_history;

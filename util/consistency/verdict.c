@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "util/common/clock.h"
+
 void verdict_say(struct verdict *verdict, enum outcome outcome, const char *format, ...)
 {
 	va_list arguments;
@@ -55,6 +57,15 @@ void verdict_weigh_canary(struct verdict *verdict, uint64_t losses)
 	if (verdict->outcome == OUTCOME_PASS && !losses)
 		verdict_say(verdict, OUTCOME_INCONCLUSIVE,
 			    "a non-atomic canary lost nothing either");
+}
+
+bool verdict_prolongs(const struct verdict *verdict, int64_t *duration)
+{
+	if (verdict->outcome != OUTCOME_INCONCLUSIVE || !verdict->has_canary || verdict->canary ||
+	    *duration >= SECOND)
+		return false;
+	*duration = *duration < SECOND / 4 ? 4 * *duration + MILLISECOND : SECOND;
+	return true;
 }
 
 void verdict_sanitize(struct verdict *verdict)

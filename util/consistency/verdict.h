@@ -56,6 +56,9 @@ void verdict_weigh_contention(struct verdict *verdict, uint64_t contention);
 /* The same for the canary's losses. */
 void verdict_weigh_canary(struct verdict *verdict, uint64_t losses);
 
+/* Lengthens a short race whose canary lost nothing. Returns whether to run it again. */
+bool verdict_prolongs(const struct verdict *verdict, int64_t *duration);
+
 /* Makes a verdict from another process safe to print. */
 void verdict_sanitize(struct verdict *verdict);
 
