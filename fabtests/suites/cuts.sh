@@ -5,18 +5,20 @@
 # shellcheck disable=SC2034
 patience=400
 
-# Frames in flight on the link are sent again on the other, and traffic returns to it.
+# outlives_on_verbs TYPE METHOD: frames in flight on the link are sent again on the other, and traffic returns to it.
 outlives_on_verbs() {
-	is_consistent "" "${with_libfabric[@]}" TRAFFIC=200000 QUEUE_PAIRS=4 "$root/fabtests/rails/soft-links" rxe \
-		"$root/fabtests/rails/cutting" drop 0 "$root/fabtests/rails/across" "verbs:rxe_far0,verbs:rxe_far1" \
-		"verbs:rxe_rail0,verbs:rxe_rail1" 127.0.0.1 "$checker" --tests vector --duration 22 --seed 1 &&
+	is_consistent "" "${with_libfabric[@]}" TRAFFIC=200000 QUEUE_PAIRS=4 "$root/fabtests/rails/soft-links" "$1" \
+		"$root/fabtests/rails/cutting" "$2" 0 "$root/fabtests/rails/across" "verbs:$1_far0,verbs:$1_far1" \
+		"verbs:$1_rail0,verbs:$1_rail1" 127.0.0.1 "$checker" --tests vector --duration 22 --seed 1 &&
 		holds "$(total detours) == 1 && $(total rails_regained) == 1 && $(total retransmissions) > 0"
 }
 
+use_libfabric system
 # In Linux 6.1, a Soft-RoCE device whose interface has been down makes no connection again, for any program.
-# docs/hardware.md says why Soft-iWARP is not cut.
+check "consistent while a Soft-iWARP rail goes down and returns" outlives_on_verbs siw down
+check "and while it drops everything" outlives_on_verbs siw drop
 if use_libfabric 2.6; then
-	check "libfabric 2.6: consistent while a Soft-RoCE rail drops everything and returns" outlives_on_verbs
+	check "libfabric 2.6: consistent while a Soft-RoCE rail drops everything and returns" outlives_on_verbs rxe drop
 else
 	lacks "cut verbs rails, libfabric 2.6" "conda-forge's libfabric"
 fi

@@ -5,10 +5,9 @@ on_iwarp=("$root/fabtests/rails/soft-links" siw)
 # shellcheck disable=SC2034
 patience=400
 
-# The origins are at one end of two links, and the target at the other. Tests of automatic progress
-# would have each process try each NIC's atomics, which siw lacks.
+# The origins are at one end of two links, and the target at the other.
 is_consistent_on_iwarp() {
-	is_consistent "" "${with_libfabric[@]}" FI_RATCHET_ROUTE=cpu "${on_iwarp[@]}" "$root/fabtests/rails/across" \
+	is_consistent "" "${with_libfabric[@]}" "${on_iwarp[@]}" "$root/fabtests/rails/across" \
 		verbs:siw_far0,verbs:siw_far1 verbs:siw_rail0,verbs:siw_rail1 127.0.0.1 \
 		"$checker" --duration 1 --seed 1 --tests "$1" &&
 		holds "$(total verbs_bytes_received) > 100000 && $(total verbs2_frames_received) > 0"

@@ -123,8 +123,10 @@ static bool describe(struct fi_info *entry, const struct rt_rail_name *name,
 		       rt_min(entry->src_addrlen, sizeof(candidate->ip)));
 	if (entry->nic && entry->nic->link_attr)
 		candidate->speed = entry->nic->link_attr->speed;
-	candidate->has_atomics =
-		candidate->is_hardware && (entry->caps & FI_ATOMIC) && !provider->emulates_atomics;
+	/* verbs claims atomics for iWARP too, and then asks for ever to have them posted again. */
+	candidate->has_atomics = candidate->is_hardware && (entry->caps & FI_ATOMIC) &&
+				 !provider->emulates_atomics &&
+				 entry->ep_attr->protocol != FI_PROTO_IWARP;
 	candidate->scope = scope_of(candidate, source);
 	return !is_ip || !source->any.sa_family ||
 	       source->any.sa_family == candidate->ip.any.sa_family;

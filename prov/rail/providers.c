@@ -51,7 +51,7 @@ bool rt_core_provider_has_nic(const struct rt_core_provider *provider, const cha
 	return false;
 }
 
-bool rt_core_provider_lets_reads_lag(const struct fi_info *info)
+bool rt_core_provider_is_soft_iwarp(const struct fi_info *info)
 {
 	static const char soft_iwarp[] = "0x626d74";
 	const struct fi_device_attr *device = info->nic ? info->nic->device_attr : NULL;

@@ -60,10 +60,10 @@ const struct rt_core_provider *rt_core_provider_find(const char *name);
 bool rt_core_provider_has_nic(const struct rt_core_provider *provider, const char *fabric);
 
 /*
- * True if the device completes a send or a write before a read that was posted earlier. That
- * corrupts the verbs provider's list of posted work, up to libfabric 2.6.
+ * It corrupts the verbs provider's list of posted work in two ways. It completes a send or a write
+ * before an earlier read, and it completes work that it has refused as its connection ends.
  */
-bool rt_core_provider_lets_reads_lag(const struct fi_info *info);
+bool rt_core_provider_is_soft_iwarp(const struct fi_info *info);
 
 /* Every registration of a transfer's buffer pins its pages, however often that buffer is used. */
 bool rt_core_provider_pins_each_time(const struct rt_core_provider *provider);

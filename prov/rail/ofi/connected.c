@@ -109,15 +109,19 @@ static int open_endpoint(struct rt_ofi *ofi, struct rt_ofi_link *link, struct fi
 	return ret || !link->credits ? ret : rt_credits_start(link->credits);
 }
 
-/* verbs finds its route when the endpoint opens, so it needs the destination by then. */
-static int open_endpoint_to(struct rt_ofi *ofi, struct rt_ofi_link *link,
-			    union rt_sockaddr *destination)
+static int dial(struct rt_ofi *ofi, struct rt_ofi_link *link)
 {
+	struct rt_ofi_cm_message data = {link->token, link->cm_data};
 	struct fi_info info = *ofi->info;
+	int ret;
 
-	info.dest_addr = destination;
+	/* verbs finds its route when the endpoint opens, so it needs the destination by then. */
+	info.dest_addr = &link->destination;
 	info.dest_addrlen = info.src_addrlen;
-	return open_endpoint(ofi, link, sends_cm_data_as_message(ofi) ? &info : ofi->info);
+	ret = open_endpoint(ofi, link, sends_cm_data_as_message(ofi) ? &info : ofi->info);
+	if (sends_cm_data_as_message(ofi))
+		data.cm_data.words[0] = ticket_for(&ofi->rail, &link->cm_data);
+	return ret ? ret : fi_connect(link->ep, &link->destination, &data, data_size(ofi));
 }
 
 int rt_connected_connect(struct rt_rail *rail, const struct rt_rail_contact *contact,
@@ -125,20 +129,13 @@ int rt_connected_connect(struct rt_rail *rail, const struct rt_rail_contact *con
 {
 	struct rt_ofi *ofi = rt_ofi_of(rail);
 	struct rt_ofi_link *link = rt_ofi_link_new(ofi, RT_OFI_CONNECTING);
-	union rt_sockaddr destination = contact->name.ip;
 	int ret;
 
 	if (!link)
 		return -FI_ENOMEM;
 	link->cm_data = *cm_data;
-	ret = open_endpoint_to(ofi, link, &destination);
-	if (!ret) {
-		struct rt_ofi_cm_message data = {link->token, *cm_data};
-
-		if (sends_cm_data_as_message(ofi))
-			data.cm_data.words[0] = ticket_for(rail, cm_data);
-		ret = fi_connect(link->ep, &destination, &data, data_size(ofi));
-	}
+	link->destination = contact->name.ip;
+	ret = ofi->is_soft_iwarp ? rt_probe_start(link) : dial(ofi, link);
 	if (ret) {
 		rt_ofi_disconnect(&link->link);
 		return ret;
@@ -275,9 +272,19 @@ static bool read_event(struct rt_ofi *ofi)
 
 size_t rt_connected_housekeep(struct rt_rail *rail)
 {
+	struct rt_ofi *ofi = rt_ofi_of(rail);
+	struct rt_ofi_link *link;
 	size_t count = 0;
+	int error;
 
-	while (count < EVENTS_PER_CALL && read_event(rt_ofi_of(rail)))
+	while (count < EVENTS_PER_CALL && read_event(ofi))
 		count++;
-	return count < EVENTS_PER_CALL ? count + rt_ofi_housekeep(rail) : count;
+	if (count < EVENTS_PER_CALL)
+		count += rt_ofi_housekeep(rail);
+	for (; (link = rt_probe_take_answer(ofi, &error)); count++) {
+		error = error ? error : dial(ofi, link);
+		if (error)
+			rt_ofi_link_fail(link, error);
+	}
+	return count;
 }

@@ -108,6 +108,7 @@ int rt_credits_open(struct rt_ofi_link *link, struct fid_cq **cq)
 	credits->link = link;
 	credits->ofi = ofi;
 	link->credits = credits;
+	link->queue = credits->queue;
 	*cq = credits->queue->cq;
 	return 0;
 }
@@ -199,6 +200,13 @@ static ssize_t note_sent(struct rt_credits *credits, ssize_t ret)
 	return 0;
 }
 
+static ssize_t send_own(struct rt_credits *credits, const void *message, size_t size)
+{
+	return RT_OFI_POST(credits->link,
+			   fi_send(credits->link->ep, message, size,
+				   credits->registration.descriptor, FI_ADDR_UNSPEC, NULL));
+}
+
 /* Without a packet, it sends only the header. */
 static ssize_t send_offer(struct rt_credits *credits, struct rt_packet *packet)
 {
@@ -211,8 +219,7 @@ static ssize_t send_offer(struct rt_credits *credits, struct rt_packet *packet)
 		offer->address = packet->registration.address + offsetof(struct rt_packet, frame);
 		offer->key = packet->registration.key;
 	}
-	ret = fi_send(credits->link->ep, offer, packet ? sizeof(*offer) : sizeof(offer->header),
-		      credits->registration.descriptor, FI_ADDR_UNSPEC, NULL);
+	ret = send_own(credits, offer, packet ? sizeof(*offer) : sizeof(offer->header));
 	if (!ret)
 		credits->offered[credits->sent % RT_OFI_SLOTS] = packet;
 	return note_sent(credits, ret);
@@ -230,9 +237,7 @@ static ssize_t send_fragment(struct rt_credits *credits, const struct rt_packet 
 	memcpy(credits->fragment, &header, sizeof(header));
 	memcpy(credits->fragment + sizeof(header), packet->frame + credits->fragmented, size);
 	credits->fragment_count = credits->sent;
-	ret = note_sent(credits,
-			fi_send(credits->link->ep, credits->fragment, sizeof(header) + size,
-				credits->registration.descriptor, FI_ADDR_UNSPEC, NULL));
+	ret = note_sent(credits, send_own(credits, credits->fragment, sizeof(header) + size));
 	if (ret)
 		return ret;
 	credits->has_fragment = true;
@@ -260,7 +265,7 @@ ssize_t rt_credits_send(struct rt_credits *credits, struct rt_packet *packet,
 		return ret;
 	}
 	memcpy(&packet->token, &header, sizeof(header));
-	return note_sent(credits, send(credits->link, packet, is_kept));
+	return note_sent(credits, RT_OFI_POST(credits->link, send(credits->link, packet, is_kept)));
 }
 
 /* Returns false if it must be tried again. The packets may all be offers that wait for this. */
@@ -280,14 +285,15 @@ static bool start_pull(struct rt_credits *credits, struct slot *slot)
 		return false;
 	credits->pulls++;
 	ofi->pulls++;
-	ret = fi_read(credits->link->ep, slot->sink->frame, slot->size,
-		      slot->sink->posted.descriptor, FI_ADDR_UNSPEC, slot->offer.address,
-		      slot->offer.key, &slot->posted);
+	ret = RT_OFI_POST(credits->link,
+			  fi_read(credits->link->ep, slot->sink->frame, slot->size,
+				  slot->sink->posted.descriptor, FI_ADDR_UNSPEC,
+				  slot->offer.address, slot->offer.key, &slot->posted));
 	if (ret) {
 		release_sink(credits, slot);
 	} else {
 		slot->state = SLOT_PULLING;
-		credits->link->reads += ofi->holds_for_reads;
+		credits->link->reads += ofi->is_soft_iwarp;
 	}
 	if (ret && ret != -FI_EAGAIN)
 		rt_ofi_link_fail(credits->link, (int)ret);
@@ -419,7 +425,7 @@ void rt_credits_finish(struct rt_posted *posted, size_t size, int error)
 		return;
 	if (!error && slot->state == SLOT_PULLING) {
 		slot->state = SLOT_READY;
-		credits->link->reads -= credits->ofi->holds_for_reads;
+		credits->link->reads -= credits->ofi->is_soft_iwarp;
 	} else if (!error && !take_message(credits, slot, size)) {
 		error = -FI_EIO;
 	}

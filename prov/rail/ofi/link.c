@@ -21,6 +21,7 @@ struct rt_ofi_link *rt_ofi_link_new(struct rt_ofi *ofi, enum rt_ofi_state state)
 	link->link.rail = &ofi->rail;
 	link->state = state;
 	link->address = FI_ADDR_UNSPEC;
+	link->probe = -1;
 	rt_list_init(&link->stalled_node);
 	rt_list_init(&link->cm_node);
 	ofi->rail.link_count++;
@@ -47,6 +48,7 @@ void rt_ofi_disconnect(struct rt_link *base)
 	struct rt_ofi_link *link = rt_ofi_link_of(base);
 
 	hang_up(ofi, link);
+	rt_probe_end(link);
 	link->state = RT_OFI_DOWN;
 	if (link->credits)
 		rt_credits_retire(link->credits);
@@ -54,8 +56,13 @@ void rt_ofi_disconnect(struct rt_link *base)
 	rt_list_each(node, &ofi->posted) {
 		struct rt_posted *posted = rt_container(node, struct rt_posted, node);
 
-		if (posted->link == link)
-			posted->link = NULL;
+		if (posted->link != link)
+			continue;
+		posted->link = NULL;
+		if (rt_ofi_is_spoilt(link)) {
+			rt_list_remove(node);
+			rt_ofi_packet_put(ofi, rt_container(posted, struct rt_packet, posted));
+		}
 	}
 	if (link->packet)
 		rt_ofi_packet_put(ofi, link->packet);
@@ -154,7 +161,8 @@ static void reject(struct rt_ofi_link *link, int rejection, const void *contact)
 	if (!rt_ofi_of(link->link.rail)->av ||
 	    (rejection != RT_REJECT_FOR_GOOD && !rt_is_shortage(rejection) &&
 	     rt_connectionless_resolve(link, contact)))
-		fi_inject(link->ep, message, sizeof(message), link->address);
+		(void)RT_OFI_POST(link,
+				  fi_inject(link->ep, message, sizeof(message), link->address));
 	rt_ofi_link_fail(link, rejection);
 }
 

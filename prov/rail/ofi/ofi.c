@@ -192,11 +192,15 @@ RT_HOT size_t rt_ofi_poll_with_credits(struct rt_rail *rail)
 
 	rt_list_each(node, &ofi->queues) {
 		struct rt_ofi_queue *queue = rt_container(node, struct rt_ofi_queue, node);
-		size_t count = read_completions(ofi, queue->cq);
+		size_t count = queue->is_spoilt ? 0 : read_completions(ofi, queue->cq);
 
-		if (!count && !rt_list_empty(&queue->retired))
-			rt_credits_free_retired(queue);
 		total += count;
+		if (count || rt_list_empty(&queue->retired))
+			continue;
+		if (queue->is_spoilt)
+			rt_ofi_close_queue(queue);
+		else
+			rt_credits_free_retired(queue);
 	}
 	send_stalled(ofi);
 	if (!rt_list_empty(&ofi->due))

@@ -7,7 +7,9 @@
 #ifndef RT_RAIL_OFI_OFI_H
 #define RT_RAIL_OFI_OFI_H
 
+#include <errno.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
 
 #include "prov/base/number.h"
 #include "prov/base/table.h"
@@ -83,25 +85,32 @@ struct rt_ofi_link {
 	struct rt_packet *packet;
 	struct rt_list stalled_node;
 	size_t sends;
-	/* RDMA reads in flight, which are counted only if the rail `holds_for_reads`. */
+	/* RDMA reads in flight, which are counted only if the rail `is_soft_iwarp`. */
 	size_t reads;
 	/* NULL unless the rail `has_credits`. */
 	struct rt_credits *credits;
+	struct rt_ofi_queue *queue;
 
 	struct rt_cm_data cm_data;
 	struct rt_list cm_node;
 	uint64_t cm_deadline;
+	/* Of a connection that is made from here; and the socket of its probe, or -1. */
+	union rt_sockaddr destination;
+	int probe;
 };
 
 /* One of the completion queues of a rail that `has_credits`. */
 struct rt_ofi_queue {
 	struct rt_list node;
 	struct fid_cq *cq;
+	int fd;
 	size_t size;
 	/* Entries that no link has a claim to. */
 	size_t room;
 	/* The credits of closed links, which its entries may still name. */
 	struct rt_list retired;
+	/* It may get an entry for work that was refused, so it is never read again. */
+	bool is_spoilt;
 };
 
 struct rt_ofi {
@@ -125,8 +134,9 @@ struct rt_ofi {
 	/* Credits with something to try again. */
 	struct rt_list due;
 	size_t pulls;
-	/* While a link has reads in flight, it posts only more reads. */
-	bool holds_for_reads;
+	/* Each link has a queue of its own, and posts only more reads while it has some in flight.
+	 */
+	bool is_soft_iwarp;
 	/* For a pull when no other packet can be had. NULL while it is in use. */
 	struct rt_packet *last_sink;
 
@@ -136,6 +146,7 @@ struct rt_ofi {
 	struct rt_list stalled;
 	/* The links that await an offer, oldest first. */
 	struct rt_list handshaking;
+	struct rt_list probing;
 	struct rt_accept_guard guard;
 
 	/* Packets, and then steps, that the core provider has; and those that are spare. */
@@ -213,6 +224,22 @@ void rt_ofi_close_queues(struct rt_ofi *ofi);
 int rt_ofi_claim_queue(struct rt_ofi *ofi, struct rt_ofi_queue **queue);
 void rt_ofi_release_queue(struct rt_ofi_queue *queue);
 bool rt_ofi_arm_queues(struct rt_rail *rail);
+void rt_ofi_close_queue(struct rt_ofi_queue *queue);
+/* verbs answers every failure to post with -FI_EAGAIN, and leaves the cause in errno. */
+ssize_t rt_ofi_judge_refusal(struct rt_ofi_link *link);
+
+static inline ssize_t rt_ofi_judge_post(struct rt_ofi_link *link, ssize_t ret)
+{
+	return ret == -FI_EAGAIN ? rt_ofi_judge_refusal(link) : ret;
+}
+
+#define RT_OFI_POST(link, call) (errno = 0, rt_ofi_judge_post(link, call))
+
+/* Nothing that the link has posted will complete. */
+static inline bool rt_ofi_is_spoilt(const struct rt_ofi_link *link)
+{
+	return link && link->queue && link->queue->is_spoilt;
+}
 
 /* credits.c. A link's are opened before its endpoint, started once that is enabled, and retired
  * once it is closed. */
@@ -245,6 +272,12 @@ void rt_ofi_send_cm_data(struct rt_ofi_link *link);
 void rt_ofi_take_cm_data(struct rt_ofi_link *link, const void *message, size_t size);
 /* The housekeeping that both types share, once the core provider has no event left. */
 size_t rt_ofi_housekeep(struct rt_rail *rail);
+
+/* probe.c */
+int rt_probe_start(struct rt_ofi_link *link);
+void rt_probe_end(struct rt_ofi_link *link);
+/* Returns a link whose probe has ended, with 0 or its error; or NULL. */
+struct rt_ofi_link *rt_probe_take_answer(struct rt_ofi *ofi, int *error);
 
 /* remote.c */
 int rt_ofi_atomic(struct rt_link *link, const struct rt_rail_atomic *atomic,

@@ -44,8 +44,6 @@ static void ofi_close(struct rt_rail *rail)
 	rt_accept_guard_stop(&ofi->guard);
 	CLOSE(ofi->listener);
 	CLOSE(ofi->receiver);
-	rt_list_each(node, &ofi->queues)
-		rt_credits_free_retired(rt_container(node, struct rt_ofi_queue, node));
 	if (ofi->last_sink)
 		rt_ofi_packet_free(ofi->last_sink);
 	free_packets(&ofi->posted);
@@ -175,6 +173,7 @@ static struct rt_ofi *ofi_new(const struct rt_candidate *candidate)
 	rt_list_init(&ofi->due);
 	rt_list_init(&ofi->stalled);
 	rt_list_init(&ofi->handshaking);
+	rt_list_init(&ofi->probing);
 	rt_list_init(&ofi->posted);
 	rt_list_init(&ofi->unposted);
 	rt_list_init(&ofi->posted_steps);
@@ -193,7 +192,7 @@ int rt_ofi_open(const struct rt_candidate *candidate, const union rt_sockaddr *s
 	if (!ofi)
 		return -FI_ENOMEM;
 	ofi->provider = candidate->provider;
-	ofi->holds_for_reads = rt_core_provider_lets_reads_lag(candidate->info);
+	ofi->is_soft_iwarp = rt_core_provider_is_soft_iwarp(candidate->info);
 	ofi->info = fi_dupinfo(candidate->info);
 	ret = ofi->info ? open_objects(ofi, source) : -FI_ENOMEM;
 	if (ret) {

@@ -10,6 +10,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "prov/base/log.h"
 #include "prov/base/number.h"
 
 enum {
@@ -19,8 +20,19 @@ enum {
 	LARGEST_SIZE = 32767,
 };
 
-static int add_queue(struct rt_ofi *ofi, size_t size)
+static size_t next_size(const struct rt_ofi *ofi)
 {
+	if (ofi->is_soft_iwarp)
+		return LINK_ENTRIES;
+	if (rt_list_empty(&ofi->queues))
+		return FIRST_SIZE;
+	return rt_min(4 * rt_container(ofi->queues.prev, struct rt_ofi_queue, node)->size + 3,
+		      LARGEST_SIZE);
+}
+
+static int add_queue(struct rt_ofi *ofi)
+{
+	size_t size = next_size(ofi);
 	struct fi_cq_attr attr = {.size = size, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
 	struct rt_ofi_queue *queue = calloc(1, sizeof(*queue));
 	int fd, ret = queue ? fi_cq_open(ofi->domain, &attr, &queue->cq, NULL) : -FI_ENOMEM;
@@ -38,6 +50,7 @@ static int add_queue(struct rt_ofi *ofi, size_t size)
 		free(queue);
 		return ret;
 	}
+	queue->fd = fd;
 	queue->size = queue->room = size;
 	rt_list_init(&queue->retired);
 	rt_list_append(&ofi->queues, &queue->node);
@@ -50,35 +63,35 @@ int rt_ofi_open_queues(struct rt_ofi *ofi)
 	if (ofi->rail.fds[0] < 0)
 		return -errno;
 	ofi->rail.fd_count = 1;
-	return add_queue(ofi, FIRST_SIZE);
+	return add_queue(ofi);
+}
+
+void rt_ofi_close_queue(struct rt_ofi_queue *queue)
+{
+	rt_credits_free_retired(queue);
+	rt_list_remove(&queue->node);
+	fi_close(&queue->cq->fid);
+	free(queue);
 }
 
 void rt_ofi_close_queues(struct rt_ofi *ofi)
 {
-	while (!rt_list_empty(&ofi->queues)) {
-		struct rt_ofi_queue *queue =
-			rt_container(rt_list_pop(&ofi->queues), struct rt_ofi_queue, node);
-
-		fi_close(&queue->cq->fid);
-		free(queue);
-	}
+	rt_list_each(node, &ofi->queues)
+		rt_ofi_close_queue(rt_container(node, struct rt_ofi_queue, node));
 	if (ofi->rail.fd_count)
 		close(ofi->rail.fds[0]);
 }
 
 int rt_ofi_claim_queue(struct rt_ofi *ofi, struct rt_ofi_queue **queue)
 {
-	struct rt_list *node = ofi->queues.next;
-	int ret = 0;
+	for (struct rt_list *node = &ofi->queues;; node = node->next) {
+		int ret = node->next == &ofi->queues ? add_queue(ofi) : 0;
 
-	for (;; node = node->next) {
-		*queue = rt_container(node, struct rt_ofi_queue, node);
-		if ((*queue)->room >= LINK_ENTRIES)
-			break;
-		if (node->next == &ofi->queues)
-			ret = add_queue(ofi, rt_min(4 * (*queue)->size + 3, LARGEST_SIZE));
 		if (ret)
 			return ret;
+		*queue = rt_container(node->next, struct rt_ofi_queue, node);
+		if ((*queue)->room >= LINK_ENTRIES)
+			break;
 	}
 	(*queue)->room -= LINK_ENTRIES;
 	return 0;
@@ -87,6 +100,18 @@ int rt_ofi_claim_queue(struct rt_ofi *ofi, struct rt_ofi_queue **queue)
 void rt_ofi_release_queue(struct rt_ofi_queue *queue)
 {
 	queue->room += LINK_ENTRIES;
+}
+
+ssize_t rt_ofi_judge_refusal(struct rt_ofi_link *link)
+{
+	struct rt_ofi *ofi = rt_ofi_of(link->link.rail);
+
+	if (!ofi->is_soft_iwarp || errno != ENOTCONN)
+		return -FI_EAGAIN;
+	rt_info("Soft-iWARP has refused work, since its connection is ending\n");
+	link->queue->is_spoilt = true;
+	epoll_ctl(ofi->rail.fds[0], EPOLL_CTL_DEL, link->queue->fd, NULL);
+	return -FI_ECONNRESET;
 }
 
 bool rt_ofi_arm_queues(struct rt_rail *rail)
@@ -99,7 +124,8 @@ bool rt_ofi_arm_queues(struct rt_rail *rail)
 		struct rt_ofi_queue *queue = rt_container(node, struct rt_ofi_queue, node);
 
 		if (!rt_list_empty(&queue->retired) ||
-		    fi_trywait(ofi->fabric, &(struct fid *){&queue->cq->fid}, 1))
+		    (!queue->is_spoilt &&
+		     fi_trywait(ofi->fabric, &(struct fid *){&queue->cq->fid}, 1)))
 			return false;
 	}
 	return !fi_trywait(ofi->fabric, &(struct fid *){&ofi->eq->fid}, 1);

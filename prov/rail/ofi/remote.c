@@ -145,14 +145,17 @@ int rt_ofi_rdma(struct rt_link *base, const struct rt_rdma *rdma, struct rt_rail
 	if (link->reads && !reads)
 		return -FI_EAGAIN;
 	message.context = step;
-	step->holds_link = reads && rt_ofi_of(base->rail)->holds_for_reads;
+	step->holds_link = reads && rt_ofi_of(base->rail)->is_soft_iwarp;
 	if (rdma->flushes) {
 		local = (struct iovec){&step->result, 1};
 		descriptor = step->posted.descriptor;
 		remote = (struct fi_rma_iov){rdma->address + rdma->length - 1, 1, rdma->key};
 	}
-	ret = reads ? fi_readmsg(link->ep, &message, FI_COMPLETION)
-		    : fi_writemsg(link->ep, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	ret = RT_OFI_POST(link, reads ? fi_readmsg(link->ep, &message, FI_COMPLETION)
+				      : fi_writemsg(link->ep, &message,
+						    FI_COMPLETION | FI_DELIVERY_COMPLETE));
+	if (rt_ofi_is_spoilt(link))
+		rt_ofi_link_fail(link, (int)ret);
 	/* cxi pins a buffer that has no descriptor only now, and has sent nothing if it cannot. */
 	if (ret && ret != -FI_EAGAIN && !rdma->descriptor && !rdma->flushes)
 		return RT_RDMA_IMPOSSIBLE;
@@ -185,6 +188,8 @@ void rt_ofi_fail_steps(struct rt_ofi *ofi, struct rt_ofi_link *link)
 		if (link && step->posted.link != link)
 			continue;
 		step->posted.link = NULL;
+		if (rt_ofi_is_spoilt(link))
+			rt_list_move(&ofi->spare_steps, node);
 		/*
 		 * Without a connection to close, nothing stops an RDMA read or write but its end.
 		 */

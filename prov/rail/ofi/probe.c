@@ -1,0 +1,56 @@
+/*
+ * Soft-iWARP connects with a blocking socket, which takes minutes if the packets are dropped. So a
+ * link there first tries a socket of its own, and connects once that has had an answer.
+ */
+#include "prov/rail/ofi/ofi.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define PROBE_INTERVAL (2 * RT_MILLISECOND)
+
+int rt_probe_start(struct rt_ofi_link *link)
+{
+	struct rt_ofi *ofi = rt_ofi_of(link->link.rail);
+	union rt_sockaddr source = ofi->rail.contact.name.ip;
+
+	link->probe = socket(source.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (link->probe < 0)
+		return -errno;
+	/* The port has the same place in both families. */
+	source.v4.sin_port = 0;
+	if (bind(link->probe, &source.any, sizeof(source)) ||
+	    (connect(link->probe, &link->destination.any, sizeof(link->destination)) &&
+	     errno != EINPROGRESS))
+		return -errno;
+	rt_list_append(&ofi->probing, &link->cm_node);
+	return 0;
+}
+
+void rt_probe_end(struct rt_ofi_link *link)
+{
+	if (link->probe >= 0)
+		close(link->probe);
+	link->probe = -1;
+}
+
+struct rt_ofi_link *rt_probe_take_answer(struct rt_ofi *ofi, int *error)
+{
+	rt_list_each(node, &ofi->probing) {
+		struct rt_ofi_link *link = rt_container(node, struct rt_ofi_link, cm_node);
+		socklen_t size = sizeof(*error);
+
+		if (poll(&(struct pollfd){link->probe, POLLOUT, 0}, 1, 0) <= 0) {
+			ofi->rail.next_housekeeping =
+				rt_min(ofi->rail.next_housekeeping, rt_now() + PROBE_INTERVAL);
+			continue;
+		}
+		getsockopt(link->probe, SOL_SOCKET, SO_ERROR, error, &size);
+		*error = -*error;
+		rt_probe_end(link);
+		rt_list_remove(node);
+		return link;
+	}
+	return NULL;
+}
