@@ -29,7 +29,7 @@ static void require(const struct endpoint *endpoint, ssize_t ret)
 
 struct target_address open_endpoint(struct endpoint *endpoint, enum fi_progress progress)
 {
-	struct fi_info *hints = endpoint_hints("ratchet", FI_ATOMIC);
+	struct fi_info *hints = endpoint_hints("ratchet", FI_ATOMIC | FI_RMA | FI_TAGGED);
 	struct registration registration;
 	struct target_address address;
 

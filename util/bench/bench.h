@@ -14,6 +14,8 @@ enum {
 	LABEL_SIZE = 1024,
 	ROUNDS_MAX = 1000,
 	PROBLEM_SIZE = 160,
+	SWEEP_MIN = 8,
+	SWEEP_MAX = 64 << 20,
 };
 
 enum action {
@@ -63,10 +65,18 @@ struct bench_case {
 	bool is_spaced;
 	/* Its bytes are rows of a wider matrix, at both ends. */
 	bool has_rows;
+	/* Of its sends, in place of FI_DELIVERY_COMPLETE. */
+	uint64_t completion_level;
+	/* Its sums leave nothing to wait for. */
+	bool is_injected;
+	/* It runs at each size of the sweep, which sets `size`, `window` and `metric`. */
+	bool is_swept;
 };
 
 extern const struct bench_case bench_cases[];
 extern const size_t bench_case_count;
+
+struct bench_case bench_case_at_size(const struct bench_case *swept, size_t size);
 
 /* In place of a provider. */
 #define COPY_BACK "copy-back"
@@ -120,6 +130,9 @@ struct options {
 	bool automatic_progress;
 	bool json;
 	bool judges_first;
+	bool sweeps;
+	size_t least_size;
+	size_t most_size;
 
 	/* The origins are on another host. */
 	bool is_server;

@@ -1,6 +1,8 @@
 /* What can be measured. */
 #include "util/bench/bench.h"
 
+#include <rdma/fabric.h>
+
 #define MIB ((size_t)1 << 20)
 
 const struct bench_case bench_cases[] = {
@@ -10,6 +12,8 @@ const struct bench_case bench_cases[] = {
 	 .window = 64},
 	{"sum-64", "8-byte sums, 64 in flight", ACTION_SUM, METRIC_RATE, 8, .window = 64},
 	{"sum-1024", "8-byte sums, 1,024 in flight", ACTION_SUM, METRIC_RATE, 8, .window = 1024},
+	{"sum-inject", "a stream of injected 8-byte sums", ACTION_SUM, METRIC_RATE, 8, .window = 1,
+	 .is_injected = true},
 	{"sum-1m", "sums of 1 MiB of doubles, 64 calls in flight", ACTION_SUM_DOUBLES,
 	 METRIC_BANDWIDTH, MIB, .window = 64},
 	{"sum-1m-int", "a sum of 1 MiB of 64-bit integers, one at a time", ACTION_SUM,
@@ -24,6 +28,12 @@ const struct bench_case bench_cases[] = {
 	 .window = 64},
 	{"tagged-1m", "1 MiB tagged messages, 4 in flight", ACTION_SEND, METRIC_BANDWIDTH, MIB,
 	 .window = 4},
+	{"send-64", "as tagged-64, but complete once the buffer is free", ACTION_SEND, METRIC_RATE,
+	 8, .window = 64, .completion_level = FI_INJECT_COMPLETE},
+	{"send-1m", "the same for tagged-1m", ACTION_SEND, METRIC_BANDWIDTH, MIB, .window = 4,
+	 .completion_level = FI_INJECT_COMPLETE},
+	{"transmit-1m", "as tagged-1m, with FI_TRANSMIT_COMPLETE", ACTION_SEND, METRIC_BANDWIDTH,
+	 MIB, .window = 4, .completion_level = FI_TRANSMIT_COMPLETE},
 	{"sum-rows", "a strided sum of 512 rows of 16 doubles, one at a time", ACTION_SUM_DOUBLES,
 	 METRIC_BANDWIDTH, MIB / 16, .window = 1, .has_rows = true},
 	{"sum-rows-16", "the same, 16 in flight", ACTION_SUM_DOUBLES, METRIC_BANDWIDTH, MIB / 16,
@@ -37,8 +47,29 @@ const struct bench_case bench_cases[] = {
 	 .is_spaced = true},
 	{"idle", "the target's share of a core in the second after a fetch-add", ACTION_FETCH_ADD,
 	 METRIC_LOAD, 8, .window = 1, .activity = ACTIVITY_SLEEP},
+	{"sums", "at each size: sums of doubles", ACTION_SUM_DOUBLES, .is_swept = true},
+	{"writes", "at each size: writes", ACTION_WRITE, .is_swept = true},
+	{"reads", "at each size: reads", ACTION_READ, .is_swept = true},
+	{"messages", "at each size: tagged messages", ACTION_SEND, .is_swept = true},
+	{"ping-pongs", "at each size: a tagged message, half a round trip", ACTION_PING_PONG,
+	 .is_swept = true},
 };
 
 const size_t bench_case_count = sizeof(bench_cases) / sizeof(bench_cases[0]);
 
 _Static_assert(sizeof(bench_cases) / sizeof(bench_cases[0]) <= CASES_MAX, "the options have room");
+
+/* A stream has 4 MiB in flight, but at least 2 calls and at most 64. */
+struct bench_case bench_case_at_size(const struct bench_case *swept, size_t size)
+{
+	struct bench_case sized = *swept;
+	size_t calls = 4 * MIB / size;
+
+	sized.size = size;
+	sized.metric = swept->action == ACTION_PING_PONG ? METRIC_LATENCY : METRIC_BANDWIDTH;
+	sized.window = swept->action == ACTION_PING_PONG ? 1
+		       : calls < 2			 ? 2
+		       : calls > 64			 ? 64
+							 : calls;
+	return sized;
+}

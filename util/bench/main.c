@@ -26,7 +26,10 @@ static void print_usage(void)
 	     "                       ucx_perftest[@TRANSPORTS] runs that program, for 8-byte atomics.\n"
 	     "                       bare-memory, bare-tcp and bare-loop are the machine's own limits,\n"
 	     "                       for fetch-add and sum-1m\n"
-	     "  -t, --cases LIST     cases to run, separated by commas (default: all but idle)\n"
+	     "  -t, --cases LIST     cases to run, separated by commas (default: all but idle\n"
+	     "                       and those at each size)\n"
+	     "      --sweep          make those at each size the default\n"
+	     "      --sizes MIN,MAX  their sizes, which double from MIN bytes (default: 8,67108864)\n"
 	     "  -r, --rounds N       rounds for each case (default: 11)\n"
 	     "  -T, --time MS        length of a round (default: 50)\n"
 	     "  -s, --source NODE    the local address to use\n"
@@ -56,8 +59,19 @@ static void add_contender(struct options *options, char *argument)
 	contender_parse(&options->contenders[options->contender_count++], argument);
 }
 
+static bool is_chosen(const struct options *options, size_t index)
+{
+	if (memchr(options->chosen, true, sizeof(options->chosen)))
+		return options->chosen[index];
+	return bench_cases[index].is_swept == options->sweeps &&
+	       bench_cases[index].activity != ACTIVITY_SLEEP;
+}
+
 static void check_for_two_hosts(const struct options *options)
 {
+	for (size_t i = 0; i < bench_case_count; i++)
+		if (bench_cases[i].is_swept && is_chosen(options, i))
+			fatal(EXIT_MISUSE, "a sweep is for one machine, and not for --server");
 	if (options->target_namespace)
 		fatal(EXIT_MISUSE, "--netns is for one machine, and not for --server");
 	for (size_t i = 0; i < options->contender_count; i++) {
@@ -82,6 +96,17 @@ static void complete(const struct options *options)
 		fatal(EXIT_MISUSE, "name a provider with -p; --help says more");
 	if (options->is_server)
 		check_for_two_hosts(options);
+}
+
+static void take_sizes(struct options *options, char *text)
+{
+	const char *least = strsep(&text, ",");
+
+	options->least_size = parse_number("--sizes", least, SWEEP_MIN, SWEEP_MAX);
+	options->most_size =
+		parse_number("--sizes", text ? text : least, options->least_size, SWEEP_MAX);
+	if (options->least_size % sizeof(double))
+		fatal(EXIT_MISUSE, "--sizes must start at a multiple of 8");
 }
 
 static void take_option(int letter, char *text, struct options *options)
@@ -122,6 +147,12 @@ static void take_option(int letter, char *text, struct options *options)
 		parse_number("--port", text, 1, UINT16_MAX);
 		options->port = text_trim(text);
 		break;
+	case 'W':
+		options->sweeps = true;
+		break;
+	case 'Z':
+		take_sizes(options, text);
+		break;
 	case 'F':
 		options->judges_first = true;
 		break;
@@ -150,6 +181,8 @@ static void parse(int argc, char **argv, struct options *options)
 		{"server", no_argument, NULL, 'V'},
 		{"port", required_argument, NULL, 'P'},
 		{"judge-first", no_argument, NULL, 'F'},
+		{"sweep", no_argument, NULL, 'W'},
+		{"sizes", required_argument, NULL, 'Z'},
 		{"json", no_argument, NULL, 'J'},
 		{"device", required_argument, NULL, 'D'},
 		{"help", no_argument, NULL, 'h'},
@@ -166,25 +199,40 @@ static void parse(int argc, char **argv, struct options *options)
 	complete(options);
 }
 
-static int run_cases(const struct options *options)
+/* Notes the outcomes that decide the exit status. Returns false if the report cannot be written. */
+static bool run_case(const struct options *options, const struct bench_case *bench_case,
+		     bool seen[])
 {
 	static struct result results[CONTENDERS_MAX];
-	bool all = !memchr(options->chosen, true, sizeof(options->chosen)), first = true;
+
+	contest_run(options, bench_case, results);
+	report_case(options, bench_case, results, !memchr(seen, true, OUTCOME_FAILED + 1));
+	for (size_t i = 0; i < (options->judges_first ? 1 : options->contender_count); i++)
+		seen[results[i].outcome] = true;
+	return output_flush(STANDARD_OUTPUT);
+}
+
+static bool run_sweep(const struct options *options, const struct bench_case *swept, bool seen[])
+{
+	for (size_t size = options->least_size; size <= options->most_size; size *= 2) {
+		struct bench_case sized = bench_case_at_size(swept, size);
+
+		if (!run_case(options, &sized, seen))
+			return false;
+	}
+	return true;
+}
+
+static int run_cases(const struct options *options)
+{
 	bool seen[OUTCOME_FAILED + 1] = {false};
 	struct skews skews;
 
 	report_begin(options);
-	for (size_t i = 0; i < bench_case_count; i++) {
-		if (all ? bench_cases[i].activity == ACTIVITY_SLEEP : !options->chosen[i])
-			continue;
-		contest_run(options, &bench_cases[i], results);
-		report_case(options, &bench_cases[i], results, first);
-		if (!output_flush(STANDARD_OUTPUT))
+	for (size_t i = 0; i < bench_case_count; i++)
+		if (is_chosen(options, i) && !(bench_cases[i].is_swept ? run_sweep : run_case)(
+						     options, &bench_cases[i], seen))
 			return EXIT_MISUSE;
-		first = false;
-		for (size_t j = 0; j < (options->judges_first ? 1 : options->contender_count); j++)
-			seen[results[j].outcome] = true;
-	}
 	/* Two hosts have no clock in common to measure it by. */
 	if (!options->is_server && !skew_measure(&skews))
 		fatal(1, "could not measure the skew of starts");
@@ -203,8 +251,11 @@ static int run_cases(const struct options *options)
 
 int main(int argc, char **argv)
 {
-	static struct options options = {
-		.rounds = 11, .round_time = 50 * MILLISECOND, .port = DEFAULT_PORT};
+	static struct options options = {.rounds = 11,
+					 .round_time = 50 * MILLISECOND,
+					 .port = DEFAULT_PORT,
+					 .least_size = SWEEP_MIN,
+					 .most_size = SWEEP_MAX};
 	int status;
 
 	output_start();

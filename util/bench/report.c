@@ -9,7 +9,8 @@
 #include "util/common/text.h"
 
 enum {
-	JSON_FORMAT_VERSION = 1
+	JSON_FORMAT_VERSION = 1,
+	NAME_WIDTH = 15,
 };
 
 static const char *const units[] = {
@@ -78,7 +79,7 @@ void report_begin(const struct options *options)
 	       options->automatic_progress ? "automatic" : "manual",
 	       options->cuda ? "target on a GPU, " : "", options->rounds,
 	       (long long)(options->round_time / MILLISECOND));
-	printf("%-14s %-5s", "case", "unit");
+	printf("%-*s %-5s", NAME_WIDTH, "case", "unit");
 	for (size_t i = 0; i < options->contender_count; i++)
 		printf(" %*s", width_of(&options->contenders[i]), options->contenders[i].label);
 	puts(options->contender_count > 1 ? "  first / best other" : "");
@@ -94,8 +95,14 @@ static void print_row(const struct options *options, const struct bench_case *be
 {
 	size_t rival = best_other(options, bench_case, results, false);
 	size_t limit = best_other(options, bench_case, results, true);
+	size_t size = bench_case->size;
+	int shift = size % (1 << 20) == 0 ? 20 : size % (1 << 10) == 0 ? 10 : 0;
+	int length = printf("%s", bench_case->name);
 
-	printf("%-14s %-5s", bench_case->name, units[bench_case->metric]);
+	if (bench_case->is_swept)
+		length += printf("/%zu%s", size >> shift, shift == 20 ? "m" : shift ? "k" : "");
+	printf("%*s %-5s", length < NAME_WIDTH ? NAME_WIDTH - length : 0, "",
+	       units[bench_case->metric]);
 	for (size_t i = 0; i < options->contender_count; i++) {
 		int width = width_of(&options->contenders[i]);
 
@@ -141,8 +148,8 @@ static void print_json_case(const struct options *options, const struct bench_ca
 	size_t rival = best_other(options, bench_case, results, false);
 	size_t limit = best_other(options, bench_case, results, true);
 
-	printf("\n {\"case\": \"%s\", \"unit\": \"%s\", ", bench_case->name,
-	       units[bench_case->metric]);
+	printf("\n {\"case\": \"%s\", \"bytes\": %zu, \"unit\": \"%s\", ", bench_case->name,
+	       bench_case->size, units[bench_case->metric]);
 	if (rival) {
 		printf("\"ratio\": %.6g, \"against\": ",
 		       summarise(options, &results[0], &results[rival]));

@@ -16,7 +16,9 @@ enum {
 	/* Small operations between looks at the clock. */
 	CLOCK_STRIDE = 64,
 	/* The same for those that take a few nanoseconds. */
-	MAPPED_CLOCK_STRIDE = 1024,
+	QUICK_CLOCK_STRIDE = 1024,
+	/* Larger operations are each followed by a look. */
+	CLOCKED_SIZE = 8 * 1024,
 };
 
 static bool is_message(const struct worker *worker)
@@ -258,10 +260,31 @@ static void operate_once(struct worker *worker)
 	}
 }
 
+/* The last is an ordinary call, whose completion shows that the stream has arrived. */
+static void inject(struct worker *worker, size_t count)
+{
+	while (count > 1) {
+		ssize_t ret = fi_inject_atomic(worker->ep, worker->data, 1, worker->peer,
+					       worker->peer_memory.address, worker->peer_memory.key,
+					       FI_UINT64, FI_SUM);
+
+		if (ret == -FI_EAGAIN)
+			traffic_poll(worker);
+		else if (ret)
+			worker_give_up(worker, OUTCOME_FAILED, "inject: %s",
+				       fi_strerror((int)-ret));
+		else
+			count--;
+	}
+	one_sided(worker);
+}
+
 static void operate(struct worker *worker, size_t count)
 {
 	if (worker->handle)
 		at_once_operate(worker, count);
+	else if (worker->bench_case->is_injected && !worker->copies_back)
+		inject(worker, count);
 	else
 		while (count--)
 			operate_once(worker);
@@ -335,10 +358,11 @@ static void verify_at_target(struct worker *worker)
 
 static size_t clock_stride(const struct worker *worker)
 {
-	if (worker->bench_case->metric == METRIC_BANDWIDTH ||
+	if (worker->bench_case->size > CLOCKED_SIZE ||
 	    worker->bench_case->activity != ACTIVITY_POLL)
 		return 1;
-	return worker->handle ? MAPPED_CLOCK_STRIDE : CLOCK_STRIDE;
+	return worker->handle || worker->bench_case->is_injected ? QUICK_CLOCK_STRIDE
+								 : CLOCK_STRIDE;
 }
 
 static void time_back_to_back(struct worker *worker, struct note *note)

@@ -134,8 +134,9 @@ void ucx_main(const struct options *options, const struct contender *contender,
 	char order;
 
 	worker = (struct worker){.bench_case = bench_case, .parent = parent, .team = team};
-	if (bench_case->action > ACTION_SUM || bench_case->size != sizeof(uint64_t) ||
-	    bench_case->activity != ACTIVITY_POLL || options->cuda || options->target_namespace)
+	if (bench_case->action > ACTION_SUM || bench_case->is_injected ||
+	    bench_case->size != sizeof(uint64_t) || bench_case->activity != ACTIVITY_POLL ||
+	    options->cuda || options->target_namespace)
 		worker_give_up(&worker, OUTCOME_UNSUPPORTED,
 			       "it is for 8-byte atomics on a polling target's host memory");
 	child_bind_processor(team.rank);

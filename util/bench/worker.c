@@ -83,6 +83,8 @@ static void open_endpoint(struct worker *worker, const struct contender *contend
 		setenv("FI_RATCHET_ROUTE", "nic", 1);
 	if (worker->options->cuda)
 		endpoint_ask_for_hmem(hints);
+	if (worker->bench_case->completion_level)
+		hints->tx_attr->op_flags = worker->bench_case->completion_level;
 	hints->domain_attr->data_progress = is_automatic ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
 	if (variants[VARIANT_CONNECTED])
 		ask_for_connected(worker, hints);
