@@ -294,6 +294,38 @@ void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update)
 	rt_word_apply(cpu->set, update);
 }
 
+static __attribute__((noinline)) uint64_t apply_by_kernel(void *target, uint64_t operand,
+							  rt_kernel *kernel, size_t size)
+{
+	uint64_t old = 0;
+
+	/* Any operation but a sum leaves it all to the kernel. */
+	apply_word(kernel,
+		   &(struct rt_update){.target = target,
+				       .operand = &operand,
+				       .result = &old,
+				       .op = FI_ATOMIC_WRITE},
+		   size);
+	return old;
+}
+
+uint64_t rt_cpu_apply_lone_word(void *target, uint64_t operand, rt_kernel *kernel, size_t size,
+				bool is_addition)
+{
+	struct rt_locks locks = {0};
+	uint64_t old;
+
+	rt_locks_hold_stripe(&locks, target);
+	if (is_addition && size == sizeof(uint64_t))
+		old = __atomic_fetch_add((uint64_t *)target, operand, __ATOMIC_SEQ_CST);
+	else if (is_addition && size == sizeof(uint32_t))
+		old = __atomic_fetch_add((uint32_t *)target, (uint32_t)operand, __ATOMIC_SEQ_CST);
+	else
+		old = apply_by_kernel(target, operand, kernel, size);
+	rt_locks_release_stripe(&locks);
+	return old;
+}
+
 static void begin_batch(struct rt_cpu *cpu, bool continues)
 {
 	if (cpu->is_stale && !continues) {

@@ -56,7 +56,14 @@ int rt_cpu_apply(struct rt_cpu *cpu, const struct rt_update *update);
 /* The same, for one element of which rt_cpu_is_word is true. */
 void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update);
 
-/* The same, for the next `length` bytes of a sweep, whose target lies below `end`. */
+/*
+ * The same as a whole batch, with the operand and the old value in the low bytes of words. The
+ * kernel compares nothing. For a sum of integers, `is_addition` saves calling it.
+ */
+uint64_t rt_cpu_apply_lone_word(void *target, uint64_t operand, rt_kernel *kernel, size_t size,
+				bool is_addition);
+
+/* As rt_cpu_apply, for the next `length` bytes of a sweep, whose target lies below `end`. */
 int rt_cpu_run(struct rt_cpu *cpu, struct rt_sweep *sweep, size_t length, uintptr_t end);
 
 /* One element of which rt_cpu_is_word is true, as a processor atomic. The caller holds its lock. */

@@ -68,7 +68,8 @@ static void the_ring_delivers_exactly_what_was_published(void **state)
 			waiting--;
 		} else if (rt_ring_room(&writer) > size) {
 			fill_with_future_marks(bytes, writer.position);
-			assert_false(rt_ring_publish(&writer, bytes, size, (uint32_t)size));
+			assert_false(rt_ring_mark(&writer, rt_ring_fill(&writer, bytes, size),
+						  (uint32_t)size));
 			waiting++;
 		} else {
 			refusals++;
@@ -84,10 +85,10 @@ static void a_parked_reader_is_told_once(void **state)
 	struct rt_ring_reader reader = {.ring = &ring};
 	uint8_t bytes[RT_RING_LINE] = {0};
 
-	assert_true(rt_ring_park(&reader));
-	assert_true(rt_ring_publish(&writer, bytes, 0, 0));
-	assert_false(rt_ring_publish(&writer, bytes, 0, 0));
-	assert_false(rt_ring_park(&reader));
+	assert_true(rt_ring_park(&reader, 5));
+	assert_int_equal(rt_ring_mark(&writer, rt_ring_fill(&writer, bytes, 0), 0), 5);
+	assert_false(rt_ring_mark(&writer, rt_ring_fill(&writer, bytes, 0), 0));
+	assert_false(rt_ring_park(&reader, 5));
 }
 
 int main(void)

@@ -35,6 +35,17 @@ struct rt_pairs rt_pairs_choose(const struct rt_domain *domain, bool has_hmem)
 	return pairs;
 }
 
+void rt_pairs_list_words(struct rt_endpoint *endpoint)
+{
+	for (enum rt_call call = 0; call < RT_CALL_COUNT; call++)
+		for (unsigned int datatype = 0; datatype < RT_DATATYPE_COUNT; datatype++)
+			for (unsigned int op = 0; op < RT_OP_COUNT; op++)
+				if (rt_datatypes[datatype].size <= sizeof(uint64_t) &&
+				    rt_pair_offered(endpoint->pairs, call, datatype, op))
+					endpoint->word_sizes[call][datatype][op] =
+						rt_datatypes[datatype].size;
+}
+
 /*
  * MPICH decides whether a default window may use atomics by looking up libfabric's answers with
  * MPI's operation numbers, which lands on operations of the wrong class. It never posts these.

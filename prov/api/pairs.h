@@ -7,6 +7,9 @@
 /* With FI_HMEM, they are those that both the processor and the GPUs can do. */
 struct rt_pairs rt_pairs_choose(const struct rt_domain *domain, bool has_hmem);
 
+/* Sets its `word_sizes` from its `pairs`. */
+void rt_pairs_list_words(struct rt_endpoint *endpoint);
+
 static inline bool rt_pair_offered(struct rt_pairs pairs, enum rt_call call, unsigned int datatype,
 				   unsigned int op)
 {

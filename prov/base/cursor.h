@@ -55,6 +55,30 @@ static inline void rt_copy(void *to, const void *from, size_t length)
 		memcpy(to, from, length);
 }
 
+/* Up to 8 bytes, as the low ones of a word. No call is made, so the caller saves no registers. */
+static inline uint64_t rt_load_word(const void *from, size_t length)
+{
+	uint64_t word = 0;
+
+	if (length == sizeof(uint64_t))
+		memcpy(&word, from, sizeof(uint64_t));
+	else
+		for (size_t i = 0; i < length; i++)
+			word |= (uint64_t)((const uint8_t *)from)[i] << 8 * i;
+	return word;
+}
+
+static inline void rt_store_word(void *to, uint64_t word, size_t length)
+{
+	if (length == sizeof(uint64_t))
+		memcpy(to, &word, sizeof(uint64_t));
+	else if (length == sizeof(uint32_t))
+		memcpy(to, &(uint32_t){(uint32_t)word}, sizeof(uint32_t));
+	else
+		for (size_t i = 0; i < length; i++)
+			((uint8_t *)to)[i] = (uint8_t)(word >> 8 * i);
+}
+
 static inline void rt_cursor_gather(struct rt_cursor *cursor, void *to, size_t length)
 {
 	for (size_t done = 0; done < length;) {

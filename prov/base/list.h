@@ -62,6 +62,13 @@ static inline struct rt_list *rt_list_pop(struct rt_list *list)
 	return node;
 }
 
+/* Makes `node` the first, without touching those before it. It may be the list itself. */
+static inline void rt_list_drop_until(struct rt_list *list, struct rt_list *node)
+{
+	list->next = node;
+	node->prev = list;
+}
+
 static inline void rt_list_append_once(struct rt_list *list, struct rt_list *node)
 {
 	if (!rt_list_linked(node))

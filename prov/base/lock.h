@@ -1,6 +1,7 @@
 /*
- * A mutex that is one instruction when it is free. An operation takes several locks, and a
- * pthread mutex costs some fifty instructions each time. All zeros is unlocked.
+ * A mutex that takes one atomic instruction when it is free, and none to release. An operation
+ * takes several locks, and a pthread mutex costs some fifty instructions each time. All zeros is
+ * unlocked.
  */
 #ifndef RT_BASE_LOCK_H
 #define RT_BASE_LOCK_H
@@ -9,6 +10,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+
+#include "prov/base/compiler.h"
 
 enum rt_lock_state {
 	RT_LOCK_FREE,
@@ -64,11 +67,16 @@ static inline bool rt_lock_reset(struct rt_lock *lock)
 	return atomic_exchange(&lock->state, RT_LOCK_FREE) != RT_LOCK_FREE;
 }
 
-static inline void rt_unlock(struct rt_lock *lock)
+/* It is no full fence. A thread that goes to sleep between the look and the store wakes by itself.
+ */
+static RT_INLINE void rt_unlock(struct rt_lock *lock)
 {
+	bool is_awaited = rt_lock_is_awaited(lock);
+
 	rt_assert_held(lock);
 	rt_lock_note_holder(lock, 0);
-	if (atomic_exchange(&lock->state, RT_LOCK_FREE) == RT_LOCK_AWAITED)
+	atomic_store_explicit(&lock->state, RT_LOCK_FREE, memory_order_release);
+	if (is_awaited)
 		rt_lock_wake(lock);
 }
 

@@ -185,6 +185,7 @@ static void take_departure(struct rt_group *group, uint32_t limit)
 	group->has_limit = true;
 	group->limit = limit;
 	rt_list_append_once(&group->engine->tasks.failed_groups, &group->failed_node);
+	rt_engine_note_work(group->engine);
 	check_limit(group);
 }
 
@@ -368,6 +369,7 @@ void rt_group_fail(struct rt_group *group, int error)
 	rt_warn("a collective group has failed: %s\n", fi_strerror(error));
 	group->error = error;
 	rt_list_append_once(&group->engine->tasks.failed_groups, &group->failed_node);
+	rt_engine_note_work(group->engine);
 }
 
 static void tell_neighbours(struct rt_group *group, uint64_t sequence)

@@ -80,6 +80,7 @@ void rt_task_take_end(struct rt_task *task, int error, uint8_t nak)
 	if (!has_steps_left(task))
 		task->state = RT_TASK_COMPLETE;
 	rt_list_append(&task->engine->tasks.due, &task->due_node);
+	rt_engine_note_work(task->engine);
 }
 
 static void run_step(struct rt_task *task, const struct rt_step *step)

@@ -110,7 +110,7 @@ RT_NOINLINE struct rt_held_frame *rt_inbound_hold(struct rt_peer *peer,
 	frame->records = memcpy(frame->bytes, records, size);
 	rt_list_append(place, &frame->node);
 	if (!ahead)
-		rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
+		rt_peer_await_call(peer);
 	return frame;
 }
 

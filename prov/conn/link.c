@@ -42,6 +42,8 @@ void rt_link_attach(struct rt_peer *peer, struct rt_link *link, enum rt_purpose 
 	rt_list_init(&link->peer_node);
 	if (peer)
 		rt_list_append(&peer->links.all, &link->peer_node);
+	if (link->rail->is_network)
+		((struct rt_engine *)link->rail->owner)->rails.recent = link->rail;
 }
 
 bool rt_link_is_dispensable(const struct rt_peer *peer, const struct rt_link *link)
@@ -89,6 +91,7 @@ void rt_link_end(struct rt_engine *engine, struct rt_link *link)
 	rt_list_remove(&link->peer_node);
 	rt_list_append_once(&engine->wireup.ended_links, &link->ended_node);
 	link->peer = NULL;
+	rt_engine_note_work(engine);
 }
 
 size_t rt_links_close_ended(struct rt_engine *engine)

@@ -54,6 +54,7 @@ void rt_stripe_choose_links(struct rt_peer *peer)
 			peer->links.best = link;
 	}
 
+	rt_peer_choose_fast_link(peer);
 	peer->links.stripe_count = 0;
 	if (!peer->links.best)
 		return;

@@ -68,6 +68,7 @@ static void inherit(struct rt_process_hook *hook)
 	rt_list_remove(&hook->node);
 	engine->is_inherited = true;
 	engine->started = false;
+	rt_engine_note_work(engine);
 	engine->trace = NULL;
 	rt_list_init(&engine->pending.unflushed);
 	rt_lock_reset(&engine->lock);
@@ -192,6 +193,7 @@ void rt_engine_close(struct rt_engine *engine)
 	rt_process_remove(&engine->hook);
 	rt_lock(&engine->lock);
 	engine->started = false;
+	rt_engine_note_work(engine);
 	hang_up(engine);
 	rt_unlock(&engine->lock);
 	rt_gpu_queues_settle(engine);

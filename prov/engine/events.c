@@ -8,6 +8,7 @@
 #include "prov/conn/stripe.h"
 #include "prov/device/loopback.h"
 #include "prov/engine/dispatch.h"
+#include "prov/engine/fast_path.h"
 #include "prov/proto/offload.h"
 #include "prov/state/trace.h"
 #include "prov/wire/log.h"
@@ -66,11 +67,10 @@ static RT_NOINLINE size_t take_stamp(struct rt_peer *peer, const void *frame, si
 	return size;
 }
 
-static RT_FLATTEN void link_frame(void *owner, struct rt_link *link, const void *frame, size_t size)
+static RT_NOINLINE RT_FLATTEN void take_frame(struct rt_link *link, const void *frame, size_t size)
 {
 	struct rt_peer *peer = link->peer;
 
-	(void)owner;
 	if (link->purpose != RT_PURPOSE_FRAMES || !peer)
 		return;
 	if (!link->is_up)
@@ -88,6 +88,15 @@ static RT_FLATTEN void link_frame(void *owner, struct rt_link *link, const void 
 		rt_stripe_meter_frame(link, header->flags, size);
 	}
 	rt_dispatch_frame(peer, link->is_up ? link : NULL, frame, size);
+}
+
+static RT_FLATTEN void link_frame(void *owner, struct rt_link *link, const void *frame, size_t size)
+{
+	struct rt_peer *peer = link->peer;
+
+	(void)owner;
+	if (!peer || link != peer->links.fast || !rt_fast_path_take(peer, frame, size))
+		take_frame(link, frame, size);
 }
 
 static void link_down(void *owner, struct rt_link *link, int error)

@@ -11,6 +11,7 @@
 #include "prov/engine/teardown.h"
 #include "prov/engine/timeout.h"
 #include "prov/proto/flush.h"
+#include "prov/rail/local/local.h"
 #include "prov/state/trace.h"
 #include "prov/wireup/connect.h"
 
@@ -79,34 +80,44 @@ static size_t housekeep_rails(struct rt_engine *engine)
 
 static bool is_worth_polling(const struct rt_engine *engine, const struct rt_rail *rail)
 {
-	const struct rt_rail *first = engine->rails.all[0];
-
-	if (!rail->is_network)
-		return true;
 	if (!rail->link_count)
 		return false;
 	return rail->empty_polls < EMPTY_POLLS_BEFORE_BACKOFF ||
 	       engine->progress.passes % BACKOFF_PASSES == 0 ||
-	       (rail == engine->rails.recent && (first->is_network || !first->link_count));
+	       (rail == engine->rails.recent &&
+		!(engine->rails.local && engine->rails.local->link_count));
+}
+
+static RT_NOINLINE size_t poll_networks(struct rt_engine *engine, bool polls_all)
+{
+	size_t total = 0;
+
+	for (size_t i = !!engine->rails.local; i < engine->rails.count; i++) {
+		struct rt_rail *rail = engine->rails.all[i];
+		size_t events;
+
+		if (!polls_all && !is_worth_polling(engine, rail))
+			continue;
+		events = rail->ops->poll(rail);
+		rt_flush_all(engine);
+		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
+		if (events)
+			engine->rails.recent = rail;
+		total += events;
+	}
+	return total;
 }
 
 static RT_INLINE size_t poll_rails(struct rt_engine *engine, bool housekeep)
 {
 	size_t total = housekeep ? housekeep_rails(engine) : 0;
 
-	for (size_t i = 0; i < engine->rails.count; i++) {
-		struct rt_rail *rail = engine->rails.all[i];
-		size_t events;
-
-		if (!housekeep && !is_worth_polling(engine, rail))
-			continue;
-		events = rail->ops->poll(rail);
+	if (engine->rails.local) {
+		total += rt_local_poll(engine->rails.local);
 		rt_flush_all(engine);
-		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
-		if (events && rail->is_network)
-			engine->rails.recent = rail;
-		total += events;
 	}
+	if (housekeep || engine->rails.recent)
+		total += poll_networks(engine, housekeep);
 	return total;
 }
 
@@ -117,6 +128,36 @@ static RT_NOINLINE size_t drive_devices(struct rt_engine *engine)
 	rt_retry_all(engine);
 	events += rt_gpu_queues_progress(engine);
 	rt_flush_all(engine);
+	return events;
+}
+
+static bool has_device_work(const struct rt_engine *engine)
+{
+	return engine->async_ops.count || !rt_list_empty(&engine->pending.retries) ||
+	       !rt_list_empty(&engine->wireup.ended_links);
+}
+
+static bool has_task_work(const struct rt_engine *engine)
+{
+	return !rt_list_empty(&engine->tasks.due) || !rt_list_empty(&engine->tasks.failed_groups);
+}
+
+static bool is_quiet(const struct rt_engine *engine)
+{
+	return engine->started && !engine->trace && !engine->wireup.connecting_count &&
+	       rt_list_empty(&engine->pending.holding) && rt_list_empty(&engine->pending.failing) &&
+	       !has_device_work(engine) && !has_task_work(engine);
+}
+
+static RT_NOINLINE size_t finish_pass(struct rt_engine *engine)
+{
+	size_t events = has_device_work(engine) ? drive_devices(engine) : 0;
+
+	if (!rt_list_empty(&engine->pending.failing))
+		events += rt_peer_reap(engine);
+	if (has_task_work(engine))
+		events += rt_tasks_advance(engine);
+	engine->progress.is_quiet = is_quiet(engine);
 	return events;
 }
 
@@ -138,14 +179,7 @@ static RT_INLINE size_t run_pass(struct rt_engine *engine, enum rt_apply_mode ap
 		rt_timeouts_check(engine);
 		rt_flush_all(engine);
 	}
-	if (engine->async_ops.count || !rt_list_empty(&engine->pending.retries) ||
-	    !rt_list_empty(&engine->wireup.ended_links))
-		events += drive_devices(engine);
-	if (!rt_list_empty(&engine->pending.failing))
-		events += rt_peer_reap(engine);
-	if (!rt_list_empty(&engine->tasks.due) || !rt_list_empty(&engine->tasks.failed_groups))
-		events += rt_tasks_advance(engine);
-	return events;
+	return events + finish_pass(engine);
 }
 
 static RT_NOINLINE size_t run_housekeeping_pass(struct rt_engine *engine,
@@ -194,7 +228,7 @@ static RT_NOINLINE size_t run_pass_for_sleeper(struct rt_engine *engine)
 	return events;
 }
 
-static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
+static RT_NOINLINE size_t run_full_pass(struct rt_engine *engine)
 {
 	assert(!rt_on_progress_thread);
 	if (!engine->started)
@@ -206,6 +240,26 @@ static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
 		return run_traced_pass(engine);
 	return is_housekeeping_due(engine) ? run_housekeeping_pass(engine, RT_APPLY_ALL)
 					   : run_pass(engine, RT_APPLY_ALL, false);
+}
+
+/* Most passes leave out all that they know to be needless. */
+static RT_INLINE size_t run_application_pass(struct rt_engine *engine)
+{
+	size_t events;
+
+	if (!engine->progress.is_quiet ||
+	    engine->progress.passes % PASSES_BETWEEN_CLOCK_READS == 0 ||
+	    rt_thread_is_armed(&engine->thread) ||
+	    atomic_load_explicit(&engine->thread.housekeeping_due, memory_order_relaxed))
+		return run_full_pass(engine);
+	rt_assert_held(&engine->lock);
+	assert(!rt_on_progress_thread && is_quiet(engine));
+	atomic_store_explicit(&engine->thread.application_polled, true, memory_order_relaxed);
+	engine->progress.apply_mode = RT_APPLY_ALL;
+	engine->progress.passes++;
+	rt_flush_all(engine);
+	events = poll_rails(engine, false);
+	return engine->progress.is_quiet ? events : events + finish_pass(engine);
 }
 
 RT_NOINLINE size_t rt_progress_locked(struct rt_engine *engine)
@@ -275,9 +329,7 @@ bool rt_progress_must_retry(struct rt_engine *engine)
 		rt_list_each(node, &engine->pending.holding)
 			if (!rt_container(node, struct rt_peer, inbound.node)->inbound.awaits_call)
 				return true;
-	return engine->async_ops.count || !rt_list_empty(&engine->pending.unflushed) ||
-	       !rt_list_empty(&engine->pending.retries) ||
-	       !rt_list_empty(&engine->wireup.ended_links);
+	return has_device_work(engine) || !rt_list_empty(&engine->pending.unflushed);
 }
 
 uint64_t rt_progress_deadline(const struct rt_engine *engine)

@@ -161,6 +161,7 @@ int rt_rails_open(struct rt_engine *engine)
 	if (!ret && engine->options.background == RT_APPLY_ALL && !engine->options.contexts)
 		listen_for_nudges(engine, local);
 
+	engine->rails.local = local;
 	if (local)
 		add_rail(engine, local);
 	for (size_t i = 0; i < plan->rail_count; i++)
@@ -172,6 +173,7 @@ int rt_rails_open(struct rt_engine *engine)
 void rt_rails_close(struct rt_engine *engine)
 {
 	rt_nudge_sockets_close(&engine->nudge_sockets);
+	engine->rails.local = engine->rails.recent = NULL;
 	while (engine->rails.count) {
 		struct rt_rail *rail = engine->rails.all[--engine->rails.count];
 

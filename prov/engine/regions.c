@@ -139,7 +139,7 @@ void rt_regions_remove(struct rt_regions *regions, struct rt_region *region)
 
 		rt_lock(&engine->lock);
 		if (engine->target.recent_region == region)
-			engine->target.recent_region = NULL;
+			rt_target_set_region(&engine->target, NULL);
 		if (atomic_load(&region->was_looked_up))
 			rt_rkeys_invalidate(engine, region);
 		rt_unlock(&engine->lock);

@@ -6,6 +6,7 @@
 #include <rdma/fi_tagged.h>
 
 #include "prov/device/gpu_queue.h"
+#include "prov/engine/fast_path.h"
 #include "prov/engine/progress.h"
 #include "prov/proto/flush.h"
 #include "prov/proto/post.h"
@@ -26,11 +27,21 @@ RT_NOINLINE RT_FLATTEN ssize_t rt_submit(struct rt_engine *engine, const struct 
 	return end_call(engine, rt_post_operation(engine, post));
 }
 
+static RT_NOINLINE RT_FLATTEN ssize_t finish_short(struct rt_engine *engine,
+						   const struct rt_short_atomic *atomic,
+						   enum rt_call call)
+{
+	return end_call(engine, rt_post_short(engine, atomic, call));
+}
+
 RT_FLATTEN ssize_t rt_submit_short(struct rt_engine *engine, const struct rt_short_atomic *atomic,
 				   enum rt_call call)
 {
 	rt_lock(&engine->lock);
-	return end_call(engine, rt_post_short(engine, atomic, call));
+	if (call == RT_CALL_COMPARE || !rt_fast_path_post(engine, atomic, call))
+		return finish_short(engine, atomic, call);
+	rt_unlock(&engine->lock);
+	return 0;
 }
 
 RT_COLD ssize_t rt_submit_refuse(struct rt_engine *engine, ssize_t error)

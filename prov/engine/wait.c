@@ -46,18 +46,27 @@ void rt_waitset_pace(bool found_work)
 	thread.empty_polls = 0;
 }
 
-static RT_INLINE bool drive(struct rt_waitset *waitset, bool has_news)
+static RT_NOINLINE size_t drive_each(struct rt_engine_set *engine_set, bool is_serialised)
 {
-	struct rt_engine_set *engine_set = atomic_load(&waitset->driven);
 	size_t events = 0;
 
 	/* A thread that holds the engine set's lock is driving these same engines. */
-	if (waitset->serialised || rt_lock_try(&engine_set->lock)) {
-		for (size_t i = 0; i < engine_set->count; i++)
-			events += rt_progress(engine_set->engines[i]);
-		if (!waitset->serialised)
-			rt_unlock(&engine_set->lock);
-	}
+	if (!is_serialised && !rt_lock_try(&engine_set->lock))
+		return 0;
+	for (size_t i = 0; i < engine_set->count; i++)
+		events += rt_progress(engine_set->engines[i]);
+	if (!is_serialised)
+		rt_unlock(&engine_set->lock);
+	return events;
+}
+
+static RT_INLINE bool drive(struct rt_waitset *waitset, bool has_news)
+{
+	struct rt_engine_set *engine_set = atomic_load(&waitset->driven);
+	size_t events = waitset->serialised && engine_set->count == 1
+				? rt_progress(*engine_set->engines)
+				: drive_each(engine_set, waitset->serialised);
+
 	rt_waitset_pace(events || has_news);
 	return events;
 }

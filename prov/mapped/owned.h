@@ -23,7 +23,7 @@ bool rt_owned_find(const struct rt_region *registration, uintptr_t start, size_t
 
 bool rt_owned_check_overlap(struct rt_region *registration);
 
-static inline bool rt_owned_overlaps(struct rt_region *registration)
+static RT_INLINE bool rt_owned_overlaps(struct rt_region *registration)
 {
 	return atomic_load_explicit(&rt_owned_generation, memory_order_acquire) &&
 	       rt_owned_check_overlap(registration);

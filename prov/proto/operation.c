@@ -7,6 +7,7 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/outbound.h"
+#include "prov/mapped/attachment.h"
 #include "prov/proto/staging.h"
 #include "prov/state/trace.h"
 #include "prov/zcopy/origin.h"
@@ -29,6 +30,29 @@ void rt_tx_close(struct rt_tx *tx)
 	assert(!tx->count && !tx->offers.count && !tx->staged_bytes);
 	rt_table_clear(&tx->offers);
 	rt_pool_drain(&tx->pool);
+}
+
+void rt_operation_begin_short(struct rt_operation *operation, struct rt_peer *peer,
+			      const struct rt_short_atomic *atomic, bool fetches)
+{
+	const size_t zeros = offsetof(struct rt_operation, received);
+
+	rt_attachment_shut_gate(peer);
+	operation->peer = peer;
+	operation->context = atomic->context;
+	operation->flags = atomic->flags | RT_SHORT;
+	operation->length = operation->issued = atomic->length;
+	memset((char *)operation + zeros, 0, offsetof(struct rt_operation, datatype) - zeros);
+	operation->datatype = atomic->datatype;
+	if (fetches) {
+		rt_cursor_set_one(&operation->result, atomic->result, atomic->length);
+		peer->outgoing.results_due += atomic->length;
+	}
+	peer->engine->stats.atomics_issued += atomic->count;
+	peer->engine->tx.count++;
+	peer->outgoing.counted++;
+	peer->outgoing.active++;
+	rt_list_append(&peer->outgoing.requested, &operation->node);
 }
 
 /* Messages complete before they arrive, so atomics after a fence follow them in frames. */
@@ -151,30 +175,12 @@ static RT_INLINE bool is_good_short(const struct rt_operation *operation)
 	       (!(operation->flags & FI_READ) || operation->received == operation->length);
 }
 
-uint32_t rt_operations_complete_short(struct rt_peer *peer, uint32_t limit)
+/* The counts come first here too. */
+static RT_INLINE void report_shorts(struct rt_peer *peer, uint32_t count, uint32_t reads,
+				    const struct rt_success successes[], size_t reported)
 {
-	struct rt_list *requested = &peer->outgoing.requested;
 	struct rt_engine *engine = peer->engine;
-	struct rt_success successes[SHORT_AT_ONCE];
-	uint32_t count = 0, reads = 0, reported = 0;
 
-	for (; count < rt_min(limit, SHORT_AT_ONCE) && !rt_list_empty(requested); count++) {
-		struct rt_operation *operation =
-			rt_list_first(requested, struct rt_operation, node);
-
-		if (!is_good_short(operation))
-			break;
-		reads += !!(operation->flags & FI_READ);
-		if (operation->flags & FI_COMPLETION)
-			successes[reported++] = (struct rt_success){
-				operation->context, operation->flags & COMPLETION_FLAGS};
-		rt_list_pop(requested);
-		rt_pool_put(&engine->tx.pool, operation);
-	}
-	if (!count)
-		return 0;
-
-	/* The counts come first here too. */
 	rt_counter_add(rt_counter_for(engine, FI_READ), reads);
 	rt_counter_add(rt_counter_for(engine, FI_WRITE), count - reads);
 	if (reported && engine->reports.transmit)
@@ -182,6 +188,46 @@ uint32_t rt_operations_complete_short(struct rt_peer *peer, uint32_t limit)
 	engine->tx.count -= count;
 	peer->outgoing.counted -= count;
 	leave_fence(peer, count);
+}
+
+void rt_operation_complete_lone_short(struct rt_operation *operation, bool fetches)
+{
+	struct rt_success success = {operation->context,
+				     FI_ATOMIC | (fetches ? FI_READ : FI_WRITE)};
+	struct rt_peer *peer = operation->peer;
+	bool is_reported = operation->flags & FI_COMPLETION;
+
+	rt_list_drop_until(&peer->outgoing.requested, operation->node.next);
+	rt_pool_put(&peer->engine->tx.pool, operation);
+	report_shorts(peer, 1, fetches, &success, is_reported);
+}
+
+uint32_t rt_operations_complete_short(struct rt_peer *peer, uint32_t limit)
+{
+	struct rt_list *requested = &peer->outgoing.requested, *node = requested->next;
+	struct rt_success successes[SHORT_AT_ONCE];
+	struct rt_pool pool = peer->engine->tx.pool;
+	uint32_t count = 0, reads = 0, reported = 0;
+
+	for (limit = (uint32_t)rt_min(limit, SHORT_AT_ONCE); count < limit && node != requested;
+	     count++) {
+		struct rt_operation *operation = rt_container(node, struct rt_operation, node);
+		uint64_t flags = operation->flags;
+
+		if (!is_good_short(operation))
+			break;
+		reads += !!(flags & FI_READ);
+		if (flags & FI_COMPLETION)
+			successes[reported++] =
+				(struct rt_success){operation->context, flags & COMPLETION_FLAGS};
+		node = node->next;
+		rt_pool_put(&pool, operation);
+	}
+	if (!count)
+		return 0;
+	peer->engine->tx.pool = pool;
+	rt_list_drop_until(requested, node);
+	report_shorts(peer, count, reads, successes, reported);
 	return count;
 }
 

@@ -21,6 +21,10 @@ static inline enum rt_lane rt_lane_for(const struct rt_peer *peer, uint64_t flag
 								    : RT_LANE_REQUESTS;
 }
 
+/* For a short atomic whose record is in a frame. */
+void rt_operation_begin_short(struct rt_operation *operation, struct rt_peer *peer,
+			      const struct rt_short_atomic *atomic, bool fetches);
+
 /* Puts it in its lane, or behind a fence. */
 void rt_operation_enqueue(struct rt_operation *operation);
 
@@ -63,6 +67,9 @@ void rt_operation_complete(struct rt_operation *operation, int error);
  * Returns how many.
  */
 uint32_t rt_operations_complete_short(struct rt_peer *peer, uint32_t limit);
+
+/* The oldest request is a short atomic, and has succeeded. */
+void rt_operation_complete_lone_short(struct rt_operation *operation, bool fetches);
 
 void rt_operations_fail_all(struct rt_peer *peer);
 

@@ -209,42 +209,25 @@ bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post
 	return true;
 }
 
-/* With its padding. */
-static RT_INLINE uint64_t load_word(const void *from, size_t length)
-{
-	uint64_t word = 0;
-
-	if (length == sizeof(uint64_t))
-		memcpy(&word, from, sizeof(uint64_t));
-	else
-		for (size_t i = 0; i < length; i++)
-			word |= (uint64_t)((const uint8_t *)from)[i] << 8 * i;
-	return word;
-}
-
 bool rt_origin_emit_short(struct rt_peer *peer, const struct rt_short_atomic *atomic,
 			  enum rt_call call)
 {
 	bool fetches = call != RT_CALL_PLAIN;
 	size_t buffers = call == RT_CALL_COMPARE ? 2 : !fetches || atomic->op != FI_ATOMIC_READ;
-	size_t results_due = peer->outgoing.results_due + (fetches ? atomic->length : 0);
 	uint64_t *space =
-		!fetches || results_due <= RT_RESULT_CREDIT
+		!fetches || peer->outgoing.results_due + atomic->length <= RT_RESULT_CREDIT
 			? rt_outbound_claim(peer, (3 + buffers) * sizeof(*space), RT_LANE_WINDOW)
 			: NULL;
 
 	if (!space)
 		return false;
-	peer->outgoing.results_due = results_due;
-	space[0] = rt_record_first_word(&(struct rt_record_head){
-		RT_RECORD_ATOMIC, RT_RECORD_LAST | (fetches ? RT_RECORD_READS : 0),
-		atomic->datatype, atomic->op, atomic->length});
+	space[0] = rt_short_atomic_head(atomic, fetches);
 	space[1] = atomic->key;
 	space[2] = atomic->address;
 	if (buffers >= 1)
-		space[3] = load_word(atomic->operand, atomic->length);
+		space[3] = rt_load_word(atomic->operand, atomic->length);
 	if (buffers == 2)
-		space[4] = load_word(atomic->compare, atomic->length);
+		space[4] = rt_load_word(atomic->compare, atomic->length);
 	return true;
 }
 

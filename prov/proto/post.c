@@ -181,20 +181,9 @@ static RT_INLINE bool launch_short(struct rt_peer *peer, const struct rt_short_a
 		return false;
 	}
 
-	begin(operation, peer, atomic->flags | RT_SHORT, atomic->context, atomic->length,
-	      atomic->datatype);
-	operation->issued = atomic->length;
-	operation->staging = NULL;
-	operation->zcopy = NULL;
-	if (call != RT_CALL_PLAIN)
-		rt_cursor_set_one(&operation->result, atomic->result, atomic->length);
-	engine->stats.atomics_issued += atomic->count;
-	engine->tx.count++;
-	peer->outgoing.counted++;
-	peer->outgoing.active++;
 	peer->outgoing.batched_bytes += RECORD_OVERHEAD + atomic->length;
 	batch = may_batch(peer, atomic->flags & ~FI_SEND);
-	rt_list_append(&peer->outgoing.requested, &operation->node);
+	rt_operation_begin_short(operation, peer, atomic, call != RT_CALL_PLAIN);
 	if (batch)
 		rt_peer_needs_flush(peer);
 	depart(peer, atomic->flags, batch);

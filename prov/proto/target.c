@@ -32,8 +32,8 @@ static RT_INLINE enum rt_nak resolve(struct rt_peer *peer, const struct rt_recor
 
 	if (!engine->target.recent_region ||
 	    engine->target.recent_region->key != record->remote.key)
-		engine->target.recent_region =
-			rt_regions_find(engine->options.regions, record->remote.key);
+		rt_target_set_region(&engine->target,
+				     rt_regions_find(engine->options.regions, record->remote.key));
 	if (!engine->target.recent_region)
 		return RT_NAK_KEY;
 	return rt_region_check(engine->target.recent_region, record->remote.address, length,
@@ -608,6 +608,22 @@ static RT_NOINLINE RT_FLATTEN size_t serve_alike(struct rt_peer *peer, struct rt
 	return count;
 }
 
+/* For engine/fast_path.c. */
+static RT_INLINE void remember_good(struct rt_target *target, const struct rt_record_head *head,
+				    size_t size)
+{
+	if (rt_op_compares(head->op) || target->recent_region->mapped)
+		return;
+	target->good_short = (struct rt_good_short){
+		.frame_size = sizeof(struct rt_frame_header) + size,
+		.first_word = rt_record_first_word(head),
+		.head = *head,
+		.last_offset = target->recent_region->length - head->length,
+		.kernel = target->cpu.set->kernels[head->datatype][head->op],
+		.is_addition = head->op == FI_SUM && rt_datatypes[head->datatype].integer,
+	};
+}
+
 size_t rt_target_serve_short(struct rt_peer *peer, const void *records, size_t size)
 {
 	const uint8_t *bytes = records;
@@ -627,6 +643,8 @@ size_t rt_target_serve_short(struct rt_peer *peer, const void *records, size_t s
 
 		if (left)
 			count += serve_alike(peer, record, bytes + offset + used, left, used);
+		else
+			remember_good(&peer->engine->target, &record.head, used);
 		peer->engine->stats.atomics_by_datatype[record.head.datatype] += count;
 		offset += count * used;
 	}

@@ -82,6 +82,7 @@ struct rt_async_op *rt_async_begin(struct rt_engine *engine, const struct rt_asy
 	if (async->region)
 		atomic_fetch_add(&async->region->async_ops, 1);
 	engine->async_ops.count++;
+	rt_engine_note_work(engine);
 	if (!async->ends_at_once)
 		rt_thread_alert(&engine->thread);
 	return async;

@@ -108,11 +108,23 @@ void rt_completions_push(struct rt_completions *queue, const struct rt_completio
 void rt_completions_push_successes(struct rt_completions *queue, const struct rt_success *successes,
 				   size_t count)
 {
+	size_t held, mask, place;
+	struct rt_completion *ring;
+
 	rt_lock(&queue->lock);
+	held = count_of_entries(queue);
+	while (held + count > queue->capacity && !grow(queue)) {
+		queue->overrun = true;
+		count = queue->capacity - held;
+	}
+	ring = queue->ring;
+	mask = queue->capacity - 1;
+	place = queue->head + held;
 	for (size_t i = 0; i < count; i++)
-		append(queue, &(struct rt_completion){.entry = {.op_context = successes[i].context,
-								.flags = successes[i].flags},
-						      .source = FI_ADDR_NOTAVAIL});
+		ring[(place + i) & mask] = (struct rt_completion){
+			.entry = {.op_context = successes[i].context, .flags = successes[i].flags},
+			.source = FI_ADDR_NOTAVAIL};
+	atomic_store_explicit(&queue->count, held + count, memory_order_relaxed);
 	rt_unlock(&queue->lock);
 	rt_waitset_notify(&queue->waitset);
 }
@@ -145,21 +157,28 @@ static void copy_entry(void *to, const struct fi_cq_tagged_entry *entry, size_t 
 static RT_NOINLINE RT_HOT ssize_t pop_entries(struct rt_completions *queue, void *entries,
 					      size_t entry_size, size_t limit, fi_addr_t *sources)
 {
-	size_t count, taken;
+	const struct rt_completion *ring;
+	size_t count, taken = 0, mask, head;
 	ssize_t ret;
 
 	rt_lock(&queue->lock);
 	count = count_of_entries(queue);
-	for (taken = 0; taken < count && taken < limit && !at(queue, taken)->error; taken++) {
-		copy_entry((char *)entries + taken * entry_size, &at(queue, taken)->entry,
-			   entry_size);
+	ring = queue->ring;
+	mask = queue->capacity - 1;
+	head = queue->head;
+	for (limit = rt_min(limit, count); taken < limit; taken++) {
+		const struct rt_completion *next = &ring[(head + taken) & mask];
+
+		if (next->error)
+			break;
+		copy_entry((char *)entries + taken * entry_size, &next->entry, entry_size);
 		if (sources)
-			sources[taken] = at(queue, taken)->source;
+			sources[taken] = next->source;
 	}
-	if (!count)
-		ret = -FI_EAGAIN;
+	if (taken)
+		ret = (ssize_t)taken;
 	else
-		ret = at(queue, 0)->error ? -FI_EAVAIL : (ssize_t)taken;
+		ret = !count ? -FI_EAGAIN : ring[head].error ? -FI_EAVAIL : 0;
 	drop(queue, taken);
 	rt_unlock(&queue->lock);
 	return ret;

@@ -101,7 +101,9 @@ struct rt_tasks {
 struct rt_rails {
 	struct rt_rail *all[RT_RAILS_MAX];
 	size_t count;
-	/* The network rail that last had anything to do. */
+	/* The first, or NULL if that is a network. */
+	struct rt_rail *local;
+	/* The network rail that last had anything to do, or NULL until one has had a link. */
 	struct rt_rail *recent;
 };
 
@@ -176,11 +178,24 @@ struct rt_rx {
 	bool has_borrowed;
 };
 
+/* A request on one word, which compares nothing, that the recent region has allowed. */
+struct rt_good_short {
+	/* Of a frame with only its record, or 0 if there is none. */
+	size_t frame_size;
+	uint64_t first_word;
+	struct rt_record_head head;
+	/* The highest, in the region, at which such a word fits. */
+	uint64_t last_offset;
+	rt_kernel *kernel;
+	bool is_addition;
+};
+
 /* proto/target.c */
 struct rt_target {
 	struct rt_cpu cpu;
 	/* The region of the last request, or NULL. */
 	struct rt_region *recent_region;
+	struct rt_good_short good_short;
 	/* One of the counters is for peers' requests. */
 	bool counts_requests;
 };
@@ -196,6 +211,8 @@ struct rt_progress {
 	/* Of this pass. */
 	enum rt_apply_mode apply_mode;
 	uint64_t passes;
+	/* A pass has only frames to send and to poll for, until rt_engine_note_work is called. */
+	bool is_quiet;
 	uint64_t next_housekeeping;
 	uint64_t housekeeping_interval;
 	/* When the monitored peers are next looked at. */
@@ -235,6 +252,18 @@ struct rt_engine {
 	struct rt_process_hook hook;
 	struct rt_progress_thread thread;
 };
+
+/* Work has been left for a pass of progress, other than a peer to flush. */
+static inline void rt_engine_note_work(struct rt_engine *engine)
+{
+	engine->progress.is_quiet = false;
+}
+
+static inline void rt_target_set_region(struct rt_target *target, struct rt_region *region)
+{
+	target->recent_region = region;
+	target->good_short.frame_size = 0;
+}
 
 /* Something has been posted on a network rail, so an answer is likely there. */
 static inline void rt_engine_used_rail(struct rt_engine *engine, struct rt_rail *rail)

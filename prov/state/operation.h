@@ -116,7 +116,7 @@ static inline void rt_post_init(struct rt_post *post, uint64_t flags, fi_addr_t 
 
 /*
  * The post that comes by the million: an atomic of at most 8 bytes, from contiguous host memory,
- * with no fence and no CQ data. Buffers that it does not use are NULL.
+ * with no fence and no CQ data. Buffers that it does not use are NULL, but for a read's operand.
  */
 struct rt_short_atomic {
 	uint64_t flags;
@@ -132,6 +132,14 @@ struct rt_short_atomic {
 	uint8_t datatype;
 	uint8_t op;
 };
+
+/* The first word of its record. */
+static inline uint64_t rt_short_atomic_head(const struct rt_short_atomic *atomic, bool fetches)
+{
+	return rt_record_first_word(&(struct rt_record_head){
+		RT_RECORD_ATOMIC, RT_RECORD_LAST | (fetches ? RT_RECORD_READS : 0),
+		atomic->datatype, atomic->op, atomic->length});
+}
 
 /* One atomic of a list, checked and within the limits. Buffers that it does not use are NULL. */
 struct rt_listed_atomic {
@@ -153,38 +161,39 @@ struct rt_operation {
 	struct rt_peer *peer;
 	void *context;
 	uint64_t flags;
-	uint64_t tag;
-	uint64_t cq_data;
 	size_t length;
-	/* Bytes sent or asked for, and result bytes received. */
+	/* Bytes sent or asked for. */
 	size_t issued;
+	/* Result bytes received. From here up to `datatype`, a new short atomic has only zeros. */
 	size_t received;
-	/* Bytes of input that have reached host memory. Only `staging` makes it less than all. */
-	size_t ready;
 	struct rt_staging *staging;
 	/* Set if the peer reads or writes its buffer by RDMA. */
 	struct rt_zcopy_buffer *zcopy;
-	struct rt_strided *strided;
-	/* For a lone atomic on the peer's NIC. */
-	struct rt_rail_work work;
 	/* A send's key among the engine's offers, or 0. */
 	uint64_t offer;
-	/* A send is confirmed when this sequence number is acknowledged. */
-	uint32_t end;
 	/* For a run of atomics: its requests that are yet to be served, less one. */
 	uint32_t repeats;
+	uint8_t nak;
 	bool has_cts;
 	/* It has been found unfit to go straight to the peer's NIC. */
 	bool needs_frames;
+	uint8_t remote_checked;
 	uint8_t datatype;
 	uint8_t op;
-	uint8_t nak;
 	uint8_t remote_count;
-	uint8_t remote_checked;
 	uint8_t remote_index;
+	/* A send is confirmed when this sequence number is acknowledged. */
+	uint32_t end;
+	struct rt_cursor result;
+	uint64_t tag;
+	uint64_t cq_data;
+	/* Bytes of input that have reached host memory. Only `staging` makes it less than all. */
+	size_t ready;
+	struct rt_strided *strided;
+	/* For a lone atomic on the peer's NIC. */
+	struct rt_rail_work work;
 	struct fi_rma_iov remote[RT_IOV_LIMIT];
 	struct rt_cursor source;
-	struct rt_cursor result;
 	struct rt_cursor compare;
 	/* Injected or staged operands, then compare values. */
 	uint8_t copies[2 * RT_INJECT_SIZE];

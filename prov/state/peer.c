@@ -32,6 +32,7 @@ void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t ident
 	peer->identity = peer->owner = identity;
 	peer->state = RT_PEER_CONNECTING;
 	engine->wireup.connecting_count++;
+	rt_engine_note_work(engine);
 	init_outgoing(&peer->outgoing);
 	init_incoming(&peer->incoming);
 	rt_list_init(&peer->rkeys.unconfirmed);
@@ -42,6 +43,14 @@ void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t ident
 	rt_list_init(&peer->liveness.node);
 	rt_list_init(&peer->lateness.node);
 	rt_list_init(&peer->failing_node);
+}
+
+void rt_peer_choose_fast_link(struct rt_peer *peer)
+{
+	bool is_plain = peer->state == RT_PEER_UP && rt_peer_is_on_node(peer) &&
+			!peer->session.nic_datatypes && !peer->engine->trace && !rt_is_debugging();
+
+	peer->links.fast = is_plain ? peer->links.best : NULL;
 }
 
 void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state)
@@ -57,6 +66,7 @@ void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state)
 	if (peer->state == RT_PEER_CONNECTING)
 		peer->engine->wireup.connecting_count--;
 	peer->state = state;
+	rt_peer_choose_fast_link(peer);
 }
 
 static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int error)
@@ -69,6 +79,7 @@ static void start_failing(struct rt_peer *peer, enum rt_peer_state state, int er
 	rt_list_remove(&peer->connecting.node);
 	peer->inbound.last_pass = peer->engine->progress.passes;
 	rt_list_append_once(&peer->engine->pending.failing, &peer->failing_node);
+	rt_engine_note_work(peer->engine);
 	rt_thread_alert(&peer->engine->thread);
 }
 
@@ -91,5 +102,5 @@ RT_COLD void rt_peer_break(struct rt_peer *peer, int error, const char *reason)
 void rt_peer_resume(struct rt_peer *peer)
 {
 	if (!rt_list_empty(&peer->inbound.held))
-		rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
+		rt_peer_await_call(peer);
 }

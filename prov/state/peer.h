@@ -314,6 +314,9 @@ struct rt_links {
 	struct rt_list all;
 	/* The one for small frames, and those that share the large ones. */
 	struct rt_link *best;
+	/* `best` if the peer is up on this node, with no NIC, trace or debug log. Otherwise NULL.
+	 */
+	struct rt_link *fast;
 	struct rt_link *stripes[RT_NETWORK_RAILS_MAX];
 	size_t stripe_count;
 	/* How many this side has opened. */
@@ -379,6 +382,9 @@ void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t ident
 
 void rt_peer_set_state(struct rt_peer *peer, enum rt_peer_state state);
 
+/* Its best link has changed. */
+void rt_peer_choose_fast_link(struct rt_peer *peer);
+
 /* These only mark the peer, so they are safe anywhere. rt_peer_reap does the rest. */
 void rt_peer_drain(struct rt_peer *peer, int error);
 void rt_peer_break(struct rt_peer *peer, int error, const char *reason);
@@ -390,6 +396,7 @@ void rt_peer_resume(struct rt_peer *peer);
 static inline void rt_peer_await_call(struct rt_peer *peer)
 {
 	rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
+	rt_engine_note_work(peer->engine);
 }
 
 static inline void rt_peer_needs_flush(struct rt_peer *peer)

@@ -7,6 +7,7 @@ void rt_retry_later(struct rt_engine *engine, struct rt_retry *retry)
 {
 	rt_assert_held(&engine->lock);
 	rt_list_append_once(&engine->pending.retries, &retry->node);
+	rt_engine_note_work(engine);
 	rt_thread_alert(&engine->thread);
 }
 

@@ -37,7 +37,7 @@ void rt_waitset_close(struct rt_waitset *waitset);
 
 void rt_waitset_wake(struct rt_waitset *waitset);
 
-static inline void rt_waitset_notify(struct rt_waitset *waitset)
+static RT_INLINE void rt_waitset_notify(struct rt_waitset *waitset)
 {
 	if (atomic_load(&waitset->sleepers) || atomic_load(&waitset->fd_armed))
 		rt_waitset_wake(waitset);

@@ -13,7 +13,18 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity);
 /* Finds the peer at an address vector's index, and connects to it on first use. */
 int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer);
 
-/* The same, but it fails if the index has since been given to another, or the peer is lost. */
+/* The same if no lookup is needed, and otherwise NULL. */
+static inline struct rt_peer *rt_peer_known_at(const struct rt_engine *engine, fi_addr_t index)
+{
+	return index < engine->peers.by_index_count &&
+			       atomic_load_explicit(&engine->av_table->removals,
+						    memory_order_relaxed) ==
+				       engine->peers.removals_seen
+		       ? engine->peers.by_index[index]
+		       : NULL;
+}
+
+/* As rt_peer_at, but it fails if the index has since been given to another, or the peer is lost. */
 int rt_peer_named(struct rt_engine *engine, fi_addr_t index, uint64_t identity,
 		  struct rt_peer **peer);
 

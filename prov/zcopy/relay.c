@@ -86,7 +86,7 @@ static void place(struct rt_retry *retry)
 	void *piece = peer->relaying.piece;
 
 	if (!peer->engine->progress.apply_mode) {
-		rt_list_append_once(&peer->engine->pending.holding, &peer->inbound.node);
+		rt_peer_await_call(peer);
 		rt_retry_later(peer->engine, retry);
 		return;
 	}

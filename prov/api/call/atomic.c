@@ -86,24 +86,40 @@ static RT_INLINE bool is_on_host(struct fid_ep *ep, struct elements operands,
 		 starts_on_gpu(extras->compare));
 }
 
-static RT_INLINE bool is_short(struct fid_ep *ep, const struct fi_msg_atomic *message,
-			       const struct extras *extras, uint64_t flags)
+/* Returns 0 unless the pair is offered, and so many elements make a short atomic. */
+static RT_INLINE size_t length_if_short(struct fid_ep *ep, enum rt_call call, unsigned int datatype,
+					unsigned int op, size_t count)
+{
+	size_t size = datatype < RT_DATATYPE_COUNT && op < RT_OP_COUNT
+			      ? rt_object(endpoint, ep)->word_sizes[call][datatype][op]
+			      : 0;
+
+	if (__builtin_expect(count == 1, true))
+		return size;
+	return count <= sizeof(uint64_t) && count * size <= sizeof(uint64_t) ? count * size : 0;
+}
+
+/* Returns 0 unless it is a short atomic. */
+static RT_INLINE size_t short_length(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				     const struct extras *extras, uint64_t flags)
 {
 	struct elements operands = {message->msg_iov,
 				    message->op == FI_ATOMIC_READ ? 0 : message->iov_count,
 				    message->desc};
 	size_t count = message->rma_iov_count == 1 ? message->rma_iov->count : 0;
 
-	return count && count <= sizeof(uint64_t) &&
-	       count * rt_datatypes[message->datatype].size <= sizeof(uint64_t) &&
-	       !(flags & ~(RT_TRANSMIT_DEFAULTS | FI_MORE)) && is_on_host(ep, operands, extras) &&
-	       (message->op == FI_ATOMIC_READ || is_one_run(operands, count)) &&
-	       (extras->call == RT_CALL_PLAIN || is_one_run(extras->result, count)) &&
-	       (extras->call != RT_CALL_COMPARE || is_one_run(extras->compare, count));
+	return !(flags & ~(RT_TRANSMIT_DEFAULTS | FI_MORE)) && is_on_host(ep, operands, extras) &&
+			       (message->op == FI_ATOMIC_READ || is_one_run(operands, count)) &&
+			       (extras->call == RT_CALL_PLAIN ||
+				is_one_run(extras->result, count)) &&
+			       (extras->call != RT_CALL_COMPARE ||
+				is_one_run(extras->compare, count))
+		       ? length_if_short(ep, extras->call, message->datatype, message->op, count)
+		       : 0;
 }
 
 static RT_INLINE ssize_t post_short(struct fid_ep *ep, const struct fi_msg_atomic *message,
-				    const struct extras *extras, uint64_t flags)
+				    const struct extras *extras, uint64_t flags, size_t length)
 {
 	const struct fi_rma_ioc *range = message->rma_iov;
 	struct rt_short_atomic atomic = {
@@ -115,7 +131,7 @@ static RT_INLINE ssize_t post_short(struct fid_ep *ep, const struct fi_msg_atomi
 		.operand = message->op == FI_ATOMIC_READ ? NULL : message->msg_iov->addr,
 		.compare = extras->call == RT_CALL_COMPARE ? extras->compare.ioc->addr : NULL,
 		.result = extras->call == RT_CALL_PLAIN ? NULL : extras->result.ioc->addr,
-		.length = (uint32_t)(range->count * rt_datatypes[message->datatype].size),
+		.length = (uint32_t)length,
 		.count = (uint8_t)range->count,
 		.datatype = (uint8_t)message->datatype,
 		.op = (uint8_t)message->op,
@@ -124,8 +140,9 @@ static RT_INLINE ssize_t post_short(struct fid_ep *ep, const struct fi_msg_atomi
 	return rt_submit_short(&rt_object(endpoint, ep)->engine, &atomic, extras->call);
 }
 
-static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,
-				     const struct extras *extras, uint64_t flags)
+static RT_NOINLINE RT_FLATTEN ssize_t post_long(struct fid_ep *ep,
+						const struct fi_msg_atomic *message,
+						const struct extras *extras, uint64_t flags)
 {
 	struct iovec source[RT_IOV_LIMIT], compare[RT_IOV_LIMIT], result[RT_IOV_LIMIT];
 	struct elements operands = {message->msg_iov, message->iov_count, message->desc};
@@ -136,8 +153,6 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 	if (!rt_pair_offered(rt_object(endpoint, ep)->pairs, extras->call, message->datatype,
 			     message->op))
 		return rt_refuse(ep, -FI_EOPNOTSUPP);
-	if (is_short(ep, message, extras, flags))
-		return post_short(ep, message, extras, flags);
 	rt_post_init(&post, flags, message->addr, message->context, message->data);
 	post.datatype = (uint8_t)message->datatype;
 	post.op = (uint8_t)message->op;
@@ -159,6 +174,15 @@ static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atom
 	     !convert(extras->compare, size, post.length, compare, &post.compare)))
 		return rt_refuse(ep, -FI_EMSGSIZE);
 	return rt_post(ep, &post, FI_ATOMIC | FI_READ);
+}
+
+static RT_INLINE ssize_t post_atomic(struct fid_ep *ep, const struct fi_msg_atomic *message,
+				     const struct extras *extras, uint64_t flags)
+{
+	size_t length = short_length(ep, message, extras, flags);
+
+	return length ? post_short(ep, message, extras, flags, length)
+		      : post_long(ep, message, extras, flags);
 }
 
 /* The remote range is as long as the operands or, for a read, the results. */
@@ -186,6 +210,51 @@ static RT_INLINE ssize_t post_contiguous(struct fid_ep *ep, struct elements oper
 }
 
 static const struct extras no_extras = {.call = RT_CALL_PLAIN};
+
+static RT_NOINLINE ssize_t post_long_buffers(struct fid_ep *ep, enum rt_call call,
+					     struct fi_ioc operands, void *descriptor, void *result,
+					     void *result_descriptor, struct aim aim,
+					     uint64_t flags)
+{
+	struct fi_ioc results = {result, operands.count};
+	struct extras extras = {.call = call,
+				.result = {&results, call == RT_CALL_FETCH, &result_descriptor}};
+
+	return post_contiguous(ep, (struct elements){&operands, 1, &descriptor}, &aim, &extras,
+			       flags);
+}
+
+/* The commonest calls have one buffer of each kind, and make no message if they are short. */
+static RT_INLINE ssize_t post_buffers(struct fid_ep *ep, enum rt_call call, const void *buffer,
+				      size_t count, void *descriptor, void *result,
+				      void *result_descriptor, struct aim aim, uint64_t flags)
+{
+	struct rt_endpoint *endpoint = rt_object(endpoint, ep);
+	size_t length = length_if_short(ep, call, aim.datatype, aim.op, count);
+
+	if (length && !(endpoint->domain->has_hmem &&
+			((aim.op != FI_ATOMIC_READ && rt_hmem_is_on_gpu(descriptor)) ||
+			 rt_hmem_is_on_gpu(result_descriptor))))
+		return rt_submit_short(
+			&endpoint->engine,
+			&(struct rt_short_atomic){
+				.flags = flags | FI_ATOMIC |
+					 (call == RT_CALL_PLAIN ? FI_WRITE : FI_READ),
+				.destination = aim.destination,
+				.context = aim.context,
+				.key = aim.key,
+				.address = aim.address,
+				.operand = (void *)buffer,
+				.result = result,
+				.length = (uint32_t)length,
+				.count = (uint8_t)count,
+				.datatype = (uint8_t)aim.datatype,
+				.op = (uint8_t)aim.op,
+			},
+			call);
+	return post_long_buffers(ep, call, (struct fi_ioc){(void *)buffer, count}, descriptor,
+				 result, result_descriptor, aim, flags);
+}
 
 static RT_INLINE ssize_t post_message(struct fid_ep *ep, const struct fi_msg_atomic *message,
 				      const struct extras *extras, uint64_t flags)
@@ -217,21 +286,17 @@ static RT_FLATTEN ssize_t plain(struct fid_ep *ep, const void *buffer, size_t co
 				fi_addr_t destination, uint64_t address, uint64_t key,
 				enum fi_datatype datatype, enum fi_op op, void *context)
 {
-	struct fi_ioc operands = {(void *)buffer, count};
-
-	return plain_vector(ep, &operands, &desc, 1, destination, address, key, datatype, op,
-			    context);
+	return post_buffers(ep, RT_CALL_PLAIN, buffer, count, desc, NULL, NULL,
+			    (struct aim){destination, address, key, datatype, op, context},
+			    rt_transmit_defaults(ep));
 }
 
 static RT_FLATTEN ssize_t inject(struct fid_ep *ep, const void *buffer, size_t count,
 				 fi_addr_t destination, uint64_t address, uint64_t key,
 				 enum fi_datatype datatype, enum fi_op op)
 {
-	struct fi_ioc operands = {(void *)buffer, count};
-	struct aim aim = {destination, address, key, datatype, op, NULL};
-
-	return post_contiguous(ep, (struct elements){&operands, 1, NULL}, &aim, &no_extras,
-			       FI_INJECT);
+	return post_buffers(ep, RT_CALL_PLAIN, buffer, count, NULL, NULL, NULL,
+			    (struct aim){destination, address, key, datatype, op, NULL}, FI_INJECT);
 }
 
 static RT_FLATTEN ssize_t fetch_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,
@@ -263,10 +328,9 @@ static RT_FLATTEN ssize_t fetch(struct fid_ep *ep, const void *buffer, size_t co
 				uint64_t address, uint64_t key, enum fi_datatype datatype,
 				enum fi_op op, void *context)
 {
-	struct fi_ioc operands = {(void *)buffer, count}, results = {result, count};
-
-	return fetch_vector(ep, &operands, &desc, 1, &results, &result_desc, 1, destination,
-			    address, key, datatype, op, context);
+	return post_buffers(ep, RT_CALL_FETCH, buffer, count, desc, result, result_desc,
+			    (struct aim){destination, address, key, datatype, op, context},
+			    rt_transmit_defaults(ep));
 }
 
 static ssize_t compare_msg(struct fid_ep *ep, const struct fi_msg_atomic *message,

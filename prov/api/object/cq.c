@@ -26,7 +26,8 @@ static bool may_skip_poll(struct rt_cq *cq, size_t count)
 	return skipped % READS_BETWEEN_POLLS;
 }
 
-static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)
+static RT_INLINE ssize_t read_entries(struct fid_cq *fid, void *entries, size_t count,
+				      fi_addr_t *sources)
 {
 	struct rt_cq *cq = rt_object(cq, fid);
 
@@ -39,7 +40,12 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_a
 
 static RT_FLATTEN ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
 {
-	return cq_readfrom(fid, entries, count, NULL);
+	return read_entries(fid, entries, count, NULL);
+}
+
+static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)
+{
+	return read_entries(fid, entries, count, sources);
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)

@@ -314,6 +314,7 @@ void rt_endpoint_init(struct rt_endpoint *endpoint, struct rt_domain *domain,
 	endpoint->directed_receives = (info->caps | info->rx_attr->caps) & FI_DIRECTED_RECV;
 	endpoint->has_hmem = info->caps & FI_HMEM;
 	endpoint->pairs = rt_pairs_choose(domain, endpoint->has_hmem);
+	rt_pairs_list_words(endpoint);
 	rt_list_init(&endpoint->handles);
 	rt_engine_init(&endpoint->engine);
 	rt_use(&domain->users);

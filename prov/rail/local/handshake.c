@@ -110,7 +110,7 @@ static bool try_to_send_segments(struct rt_local_link *link)
 	if (rt_is_shortage(ret)) {
 		give_up(link, ret);
 	} else if (!ret && link->is_acceptor) {
-		atomic_fetch_add(&link->peer_shared->doorbell, 1);
+		atomic_fetch_or(&link->peer_shared->doorbell, RT_BELL(RT_BELL_SOCKET));
 		rt_local_link_come_up(link);
 	} else {
 		/* After an error, the next event is the socket's end. */

@@ -69,10 +69,10 @@ void rt_local_link_free(struct rt_local_link *link)
 	free(link);
 }
 
-static void start_polling(struct rt_local_link *link)
+void rt_local_start_polling(struct rt_local_link *link)
 {
 	rt_ring_unpark(&link->reader);
-	rt_list_append_once(&rt_local_of(link->link.rail)->polled, &link->polled_node);
+	rt_list_move(&rt_local_of(link->link.rail)->polled, &link->polled_node);
 	link->heard_lately = true;
 }
 
@@ -83,7 +83,7 @@ void rt_local_link_fail(struct rt_local_link *link, int error)
 	if (link->state == RT_LOCAL_DOWN)
 		return;
 	if (link->state == RT_LOCAL_UP)
-		start_polling(link);
+		rt_local_start_polling(link);
 	else
 		rt_list_remove(&link->polled_node);
 	link->state = RT_LOCAL_DOWN;
@@ -114,7 +114,7 @@ void rt_local_link_come_up(struct rt_local_link *link)
 	link->state = RT_LOCAL_UP;
 	if (rail->rdma_limit)
 		link->peer_process = rt_cma_try(&link->reader.ring->cma, link->socket);
-	start_polling(link);
+	rt_local_start_polling(link);
 	rail->events->up(rail->owner, &link->link, link->is_acceptor ? NULL : &link->answer);
 }
 
@@ -130,7 +130,7 @@ static void receive_wakeup(struct rt_local_link *link)
 	} else if (ended) {
 		rt_local_link_fail(link, -FI_ECONNRESET);
 	} else {
-		start_polling(link);
+		rt_local_start_polling(link);
 	}
 }
 

@@ -22,10 +22,9 @@ enum {
 	NOTE_SIZE_BITS = 20,
 	/* So that one busy peer cannot starve the rest. */
 	FRAMES_PER_POLL = 16,
-	/* Polling this few rings costs less than the system calls that wake a parked one. */
+	/* Polling this few rings costs less than the cache misses of a doorbell. */
 	ALWAYS_POLLED = 8,
 	POLLS_BETWEEN_PARKING = 4096,
-	BATCH_SIZE = 512,
 };
 
 static void collect_loans(struct rt_local_link *link)
@@ -92,11 +91,11 @@ static void *local_reserve(struct rt_link *base, size_t size, size_t *room)
 	return reserve_slot(rt_local_of(base->rail), link);
 }
 
-static RT_COLD void ring_doorbell(struct rt_local_link *link)
+RT_COLD void rt_local_ring_doorbell(struct rt_local_link *link, uint32_t bit)
 {
 	/* A full socket already holds a wake-up, and a broken one is noticed by housekeeping. */
-	send(link->socket, "", 1, MSG_NOSIGNAL);
-	atomic_fetch_add(&link->peer_shared->doorbell, 1);
+	if (atomic_fetch_or(&link->peer_shared->doorbell, RT_BELL(bit)) & RT_BELL(RT_BELL_ASLEEP))
+		send(link->socket, "", 1, MSG_NOSIGNAL);
 }
 
 static void local_commit(struct rt_link *base, size_t size)
@@ -114,41 +113,51 @@ static void local_commit(struct rt_link *base, size_t size)
 		loan->end = link->writer.position + 1;
 		size = 0;
 	}
-	if (rt_ring_publish(&link->writer, link->draft, size, note))
-		ring_doorbell(link);
+	rt_local_mark(link, rt_ring_fill(&link->writer, link->draft, size), note);
 }
 
-static size_t poll_link(struct rt_rail *rail, struct rt_local_link *link)
+/* Returns the frame that a note names outside the ring, or NULL if the note is malformed. */
+static RT_NOINLINE const void *find_slot(struct rt_local_link *link, uint32_t note)
 {
-	/* A lone frame is answered before the next line is read, which may be a cache miss. */
-	size_t count, limit = link->streaming ? FRAMES_PER_POLL : 1;
+	uint32_t slot = (note >> NOTE_SIZE_BITS) - 1;
 
-	for (count = 0; count < limit; count++) {
-		uint32_t note, slot, size;
-		const void *frame = rt_ring_peek(&link->reader, &note);
-
-		if (!frame)
-			break;
-		slot = note >> NOTE_SIZE_BITS;
-		size = note & ((1U << NOTE_SIZE_BITS) - 1);
-		if (slot > RT_LOCAL_OWN_SLOT + 1 ||
-		    size > (slot ? RT_FRAME_MAX : RT_RING_ENTRY_MAX)) {
-			rt_local_link_fail(link, -FI_EIO);
-			rt_list_remove(&link->polled_node);
-			break;
-		}
-
-		if (limit == 1)
-			rt_ring_prepare(&link->writer);
-		if (slot)
-			frame = slot - 1 == RT_LOCAL_OWN_SLOT
-					? link->rings->own_slots[!link->is_acceptor]
-					: link->peer_shared->slots[slot - 1].bytes;
-		rail->events->frame(rail->owner, &link->link, frame, size);
-		rt_ring_consume(&link->reader, slot ? 0 : size);
-		link->heard_lately = true;
+	if (slot > RT_LOCAL_OWN_SLOT || note % (1U << NOTE_SIZE_BITS) > RT_FRAME_MAX) {
+		rt_local_link_fail(link, -FI_EIO);
+		rt_list_remove(&link->polled_node);
+		return NULL;
 	}
-	link->streaming = true;
+	return slot == RT_LOCAL_OWN_SLOT ? link->rings->own_slots[!link->is_acceptor]
+					 : link->peer_shared->slots[slot].bytes;
+}
+
+static RT_INLINE bool deliver(struct rt_local_link *link, const void *entry, uint32_t note)
+{
+	struct rt_rail *rail = link->link.rail;
+	bool is_in_ring = note <= RT_RING_ENTRY_MAX;
+	const void *frame = is_in_ring ? entry : find_slot(link, note);
+
+	if (!is_in_ring && !frame)
+		return false;
+	rail->events->frame(rail->owner, &link->link, frame, note % (1U << NOTE_SIZE_BITS));
+	rt_ring_consume(&link->reader, is_in_ring ? note : 0);
+	return true;
+}
+
+/* A lone frame is answered before the next line is read, which may be a cache miss. */
+static RT_INLINE size_t poll_link(struct rt_local_link *link)
+{
+	size_t count = 0;
+	const void *entry;
+	uint32_t note;
+
+	while ((entry = rt_ring_peek(&link->reader, &note))) {
+		if (!link->streaming)
+			rt_ring_prepare(&link->writer);
+		if (!deliver(link, entry, note) || ++count == FRAMES_PER_POLL || !link->streaming)
+			break;
+	}
+	link->streaming = count;
+	link->heard_lately |= link->streaming;
 	return count;
 }
 
@@ -164,11 +173,14 @@ static void release_own_slot(struct rt_local_link *link)
 
 static bool park(struct rt_local_link *link)
 {
-	if (!rt_ring_park(&link->reader))
+	struct rt_local *local = rt_local_of(link->link.rail);
+	uint32_t bit = RT_BELL_RINGS + local->parkings++ % (RT_BELL_END - RT_BELL_RINGS);
+
+	if (!rt_ring_park(&link->reader, bit))
 		return false;
 	if (link->own_slot_has_pages)
 		release_own_slot(link);
-	rt_list_remove(&link->polled_node);
+	rt_list_move(&local->parked[bit], &link->polled_node);
 	return true;
 }
 
@@ -186,25 +198,32 @@ static RT_COLD void park_quiet_links(struct rt_local *local)
 	}
 }
 
-static RT_FLATTEN size_t local_poll(struct rt_rail *rail)
+/* This also ends a sleep. */
+static RT_COLD size_t answer_doorbell(struct rt_local *local)
+{
+	uint64_t bits = atomic_exchange(&local->shared->doorbell, 0);
+
+	for (uint64_t rest = bits; rest; rest &= rest - 1) {
+		rt_list_each(node, &local->parked[__builtin_ctzll(rest)]) {
+			struct rt_local_link *link =
+				rt_container(node, struct rt_local_link, polled_node);
+
+			if (!rt_ring_is_parked(&link->reader))
+				rt_local_start_polling(link);
+		}
+	}
+	return bits & RT_BELL(RT_BELL_SOCKET) ? rt_local_housekeep(&local->rail) : 0;
+}
+
+size_t rt_local_poll(struct rt_rail *rail)
 {
 	struct rt_local *local = rt_local_of(rail);
-	uint32_t doorbell = atomic_load_explicit(&local->shared->doorbell, memory_order_acquire);
 	size_t count = 0;
 
-	if (doorbell != local->doorbell_seen) {
-		local->doorbell_seen = doorbell;
-		count = rt_local_housekeep(rail);
-	}
-	rt_list_each(node, &local->polled) {
-		struct rt_local_link *link = rt_container(node, struct rt_local_link, polled_node);
-		uint32_t note;
-
-		if (rt_ring_peek(&link->reader, &note))
-			count += poll_link(rail, link);
-		else
-			link->streaming = false;
-	}
+	if (atomic_load_explicit(&local->shared->doorbell, memory_order_relaxed))
+		count = answer_doorbell(local);
+	rt_list_each(node, &local->polled)
+		count += poll_link(rt_container(node, struct rt_local_link, polled_node));
 	atomic_store_explicit(&local->shared->presence.pulse, ++local->polls, memory_order_relaxed);
 	if (local->polls % POLLS_BETWEEN_PARKING == 0)
 		park_quiet_links(local);
@@ -213,10 +232,13 @@ static RT_FLATTEN size_t local_poll(struct rt_rail *rail)
 
 static bool local_arm(struct rt_rail *rail)
 {
-	rt_list_each(node, &rt_local_of(rail)->polled)
+	struct rt_local *local = rt_local_of(rail);
+
+	rt_list_each(node, &local->polled)
 		if (!park(rt_container(node, struct rt_local_link, polled_node)))
 			return false;
-	return true;
+	return !(atomic_fetch_or(&local->shared->doorbell, RT_BELL(RT_BELL_ASLEEP)) &
+		 ~RT_BELL(RT_BELL_ASLEEP));
 }
 
 static int local_register(struct rt_rail *rail, void *memory, size_t size, uint64_t access,
@@ -272,7 +294,7 @@ static const struct rt_rail_ops local_ops = {
 	.disconnect = rt_local_disconnect,
 	.reserve = local_reserve,
 	.commit = local_commit,
-	.poll = local_poll,
+	.poll = rt_local_poll,
 	.housekeep = rt_local_housekeep,
 	.arm = local_arm,
 	.close = local_close,
@@ -316,7 +338,7 @@ int rt_local_open(const struct rt_address *self, bool single_copy, int regions_f
 			 .name = "local",
 			 .contact.kind = RT_RAIL_LOCAL,
 			 .rdma_limit = single_copy ? SIZE_MAX : 0,
-			 .batch_size = BATCH_SIZE,
+			 .batch_size = RT_LOCAL_BATCH_SIZE,
 			 .next_housekeeping = RT_NEVER},
 		.regions_fd = regions_fd,
 		.patience = patience,
@@ -327,6 +349,8 @@ int rt_local_open(const struct rt_address *self, bool single_copy, int regions_f
 	};
 	rt_list_init(&local->links);
 	rt_list_init(&local->polled);
+	for (size_t bit = 0; bit < RT_BELL_END; bit++)
+		rt_list_init(&local->parked[bit]);
 	rt_list_init(&local->unidentified);
 	rt_list_init(&local->sending);
 	for (uint32_t slot = RT_LOCAL_SLOTS; slot--;)

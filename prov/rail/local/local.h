@@ -5,6 +5,7 @@
 #ifndef RT_RAIL_LOCAL_LOCAL_H
 #define RT_RAIL_LOCAL_LOCAL_H
 
+#include "prov/base/compiler.h"
 #include "prov/rail/local/ring.h"
 #include "prov/rail/rail.h"
 
@@ -15,13 +16,26 @@ enum {
 	/* The number of the slot that each link has to itself, for when slow readers hold all. */
 	RT_LOCAL_OWN_SLOT = RT_LOCAL_SLOTS,
 	RT_LOCAL_LARGEST_PAGE = 64 * 1024,
+	RT_LOCAL_BATCH_SIZE = 512,
 };
+
+/* The bits of a doorbell. Each from RT_BELL_RINGS up stands for some of the parked rings. */
+enum rt_bell {
+	/* Set by its owner: whoever rings must also write to the socket. */
+	RT_BELL_ASLEEP,
+	/* A handshake has news on a socket. */
+	RT_BELL_SOCKET,
+	RT_BELL_RINGS,
+	RT_BELL_END = 64,
+};
+
+#define RT_BELL(bit) (UINT64_C(1) << (bit) % RT_BELL_END)
 
 /* Each endpoint has one, which all its peers map. */
 struct rt_local_shared {
 	struct rt_presence presence;
-	/* A peer changes this after it writes to a socket, so that polling needs no system call. */
-	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t doorbell;
+	/* Peers set bits here, so that neither side makes a system call while this one polls. */
+	_Alignas(RT_RING_SEPARATION) _Atomic uint64_t doorbell;
 	/* Outgoing frames that are too large for a ring. */
 	struct {
 		_Alignas(RT_RING_SEPARATION) uint8_t bytes[RT_FRAME_MAX];
@@ -81,7 +95,8 @@ struct rt_local_link {
 	uint32_t loans_made;
 	uint32_t loans_returned;
 	struct rt_list node;
-	/* On the rail's `polled` list; or before it is up, on `unidentified` or `sending`. */
+	/* On the rail's `polled` or `parked`; or before it is up, on `unidentified` or `sending`.
+	 */
 	struct rt_list polled_node;
 	/* For its stay on one of those two. */
 	uint64_t deadline;
@@ -105,11 +120,13 @@ struct rt_local {
 	/* The owner's file of mapped regions. */
 	int regions_fd;
 	struct rt_local_shared *shared;
-	uint32_t doorbell_seen;
 	uint32_t polls;
 	struct rt_list links;
 	/* The links whose rings are not parked. */
 	struct rt_list polled;
+	/* The others, by their bit of the doorbell; and how many parkings there have been. */
+	struct rt_list parked[RT_BELL_END];
+	uint32_t parkings;
 	struct rt_list unidentified;
 	struct rt_list sending;
 	/* A stack, so that the slots in use are few and warm. */
@@ -139,7 +156,21 @@ static inline void rt_local_return_slot(struct rt_local_link *link, uint32_t slo
 		local->free_slots[local->free_slot_count++] = slot;
 }
 
+/* local.c */
+size_t rt_local_poll(struct rt_rail *rail);
+void rt_local_ring_doorbell(struct rt_local_link *link, uint32_t bit);
+
+/* Publishes the entry that has been written to the link's ring. */
+static RT_INLINE void rt_local_mark(struct rt_local_link *link, uint32_t end, uint32_t note)
+{
+	uint32_t bit = rt_ring_mark(&link->writer, end, note);
+
+	if (bit)
+		rt_local_ring_doorbell(link, bit);
+}
+
 /* link.c */
+void rt_local_start_polling(struct rt_local_link *link);
 /* Takes the socket, and closes it on failure. */
 struct rt_local_link *rt_local_link_new(struct rt_local *local, int socket,
 					enum rt_local_state state);

@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "prov/base/compiler.h"
 #include "prov/rail/local/cma.h"
 
 enum {
@@ -34,7 +35,8 @@ struct rt_ring_line {
 /* All zeros is empty. Positions count lines, and wrap at 2^32. */
 struct rt_ring {
 	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t consumed;
-	/* The reader has stopped looking, and must be told of the next entry. */
+	/* Unless it is 0, the reader has stopped looking, and must be told this at the next entry.
+	 */
 	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t parked;
 	/* Of the writer's memory. */
 	struct rt_cma cma;
@@ -101,38 +103,53 @@ static inline void rt_ring_prepare(struct rt_ring_writer *writer)
 	__builtin_prefetch(rt_ring_line_at(writer->ring, writer->position), 1);
 }
 
+static inline bool rt_ring_has_line(struct rt_ring_writer *writer)
+{
+	if (writer->position - writer->consumed < RT_RING_LINES)
+		return true;
+	rt_ring_refresh(writer);
+	return writer->position - writer->consumed < RT_RING_LINES;
+}
+
 /*
- * Adds an entry that fits, from a buffer of at least a line. Returns true if the reader is parked
- * and must now be told. The entry is copied, not built in place: the reader polls its first line,
- * and would take that line back between any two stores that are not close together.
+ * Writes an entry that fits, from a buffer of at least a line, and returns its end. It is copied,
+ * not built in place: the reader polls its first line, and would take that line back between any
+ * two stores that are not close together.
  */
-static inline bool rt_ring_publish(struct rt_ring_writer *writer, const uint8_t *bytes, size_t size,
-				   uint32_t note)
+static inline uint32_t rt_ring_fill(struct rt_ring_writer *writer, const uint8_t *bytes,
+				    size_t size)
+{
+	struct rt_ring_line *line = rt_ring_line_at(writer->ring, writer->position);
+	uint32_t end = writer->position + rt_ring_lines_for(size);
+
+	if (size > sizeof(line->bytes)) {
+		writer->wide_end = end;
+		memcpy(line + 1, bytes + sizeof(line->bytes), size - sizeof(line->bytes));
+	}
+	memcpy(line->bytes, bytes, sizeof(line->bytes));
+	return end;
+}
+
+/* Publishes the entry that has been written. Returns what a parked reader must be told, or 0. */
+static RT_INLINE uint32_t rt_ring_mark(struct rt_ring_writer *writer, uint32_t end, uint32_t note)
 {
 	struct rt_ring *ring = writer->ring;
 	struct rt_ring_line *line = rt_ring_line_at(ring, writer->position);
-	uint32_t end = writer->position + rt_ring_lines_for(size);
 	struct rt_ring_line *next = rt_ring_line_at(ring, end);
 
 	/*
 	 * An older frame's payload may lie where the reader looks next, and resemble the mark. The
 	 * look may be a cache miss, and is not needed after a lap of entries that had one line.
 	 */
-	if (size > sizeof(line->bytes))
-		writer->wide_end = end;
 	if (end - writer->wide_end <= RT_RING_LINES &&
 	    atomic_load_explicit(&next->mark, memory_order_relaxed) == end + 1)
 		atomic_store_explicit(&next->mark, end, memory_order_relaxed);
-
-	if (size > sizeof(line->bytes))
-		memcpy(line + 1, bytes + sizeof(line->bytes), size - sizeof(line->bytes));
-	memcpy(line->bytes, bytes, sizeof(line->bytes));
 	line->note = note;
 
 	/* Sequentially consistent, with rt_ring_park: one side sees the other's store. */
 	atomic_store(&line->mark, writer->position + 1);
 	writer->position = end;
-	return atomic_load(&ring->parked) && atomic_exchange(&ring->parked, 0);
+	return atomic_load(&ring->parked) ? atomic_exchange(&ring->parked, 0) : 0;
 }
 
 /* Returns the next entry's bytes and note, or NULL if it is not ready. */
@@ -153,17 +170,22 @@ static inline void rt_ring_consume(struct rt_ring_reader *reader, size_t size)
 	atomic_store_explicit(&reader->ring->consumed, reader->position, memory_order_release);
 }
 
+static inline bool rt_ring_is_parked(const struct rt_ring_reader *reader)
+{
+	return atomic_load(&reader->ring->parked);
+}
+
 static inline void rt_ring_unpark(struct rt_ring_reader *reader)
 {
 	atomic_store_explicit(&reader->ring->parked, 0, memory_order_relaxed);
 }
 
 /* Asks to be told of the next entry. Fails if one is already there. */
-static inline bool rt_ring_park(struct rt_ring_reader *reader)
+static inline bool rt_ring_park(struct rt_ring_reader *reader, uint32_t news)
 {
 	uint32_t note;
 
-	atomic_store(&reader->ring->parked, 1);
+	atomic_store(&reader->ring->parked, news);
 	if (!rt_ring_peek(reader, &note))
 		return true;
 	rt_ring_unpark(reader);
