@@ -38,7 +38,7 @@ static pid_t try_or_skip(void)
 static int write_owned(pid_t owner)
 {
 	return rt_cma_copy(
-		&cma, owner,
+		&cma, owner, false,
 		&(struct rt_rdma){.memory = &copy, .length = 8, .address = (uintptr_t)&owned});
 }
 

@@ -8,6 +8,7 @@
 
 enum {
 	MEMBERS = 3,
+	MEMBERS_MAX = 63,
 	ROUNDS = 300,
 	/* In this round, member 2 is held up between the agreement and the wait. */
 	LATE_ROUND = 200,
@@ -23,7 +24,7 @@ struct mailbox {
 
 /* Each member keeps its own true time, which a message moves forward to its arrival. */
 struct member {
-	unsigned int rank;
+	unsigned int rank, size;
 	int64_t time, offset;
 	double drift;
 	uint64_t seed;
@@ -31,7 +32,7 @@ struct member {
 	bool in_time[ROUNDS];
 };
 
-static struct mailbox mailboxes[MEMBERS][MEMBERS];
+static struct mailbox mailboxes[MEMBERS_MAX][MEMBERS_MAX];
 
 static void send_word(void *context, unsigned int to, int64_t word)
 {
@@ -71,9 +72,10 @@ static void idle(void *context)
 	((struct member *)context)->time += MICROSECOND;
 }
 
+static const struct rt_harmony_ops ops = {send_word, receive_word, read_clock, idle, .fan_out = 2};
+
 static void *take_part(void *argument)
 {
-	static const struct rt_harmony_ops ops = {send_word, receive_word, read_clock, idle};
 	struct member *member = argument;
 	struct rt_harmony harmony;
 
@@ -124,10 +126,54 @@ static void members_leave_together_or_know_that_they_did_not(void **state)
 	assert_true(members[0].slack[LATE_ROUND + 3] < members[0].slack[LATE_ROUND + 1]);
 }
 
+/* Notes when the first meeting ends, with its comparison of clocks, and how long a later agreement
+ * takes. */
+static void *meet_twice(void *argument)
+{
+	struct member *member = argument;
+	struct rt_harmony harmony;
+
+	rt_harmony_init(&harmony, &ops, member, member->rank, member->size);
+	harmony.slack = MILLISECOND;
+	member->in_time[0] = rt_harmony_meet(&harmony);
+	member->left_at[0] = member->time;
+	rt_harmony_agree(&harmony);
+	member->left_at[1] = member->time - member->left_at[0];
+	return NULL;
+}
+
+static struct member *last_of(unsigned int size)
+{
+	static struct member members[MEMBERS_MAX];
+	pthread_t threads[MEMBERS_MAX];
+
+	for (unsigned int i = 0; i < size; i++) {
+		members[i] =
+			(struct member){.rank = i, .size = size, .offset = i * SECOND, .seed = i};
+		assert_ok(pthread_create(&threads[i], NULL, meet_twice, &members[i]));
+	}
+	for (unsigned int i = 0; i < size; i++) {
+		assert_ok(pthread_join(threads[i], NULL));
+		assert_true(members[i].in_time[0]);
+		assert_true(llabs(members[i].left_at[0] - members[0].left_at[0]) < 3 * MICROSECOND);
+	}
+	return &members[size - 1];
+}
+
+/* The tree of 63 is 2.5 times as deep as that of 7. */
+static void the_rounds_grow_with_the_logarithm_of_the_members(void **state)
+{
+	struct member few = *last_of(7), many = *last_of(MEMBERS_MAX);
+
+	assert_in_range(many.left_at[0], few.left_at[0], 3 * few.left_at[0]);
+	assert_in_range(many.left_at[1], few.left_at[1], 3 * few.left_at[1]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(members_leave_together_or_know_that_they_did_not),
+		cmocka_unit_test(the_rounds_grow_with_the_logarithm_of_the_members),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,6 +24,13 @@
 #define RT_PREFETCHES_FOR_WRITING
 #endif
 
+/* Leaves the core to its other hardware thread for a moment. */
+#ifdef __x86_64__
+#define rt_pause() __builtin_ia32_pause()
+#else
+#define rt_pause() ((void)0)
+#endif
+
 /* ThreadSanitizer knows no fences, and gcc warns of that. These order only what other processes
  * see. */
 #ifdef __SANITIZE_THREAD__

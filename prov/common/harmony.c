@@ -30,16 +30,34 @@ static int64_t now(const struct rt_harmony *harmony)
 	return harmony->ops->now(harmony->context);
 }
 
+static unsigned int parent(const struct rt_harmony *harmony)
+{
+	return (harmony->rank - 1) / harmony->ops->fan_out;
+}
+
+#define each_child(child, harmony) \
+	for (uint64_t child = (uint64_t)(harmony)->rank * (harmony)->ops->fan_out + 1; \
+	     child < (harmony)->size && (child - 1) / (harmony)->ops->fan_out == (harmony)->rank; \
+	     child++)
+
+/* Rank 0's time, as this member reckons it. */
+static int64_t common_now(const struct rt_harmony *harmony)
+{
+	int64_t time = now(harmony) - harmony->offset;
+
+	return time - (int64_t)(harmony->drift * (double)(time - harmony->compared_at));
+}
+
 /* The fastest round trip has the least room for delay in only one direction. */
-static void compare_with_leader(struct rt_harmony *harmony)
+static void compare_with_parent(struct rt_harmony *harmony)
 {
 	int64_t fastest = INT64_MAX, offset = 0, at = 0;
 
 	for (int i = 0; i < ROUND_TRIPS; i++) {
 		int64_t sent = now(harmony), leader, trip;
 
-		harmony->ops->send(harmony->context, 0, 0);
-		leader = harmony->ops->receive(harmony->context, 0);
+		harmony->ops->send(harmony->context, parent(harmony), 0);
+		leader = harmony->ops->receive(harmony->context, parent(harmony));
 		trip = now(harmony) - sent;
 		if (trip < fastest) {
 			fastest = trip;
@@ -52,21 +70,36 @@ static void compare_with_leader(struct rt_harmony *harmony)
 			(double)(offset - harmony->offset) / (double)(at - harmony->compared_at);
 	harmony->offset = offset;
 	harmony->compared_at = at;
-	harmony->ops->send(harmony->context, 0, 0);
 }
 
+/* Each child goes on to serve its own, and answers when all below it are done. */
 static void serve_comparisons(struct rt_harmony *harmony)
 {
-	for (unsigned int rank = 1; rank < harmony->size; rank++) {
-		harmony->ops->send(harmony->context, rank, COMPARE_CLOCKS);
+	each_child(child, harmony) {
+		harmony->ops->send(harmony->context, child, COMPARE_CLOCKS);
 		for (int i = 0; i < ROUND_TRIPS; i++) {
-			harmony->ops->receive(harmony->context, rank);
-			harmony->ops->send(harmony->context, rank, now(harmony));
+			harmony->ops->receive(harmony->context, child);
+			harmony->ops->send(harmony->context, child, common_now(harmony));
 		}
-		harmony->ops->receive(harmony->context, rank);
 	}
-	harmony->comparisons++;
-	harmony->compared_at = now(harmony);
+	each_child(child, harmony)
+		harmony->ops->receive(harmony->context, child);
+}
+
+/* Whether this member or any below it missed the last deadline. */
+static bool gather_misses(struct rt_harmony *harmony)
+{
+	bool missed = harmony->missed;
+
+	each_child(child, harmony)
+		missed |= harmony->ops->receive(harmony->context, child) != 0;
+	return missed;
+}
+
+static void pass_on(struct rt_harmony *harmony, int64_t deadline)
+{
+	each_child(child, harmony)
+		harmony->ops->send(harmony->context, child, deadline);
 }
 
 static int64_t lead(struct rt_harmony *harmony)
@@ -74,12 +107,13 @@ static int64_t lead(struct rt_harmony *harmony)
 	unsigned int doublings =
 		harmony->comparisons > DOUBLINGS ? DOUBLINGS : harmony->comparisons;
 	int64_t interval = (int64_t)FIRST_INTERVAL << doublings, deadline;
-	bool missed = harmony->missed;
+	bool missed = gather_misses(harmony);
 
-	for (unsigned int rank = 1; rank < harmony->size; rank++)
-		missed |= harmony->ops->receive(harmony->context, rank) != 0;
-	if (!harmony->comparisons || now(harmony) - harmony->compared_at > interval)
+	if (!harmony->comparisons || now(harmony) - harmony->compared_at > interval) {
 		serve_comparisons(harmony);
+		harmony->comparisons++;
+		harmony->compared_at = now(harmony);
+	}
 
 	harmony->slack = missed ? harmony->slack * 2 : harmony->slack - harmony->slack / 16;
 	if (harmony->slack > MOST_SLACK)
@@ -88,8 +122,7 @@ static int64_t lead(struct rt_harmony *harmony)
 		harmony->slack = LEAST_SLACK;
 
 	deadline = now(harmony) + harmony->slack;
-	for (unsigned int rank = 1; rank < harmony->size; rank++)
-		harmony->ops->send(harmony->context, rank, deadline);
+	pass_on(harmony, deadline);
 	return deadline;
 }
 
@@ -97,9 +130,14 @@ static int64_t follow(struct rt_harmony *harmony)
 {
 	int64_t deadline;
 
-	harmony->ops->send(harmony->context, 0, harmony->missed);
-	while ((deadline = harmony->ops->receive(harmony->context, 0)) == COMPARE_CLOCKS)
-		compare_with_leader(harmony);
+	harmony->ops->send(harmony->context, parent(harmony), gather_misses(harmony));
+	while ((deadline = harmony->ops->receive(harmony->context, parent(harmony))) ==
+	       COMPARE_CLOCKS) {
+		compare_with_parent(harmony);
+		serve_comparisons(harmony);
+		harmony->ops->send(harmony->context, parent(harmony), 0);
+	}
+	pass_on(harmony, deadline);
 	return deadline + harmony->offset +
 	       (int64_t)(harmony->drift * (double)(deadline - harmony->compared_at));
 }

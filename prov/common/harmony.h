@@ -10,13 +10,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Words go only to and from rank 0, in order. */
+/* The members form a tree under rank 0, and words go only along its edges, in order. */
 struct rt_harmony_ops {
 	void (*send)(void *context, unsigned int to, int64_t word);
 	int64_t (*receive)(void *context, unsigned int from);
 	int64_t (*now)(void *context);
 	/* Called while the deadline is still some way off. */
 	void (*idle)(void *context);
+	/* The most children of one member. */
+	unsigned int fan_out;
 };
 
 struct rt_harmony {

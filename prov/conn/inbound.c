@@ -3,6 +3,8 @@
 
 #include <rdma/fi_errno.h>
 
+#include "prov/conn/copies.h"
+
 static void acknowledge_now(struct rt_retry *retry)
 {
 	struct rt_peer *peer = rt_container(retry, struct rt_peer, inbound.acknowledging);
@@ -99,7 +101,7 @@ RT_NOINLINE struct rt_held_frame *rt_inbound_hold(struct rt_peer *peer,
 		rt_peer_break(peer, -FI_EIO, "it sent a frame twice, or outside the window");
 		return NULL;
 	}
-	frame = malloc(sizeof(*frame) + size);
+	frame = rt_frame_copy_get(peer->engine, sizeof(*frame) + size);
 	if (!frame) {
 		rt_peer_break(peer, -FI_ENOMEM, "no memory to hold a frame");
 		return NULL;
@@ -153,6 +155,6 @@ void rt_inbound_discard(struct rt_peer *peer)
 	rt_list_remove(&peer->inbound.resuming.node);
 	rt_list_remove(&peer->inbound.acknowledging.node);
 	while (!rt_list_empty(&peer->inbound.held))
-		free(rt_list_pop(&peer->inbound.held));
+		rt_frame_copy_put(peer->engine, rt_list_pop(&peer->inbound.held));
 	rt_list_remove(&peer->inbound.node);
 }

@@ -113,11 +113,13 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 	assert(rt_outbound_position(peer) - outbound->acked <= RT_WINDOW);
 	if (link->rail->is_network)
 		header.flags |= take_link_flags(link, size);
+	peer->liveness.awaits_ack |= link->rail->is_network && (header.flags & RT_FRAME_ACK_SOON);
 	memcpy(outbound->frame, &header, sizeof(header));
 	if (link->rail->is_network && size > sizeof(header)) {
 		rt_peer_monitor(peer);
+		link->health.unannounced += size;
 		if (peer->session.features & RT_FEATURE_FAILOVER)
-			rt_resend_keep(peer, link, outbound->frame, size);
+			rt_resend_keep(peer, link, outbound->frame, size - tail.iov_len, tail);
 	}
 	if (peer->session.features & RT_FEATURE_STAMPS)
 		size = add_stamp(peer, size);
@@ -138,10 +140,10 @@ static void send_frame(struct rt_peer *peer)
 }
 
 bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
-			const struct rt_frame_header *first, const void *records, size_t size)
+			const struct rt_kept_frame *kept)
 {
-	struct rt_frame_header header = *first;
-	size_t room, whole = sizeof(header) + size;
+	struct rt_frame_header header = kept->header;
+	size_t room, whole = sizeof(header) + kept->size, copied = kept->size - kept->tail.iov_len;
 	uint8_t *frame = link->rail->ops->reserve(link, whole, &room);
 
 	assert(!peer->outbound.link);
@@ -150,7 +152,9 @@ bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
 	header.ack = reportable_ack(peer);
 	header.flags = (header.flags & RT_FRAME_ACK_NOW) | take_link_flags(link, whole);
 	memcpy(frame, &header, sizeof(header));
-	memcpy(frame + sizeof(header), records, size);
+	memcpy(frame + sizeof(header), kept->records, copied);
+	if (kept->tail.iov_len)
+		memcpy(frame + sizeof(header) + copied, kept->tail.iov_base, kept->tail.iov_len);
 	commit(peer, link, frame, whole, (struct iovec){0});
 	return true;
 }
@@ -207,14 +211,15 @@ static void announce(struct rt_peer *peer, struct rt_link *link)
 }
 
 /*
- * The receiver monitors a peer from its first whole frame on, so the first in a tick must fit one
+ * A receiver pings only a peer that has announced more, so until then a tick's frames must fit one
  * packet. Returns the most that the frame now to be opened may hold.
  */
-static RT_NOINLINE size_t begin_tick(struct rt_peer *peer, struct rt_link *link, size_t size)
+static RT_NOINLINE size_t announce_if_needed(struct rt_peer *peer, struct rt_link *link,
+					     size_t size)
 {
+	if (link->health.unannounced + sizeof(struct rt_frame_header) + size <= ONE_PACKET)
+		return ONE_PACKET - link->health.unannounced;
 	link->health.has_announced = true;
-	if (size <= ONE_PACKET)
-		return sizeof(struct rt_frame_header) + ONE_PACKET;
 	announce(peer, link);
 	return RT_FRAME_MAX;
 }
@@ -231,7 +236,7 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	if (peer->state != RT_PEER_UP || unacked + size > window)
 		return false;
 	if (link->rail->is_network && size && !link->health.has_announced)
-		limit = begin_tick(peer, link, size);
+		limit = announce_if_needed(peer, link, size);
 
 	if (peer->session.features & RT_FEATURE_STAMPS)
 		wanted = rt_min(wanted + sizeof(struct rt_stamp), RT_FRAME_MAX);
@@ -248,12 +253,12 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	return true;
 }
 
-/* Failover and stamps need the whole frame in hand. */
+/* A stamp would have to follow the tail. */
 static bool can_lend(const struct rt_peer *peer, const struct rt_cursor *payload, size_t length)
 {
 	return length >= LENT_SIZE && length == rt_padded(length) &&
 	       peer->outbound.link->rail->takes_tails &&
-	       !(peer->session.features & (RT_FEATURE_FAILOVER | RT_FEATURE_STAMPS)) &&
+	       !(peer->session.features & RT_FEATURE_STAMPS) &&
 	       payload->segments[payload->index].iov_len >= length;
 }
 

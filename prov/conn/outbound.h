@@ -5,7 +5,7 @@
 #ifndef RT_CONN_OUTBOUND_H
 #define RT_CONN_OUTBOUND_H
 
-#include "prov/state/peer.h"
+#include "prov/conn/resend.h"
 
 enum {
 	/*
@@ -25,7 +25,7 @@ void rt_outbound_send(struct rt_peer *peer);
 
 /* Sends a frame again, unless the link is full. No frame may be open. */
 bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
-			const struct rt_frame_header *first, const void *records, size_t size);
+			const struct rt_kept_frame *kept);
 
 /* Sends a frame with RT_FRAME_RELAY, unless the link is full. `bytes` may be NULL. */
 bool rt_outbound_relay(struct rt_peer *peer, struct rt_link *link, const struct rt_relay *relay,
@@ -83,6 +83,9 @@ static RT_INLINE uint8_t *rt_outbound_reply(struct rt_peer *peer, const struct r
 			      : NULL;
 
 	rt_peer_needs_flush(peer);
+	/* An origin that misses a result asks for itself. */
+	if (head->type != RT_RECORD_RESULT && rt_peer_is_on_network(peer))
+		peer->outbound.flags |= RT_FRAME_ACK_SOON;
 	if (!space)
 		space = rt_outbound_defer(peer, size,
 					  head->type == RT_RECORD_RESULT ? head->length : 0);

@@ -36,21 +36,26 @@ static RT_COLD void time_pong(struct rt_peer *peer)
 
 void rt_ping_hear(struct rt_link *link, const struct rt_frame_header *header, bool has_records)
 {
+	struct rt_peer *peer = link->peer;
 	uint32_t flags = header->flags;
 
 	link->health.was_heard = true;
-	if (has_records)
-		rt_peer_monitor(link->peer);
-	if (flags & RT_FRAME_ANNOUNCE)
-		rt_ping(link->peer);
+	if (has_records || (flags & RT_FRAME_ACK_SOON))
+		rt_peer_monitor(peer);
+	if (flags & RT_FRAME_ACK_SOON)
+		peer->liveness.owes_ack = true;
+	if (flags & RT_FRAME_ANNOUNCE) {
+		peer->liveness.was_announced = true;
+		rt_ping(peer);
+	}
 	if (flags & RT_FRAME_PING)
 		owe(link, RT_FRAME_PONG);
-	if ((flags & RT_FRAME_PING) && !has_records &&
+	if ((flags & (RT_FRAME_PING | RT_FRAME_PONG)) && !has_records &&
 	    link->rail->contact.kind == RT_RAIL_CONNECTIONLESS)
-		expect_frames(link->peer, header->sequence);
+		expect_frames(peer, header->sequence);
 	if (flags & RT_FRAME_PONG) {
 		if (link->health.is_pinged)
-			time_pong(link->peer);
+			time_pong(peer);
 		link->health.is_pinged = false;
 		link->health.has_answered = true;
 	}

@@ -4,9 +4,13 @@
 #include <assert.h>
 #include <rdma/fi_errno.h>
 
-void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
+#include "prov/conn/copies.h"
+
+void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size,
+		    struct iovec tail)
 {
-	struct rt_kept_frame *kept = malloc(offsetof(struct rt_kept_frame, header) + size);
+	struct rt_kept_frame *kept =
+		rt_frame_copy_get(peer->engine, offsetof(struct rt_kept_frame, header) + size);
 
 	assert(size > sizeof(struct rt_frame_header));
 	if (!kept) {
@@ -14,9 +18,11 @@ void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *fram
 		return;
 	}
 	kept->link = link;
-	kept->size = size - sizeof(kept->header);
+	kept->size = size - sizeof(kept->header) + tail.iov_len;
+	kept->tail = tail;
 	memcpy(&kept->header, frame, sizeof(kept->header));
-	memcpy(kept->records, (const char *)frame + sizeof(kept->header), kept->size);
+	memcpy(kept->records, (const char *)frame + sizeof(kept->header),
+	       size - sizeof(kept->header));
 	rt_list_append(&peer->failover.kept, &kept->node);
 }
 
@@ -29,6 +35,6 @@ void rt_resend_acked(struct rt_peer *peer)
 
 		if (rt_before(peer->outbound.acked, kept->header.sequence + (uint32_t)kept->size))
 			return;
-		free(rt_list_pop(list));
+		rt_frame_copy_put(peer->engine, rt_list_pop(list));
 	}
 }

@@ -8,13 +8,16 @@ struct rt_kept_frame {
 	struct rt_list node;
 	/* The link that last took it, or NULL if it must be sent again. */
 	struct rt_link *link;
+	/* Of its records. Their last bytes may be a buffer that was lent, in place of a copy. */
 	size_t size;
+	struct iovec tail;
 	struct rt_frame_header header;
 	uint64_t records[];
 };
 
 /* The frame has records, and is about to leave on this network link. */
-void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size);
+void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size,
+		    struct iovec tail);
 
 void rt_resend_acked(struct rt_peer *peer);
 

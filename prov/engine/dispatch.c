@@ -8,6 +8,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/coll/group.h"
+#include "prov/conn/copies.h"
 #include "prov/conn/inbound.h"
 #include "prov/conn/resend.h"
 #include "prov/proto/offload.h"
@@ -99,16 +100,22 @@ static bool must_wait_for_next_pass(struct rt_peer *peer, const struct rt_record
 {
 	struct rt_inbound *inbound = &peer->inbound;
 
-	if ((head->type != RT_RECORD_ZCOPY && head->type != RT_RECORD_ZCOPY_PAYLOAD) ||
+	if ((head->type != RT_RECORD_ZCOPY && head->type != RT_RECORD_ZCOPY_PAYLOAD &&
+	     !(head->type == RT_RECORD_RTS && head->length)) ||
 	    !rt_peer_is_on_node(peer))
 		return false;
 	if (inbound->copying_pass != peer->engine->progress.passes)
 		inbound->copies = 0;
 	inbound->copying_pass = peer->engine->progress.passes;
-	if (inbound->copies++ < COPIES_PER_PASS)
-		return false;
-	rt_retry_later(peer->engine, &inbound->resuming);
-	return true;
+	/* After so long a pass the next must read the clock, or the progress thread would wake. */
+	atomic_store_explicit(&peer->engine->thread.housekeeping_due, true, memory_order_relaxed);
+	return inbound->copies++ >= COPIES_PER_PASS;
+}
+
+static bool has_had_its_turn(const struct rt_peer *peer)
+{
+	return peer->inbound.copying_pass == peer->engine->progress.passes &&
+	       peer->inbound.copies > COPIES_PER_PASS;
 }
 
 static RT_COLD bool take_rails(struct rt_peer *peer, const struct rt_record *record)
@@ -280,7 +287,7 @@ static RT_NOINLINE size_t apply_held(struct rt_peer *peer)
 		frame->size -= used;
 		if (frame->size)
 			break;
-		free(rt_list_pop(held));
+		rt_frame_copy_put(peer->engine, rt_list_pop(held));
 		count++;
 	}
 	return count;
@@ -289,7 +296,7 @@ static RT_NOINLINE size_t apply_held(struct rt_peer *peer)
 static RT_NOINLINE void apply_next_held(struct rt_peer *peer)
 {
 	apply_held(peer);
-	if (peer->inbound.awaits_call)
+	if (peer->inbound.awaits_call || has_had_its_turn(peer))
 		rt_peer_resume(peer);
 }
 
@@ -305,7 +312,7 @@ size_t rt_dispatch_held(struct rt_engine *engine)
 			continue;
 		peer->inbound.awaits_call = false;
 		count += apply_held(peer);
-		if (!peer->inbound.awaits_call)
+		if (!peer->inbound.awaits_call && !has_had_its_turn(peer))
 			rt_list_remove(node);
 	}
 	return count;

@@ -7,6 +7,7 @@
 
 #include "prov/base/log.h"
 #include "prov/coll/group.h"
+#include "prov/conn/copies.h"
 #include "prov/conn/link.h"
 #include "prov/device/bounce.h"
 #include "prov/device/gpu_queue.h"
@@ -38,6 +39,7 @@ static void close_resources(struct rt_engine *engine)
 	rt_pool_drain(&engine->bounces);
 	rt_async_close(&engine->async_ops);
 	rt_zcopy_close(&engine->zcopy);
+	rt_frame_copies_close(&engine->frame_copies);
 	rt_cpu_close(&engine->target.cpu);
 }
 
@@ -53,6 +55,7 @@ void rt_engine_init(struct rt_engine *engine)
 	rt_tasks_init(&engine->tasks);
 	rt_async_init(&engine->async_ops);
 	rt_zcopy_init(engine);
+	rt_frame_copies_init(&engine->frame_copies);
 	rt_bounces_init(&engine->bounces);
 }
 

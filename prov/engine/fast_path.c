@@ -207,7 +207,7 @@ static RT_INLINE bool take_reply(struct rt_peer *peer, const struct rt_frame_hea
 
 		if (record[0] != (RT_RECORD_RESULT | length << 32) ||
 		    record[1] != outgoing->requests_completed || operation->received ||
-		    outgoing->results_due > RT_RESULT_CREDIT - RT_PIECE_MAX ||
+		    outgoing->results_due > RT_RESULT_CREDIT / 2 ||
 		    peer->inbound.sequence - peer->outbound.ack_sent >= RT_PIECE_MAX)
 			return false;
 		rt_store_word(operation->result.segments->iov_base, value, length);

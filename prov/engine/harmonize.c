@@ -69,7 +69,8 @@ static void idle(void *call)
 
 static int begin(struct call *call, fi_addr_t address)
 {
-	static const struct rt_harmony_ops ops = {send_word, receive_word, read_clock, idle};
+	static const struct rt_harmony_ops ops = {send_word, receive_word, read_clock, idle,
+						  .fan_out = 2};
 	struct rt_group *group = rt_group_find(call->engine, address);
 	struct rt_task *task;
 

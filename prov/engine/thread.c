@@ -17,8 +17,6 @@
 #include "prov/engine/progress.h"
 #include "prov/state/engine.h"
 
-/* It takes up to two ticks to see that the application has gone. */
-#define ALERT_TICK (400 * RT_MICROSECOND)
 #define IDLE_TICK (2 * RT_MILLISECOND)
 /* Staying alert for a while saves a busy application a system call for each alert. */
 #define ALERT_TIME (10 * RT_MILLISECOND)
@@ -36,7 +34,6 @@
 
 /* The thread's own. */
 struct vigil {
-	uint64_t alert_until;
 	uint64_t deaf_until;
 	unsigned int idle_nudges;
 	bool was_nudged;
@@ -69,22 +66,24 @@ void rt_thread_halt_all(void)
 		sched_yield();
 }
 
-/* Sleeps beside an application that may be polling, until it is time to look or a peer nudges. */
-static void doze(struct rt_engine *engine, struct vigil *vigil, uint64_t now, bool is_alert)
+/* Sleeps beside an application that may be polling, until it is time to look or a peer nudges. The
+ * application may put off a tick that is not firm. */
+static void doze(struct rt_engine *engine, struct vigil *vigil, uint64_t now, uint64_t tick,
+		 bool is_firm)
 {
 	struct rt_progress_thread *thread = &engine->thread;
 	struct pollfd fds[2 + RT_NUDGE_KINDS] = {{thread->wake_fd, POLLIN, 0},
-						 {is_alert ? -1 : thread->timer_fd, POLLIN, 0}};
+						 {is_firm ? -1 : thread->timer_fd, POLLIN, 0}};
 	bool is_deaf = now < vigil->deaf_until;
-	struct timespec timeout = rt_timespec(is_alert ? ALERT_TICK : DEAF_TIME);
+	struct timespec timeout = rt_timespec(is_firm ? tick : DEAF_TIME);
 	eventfd_t ignored;
 
 	for (enum rt_nudge_kind kind = 0; kind < RT_NUDGE_KINDS; kind++)
 		fds[2 + kind] = (struct pollfd){
 			is_deaf ? -1 : engine->nudge_sockets.listeners[kind], POLLIN, 0};
-	if (!is_alert)
-		rt_thread_set_timer(thread, IDLE_TICK);
-	ppoll(fds, RT_COUNT(fds), is_alert || is_deaf ? &timeout : NULL, NULL);
+	if (!is_firm)
+		rt_thread_set_timer(thread, tick);
+	ppoll(fds, RT_COUNT(fds), is_firm || is_deaf ? &timeout : NULL, NULL);
 	if (fds[0].revents)
 		eventfd_read(thread->wake_fd, &ignored);
 	for (enum rt_nudge_kind kind = 0; kind < RT_NUDGE_KINDS; kind++) {
@@ -120,23 +119,25 @@ static void stand_by(struct rt_engine *engine, struct vigil *vigil)
 {
 	struct rt_progress_thread *thread = &engine->thread;
 	uint64_t now = rt_now();
+	bool is_alert = now < atomic_load(&thread->alert_until), is_firm;
 
 	/* The state comes first: an alert that this misses then sees it, and wakes the thread. */
-	atomic_store(&thread->state, now < vigil->alert_until ? RT_THREAD_ALERT : RT_THREAD_IDLE);
+	atomic_store(&thread->state, is_alert ? RT_THREAD_ALERT : RT_THREAD_IDLE);
 	if (atomic_exchange(&thread->alerted, false)) {
-		vigil->alert_until = now + ALERT_TIME;
+		is_alert = true;
+		atomic_store(&thread->alert_until, now + ALERT_TIME);
 		atomic_store(&thread->state, RT_THREAD_ALERT);
 	}
 	atomic_store_explicit(&thread->housekeeping_due, true, memory_order_relaxed);
-	doze(engine, vigil, now,
-	     atomic_exchange(&thread->one_tick_due, false) || now < vigil->alert_until);
+	is_firm = atomic_exchange(&thread->one_tick_due, false);
+	doze(engine, vigil, now, is_alert || is_firm ? RT_ALERT_TICK : IDLE_TICK, is_firm);
 }
 
 static uint64_t time_to_sleep(struct rt_engine *engine)
 {
 	uint64_t now = rt_now();
 	uint64_t deadline =
-		rt_progress_must_retry(engine) ? now + ALERT_TICK : rt_progress_deadline(engine);
+		rt_progress_must_retry(engine) ? now + RT_ALERT_TICK : rt_progress_deadline(engine);
 
 	engine->thread.sleeps_until = deadline;
 	if (deadline == RT_NEVER)
@@ -172,7 +173,7 @@ static void take_over(struct rt_engine *engine, struct vigil *vigil)
 	else if (awaited)
 		sleep_on(engine, 0, YIELD_TIME);
 	else if (!worked && vigil->was_refused)
-		sleep_on(engine, 0, ALERT_TICK);
+		sleep_on(engine, 0, RT_ALERT_TICK);
 	vigil->was_refused = !worked && !armed;
 	vigil->was_nudged = false;
 	if (worked)

@@ -25,6 +25,7 @@ struct tick {
 	uint64_t elapsed;
 	uint64_t silence_max;
 	uint64_t ping_interval_max;
+	uint64_t ack_patience;
 };
 
 /* A NIC's atomics cannot be repeated on another link, so this one has the whole timeout. */
@@ -111,7 +112,9 @@ static void check_links(struct rt_peer *peer, bool another_has_answered, const s
 		struct rt_link_health *health = &link->health;
 		bool was_heard = health->was_heard;
 
+		peer->liveness.was_announced |= health->has_announced;
 		health->was_heard = health->has_answered = health->has_announced = false;
+		health->unannounced = 0;
 		if (was_heard || !health->is_pinged)
 			health->lag = 0;
 		else if (another_has_answered && link->is_up)
@@ -124,27 +127,47 @@ static void check_links(struct rt_peer *peer, bool another_has_answered, const s
 
 static bool is_awaited(const struct rt_peer *peer)
 {
-	return peer->outgoing.active || peer->outbound.sequence != peer->outbound.acked ||
-	       !rt_list_empty(&peer->incoming.expected) ||
+	return peer->outgoing.active || !rt_list_empty(&peer->incoming.expected) ||
 	       !rt_list_empty(&peer->incoming.rendezvous) || !rt_list_empty(&peer->inbound.held) ||
 	       !rt_list_empty(&peer->incoming.transfers) || peer->liveness.has_gap;
 }
 
-/* A peer that only keeps this side waiting is pinged less and less often. */
+/* Returns true if an acknowledgement is awaited, and may yet come unasked. */
+static bool settle_acks(struct rt_peer *peer, const struct tick *tick)
+{
+	struct rt_liveness *liveness = &peer->liveness;
+
+	if (liveness->owes_ack)
+		rt_inbound_acknowledge(peer, false);
+	liveness->owes_ack = false;
+	liveness->awaits_ack &= peer->outbound.sequence != peer->outbound.acked;
+	liveness->unacked_time = liveness->awaits_ack && liveness->acked == peer->outbound.acked
+					 ? liveness->unacked_time + tick->elapsed
+					 : 0;
+	liveness->acked = peer->outbound.acked;
+	return liveness->awaits_ack && liveness->unacked_time < tick->ack_patience;
+}
+
+/* A peer that is used lightly is not pinged, and one that only keeps this side waiting less and
+ * less often. */
 static void ping_if_due(struct rt_peer *peer, bool owes_answer, const struct tick *tick)
 {
 	struct rt_liveness *liveness = &peer->liveness;
 	bool is_busy = liveness->sent != peer->outbound.sequence ||
 		       liveness->applied != peer->inbound.sequence;
+	bool expects_ack = settle_acks(peer, tick);
 
 	liveness->sent = peer->outbound.sequence;
 	liveness->applied = peer->inbound.sequence;
 	liveness->since_ping += tick->elapsed;
-	if (is_busy || owes_answer) {
+	if (owes_answer || (is_busy && (liveness->was_announced || is_awaited(peer))))
 		liveness->ping_interval = 0;
-	} else if (!is_awaited(peer)) {
-		liveness->is_counting = false;
-		rt_list_remove(&liveness->node);
+	else if (!is_awaited(peer) && (expects_ack || !liveness->awaits_ack)) {
+		liveness->was_announced = false;
+		liveness->ping_interval = 0;
+		liveness->is_counting = expects_ack;
+		if (!expects_ack)
+			rt_list_remove(&liveness->node);
 		return;
 	}
 	if (liveness->since_ping < liveness->ping_interval)
@@ -203,6 +226,8 @@ void rt_timeouts_check(struct rt_engine *engine)
 	 */
 	tick.silence_max = timeout - 2 * length;
 	tick.ping_interval_max = rt_min(timeout / PINGS_PER_TIMEOUT, PING_INTERVAL_MAX);
+	/* A short timeout has no ticks to spare before a cut link must be found. */
+	tick.ack_patience = timeout >= 2 * length * RT_TICKS_PER_TIMEOUT ? 3 * length : 0;
 	engine->progress.next_tick = tick.now + length;
 	for (size_t i = 0; i < engine->rails.count; i++)
 		engine->rails.all[i]->silent_links = 0;

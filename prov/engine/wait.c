@@ -15,6 +15,8 @@
 enum {
 	EMPTY_POLLS_ALONE = 256,
 	EMPTY_POLLS_CROWDED = 2,
+	/* A longer wait is for a copy, which may be running on this core's other thread. */
+	EMPTY_POLLS_BEFORE_PAUSES = 32,
 };
 
 #define SPIN_TIME (100 * RT_MICROSECOND)
@@ -38,6 +40,8 @@ void rt_waitset_pace(bool found_work)
 		thread.empty_polls = 0;
 		return;
 	}
+	if (thread.empty_polls >= EMPTY_POLLS_BEFORE_PAUSES)
+		rt_pause();
 	if (++thread.empty_polls < (thread.crowded ? EMPTY_POLLS_CROWDED : EMPTY_POLLS_ALONE))
 		return;
 	start = rt_now();

@@ -32,7 +32,8 @@ static bool needs_check(const struct rt_operation *operation)
 {
 	return operation->remote_checked < operation->remote_count &&
 	       (operation->remote_count > 1 || (operation->flags & RT_STRIDED) ||
-		operation->length > piece_limit(operation));
+		operation->length > piece_limit(operation) ||
+		((operation->flags & FI_RMA) && !operation->issued && rt_zcopy_may_pay(operation)));
 }
 
 static bool emit_check(struct rt_operation *operation)
@@ -187,7 +188,9 @@ static bool emit_zcopy(struct rt_operation *operation)
 bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post *post)
 {
 	struct rt_record record = {
-		.head = {.type = RT_RECORD_ATOMIC,
+		.head = {.type = post->flags & FI_ATOMIC ? RT_RECORD_ATOMIC
+				 : post->flags & FI_READ ? RT_RECORD_READ
+							 : RT_RECORD_WRITE,
 			 .flags = RT_RECORD_LAST | (post->flags & FI_READ ? RT_RECORD_READS : 0),
 			 .datatype = post->datatype,
 			 .op = post->op,
@@ -205,6 +208,7 @@ bool rt_origin_emit_at_once(struct rt_operation *operation, const struct rt_post
 			post->length);
 
 	operation->issued = post->length;
+	operation->peer->outgoing.active++;
 	rt_list_append(&operation->peer->outgoing.requested, &operation->node);
 	return true;
 }
@@ -334,7 +338,9 @@ static void restore_credit(struct rt_operation *operation, size_t length)
 	struct rt_outgoing *outgoing = &operation->peer->outgoing;
 
 	assert(length <= outgoing->results_due && outgoing->results_due <= RT_RESULT_CREDIT);
-	if (outgoing->results_due > RT_RESULT_CREDIT - RT_PIECE_MAX)
+	/* Requests that wait for credit then share a frame. */
+	if (outgoing->results_due > RT_RESULT_CREDIT / 2 &&
+	    outgoing->results_due - length <= RT_RESULT_CREDIT / 2)
 		rt_peer_needs_flush(operation->peer);
 	outgoing->results_due -= length;
 	operation->received += length;

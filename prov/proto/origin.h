@@ -12,7 +12,7 @@
 bool rt_origin_emit(struct rt_operation *operation);
 
 /*
- * Adds an atomic that is one piece, from contiguous buffers, straight to the open frame if there
+ * Adds a request that is one piece, from contiguous buffers, straight to the open frame if there
  * is room. Nothing may be queued ahead of it. The operation needs only what its completion and its
  * results use.
  */

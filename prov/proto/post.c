@@ -12,6 +12,7 @@
 #include "prov/proto/offload.h"
 #include "prov/proto/operation.h"
 #include "prov/proto/origin.h"
+#include "prov/proto/send.h"
 #include "prov/proto/staging.h"
 #include "prov/proto/strided.h"
 #include "prov/state/trace.h"
@@ -26,7 +27,13 @@ enum {
 	SPARE_SHARE = 8,
 	/* Operations in flight to a peer that make a stream, in which one more need not hurry. */
 	STREAM_DEPTH = 8,
+	/* Up to this, an operation with nothing queued ahead of it goes straight into a frame. */
+	SMALL_SIZE = 8 * 1024,
 };
+
+/* Between calls that leave nothing in flight: less than this makes a stream, and more ends one. */
+#define STREAM_GAP (2 * RT_MICROSECOND)
+#define STREAM_PAUSE (50 * RT_MICROSECOND)
 
 static RT_INLINE void take_buffers(struct rt_cursor *cursor, const struct rt_buffers *buffers,
 				   uint8_t *copy, size_t length)
@@ -58,13 +65,8 @@ static RT_INLINE void begin(struct rt_operation *operation, struct rt_peer *peer
 /* Keeps all that is needed to send the operation after the call has returned. */
 static RT_NOINLINE void enqueue(struct rt_operation *operation, const struct rt_post *post)
 {
-	struct rt_peer *peer = operation->peer;
 	bool inject = post->flags & FI_INJECT;
 
-	if (post->flags & FI_SEND)
-		peer->inbound.is_answered_at_once =
-			peer->inbound.last_pass == peer->engine->progress.passes &&
-			rt_peer_is_on_network(peer);
 	operation->tag = post->tag;
 	operation->cq_data = post->cq_data;
 	operation->issued = 0;
@@ -86,18 +88,47 @@ static RT_NOINLINE void enqueue(struct rt_operation *operation, const struct rt_
 
 static RT_INLINE bool may_skip_queue(const struct rt_peer *peer, const struct rt_post *post)
 {
-	return (post->flags & (FI_ATOMIC | FI_FENCE | FI_REMOTE_CQ_DATA | RT_STRIDED)) ==
-		       FI_ATOMIC &&
-	       post->length <= RT_INJECT_SIZE && post->remote_count == 1 &&
-	       post->source.count <= 1 && post->compare.count <= 1 && !post->places &&
-	       rt_peer_has_no_requests_queued(peer) && !rt_peer_may_map(peer, post->remote->key);
+	if ((post->flags & (FI_FENCE | FI_MATCH_COMPLETE | FI_COLLECTIVE | RT_STRIDED)) ||
+	    post->length > SMALL_SIZE || post->source.count > 1 || post->compare.count > 1 ||
+	    post->places)
+		return false;
+	if (rt_lane_for(peer, post->flags) == RT_LANE_MESSAGES)
+		return rt_list_empty(&peer->outgoing.lanes[RT_LANE_MESSAGES]) &&
+		       rt_list_empty(&peer->outgoing.fenced);
+	return rt_peer_has_no_requests_queued(peer) &&
+	       ((post->flags & FI_SEND) ||
+		(!(post->flags & FI_REMOTE_CQ_DATA) && post->remote_count == 1 && post->length &&
+		 !rt_peer_may_map(peer, post->remote->key)));
 }
 
-/* Its caller need not come back, so the progress thread must see to it. */
-static RT_NOINLINE bool may_batch_send(const struct rt_peer *peer, uint64_t flags)
+static bool is_awaited(const struct rt_peer *peer, uint64_t flags)
 {
-	if (!(flags & RT_CONFIRMED) || !peer->links.best->rail->is_network ||
-	    peer->outgoing.counted <= STREAM_DEPTH || rt_list_empty(&peer->outgoing.unconfirmed))
+	return (flags & FI_COMPLETION) || rt_counter_for(peer->engine, flags);
+}
+
+/* A short burst leaves call by call, and so does whatever follows a pause. */
+static bool continues_stream(struct rt_outgoing *outgoing)
+{
+	uint64_t now = rt_now(), gap = now - outgoing->last_post;
+
+	outgoing->last_post = now;
+	if (gap < STREAM_GAP)
+		outgoing->streak += outgoing->streak < 2 * STREAM_DEPTH;
+	else
+		outgoing->streak =
+			gap < STREAM_PAUSE && outgoing->streak ? outgoing->streak - 1 : 0;
+	return outgoing->streak > STREAM_DEPTH;
+}
+
+/* A frame costs a system call there. The caller need not come back, so the progress thread must see
+ * to it. */
+static RT_NOINLINE bool may_batch_on_network(struct rt_peer *peer, uint64_t flags)
+{
+	struct rt_outgoing *outgoing = &peer->outgoing;
+
+	if ((flags & FI_SEND) && (flags & RT_CONFIRMED)
+		    ? outgoing->counted <= STREAM_DEPTH || rt_list_empty(&outgoing->unconfirmed)
+		    : (flags & RT_FOR_TASK) || !continues_stream(outgoing))
 		return false;
 	rt_thread_alert(&peer->engine->thread);
 	rt_thread_rearm(&peer->engine->thread);
@@ -105,12 +136,12 @@ static RT_NOINLINE bool may_batch_send(const struct rt_peer *peer, uint64_t flag
 }
 
 /*
- * An operation may wait to be batched only if the caller has promised more, or must come back to
- * collect it. Even then it leaves at once if nothing is in flight, to keep latency low, or if the
- * answers have come while the caller was away, since no more would wake the progress thread.
- * That thread sends it if the promised call never comes.
+ * An operation may wait to be batched only in a stream, or if the caller has promised more, or must
+ * come back to collect it. In that last case it leaves at once if nothing is in flight, to keep
+ * latency low, or if the answers have come while the caller was away, since no more would wake the
+ * progress thread. That thread sends it if the promised call never comes.
  */
-static bool may_batch(const struct rt_peer *peer, uint64_t flags)
+static bool may_batch(struct rt_peer *peer, uint64_t flags)
 {
 	if (peer->state != RT_PEER_UP ||
 	    peer->outgoing.batched_bytes >= peer->links.best->rail->batch_size)
@@ -119,10 +150,9 @@ static bool may_batch(const struct rt_peer *peer, uint64_t flags)
 		rt_thread_rearm(&peer->engine->thread);
 		return true;
 	}
-	if (flags & FI_SEND)
-		return may_batch_send(peer, flags);
-	return !rt_list_empty(&peer->outgoing.requested) && !rt_list_linked(&peer->inbound.node) &&
-	       ((flags & FI_COMPLETION) || rt_counter_for(peer->engine, flags));
+	if ((flags & FI_SEND) || !is_awaited(peer, flags))
+		return peer->links.best->rail->is_network && may_batch_on_network(peer, flags);
+	return !rt_list_empty(&peer->outgoing.requested) && !rt_list_linked(&peer->inbound.node);
 }
 
 static RT_INLINE void depart(struct rt_peer *peer, uint64_t flags, bool batch)
@@ -131,9 +161,24 @@ static RT_INLINE void depart(struct rt_peer *peer, uint64_t flags, bool batch)
 
 	if (!batch)
 		rt_flush(peer);
+	/* The time that the rail took is no pause of the caller's. */
+	if (!batch && rt_peer_is_on_network(peer))
+		peer->outgoing.last_post = rt_now();
 	if (engine->tx.more_promised && !(flags & FI_MORE))
 		rt_flush_all(engine);
 	engine->tx.more_promised = flags & FI_MORE;
+}
+
+/* A send that completes as it enters a frame must not then wait there, unless nobody is told. */
+static RT_INLINE bool emit_at_once(struct rt_operation *operation, const struct rt_post *post,
+				   bool batch)
+{
+	struct rt_peer *peer = operation->peer;
+
+	if (!(post->flags & FI_SEND))
+		return !peer->session.nic_datatypes && rt_origin_emit_at_once(operation, post);
+	return (!batch || (post->flags & RT_CONFIRMED) || !is_awaited(peer, post->flags)) &&
+	       rt_send_emit_at_once(operation, post);
 }
 
 static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operation,
@@ -146,17 +191,22 @@ static RT_INLINE void launch(struct rt_peer *peer, struct rt_operation *operatio
 	batch = may_batch(peer, flags);
 	begin(operation, peer, flags, post->context, post->length, post->datatype);
 	take_buffers(&operation->result, &post->result, NULL, post->length);
+	if (flags & FI_SEND)
+		peer->inbound.is_answered_at_once =
+			peer->inbound.last_pass == peer->engine->progress.passes &&
+			rt_peer_is_on_network(peer);
 	skips = may_skip_queue(peer, post);
-	if (skips && !peer->session.nic_datatypes && rt_origin_emit_at_once(operation, post)) {
-		peer->outgoing.active++;
+	if (skips && emit_at_once(operation, post, batch)) {
 		rt_peer_needs_flush(peer);
-	} else if (skips && peer->session.nic_datatypes &&
-		   rt_offload_start_at_once(operation, post)) {
+	} else if (skips && peer->session.nic_datatypes && (flags & FI_ATOMIC) &&
+		   post->length <= RT_INJECT_SIZE && rt_offload_start_at_once(operation, post)) {
 		peer->outgoing.active++;
 		peer->outgoing.batched_bytes = 0;
 		batch = true;
 	} else {
 		enqueue(operation, post);
+		/* Only what is in a frame may wait with nothing to show for it. */
+		batch &= (flags & FI_MORE) || is_awaited(peer, flags);
 	}
 
 	depart(peer, flags, batch);
@@ -247,7 +297,7 @@ static RT_NOINLINE bool can_inject(struct rt_peer *peer, uint64_t flags, size_t 
 	if (!rt_list_empty(&outgoing->fenced) || ((flags & FI_FENCE) && outgoing->active) ||
 	    ((flags & FI_SEND) && !has_credit_to_inject(outgoing)))
 		return false;
-	if ((flags & FI_COMPLETION) || rt_counter_for(peer->engine, flags))
+	if (is_awaited(peer, flags))
 		return is_first ||
 		       (!rt_list_empty(queued) &&
 			rt_is_injected(

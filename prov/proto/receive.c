@@ -217,10 +217,10 @@ static void return_credit(struct rt_peer *peer, size_t length)
 
 /* Tells the sender that its message is matched, and that `wanted` bytes of it are needed. */
 static void answer(struct rt_peer *peer, const struct rt_envelope *envelope, size_t wanted,
-		   bool takes_zcopy)
+		   bool allows_zcopy)
 {
 	struct rt_record cts = {
-		.head = {.type = RT_RECORD_CTS, .flags = takes_zcopy ? RT_RECORD_TAKES_ZCOPY : 0},
+		.head = {.type = RT_RECORD_CTS, .flags = allows_zcopy ? RT_RECORD_TAKES_ZCOPY : 0},
 		.cts = {envelope->offer, wanted}};
 
 	if (!envelope->offer) {
@@ -244,17 +244,30 @@ static size_t wanted_by(const struct rt_receive *receive)
 	return rt_min(receive->capacity, receive->envelope.length);
 }
 
+static bool takes_zcopy(const struct rt_receive *receive)
+{
+	return wanted_by(receive) && !receive->places.any_gpu &&
+	       receive->buffer.segments->iov_len >= wanted_by(receive);
+}
+
 static void deliver(struct rt_engine *engine, struct rt_receive *receive,
 		    const struct rt_envelope *envelope, const void *payload)
 {
 	struct rt_peer *peer = sender_of(engine, envelope);
 
 	receive->envelope = *envelope;
+	if (peer && envelope->address && takes_zcopy(receive) &&
+	    rt_zcopy_pull(peer, receive->buffer.segments->iov_base, envelope->address,
+			  wanted_by(receive))) {
+		receive->received = wanted_by(receive);
+		answer(peer, envelope, 0, false);
+		complete(engine, receive, 0);
+		return;
+	}
 	if (peer)
 		answer(peer, envelope, wanted_by(receive),
-		       (peer->session.features & RT_FEATURE_ZCOPY) && wanted_by(receive) &&
-			       !receive->places.any_gpu &&
-			       receive->buffer.segments->iov_len >= wanted_by(receive));
+		       envelope->offer && (peer->session.features & RT_FEATURE_ZCOPY) &&
+			       takes_zcopy(receive));
 
 	if (!envelope->offer || !wanted_by(receive)) {
 		fill(engine, receive, peer, payload, wanted_by(receive));
@@ -349,6 +362,8 @@ bool rt_receive_read_envelope(struct rt_peer *peer, const struct rt_record *reco
 		.length = head->type == RT_RECORD_EAGER ? head->length : record->message.size,
 		.offer = record->message.id,
 	};
+	if (head->type == RT_RECORD_RTS && head->length == sizeof(envelope->address))
+		memcpy(&envelope->address, record->payload, sizeof(envelope->address));
 	if (head->type == RT_RECORD_RTS)
 		return envelope->offer && ++peer->incoming.offers <= RT_OFFERS_MAX;
 

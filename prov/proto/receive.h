@@ -21,6 +21,8 @@ struct rt_envelope {
 	size_t length;
 	/* The sender's id for a payload that it still has, or 0 if the payload came along. */
 	uint64_t offer;
+	/* Where that payload may be pulled from, or 0. */
+	uint64_t address;
 };
 
 /* A message that no receive has matched. */

@@ -32,6 +32,7 @@ static void finish_sending(struct rt_operation *operation)
 
 	assert(!operation->offer || operation->issued == operation->length);
 	if (!(operation->flags & RT_CONFIRMED)) {
+		peer->outbound.flags |= rt_peer_is_on_network(peer) ? RT_FRAME_ACK_SOON : 0;
 		peer->outgoing.has_unfenced_messages = true;
 		peer->outgoing.completed_end = rt_outbound_position(peer);
 		rt_operation_complete(operation, 0);
@@ -63,21 +64,51 @@ static bool emit_eager(struct rt_operation *operation)
 	return true;
 }
 
+bool rt_send_emit_at_once(struct rt_operation *operation, const struct rt_post *post)
+{
+	struct rt_peer *peer = operation->peer;
+	struct rt_record record;
+	uint8_t *payload;
+
+	operation->tag = post->tag;
+	operation->cq_data = post->cq_data;
+	record = message_record(operation, RT_RECORD_EAGER);
+	record.head.length = (uint32_t)post->length;
+	payload = rt_eager_allowed(post->length, peer->outgoing.eager_bytes) &&
+				  rt_list_empty(&peer->outbound.backlog)
+			  ? rt_outbound_add(peer, &record)
+			  : NULL;
+	if (!payload)
+		return false;
+	if (post->length)
+		rt_copy(payload, post->source.iov->iov_base, post->length);
+	peer->outgoing.eager_bytes += post->length + RT_EAGER_CHARGE;
+	peer->outgoing.active++;
+	rt_list_init(&operation->node);
+	finish_sending(operation);
+	return true;
+}
+
 static bool emit_rts(struct rt_operation *operation)
 {
 	struct rt_record record = message_record(operation, RT_RECORD_RTS);
 	struct rt_peer *peer = operation->peer;
 	struct rt_engine *engine = peer->engine;
+	uint64_t address = rt_zcopy_address_to_pull(operation);
+	uint8_t *payload;
 
+	record.head.length = address ? sizeof(address) : 0;
 	record.message.id = ++engine->tx.next_offer;
 	if (rt_table_put(&engine->tx.offers, record.message.id, operation)) {
 		rt_operation_complete(operation, FI_ENOMEM);
 		return true;
 	}
-	if (!rt_outbound_add(peer, &record)) {
+	payload = rt_outbound_add(peer, &record);
+	if (!payload) {
 		rt_table_remove(&engine->tx.offers, record.message.id);
 		return false;
 	}
+	memcpy(payload, &address, record.head.length);
 
 	operation->offer = record.message.id;
 	rt_operation_uncount(peer);
@@ -132,11 +163,31 @@ static bool emit_zcopy_payload(struct rt_operation *operation)
 	return true;
 }
 
-/* The last piece's frame must stay open, to ask for the acknowledgement. */
+/*
+ * The last piece's frame must stay open, to ask for the acknowledgement. A send that waits for
+ * none could not lend a piece again after a failover.
+ */
 static bool may_lend(const struct rt_operation *operation, size_t length)
 {
-	return (operation->flags & RT_CONFIRMED) && !operation->staging &&
-	       operation->issued + length < operation->length;
+	return ((operation->flags & RT_CONFIRMED) ||
+		!(operation->peer->session.features & RT_FEATURE_FAILOVER)) &&
+	       !operation->staging && operation->issued + length < operation->length;
+}
+
+/* A send that completes with its last piece must first have the others back from the rail. */
+static bool awaits_tails(const struct rt_operation *operation)
+{
+	struct rt_peer *peer = operation->peer;
+
+	if (operation->flags & RT_CONFIRMED || peer->session.features & RT_FEATURE_FAILOVER)
+		return false;
+	rt_list_each(node, &peer->links.all) {
+		if (rt_container(node, struct rt_link, peer_node)->tails) {
+			peer->outbound.rail_full = true;
+			return true;
+		}
+	}
+	return false;
 }
 
 bool rt_send_emit_payload(struct rt_peer *peer)
@@ -154,6 +205,7 @@ bool rt_send_emit_payload(struct rt_peer *peer)
 			rt_min(operation->length, operation->ready) - operation->issued);
 	record.head.length = (uint32_t)length;
 	if (!length ||
+	    (operation->issued + length == operation->length && awaits_tails(operation)) ||
 	    !rt_outbound_add_from(peer, &record, &operation->source, may_lend(operation, length)))
 		return false;
 	operation->issued += length;
@@ -191,13 +243,14 @@ bool rt_send_take_cts(struct rt_peer *peer, const struct rt_record *record)
 	    record->cts.size > operation->length)
 		return false;
 
-	/* The receiver asks for less when its buffer is short, and for nothing when it discards. */
-	operation->has_cts = true;
-	operation->length = record->cts.size;
-	if (!operation->length) {
+	/* The receiver asks for less when its buffer is short, and for nothing if it has pulled the
+	 * payload or discards it. */
+	if (!record->cts.size) {
 		rt_operation_complete(operation, 0);
 		return true;
 	}
+	operation->has_cts = true;
+	operation->length = record->cts.size;
 	rt_list_move(&peer->outgoing.streaming, &operation->node);
 	if (operation->staging)
 		rt_staging_prefetch(operation);

@@ -8,6 +8,10 @@
 /* Adds the whole message, or only its RTS. Returns false if there is no room. */
 bool rt_send_emit(struct rt_operation *operation);
 
+/* For a message with one buffer at most, and nothing queued ahead of it. It may fail, harmlessly.
+ */
+bool rt_send_emit_at_once(struct rt_operation *operation, const struct rt_post *post);
+
 /* Adds the next piece of the oldest message that has its CTS. Returns false if there is no room. */
 bool rt_send_emit_payload(struct rt_peer *peer);
 

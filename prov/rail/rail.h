@@ -55,6 +55,8 @@ struct rt_link_meter {
 struct rt_link_health {
 	bool was_heard;
 	bool has_answered;
+	/* Bytes of frames that it has taken, up to the announcement that more need. */
+	size_t unannounced;
 	bool has_announced;
 	/*
 	 * A ping is yet to be answered, and for this many ticks other links have answered theirs.
@@ -81,6 +83,8 @@ struct rt_link {
 	 * file. */
 	struct rt_presence *peer_presence;
 	void *peer_regions;
+	/* Frames whose tails the rail may still read. */
+	size_t tails;
 
 	/* The rest is for the rail's owner. */
 	void *peer;

@@ -200,6 +200,15 @@ struct rt_target {
 	bool counts_requests;
 };
 
+enum {
+	RT_FRAME_COPY_SIZES = 14
+};
+
+/* conn/copies.c */
+struct rt_frame_copies {
+	struct rt_pool pools[RT_FRAME_COPY_SIZES];
+};
+
 /* zcopy/origin.c and zcopy/target.c */
 struct rt_zcopy_pools {
 	struct rt_pool offers;
@@ -247,6 +256,7 @@ struct rt_engine {
 	struct rt_pool bounces;
 	struct rt_async_ops async_ops;
 	struct rt_zcopy_pools zcopy;
+	struct rt_frame_copies frame_copies;
 	struct rt_progress progress;
 	struct rt_stats stats;
 	struct rt_process_hook hook;

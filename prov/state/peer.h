@@ -98,7 +98,7 @@ struct rt_inbound {
 	uint32_t copies;
 	uint64_t copying_pass;
 	/*
-	 * Applies the held frames again, while the receive queue is full or they must take turns.
+	 * Applies the held frames again, while the receive queue is full or a lock is held.
 	 */
 	struct rt_retry resuming;
 	/*
@@ -145,6 +145,9 @@ struct rt_outgoing {
 	/* Sends that do not, since their RTS has left. */
 	size_t offers;
 	size_t batched_bytes;
+	/* On a network: when the last call ended, and how many have come close together. */
+	uint64_t last_post;
+	uint32_t streak;
 	uint32_t requests_completed;
 	/* For a peer with a NIC: the highest served count in any frame, applied or not. */
 	uint32_t served_seen;
@@ -238,6 +241,13 @@ struct rt_liveness {
 	struct rt_list node;
 	/* It has been monitored for a whole tick. */
 	bool is_counting;
+	/* Frames with RT_FRAME_ACK_SOON have left, or have come; and an announcement has come. */
+	bool awaits_ack;
+	bool owes_ack;
+	bool was_announced;
+	/* While the first is so: for how long the acknowledgement has stood at this. */
+	uint32_t acked;
+	uint64_t unacked_time;
 	uint64_t silence;
 	uint64_t stranded_time;
 	uint64_t since_ping;

@@ -4,8 +4,6 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
-#include "prov/base/clock.h"
-
 void rt_thread_wake(struct rt_progress_thread *thread)
 {
 	atomic_store(&thread->state, RT_THREAD_IDLE);
@@ -46,9 +44,18 @@ void rt_thread_set_timer(struct rt_progress_thread *thread, uint64_t duration)
 
 void rt_thread_postpone(struct rt_progress_thread *thread, uint64_t now, uint64_t interval)
 {
-	if (now < thread->next_postpone ||
-	    atomic_load_explicit(&thread->state, memory_order_relaxed) != RT_THREAD_IDLE)
-		return;
-	thread->next_postpone = now + 2 * interval;
-	rt_thread_set_timer(thread, 4 * interval);
+	enum rt_thread_state state = atomic_load(&thread->state);
+
+	if (state == RT_THREAD_IDLE && now >= thread->postponed_at + 2 * interval) {
+		thread->postponed_at = now;
+		rt_thread_set_timer(thread, 4 * interval);
+		/* This may have come after the thread's own, shorter setting. */
+		if (atomic_load(&thread->state) != RT_THREAD_IDLE)
+			rt_thread_set_timer(thread, RT_ALERT_TICK);
+	} else if (state == RT_THREAD_ALERT &&
+		   now >= thread->postponed_at + RT_ALERT_TICK / 4 * 3 &&
+		   now < atomic_load(&thread->alert_until)) {
+		thread->postponed_at = now;
+		rt_thread_set_timer(thread, RT_ALERT_TICK);
+	}
 }

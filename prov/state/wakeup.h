@@ -7,6 +7,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "prov/base/clock.h"
+
+/* It takes up to two ticks to see that the application has gone. */
+#define RT_ALERT_TICK (400 * RT_MICROSECOND)
+
 enum rt_thread_state {
 	/* Checking that the application still polls, at long intervals. */
 	RT_THREAD_IDLE,
@@ -20,12 +25,12 @@ struct rt_progress_thread {
 	pthread_t id;
 	int wake_fd;
 	/*
-	 * Ends an idle sleep. The application puts it off no sooner than `next_postpone`, which the
-	 * lock guards.
+	 * Ends a tick. The application last put it off at `postponed_at`, which the lock guards.
 	 */
 	int timer_fd;
-	uint64_t next_postpone;
+	uint64_t postponed_at;
 	_Atomic enum rt_thread_state state;
+	_Atomic uint64_t alert_until;
 	/*
 	 * While it is armed, under the lock: when it wakes by itself, when the application last
 	 * polled, and how many of its polls have come close together.

@@ -21,6 +21,8 @@ enum {
 	RT_LAYOUT_BLOCKS_MAX = 2048,
 	/* The most bytes in one zero-copy piece. */
 	RT_ZCOPY_MAX = 1024 * 1024,
+	/* The most bytes that a receiver on the node copies as it matches a message. */
+	RT_PULL_MAX = 2 * 1024 * 1024,
 	/* Record bytes that may be sent and not yet acknowledged. */
 	RT_WINDOW = 3 * 1024 * 1024,
 	/* Requests and messages stop here, which leaves the rest for replies. */
@@ -121,7 +123,8 @@ enum rt_frame_flags {
 	/* The sender wants a pong, on this link. */
 	RT_FRAME_PING = 1 << 4,
 	RT_FRAME_PONG = 1 << 5,
-	/* A large frame follows, which would hold a receive if the link were cut in its middle. */
+	/* More than a packet follows, so a frame would hold a receive if the link were cut in its
+	 * middle. */
 	RT_FRAME_ANNOUNCE = 1 << 6,
 	/* A stamp follows the records, and takes no sequence numbers. */
 	RT_FRAME_STAMPED = 1 << 7,
@@ -129,11 +132,14 @@ enum rt_frame_flags {
 	RT_FRAME_CLOSING = 1 << 8,
 	/* It holds an rt_relay in place of records, and takes no sequence numbers. */
 	RT_FRAME_RELAY = 1 << 9,
+	/* Only an acknowledgement would show that it has arrived, so one is due by the next tick.
+	 */
+	RT_FRAME_ACK_SOON = 1 << 10,
 };
 
 /* The flags' upper bits are a link ack, for bytes that this link has delivered since the last. */
 enum {
-	RT_LINK_ACK_SHIFT = 10,
+	RT_LINK_ACK_SHIFT = 11,
 	RT_LINK_ACK_UNIT = 64,
 };
 
@@ -372,6 +378,7 @@ static RT_INLINE size_t rt_record_buffers(const struct rt_record_head *head)
 	case RT_RECORD_WRITE:
 	case RT_RECORD_RESULT:
 	case RT_RECORD_EAGER:
+	case RT_RECORD_RTS:
 	case RT_RECORD_PAYLOAD:
 	case RT_RECORD_RAILS:
 	case RT_RECORD_REGION:

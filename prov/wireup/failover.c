@@ -5,6 +5,7 @@
  */
 #include "prov/wireup/failover.h"
 
+#include "prov/conn/copies.h"
 #include "prov/conn/inbound.h"
 #include "prov/conn/link.h"
 #include "prov/conn/outbound.h"
@@ -52,7 +53,7 @@ static bool send_again(struct rt_peer *peer, struct rt_kept_frame *kept)
 
 	/* Set first, since the link may fail as it takes the frame. */
 	kept->link = link;
-	if (!rt_outbound_repeat(peer, link, &kept->header, kept->records, kept->size)) {
+	if (!rt_outbound_repeat(peer, link, kept)) {
 		kept->link = NULL;
 		return false;
 	}
@@ -101,5 +102,5 @@ void rt_failover_discard(struct rt_peer *peer)
 {
 	rt_list_remove(&peer->failover.recovering.node);
 	while (!rt_list_empty(&peer->failover.kept))
-		free(rt_list_pop(&peer->failover.kept));
+		rt_frame_copy_put(peer->engine, rt_list_pop(&peer->failover.kept));
 }

@@ -10,6 +10,9 @@
 enum {
 	/* Below this, a copy costs less than two registrations and a round trip. */
 	ZCOPY_MIN = 2 * RT_PIECE_MAX,
+	/* On one node it costs only a system call. A read would change memory outside its origin's
+	 * calls. */
+	LOCAL_WRITE_MIN = 32 * 1024,
 	/* Small enough that 1 MiB is shared among links. */
 	STRIPED_PIECE = 256 * 1024,
 	SPARE_OFFERS = 256,
@@ -78,10 +81,16 @@ static bool pins_each_time(const struct rt_peer *peer)
  * The origin registers once for each link, and the target once for each piece. Where each of those
  * pins, its fixed cost is repaid only by pieces of the largest size, and one for every link.
  */
-static bool is_cheaper_to_copy(const struct rt_peer *peer, size_t length)
+bool rt_zcopy_may_pay(const struct rt_operation *operation)
 {
-	return length < ZCOPY_MIN ||
-	       (length < peer->links.stripe_count * RT_ZCOPY_MAX && pins_each_time(peer));
+	const struct rt_peer *peer = operation->peer;
+	size_t length = operation->length;
+
+	if (length < ZCOPY_MIN)
+		return length >= LOCAL_WRITE_MIN && (operation->flags & FI_WRITE) &&
+		       rt_peer_is_on_node(peer) && all_links_have_rdma(peer);
+	return (length >= peer->links.stripe_count * RT_ZCOPY_MAX || !pins_each_time(peer)) &&
+	       all_links_have_rdma(peer);
 }
 
 static size_t piece_size(const struct rt_peer *peer)
@@ -94,8 +103,7 @@ void rt_zcopy_offer(struct rt_operation *operation, const struct rt_cursor *curs
 	uint64_t access = operation->flags & FI_READ ? FI_REMOTE_WRITE : FI_REMOTE_READ;
 	struct rt_peer *peer = operation->peer;
 
-	if (is_cheaper_to_copy(peer, operation->length) ||
-	    cursor->segments->iov_len < operation->length || !all_links_have_rdma(peer))
+	if (!rt_zcopy_may_pay(operation) || cursor->segments->iov_len < operation->length)
 		return;
 	operation->zcopy = rt_pool_get(&peer->engine->zcopy.offers);
 	if (!operation->zcopy)
@@ -118,6 +126,18 @@ void rt_zcopy_offer(struct rt_operation *operation, const struct rt_cursor *curs
 					       access, &operation->zcopy->by_rail[rail->index]))
 			rt_zcopy_withdraw(operation);
 	}
+}
+
+uint64_t rt_zcopy_address_to_pull(const struct rt_operation *operation)
+{
+	const struct iovec *first = operation->source.segments;
+
+	return rt_peer_is_on_node(operation->peer) && operation->length > RT_PIECE_MAX &&
+			       operation->length <= RT_PULL_MAX && !operation->staging &&
+			       first->iov_len >= operation->length &&
+			       all_links_have_rdma(operation->peer)
+		       ? (uintptr_t)first->iov_base
+		       : 0;
 }
 
 const struct rt_operation *rt_zcopy_oldest(const struct rt_peer *peer, uint32_t *start)

@@ -10,6 +10,9 @@
 
 void rt_zcopy_init_offers(struct rt_engine *engine);
 
+/* Whether an RMA or a payload of this length is better not copied into frames. */
+bool rt_zcopy_may_pay(const struct rt_operation *operation);
+
 /* Sets the operation's `zcopy` if all that is left of it can go this way. */
 void rt_zcopy_offer(struct rt_operation *operation, const struct rt_cursor *buffer);
 
@@ -18,6 +21,9 @@ void rt_zcopy_offer(struct rt_operation *operation, const struct rt_cursor *buff
  * piece's length, or 0 if no link has room. The last piece also gets `last_flags`.
  */
 size_t rt_zcopy_emit(struct rt_operation *operation, struct rt_record *record, uint8_t last_flags);
+
+/* For a send's RTS: where its receiver may copy the payload from as it matches, or 0. */
+uint64_t rt_zcopy_address_to_pull(const struct rt_operation *operation);
 
 /* The peer's acknowledgement has advanced. */
 void rt_zcopy_acked(struct rt_peer *peer);

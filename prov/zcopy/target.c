@@ -280,3 +280,16 @@ void rt_zcopy_start(const struct rt_record *record, const struct rt_async_op *as
 	if (take_link(transfer, peer->inbound.link))
 		post(&transfer->retry);
 }
+
+bool rt_zcopy_pull(struct rt_peer *peer, void *memory, uint64_t address, size_t length)
+{
+	struct rt_rdma rdma = {
+		.reads = true, .memory = memory, .length = length, .address = address};
+	struct rt_link *link = peer->links.best;
+
+	if (!rt_peer_is_on_node(peer) || length > RT_PULL_MAX ||
+	    link->rail->ops->rdma(link, &rdma, NULL) != RT_RDMA_DONE)
+		return false;
+	link->rail->stats.bytes_moved += length;
+	return true;
+}

@@ -19,6 +19,9 @@ bool rt_zcopy_is_valid(const struct rt_peer *peer, const struct rt_record *recor
  */
 void rt_zcopy_start(const struct rt_record *record, const struct rt_async_op *async);
 
+/* Copies from a peer on the node at once, or returns false. */
+bool rt_zcopy_pull(struct rt_peer *peer, void *memory, uint64_t address, size_t length);
+
 /*
  * Both sides: a link is leaving, or all are if it is NULL. Without any for RDMA, the peer is lost.
  */

@@ -109,7 +109,7 @@ static void harmony_idle(void *team)
 void team_start_harmony(struct team *team, struct rt_harmony *harmony)
 {
 	static const struct rt_harmony_ops ops = {harmony_send, harmony_receive, harmony_now,
-						  harmony_idle};
+						  harmony_idle, .fan_out = TEAM_MAX};
 
 	rt_harmony_init(harmony, &ops, team, team->rank, team->size);
 }

@@ -78,9 +78,9 @@ pid_t rt_cma_try(struct rt_cma *cma, int socket)
 	return owner.pid;
 }
 
-int rt_cma_copy(struct rt_cma *cma, pid_t owner, const struct rt_rdma *rdma)
+int rt_cma_copy(struct rt_cma *cma, pid_t owner, bool is_alive, const struct rt_rdma *rdma)
 {
-	int ret = check_owner(cma, owner);
+	int ret = is_alive ? 0 : check_owner(cma, owner);
 
 	if (!ret) {
 		atomic_store(&cma->is_copying, true);

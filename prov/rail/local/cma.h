@@ -35,7 +35,10 @@ void rt_cma_close(struct rt_cma *cma, int socket);
 /* The other side. Returns the owner's process, or 0 if CMA cannot access its memory. */
 pid_t rt_cma_try(struct rt_cma *cma, int socket);
 
-/* -FI_ECONNRESET means that the owner is gone. After any error, the owner offers no more. */
-int rt_cma_copy(struct rt_cma *cma, pid_t owner, const struct rt_rdma *rdma);
+/*
+ * `is_alive` saves asking whether the process is still the owner. -FI_ECONNRESET means that the
+ * owner is gone. After any error, the owner offers no more.
+ */
+int rt_cma_copy(struct rt_cma *cma, pid_t owner, bool is_alive, const struct rt_rdma *rdma);
 
 #endif

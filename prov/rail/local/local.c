@@ -22,6 +22,7 @@ enum {
 	NOTE_SIZE_BITS = 20,
 	/* So that one busy peer cannot starve the rest. */
 	FRAMES_PER_POLL = 16,
+	PREFETCHED_SIZE = 16 * RT_RING_LINE,
 	/* Polling this few rings costs less than the cache misses of a doorbell. */
 	ALWAYS_POLLED = 8,
 	POLLS_BETWEEN_PARKING = 4096,
@@ -133,12 +134,17 @@ static RT_NOINLINE const void *find_slot(struct rt_local_link *link, uint32_t no
 static RT_INLINE bool deliver(struct rt_local_link *link, const void *entry, uint32_t note)
 {
 	struct rt_rail *rail = link->link.rail;
+	size_t size = note % (1U << NOTE_SIZE_BITS);
 	bool is_in_ring = note <= RT_RING_ENTRY_MAX;
 	const void *frame = is_in_ring ? entry : find_slot(link, note);
 
 	if (!is_in_ring && !frame)
 		return false;
-	rail->events->frame(rail->owner, &link->link, frame, note % (1U << NOTE_SIZE_BITS));
+	/* The other lines travel while the first is parsed. */
+	for (size_t next = RT_RING_LINE - RT_RING_ENTRY_HEADER;
+	     next < size && next < PREFETCHED_SIZE; next += RT_RING_LINE)
+		__builtin_prefetch((const char *)frame + next);
+	rail->events->frame(rail->owner, &link->link, frame, size);
 	rt_ring_consume(&link->reader, is_in_ring ? note : 0);
 	return true;
 }
@@ -259,7 +265,8 @@ static int local_rdma(struct rt_link *base, const struct rt_rdma *rdma, struct r
 {
 	struct rt_local_link *link = rt_local_link_of(base);
 	int ret = link->peer_process
-			  ? rt_cma_copy(&link->reader.ring->cma, link->peer_process, rdma)
+			  ? rt_cma_copy(&link->reader.ring->cma, link->peer_process,
+					!rt_presence_has_ended(base->peer_presence), rdma)
 			  : -FI_EACCES;
 
 	(void)work;

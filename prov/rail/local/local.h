@@ -16,7 +16,7 @@ enum {
 	/* The number of the slot that each link has to itself, for when slow readers hold all. */
 	RT_LOCAL_OWN_SLOT = RT_LOCAL_SLOTS,
 	RT_LOCAL_LARGEST_PAGE = 64 * 1024,
-	RT_LOCAL_BATCH_SIZE = 512,
+	RT_LOCAL_BATCH_SIZE = 1024,
 };
 
 /* The bits of a doorbell. Each from RT_BELL_RINGS up stands for some of the parked rings. */

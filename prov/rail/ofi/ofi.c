@@ -83,6 +83,7 @@ void rt_ofi_commit_with_tail(struct rt_link *base, size_t size, const void *tail
 	packet->token = link->peer_token;
 	packet->size = sizeof(packet->token) + size;
 	packet->tail = (struct iovec){(void *)tail, tail_size};
+	base->tails += tail_size != 0;
 	send_packet(rt_ofi_of(base->rail), link);
 }
 
@@ -95,6 +96,8 @@ static void finish_send(struct rt_ofi *ofi, struct rt_packet *packet, int error)
 {
 	struct rt_ofi_link *link = packet->posted.link;
 
+	if (link)
+		link->link.tails -= packet->tail.iov_len != 0;
 	rt_list_remove(&packet->posted.node);
 	rt_ofi_packet_put(ofi, packet);
 	if (!link)
@@ -125,8 +128,8 @@ static void finish_receive(struct rt_ofi *ofi, struct rt_packet *packet, size_t 
 {
 	if (size >= sizeof(packet->token))
 		deliver(ofi, packet, size - sizeof(packet->token));
-	if (ofi->receive_count <= RT_OFI_RECEIVES ||
-	    ofi->receive_count <= rt_ofi_receives_wanted(ofi)) {
+	ofi->is_bulky = size > RT_FRAME_MAX / 4 && ofi->rail.takes_tails;
+	if (ofi->receive_count <= rt_ofi_receives_wanted(ofi)) {
 		repost(ofi, packet);
 		return;
 	}

@@ -155,6 +155,8 @@ struct rt_ofi {
 	/* Receives that it has refused. */
 	struct rt_list unposted;
 	size_t receive_count;
+	/* The last frame was large. */
+	bool is_bulky;
 	struct rt_list spare_packets;
 	size_t spare_packet_count;
 	/* The fewest that were spare since the last trimming, and when the next is due. */
@@ -187,10 +189,16 @@ static inline int rt_ofi_post_receive(struct rt_ofi *ofi, struct rt_packet *pack
 			    packet->posted.descriptor, FI_ADDR_UNSPEC, &packet->posted);
 }
 
-/* tcp fills a receive as the bytes come, so peers that are cut off could hold them all. */
+/*
+ * tcp fills a receive as the bytes come, so peers that are cut off could hold them all. It uses
+ * them in turn, so large frames stay in the cache only if there are few.
+ */
 static inline size_t rt_ofi_receives_wanted(const struct rt_ofi *ofi)
 {
-	return rt_min(RT_OFI_RECEIVES + ofi->rail.silent_links,
+	size_t usual =
+		ofi->is_bulky ? rt_min(ofi->rail.link_count + 1, RT_OFI_RECEIVES) : RT_OFI_RECEIVES;
+
+	return rt_min(usual + ofi->rail.silent_links,
 		      rt_max(RT_OFI_RECEIVES, ofi->info->rx_attr->size));
 }
 
