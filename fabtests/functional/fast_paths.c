@@ -328,6 +328,92 @@ static void a_stream_of_sends_arrives_while_its_sender_is_away(void **state)
 	await_completions(target, SENDS);
 }
 
+/* On a network they share frames, and the last of those leaves without a further call. */
+static void a_stream_of_injects_arrives_while_its_sender_is_away(void **state)
+{
+	enum {
+		INJECTS = 1000
+	};
+	uint64_t *word = fixture_memory(sizeof(*word)), key, message;
+	int64_t start = clock_now();
+	uint64_t frames;
+
+	fixture_open_pair(&(struct node_options){.uncounted = true, .stats = true});
+	key = node_register(target, word, sizeof(*word), REMOTE_ACCESS);
+	fetch_add(origin, to_target, 0, key, 0);
+	for (uint64_t i = 0; i < INJECTS; i++) {
+		POST(fi_inject_atomic(origin->ep, &one, 1, to_target, 0, key, FI_UINT64, FI_SUM));
+		POST(fi_inject(origin->ep, &i, sizeof(i), to_target));
+	}
+	origin->paused = true;
+	for (uint64_t i = 0; i < INJECTS; i++) {
+		POST(fi_recv(target->ep, &message, sizeof(message), NULL, to_origin, NULL));
+		await_completion(target);
+		assert_int_equal(message, i);
+	}
+	for (; *word != INJECTS; fixture_progress())
+		assert_in_time(start);
+	frames = stat_of(node_close_with_stats(origin), "frames_sent");
+	/* A sanitizer's calls are too slow to make a stream. */
+	if (is_on_network() && !getenv("RATCHET_SANITIZED"))
+		assert_in_range(frames, 1, INJECTS);
+}
+
+static void add_alone(uint64_t address, uint64_t key, int error)
+{
+	POST(fi_atomic(origin->ep, &one, 1, NULL, to_target, address, key, FI_UINT64, FI_SUM,
+		       NULL));
+	assert_int_equal(await_outcome(origin), error);
+}
+
+/* The target remembers that the last was good. */
+static void a_lone_atomic_is_checked_though_its_like_was_good(void **state)
+{
+	uint64_t *words = fixture_memory(4 * sizeof(*words));
+	uint64_t read_only = node_register(target, words, 3 * sizeof(*words), FI_REMOTE_READ);
+	uint64_t key = node_register(target, words, 3 * sizeof(*words), REMOTE_ACCESS);
+	const struct {
+		uint64_t address, key;
+		int error;
+	} others[] = {
+		{16, key, 0},
+		{9, key, 0},
+		{17, key, FI_EFAULT},
+		{24, key, FI_EFAULT},
+		{-UINT64_C(8), key, FI_EFAULT},
+		{0, read_only, FI_EACCES},
+		{0, key + read_only + 1, FI_EKEYREJECTED},
+	};
+
+	for (size_t i = 0; i < COUNT(others); i++) {
+		add_alone(0, key, 0);
+		add_alone(0, key, 0);
+		add_alone(others[i].address, others[i].key, others[i].error);
+	}
+	add_alone(0, key, 0);
+	node_close_last_region(target);
+	add_alone(0, key, FI_EKEYREJECTED);
+	assert_memory_equal(words, ((uint64_t[]){2 * COUNT(others) + 1, 0x100, 1, 0}),
+			    4 * sizeof(*words));
+}
+
+static void a_plain_local_send_is_copied_once(void **state)
+{
+	uint8_t *sent = fixture_memory(MIB), *received = fixture_memory(MIB);
+
+	fixture_open_pair(&(struct node_options){.rails = "local", .stats = true});
+	fetch_add(origin, to_target, 0, node_register(target, received, 8, REMOTE_ACCESS), 0);
+	fill_randomly(sent, MIB, 1);
+	POST(fi_send(origin->ep, sent, MIB, NULL, to_target, NULL));
+	fixture_progress_for(10 * MILLISECOND);
+	POST(fi_recv(target->ep, received, MIB - 1, NULL, to_origin, NULL));
+	assert_int_equal(await_error(target, FI_ETRUNC).olen, 1);
+	await_completion(origin);
+	assert_ok(memcmp(received, sent, MIB - 1));
+	assert_int_equal(received[MIB - 1], 0);
+	assert_int_equal(stat_of(node_close_with_stats(target), "local_bytes_moved"), MIB - 1);
+}
+
 static void a_reader_that_always_has_a_backlog_still_serves_its_peers(void **state)
 {
 	volatile uint64_t *word = fixture_memory(8);
@@ -363,6 +449,9 @@ int main(void)
 #endif
 		bare_test(an_acknowledgement_rides_on_the_answer_or_leaves_without_it),
 		bare_test(a_stream_of_sends_arrives_while_its_sender_is_away),
+		bare_test(a_stream_of_injects_arrives_while_its_sender_is_away),
+		fixture_test(a_lone_atomic_is_checked_though_its_like_was_good),
+		bare_test(a_plain_local_send_is_copied_once),
 		fixture_test(a_reader_that_always_has_a_backlog_still_serves_its_peers),
 	};
 

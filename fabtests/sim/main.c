@@ -16,6 +16,7 @@ static void print_coverage(uint64_t seeds, uint64_t failures, const struct cover
 	PRINT(frames_reordered);
 	PRINT(retransmissions);
 	PRINT(links_lost);
+	PRINT(idle_closes);
 	PRINT(bytes_moved);
 	PRINT(peers_lost);
 	PRINT(timeouts);

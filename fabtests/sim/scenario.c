@@ -10,7 +10,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/state/operation.h"
-#include "prov/state/peer.h"
+#include "prov/wireup/idle.h"
 
 /* The simulated programs poll at least this often while they wait. */
 #define POLL_INTERVAL_MAX (20 * RT_MILLISECOND)
@@ -25,6 +25,8 @@ static struct {
 	 */
 	bool has_closed;
 	uint64_t received_at_closing;
+	/* The odds against a host's offering to end a session in a step, or 0 if none does. */
+	uint64_t offering_odds;
 	uint64_t stops;
 	uint64_t halfway_at_target;
 	uint64_t halfway_at_origin;
@@ -84,6 +86,8 @@ static void choose_simulator(void)
 	}
 	if (!simulator.frame_fault && one_in(6))
 		simulator.allocation_odds = 10 + roll(400);
+	if (!simulator.frame_fault && one_in(3))
+		scenario.offering_odds = 1 + roll(8);
 }
 
 static void check_deadlines(const struct program *program)
@@ -101,6 +105,17 @@ static void check_deadlines(const struct program *program)
 			  program->host->index);
 }
 
+static void offer_to_end_a_session(struct rt_engine *engine)
+{
+	uint64_t identity = simulator.hosts[roll(simulator.host_count)].engine.address.identity;
+	struct rt_peer *peer = rt_table_get(&engine->peers.by_identity, identity);
+
+	rt_lock(&engine->lock);
+	if (peer)
+		IN_PROVIDER(rt_idling_offer(peer));
+	rt_unlock(&engine->lock);
+}
+
 static void step(uint64_t duration, bool posts)
 {
 	simulator_run_until(simulator.now + duration);
@@ -108,6 +123,8 @@ static void step(uint64_t duration, bool posts)
 	     program++) {
 		if (!is_running(program))
 			continue;
+		if (scenario.offering_odds && one_in(scenario.offering_odds))
+			offer_to_end_a_session(&program->host->engine);
 		for (uint64_t count = posts ? roll(4) : 0; count--;)
 			program_post(program);
 		if (posts && program->fleeting.mapped && one_in(12))
@@ -423,6 +440,7 @@ static void await_rails(void)
 {
 	uint64_t deadline = simulator.now + RECONNECT_TIME;
 
+	scenario.offering_odds = 0;
 	while (!simulator.failed_allocations && program_verdict.outcome == OUTCOME_PASS &&
 	       !has_all_links()) {
 		for (unsigned int i = 0; i < simulator.host_count; i++)
@@ -507,6 +525,7 @@ static void count(const struct program *program, struct coverage *coverage)
 	coverage->frames_reordered += engine->stats.frames_reordered;
 	coverage->retransmissions += engine->stats.retransmissions;
 	coverage->links_lost += engine->stats.links_lost;
+	coverage->idle_closes += engine->stats.idle_closes;
 	for (size_t i = 0; i < engine->rails.count; i++)
 		coverage->bytes_moved += engine->rails.all[i]->stats.bytes_moved;
 }

@@ -10,6 +10,7 @@ struct coverage {
 	uint64_t frames_reordered;
 	uint64_t retransmissions;
 	uint64_t links_lost;
+	uint64_t idle_closes;
 	uint64_t bytes_moved;
 	uint64_t peers_lost;
 	uint64_t timeouts;

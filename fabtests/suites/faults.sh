@@ -49,8 +49,9 @@ check "consistent while a rail goes down and returns" outlives down mixed
 check "with every rail down, operations time out" times_out down
 check "killed processes leave nothing in /dev/shm" leaves_nothing
 check_programs "two rails" functional liveness env FI_RATCHET_RAILS=tcp:lo,tcp:ratchet0
-check_programs local rails crowd env FI_RATCHET_RAILS=local
-check_programs tcp rails crowd env FI_RATCHET_RAILS=tcp
+check_programs "two rails" functional fast_paths env FI_RATCHET_RAILS=tcp:lo,tcp:ratchet0
+check_programs local rails "crowd many_peers" env FI_RATCHET_RAILS=local
+check_programs tcp rails "crowd many_peers" env FI_RATCHET_RAILS=tcp
 if use_libfabric 2.6; then
 	check "libfabric 2.6: consistent while a rail drops everything and returns" outlives drop mixed
 	check "libfabric 2.6: with every rail silent, operations time out" times_out drop

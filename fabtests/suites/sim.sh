@@ -11,7 +11,7 @@ survives() {
 	# Hosts that are cut off say this as a run ends.
 	sed -i '/waits no longer$/d' "$output"
 	((status == 0)) || return
-	for key in frames_reordered retransmissions links_lost bytes_moved peers_lost timeouts failed_allocations \
+	for key in frames_reordered retransmissions links_lost idle_closes bytes_moved peers_lost timeouts failed_allocations \
 		failed_registrations failed_calls stops parting_messages strided_posts direct_atomics direct_bytes \
 		framed_atomics closed_region_errors halfway_at_target halfway_at_origin nudges rearming_polls; do
 		least=100

@@ -7,8 +7,8 @@ enum {
 	/* Beyond the power of two, for the headers of a copy and its frame. */
 	HEADROOM = 256,
 	SMALLEST = RT_PIECE_MAX >> (RT_FRAME_COPY_SIZES - 1),
-	/* In each pool: what one peer's window holds. */
-	SPARE_BYTES = RT_WINDOW,
+	/* In each pool: what the window of one peer with two links holds. */
+	SPARE_BYTES = RT_WINDOW + RT_LANE_WINDOW,
 };
 
 void rt_frame_copies_init(struct rt_frame_copies *copies)

@@ -93,8 +93,10 @@ RT_NOINLINE struct rt_held_frame *rt_inbound_hold(struct rt_peer *peer,
 						  const void *records, size_t size)
 {
 	size_t ahead = header->sequence - peer->inbound.sequence;
+	size_t window = RT_WINDOW +
+			(peer->session.features & RT_FEATURE_FAILOVER ? RT_EXTRA_WINDOW_MAX : 0);
 	struct rt_list *place =
-		ahead + size <= RT_WINDOW ? place_for(peer, header->sequence, size) : NULL;
+		ahead + size <= window ? place_for(peer, header->sequence, size) : NULL;
 	struct rt_held_frame *frame;
 
 	if (!place) {

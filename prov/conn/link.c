@@ -71,7 +71,7 @@ void rt_link_give_up(struct rt_peer *peer, struct rt_link *link, enum rt_link_st
 		return;
 	link->status = status;
 	/* A peer that closes ends its links one by one. */
-	if (link->is_up && !peer->lingering.is_closing) {
+	if (link->is_up && !peer->lingering.is_closing && rt_peer_is_open(peer)) {
 		rt_warn("peer %016" PRIx64 ": the link on rail %s is lost, and others take over\n",
 			peer->identity, link->rail->name);
 		peer->engine->stats.links_lost++;

@@ -110,7 +110,7 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 
 	rt_assert_held(&peer->engine->lock);
 	assert(size <= outbound->capacity);
-	assert(rt_outbound_position(peer) - outbound->acked <= RT_WINDOW);
+	assert(rt_outbound_position(peer) - outbound->acked <= RT_WINDOW + outbound->extra_window);
 	if (link->rail->is_network)
 		header.flags |= take_link_flags(link, size);
 	peer->liveness.awaits_ack |= link->rail->is_network && (header.flags & RT_FRAME_ACK_SOON);
@@ -233,7 +233,8 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	assert(size <= RT_FRAME_MAX - header);
 	rt_outbound_send(peer);
 	unacked = outbound->sequence - outbound->acked;
-	if (peer->state != RT_PEER_UP || unacked + size > window)
+	if (peer->state != RT_PEER_UP || (size && !rt_peer_is_open(peer)) ||
+	    unacked + size > window + outbound->extra_window)
 		return false;
 	if (link->rail->is_network && size && !link->health.has_announced)
 		limit = announce_if_needed(peer, link, size);
@@ -248,8 +249,9 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 	outbound->link = link;
 	outbound->used = header;
 	/* Any record may join the frame, so only its first may go past the lanes' window. */
-	outbound->room = rt_min(rt_min(outbound->capacity, limit),
-				header + rt_max(unacked + size, RT_LANE_WINDOW) - unacked);
+	outbound->room = rt_min(
+		rt_min(outbound->capacity, limit),
+		header + rt_max(unacked + size, RT_LANE_WINDOW + outbound->extra_window) - unacked);
 	return true;
 }
 

@@ -65,6 +65,11 @@ void rt_stripe_choose_links(struct rt_peer *peer)
 	for (size_t i = 0; i < RT_RAILS_MAX && peer->links.stripe_count < RT_NETWORK_RAILS_MAX; i++)
 		if (by_rail[i] && !by_rail[i]->is_standby)
 			peer->links.stripes[peer->links.stripe_count++] = by_rail[i];
+	if (peer->links.stripe_count && (peer->session.features & RT_FEATURE_FAILOVER))
+		peer->outbound.extra_window =
+			(uint32_t)rt_max(peer->outbound.extra_window,
+					 rt_min((peer->links.stripe_count - 1) * RT_LANE_WINDOW,
+						RT_EXTRA_WINDOW_MAX));
 }
 
 static double time_for(const struct rt_link_meter *meter, uint64_t bytes)

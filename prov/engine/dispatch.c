@@ -19,6 +19,7 @@
 #include "prov/proto/send.h"
 #include "prov/proto/target.h"
 #include "prov/wireup/failover.h"
+#include "prov/wireup/idle.h"
 #include "prov/wireup/multirail.h"
 #include "prov/zcopy/origin.h"
 #include "prov/zcopy/relay.h"
@@ -166,6 +167,9 @@ static enum outcome dispatch(struct rt_peer *peer, const struct rt_record *recor
 		if (peer->session.features & RT_FEATURE_FAILOVER)
 			rt_failover_take_link_close(peer, record);
 		return outcome_of(peer->session.features & RT_FEATURE_FAILOVER);
+	case RT_RECORD_IDLE:
+		return outcome_of(rt_idling_take_record(
+			peer, record, peer->inbound.sequence + (uint32_t)sizeof(record->head)));
 	case RT_RECORD_CTS:
 		return outcome_of(rt_send_take_cts(peer, record));
 	case RT_RECORD_CREDIT:
@@ -295,8 +299,10 @@ static RT_NOINLINE size_t apply_held(struct rt_peer *peer)
 
 static RT_NOINLINE void apply_next_held(struct rt_peer *peer)
 {
-	apply_held(peer);
-	if (peer->inbound.awaits_call || has_had_its_turn(peer))
+	if (peer->engine->progress.apply_mode)
+		apply_held(peer);
+	if (!peer->engine->progress.apply_mode || peer->inbound.awaits_call ||
+	    has_had_its_turn(peer))
 		rt_peer_resume(peer);
 }
 
@@ -380,6 +386,12 @@ static RT_INLINE bool is_next_held(const struct rt_peer *peer)
 		       peer->inbound.sequence;
 }
 
+static bool is_lone_idle_record(const void *records, size_t size)
+{
+	return size == sizeof(struct rt_record_head) &&
+	       rt_record_type_at(records) == RT_RECORD_IDLE;
+}
+
 void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)
 {
 	const void *records = (const char *)frame + sizeof(struct rt_frame_header);
@@ -405,8 +417,8 @@ void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *f
 
 	if (!size) {
 		take_empty_frame(peer, &header);
-	} else if (peer->engine->progress.apply_mode && header.sequence == peer->inbound.sequence &&
-		   !is_next_held(peer)) {
+	} else if ((peer->engine->progress.apply_mode || is_lone_idle_record(records, size)) &&
+		   header.sequence == peer->inbound.sequence && !is_next_held(peer)) {
 		size_t used = apply(peer, &header, records, size, SELECT_ALL);
 
 		if (used < size)

@@ -5,6 +5,7 @@
 #include "prov/conn/link.h"
 #include "prov/conn/outbound.h"
 #include "prov/conn/ping.h"
+#include "prov/conn/shortage.h"
 #include "prov/conn/stripe.h"
 #include "prov/device/loopback.h"
 #include "prov/engine/dispatch.h"
@@ -114,7 +115,13 @@ static void link_down(void *owner, struct rt_link *link, int error)
 		rt_links_down(link->peer, link, error);
 }
 
+static bool makes_room(void *owner)
+{
+	return rt_shortage_may_pass(owner);
+}
+
 const struct rt_rail_events rt_engine_events = {
+	.makes_room = makes_room,
 	.ticket = rt_hello_ticket,
 	.offered = rt_handshake_take_offer,
 	.up = link_up,

@@ -54,6 +54,7 @@ void rt_stats_print(const struct rt_engine *engine)
 		engine->stats.atomics_mapped + engine->stats.atomics_at_once,
 		engine->stats.bytes_mapped + engine->stats.bytes_at_once, engine->stats.nudges);
 	fprintf(line, " frames_reordered=%" PRIu64, engine->stats.frames_reordered);
+	fprintf(line, " idle_closes=%" PRIu64, engine->stats.idle_closes);
 	fprintf(line, " links_lost=%" PRIu64 " retransmissions=%" PRIu64 "\n",
 		engine->stats.links_lost, engine->stats.retransmissions);
 

@@ -136,7 +136,7 @@ static RT_NOINLINE int read_header(struct rt_attachment *attachment, uint64_t ke
 
 int rt_attachment_find(struct rt_peer *peer, uint64_t key)
 {
-	if (peer->state != RT_PEER_UP || !rt_peer_may_map(peer, key) ||
+	if (!rt_peer_is_open(peer) || !rt_peer_may_map(peer, key) ||
 	    (!peer->attachment && !attach(peer)) ||
 	    rt_presence_has_ended(peer->attachment->presence))
 		return -FI_ENOENT;

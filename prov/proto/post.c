@@ -341,7 +341,8 @@ static RT_INLINE int post_admitted(struct rt_peer *peer, const struct rt_post *p
 	struct rt_engine *engine = peer->engine;
 	struct rt_operation *operation = rt_pool_get(&engine->tx.pool);
 
-	assert(peer->state <= RT_PEER_UP);
+	/* Looking for room may have sent a frame, and so found the peer failing. */
+	assert(peer->state < RT_PEER_LOST);
 	if (!operation)
 		return -FI_ENOMEM;
 	operation->staging = NULL;

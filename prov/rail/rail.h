@@ -184,6 +184,9 @@ struct rt_rail_events {
 	 * this offer, or with NULL, the word to expect. May be NULL, and may be called anywhere.
 	 */
 	uint64_t (*ticket)(void *owner, const struct rt_cm_data *cm_data);
+	/* Descriptors have run out. Returns true if the owner is about to free some. May be NULL.
+	 */
+	bool (*makes_room)(void *owner);
 	/* The link can send. `answer` is NULL if the link came in. */
 	void (*up)(void *owner, struct rt_link *link, const struct rt_cm_data *answer);
 	/* The frame is 8-byte aligned and untrusted, and lasts until this returns. */
@@ -281,5 +284,14 @@ struct rt_rail {
 	uint64_t empty_polls;
 	struct rt_rail_stats stats;
 };
+
+/* What to tell an initiator, for an error in taking its link. */
+static inline int rt_rail_rejection(const struct rt_rail *rail, int error)
+{
+	return rt_is_out_of_descriptors(error) && rail->events->makes_room &&
+			       rail->events->makes_room(rail->owner)
+		       ? RT_REJECT_BUSY
+		       : error;
+}
 
 #endif

@@ -72,6 +72,7 @@ struct rt_stats {
 	uint64_t frames_reordered;
 	uint64_t retransmissions;
 	uint64_t links_lost;
+	uint64_t idle_closes;
 };
 
 /* Posted receives and unmatched messages of one kind, tagged or not, oldest first. */
@@ -118,6 +119,17 @@ struct rt_peers {
 	uint64_t removals_seen;
 };
 
+/* Of descriptors (conn/shortage.c, wireup/idle.c). */
+struct rt_shortage {
+	uint64_t last_felt;
+	/* When a session last ended for it, or else when it began. */
+	uint64_t last_relief;
+	struct rt_retry relieving;
+	uint64_t next_offers;
+	/* Some peer had yet to answer one, at the last look. */
+	bool has_offers;
+};
+
 /* Links on their way up or down (wireup/). */
 struct rt_wireup {
 	/*
@@ -135,6 +147,7 @@ struct rt_wireup {
 	struct rt_list ended_links;
 	/* Links whose initiators were redirected to another context, and have yet to hang up. */
 	struct rt_list redirected_links;
+	struct rt_shortage shortage;
 };
 
 /* Any part may leave work here, and only a pass of progress does it. */

@@ -47,7 +47,7 @@ void rt_peer_init(struct rt_peer *peer, struct rt_engine *engine, uint64_t ident
 
 void rt_peer_choose_fast_link(struct rt_peer *peer)
 {
-	bool is_plain = peer->state == RT_PEER_UP && rt_peer_is_on_node(peer) &&
+	bool is_plain = rt_peer_is_open(peer) && rt_peer_is_on_node(peer) &&
 			!peer->session.nic_datatypes && !peer->engine->trace && !rt_is_debugging();
 
 	peer->links.fast = is_plain ? peer->links.best : NULL;

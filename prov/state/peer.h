@@ -61,6 +61,9 @@ struct rt_outbound {
 
 	uint32_t sequence;
 	uint32_t acked;
+	/* For its further links. It never shrinks, since even an empty frame must be within the
+	 * window. */
+	uint32_t extra_window;
 	/* For the next frame's header. */
 	uint32_t flags;
 	uint32_t ack_sent;
@@ -311,6 +314,34 @@ struct rt_connect {
 	struct rt_retry settling;
 };
 
+enum rt_idling_state {
+	RT_IDLING_NONE,
+	RT_IDLING_OFFERED,
+	/* The peer has agreed, and this side is about to hang up or release it. */
+	RT_IDLING_AGREED,
+	/* This side has agreed, and sends no records. */
+	RT_IDLING_BOUND,
+};
+
+/* Ending an idle session (wireup/idle.c). */
+struct rt_idling {
+	enum rt_idling_state state;
+	/* The sequence number past the offer. */
+	uint32_t position;
+	/* Why its last link has ended while this side was bound, and in which pass. */
+	int error;
+	uint64_t ended_pass;
+	struct rt_retry ending;
+	/* `inbound.last_pass`, at its last turn. */
+	uint64_t heard;
+};
+
+/* How the application last named it. */
+struct rt_naming {
+	struct rt_address address;
+	uint8_t context;
+};
+
 /* The peer's rails, for opening links to them again (wireup/multirail.c). */
 struct rt_reconnect {
 	struct rt_rail_contact *contacts;
@@ -379,6 +410,8 @@ struct rt_peer {
 	struct rt_failover failover;
 	struct rt_relaying relaying;
 	struct rt_lingering lingering;
+	struct rt_idling idling;
+	struct rt_naming naming;
 	/* The last that it sent. */
 	struct rt_stamp stamp;
 
@@ -418,6 +451,12 @@ static inline void rt_peer_needs_flush(struct rt_peer *peer)
 static inline void rt_peer_monitor(struct rt_peer *peer)
 {
 	rt_list_append_once(&peer->engine->pending.monitored, &peer->liveness.node);
+}
+
+/* It is up, and this side has not agreed to end the session. */
+static inline bool rt_peer_is_open(const struct rt_peer *peer)
+{
+	return peer->state == RT_PEER_UP && peer->idling.state != RT_IDLING_BOUND;
 }
 
 static inline bool rt_peer_is_on_network(const struct rt_peer *peer)

@@ -33,6 +33,7 @@ static const struct {
 	[RT_RECORD_LINK_CLOSE] = {"link close", {0}},
 	[RT_RECORD_LAYOUT] = {"layout", {"key", "address", "block"}},
 	[RT_RECORD_VECTOR] = {"vector", {"key"}},
+	[RT_RECORD_IDLE] = {"idle", {0}},
 };
 
 static void log_record(uint64_t peer, uint32_t sequence, const struct rt_record *record)

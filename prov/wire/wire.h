@@ -27,6 +27,9 @@ enum {
 	RT_WINDOW = 3 * 1024 * 1024,
 	/* Requests and messages stop here, which leaves the rest for replies. */
 	RT_LANE_WINDOW = 2 * 1024 * 1024,
+	/* Both grow by RT_LANE_WINDOW for each further link that shares large frames, up to this.
+	 */
+	RT_EXTRA_WINDOW_MAX = 3 * RT_LANE_WINDOW,
 	/* Result bytes that may be requested and not yet received. */
 	RT_RESULT_CREDIT = 512 * 1024,
 	/*
@@ -195,7 +198,17 @@ enum rt_record_type {
 	RT_RECORD_LAYOUT,
 	/* A long vector for this key has started on the NIC, and would rather come in frames. */
 	RT_RECORD_VECTOR,
+	/* `op` is an rt_idle_step. A progress thread applies it only if it is alone in its frame.
+	 */
+	RT_RECORD_IDLE,
 	RT_RECORD_TYPE_END,
+};
+
+enum rt_idle_step {
+	RT_IDLE_OFFER,
+	RT_IDLE_AGREE,
+	RT_IDLE_REFUSE,
+	RT_IDLE_RELEASE,
 };
 
 /* In the `op` of INVALIDATE and INVALIDATED. */

@@ -10,6 +10,7 @@
 
 #include "prov/base/log.h"
 #include "prov/conn/link.h"
+#include "prov/conn/shortage.h"
 #include "prov/wireup/hello.h"
 
 enum {
@@ -184,6 +185,8 @@ static void end_round(struct rt_peer *peer)
 {
 	struct rt_connect *connecting = &peer->connecting;
 
+	if (rt_is_out_of_descriptors(connecting->cause) && rt_shortage_may_pass(peer->engine))
+		connecting->short_since = rt_now();
 	/* A closing engine has nobody to report the shortage to. */
 	if (rt_is_shortage(connecting->cause) && rt_list_empty(&peer->links.all) &&
 	    peer->lingering.fin == RT_FIN_NONE &&
@@ -243,6 +246,17 @@ static void go_on_from_local_attempt(struct rt_peer *peer, int ret)
 		lose_local_attempt(peer, ret);
 }
 
+/* The wait is this side's own, so it counts towards no timeout. */
+static bool waits_for_descriptors(struct rt_peer *peer)
+{
+	if (!rt_list_empty(&peer->links.all) || !rt_shortage_defers(peer->engine, false))
+		return false;
+	peer->liveness.silence = 0;
+	peer->connecting.tried = UINT8_MAX;
+	schedule(peer, PAUSE_MIN);
+	return true;
+}
+
 static void attempt(struct rt_peer *peer)
 {
 	struct choice ignored;
@@ -250,7 +264,7 @@ static void attempt(struct rt_peer *peer)
 	assert(peer->state == RT_PEER_CONNECTING);
 	rt_list_remove(&peer->connecting.node);
 	/* The local rail reports every end. */
-	if (has_link(peer, true, false))
+	if (has_link(peer, true, false) || waits_for_descriptors(peer))
 		return;
 	/* A peer that knows this side by another name would take the attempt for another peer's. */
 	if (peer->session.known_as && peer->session.known_as != peer->engine->address.identity)
@@ -296,13 +310,16 @@ int rt_connect_start(struct rt_peer *peer, const struct rt_address *address, uin
 
 	assert(peer->state == RT_PEER_CONNECTING);
 	name(peer, address, context);
+	if (waits_for_descriptors(peer))
+		return 0;
 	ret = connect_locally(peer);
 	if (ret == -FI_EHOSTUNREACH && !choose(peer, 0, &ignored))
 		return ret;
 	go_on_from_local_attempt(peer, ret);
 	if (peer->error)
 		return peer->error;
-	return rt_list_empty(&peer->links.all) && rt_is_shortage(peer->connecting.cause)
+	return rt_list_empty(&peer->links.all) && rt_is_shortage(peer->connecting.cause) &&
+			       !rt_shortage_may_pass(peer->engine)
 		       ? peer->connecting.cause
 		       : 0;
 }

@@ -9,8 +9,10 @@
 #include "prov/base/log.h"
 #include "prov/conn/link.h"
 #include "prov/conn/ping.h"
+#include "prov/conn/shortage.h"
 #include "prov/wireup/connect.h"
 #include "prov/wireup/hello.h"
+#include "prov/wireup/idle.h"
 #include "prov/wireup/peers.h"
 #include "prov/wireup/redirect.h"
 
@@ -64,6 +66,8 @@ static int displace(struct rt_peer *peer)
 {
 	bool is_silent = rt_ping_is_overdue(peer);
 
+	if (peer->state == RT_PEER_UP && rt_idling_take_end(peer, -FI_ECONNRESET))
+		return RT_REJECT_BUSY;
 	if (peer->state == RT_PEER_CONNECTING && is_silent) {
 		rt_connect_forget_offers(peer);
 		return 0;
@@ -93,6 +97,9 @@ static int admit(struct rt_engine *engine, struct rt_link *link, const struct rt
 		return ret;
 	if (!peer && hello->purpose != RT_PURPOSE_FRAMES)
 		return RT_REJECT_FOR_GOOD;
+	if ((!peer || peer->state == RT_PEER_CONNECTING) && !link->rail->is_hardware &&
+	    rt_shortage_defers(engine, true))
+		return RT_REJECT_BUSY;
 	if (!peer)
 		peer = rt_peer_new(engine, hello->from);
 	if (!peer)
@@ -160,7 +167,7 @@ bool rt_handshake_take_answer(struct rt_peer *peer, struct rt_link *link,
 		return true;
 	if (link->is_listed && rt_link_is_dispensable(peer, link))
 		rt_link_give_up(peer, link, RT_LINK_SILENT);
-	else
+	else if (!rt_idling_take_end(peer, -FI_ECONNRESET))
 		rt_peer_break(peer, -FI_ECONNREFUSED, "its answer does not fit this session");
 	return false;
 }

@@ -11,6 +11,7 @@
 #include "prov/conn/stripe.h"
 #include "prov/wireup/connect.h"
 #include "prov/wireup/hello.h"
+#include "prov/wireup/idle.h"
 
 #define RECONNECT_INTERVAL_MIN (250 * RT_MILLISECOND)
 #define RECONNECT_INTERVAL_MAX (4 * RT_SECOND)
@@ -71,7 +72,7 @@ void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error)
 		rt_connect_lose_link(peer, link, error);
 	else if (rt_link_is_dispensable(peer, link))
 		rt_link_give_up(peer, link, RT_LINK_BROKEN);
-	else
+	else if (!rt_idling_take_end(peer, error))
 		rt_peer_drain(peer, error);
 }
 
@@ -152,7 +153,7 @@ void rt_links_reconnect(struct rt_peer *peer, uint64_t now, bool is_urgent)
 	struct rt_reconnect *reconnect = &peer->links.reconnect;
 	bool is_connecting = false;
 
-	if (!reconnect->contacts ||
+	if (!reconnect->contacts || !rt_peer_is_open(peer) ||
 	    !(is_urgent ? can_connect(peer)
 			: peer->connecting.has_initiated && now >= reconnect->next_try))
 		return;

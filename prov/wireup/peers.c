@@ -11,6 +11,7 @@
 #include "prov/mapped/attachment.h"
 #include "prov/wireup/connect.h"
 #include "prov/wireup/failover.h"
+#include "prov/wireup/idle.h"
 #include "prov/zcopy/origin.h"
 #include "prov/zcopy/relay.h"
 #include "prov/zcopy/target.h"
@@ -25,6 +26,7 @@ void rt_peers_init(struct rt_engine *engine)
 	rt_list_init(&engine->wireup.ended_links);
 	rt_list_init(&engine->wireup.redirected_links);
 	engine->wireup.next_attempt = RT_NEVER;
+	rt_idling_init_engine(engine);
 }
 
 void rt_peers_close(struct rt_peers *peers)
@@ -35,12 +37,11 @@ void rt_peers_close(struct rt_peers *peers)
 	free(peers->by_index);
 }
 
-struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
+static struct rt_peer *make(struct rt_engine *engine, uint64_t identity)
 {
 	struct rt_peer *peer = calloc(1, sizeof(*peer));
 
 	rt_assert_held(&engine->lock);
-	assert(!rt_table_get(&engine->peers.by_identity, identity));
 	if (!peer || getentropy(&peer->session.id, sizeof(peer->session.id)) ||
 	    rt_table_put(&engine->peers.by_identity, identity, peer)) {
 		free(peer);
@@ -52,9 +53,21 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 	rt_inbound_init(peer);
 	rt_failover_init(peer);
 	rt_relay_init(peer);
+	rt_idling_init(peer);
 	rt_list_append(&engine->peers.all, &peer->node);
 	engine->wireup.eager_until = rt_now() + EAGER_TIME;
 	return peer;
+}
+
+struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
+{
+	assert(!rt_table_get(&engine->peers.by_identity, identity));
+	return make(engine, identity);
+}
+
+struct rt_peer *rt_peer_succeed(const struct rt_peer *old)
+{
+	return make(old->engine, old->identity);
 }
 
 void rt_peer_hang_up(struct rt_peer *peer)
@@ -89,6 +102,7 @@ void rt_peer_release(struct rt_peer *peer)
 	rt_connect_discard(peer);
 	free(peer->links.reconnect.contacts);
 	peer->links.reconnect.contacts = NULL;
+	rt_list_remove(&peer->idling.ending.node);
 	rt_list_remove(&peer->liveness.node);
 	rt_list_remove(&peer->lateness.node);
 	rt_list_remove(&peer->outbound.node);
@@ -126,7 +140,8 @@ void rt_peer_destroy(struct rt_peer *peer)
 	rt_peer_release(peer);
 	if (peer->serial)
 		forget_indices(peer->engine);
-	rt_table_remove(&peer->engine->peers.by_identity, peer->identity);
+	if (rt_table_get(&peer->engine->peers.by_identity, peer->identity) == peer)
+		rt_table_remove(&peer->engine->peers.by_identity, peer->identity);
 	rt_list_remove(&peer->node);
 	free(peer);
 }
@@ -223,6 +238,7 @@ static RT_NOINLINE int look_up(struct rt_engine *engine, fi_addr_t index, struct
 		return ret;
 	if (!context && !(peer->connecting.was_redirected && peer->state == RT_PEER_CONNECTING))
 		peer->connecting.address = entry.address;
+	peer->naming = (struct rt_naming){entry.address, (uint8_t)context};
 	peer->serial = rt_max(peer->serial, entry.serial);
 	remember_index(engine, index, peer);
 	*result = peer;

@@ -39,7 +39,7 @@ static int find_region(struct rt_peer *peer, uint64_t key)
 
 	if (peer->state > RT_PEER_UP)
 		return rt_peer_take_error(peer);
-	if (peer->state != RT_PEER_UP)
+	if (!rt_peer_is_open(peer))
 		return -FI_EAGAIN;
 	ret = rt_attachment_find(peer, key);
 	return ret == -FI_ENOENT ? -FI_EOPNOTSUPP : ret;

@@ -147,7 +147,7 @@ static int describe_peer(struct rt_peer *peer, uint64_t key,
 		target->is_mapped = target->is_passive = true;
 		return 0;
 	}
-	if (peer->state != RT_PEER_UP || (peer->session.nic_datatypes && !peer->links.has_listed))
+	if (!rt_peer_is_open(peer) || (peer->session.nic_datatypes && !peer->links.has_listed))
 		return -FI_EAGAIN;
 	path = rt_offload_path(peer, question->datatype);
 	if (path == RT_PATH_UNKNOWN)

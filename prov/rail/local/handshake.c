@@ -52,11 +52,14 @@ int rt_local_connect(struct rt_rail *rail, const struct rt_rail_contact *contact
 
 static void tell_of_shortage(int error)
 {
-	rt_tell_user("cannot open a link on this node: %s; see ulimit -n and -v", strerror(-error));
+	if (error != RT_REJECT_BUSY)
+		rt_tell_user("cannot open a link on this node: %s; see ulimit -n and -v",
+			     strerror(-error));
 }
 
 static void give_up(struct rt_local_link *link, int error)
 {
+	error = rt_rail_rejection(link->link.rail, error);
 	rt_socket_reject(link->socket, error);
 	tell_of_shortage(error);
 	rt_local_link_fail(link, error);
@@ -208,6 +211,7 @@ static void reject_for_shortage(struct rt_local *local, int error)
 {
 	int socket;
 
+	error = rt_rail_rejection(&local->rail, error);
 	if (local->spare_fd >= 0)
 		close(local->spare_fd);
 	socket = rt_socket_accept(local->listener);

@@ -183,6 +183,7 @@ static void answer_request(struct rt_ofi *ofi, struct fi_info *info,
 		ret = offer(ofi, request, &reply, &link);
 	if (!ret)
 		ret = open_endpoint(ofi, link, info);
+	ret = rt_rail_rejection(&ofi->rail, ret);
 	if (!link || !link->ep)
 		fi_reject(ofi->listener, info->handle, &ret, sizeof(ret));
 	else if (!ret)
