@@ -107,8 +107,8 @@ static const struct path {
 	void (*run)(void);
 	long budget;
 } paths[] = {
-	{"fetch-add", fetch_one, 9999}, {"sum-64", sum_a_batch, 99999}, {"write", write_one, 9999},
-	{"read", read_one, 9999},	{"tagged", send_one, 9999},
+	{"fetch-add", fetch_one, 1100}, {"sum-64", sum_a_batch, 28900}, {"write", write_one, 2310},
+	{"read", read_one, 2630},	{"tagged", send_one, 2700},
 };
 
 static void set_up(void)

@@ -111,11 +111,13 @@ void rt_completions_push_successes(struct rt_completions *queue, const struct rt
 	size_t held, mask, place;
 	struct rt_completion *ring;
 
+	assert(count <= FIRST_CAPACITY);
 	rt_lock(&queue->lock);
 	held = count_of_entries(queue);
-	while (held + count > queue->capacity && !grow(queue)) {
+	if (held + count > queue->capacity && !grow(queue)) {
 		queue->overrun = true;
-		count = queue->capacity - held;
+		rt_unlock(&queue->lock);
+		return;
 	}
 	ring = queue->ring;
 	mask = queue->capacity - 1;

@@ -224,6 +224,11 @@ static RT_NOINLINE ssize_t post_long_buffers(struct fid_ep *ep, enum rt_call cal
 			       flags);
 }
 
+static RT_INLINE bool is_either_on_gpu(const void *descriptor, const void *other)
+{
+	return rt_hmem_is_on_gpu(descriptor) || rt_hmem_is_on_gpu(other);
+}
+
 /* The commonest calls have one buffer of each kind, and make no message if they are short. */
 static RT_INLINE ssize_t post_buffers(struct fid_ep *ep, enum rt_call call, const void *buffer,
 				      size_t count, void *descriptor, void *result,
@@ -232,9 +237,9 @@ static RT_INLINE ssize_t post_buffers(struct fid_ep *ep, enum rt_call call, cons
 	struct rt_endpoint *endpoint = rt_object(endpoint, ep);
 	size_t length = length_if_short(ep, call, aim.datatype, aim.op, count);
 
-	if (length && !(endpoint->domain->has_hmem &&
-			((aim.op != FI_ATOMIC_READ && rt_hmem_is_on_gpu(descriptor)) ||
-			 rt_hmem_is_on_gpu(result_descriptor))))
+	if (length &&
+	    !(__builtin_expect(endpoint->domain->has_hmem, false) &&
+	      is_either_on_gpu(aim.op == FI_ATOMIC_READ ? NULL : descriptor, result_descriptor)))
 		return rt_submit_short(
 			&endpoint->engine,
 			&(struct rt_short_atomic){

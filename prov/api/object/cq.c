@@ -26,8 +26,8 @@ static bool may_skip_poll(struct rt_cq *cq, size_t count)
 	return skipped % READS_BETWEEN_POLLS;
 }
 
-static RT_INLINE ssize_t read_entries(struct fid_cq *fid, void *entries, size_t count,
-				      fi_addr_t *sources)
+static RT_NOINLINE RT_FLATTEN ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count,
+						  fi_addr_t *sources)
 {
 	struct rt_cq *cq = rt_object(cq, fid);
 
@@ -40,12 +40,12 @@ static RT_INLINE ssize_t read_entries(struct fid_cq *fid, void *entries, size_t 
 
 static RT_FLATTEN ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
 {
-	return read_entries(fid, entries, count, NULL);
-}
+	struct rt_cq *cq = rt_object(cq, fid);
 
-static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)
-{
-	return read_entries(fid, entries, count, sources);
+	if (atomic_load_explicit(&cq->completions.count, memory_order_relaxed))
+		return cq_readfrom(fid, entries, count, NULL);
+	rt_waitset_progress(&cq->completions.waitset, false);
+	return rt_completions_pop(&cq->completions, entries, cq->entry_size, count, NULL);
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)

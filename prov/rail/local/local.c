@@ -131,7 +131,7 @@ static RT_NOINLINE const void *find_slot(struct rt_local_link *link, uint32_t no
 					 : link->peer_shared->slots[slot].bytes;
 }
 
-static RT_INLINE bool deliver(struct rt_local_link *link, const void *entry, uint32_t note)
+static RT_NOINLINE bool deliver_wide(struct rt_local_link *link, const void *entry, uint32_t note)
 {
 	struct rt_rail *rail = link->link.rail;
 	size_t size = note % (1U << NOTE_SIZE_BITS);
@@ -149,21 +149,56 @@ static RT_INLINE bool deliver(struct rt_local_link *link, const void *entry, uin
 	return true;
 }
 
-/* A lone frame is answered before the next line is read, which may be a cache miss. */
-static RT_INLINE size_t poll_link(struct rt_local_link *link)
+static RT_INLINE bool deliver(struct rt_local_link *link, const void *entry, uint32_t note)
 {
-	size_t count = 0;
+	struct rt_rail *rail = link->link.rail;
+
+	if (note > RT_RING_LINE - RT_RING_ENTRY_HEADER)
+		return deliver_wide(link, entry, note);
+	rail->events->frame(rail->owner, &link->link, entry, note);
+	rt_ring_consume(&link->reader, 0);
+	return true;
+}
+
+static RT_NOINLINE size_t deliver_rest(struct rt_local_link *link)
+{
+	size_t count = 1;
 	const void *entry;
 	uint32_t note;
 
-	while ((entry = rt_ring_peek(&link->reader, &note))) {
-		if (!link->streaming)
-			rt_ring_prepare(&link->writer);
-		if (!deliver(link, entry, note) || ++count == FRAMES_PER_POLL || !link->streaming)
-			break;
+	while (count < FRAMES_PER_POLL && (entry = rt_ring_peek(&link->reader, &note)) &&
+	       deliver(link, entry, note))
+		count++;
+	return count;
+}
+
+/* A lone frame is answered before the next line is read, which may be a cache miss. */
+static RT_INLINE size_t poll_link(struct rt_local_link *link)
+{
+	uint32_t note;
+	const void *entry = rt_ring_peek(&link->reader, &note);
+
+	if (!entry) {
+		link->streaming = false;
+		return 0;
 	}
-	link->streaming = count;
-	link->heard_lately |= link->streaming;
+	link->heard_lately = true;
+	if (link->streaming)
+		return deliver(link, entry, note) && rt_ring_peek(&link->reader, &note)
+			       ? deliver_rest(link)
+			       : 1;
+	link->streaming = true;
+	rt_ring_prepare(&link->writer);
+	deliver(link, entry, note);
+	return 1;
+}
+
+static RT_NOINLINE size_t poll_links(struct rt_local *local)
+{
+	size_t count = 0;
+
+	rt_list_each(node, &local->polled)
+		count += poll_link(rt_container(node, struct rt_local_link, polled_node));
 	return count;
 }
 
@@ -228,8 +263,12 @@ size_t rt_local_poll(struct rt_rail *rail)
 
 	if (atomic_load_explicit(&local->shared->doorbell, memory_order_relaxed))
 		count = answer_doorbell(local);
-	rt_list_each(node, &local->polled)
-		count += poll_link(rt_container(node, struct rt_local_link, polled_node));
+	/* Without a loop, the caller need save no registers. */
+	if (local->polled.next == local->polled.prev && !rt_list_empty(&local->polled))
+		count +=
+			poll_link(rt_list_first(&local->polled, struct rt_local_link, polled_node));
+	else
+		count += poll_links(local);
 	atomic_store_explicit(&local->shared->presence.pulse, ++local->polls, memory_order_relaxed);
 	if (local->polls % POLLS_BETWEEN_PARKING == 0)
 		park_quiet_links(local);
