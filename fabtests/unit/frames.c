@@ -176,7 +176,7 @@ static bool may_come_unasked(unsigned int type)
 {
 	return type == RT_RECORD_EAGER || type == RT_RECORD_LOOKUP ||
 	       type == RT_RECORD_INVALIDATE || type == RT_RECORD_INVALIDATED ||
-	       type == RT_RECORD_VECTOR;
+	       type == RT_RECORD_VECTOR || type == RT_RECORD_IDLE;
 }
 
 static void assert_answered(enum rt_record_type type, enum rt_record_type answer)
