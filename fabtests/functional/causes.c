@@ -63,9 +63,12 @@ static void one_that_is_killed_has(void **state)
 	assert_int_equal(stat_of(log, "links_lost"), 1);
 }
 
+/* A shorter message would be copied within fi_recv. */
+#define LONG (4 * MIB)
+
 static _Noreturn void send_and_stay(int parent)
 {
-	struct fi_msg message = {&(struct iovec){fixture_memory(MIB), MIB}, NULL, 1, 0, NULL, 0};
+	struct fi_msg message = {&(struct iovec){fixture_memory(LONG), LONG}, NULL, 1, 0, NULL, 0};
 	struct remote peer;
 
 	HEAR(parent, peer);
@@ -95,7 +98,7 @@ static void a_copy_from_a_dead_sender_is_no_failure_of_a_nic(void **state)
 		assert_in_time(start);
 
 	/* The sender names its buffer, which under manual progress is not copied until a poll. */
-	POST(fi_recv(target->ep, fixture_memory(MIB), MIB, NULL, FI_ADDR_UNSPEC, NULL));
+	POST(fi_recv(target->ep, fixture_memory(LONG), LONG, NULL, FI_ADDR_UNSPEC, NULL));
 	usleep(300000);
 	child_finish(&sender, 0);
 	error = await_error(target, FI_ECONNRESET);

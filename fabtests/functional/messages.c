@@ -289,15 +289,17 @@ static void multi_receive_fills_and_releases(void **state)
 
 static void multi_receive_is_released_after_its_slowest_part(void **state)
 {
-	uint8_t *sent = memset(fixture_memory(MIB), 1, MIB), *buffer = fixture_memory(MIB + 100);
+	/* Longer than what a receiver on the node copies as it matches. */
+	const size_t size = 4 * MIB;
+	uint8_t *sent = memset(fixture_memory(size), 1, size), *buffer = fixture_memory(size + 100);
 
-	POST(fi_send(origin->ep, sent, MIB, NULL, to_target, NULL));
+	POST(fi_send(origin->ep, sent, size, NULL, to_target, NULL));
 	POST(fi_inject(origin->ep, sent, 100, to_target));
 	let_it_arrive();
-	post_multi(buffer, MIB + 100);
-	assert_part(buffer, MIB, 100, 0);
-	assert_part(buffer, 0, MIB, FI_MULTI_RECV);
-	assert_all_bytes(buffer, MIB + 100, 1);
+	post_multi(buffer, size + 100);
+	assert_part(buffer, size, 100, 0);
+	assert_part(buffer, 0, size, FI_MULTI_RECV);
+	assert_all_bytes(buffer, size + 100, 1);
 }
 
 static void completion_levels_wait_for_what_they_name(void **state)
