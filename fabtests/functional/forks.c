@@ -69,6 +69,24 @@ static void nothing_that_a_child_does_harms_its_parent(void **state)
 	assert_int_equal(fetch_add(origin, node_add(origin, target), 0, key, 1), 4);
 }
 
+/* With nothing in flight, a short atomic takes the fast path. */
+static void a_child_cannot_post_on_an_idle_endpoint_either(void **state)
+{
+	uint64_t *word = fixture_memory(8), key = node_register(target, word, 8, REMOTE_ACCESS);
+	struct child child;
+
+	for (int i = 0; i < 3; i++)
+		fetch_add(origin, to_target, 0, key, 1);
+	child = process_start();
+	if (!child.pid) {
+		assert_refused(fi_atomic(origin->ep, word, 1, NULL, to_target, 0, key, FI_UINT64,
+					 FI_SUM, NULL));
+		exit_child();
+	}
+	assert_ok(child_finish(&child, PATIENCE));
+	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 3);
+}
+
 static void post_sums(const double *ones, uint64_t key)
 {
 	POST(fi_atomic(origin->ep, ones, ELEMENTS, NULL, to_target, 0, key, FI_DOUBLE, FI_SUM,
@@ -117,6 +135,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		fixture_test(nothing_that_a_child_does_harms_its_parent),
+		fixture_test(a_child_cannot_post_on_an_idle_endpoint_either),
 		bare_test(a_child_opens_endpoints_while_its_parent_s_thread_applies_sums),
 	};
 

@@ -5,6 +5,7 @@
 #include "prov/engine/regions.h"
 #include "prov/engine/teardown.h"
 #include "prov/proto/flush.h"
+#include "prov/wireup/idle.h"
 #include "prov/wireup/peers.h"
 
 enum {
@@ -219,6 +220,50 @@ static void protocol_errors_drop_the_peer(void **state)
 				0));
 }
 
+static struct frame idle_frame(uint32_t sequence, enum rt_idle_step step)
+{
+	return frame_of(sequence,
+			(struct rt_record){.head = {.type = RT_RECORD_IDLE, .op = (uint8_t)step}},
+			0);
+}
+
+static void assert_last_step(enum rt_idle_step step)
+{
+	struct rt_record reply = {0};
+
+	assert_true(rt_record_parse(&sent[2], sent_size - sizeof(struct rt_frame_header), &reply));
+	assert_int_equal(reply.head.type, RT_RECORD_IDLE);
+	assert_int_equal(reply.head.op, step);
+}
+
+static void an_agreement_that_must_wait_is_released_at_once(void **state)
+{
+	struct frame sum = frame_of(0, atomic_record(FI_SUM, FI_UINT64, 8), 1);
+	struct frame agreement = idle_frame((uint32_t)sum.size, RT_IDLE_AGREE);
+
+	assert_true(rt_idling_offer(peer));
+	deliver(&agreement);
+	assert_last_step(RT_IDLE_RELEASE);
+	deliver(&sum);
+	assert_int_equal(peer->state, RT_PEER_UP);
+	assert_int_equal(peer->idling.state, RT_IDLING_NONE);
+}
+
+static void a_release_waits_for_no_earlier_record(void **state)
+{
+	struct frame offer = idle_frame(0, RT_IDLE_OFFER);
+	struct frame sum = frame_of((uint32_t)offer.size, atomic_record(FI_SUM, FI_UINT64, 8), 1);
+	struct frame release = idle_frame((uint32_t)(offer.size + sum.size), RT_IDLE_RELEASE);
+
+	deliver(&offer);
+	assert_last_step(RT_IDLE_AGREE);
+	deliver(&release);
+	assert_true(rt_peer_is_open(peer));
+	deliver(&sum);
+	assert_true(rt_peer_is_open(peer));
+	assert_int_equal(memory[1], 1);
+}
+
 static void mutated_frames_stay_inside_the_region(void **state)
 {
 	bool reached_the_end = false;
@@ -254,6 +299,8 @@ int main(void)
 		frame_test(the_target_checks_what_the_origin_should_have),
 		frame_test(records_about_unknown_keys_are_answered),
 		frame_test(protocol_errors_drop_the_peer),
+		frame_test(an_agreement_that_must_wait_is_released_at_once),
+		frame_test(a_release_waits_for_no_earlier_record),
 		frame_test(mutated_frames_stay_inside_the_region),
 	};
 

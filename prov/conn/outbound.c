@@ -14,8 +14,6 @@ enum {
 	/* More than a NAK for each operation and a CTS for each RTS that a peer can have. */
 	BACKLOG_MAX = 1 << 22,
 	ONE_PACKET = 1200,
-	/* A shorter payload is copied, and may share its frame. */
-	LENT_SIZE = 16 * 1024,
 };
 
 struct waiting_reply {
@@ -96,7 +94,8 @@ static RT_NOINLINE size_t add_stamp(struct rt_peer *peer, size_t size)
 	return size + sizeof(struct rt_stamp);
 }
 
-static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
+static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail,
+				     const struct rt_cursor *lender)
 {
 	struct rt_outbound *outbound = &peer->outbound;
 	struct rt_link *link = outbound->link;
@@ -119,7 +118,8 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 		rt_peer_monitor(peer);
 		link->health.unannounced += size;
 		if (peer->session.features & RT_FEATURE_FAILOVER)
-			rt_resend_keep(peer, link, outbound->frame, size - tail.iov_len, tail);
+			rt_resend_keep(peer, link, outbound->frame, size - tail.iov_len, tail,
+				       lender);
 	}
 	if (peer->session.features & RT_FEATURE_STAMPS)
 		size = add_stamp(peer, size);
@@ -136,7 +136,7 @@ static RT_INLINE void send_with_tail(struct rt_peer *peer, struct iovec tail)
 
 static void send_frame(struct rt_peer *peer)
 {
-	send_with_tail(peer, (struct iovec){0});
+	send_with_tail(peer, (struct iovec){0}, NULL);
 }
 
 bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
@@ -153,8 +153,10 @@ bool rt_outbound_repeat(struct rt_peer *peer, struct rt_link *link,
 	header.flags = (header.flags & RT_FRAME_ACK_NOW) | take_link_flags(link, whole);
 	memcpy(frame, &header, sizeof(header));
 	memcpy(frame + sizeof(header), kept->records, copied);
-	if (kept->tail.iov_len)
+	if (kept->lender)
 		memcpy(frame + sizeof(header) + copied, kept->tail.iov_base, kept->tail.iov_len);
+	else
+		memset(frame + sizeof(header) + copied, 0, kept->tail.iov_len);
 	commit(peer, link, frame, whole, (struct iovec){0});
 	return true;
 }
@@ -258,8 +260,8 @@ bool rt_outbound_open_on(struct rt_peer *peer, struct rt_link *link, size_t size
 /* A stamp would have to follow the tail. */
 static bool can_lend(const struct rt_peer *peer, const struct rt_cursor *payload, size_t length)
 {
-	return length >= LENT_SIZE && length == rt_padded(length) &&
-	       peer->outbound.link->rail->takes_tails &&
+	return length >= RT_LENT_SIZE && length == rt_padded(length) &&
+	       peer->outbound.link->rail->takes_tails && !peer->outbound.recalls_tails &&
 	       !(peer->session.features & RT_FEATURE_STAMPS) &&
 	       payload->segments[payload->index].iov_len >= length;
 }
@@ -272,7 +274,7 @@ bool rt_outbound_add_from(struct rt_peer *peer, const struct rt_record *record,
 	if (!space)
 		return false;
 	if (may_lend && can_lend(peer, payload, record->head.length))
-		send_with_tail(peer, rt_cursor_next(payload, record->head.length));
+		send_with_tail(peer, rt_cursor_next(payload, record->head.length), payload);
 	else
 		rt_cursor_gather(payload, space, record->head.length);
 	return true;

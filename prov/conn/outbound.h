@@ -8,6 +8,11 @@
 #include "prov/conn/resend.h"
 
 enum {
+	/* A shorter payload is copied, and may share its frame. */
+	RT_LENT_SIZE = 16 * 1024,
+};
+
+enum {
 	/*
 	 * With its headers it fits one of the kernel's 64 KiB segments, where a byte more would
 	 * take two.

@@ -7,7 +7,7 @@
 #include "prov/conn/copies.h"
 
 void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size,
-		    struct iovec tail)
+		    struct iovec tail, const struct rt_cursor *lender)
 {
 	struct rt_kept_frame *kept =
 		rt_frame_copy_get(peer->engine, offsetof(struct rt_kept_frame, header) + size);
@@ -20,10 +20,21 @@ void rt_resend_keep(struct rt_peer *peer, struct rt_link *link, const void *fram
 	kept->link = link;
 	kept->size = size - sizeof(kept->header) + tail.iov_len;
 	kept->tail = tail;
+	kept->lender = lender;
 	memcpy(&kept->header, frame, sizeof(kept->header));
 	memcpy(kept->records, (const char *)frame + sizeof(kept->header),
 	       size - sizeof(kept->header));
 	rt_list_append(&peer->failover.kept, &kept->node);
+}
+
+void rt_resend_return_tails(struct rt_peer *peer, const struct rt_cursor *lender)
+{
+	rt_list_each(node, &peer->failover.kept) {
+		struct rt_kept_frame *kept = rt_container(node, struct rt_kept_frame, node);
+
+		if (kept->lender == lender)
+			kept->lender = NULL;
+	}
 }
 
 void rt_resend_acked(struct rt_peer *peer)

@@ -1,6 +1,7 @@
 /* It only asks for relief, which wireup/idle.c gives in a later pass. */
 #include "prov/conn/shortage.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -35,7 +36,7 @@ static bool is_within(const struct rt_engine *engine, size_t reserve)
 	struct rlimit limit;
 
 	if (lowest < 0)
-		return true;
+		return errno == EMFILE;
 	close(lowest);
 	return !getrlimit(RLIMIT_NOFILE, &limit) && (size_t)lowest + reserve >= limit.rlim_cur;
 }

@@ -42,6 +42,7 @@ static enum selection selection_of(const struct rt_record *record)
 	unsigned int type = record->head.type;
 
 	return type == RT_RECORD_CTS || type == RT_RECORD_LINK_CLOSE ||
+			       (type == RT_RECORD_IDLE && record->head.op == RT_IDLE_RELEASE) ||
 			       (type >= RT_RECORD_CREDIT && type <= RT_RECORD_INVALIDATED)
 		       ? SELECT_PROMPT
 		       : SELECT_ORDERED;
@@ -324,12 +325,22 @@ size_t rt_dispatch_held(struct rt_engine *engine)
 	return count;
 }
 
+static bool is_lone_idle_record(const void *records, size_t size)
+{
+	return size == sizeof(struct rt_record_head) &&
+	       rt_record_type_at(records) == RT_RECORD_IDLE;
+}
+
 static RT_NOINLINE void hold(struct rt_peer *peer, const struct rt_frame_header *header,
 			     const void *records, size_t size)
 {
 	struct rt_held_frame *frame = rt_inbound_hold(peer, header, records, size);
 
-	if (frame)
+	if (!frame)
+		return;
+	if (is_lone_idle_record(records, size))
+		rt_idling_note_held(peer, (const void *)frame->records);
+	if (peer->state < RT_PEER_BROKEN)
 		run_records(peer, frame->records, size, SELECT_PROMPT);
 }
 
@@ -384,12 +395,6 @@ static RT_INLINE bool is_next_held(const struct rt_peer *peer)
 	return !rt_list_empty(held) &&
 	       rt_list_first(held, struct rt_held_frame, node)->header.sequence ==
 		       peer->inbound.sequence;
-}
-
-static bool is_lone_idle_record(const void *records, size_t size)
-{
-	return size == sizeof(struct rt_record_head) &&
-	       rt_record_type_at(records) == RT_RECORD_IDLE;
 }
 
 void rt_dispatch_frame(struct rt_peer *peer, struct rt_link *link, const void *frame, size_t size)

@@ -71,6 +71,7 @@ static void inherit(struct rt_process_hook *hook)
 	rt_list_remove(&hook->node);
 	engine->is_inherited = true;
 	engine->started = false;
+	engine->peers.by_index_count = 0;
 	rt_engine_note_work(engine);
 	engine->trace = NULL;
 	rt_list_init(&engine->pending.unflushed);

@@ -6,6 +6,7 @@
 #include <assert.h>
 
 #include "prov/conn/outbound.h"
+#include "prov/conn/resend.h"
 #include "prov/proto/operation.h"
 #include "prov/proto/staging.h"
 #include "prov/proto/strided.h"
@@ -319,6 +320,8 @@ bool rt_origin_served(struct rt_peer *peer, uint32_t served)
 			continue;
 		}
 		outgoing->requests_completed++;
+		if (operation->length >= RT_LENT_SIZE)
+			rt_resend_return_tails(peer, &operation->source);
 		rt_operation_complete(operation, operation->nak ? rt_nak_errno(operation->nak) : 0);
 	}
 	return true;

@@ -181,13 +181,12 @@ static bool awaits_tails(const struct rt_operation *operation)
 
 	if (operation->flags & RT_CONFIRMED || peer->session.features & RT_FEATURE_FAILOVER)
 		return false;
-	rt_list_each(node, &peer->links.all) {
-		if (rt_container(node, struct rt_link, peer_node)->tails) {
-			peer->outbound.rail_full = true;
-			return true;
-		}
-	}
-	return false;
+	peer->outbound.recalls_tails = false;
+	rt_list_each(node, &peer->links.all)
+		peer->outbound.recalls_tails |=
+			rt_container(node, struct rt_link, peer_node)->tails;
+	peer->outbound.rail_full |= peer->outbound.recalls_tails;
+	return peer->outbound.recalls_tails;
 }
 
 bool rt_send_emit_payload(struct rt_peer *peer)

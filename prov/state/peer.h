@@ -72,6 +72,8 @@ struct rt_outbound {
 	/* Some link owes a link ack or has `flags_due`. */
 	bool links_due;
 	bool rail_full;
+	/* A send waits for the rail to give back all that was lent, so nothing more is. */
+	bool recalls_tails;
 	/* Replies that found no room, their number, and the result bytes that they hold. */
 	struct rt_list backlog;
 	size_t backlog_count;
@@ -319,6 +321,8 @@ enum rt_idling_state {
 	RT_IDLING_OFFERED,
 	/* The peer has agreed, and this side is about to hang up or release it. */
 	RT_IDLING_AGREED,
+	/* The peer has been released, and its agreement still waits behind other records. */
+	RT_IDLING_WITHDRAWN,
 	/* This side has agreed, and sends no records. */
 	RT_IDLING_BOUND,
 };

@@ -106,7 +106,10 @@ bool rt_idling_take_record(struct rt_peer *peer, const struct rt_record *record,
 
 	if (record->head.op == RT_IDLE_OFFER && state <= RT_IDLING_OFFERED) {
 		take_offer(peer, end);
-	} else if (record->head.op == RT_IDLE_REFUSE && state == RT_IDLING_OFFERED) {
+	} else if (record->head.op == RT_IDLE_OFFER && state == RT_IDLING_WITHDRAWN) {
+		/* It crossed this side's offer, which stood. */
+	} else if ((record->head.op == RT_IDLE_REFUSE && state == RT_IDLING_OFFERED) ||
+		   (record->head.op == RT_IDLE_AGREE && state == RT_IDLING_WITHDRAWN)) {
 		set_state(peer, RT_IDLING_NONE);
 	} else if (record->head.op == RT_IDLE_AGREE && state == RT_IDLING_OFFERED) {
 		set_state(peer, RT_IDLING_AGREED);
@@ -118,6 +121,14 @@ bool rt_idling_take_record(struct rt_peer *peer, const struct rt_record *record,
 		return false;
 	}
 	return true;
+}
+
+void rt_idling_note_held(struct rt_peer *peer, const struct rt_record_head *head)
+{
+	if (head->op != RT_IDLE_AGREE || peer->idling.state != RT_IDLING_OFFERED)
+		return;
+	set_state(peer, RT_IDLING_WITHDRAWN);
+	tell(peer, RT_IDLE_RELEASE);
 }
 
 bool rt_idling_take_end(struct rt_peer *peer, int error)

@@ -10,6 +10,12 @@
 
 #define PROBE_INTERVAL (2 * RT_MILLISECOND)
 
+static void look_again_soon(struct rt_ofi *ofi)
+{
+	ofi->rail.next_housekeeping =
+		rt_min(ofi->rail.next_housekeeping, rt_now() + PROBE_INTERVAL);
+}
+
 int rt_probe_start(struct rt_ofi_link *link)
 {
 	struct rt_ofi *ofi = rt_ofi_of(link->link.rail);
@@ -25,6 +31,7 @@ int rt_probe_start(struct rt_ofi_link *link)
 	     errno != EINPROGRESS))
 		return -errno;
 	rt_list_append(&ofi->probing, &link->cm_node);
+	look_again_soon(ofi);
 	return 0;
 }
 
@@ -42,8 +49,7 @@ struct rt_ofi_link *rt_probe_take_answer(struct rt_ofi *ofi, int *error)
 		socklen_t size = sizeof(*error);
 
 		if (poll(&(struct pollfd){link->probe, POLLOUT, 0}, 1, 0) <= 0) {
-			ofi->rail.next_housekeeping =
-				rt_min(ofi->rail.next_housekeeping, rt_now() + PROBE_INTERVAL);
+			look_again_soon(ofi);
 			continue;
 		}
 		getsockopt(link->probe, SOL_SOCKET, SO_ERROR, error, &size);
