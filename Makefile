@@ -73,7 +73,7 @@ CONSISTENCY_OBJECTS := $(call objects,$(wildcard util/consistency/*.c util/progr
 COMMANDS := $(addprefix $(BUILD)/bin/fi_ratchet_,bench check info qualify run trace)
 
 # It needs no MPI library to build, and links neither one nor libfabric.
-LAYER_OBJECTS := $(call objects,$(wildcard util/mpi/*/*.c))
+LAYER_OBJECTS := $(call objects,$(wildcard util/mpi/*/*.c)) $(BUILD)/obj/util/trace_file.o
 LAYER := $(BUILD)/lib/libratchet-mpi.so
 
 # The checker for MPI stacks is built only where there is an MPI compiler.
@@ -92,12 +92,12 @@ all: cuda-notice $(PROVIDER) $(LAYER) $(PROGRAMS)
 # nodelete: libfabric unloads providers at exit, when an unclosed endpoint's thread may still run.
 $(PROVIDER): $(PROVIDER_OBJECTS) prov/ratchet.map
 	@mkdir -p $(@D)
-	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete \
+	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,--version-script=prov/ratchet.map -Wl,-z,nodelete,-z,defs \
 		-Wl,-soname,$(@F) -o $@ $(PROVIDER_OBJECTS) $(FABRIC_LIBS) $(HWLOC_LIBS) -ldl
 
 $(LAYER): $(LAYER_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,-Bsymbolic-functions -Wl,-z,nodelete -Wl,-soname,$(@F) \
+	$(LINK) $(PROVIDER_FLAGS) -shared -Wl,-Bsymbolic-functions -Wl,-z,nodelete,-z,defs -Wl,-soname,$(@F) \
 		-o $@ $^ -ldl
 
 $(LAYER_OBJECTS): COMPILE += $(PROVIDER_FLAGS) -fno-semantic-interposition
@@ -140,7 +140,7 @@ $(CHECKED_OBJECTS): $(BUILD)/obj/checked/%.o: %.c Makefile
 	$(COMPILE) -O0 -c -o $@ $<
 
 # The provider's own copy may hold only the linker's intermediate code.
-$(BUILD)/obj/util/harmony.o: prov/common/harmony.c Makefile
+$(BUILD)/obj/util/harmony.o $(BUILD)/obj/util/trace_file.o: $(BUILD)/obj/util/%.o: prov/common/%.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 

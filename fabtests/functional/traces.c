@@ -1,12 +1,14 @@
 /* What tracing may not change, and what it counts. The suite `tracing` checks the paths. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "fabtests/common/fixture.h"
 #include "prov/common/trace_format.h"
+#include "util/common/text.h"
 
 static char folder[64];
 
@@ -182,9 +184,52 @@ static void a_folder_that_cannot_be_made_is_named(void **state)
 	fi_freeinfo(hints);
 }
 
+/* Of the one trace in the folder. */
+static struct rt_trace_span sum_of_spans(void)
+{
+	char *pattern = text_format("%s/*" RT_TRACE_SUFFIX, folder);
+	struct rt_trace_span sum = {0};
+	struct rt_trace_entry entry;
+	glob_t paths;
+	int file;
+
+	assert_ok(glob(pattern, 0, NULL, &paths));
+	file = open(paths.gl_pathv[0], O_RDONLY);
+	lseek(file, sizeof(struct rt_trace_header), SEEK_SET);
+	while (read(file, &entry, sizeof(entry)) == sizeof(entry) && entry.kind == RT_TRACE_SPAN) {
+		sum.wait += entry.span.wait;
+		sum.work += entry.span.work;
+	}
+	close(file);
+	globfree(&paths);
+	free(pattern);
+	return sum;
+}
+
+static void short_sleeps_between_polls_are_waiting_and_a_long_one_is_work(void **state)
+{
+	struct rt_trace_span sum;
+
+	origin = open_traced(true);
+	for (int i = 0; i < 100; i++) {
+		fixture_progress();
+		usleep(1000);
+	}
+	usleep(50 * 1000);
+	fixture_progress();
+	fixture_close(NULL);
+	sum = sum_of_spans();
+	remove_traces(1);
+	assert_true(sum.wait >= 70 * MILLISECOND);
+	assert_true(sum.work >= 50 * MILLISECOND);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(
+			short_sleeps_between_polls_are_waiting_and_a_long_one_is_work, make_folder,
+			remove_folder),
 		cmocka_unit_test_setup_teardown(
 			stamps_add_no_frame_and_pass_only_between_two_that_trace, make_folder,
 			remove_folder),

@@ -98,6 +98,21 @@ for pair in "openmpi4 openmpi" "mpich4 mpich"; do
 	fi
 done
 
+# The delay is 4 s in all.
+nwchem_s_straggler_is_named() {
+	local input=methods settings
+
+	choose_settings openmpi4 1
+	make_home && mkdir -m 777 "$home/traces" &&
+		within 60 "$root/scripts/mpi-compile" openmpi4 -shared -fPIC "$root/fabtests/layer/straggler.c" -o "$home/straggler.so" &&
+		run_nwchem "${settings[@]}" "FI_RATCHET_TRACE=$home/traces" "$home/scripts/mpi-hosts" openmpi4 1 3 \
+			env "LD_PRELOAD=$home/straggler.so" "$home/build/bin/fi_ratchet_run" nwchem.openmpi &&
+		prints_json '.by_rank[0].rank == 2 and .by_rank[0].computation > 3.9 and .waits[0].peer == "rank 2" and
+			.unexplained < 0.1 * .elapsed' "$build/bin/fi_ratchet_trace" "$home/traces" --json -o /dev/null
+}
+
+! command -v nwchem.openmpi >/dev/null || check "a trace of NWChem names a rank with a planted delay" nwchem_s_straggler_is_named
+
 # benchmarks PROGRAM LEAST: that many of its benchmarks ran to the end, over the provider.
 benchmarks() {
 	FI_RATCHET_STATS=1 exits_with 0 "All processes entering MPI_Finalize" "$launch" intel 2 1 "$intel_prefix/bin/$1" \

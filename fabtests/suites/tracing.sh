@@ -25,7 +25,7 @@ blames_rank_2() {
 	traced "${@:2}" || return
 	prints_json "(.partial | not) and .by_rank[0].rank == 2 and .by_rank[0].computation > 1.8 and ($1) and
 		.elapsed * 1000 >= 0.9 * $(total after_init_ms) and
-		.elapsed * 1000 <= ([1.1 * $(total after_init_ms), $(total with_init_ms)] | max)" "$tracer" "$traces" --json
+		.elapsed * 1000 <= ([1.1 * $(total after_init_ms), $(total with_init_ms)] | max)" "$tracer" "$traces" --json --endpoints
 }
 
 tickets_are_hot='any(.addresses[]; .target == "rank 2" and .origins == 3 and .atomics == 150)'
@@ -42,6 +42,53 @@ for library in mpich openmpi5 openmpi4; do
 	[[ $library != mpich ]] || check "$library: rank 1 is not traced" blames_rank_2 '.endpoints == 3' late-sender \
 		sh -c '[ "$PMI_RANK" != 1 ] || unset FI_RATCHET_TRACE; exec "$@"' sh
 done
+
+# shellcheck source=fabtests/common/layer.sh
+. "$root/fabtests/common/layer.sh"
+
+odd_name=$'<script>"a" & \e[2J</script>'
+
+# sees_through_calls LIBRARY HOSTS RANKS_PER_HOST: of six delays of 0.2 s, rank 2 has four, and each is on the path.
+# shellcheck disable=SC2016
+sees_through_calls() {
+	rm -rf "$traces"
+	within 120 "$root/scripts/mpi-compile" "$1" -O2 "$root/fabtests/layer/traced.c" -o "$scratch/traced" &&
+		FI_RATCHET_TRACE=$traces on_hosts "$@" "$wrapper" "$scratch/traced" "$odd_name" &&
+		holds "$(grep -ac '^ratchet\(-mpi\)\?: .*\(rank=3 host=\S\|host=\S* rank=3 \)' "$output") == 2" || return
+	name=$odd_name prints_json '
+		def work($rank): .by_rank[] | select(.rank == $rank).computation;
+		def waited($waiter; $peer): .waits[] | select(.waiter == "rank \($waiter)" and .peer == "rank \($peer)").seconds;
+		.view == "calls" and (.partial | not) and work(2) >= 0.8 and work(1) >= 0.2 and work(3) >= 0.2 and
+		waited(3; 2) > 0.3 and waited(1; 2) > 0.3 and waited(2; 1) > 0.1 and waited(0; 3) > 0.1 and
+		(.by_server | map(.name) | sort) == ["Ratchet", "the MPI library"] and any(.by_operation[]; .name == "MPI_Allreduce") and
+		.by_window[0].name == $ENV.name and (.addresses[0] | .target == "rank 0" and .window == $ENV.name and
+			.displacement == 3 and .origins == 4 and .atomics == 200)' "$tracer" "$traces" --json
+}
+
+names_stay_text() {
+	exits_with 0 '<script>"a" & ?[2J</script>' "$tracer" "$traces" && ! grep -q $'\e' "$output" &&
+		prints_json 'any(.traceEvents[]; .name == "MPI_Win_lock" and .args.peer == "rank 2" and (.args.window | startswith("<script>")))' \
+			cat "$traces/timeline.json" &&
+		within 10 xmllint --html --nowarning --xpath 'concat(count(//script), " ", //td[contains(., "script")])' "$traces/report.html" &&
+		grep -q '^0 <script>"a" & .*</script>$' "$output"
+}
+
+check "mpich4, 1 host: the path crosses each kind of MPI call" sees_through_calls mpich4 1 4
+prepare "openmpi4, 2 hosts: the path crosses each kind of MPI call" sees_through_calls openmpi4 2 2
+check "a window's name stays text in each report" names_stay_text
+
+cc -I"$root" "$root/fabtests/mock/traces/forge_calls.c" -o "$scratch/forge_calls"
+
+# finds_the_late_rank RANKS SKEW
+finds_the_late_rank() {
+	rm -rf "$traces" && mkdir "$traces" && env -C "$traces" "$scratch/forge_calls" "$1" 77 "$2" &&
+		prints_json ".by_rank[0].rank == 77 and .by_rank[0].computation == 0.2 and .elapsed < 0.201 and
+			(.waits | length == $1 - 1 and all(.peer == \"rank 77\"))" "$tracer" "$traces" --json &&
+		holds "$(stat -c %s "$traces/report.html") < 1000000"
+}
+
+check "256 ranks whose hosts' clocks differ give the late one" finds_the_late_rank 256 7
+check "and 5,000 give a page no larger" finds_the_late_rank 5000 0
 
 # copy_sample: a fresh copy in the folder, whose files' names go to $files.
 copy_sample() {
@@ -95,11 +142,20 @@ stops_at_the_limit() {
 }
 
 check "traces of format 1 open whole, and give a timeline" the_sample_opens_whole
+the_sample_of_calls_opens_whole() {
+	sample=$root/fabtests/data/format-2-traces copy_sample &&
+		prints_json '(.partial | not) and (.by_rank | max_by(.computation).rank) == 2 and .addresses[0].window == "tickets" and
+			.addresses[0].atomics == 200' "$tracer" "$traces" --json
+}
+
+check "traces of format 2 open whole" the_sample_of_calls_opens_whole
+sample=$root/fabtests/data/format-2-traces check "damaged traces of calls give a report" survives_noise
+sample=$root/fabtests/data/format-2-traces check "and truncated ones a partial report" is_partial 1500 "it is truncated"
 check "a truncated trace gives a partial report" is_partial 2000 "it is truncated"
 check "and so does an empty one" is_partial 0 "truncated inside their headers: 1"
 check "damaged traces give a report" survives_noise
 check "another file is refused" refuses "is not a trace" 0 x
-check "a later format is refused" refuses "has format 2" 8 '\x02'
+check "a later format is refused" refuses "has format 3" 8 '\x03'
 check "an empty folder is misuse" exits_with 2 "has no trace" "$tracer" "$root/docs"
 check "an unwritable timeline is named" exits_with 2 "cannot write $scratch/no/such" "$tracer" "$sample" -o "$scratch/no/such"
 check "traces and timelines stop at 64 MiB" stops_at_the_limit
@@ -128,6 +184,8 @@ check "and so does its JSON" needs_stdout "$tracer" "$sample" -o /dev/null --jso
 check "the timeline needs room" exits_with 2 "cannot write /dev/full: No space left" "$tracer" "$sample" -o /dev/full
 check "the timeline needs its file closed" over_quota "$written" "$tracer" "$sample" -o "$written"
 check "a limit on the timeline's size is named" stops_at_a_size_limit
+check "the page needs room" exits_with 2 "cannot write /dev/full: No space left" "$tracer" "$sample" -o /dev/null --html /dev/full
+check "the page spares the timeline" exits_with 2 "the same file" "$tracer" "$sample" -o "$written" --html "$written"
 check "the timeline spares the traces" the_timeline_spares_traces
 check "the report spares the traces" the_report_spares_traces
 check "a pipe in the timeline's place is not waited for" a_stray_pipe_is_not_waited_for
@@ -172,7 +230,7 @@ damage_to_earlier_runs_changes_nothing() {
 	copy_sample || return
 	touch "$traces/1600000000000000000-0000000000000001.trace"
 	seq 1000 >"$traces/1600000001000000000-0000000000000002.trace"
-	{ printf 'RTCTRACE\x02' && head -c 1000 /dev/zero; } >"$traces/1600000002000000000-0000000000000003.trace"
+	{ printf 'RTCTRACE\x03' && head -c 1000 /dev/zero; } >"$traces/1600000002000000000-0000000000000003.trace"
 	shows 0 4 3
 }
 

@@ -1,6 +1,7 @@
 /*
- * A trace file: a header, then entries of one size. It includes nothing of the provider's, so
- * fi_ratchet_trace uses it too. Numbers are little-endian, and times are in nanoseconds.
+ * A trace file: a header, then entries of one size. Format 1 is an endpoint's, and has spans.
+ * Format 2 is an MPI rank's, and has calls and names. Addresses and the end follow in both. Numbers
+ * are little-endian, and times are in nanoseconds.
  */
 #ifndef RT_COMMON_TRACE_FORMAT_H
 #define RT_COMMON_TRACE_FORMAT_H
@@ -11,7 +12,8 @@
 #define RT_TRACE_SUFFIX ".trace"
 
 enum {
-	RT_TRACE_VERSION = 1,
+	RT_TRACE_OF_ENDPOINT = 1,
+	RT_TRACE_OF_CALLS = 2,
 	RT_TRACE_SIZE_MAX = 64 * 1024 * 1024,
 	RT_TRACE_NAME_SIZE = 64,
 	RT_TRACE_RAILS = 12,
@@ -44,6 +46,8 @@ enum rt_trace_kind {
 	RT_TRACE_SPAN = 1,
 	RT_TRACE_ADDRESS,
 	RT_TRACE_END,
+	RT_TRACE_CALL,
+	RT_TRACE_NAME,
 };
 
 enum rt_trace_operation {
@@ -87,7 +91,45 @@ struct rt_trace_span {
 	uint8_t actor;
 };
 
-/* Calls of atomics from this endpoint that started at one address. It may be an undercount. */
+enum rt_trace_call_flags {
+	/* The MPI layer served it, and not the MPI library. */
+	RT_TRACE_SERVED = 1 << 0,
+	/* No rank that offers its event left before all had come, so it shows how clocks differ. */
+	RT_TRACE_BARRIER = 1 << 1,
+};
+
+/* An MPI call, or a row of polls that found nothing. */
+struct rt_trace_call {
+	uint64_t entered;
+	uint64_t left;
+	/* The time since the last entry that went to calls too brief for their own. */
+	uint64_t brief;
+	/* An event is a hash that ranks compute alike, or 0. A call offers it as it is entered. */
+	uint64_t offers;
+	uint64_t awaits;
+	/* The same on all ranks, or 0. */
+	uint64_t window;
+	uint64_t bytes;
+	/* The rank whose memory it was working on, or -1. */
+	int32_t target;
+	uint32_t flags;
+	/* Without MPI_. */
+	char name[24];
+};
+
+/* A window has been made, or given a name. */
+struct rt_trace_name {
+	uint64_t window;
+	/* 0 for the program's name. Otherwise `text` is empty, and this counts the rank's windows.
+	 */
+	uint64_t number;
+	char text[72];
+};
+
+/*
+ * Calls of atomics that started at one address. It may be an undercount. In format 2 the target is
+ * a rank, the key a window, and the address a displacement.
+ */
 struct rt_trace_address {
 	uint64_t target;
 	uint64_t key;
@@ -95,7 +137,7 @@ struct rt_trace_address {
 	uint64_t calls;
 };
 
-/* The path as it was at the endpoint's last operation. */
+/* The path as it was at the endpoint's last operation. Format 2 has only the first and last. */
 struct rt_trace_end {
 	uint64_t closed;
 	/* 0 if it had no operation. */
@@ -110,6 +152,8 @@ struct rt_trace_entry {
 	uint64_t kind;
 	union {
 		struct rt_trace_span span;
+		struct rt_trace_call call;
+		struct rt_trace_name name;
 		struct rt_trace_address address;
 		struct rt_trace_end end;
 	};

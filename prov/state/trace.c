@@ -6,14 +6,19 @@
 #include "prov/state/trace.h"
 
 #include <rdma/fi_errno.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
-#include "prov/state/trace_file.h"
+#include "prov/base/log.h"
+#include "prov/common/launcher.h"
+#include "prov/common/trace_file.h"
 
 /* A shorter time between two polls is the polling loop's own. */
 #define LONG_GAP (50 * RT_MICROSECOND)
 /* A shorter call is not worth a span. */
 #define LONG_CALL (2 * RT_MICROSECOND)
+/* A shorter sleep between a poll that found nothing and the next is part of the wait. */
+#define LONG_NAP (20 * RT_MILLISECOND)
 #define USAGE_INTERVAL (250 * RT_MICROSECOND)
 
 enum {
@@ -64,6 +69,7 @@ struct rt_trace {
 /* A thread that uses several endpoints, as Open MPI's does, takes its path from one to the next. */
 static _Thread_local struct {
 	uint64_t last_call;
+	bool found_nothing;
 
 	/* The endpoint at which the path last changed, and when. */
 	uint64_t identity;
@@ -91,6 +97,29 @@ static uint64_t since(uint64_t start, uint64_t end)
 	return end > start ? end - start : 0;
 }
 
+_Static_assert((int)RT_RAILS_MAX <= (int)RT_TRACE_RAILS, "the header names every rail");
+
+static int open_file(struct rt_trace *trace, const struct rt_engine *engine)
+{
+	struct rt_trace_header header = {.version = RT_TRACE_OF_ENDPOINT,
+					 .rank = rt_launcher_rank(),
+					 .identity = trace->identity,
+					 .opened = trace->span.resumed};
+
+	for (size_t i = 0; i < engine->rails.count; i++)
+		snprintf(header.rails[i], sizeof(header.rails[i]), "%s",
+			 engine->rails.all[i]->name);
+	return rt_trace_file_open(&trace->file, engine->options.trace_folder, &header,
+				  rt_tell_user);
+}
+
+static void write_span(struct rt_trace *trace)
+{
+	rt_trace_file_add(&trace->file,
+			  &(struct rt_trace_entry){RT_TRACE_SPAN, .span = trace->span},
+			  trace->span.resumed + trace->span.work);
+}
+
 int rt_trace_open(struct rt_engine *engine)
 {
 	struct rt_trace *trace;
@@ -106,7 +135,7 @@ int rt_trace_open(struct rt_engine *engine)
 	trace->span.rail = UINT8_MAX;
 	trace->identity = engine->address.identity;
 	trace->offset = trace->span.resumed - trace->last_call;
-	ret = rt_trace_file_open(&trace->file, engine, trace->span.resumed);
+	ret = open_file(trace, engine);
 	if (ret)
 		free(trace);
 	else
@@ -117,7 +146,7 @@ int rt_trace_open(struct rt_engine *engine)
 static void note_operation(struct rt_trace *trace)
 {
 	trace->end = (struct rt_trace_end){.moment = trace->worked_until + trace->offset,
-					   .span = trace->file.spans,
+					   .span = trace->file.entries,
 					   .path = trace->path};
 }
 
@@ -125,7 +154,7 @@ static void begin_span(struct rt_trace *trace, const struct ending *ending, uint
 {
 	struct rt_trace_span *span = &trace->span;
 
-	rt_trace_file_add(&trace->file, span);
+	write_span(trace);
 	*span = (struct rt_trace_span){
 		.resumed = resumed + trace->offset,
 		.wait = since(trace->worked_until, resumed),
@@ -176,7 +205,7 @@ static void work_until(struct rt_trace *trace, uint64_t now)
 }
 
 /* Looks at what the thread has used, and says whether it ran or slept since `gap_start`. */
-static bool has_worked(uint64_t gap_start, uint64_t now)
+static bool has_worked(uint64_t gap_start, uint64_t now, bool may_nap)
 {
 	uint64_t gap = now - gap_start, processor_time, used;
 	struct rusage usage;
@@ -191,6 +220,8 @@ static bool has_worked(uint64_t gap_start, uint64_t now)
 	thread.looked_at = now;
 	thread.processor_time = processor_time;
 	thread.sleeps = usage.ru_nvcsw;
+	if (has_slept && may_nap && gap < LONG_NAP)
+		return used > LONG_GAP + gap / WORKING_SHARE;
 	return gap >= LONG_GAP && (has_slept || used > gap / WORKING_SHARE);
 }
 
@@ -199,7 +230,7 @@ static struct rt_stamp stamp_of(const struct rt_trace *trace)
 	return (struct rt_stamp){.sent = trace->last_call + trace->offset,
 				 .end = trace->worked_until + trace->offset,
 				 .path = trace->path,
-				 .span = (uint32_t)trace->file.spans};
+				 .span = (uint32_t)trace->file.entries};
 }
 
 static void give_to_thread(const struct rt_trace *trace, uint64_t now)
@@ -242,7 +273,8 @@ static void enter(struct rt_trace *trace, bool posts)
 	bool was_working;
 
 	take_from_thread(trace);
-	was_working = has_worked(trace->last_call, now) && !trace->is_asleep;
+	was_working = has_worked(trace->last_call, now, thread.found_nothing && !posts) &&
+		      !trace->is_asleep;
 	if (trace->unseen.at && !was_working)
 		keep_better(&trace->ending, &trace->unseen);
 	if (was_working || posts)
@@ -285,6 +317,7 @@ RT_NOINLINE bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_p
 RT_NOINLINE void rt_trace_leave(struct rt_trace *trace, bool did_something)
 {
 	trace->depth--;
+	thread.found_nothing = !did_something;
 	if (did_something)
 		trace->last_call = thread.last_call = rt_now();
 }
@@ -370,7 +403,7 @@ void rt_trace_close(struct rt_engine *engine)
 	if (!trace)
 		return;
 	end_wait(trace, trace->ending.at);
-	rt_trace_file_add(&trace->file, &trace->span);
+	write_span(trace);
 	trace->end.closed = rt_now() + trace->offset;
 	rt_trace_file_close(&trace->file, trace->end);
 	engine->trace = NULL;

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -109,6 +110,12 @@ static inline bool output_close(struct output output)
 static inline int output_finish(int status)
 {
 	return output_close(STANDARD_OUTPUT) ? status : EXIT_MISUSE;
+}
+
+_Noreturn static inline void output_version(const char *command)
+{
+	printf("%s (Ratchet) " RATCHET_VERSION "\n", command);
+	exit(output_finish(0));
 }
 
 #endif

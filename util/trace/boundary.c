@@ -88,11 +88,13 @@ static void join(struct search *search, const struct trace *trace)
 	if (trace->header.rank >= 0)
 		index_add(&search->ranks, trace, by_rank);
 
+	if (trace_has_calls(trace))
+		return;
 	entries = trace_entries(trace);
-	for (size_t i = 0; i < trace->span_count; i++)
+	for (size_t i = 0; i < trace->step_count; i++)
 		note_peer(search, trace, entries[i].span.peer);
 	for (size_t i = 0; i < trace->address_count; i++)
-		note_peer(search, trace, entries[trace->span_count + i].address.target);
+		note_peer(search, trace, entries[trace->step_count + i].address.target);
 }
 
 /* Whether it is of one of the run's processes, or has a rank that the run lacks. */

@@ -1,4 +1,5 @@
-/* Finding traces by a key, in logarithmic time. An index starts as NULL, and is a tsearch tree. */
+/* Finding traces and other items by a key, in logarithmic time. An index starts as NULL, and is a
+ * tsearch tree. */
 #ifndef UTIL_TRACE_INDEX_H
 #define UTIL_TRACE_INDEX_H
 
@@ -11,11 +12,10 @@
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-/* Returns the first trace that was added with this one's key. */
-static inline const struct trace *index_add(void **index, const struct trace *trace,
-					    comparison_fn_t compare)
+/* Returns the first item that was added with this one's key. */
+static inline void *index_add(void **index, const void *item, comparison_fn_t compare)
 {
-	const struct trace **found = tsearch(trace, index, compare);
+	void **found = tsearch(item, index, compare);
 
 	if (!found)
 		fatal(EXIT_MISUSE, "no memory for an index of the traces");
@@ -23,22 +23,21 @@ static inline const struct trace *index_add(void **index, const struct trace *tr
 }
 
 /* Returns NULL if there is none. */
-static inline const struct trace *index_find(void *const *index, const struct trace *key,
-					     comparison_fn_t compare)
+static inline void *index_find(void *const *index, const void *key, comparison_fn_t compare)
 {
-	const struct trace **found = tfind(key, index, compare);
+	void **found = tfind(key, index, compare);
 
 	return found ? *found : NULL;
 }
 
-static inline void index_keep_trace(void *trace)
+static inline void index_keep_item(void *item)
 {
-	(void)trace;
+	(void)item;
 }
 
 static inline void index_free(void *index)
 {
-	tdestroy(index, index_keep_trace);
+	tdestroy(index, index_keep_item);
 }
 
 static inline int by_identity(const void *first, const void *second)

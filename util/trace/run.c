@@ -121,6 +121,21 @@ static void keep_last_run(struct run *run, const char *folder)
 	}
 	run->earlier_count = first;
 	run->trace_count = kept;
+}
+
+static void keep_one_kind(struct run *run, const char *folder, bool wants_endpoints)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < run->trace_count; i++)
+		run->has_calls |= !wants_endpoints && trace_has_calls(&run->traces[i]);
+	for (size_t i = 0; i < run->trace_count; i++)
+		if (trace_has_calls(&run->traces[i]) == run->has_calls)
+			run->traces[kept++] = run->traces[i];
+	if (!kept)
+		fatal(EXIT_MISUSE, "the last run in %s opened no endpoint; leave out --endpoints",
+		      folder);
+	run->trace_count = kept;
 	run->start = run->traces->header.opened;
 }
 
@@ -128,7 +143,9 @@ static struct process *add_process(struct run *run, const struct rt_trace_header
 {
 	struct process *process = &run->processes[run->process_count++];
 
-	process->header = header;
+	process->rank = header->rank;
+	process->pid = header->pid;
+	memcpy(process->host, header->host, sizeof(process->host));
 	if (header->rank >= 0)
 		snprintf(process->name, sizeof(process->name), "rank %d", header->rank);
 	else
@@ -138,24 +155,22 @@ static struct process *add_process(struct run *run, const struct rt_trace_header
 
 static void find_processes(struct run *run)
 {
-	void *index = NULL;
-
 	run->processes = allocate(run->trace_count, sizeof(struct process));
-	for (struct trace *trace = run->traces; trace < run->traces + run->trace_count; trace++) {
-		const struct trace *first = index_add(&index, trace, by_process);
-
-		trace->process = first == trace ? add_process(run, &trace->header) : first->process;
-	}
-	index_free(index);
+	qsort(run->traces, run->trace_count, sizeof(*run->traces), by_process);
+	for (struct trace *trace = run->traces; trace < run->traces + run->trace_count; trace++)
+		trace->process = trace == run->traces || by_process(trace, trace - 1)
+					 ? add_process(run, &trace->header)
+					 : trace[-1].process;
 }
 
-void run_load(struct run *run, const char *folder)
+void run_load(struct run *run, const char *folder, bool wants_endpoints)
 {
 	load_folder(run, folder);
 	sort_without_copies(run);
 	keep_last_run(run, folder);
-	qsort(run->traces, run->trace_count, sizeof(*run->traces), by_identity);
+	keep_one_kind(run, folder, wants_endpoints);
 	find_processes(run);
+	qsort(run->traces, run->trace_count, sizeof(*run->traces), by_identity);
 }
 
 static int against_identity(const void *identity, const void *trace)

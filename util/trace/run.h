@@ -7,16 +7,21 @@
 struct process {
 	/* "rank 3", or "pid 1234" if no launcher gave it one. */
 	char name[32];
-	const struct rt_trace_header *header;
+	int32_t rank;
+	uint64_t pid;
+	char host[RT_TRACE_NAME_SIZE];
 };
 
 struct run {
 	/* In the order of their identities. */
 	struct trace *traces;
 	size_t trace_count;
+	/* In the order of their ranks. */
 	struct process *processes;
 	size_t process_count;
 	uint64_t start;
+	/* The traces are all of MPI calls, or else all endpoints'. */
+	bool has_calls;
 	/* Files that are left out: those of earlier runs, and those that stop inside a header. */
 	size_t earlier_count;
 	size_t headless_count;
@@ -25,8 +30,8 @@ struct run {
 	size_t path_count;
 };
 
-/* Loads the last run in the folder, or ends the process. */
-void run_load(struct run *run, const char *folder);
+/* Loads the last run in the folder, or ends the process. By default, calls hide endpoints. */
+void run_load(struct run *run, const char *folder, bool wants_endpoints);
 
 /* Returns NULL if that endpoint left no trace. */
 const struct trace *run_find(const struct run *run, uint64_t identity);

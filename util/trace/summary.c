@@ -1,73 +1,143 @@
-/* Adds up the path's legs, and merges the origins' counts of addresses. */
+/* Adds up the legs, and merges the origins' counts of addresses. */
 #include "util/trace/summary.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "util/trace/index.h"
 
-#include "util/common/fatal.h"
+const char *const table_names[TABLE_KINDS] = {"rank",	"operation", "server",
+					      "window", "rail",	     "actor"};
 
-static void credit(struct table *table, const char *name, const struct leg *leg)
+/* Items of one size, which are found by their keys while they are added up. */
+struct tally {
+	size_t item_size;
+	comparison_fn_t compare;
+	void *index;
+	size_t count;
+};
+
+struct tallies {
+	struct summary *summary;
+	struct tally rows[TABLE_KINDS];
+	struct tally pairs;
+};
+
+static void *find_or_add(struct tally *tally, const void *key)
 {
-	struct row *row = table->rows;
+	void *item = index_find(&tally->index, key, tally->compare);
 
-	if (!name || !leg->communication)
-		return;
-	while (row < table->rows + table->count && strcmp(row->name, name) != 0)
-		row++;
-	if (row == table->rows + ROWS_MAX)
-		return;
-	table->count += row == table->rows + table->count;
-	row->name = name;
-	row->communication += leg->communication;
-	row->waits++;
+	if (item)
+		return item;
+	tally->count++;
+	return index_add(&tally->index,
+			 memcpy(allocate_lazily(1, tally->item_size), key, tally->item_size),
+			 tally->compare);
 }
 
-static void add_leg(struct summary *summary, const struct leg *leg)
+/* Returns its items as a sorted array. */
+static void *finish(struct tally *tally, comparison_fn_t order)
 {
-	struct row *row =
-		&summary->tables[BY_RANK].rows[leg->trace->process - summary->run->processes];
+	char *items = allocate(tally->count, tally->item_size);
 
-	row->computation += leg->computation;
-	row->communication += leg->communication;
-	row->waits += leg->communication != 0;
-	credit(&summary->tables[BY_OPERATION], span_operation(leg->span), leg);
-	credit(&summary->tables[BY_RAIL], span_rail(leg->trace, leg->span), leg);
-	credit(&summary->tables[BY_ACTOR], span_actor(leg->span), leg);
+	for (size_t i = 0; tally->index; i++) {
+		void *item = *(void **)tally->index;
+
+		memcpy(items + i * tally->item_size, item, tally->item_size);
+		tdelete(item, &tally->index, tally->compare);
+		free(item);
+	}
+	qsort(items, tally->count, tally->item_size, order);
+	return items;
 }
 
-static uint64_t time_of(const struct row *row)
+static int by_name(const void *first, const void *second)
 {
-	return row->computation + row->communication;
+	const struct row *one = first, *other = second;
+
+	return COMPARE(one->process, other->process) ?: strcmp(one->name, other->name);
 }
 
 static int by_time(const void *first, const void *second)
 {
-	return (time_of(first) < time_of(second)) - (time_of(first) > time_of(second));
+	return COMPARE(row_time(second), row_time(first)) ?: by_name(first, second);
 }
 
-static void make_tables(struct summary *summary)
+static int by_processes(const void *first, const void *second)
 {
+	const struct pair *one = first, *other = second;
+
+	return COMPARE(one->waiter, other->waiter) ?: COMPARE(one->peer, other->peer);
+}
+
+static int by_waiting(const void *first, const void *second)
+{
+	const struct pair *one = first, *other = second;
+
+	return COMPARE(other->time, one->time) ?: by_processes(one, other);
+}
+
+static void credit(struct tally *tally, const char *name, uint64_t time)
+{
+	struct row *row = name && time ? find_or_add(tally, &(struct row){.name = name}) : NULL;
+
+	if (row) {
+		row->communication += time;
+		row->waits++;
+	}
+}
+
+static void add_leg(void *context, const struct leg *leg)
+{
+	const struct process *process = leg->trace->process;
+	struct tallies *tallies = context;
+	struct row *row;
+
+	if (!leg_length(leg))
+		return;
+	row = find_or_add(&tallies->rows[BY_RANK],
+			  &(struct row){.name = process->name, .process = process});
+	row->computation += leg->computation;
+	row->communication += leg->communication + leg->brief;
+	row->waits += leg->communication != 0;
+	tallies->summary->unexplained += leg->is_unexplained ? leg->communication : 0;
+	credit(&tallies->rows[BY_OPERATION], BRIEF_CALLS, leg->brief);
+	credit(&tallies->rows[BY_OPERATION], leg->operation, leg->communication);
+	credit(&tallies->rows[BY_SERVER], leg->server, leg->communication);
+	credit(&tallies->rows[BY_WINDOW], leg->window, leg->communication);
+	credit(&tallies->rows[BY_RAIL], leg->rail, leg->communication);
+	credit(&tallies->rows[BY_ACTOR], leg->actor, leg->communication);
+}
+
+static void add_wait(void *context, const struct leg *leg)
+{
+	struct tallies *tallies = context;
+	struct pair *pair;
+
+	if (!leg->peer || leg->peer == leg->trace->process || !leg->peer_time)
+		return;
+	pair = find_or_add(&tallies->pairs,
+			   &(struct pair){.waiter = leg->trace->process, .peer = leg->peer});
+	pair->time += leg->peer_time;
+	pair->waits++;
+}
+
+static void add_up(struct summary *summary)
+{
+	struct tallies tallies = {
+		summary, .pairs = {.item_size = sizeof(struct pair), .compare = by_processes}};
 	const struct run *run = summary->run;
-	struct table *ranks = &summary->tables[BY_RANK];
-	struct walk walk = path_start(run);
-	struct leg leg;
 
 	for (size_t i = 0; i < TABLE_KINDS; i++)
-		summary->tables[i].rows =
-			allocate(i == BY_RANK ? run->process_count : ROWS_MAX, sizeof(struct row));
-	for (; ranks->count < run->process_count; ranks->count++)
-		ranks->rows[ranks->count] = (struct row){.name = run->processes[ranks->count].name,
-							 .process = &run->processes[ranks->count]};
-	while (path_step(&walk, &leg))
-		add_leg(summary, &leg);
-	summary->totals = walk.totals;
-	summary->unrecorded = walk.unrecorded;
-
+		tallies.rows[i] =
+			(struct tally){.item_size = sizeof(struct row), .compare = by_name};
+	summary->path = summary->view->walk_path(run, add_leg, &tallies);
+	summary->unexplained += summary->path.unrecorded;
 	for (size_t i = 0; i < TABLE_KINDS; i++)
-		qsort(summary->tables[i].rows, summary->tables[i].count, sizeof(struct row),
-		      by_time);
-	while (ranks->count && !time_of(&ranks->rows[ranks->count - 1]))
-		ranks->count--;
+		summary->tables[i] =
+			(struct table){finish(&tallies.rows[i], by_time), tallies.rows[i].count};
+
+	for (size_t i = 0; i < run->trace_count; i++)
+		summary->view->walk_trace(run, &run->traces[i], add_wait, &tallies);
+	summary->pairs = finish(&tallies.pairs, by_waiting);
+	summary->pair_count = tallies.pairs.count;
 }
 
 static int by_place(const void *first, const void *second)
@@ -122,7 +192,7 @@ static void find_hot_addresses(struct summary *summary)
 	for (const struct trace *trace = run->traces; trace < run->traces + run->trace_count;
 	     trace++)
 		for (size_t i = 0; i < trace->address_count; i++)
-			counts[count++] = trace_entries(trace)[trace->span_count + i].address;
+			counts[count++] = trace_entries(trace)[trace->step_count + i].address;
 	qsort(counts, count, sizeof(*counts), by_place);
 
 	for (size_t i = 0; i < count;) {
@@ -131,15 +201,18 @@ static void find_hot_addresses(struct summary *summary)
 		i += merge(counts + i, count - i, &address);
 		offer(summary, &address);
 	}
+	for (size_t i = 0; i < summary->address_count; i++)
+		summary->addresses[i].names =
+			summary->view->name_place(run, &summary->addresses[i].place);
 	free(counts);
 }
 
-void summary_make(struct summary *summary, const struct run *run)
+void summary_make(struct summary *summary, const struct run *run, const struct view *view)
 {
-	*summary = (struct summary){.run = run};
-	make_tables(summary);
+	*summary = (struct summary){.run = run, .view = view};
+	add_up(summary);
 	find_hot_addresses(summary);
-	summary->is_partial = summary->unrecorded || run->headless_count;
+	summary->is_partial = summary->path.unrecorded || run->headless_count;
 	for (size_t i = 0; i < run->trace_count; i++)
 		summary->is_partial |= run->traces[i].flaw != NULL;
 }

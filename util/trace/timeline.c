@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "util/common/text.h"
-#include "util/trace/path.h"
 
 enum {
 	SLICES_MAX = 200 * 1000,
@@ -13,6 +12,7 @@ enum {
 
 struct timeline {
 	const struct run *run;
+	const struct view *view;
 	/* NULL while slices are counted, by the highest bit of their length. */
 	FILE *file;
 	size_t counts[LENGTH_CLASSES];
@@ -38,21 +38,21 @@ static void write_text(FILE *file, const char *key, const char *text)
 	text_write_json(file, text);
 }
 
-static void describe_wait(const struct timeline *timeline, const struct leg *leg)
+static void describe_wait(FILE *file, const struct leg *leg)
 {
-	const struct trace *peer = run_find(timeline->run, leg->span->peer);
-
-	fprintf(timeline->file, ",\"bytes\":%" PRIu64, leg->span->bytes);
-	write_text(timeline->file, "peer", peer ? peer->process->name : NULL);
-	write_text(timeline->file, "rail", span_rail(leg->trace, leg->span));
-	write_text(timeline->file, "actor", span_actor(leg->span));
+	fprintf(file, ",\"bytes\":%" PRIu64, leg->bytes);
+	write_text(file, "peer", leg->peer ? leg->peer->name : NULL);
+	write_text(file, "rail", leg->rail);
+	write_text(file, "actor", leg->actor);
+	write_text(file, "server", leg->server);
+	write_text(file, "window", leg->window);
 }
 
 static void add_slice(struct timeline *timeline, const struct trace *track, const struct leg *leg,
 		      bool is_wait)
 {
-	uint64_t length = is_wait ? leg->communication : leg->computation;
-	uint64_t start = leg->span->resumed - (is_wait ? length : 0);
+	uint64_t length = is_wait ? leg->communication : leg->computation + leg->brief;
+	uint64_t start = leg->resumed - (is_wait ? length : 0);
 	const struct run *run = timeline->run;
 
 	if (length && !timeline->file)
@@ -63,35 +63,31 @@ static void add_slice(struct timeline *timeline, const struct trace *track, cons
 		",\n{\"ph\":\"X\",\"pid\":%zu,\"tid\":%zu,\"ts\":%.3f,\"dur\":%.3f,\"name\":\"%s\",\"args\":{\"process\":\"%s\"",
 		process_number(run, track), thread_number(run, track),
 		(double)(int64_t)(start - run->start) / 1e3, (double)length / 1e3,
-		is_wait ? span_operation(leg->span) : "compute", leg->trace->process->name);
+		is_wait ? leg->operation : "compute", leg->trace->process->name);
 	if (is_wait)
-		describe_wait(timeline, leg);
+		describe_wait(timeline->file, leg);
 	fputs("}}", timeline->file);
 }
 
-static void add_leg(struct timeline *timeline, const struct trace *track, const struct leg *leg)
+static void add_to_path(void *timeline, const struct leg *leg)
 {
-	add_slice(timeline, track, leg, true);
-	add_slice(timeline, track, leg, false);
+	add_slice(timeline, NULL, leg, true);
+	add_slice(timeline, NULL, leg, false);
+}
+
+static void add_to_own_track(void *timeline, const struct leg *leg)
+{
+	add_slice(timeline, leg->trace, leg, true);
+	add_slice(timeline, leg->trace, leg, false);
 }
 
 static void add_slices(struct timeline *timeline)
 {
 	const struct run *run = timeline->run;
-	struct walk walk = path_start(run);
-	struct leg leg;
 
-	while (path_step(&walk, &leg))
-		add_leg(timeline, NULL, &leg);
-	for (const struct trace *trace = run->traces; trace < run->traces + run->trace_count;
-	     trace++) {
-		for (size_t i = 0; i < trace->span_count; i++) {
-			const struct rt_trace_span *span = &trace_entries(trace)[i].span;
-
-			add_leg(timeline, trace,
-				&(struct leg){trace, span, span->work, span->wait});
-		}
-	}
+	timeline->view->walk_path(run, add_to_path, timeline);
+	for (size_t i = 0; i < run->trace_count; i++)
+		timeline->view->walk_trace(run, &run->traces[i], add_to_own_track, timeline);
 }
 
 static uint64_t shortest_that_fits(const struct timeline *timeline)
@@ -117,15 +113,15 @@ static void name_tracks(const struct run *run, FILE *file)
 	for (const struct trace *trace = run->traces; trace < run->traces + run->trace_count;
 	     trace++)
 		fprintf(file,
-			",\n{\"ph\":\"M\",\"pid\":%zu,\"tid\":%zu,\"name\":\"thread_name\",\"args\":{\"name\":\"endpoint %016" PRIx64
+			",\n{\"ph\":\"M\",\"pid\":%zu,\"tid\":%zu,\"name\":\"thread_name\",\"args\":{\"name\":\"%s %016" PRIx64
 			"\"}}",
 			process_number(run, trace), thread_number(run, trace),
-			trace->header.identity);
+			run->has_calls ? "calls" : "endpoint", trace->header.identity);
 }
 
-uint64_t timeline_write(const struct run *run, FILE *file)
+uint64_t timeline_write(const struct run *run, const struct view *view, FILE *file)
 {
-	struct timeline timeline = {.run = run};
+	struct timeline timeline = {.run = run, .view = view};
 
 	add_slices(&timeline);
 	timeline.shortest = shortest_that_fits(&timeline);

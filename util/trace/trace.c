@@ -67,16 +67,48 @@ static size_t count_of_kind(const struct rt_trace_entry *entries, size_t limit,
 	return count;
 }
 
+bool trace_call(const struct trace *trace, size_t step, struct rt_trace_call *call)
+{
+	const struct rt_trace_entry *entry = &trace_entries(trace)[step];
+
+	*call = entry->call;
+	call->entered += trace->shift;
+	call->left += trace->shift;
+	return entry->kind == RT_TRACE_CALL;
+}
+
+static size_t count_steps(const struct trace *trace, const struct rt_trace_entry *entries,
+			  size_t limit)
+{
+	size_t count = 0;
+
+	if (!trace_has_calls(trace))
+		return count_of_kind(entries, limit, RT_TRACE_SPAN);
+	while (count < limit &&
+	       (entries[count].kind == RT_TRACE_CALL || entries[count].kind == RT_TRACE_NAME))
+		count++;
+	return count;
+}
+
+static void end_with_last_call(struct trace *trace, const struct rt_trace_entry *entries)
+{
+	size_t step = trace->step_count;
+
+	while (step && entries[step - 1].kind != RT_TRACE_CALL)
+		step--;
+	trace->end.moment = step ? entries[step - 1].call.left : 0;
+}
+
 static void end_with_last_span(struct trace *trace, const struct rt_trace_entry *entries)
 {
 	const struct rt_trace_span *span;
 
 	trace->end = (struct rt_trace_end){.closed = trace->end.closed};
-	if (!trace->span_count)
+	if (!trace->step_count)
 		return;
-	span = &entries[trace->span_count - 1].span;
+	span = &entries[trace->step_count - 1].span;
 	trace->end.moment = span->resumed + span->work;
-	trace->end.span = trace->span_count - 1;
+	trace->end.span = trace->step_count - 1;
 	trace->end.path = span_totals(span);
 }
 
@@ -85,9 +117,9 @@ static void read_entries(struct trace *trace)
 	const struct rt_trace_entry *entries = trace_entries(trace), *addresses;
 	size_t count = (trace->size - sizeof(trace->header)) / sizeof(*entries);
 
-	trace->span_count = count_of_kind(entries, count, RT_TRACE_SPAN);
-	count -= trace->span_count;
-	addresses = entries + trace->span_count;
+	trace->step_count = count_steps(trace, entries, count);
+	count -= trace->step_count;
+	addresses = entries + trace->step_count;
 	trace->address_count = count_of_kind(addresses, count, RT_TRACE_ADDRESS);
 	count -= trace->address_count;
 
@@ -97,7 +129,9 @@ static void read_entries(struct trace *trace)
 	} else {
 		trace->flaw = count ? "it is damaged" : "it is truncated";
 	}
-	if (trace->flaw)
+	if (trace_has_calls(trace))
+		end_with_last_call(trace, entries);
+	else if (trace->flaw)
 		end_with_last_span(trace, entries);
 }
 
@@ -122,7 +156,9 @@ static enum trace_state read_header(struct trace *trace, int fd)
 		return TRACE_HEADLESS;
 	if (!has_magic(header) || trace->size > RT_TRACE_SIZE_MAX)
 		return TRACE_FOREIGN;
-	return header->version == RT_TRACE_VERSION ? TRACE_READABLE : TRACE_OTHER_FORMAT;
+	return header->version == RT_TRACE_OF_ENDPOINT || trace_has_calls(trace)
+		       ? TRACE_READABLE
+		       : TRACE_OTHER_FORMAT;
 }
 
 /* The provider names a file OPENED-IDENTITY.trace. */
@@ -170,31 +206,12 @@ char *trace_problem(const struct trace *trace)
 	case TRACE_UNREADABLE:
 		return text_format("cannot read %s: %s", trace->path, strerror(trace->error));
 	case TRACE_OTHER_FORMAT:
-		return text_format("%s has format %u, and this release reads format %d",
-				   trace->path, trace->header.version, RT_TRACE_VERSION);
+		return text_format("%s has format %u, and this release reads formats %d and %d",
+				   trace->path, trace->header.version, RT_TRACE_OF_ENDPOINT,
+				   RT_TRACE_OF_CALLS);
 	case TRACE_HEADLESS:
 		return text_format("%s is truncated inside its header", trace->path);
 	default:
 		return text_format("%s is not a trace", trace->path);
 	}
-}
-
-const char *span_operation(const struct rt_trace_span *span)
-{
-	static const char *const names[RT_TRACE_OPERATION_END] = {
-		"poll", "send", "receive", "write", "read", "atomic", "fetch", "collective"};
-
-	return span->operation < RT_TRACE_OPERATION_END ? names[span->operation] : "unknown";
-}
-
-const char *span_actor(const struct rt_trace_span *span)
-{
-	static const char *const names[RT_TRACE_ACTOR_END] = {NULL, "cpu", "nic", "gpu"};
-
-	return span->actor < RT_TRACE_ACTOR_END ? names[span->actor] : "unknown";
-}
-
-const char *span_rail(const struct trace *trace, const struct rt_trace_span *span)
-{
-	return span->rail < RT_TRACE_RAILS ? trace->header.rails[span->rail] : NULL;
 }

@@ -1,4 +1,4 @@
-/* One endpoint's file. Nothing in it is trusted. */
+/* One file, an endpoint's or a rank's. Nothing in it is trusted. */
 #ifndef UTIL_TRACE_TRACE_H
 #define UTIL_TRACE_TRACE_H
 
@@ -25,10 +25,13 @@ struct trace {
 	struct rt_trace_header header;
 	struct process *process;
 	size_t size;
-	size_t span_count;
+	/* Its spans, or its calls and names. */
+	size_t step_count;
 	size_t address_count;
 	/* If the file stops short of its last operation, this is made up from its last span. */
 	struct rt_trace_end end;
+	/* What is added to the moments of its calls, to set its clock right. It may wrap. */
+	uint64_t shift;
 	/* NULL, or why it is not whole. */
 	const char *flaw;
 	/* Where its mapping is kept, while it has one. */
@@ -41,15 +44,18 @@ bool trace_load(struct trace *trace, const char *path);
 /* Says why a file's state is not TRACE_READABLE, in a string for free(). */
 char *trace_problem(const struct trace *trace);
 
-/* The spans, and after them the addresses. They last until the next call for another trace. */
+/* The steps, and after them the addresses. They last until the next call for another trace. */
 const struct rt_trace_entry *trace_entries(const struct trace *trace);
 
 /* The path at the end of a span's work. */
 struct rt_path_totals span_totals(const struct rt_trace_span *span);
 
-/* A span may have no actor and no rail, and then those are NULL. */
-const char *span_operation(const struct rt_trace_span *span);
-const char *span_actor(const struct rt_trace_span *span);
-const char *span_rail(const struct trace *trace, const struct rt_trace_span *span);
+static inline bool trace_has_calls(const struct trace *trace)
+{
+	return trace->header.version == RT_TRACE_OF_CALLS;
+}
+
+/* Copies a step, with its moments shifted. Returns false if it is no call. */
+bool trace_call(const struct trace *trace, size_t step, struct rt_trace_call *call);
 
 #endif

@@ -36,7 +36,7 @@ static void write_entries(FILE *file, const struct rt_trace_header *header, uint
 
 static void forge(char *line)
 {
-	struct rt_trace_header header = {RT_TRACE_MAGIC, RT_TRACE_VERSION, .host = "host"};
+	struct rt_trace_header header = {RT_TRACE_MAGIC, RT_TRACE_OF_ENDPOINT, .host = "host"};
 	uint64_t closed, peer;
 	char name[64];
 	FILE *file;

@@ -18,8 +18,11 @@
 #define THE_PLACE ((struct place){rank, displacement, count, MASKED(type)})
 #define ONE_PLACE ((struct place){rank, displacement, 1, MASKED(type)})
 
-#define OPERATION(name, parameters, arguments, work) \
-	EXPORT(name, parameters, arguments) \
+#define COPY event_access(win, rank)
+#define ATOMIC event_atomic(win, rank, displacement)
+
+#define OPERATION(name, event, parameters, arguments, work) \
+	EXPORT_WITH_EVENT(name, parameters, arguments, event) \
 	{ \
 		struct window *window = export_enter(win); \
 \
@@ -30,23 +33,23 @@
 		return LIBRARY(name) arguments; \
 	}
 
-#define WITH_REQUEST(name, request_name, parameters, arguments, work) \
-	OPERATION(name, (UNPACK parameters, handle_t win), (UNPACK arguments, win), work) \
-	OPERATION(request_name, (UNPACK parameters, handle_t win, void *request), \
+#define WITH_REQUEST(name, request_name, event, parameters, arguments, work) \
+	OPERATION(name, event, (UNPACK parameters, handle_t win), (UNPACK arguments, win), work) \
+	OPERATION(request_name, event, (UNPACK parameters, handle_t win, void *request), \
 		  (UNPACK arguments, win, request), \
 		  request ? add_request(window, rank, request, work) \
 			  : FAIL(ARG, "there is no place for the request"))
 
 #define OPERATIONS(suffix, count_t) \
-	WITH_REQUEST(Put##suffix, Rput##suffix, (ORIGIN(count_t), PLACE(count_t)), \
+	WITH_REQUEST(Put##suffix, Rput##suffix, COPY, (ORIGIN(count_t), PLACE(count_t)), \
 		     (ORIGIN_NAMES, PLACE_NAMES), rma_put(window, THE_ORIGIN, THE_PLACE)) \
-	WITH_REQUEST(Get##suffix, Rget##suffix, (RESULT(count_t), PLACE(count_t)), \
+	WITH_REQUEST(Get##suffix, Rget##suffix, COPY, (RESULT(count_t), PLACE(count_t)), \
 		     (RESULT_NAMES, PLACE_NAMES), rma_get(window, THE_RESULT, THE_PLACE)) \
-	WITH_REQUEST(Accumulate##suffix, Raccumulate##suffix, \
+	WITH_REQUEST(Accumulate##suffix, Raccumulate##suffix, ATOMIC, \
 		     (ORIGIN(count_t), PLACE(count_t), handle_t op), \
 		     (ORIGIN_NAMES, PLACE_NAMES, op), \
 		     rma_accumulate(window, THE_ORIGIN, THE_PLACE, MASKED(op))) \
-	WITH_REQUEST(Get_accumulate##suffix, Rget_accumulate##suffix, \
+	WITH_REQUEST(Get_accumulate##suffix, Rget_accumulate##suffix, ATOMIC, \
 		     (ORIGIN(count_t), RESULT(count_t), PLACE(count_t), handle_t op), \
 		     (ORIGIN_NAMES, RESULT_NAMES, PLACE_NAMES, op), \
 		     rma_get_accumulate(window, THE_ORIGIN, THE_RESULT, THE_PLACE, MASKED(op)))
@@ -69,14 +72,14 @@ EXPORT(Request_get_status, (handle_t request, int *is_complete, void *status),
 OPERATIONS(, int)
 OPERATIONS(_c, int64_t)
 
-OPERATION(Fetch_and_op,
+OPERATION(Fetch_and_op, ATOMIC,
 	  (const void *origin, void *result, handle_t type, int rank, int64_t displacement,
 	   handle_t op, handle_t win),
 	  (origin, result, type, rank, displacement, op, win),
 	  rma_get_accumulate(window, (struct buffer){origin, 1, MASKED(type)},
 			     (struct buffer){result, 1, MASKED(type)}, ONE_PLACE, MASKED(op)))
 
-OPERATION(Compare_and_swap,
+OPERATION(Compare_and_swap, ATOMIC,
 	  (const void *origin, const void *compare, void *result, handle_t type, int rank,
 	   int64_t displacement, handle_t win),
 	  (origin, compare, result, type, rank, displacement, win),

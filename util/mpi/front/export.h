@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "util/mpi/abi/error.h"
+#include "util/mpi/trace/events.h"
 #include "util/mpi/transport/lock.h"
 #include "util/mpi/window/window.h"
 
@@ -31,16 +32,46 @@ void *export_library(struct definitions *definitions);
 /* In the body of an EXPORT: the library's own function, which takes the same arguments. */
 #define LIBRARY(name) ((__typeof__(PMPI_##name) *)export_library(&definitions_##name))
 
-/* The function's body follows. */
+/* The function's body follows. A trace leaves it out. */
 #define EXPORT(name, parameters, arguments) \
-	static struct definitions definitions_##name = {"PMPI_" #name, false, NULL, NULL}; \
-	static inline __attribute__((always_inline)) int serve_##name parameters; \
-	EXPORTED int PMPI_##name parameters; \
-	EXPORTED int MPI_##name parameters; \
+	DECLARE_EXPORT(name, parameters) \
 	FLATTEN int PMPI_##name parameters \
 	{ \
 		return serve_##name arguments; \
 	} \
+	DEFINE_EXPORT(name, parameters, arguments)
+
+/* The same for a call that a trace has. `event` describes one that has succeeded. */
+#define EXPORT_WITH_EVENT(name, parameters, arguments, event) \
+	DECLARE_EXPORT(name, parameters) \
+	static __attribute__((cold, noinline)) int trace_##name parameters \
+	{ \
+		bool has_entered = log_enter(#name); \
+		int ret = serve_##name arguments; \
+\
+		if (has_entered) { \
+			log_return(); \
+			if (!ret) \
+				event; \
+			log_leave(); \
+		} \
+		return ret; \
+	} \
+	FLATTEN int PMPI_##name parameters \
+	{ \
+		if (__builtin_expect(log_is_open, false)) \
+			return trace_##name arguments; \
+		return serve_##name arguments; \
+	} \
+	DEFINE_EXPORT(name, parameters, arguments)
+
+#define DECLARE_EXPORT(name, parameters) \
+	static struct definitions definitions_##name = {"PMPI_" #name, false, NULL, NULL}; \
+	static inline __attribute__((always_inline)) int serve_##name parameters; \
+	EXPORTED int PMPI_##name parameters; \
+	EXPORTED int MPI_##name parameters;
+
+#define DEFINE_EXPORT(name, parameters, arguments) \
 	static __attribute__((cold, noinline)) int wrap_##name parameters \
 	{ \
 		__typeof__(PMPI_##name) *tool = export_tool(&definitions_##name); \
@@ -77,7 +108,10 @@ static inline int export_leave(const struct window *window, const char *call, in
 
 /* A function with a parameter `win`. `work` is an expression that has `window`. */
 #define EXPORT_ON_WINDOW(name, parameters, arguments, work) \
-	EXPORT(name, parameters, arguments) \
+	EXPORT_SYNCHRONIZATION(name, parameters, arguments, work, event_access(win, -1))
+
+#define EXPORT_SYNCHRONIZATION(name, parameters, arguments, work, event) \
+	EXPORT_WITH_EVENT(name, parameters, arguments, event) \
 	{ \
 		struct window *window = export_enter(win); \
 \

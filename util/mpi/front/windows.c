@@ -28,6 +28,7 @@ EXPORT(Finalize, (void), ())
 {
 	int ret;
 
+	events_finish();
 	job_wind_down();
 	ret = LIBRARY(Finalize)();
 	job_end();
@@ -42,8 +43,17 @@ EXPORT(Session_finalize, (void *session), (session))
 	return ret;
 }
 
+static void event_creation(handle_t comm, const void *win)
+{
+	bool is_served = export_enter(handle_load(win, 0));
+
+	if (is_served)
+		lock_release();
+	event_window_made(comm, handle_load(win, 0), is_served);
+}
+
 #define CREATION(name, parameters, arguments, ...) \
-	EXPORT(name, parameters, arguments) \
+	EXPORT_WITH_EVENT(name, parameters, arguments, event_creation(comm, win)) \
 	{ \
 		int ret; \
 \
@@ -72,9 +82,11 @@ static int query_shared(const struct window *window, int rank, int64_t *size, vo
 			size_t unit_size, void *base)
 {
 	int64_t large_unit;
-	int ret = size && unit && base ? window_shared_query(window, rank, size, &large_unit, base)
-				       : FAIL(ARG, "there is no place for a result");
+	int ret;
 
+	if (!size || !unit || !base)
+		return FAIL(ARG, "there is no place for a result");
+	ret = window_shared_query(window, rank, size, &large_unit, base);
 	if (!ret)
 		memcpy(unit, &large_unit, unit_size);
 	return ret;
@@ -86,11 +98,20 @@ static int set_info(struct window *window, handle_t info)
 	return 0;
 }
 
-EXPORT(Win_free, (void *win), (win))
+EXPORT_WITH_EVENT(Win_set_name, (handle_t win, const char *name), (win, name),
+		  event_window_named(win, name))
+{
+	return LIBRARY(Win_set_name)(win, name);
+}
+
+/* Its event needs the handle, which it clears. */
+EXPORT_WITH_EVENT(Win_free, (void *win), (win), (void)0)
 {
 	struct window *window = win && mpi.abi ? export_enter(handle_load(win, 0)) : NULL;
 	int ret;
 
+	if (win && log_is_in_call() && !log_call.window)
+		event_fence(handle_load(win, 0));
 	if (!window)
 		return LIBRARY(Win_free)(win);
 	ret = epoch_close_window(window);

@@ -208,7 +208,7 @@ static struct verdict try_to_serve(const struct window_order *order, handle_t gr
 
 	/* Its padding is sent too. */
 	memset(&ballot, 0, sizeof(ballot));
-	ballot.requires = job.requires;
+	ballot.requires = job.is_required;
 	if (window) {
 		window->size = size;
 		window->rank = rank;
@@ -291,7 +291,7 @@ bool window_create(struct window_order order, int *ret)
 	mpi.Comm_group(order.comm, &group);
 	mpi.Group_size(group, &size);
 	mpi.Group_rank(group, &rank);
-	verdict.is_required = job.requires;
+	verdict.is_required = job.is_required;
 	if (order.flavor == FLAVOR_SHARED)
 		verdict.objection = OBJECTION_SHARED;
 	else if (has_other_job(group))

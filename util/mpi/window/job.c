@@ -13,6 +13,7 @@
 
 #include "util/mpi/abi/error.h"
 #include "util/mpi/data/datatype.h"
+#include "util/mpi/trace/events.h"
 #include "util/mpi/transport/lock.h"
 #include "util/mpi/transport/progress.h"
 #include "util/mpi/window/tally.h"
@@ -53,18 +54,24 @@ static bool is_true(const char *value)
 	return false;
 }
 
+static bool is_word(const char *text, size_t length, const char *word)
+{
+	return length == strlen(word) && !strncasecmp(text, word, length);
+}
+
 static void read_options(const char *list)
 {
 	while (*(list += strspn(list, SEPARATORS))) {
 		size_t length = strcspn(list, SEPARATORS);
 
-		if (length == strlen("report") && !strncasecmp(list, "report", length))
+		if (is_word(list, length, "report"))
 			reports = true;
-		else if (length == strlen("require") && !strncasecmp(list, "require", length))
-		job.requires = true;
-		else error_abort(
-			"FI_RATCHET_MPI has \"%.*s\", but takes a list of report and require",
-			(int)length, list);
+		else if (is_word(list, length, "require"))
+			job.is_required = true;
+		else
+			error_abort(
+				"FI_RATCHET_MPI has \"%.*s\", but takes a list of report and require",
+				(int)length, list);
 		list += length;
 	}
 }
@@ -80,7 +87,7 @@ static void prepare(void)
 	/* A session has its own level of threading, which a window does not show. */
 	lock_is_needed = true;
 	library_find();
-	if (!mpi.abi && job.requires)
+	if (!mpi.abi && job.is_required)
 		error_abort("--require does not allow that");
 }
 
@@ -173,6 +180,7 @@ static int take_leave(handle_t comm, int key, void *value, void *extra)
 void job_start(void)
 {
 	int level, key;
+	uint64_t since;
 
 	if (!mpi.abi || job.has_world)
 		return;
@@ -181,7 +189,9 @@ void job_start(void)
 	lock_is_needed = level == MPI(THREAD_MULTIPLE) || network.ep;
 	mpi.Comm_group(HANDLE(COMM_WORLD), &job.world_group);
 	mpi.Group_rank(job.world_group, &progress.rank);
+	since = log_now();
 	progress.comm = gather_ranks(HANDLE(COMM_WORLD), job.world_group);
+	events_start(progress.rank, since);
 	mpi.Comm_create_keyval(library_copy_no_attribute, take_leave, &key, NULL);
 	mpi.Comm_set_attr(HANDLE(COMM_SELF), key, NULL);
 	mpi.Comm_free_keyval(&key);

@@ -10,7 +10,7 @@ struct job {
 	bool has_world;
 	handle_t world_group;
 	/* A window that is declined is an error. */
-	bool requires;
+	bool is_required;
 };
 
 extern struct job job;

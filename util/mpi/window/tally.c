@@ -3,8 +3,10 @@
 #include "util/mpi/window/tally.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "util/common/clock.h"
 
@@ -73,8 +75,12 @@ static uint64_t declined_of(const struct tally *counts)
 
 static void write_line(FILE *out, const struct tally *counts, int rank)
 {
-	fprintf(out, "ratchet-mpi: rank=%d windows_served=%" PRIu64 " windows_declined=%" PRIu64,
-		rank, counts->windows[OBJECTION_NONE], declined_of(counts));
+	char host[HOST_NAME_MAX + 1] = "";
+
+	gethostname(host, sizeof(host) - 1);
+	fprintf(out,
+		"ratchet-mpi: rank=%d host=%s windows_served=%" PRIu64 " windows_declined=%" PRIu64,
+		rank, host, counts->windows[OBJECTION_NONE], declined_of(counts));
 	for (enum objection objection = OBJECTION_NONE + 1; objection < OBJECTION_END; objection++)
 		if (counts->windows[objection])
 			fprintf(out, " declined_%s=%" PRIu64, objections[objection].key,

@@ -1,0 +1,105 @@
+/*
+ * Four ranks, which wait for each other in every way that a trace must see through. Each step has a
+ * late rank, whose delay the path must cross.
+ */
+#include <mpi.h>
+#include <stdint.h>
+#include <unistd.h>
+
+enum {
+	DELAY_MICROSECONDS = 200 * 1000,
+	TICKETS = 50,
+};
+
+static MPI_Win window;
+static int rank;
+
+static void delay(int late)
+{
+	if (rank == late)
+		usleep(DELAY_MICROSECONDS);
+}
+
+static void take_tickets(void)
+{
+	int64_t one = 1, ticket;
+
+	MPI_Win_lock_all(0, window);
+	for (int i = 0; i < TICKETS; i++) {
+		MPI_Fetch_and_op(&one, &ticket, MPI_INT64_T, 0, 3, MPI_SUM, window);
+		MPI_Win_flush(0, window);
+	}
+	MPI_Win_unlock_all(window);
+}
+
+/* Its ranks are in another order than the world's. */
+static void be_late_for_a_reduction(void)
+{
+	MPI_Comm reversed;
+	int sum;
+
+	MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed);
+	delay(2);
+	MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, reversed);
+	delay(2);
+	if (rank == 2)
+		MPI_Send(&sum, 1, MPI_INT, 0, 0, reversed);
+	if (rank == 3)
+		MPI_Recv(&sum, 1, MPI_INT, MPI_ANY_SOURCE, 0, reversed, MPI_STATUS_IGNORE);
+	delay(3);
+	MPI_Comm_free(&reversed);
+}
+
+static void be_late_for_a_fence(void)
+{
+	MPI_Win_fence(0, window);
+	MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+}
+
+static void hold_a_lock(void)
+{
+	if (rank == 2)
+		MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+	MPI_Barrier(MPI_COMM_WORLD);
+	delay(2);
+	if (rank == 1)
+		MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+	if (rank == 1 || rank == 2)
+		MPI_Win_unlock(0, window);
+}
+
+static void poll_between_sleeps(void)
+{
+	MPI_Request request;
+	int word = 0;
+
+	delay(1);
+	if (rank == 1)
+		MPI_Send(&word, 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
+	if (rank != 2)
+		return;
+	MPI_Irecv(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+	for (int is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), !is_done;)
+		usleep(1000);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+int main(int argc, char **argv)
+{
+	int64_t *words;
+
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Win_allocate(8 * sizeof(*words), sizeof(*words), MPI_INFO_NULL, MPI_COMM_WORLD, &words,
+			 &window);
+	MPI_Win_set_name(window, argv[1]);
+	take_tickets();
+	be_late_for_a_reduction();
+	be_late_for_a_fence();
+	hold_a_lock();
+	poll_between_sleeps();
+	delay(2);
+	MPI_Win_free(&window);
+	MPI_Finalize();
+	return 0;
+}

@@ -1,0 +1,181 @@
+/* It sends nothing: fi_ratchet_trace finds out afterwards which call waited for which. */
+#include "util/mpi/trace/log.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/common/clock.h"
+#include "util/common/random.h"
+#include "util/mpi/abi/error.h"
+
+#define FIRST_BRIEF_TIME (10 * MICROSECOND)
+/* Between two polls, a shorter gap is the loop's own, and a shorter sleep is part of the wait. */
+#define LONG_GAP (50 * MICROSECOND)
+#define LONG_NAP (20 * MILLISECOND)
+
+enum {
+	ENTRIES_PER_DOUBLING = 64 * 1024,
+	DOUBLINGS_MAX = 20,
+	/* A thread that ran for less than this part of a gap was asleep. */
+	WORKING_SHARE = 8,
+};
+
+bool log_is_open;
+struct rt_trace_call log_call;
+
+static struct rt_trace_file *file;
+static pthread_t thread;
+static bool is_in_call, is_empty_poll;
+static uint64_t brief;
+
+/* Polls that found nothing, and the thread's processor time after the last. `left` is 0 for none.
+ */
+static struct rt_trace_call polls;
+static uint64_t used_by_polls;
+
+static uint64_t read_clock(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return (uint64_t)(time.tv_sec * SECOND + time.tv_nsec);
+}
+
+/* Real time as of the first call, and steady from then on. */
+uint64_t log_now(void)
+{
+	static uint64_t offset;
+
+	if (!offset)
+		offset = read_clock(CLOCK_REALTIME) - (uint64_t)clock_now();
+	return (uint64_t)clock_now() + offset;
+}
+
+/* Returns it trimmed, for free(), or NULL. */
+static char *trace_folder(void)
+{
+	const char *value = getenv("FI_RATCHET_TRACE");
+	size_t length;
+
+	while (value && isspace((unsigned char)*value))
+		value++;
+	length = value ? strlen(value) : 0;
+	while (length && isspace((unsigned char)value[length - 1]))
+		length--;
+	return length ? strndup(value, length) : NULL;
+}
+
+void log_open(int rank, uint64_t since)
+{
+	struct rt_trace_header header = {
+		.version = RT_TRACE_OF_CALLS,
+		.rank = rank,
+		.identity = random_scramble(since + random_scramble((uint64_t)rank + 1)),
+		.opened = since};
+	char *folder = trace_folder();
+
+	if (!folder)
+		return;
+	file = calloc(1, sizeof(*file));
+	if (!file || rt_trace_file_open(file, folder, &header, error_tell))
+		error_abort("the trace that FI_RATCHET_TRACE asks for cannot be written");
+	free(folder);
+	thread = pthread_self();
+	log_is_open = true;
+}
+
+uint64_t log_brief_time(void)
+{
+	uint64_t doublings = file->entries / ENTRIES_PER_DOUBLING;
+
+	return FIRST_BRIEF_TIME << (doublings < DOUBLINGS_MAX ? doublings : DOUBLINGS_MAX);
+}
+
+static void add(const struct rt_trace_call *call)
+{
+	struct rt_trace_entry entry = {RT_TRACE_CALL, .call = *call};
+
+	if (!call->offers && call->left - call->entered < log_brief_time()) {
+		brief += call->left - call->entered;
+		return;
+	}
+	entry.call.brief = brief;
+	brief = 0;
+	rt_trace_file_add(file, &entry, call->left);
+}
+
+void log_close(void)
+{
+	log_is_open = false;
+	rt_trace_file_close(file, (struct rt_trace_end){.closed = log_now()});
+	free(file);
+}
+
+bool log_is_in_call(void)
+{
+	return log_is_open && pthread_equal(thread, pthread_self()) && is_in_call;
+}
+
+bool log_enter(const char *name)
+{
+	if (!log_is_open || !pthread_equal(thread, pthread_self()) || is_in_call)
+		return false;
+	is_in_call = true;
+	log_call = (struct rt_trace_call){.target = -1};
+	memcpy(log_call.name, name, strnlen(name, sizeof(log_call.name) - 1));
+	log_call.entered = log_now();
+	return true;
+}
+
+void log_return(void)
+{
+	log_call.left = log_now();
+}
+
+static bool has_worked_since_polls(uint64_t used)
+{
+	uint64_t gap = log_call.entered - polls.left, in_call = log_call.left - log_call.entered;
+
+	return gap >= LONG_NAP ||
+	       (gap >= LONG_GAP && used - used_by_polls > in_call + LONG_GAP + gap / WORKING_SHARE);
+}
+
+void log_poll(bool has_found)
+{
+	uint64_t used = polls.left || !has_found ? read_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
+
+	if (polls.left && !has_worked_since_polls(used)) {
+		log_call.entered = polls.entered;
+		polls.left = 0;
+	}
+	used_by_polls = used;
+	is_empty_poll = !has_found;
+}
+
+void log_leave(void)
+{
+	if (polls.left)
+		add(&polls);
+	polls.left = 0;
+	if (is_empty_poll)
+		polls = log_call;
+	else
+		add(&log_call);
+	is_in_call = is_empty_poll = false;
+}
+
+void log_name(uint64_t window, uint64_t number, const char *text)
+{
+	struct rt_trace_entry entry = {RT_TRACE_NAME, .name = {.window = window, .number = number}};
+
+	snprintf(entry.name.text, sizeof(entry.name.text), "%s", text ? text : "");
+	rt_trace_file_add(file, &entry, log_call.left);
+}
+
+void log_count(int target, uint64_t window, uint64_t displacement)
+{
+	rt_trace_file_count(file, (uint64_t)target, window, displacement);
+}
