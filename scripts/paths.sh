@@ -13,5 +13,13 @@ openmpi5_prefix=$environments/openmpi5
 intel_prefix=$environments/intel
 # Debian's libraries for aarch64, unpacked.
 aarch64_root=$environments/aarch64
+# The C library of RHEL 8.
+old_glibc_prefix=$environments/sysroot
+module_tools=$environments/modules
 # If the machine has no CUDA toolkit.
 cuda_prefix=$environments/cuda
+
+# replace_in_manual NAME FILE: puts the file between the marks of that name in docs/performance.md.
+replace_in_manual() {
+	sed -i -e "\\|^<!-- $1 -->\$|,\\|^<!-- end -->\$|{//!d}" -e "\\|^<!-- $1 -->\$|r $2" "$root/docs/performance.md"
+}
