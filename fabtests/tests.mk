@@ -99,7 +99,7 @@ $(BUILD)/obj/%.o: %.cc Makefile
 $(BENCHES): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,fabtests/bench/latency_pair.c) $(UTIL_OBJECTS) \
 		$(CONSISTENCY_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm
+	$(LINK) -o $@ $^ $(FABRIC_LIBS) -lm -ldl
 
 $(SIM): $(call objects,$(wildcard fabtests/sim/*.c)) $(BUILD)/obj/$(if $(ASSERTIONS),provider,checked).a
 $(FUZZERS): $(BUILD)/%: $(BUILD)/obj/%.o $(SIMULATOR) $(BUILD)/obj/provider.a

@@ -87,6 +87,29 @@ static void a_child_cannot_post_on_an_idle_endpoint_either(void **state)
 	assert_int_equal(fetch_add(origin, to_target, 0, key, 1), 3);
 }
 
+/* The parent's endpoint is open in the child too, and is not the child's to report. */
+static void an_exit_prints_the_statistics_of_what_is_still_open(void **state)
+{
+	struct child child;
+	const char *lines;
+	pid_t pid;
+
+	target = node_open(&(struct node_options){.stats = true});
+	capture_begin();
+	child = process_start();
+	if (!child.pid) {
+		setenv("PMIX_RANK", "7", 1);
+		origin = node_open(&(struct node_options){.stats = true});
+		exit_child();
+	}
+	pid = child.pid;
+	assert_ok(child_finish(&child, PATIENCE));
+	lines = capture_end();
+	assert_int_equal(stat_of(lines, " pid"), pid);
+	assert_int_equal(stat_of(lines, " rank"), 7);
+	assert_non_null(strstr(lines, " host="));
+}
+
 static void post_sums(const double *ones, uint64_t key)
 {
 	POST(fi_atomic(origin->ep, ones, ELEMENTS, NULL, to_target, 0, key, FI_DOUBLE, FI_SUM,
@@ -136,6 +159,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		fixture_test(nothing_that_a_child_does_harms_its_parent),
 		fixture_test(a_child_cannot_post_on_an_idle_endpoint_either),
+		bare_test(an_exit_prints_the_statistics_of_what_is_still_open),
 		bare_test(a_child_opens_endpoints_while_its_parent_s_thread_applies_sums),
 	};
 

@@ -21,8 +21,30 @@ check "fi_info shows the endpoint" exits_with 0 FI_EP_RDM fi_info -p ratchet -v
 check "fi_info documents the settings" exits_with 0 FI_RATCHET_RAILS fi_info -e
 check "only fi_prov_ini is exported" exports_only_the_entry_point
 
+# listeners_of PID: the protocol and the port of each that its children have.
+listeners_of() {
+	ss --no-header --listening --numeric --tcp --udp --processes | grep -E "pid=($(pgrep -d '|' -P "$1" || echo none))," |
+		awk '{ sub(/.*:/, "", $5); print $1, $5 }' | sort
+}
+
+keeps_to_a_range_of_ports() {
+	local job tries
+
+	FI_TCP_PORT_LOW_RANGE=27610 FI_TCP_PORT_HIGH_RANGE=27619 "${with_libfabric[@]}" "$bench" -p ratchet/auto@tcp -t idle -r 30 >/dev/null &
+	job=$!
+	for ((tries = 0; tries < 200 && $(listeners_of $job | tee "$output" | wc -l) < 4; tries++)); do
+		sleep 0.05
+	done
+	kill $job
+	wait $job
+	holds "$(grep -c '^tcp 2761.$' "$output") == 2 && $(grep -c '^udp 2761.$' "$output") == 2 && $(wc -l <"$output") == 4"
+}
+
+for version in system 2.6; do
+	! use_libfabric $version || check "libfabric $version: rails and nudges keep to tcp's range of ports" keeps_to_a_range_of_ports
+done
 check "bench measures every case on both rails" prints_json \
-	'(.cases | length) == 18 and all(.cases[]; .ratio > 0 and all(.results[]; .median > 0))' \
+	'(.cases | length) == 22 and all(.cases[]; .ratio > 0 and all(.results[]; .median > 0))' \
 	"$bench" -p ratchet@local -p ratchet@tcp -r 1 -T 5 --json
 check "bench measures a stock provider" exits_with 0 "x tcp;ofi_rxm" \
 	"$bench" -p ratchet -p 'tcp;ofi_rxm' -t ' Fetch-Add, sum-1m' -r 1 -T 5

@@ -8,7 +8,7 @@
 
 #define RT_FABRIC_NAME "ratchet"
 #define RT_DOMAIN_NAME "cpu"
-#define RT_PROVIDER_VERSION FI_VERSION(0, 1)
+#define RT_PROVIDER_VERSION FI_VERSION(0, 2)
 
 #define RT_MESSAGE_MAX ((size_t)1 << 40)
 

@@ -11,7 +11,7 @@
 RT_COLD void rt_lock_wait(struct rt_lock *lock)
 {
 	/* Only a holder that is preempted inside rt_unlock can miss a sleeper. */
-	static const struct timespec longest_sleep = {.tv_nsec = 1000 * 1000};
+	static const struct timespec longest_sleep = {.tv_nsec = 1000L * 1000};
 
 	/* The lock is taken as awaited, since other threads may be asleep on it too. */
 	while (atomic_exchange(&lock->state, RT_LOCK_AWAITED) != RT_LOCK_FREE)

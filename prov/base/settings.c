@@ -93,7 +93,7 @@ static const struct setting stats_setting = {
 	"stats",
 	"FI_RATCHET_STATS",
 	"1 or 0 (also yes, no, on, off, true, false)",
-	"Print a line of statistics to stderr when an endpoint closes (default: 0)",
+	"Print a line of statistics to stderr when an endpoint closes, or at exit (default: 0)",
 	(const struct choice[]){{"1", true},
 				{"yes", true},
 				{"on", true},
@@ -117,7 +117,7 @@ static const struct setting trace_setting = {
 	"trace",
 	"FI_RATCHET_TRACE",
 	"a folder's path, of under 1024 bytes",
-	"Where each endpoint writes a trace for fi_ratchet_trace (default: none)",
+	"Where each endpoint, and each rank under the MPI layer, writes a trace for fi_ratchet_trace (default: none)",
 	NULL,
 };
 

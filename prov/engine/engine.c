@@ -203,7 +203,7 @@ void rt_engine_close(struct rt_engine *engine)
 	rt_gpu_queues_settle(engine);
 	rt_engine_set_remove(&engine->options.regions->engine_set, engine);
 
-	if (was_started && engine->options.print_stats)
+	if (was_started)
 		rt_stats_print(engine);
 	rt_lock(&engine->lock);
 	rt_list_each(node, &engine->peers.all)

@@ -13,6 +13,7 @@
 #include "prov/conn/outbound.h"
 #include "prov/device/tester.h"
 #include "prov/engine/progress.h"
+#include "prov/engine/stats.h"
 #include "prov/proto/direct.h"
 #include "prov/proto/operation.h"
 #include "prov/zcopy/origin.h"
@@ -257,5 +258,7 @@ void rt_linger_to_exit(struct rt_engine *engine)
 	shut_down_peers(engine, 0);
 	engine->options.background = background;
 	rt_tester_settle(&engine->tester);
+	if (engine->started)
+		rt_stats_print(engine);
 	rt_unlock(&engine->lock);
 }

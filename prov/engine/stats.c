@@ -2,9 +2,11 @@
 #include "prov/engine/stats.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "prov/common/launcher.h"
 #include "prov/device/gpu_queue.h"
 
 static void print_atomics(FILE *line, const struct rt_stats *stats)
@@ -32,15 +34,27 @@ static void print_rail(FILE *line, const struct rt_rail *rail)
 		fprintf(line, " %s_bytes_moved=%" PRIu64, rail->name, rail->stats.bytes_moved);
 }
 
-void rt_stats_print(const struct rt_engine *engine)
+static void print_process(FILE *line)
+{
+	char host[HOST_NAME_MAX + 1] = "";
+
+	gethostname(host, sizeof(host) - 1);
+	fprintf(line, "ratchet: pid=%ld host=%s", (long)getpid(), host);
+	if (rt_launcher_rank() >= 0)
+		fprintf(line, " rank=%" PRId32, rt_launcher_rank());
+}
+
+void rt_stats_print(struct rt_engine *engine)
 {
 	char *text = NULL;
 	size_t size = 0;
-	FILE *line = open_memstream(&text, &size);
+	FILE *line = engine->options.print_stats ? open_memstream(&text, &size) : NULL;
 
 	if (!line)
 		return;
-	fprintf(line, "ratchet: pid=%ld kernels=%s", (long)getpid(), engine->target.cpu.set->name);
+	engine->options.print_stats = false;
+	print_process(line);
+	fprintf(line, " kernels=%s", engine->target.cpu.set->name);
 	print_atomics(line, &engine->stats);
 	for (size_t i = 0; i < engine->rails.count; i++)
 		print_rail(line, engine->rails.all[i]);

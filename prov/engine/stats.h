@@ -4,6 +4,7 @@
 
 struct rt_engine;
 
-void rt_stats_print(const struct rt_engine *engine);
+/* If it is wanted, and only once: a destructor may close an endpoint that has printed at exit. */
+void rt_stats_print(struct rt_engine *engine);
 
 #endif

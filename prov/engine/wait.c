@@ -107,8 +107,7 @@ static void sleep_once(struct rt_waitset *waitset, rt_ready *ready, void *argume
 	if (hand_over(waitset) && !ready(argument)) {
 		pthread_mutex_lock(&waitset->lock);
 		if (generation == waitset->generation)
-			pthread_cond_clockwait(&waitset->changed, &waitset->lock, CLOCK_MONOTONIC,
-					       &until);
+			pthread_cond_timedwait(&waitset->changed, &waitset->lock, &until);
 		pthread_mutex_unlock(&waitset->lock);
 	}
 	atomic_fetch_sub(&waitset->sleepers, 1);

@@ -66,7 +66,7 @@ static bool listen_as(struct rt_nudge_sockets *sockets, enum rt_nudge_kind kind,
 		sockets->listeners[kind] = fd;
 		return true;
 	}
-	rt_info("cannot listen for nudges, so requests may wait longer: %s\n", strerror(errno));
+	rt_info("cannot listen for nudges: %s\n", strerror(errno));
 	if (fd >= 0)
 		close(fd);
 	return false;
@@ -84,9 +84,13 @@ void rt_nudge_listen_at(struct rt_nudge_sockets *sockets, const union rt_sockadd
 	union rt_sockaddr name = *host;
 	socklen_t size = sizeof(name);
 
-	name.v4.sin_port = 0;
-	if (listen_as(sockets, kind_of(host), &name, size) &&
-	    !getsockname(sockets->listeners[kind_of(host)], &name.any, &size))
+	/* The number of the rail's own port, so that one range in a firewall serves both. */
+	if (!listen_as(sockets, kind_of(host), &name, size)) {
+		name.v4.sin_port = 0;
+		if (!listen_as(sockets, kind_of(host), &name, size))
+			return;
+	}
+	if (!getsockname(sockets->listeners[kind_of(host)], &name.any, &size))
 		sockets->port = ntohs(name.v4.sin_port);
 }
 

@@ -8,6 +8,16 @@
 
 #include "prov/base/compiler.h"
 
+static void init_condition(struct rt_waitset *waitset)
+{
+	pthread_condattr_t attributes;
+
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(&waitset->changed, &attributes);
+	pthread_condattr_destroy(&attributes);
+}
+
 /* Reading the parent's descriptor would take the parent's wake-ups. */
 static void detach_from_parent(struct rt_process_hook *hook)
 {
@@ -16,7 +26,7 @@ static void detach_from_parent(struct rt_process_hook *hook)
 
 	rt_engine_set_forget(&waitset->engine_set);
 	waitset->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	waitset->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	init_condition(waitset);
 	atomic_store(&waitset->sleepers, 0);
 	if (waitset->fd < 0)
 		return;
@@ -35,11 +45,11 @@ int rt_waitset_open(struct rt_waitset *waitset, bool with_fd)
 	*waitset = (struct rt_waitset){
 		.driven = &waitset->engine_set,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.changed = PTHREAD_COND_INITIALIZER,
 		.fd = with_fd ? eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC) : -1,
 	};
 	if (with_fd && waitset->fd < 0)
 		return -errno;
+	init_condition(waitset);
 	rt_process_add(&waitset->hook, &ops);
 	return 0;
 }

@@ -1,4 +1,4 @@
-# `make install`, `uninstall`, `dist` and `deb`. docs/install.md lists the variables.
+# `make install`, `uninstall`, `dist`, `deb` and `rpm`. docs/install.md lists the variables.
 
 RELEASE := ratchet-$(VERSION)
 
@@ -18,6 +18,7 @@ IS_SHARED = $(and $(filter 1,$(words <$(PREFIX)>)),$(filter $(SHARED_PREFIXES),$
 PROVIDERDIR ?= $(if $(IS_SHARED),$(SEARCHED),$(LIBDIR)/libfabric)
 
 PKG_CONFIG_FILE := $(BUILD)/ratchet.pc
+MODULEFILE := $(BUILD)/modulefile/$(VERSION)
 
 define newline
 
@@ -37,11 +38,12 @@ $(call $(1),644,$(PROVIDER),$(PROVIDERDIR))
 $(call $(1),644,$(LAYER),$(LIBDIR))
 $(call $(1),644,prov/include/rdma/fi_ext_ratchet.h,$(INCLUDEDIR)/rdma)
 $(call $(1),644,$(PKG_CONFIG_FILE),$(LIBDIR)/pkgconfig)
+$(call $(1),644,$(MODULEFILE),$(DATADIR)/modulefiles/ratchet)
 $(call $(1),644,$(wildcard docs/man/*.1),$(MANDIR)/man1)
 $(call $(1),644,$(wildcard docs/man/*.3),$(MANDIR)/man3)
 $(call $(1),644,$(wildcard docs/man/*.7),$(MANDIR)/man7)
-$(call $(1),644,LICENSE README.md,$(DATADIR)/doc/ratchet)
-$(call $(1),644,$(wildcard docs/*.md docs/*.svg),$(DATADIR)/doc/ratchet/docs)
+$(call $(1),644,LICENSE README.md SECURITY.md,$(DATADIR)/doc/ratchet)
+$(call $(1),644,$(wildcard docs/*.md docs/*.svg docs/*.png),$(DATADIR)/doc/ratchet/docs)
 $(call $(1),644,$(wildcard docs/examples/*.[ch]),$(DATADIR)/doc/ratchet/docs/examples)
 $(call $(1),644,$(wildcard fabtests/upstream/*),$(DATADIR)/ratchet)
 endef
@@ -55,9 +57,9 @@ for_pkg_config = $$(printf %s $(call argument,$(1)) | LC_ALL=C sed -z -e 's/[\r\
 AS_VARIABLE := 's/\$${/$$$${empty}{/g; s/\\/&$${empty}/g; s/\#/\\&/g; s/\s$$/&$${empty}/'
 AS_FLAG := 's|[^[:alnum:]/_.+-]|\\&|g'
 
-.PHONY: install uninstall dist deb $(PKG_CONFIG_FILE)
+.PHONY: install uninstall dist deb rpm $(PKG_CONFIG_FILE)
 
-install: all $(PKG_CONFIG_FILE)
+install: all $(PKG_CONFIG_FILE) $(MODULEFILE)
 	$(call each_folder,put_files,$(PROGRAMS))
 	@[ $(call argument,$(PROVIDERDIR)) = $(call argument,$(SEARCHED)) ] || \
 		printf 'libfabric does not look there by itself: export FI_PROVIDER_PATH=%s\n' \
@@ -65,7 +67,7 @@ install: all $(PKG_CONFIG_FILE)
 
 uninstall:
 	$(call each_folder,remove_files,$(COMMANDS) $(MPI_CHECK))
-	for folder in doc/ratchet/docs/examples doc/ratchet/docs doc/ratchet ratchet; do \
+	for folder in doc/ratchet/docs/examples doc/ratchet/docs doc/ratchet ratchet modulefiles/ratchet; do \
 		[ ! -d $(call staged,$(DATADIR))/$$folder ] || \
 			rmdir --ignore-fail-on-non-empty -- $(call staged,$(DATADIR))/$$folder; \
 	done
@@ -80,15 +82,23 @@ $(PKG_CONFIG_FILE):
 		"Version: $(VERSION)" "Requires: libfabric >= 1.17" \
 		"Cflags: -I$(call for_pkg_config,$(INCLUDEDIR),$(AS_FLAG))" >$@
 
+$(MODULEFILE): scripts/make/modulefile.tcl
+	$(INSTALL) -D -m 644 $< $@
+
 dist:
 	@mkdir -p $(BUILD)
 	tar --create --gzip --file $(BUILD)/$(RELEASE).tar.gz --sort=name --owner=0 --group=0 \
 		--numeric-owner --transform 's,^,$(RELEASE)/,S' --exclude '*~' --exclude '*.btr' \
-		Makefile README.md LICENSE .ci .clang-format .clang-tidy .gitignore \
+		Makefile README.md SECURITY.md LICENSE .ci .clang-format .clang-tidy .gitignore \
 		atomics docs fabtests prov scripts util
 
-# Without the checker for MPI, which belongs to one MPI library.
+# Both are without the checker for MPI, which belongs to one MPI library.
 deb: all
 	rm -rf $(BUILD)/deb
 	$(MAKE) install DESTDIR=$(BUILD)/deb/debian/ratchet PREFIX=/usr LIBDIR=$(FABRIC_LIBDIR) MPICC=
 	scripts/make/pack-deb $(BUILD)/deb $(VERSION) $(BUILD)
+
+rpm: all
+	rm -rf $(BUILD)/rpm
+	$(MAKE) install DESTDIR=$(BUILD)/rpm/tree PREFIX=/usr LIBDIR=$(FABRIC_LIBDIR) MPICC=
+	scripts/make/pack-rpm $(BUILD)/rpm $(VERSION) $(BUILD)

@@ -7,9 +7,9 @@ SHELL_FILES := .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh|shellcheck shell=' sc
 TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 MPI_HEADERS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I ompi-c))
 
-.PHONY: lint format format-check shellcheck layers compile_commands.json $(TIDY_TARGETS)
+.PHONY: lint format format-check shellcheck pyflakes layers compile_commands.json $(TIDY_TARGETS)
 
-lint: format-check shellcheck layers $(TIDY_TARGETS)
+lint: format-check shellcheck pyflakes layers $(TIDY_TARGETS)
 
 layers: $(CHECKED_OBJECTS)
 	scripts/check-layers $(BUILD)/obj/checked
@@ -22,6 +22,9 @@ format-check:
 
 shellcheck:
 	shellcheck --external-sources $(SHELL_FILES)
+
+pyflakes:
+	pyflakes3 $(shell find scripts fabtests -name '*.py')
 
 $(TIDY_TARGETS): tidy/%:
 	@out=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(MPI_HEADERS) 2>&1) || { echo "$$out"; false; }

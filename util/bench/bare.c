@@ -280,7 +280,8 @@ void bare_main(const struct options *options, const struct bench_case *bench_cas
 			     .sums = channel->sums,
 			     .chunks_per_sum = bench_case->size / sizeof(double) / CHUNK};
 	child_bind_processor(role);
-	if (bench_case->action == ACTION_SUM_DOUBLES && !bench_case->has_rows && !bench_case->is_swept)
+	if (bench_case->action == ACTION_SUM_DOUBLES && !bench_case->has_rows &&
+	    !bench_case->is_swept)
 		side.data = allocate(bench_case->size, 1);
 	else if (!is_fetch_add)
 		note = (struct note){.outcome = OUTCOME_UNSUPPORTED,

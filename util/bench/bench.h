@@ -60,13 +60,13 @@ struct bench_case {
 	size_t size;
 	/* Calls in flight. */
 	size_t window;
+	/* Of its sends, in place of FI_DELIVERY_COMPLETE. */
+	uint64_t completion_level;
 	enum activity activity;
 	/* Each call comes after an untimed pause of random length. */
 	bool is_spaced;
 	/* Its bytes are rows of a wider matrix, at both ends. */
 	bool has_rows;
-	/* Of its sends, in place of FI_DELIVERY_COMPLETE. */
-	uint64_t completion_level;
 	/* Its sums leave nothing to wait for. */
 	bool is_injected;
 	/* It runs at each size of the sweep, which sets `size`, `window` and `metric`. */

@@ -8,6 +8,7 @@
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
 #include "util/common/output.h"
+#include "util/common/provider.h"
 #include "util/common/text.h"
 
 /* Below the ephemeral ports, which an outgoing connection holds for a minute after it ends. */
@@ -42,6 +43,7 @@ static void print_usage(void)
 	     "  -P, --port PORT      the server's port (default: " DEFAULT_PORT ")\n"
 	     "      --judge-first    only the first provider decides the exit status\n"
 	     "      --json           print JSON in place of the table\n"
+	     "      --version\n"
 	     "  -h, --help\n\n"
 	     "Exit status: 0 measured, 1 a provider failed, 2 misuse or a failed write,\n"
 	     "77 nothing could run.\n\n"
@@ -140,7 +142,7 @@ static void take_option(int letter, char *text, struct options *options)
 	case 'A':
 		options->automatic_progress = true;
 		break;
-	case 'V':
+	case 'L':
 		options->is_server = true;
 		break;
 	case 'P':
@@ -159,6 +161,8 @@ static void take_option(int letter, char *text, struct options *options)
 	case 'J':
 		options->json = true;
 		break;
+	case 'V':
+		output_version("fi_ratchet_bench");
 	case 'h':
 		print_usage();
 		exit(output_finish(0));
@@ -178,13 +182,14 @@ static void parse(int argc, char **argv, struct options *options)
 		{"netns", required_argument, NULL, 'N'},
 		{"shared", no_argument, NULL, 'S'},
 		{"auto-progress", no_argument, NULL, 'A'},
-		{"server", no_argument, NULL, 'V'},
+		{"server", no_argument, NULL, 'L'},
 		{"port", required_argument, NULL, 'P'},
 		{"judge-first", no_argument, NULL, 'F'},
 		{"sweep", no_argument, NULL, 'W'},
 		{"sizes", required_argument, NULL, 'Z'},
 		{"json", no_argument, NULL, 'J'},
 		{"device", required_argument, NULL, 'D'},
+		{"version", no_argument, NULL, 'V'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
@@ -259,6 +264,7 @@ int main(int argc, char **argv)
 	int status;
 
 	output_start();
+	provider_prepare();
 	parse(argc, argv, &options);
 	if (options.server)
 		return hosts_run_client(&options);

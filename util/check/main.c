@@ -6,6 +6,7 @@
 #include "util/check/programs/preset.h"
 #include "util/check/survey.h"
 #include "util/common/clock.h"
+#include "util/common/provider.h"
 
 static struct report report;
 
@@ -84,6 +85,7 @@ int main(int argc, char **argv)
 
 	/* The provider is named, so a filter could only hide it or what it runs on. */
 	unsetenv("FI_PROVIDER");
+	provider_prepare();
 	if (options.role == ROLE_CLIENT)
 		return supervise_for_server(&options);
 

@@ -48,7 +48,8 @@ static _Noreturn void print_usage(void)
 	     "      --seed N            repeats a run's calls and values (default: random)\n"
 	     "      --progress auto|manual  the progress model to ask for\n"
 	     "  -P, -B, --port PORT     the server's port (default: " DEFAULT_PORT
-	     ")\n" SETTINGS_USAGE "  -h, --help\n\n"
+	     ")\n" SETTINGS_USAGE "      --version\n"
+	     "  -h, --help\n\n"
 	     "Exit status: 0 consistent, 1 a violation, crash or hang, 2 misuse, a missing provider\n"
 	     "or a failed write, 77 nothing could run, or no race was seen.\n\n"
 	     "Tests:");
@@ -119,6 +120,8 @@ static void take_option(int letter, char *text, struct options *options)
 		options->role = ROLE_SERVER;
 	else if (letter == OPTION_CHECK)
 		options->settings.history = text;
+	else if (letter == 'V')
+		output_version("fi_ratchet_check");
 	else if (letter == 'h')
 		print_usage();
 	else if (!take_plan_option(letter, text, &options->plan) &&
@@ -212,6 +215,7 @@ void options_parse(int argc, char **argv, struct options *options)
 		{"progress", required_argument, NULL, OPTION_PROGRESS},
 		{"server", no_argument, NULL, OPTION_SERVER},
 		{"check", required_argument, NULL, OPTION_CHECK},
+		{"version", no_argument, NULL, 'V'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};

@@ -29,6 +29,7 @@ static void print_usage(void)
 	     "  -i, --info KEY=VALUE    more info for every window\n"
 	     "      --timeout SECONDS   a test that stands still for so long is a hang (default: 10)\n"
 	     "      --seed N            repeats a run's calls and values (default: random)\n" SETTINGS_USAGE
+	     "      --version\n"
 	     "  -h, --help\n\n"
 	     "Exit status: 0 consistent, 1 a violation, crash or hang, 2 misuse or a failed write,\n"
 	     "77 nothing could run, or no race was seen.\n\n"
@@ -57,6 +58,7 @@ static void parse(int argc, char **argv, struct job *job, struct arguments *argu
 		{"info", required_argument, NULL, 'i'},
 		{"timeout", required_argument, NULL, OPTION_TIMEOUT},
 		{"seed", required_argument, NULL, OPTION_SEED},
+		{"version", no_argument, NULL, 'V'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
@@ -74,6 +76,8 @@ static void parse(int argc, char **argv, struct job *job, struct arguments *argu
 			job->timeout = parse_seconds("--timeout", optarg);
 		else if (letter == OPTION_SEED)
 			job->seed = parse_number("--seed", optarg, 0, UINT64_MAX);
+		else if (letter == 'V')
+			output_version("fi_ratchet_check_mpi");
 		else if (letter == 'h')
 			arguments->wants_help = true;
 		else if (!settings_take_option(&job->settings, letter, optarg, mpi_tests,
@@ -135,7 +139,7 @@ static void run_test(struct job *job, const struct mpi_test *test, struct verdic
 static bool run_next_test(struct job *job)
 {
 	uint64_t next[3] = {0};
-	struct verdict verdict;
+	struct verdict verdict = {0};
 	size_t index = 0;
 
 	if (!job->rank) {

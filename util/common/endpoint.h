@@ -62,8 +62,6 @@ struct endpoint {
 	struct fi_info *info;
 	/* Choices that may be made between endpoint_find and endpoint_open. */
 	struct endpoint_queues queues;
-	/* With connected endpoints: it accepts many, in place of making one. */
-	bool listens;
 	/* Another endpoint, whose domain this one uses. */
 	struct endpoint *host;
 
@@ -85,6 +83,8 @@ struct endpoint {
 	uint64_t next_key;
 	/* Host memory too is registered with fi_mr_regattr. */
 	bool uses_regattr;
+	/* A choice too, with connected endpoints: it accepts many, in place of making one. */
+	bool listens;
 	/* The call that made a function below fail. */
 	const char *failed_call;
 };

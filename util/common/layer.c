@@ -19,8 +19,14 @@ static void find_layer(char path[PATH_MAX])
 	struct link_map *object;
 	void *layer = NULL;
 
-	for (size_t i = 0; i < sizeof(places) / sizeof(*places) && !layer; i++)
-		layer = dlopen(places[i], RTLD_LAZY);
+	for (size_t i = 0; i < sizeof(places) / sizeof(*places) && !layer; i++) {
+		const char *error;
+
+		layer = dlopen(places[i], RTLD_NOW);
+		error = layer ? NULL : dlerror();
+		if (error && !strstr(error, LAYER_FILE ": cannot open"))
+			fatal(EXIT_MISUSE, "cannot load the MPI layer: %s", error);
+	}
 	if (!layer || dlinfo(layer, RTLD_DI_LINKMAP, &object) || !realpath(object->l_name, path))
 		fatal(EXIT_MISUSE,
 		      "cannot load " LAYER_FILE

@@ -2,6 +2,7 @@
 #include "util/info/mpi.h"
 
 #include <dlfcn.h>
+#include <err.h>
 #include <limits.h>
 #include <rdma/fabric.h>
 #include <stdlib.h>
@@ -11,11 +12,15 @@
 
 #include "util/common/fatal.h"
 #include "util/common/layer.h"
+#include "util/common/provider.h"
 #include "util/common/text.h"
+#include "util/info/command.h"
 #include "util/info/compose.h"
 #include "util/info/forwarding.h"
 
-#define PROVIDER_FILE "libratchet-fi.so"
+#define USE_THE_LAYER \
+	"so it cannot use libfabric, and these settings will not make Ratchet its transport. fi_ratchet_run still serves its one-sided calls"
+#define MPICH_DEVICE "MPICH Device:"
 #define RDMA_PRIORITY "OMPI_MCA_osc_rdma_priority"
 #define PROGRESS_THRESHOLD "OMPI_MCA_btl_ofi_progress_threshold"
 
@@ -75,27 +80,14 @@ static const struct setting {
 };
 
 struct printer {
-	bool json;
+	const struct syntax *syntax;
 	size_t count;
 };
 
 /* NULL unsets it. This process follows suit, so that later settings see the result. */
 static void put(struct printer *printer, const char *name, const char *value)
 {
-	if (printer->json) {
-		printf("%s\n  \"%s\": ", printer->count ? "," : "{", name);
-		if (value)
-			text_write_json(stdout, value);
-		else
-			fputs("null", stdout);
-	} else if (value) {
-		printf("export %s=", name);
-		text_write_shell(stdout, value);
-		putchar('\n');
-	} else {
-		printf("unset %s\n", name);
-	}
-	printer->count++;
+	syntax_print(printer->syntax, printer->count++, name, value);
 	if (value ? setenv(name, value, 1) : unsetenv(name))
 		fatal(1, "no memory for a setting");
 }
@@ -121,19 +113,19 @@ static bool is_set_to(const char *name, const char *value)
 static void find_provider(char folder[PATH_MAX])
 {
 	struct fi_info *names = NULL;
-	char origin[PATH_MAX];
+	char origin[PATH_MAX], *own = provider_own_folder();
+	const char *found;
 	void *library;
 
 	fi_getinfo(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), NULL, NULL, FI_PROV_ATTR_ONLY,
 		   NULL, &names);
 	fi_freeinfo(names);
 	library = dlopen(PROVIDER_FILE, RTLD_LAZY | RTLD_NOLOAD);
-	if (!library)
-		library = dlopen("$ORIGIN/../lib/libfabric/" PROVIDER_FILE, RTLD_LAZY);
-	if (!library)
-		library = dlopen("$ORIGIN/../lib/" PROVIDER_FILE, RTLD_LAZY);
-	if (!library || dlinfo(library, RTLD_DI_ORIGIN, origin) || !realpath(origin, folder))
+	found = library && !dlinfo(library, RTLD_DI_ORIGIN, origin) ? origin : own;
+	if (!found || !realpath(found, folder))
 		fatal(1, "cannot find " PROVIDER_FILE "; set FI_PROVIDER_PATH to its folder");
+	provider_try(folder);
+	free(own);
 }
 
 /* Intel's set-up script names a folder of core providers, which suit only Intel's libfabric. */
@@ -199,6 +191,8 @@ static void put_open_mpi(struct printer *printer, int major)
 	bool needs_rdma =
 		is_set_to("FI_RATCHET_PROGRESS", "auto") || is_set_to("FI_RATCHET_ROUTE", "nic");
 
+	if (info.lacks_libfabric)
+		warnx("the Open MPI in PATH has no btl/ofi, " USE_THE_LAYER);
 	put_layer(printer);
 	put(printer, RDMA_PRIORITY, needs_rdma ? ABOVE_PT2PT : BELOW_PT2PT);
 	/*
@@ -240,19 +234,52 @@ static void undo_open_mpi(struct printer *printer)
 	undo_list(printer, FORWARDING_PATTERNS, forwarding_users_patterns);
 }
 
-void mpi_print_settings(const char *name, bool json)
+static void check_mpich(void)
+{
+	char *text = command_output((char *[]){"mpichversion", NULL});
+	char *rest = text ? strstr(text, MPICH_DEVICE) : NULL;
+	const char *device = rest ? text_trim(strsep(&rest, "\n") + strlen(MPICH_DEVICE)) : NULL;
+
+	if (device && !strstr(device, "ofi"))
+		warnx("the MPICH in PATH is built for %s, " USE_THE_LAYER, device);
+	free(text);
+}
+
+static const char *name_in_path(void)
+{
+	static const char *const signs[][2] = {{"Intel(R) MPI", "intel"},
+					       {"HYDRA", "mpich"},
+					       {"Open MPI", "openmpi"},
+					       {"OpenRTE", "openmpi"}};
+	char *text = command_output((char *[]){"mpiexec", "--version", NULL});
+	const char *name = NULL;
+
+	for (size_t i = 0; text && !name && i < sizeof(signs) / sizeof(*signs); i++)
+		name = strstr(text, signs[i][0]) ? signs[i][1] : NULL;
+	free(text);
+	if (!name)
+		fatal(EXIT_MISUSE,
+		      "PATH has no mpiexec of MPICH, Open MPI or Intel MPI; give --mpi the library's name");
+	return name;
+}
+
+void mpi_print_settings(const char *name, const struct syntax *syntax)
 {
 	const struct library *library = libraries;
-	struct printer printer = {.json = json};
+	struct printer printer = {.syntax = syntax};
 	char folder[PATH_MAX];
 
+	if (!strcasecmp(name, "auto"))
+		name = name_in_path();
 	while (library->name && strcasecmp(library->name, name) != 0)
 		library++;
 	if (!library->name)
 		fatal(EXIT_MISUSE,
-		      "--mpi takes mpich, openmpi or intel, or openmpi4 or openmpi5, not \"%.40s\"",
+		      "--mpi takes mpich, openmpi or intel, or openmpi4, openmpi5 or auto, not \"%.40s\"",
 		      name);
 	find_provider(folder);
+	if (library->family == MPICH)
+		check_mpich();
 	put(&printer, "FI_PROVIDER", "ratchet");
 	put_composed(&printer, "FI_PROVIDER_PATH", provider_path(folder, library->family));
 	put_table(&printer, library->family);
@@ -260,6 +287,5 @@ void mpi_print_settings(const char *name, bool json)
 		put_open_mpi(&printer, library->major);
 	else
 		undo_open_mpi(&printer);
-	if (json)
-		puts("\n}");
+	syntax_finish(syntax);
 }

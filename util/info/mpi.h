@@ -2,9 +2,9 @@
 #ifndef UTIL_INFO_MPI_H
 #define UTIL_INFO_MPI_H
 
-#include <stdbool.h>
+#include "util/info/syntax.h"
 
 /* Prints export and unset commands, or one JSON object. Failure ends the process. */
-void mpi_print_settings(const char *name, bool json);
+void mpi_print_settings(const char *name, const struct syntax *syntax);
 
 #endif

@@ -1,61 +1,16 @@
 /* Runs ompi_info, since only it knows which parameter files count, and in what order. */
 #include "util/info/ompi_info.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "util/common/fatal.h"
+#include "util/info/command.h"
 
 #define PARAMETER "mca:mca:base:param:mca_base_"
-
-enum {
-	PATIENCE_SECONDS = 20
-};
-
-_Noreturn static void become(char *const arguments[], int output)
-{
-	int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-	dup2(output, STDOUT_FILENO);
-	dup2(nothing, STDIN_FILENO);
-	dup2(nothing, STDERR_FILENO);
-	unsetenv("OMPI_MCA_mca_base_env_list");
-	alarm(PATIENCE_SECONDS);
-	execv(arguments[0], arguments);
-	_exit(1);
-}
-
-/* Returns all that the command prints, for free(), or NULL. */
-static char *output_of(char *const arguments[])
-{
-	char *text = NULL;
-	size_t size;
-	int ends[2];
-	pid_t child = pipe2(ends, O_CLOEXEC) ? -1 : fork();
-	FILE *file;
-
-	if (child < 0)
-		fatal(1, "cannot run %s: %m", arguments[0]);
-	if (!child)
-		become(arguments, ends[1]);
-	close(ends[1]);
-	file = fdopen(ends[0], "r");
-	if (!file)
-		fatal(1, "no memory to read from %s", arguments[0]);
-	if (getdelim(&text, &size, '\0', file) < 0) {
-		free(text);
-		text = NULL;
-	}
-	fclose(file);
-	waitpid(child, NULL, 0);
-	return text;
-}
 
 /* Returns the rest of the line that has the key, for free(), or NULL if that is empty. */
 static char *value_of(const char *text, const char *key)
@@ -75,7 +30,7 @@ static char *value_of(const char *text, const char *key)
 
 static int major_version(char *command)
 {
-	char *text = output_of((char *[]){command, "--version", NULL});
+	char *text = command_output((char *[]){command, "--version", NULL});
 	char *version = value_of(text, "Open MPI v");
 	int major = version ? (int)strtol(version, NULL, 10) : 0;
 
@@ -102,10 +57,11 @@ static bool find_command(const char *folder, char command[PATH_MAX])
 
 static struct ompi_info read_parameters(char *command, int major)
 {
-	char *text = output_of(
-		(char *[]){command, "--parsable", "--level", "9", "--param", "mca", "base", NULL});
+	char *text = command_output((char *[]){command, "--parsable", "--level", "9", "--param",
+					       "mca", "base", "--param", "btl", "ofi", NULL});
 	struct ompi_info info = {
 		.major = major,
+		.lacks_libfabric = text && strstr(text, PARAMETER) && !strstr(text, "mca:btl:ofi:"),
 		.env_list = value_of(text, PARAMETER "env_list:value:"),
 		.env_list_delimiter = value_of(text, PARAMETER "env_list_delimiter:value:"),
 	};

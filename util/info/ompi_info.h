@@ -2,9 +2,13 @@
 #ifndef UTIL_INFO_OMPI_INFO_H
 #define UTIL_INFO_OMPI_INFO_H
 
+#include <stdbool.h>
+
 struct ompi_info {
 	/* The one that was asked for, if none was found. */
 	int major;
+	/* It was found, and has no btl/ofi. */
+	bool lacks_libfabric;
 	/* For free(). NULL if not set. The list is that of the files, whatever the environment's.
 	 */
 	char *env_list;

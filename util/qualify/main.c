@@ -27,6 +27,7 @@ static _Noreturn void print_usage(void)
 	     "      --deadline SECONDS  a step that takes longer is ended, and fails (default: 300)\n"
 	     "      --server            wait for the other node\n"
 	     "  -P, --port PORT         the server's port (default: " DEFAULT_PORT ")\n"
+	     "      --version\n"
 	     "  -h, --help\n\n"
 	     "FI_RATCHET_RAILS limits a node to the rails that it names.\n\n"
 	     "Exit status: 0 passed, 1 a step failed or the other node was lost, 2 misuse, a missing\n"
@@ -65,6 +66,8 @@ static void take_option(int letter, char *text, struct options *options)
 		options->meeting.is_server = true;
 	else if (letter == 'P' && parse_number("--port", text, 1, UINT16_MAX))
 		options->meeting.port = text_trim(text);
+	else if (letter == 'V')
+		output_version("fi_ratchet_qualify");
 	else if (letter == 'h')
 		print_usage();
 	else
@@ -109,6 +112,7 @@ static void parse(int argc, char **argv, struct options *options)
 		{"deadline", required_argument, NULL, 'D'},
 		{"server", no_argument, NULL, 'S'},
 		{"port", required_argument, NULL, 'P'},
+		{"version", no_argument, NULL, 'V'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};

@@ -45,21 +45,6 @@ static char *ask(struct survey *survey, const char *const argv[])
 	return text;
 }
 
-/* A launcher may not have handed FI_PROVIDER_PATH on. */
-static bool find_provider(struct survey *survey, FILE *file)
-{
-	char *json = ask(survey, (const char *[]){INFO, "--mpi", "mpich", "--json", NULL});
-	char path[PATH_MAX];
-	bool is_found = json_text(json_member(json, "FI_PROVIDER_PATH"), path, sizeof(path)) &&
-			!setenv("FI_PROVIDER_PATH", path, 1);
-
-	if (is_found)
-		fprintf(file, "\nlibfabric did not find Ratchet, so FI_PROVIDER_PATH is now %s\n",
-			path);
-	free(json);
-	return is_found;
-}
-
 static bool starts_with(const char *text, const char *start)
 {
 	return strncmp(text, start, strlen(start)) == 0;
@@ -129,11 +114,6 @@ static void take_survey(struct node *node, struct survey *survey, FILE *file)
 	static const char *const for_json[] = {INFO, "--json", NULL};
 	char *json = ask(survey, for_json), *text;
 
-	if (!json && !survey->is_broken && !getenv("FI_PROVIDER_PATH") &&
-	    find_provider(survey, file)) {
-		survey->crew.transcript.length = 0;
-		json = ask(survey, for_json);
-	}
 	text = json && !survey->is_broken ? ask(survey, (const char *[]){INFO, NULL}) : NULL;
 	fprintf(file, "\n$ " INFO "\n%s", text ? text : "");
 	transcript_write(&survey->crew.transcript, file);

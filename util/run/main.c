@@ -20,6 +20,7 @@ static void print_usage(void)
 	     "Runs an MPI program with its one-sided communication served by Ratchet.\n\n"
 	     "      --report   have rank 0 print what Ratchet did, at MPI_Finalize\n"
 	     "      --require  make it an error if a window is left to the MPI library\n"
+	     "      --version\n"
 	     "  -h, --help\n\n"
 	     "Exit status: the program's, or 2 misuse, 126 it cannot be run, 127 it was not found.");
 }
@@ -91,6 +92,7 @@ int main(int argc, char **argv)
 	static const struct option names[] = {
 		{"report", no_argument, NULL, 'R'},
 		{"require", no_argument, NULL, 'Q'},
+		{"version", no_argument, NULL, 'V'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
@@ -103,6 +105,8 @@ int main(int argc, char **argv)
 			print_usage();
 			return output_finish(0);
 		}
+		if (letter == 'V')
+			output_version("fi_ratchet_run");
 		if (letter == '?')
 			fatal(EXIT_MISUSE, "--help lists the options");
 		requires |= letter == 'Q';

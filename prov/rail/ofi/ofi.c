@@ -200,10 +200,9 @@ RT_HOT size_t rt_ofi_poll_with_credits(struct rt_rail *rail)
 		total += count;
 		if (count || rt_list_empty(&queue->retired))
 			continue;
+		rt_credits_free_retired(queue);
 		if (queue->is_spoilt)
 			rt_ofi_close_queue(queue);
-		else
-			rt_credits_free_retired(queue);
 	}
 	send_stalled(ofi);
 	if (!rt_list_empty(&ofi->due))

@@ -52,8 +52,11 @@ static void ofi_close(struct rt_rail *rail)
 	rt_ofi_free_steps(ofi);
 	CLOSE(ofi->av);
 	CLOSE(ofi->cq);
-	if (ofi->has_credits)
+	if (ofi->has_credits) {
+		rt_list_each(node, &ofi->queues)
+			rt_credits_free_retired(rt_container(node, struct rt_ofi_queue, node));
 		rt_ofi_close_queues(ofi);
+	}
 	CLOSE(ofi->domain);
 	CLOSE(ofi->eq);
 	CLOSE(ofi->fabric);

@@ -5,6 +5,7 @@
  */
 #include "prov/rail/ofi/ofi.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -68,7 +69,7 @@ int rt_ofi_open_queues(struct rt_ofi *ofi)
 
 void rt_ofi_close_queue(struct rt_ofi_queue *queue)
 {
-	rt_credits_free_retired(queue);
+	assert(rt_list_empty(&queue->retired));
 	rt_list_remove(&queue->node);
 	fi_close(&queue->cq->fid);
 	free(queue);
