@@ -32,13 +32,21 @@ static void take_tickets(void)
 	MPI_Win_unlock_all(window);
 }
 
-/* Its ranks are in another order than the world's. */
+static int meet_again(MPI_Comm comm, int key, void *value, void *extra)
+{
+	(void)key, (void)value, (void)extra;
+	return MPI_Barrier(comm);
+}
+
+/* Its ranks are in another order than the world's, and it is used as it is freed. */
 static void be_late_for_a_reduction(void)
 {
 	MPI_Comm reversed;
-	int sum;
+	int sum, key;
 
 	MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed);
+	MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, meet_again, &key, NULL);
+	MPI_Comm_set_attr(reversed, key, NULL);
 	delay(2);
 	MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, reversed);
 	delay(2);
@@ -47,6 +55,7 @@ static void be_late_for_a_reduction(void)
 	if (rank == 3)
 		MPI_Recv(&sum, 1, MPI_INT, MPI_ANY_SOURCE, 0, reversed, MPI_STATUS_IGNORE);
 	delay(3);
+	MPI_Barrier(reversed);
 	MPI_Comm_free(&reversed);
 }
 

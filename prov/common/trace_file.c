@@ -119,7 +119,7 @@ void rt_trace_file_close(struct rt_trace_file *file, struct rt_trace_end end)
 	for (size_t i = 0; i < RT_TRACE_ADDRESSES; i++)
 		if (file->addresses[i].calls)
 			next_entry(file, RT_TRACE_ADDRESS)->address = file->addresses[i];
-	end.spans_dropped = file->entries > ENTRIES_MAX ? file->entries - ENTRIES_MAX : 0;
+	end.spans_dropped += file->entries > ENTRIES_MAX ? file->entries - ENTRIES_MAX : 0;
 	next_entry(file, RT_TRACE_END)->end = end;
 	write_buffer(file);
 	if (file->fd >= 0 && close(file->fd))

@@ -144,7 +144,8 @@ struct rt_trace_end {
 	uint64_t moment;
 	uint64_t span;
 	struct rt_path_totals path;
-	/* Those that the size limit kept out, which are the last. */
+	/* Those that the size limit kept out, which are the last. At least 1 if any call is
+	 * missing. */
 	uint64_t spans_dropped;
 };
 

@@ -146,6 +146,18 @@ static bool step_back(struct cursor *cursor, struct rt_trace_call *call)
 	return false;
 }
 
+/* What the ranks whose files are full went on to do. */
+static uint64_t time_after(const struct run *run, uint64_t moment)
+{
+	uint64_t end = moment;
+
+	for (const struct trace *trace = run->traces; trace < run->traces + run->trace_count;
+	     trace++)
+		if (trace->end.spans_dropped && trace->end.closed + trace->shift > end)
+			end = trace->end.closed + trace->shift;
+	return end - moment;
+}
+
 static struct path walk_path(const struct run *run, leg_taker *take, void *context)
 {
 	struct cursor cursor = after_all(run->traces);
@@ -160,6 +172,7 @@ static struct path walk_path(const struct run *run, leg_taker *take, void *conte
 		if (after_all(trace).moment > cursor.moment)
 			cursor = after_all(trace);
 	}
+	path.totals.computation = path.unrecorded = time_after(run, cursor.moment);
 	while (steps_left-- && step_back(&cursor, &call)) {
 		const struct offer *offer = offers_find(&offers, cursor.trace, &call);
 		struct leg leg = leg_of(run, &cursor, &call, offer);

@@ -1,10 +1,22 @@
 /*
- * There was an instant at which all ranks were inside a barrier. A rank of another host is shifted
- * only if its barriers and the first rank's contradict that.
+ * There was an instant at which all ranks were inside a barrier. Another host's clock is shifted
+ * only if its ranks' barriers and the first rank's contradict that.
  */
 #include "util/trace/offers.h"
 
 #include "util/trace/index.h"
+
+/* The shifts of a host's clock that its barriers allow. */
+struct bounds {
+	const char *host;
+	int64_t least;
+	int64_t most;
+};
+
+static int by_host(const void *first, const void *second)
+{
+	return strcmp(((const struct bounds *)first)->host, ((const struct bounds *)second)->host);
+}
 
 static int by_event(const void *first, const void *second)
 {
@@ -48,9 +60,8 @@ static struct offers collect(const struct trace *traces, size_t count)
 	return offers;
 }
 
-static int64_t shift_against(const struct offers *reference, const struct trace *trace)
+static void narrow(struct bounds *bounds, const struct offers *reference, const struct trace *trace)
 {
-	int64_t least = INT64_MIN, most = INT64_MAX;
 	struct rt_trace_call own, other;
 
 	for (size_t step = 0; step < trace->step_count; step++) {
@@ -62,30 +73,41 @@ static int64_t shift_against(const struct offers *reference, const struct trace 
 		if (!offer || offer->event != own.offers ||
 		    !trace_call(offer->trace, offer->step, &other))
 			continue;
-		if ((int64_t)(other.entered - own.left) > least)
-			least = (int64_t)(other.entered - own.left);
-		if ((int64_t)(other.left - own.entered) < most)
-			most = (int64_t)(other.left - own.entered);
+		if ((int64_t)(other.entered - own.left) > bounds->least)
+			bounds->least = (int64_t)(other.entered - own.left);
+		if ((int64_t)(other.left - own.entered) < bounds->most)
+			bounds->most = (int64_t)(other.left - own.entered);
 	}
-	return least <= 0 && most >= 0 ? 0 : least / 2 + most / 2;
 }
 
 static void align_clocks(struct run *run)
 {
 	const struct trace *first = run->traces;
+	struct bounds *each = allocate(run->trace_count, sizeof(*each));
 	struct offers reference;
+	void *hosts = NULL;
 
 	for (size_t i = 0; i < run->trace_count; i++)
 		if (run->traces[i].process < first->process)
 			first = &run->traces[i];
 	reference = collect(first, 1);
+	for (size_t i = 0; i < run->trace_count; i++) {
+		each[i] = (struct bounds){run->traces[i].header.host, INT64_MIN, INT64_MAX};
+		if (strcmp(each[i].host, first->header.host) != 0)
+			narrow(index_add(&hosts, &each[i], by_host), &reference, &run->traces[i]);
+	}
 	run->start = UINT64_MAX;
-	for (struct trace *trace = run->traces; trace < run->traces + run->trace_count; trace++) {
-		if (strcmp(trace->header.host, first->header.host) != 0)
-			trace->shift = (uint64_t)shift_against(&reference, trace);
+	for (size_t i = 0; i < run->trace_count; i++) {
+		const struct bounds *bounds = index_find(&hosts, &each[i], by_host);
+		struct trace *trace = &run->traces[i];
+
+		if (bounds && (bounds->least > 0 || bounds->most < 0))
+			trace->shift = (uint64_t)(bounds->least / 2 + bounds->most / 2);
 		if (trace->header.opened + trace->shift < run->start)
 			run->start = trace->header.opened + trace->shift;
 	}
+	index_free(hosts);
+	free(each);
 	free(reference.all);
 }
 

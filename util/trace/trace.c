@@ -125,7 +125,11 @@ static void read_entries(struct trace *trace)
 
 	if (count_of_kind(addresses + trace->address_count, count, RT_TRACE_END)) {
 		trace->end = addresses[trace->address_count].end;
-		trace->flaw = trace->end.spans_dropped ? "it reached the size limit" : NULL;
+		if (trace->end.spans_dropped)
+			trace->flaw =
+				trace_has_calls(trace)
+					? "it reached the size limit, or a call never returned"
+					: "it reached the size limit";
 	} else {
 		trace->flaw = count ? "it is damaged" : "it is truncated";
 	}

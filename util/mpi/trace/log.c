@@ -110,7 +110,9 @@ static void add(const struct rt_trace_call *call)
 void log_close(void)
 {
 	log_is_open = false;
-	rt_trace_file_close(file, (struct rt_trace_end){.closed = log_now()});
+	/* An error handler may have jumped out of a call, and then none has been entered since. */
+	rt_trace_file_close(
+		file, (struct rt_trace_end){.closed = log_now(), .spans_dropped = is_in_call});
 	free(file);
 }
 
