@@ -27,17 +27,18 @@ listeners_of() {
 		awk '{ sub(/.*:/, "", $5); print $1, $5 }' | sort
 }
 
+# ss also shows the UDP socket that only sends nudges.
 keeps_to_a_range_of_ports() {
 	local job tries
 
 	FI_TCP_PORT_LOW_RANGE=27610 FI_TCP_PORT_HIGH_RANGE=27619 "${with_libfabric[@]}" "$bench" -p ratchet/auto@tcp -t idle -r 30 >/dev/null &
 	job=$!
-	for ((tries = 0; tries < 200 && $(listeners_of $job | tee "$output" | wc -l) < 4; tries++)); do
+	for ((tries = 0; tries < 200 && $(listeners_of $job | tee "$output" | grep -c ' 2761.$') < 4; tries++)); do
 		sleep 0.05
 	done
 	kill $job
 	wait $job
-	holds "$(grep -c '^tcp 2761.$' "$output") == 2 && $(grep -c '^udp 2761.$' "$output") == 2 && $(wc -l <"$output") == 4"
+	holds "$(grep -c '^tcp 2761.$' "$output") == 2 && $(grep -c '^udp 2761.$' "$output") == 2 && $(grep -c ^tcp "$output") == 2"
 }
 
 for version in system 2.6; do

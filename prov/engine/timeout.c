@@ -7,6 +7,7 @@
 #include "prov/conn/link.h"
 #include "prov/conn/ping.h"
 #include "prov/proto/offload.h"
+#include "prov/wireup/idle.h"
 #include "prov/wireup/multirail.h"
 #include "prov/zcopy/target.h"
 
@@ -199,6 +200,7 @@ static void check(struct rt_peer *peer, const struct tick *tick)
 	}
 	if (peer->state != RT_PEER_UP)
 		return;
+	rt_idling_check_silence(peer);
 	check_nic_link(peer, tick);
 	check_zcopy(peer, tick);
 	check_gap(peer, tick);

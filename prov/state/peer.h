@@ -332,6 +332,8 @@ struct rt_idling {
 	enum rt_idling_state state;
 	/* The sequence number past the offer. */
 	uint32_t position;
+	/* One has ended since `state` last changed. */
+	bool has_lost_link;
 	/* Why its last link has ended while this side was bound, and in which pass. */
 	int error;
 	uint64_t ended_pass;

@@ -7,6 +7,7 @@
 #include <rdma/fi_errno.h>
 
 #include "prov/conn/outbound.h"
+#include "prov/conn/ping.h"
 #include "prov/mapped/attachment.h"
 #include "prov/state/operation.h"
 #include "prov/wireup/connect.h"
@@ -72,6 +73,7 @@ static void tell(struct rt_peer *peer, enum rt_idle_step step)
 static void set_state(struct rt_peer *peer, enum rt_idling_state state)
 {
 	peer->idling.state = state;
+	peer->idling.has_lost_link = false;
 	rt_peer_choose_fast_link(peer);
 }
 
@@ -140,6 +142,12 @@ bool rt_idling_take_end(struct rt_peer *peer, int error)
 	peer->idling.error = error;
 	rt_retry_later(peer->engine, &peer->idling.ending);
 	return true;
+}
+
+void rt_idling_check_silence(struct rt_peer *peer)
+{
+	if (peer->idling.has_lost_link && rt_ping_is_overdue(peer))
+		rt_idling_take_end(peer, -FI_ECONNRESET);
 }
 
 static void hang_up_if_still_idle(struct rt_peer *peer)

@@ -24,4 +24,7 @@ void rt_idling_note_held(struct rt_peer *peer, const struct rt_record_head *head
 /* Its last link has ended, or it has begun another session. Returns false if that is a loss. */
 bool rt_idling_take_end(struct rt_peer *peer, int error);
 
+/* Of a peer that has hung up, a link on a rail that is cut does not end, but only falls silent. */
+void rt_idling_check_silence(struct rt_peer *peer);
+
 #endif

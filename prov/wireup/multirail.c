@@ -68,6 +68,7 @@ void rt_links_down(struct rt_peer *peer, struct rt_link *link, int error)
 {
 	if (link->status != RT_LINK_IN_USE)
 		return;
+	peer->idling.has_lost_link |= link->is_up;
 	if (!link->is_up)
 		rt_connect_lose_link(peer, link, error);
 	else if (rt_link_is_dispensable(peer, link))
