@@ -8,11 +8,12 @@
 
 #include "fabtests/common/remote.h"
 #include "fabtests/gpu/fixture.h"
+#include "util/common/median.h"
 
 #define SIZE (3 * MIB + 5)
 
 enum {
-	TRIALS = 8,
+	TRIALS = 7,
 	STEPS_MAX = 100000,
 	/* Instructions, to look at three descriptors. The general path takes over a hundred more.
 	 */
@@ -71,6 +72,9 @@ static _Noreturn void post_under_trace(bool hmem)
 	for (;;) {
 		ssize_t ret;
 
+		/* The target's thread goes to sleep, so that every trial has the work of waking it.
+		 */
+		usleep(50 * 1000);
 		raise(SIGSTOP);
 		ret = fi_fetch_atomic(origin->ep, words, 1, local.descriptor, words + 1,
 				      local.descriptor, to_target, 0, remote.key, FI_UINT64, FI_SUM,
@@ -93,11 +97,11 @@ static int await_stop(struct child *child)
 	return WSTOPSIG(status);
 }
 
-/* The fewest of several, since a call may have to wait for the progress thread. */
+/* The median of several, since a call may have to wait for the progress thread. */
 static int instructions_of_a_fetch_add(bool hmem)
 {
 	struct child child = process_start();
-	int fewest = STEPS_MAX;
+	double counts[TRIALS];
 
 	if (!child.pid)
 		post_under_trace(hmem);
@@ -109,12 +113,12 @@ static int instructions_of_a_fetch_add(bool hmem)
 			assert_true(++steps < STEPS_MAX);
 			assert_ok(ptrace(PTRACE_SINGLESTEP, child.pid, NULL, NULL));
 		} while (await_stop(&child) == SIGTRAP);
-		fewest = steps < fewest ? steps : fewest;
+		counts[trial] = steps;
 		assert_ok(ptrace(PTRACE_CONT, child.pid, NULL, NULL));
 	}
 	assert_int_equal(await_stop(&child), SIGSTOP);
 	child_finish(&child, 0);
-	return fewest;
+	return (int)median(counts, TRIALS);
 }
 
 static void a_short_atomic_on_host_buffers_keeps_its_fast_path(void **state)

@@ -6,6 +6,7 @@
 #include "fabtests/mpi/job.h"
 
 enum {
+	ROUNDS_MAX = 20,
 	/* So many that the library's loop over them outlasts the provider's patience. */
 	ELEMENTS = 1 << 19,
 	RUN_SECONDS = 3,
@@ -68,17 +69,31 @@ static int64_t swap_if(int64_t expected, int64_t next, MPI_Win window)
 }
 
 /* Each rank claims rank 0's word while it is free, and must still have it when it gives it back. */
-void case_winners(void)
+static long claim_for_a_while(MPI_Win window, long *calls)
 {
-	int64_t *word, self = rank + 1;
-	MPI_Win window = job_open_window(1, sizeof(*word), &word);
-	long calls = 0, wins = 0;
+	int64_t self = rank + 1;
+	long wins = 0;
 
-	for (double end = MPI_Wtime() + RUN_SECONDS; MPI_Wtime() < end; calls++) {
+	for (double end = MPI_Wtime() + RUN_SECONDS; MPI_Wtime() < end; ++*calls) {
 		if (swap_if(0, self, window))
 			continue;
 		expect(swap_if(self, 0, window) == self, "a compare-and-swap had two winners");
 		wins++;
+	}
+	return wins;
+}
+
+/* With more ranks than cores, one may run only while the word's holder does not, and so need more
+ * rounds. */
+void case_winners(void)
+{
+	int64_t *word;
+	MPI_Win window = job_open_window(1, sizeof(*word), &word);
+	long calls = 0, wins = 0, fewest = 0;
+
+	for (int round = 0; round < ROUNDS_MAX && !fewest; round++) {
+		wins += claim_for_a_while(window, &calls);
+		MPI_Allreduce(&wins, &fewest, 1, MPI_LONG, MPI_MIN, MPI_COMM_WORLD);
 	}
 	job_settle(window);
 	expect(wins, "this rank never won, so there was no race");
