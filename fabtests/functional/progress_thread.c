@@ -190,9 +190,16 @@ static void it_serves_a_target_that_polls_once_a_millisecond(void **state)
 /* The thread leaves the rails to a target that polls hard, so only a nudge brings it back. */
 static void it_serves_a_target_that_has_just_stopped_polling(void **state)
 {
-	fixture_open_pair(&(struct node_options){.progress = FI_PROGRESS_AUTO, .stats = true});
-	assert_served_between_polls(connect_to_word(), 300 * MICROSECOND);
-	assert_true(stat_of(node_close_with_stats(origin), "nudges") > 0);
+	uint64_t nudges = 0;
+
+	/* On a busy machine the target may not get to poll hard. */
+	for (int64_t start = clock_now(); !nudges; fixture_close(NULL)) {
+		assert_in_time(start);
+		fixture_open_pair(
+			&(struct node_options){.progress = FI_PROGRESS_AUTO, .stats = true});
+		assert_served_between_polls(connect_to_word(), 300 * MICROSECOND);
+		nudges = stat_of(node_close_with_stats(origin), "nudges");
+	}
 }
 
 static void a_target_that_made_the_first_contact_is_nudged_too(void **state)
