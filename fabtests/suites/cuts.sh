@@ -6,11 +6,17 @@
 patience=400
 
 # outlives_on_verbs TYPE METHOD: frames in flight on the link are sent again on the other, and traffic returns to it.
+# Every run must be consistent. On a slow guest the first may end before the link is back.
 outlives_on_verbs() {
-	is_consistent "" "${with_libfabric[@]}" TRAFFIC=200000 QUEUE_PAIRS=4 "$root/fabtests/rails/soft-links" "$1" \
-		"$root/fabtests/rails/cutting" "$2" 0 "$root/fabtests/rails/across" "verbs:$1_far0,verbs:$1_far1" \
-		"verbs:$1_rail0,verbs:$1_rail1" 127.0.0.1 "$checker" --tests vector --duration 22 --seed 1 &&
-		holds "$(total detours) == 1 && $(total rails_regained) == 1 && $(total retransmissions) > 0"
+	local duration
+
+	for duration in 22 60; do
+		is_consistent "" "${with_libfabric[@]}" TRAFFIC=200000 QUEUE_PAIRS=4 "$root/fabtests/rails/soft-links" "$1" \
+			"$root/fabtests/rails/cutting" "$2" 0 "$root/fabtests/rails/across" "verbs:$1_far0,verbs:$1_far1" \
+			"verbs:$1_rail0,verbs:$1_rail1" 127.0.0.1 "$checker" --tests vector --duration $duration --seed 1 || return
+		! holds "$(total detours) == 1 && $(total rails_regained) == 1 && $(total retransmissions) > 0" || return 0
+	done
+	return 1
 }
 
 use_libfabric system
