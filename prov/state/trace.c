@@ -12,19 +12,11 @@
 #include "prov/base/log.h"
 #include "prov/common/launcher.h"
 #include "prov/common/trace_file.h"
+#include "prov/common/trace_time.h"
 
-/* A shorter time between two polls is the polling loop's own. */
-#define LONG_GAP (50 * RT_MICROSECOND)
 /* A shorter call is not worth a span. */
 #define LONG_CALL (2 * RT_MICROSECOND)
-/* A shorter sleep between a poll that found nothing and the next is part of the wait. */
-#define LONG_NAP (20 * RT_MILLISECOND)
 #define USAGE_INTERVAL (250 * RT_MICROSECOND)
-
-enum {
-	/* A thread that ran for less than this part of a gap was only kept from its processor. */
-	WORKING_SHARE = 8,
-};
 
 /* The completion that a wait ends with. */
 struct ending {
@@ -84,19 +76,6 @@ static _Thread_local struct {
 	long sleeps;
 } thread;
 
-static uint64_t read_clock(clockid_t clock)
-{
-	struct timespec time;
-
-	clock_gettime(clock, &time);
-	return (uint64_t)time.tv_sec * RT_SECOND + (uint64_t)time.tv_nsec;
-}
-
-static uint64_t since(uint64_t start, uint64_t end)
-{
-	return end > start ? end - start : 0;
-}
-
 _Static_assert((int)RT_RAILS_MAX <= (int)RT_TRACE_RAILS, "the header names every rail");
 
 static int open_file(struct rt_trace *trace, const struct rt_engine *engine)
@@ -131,7 +110,7 @@ int rt_trace_open(struct rt_engine *engine)
 	if (!trace)
 		return -FI_ENOMEM;
 	trace->worked_until = trace->bar = trace->last_call = rt_now();
-	trace->span.resumed = read_clock(CLOCK_REALTIME);
+	trace->span.resumed = rt_trace_clock(CLOCK_REALTIME);
 	trace->span.rail = UINT8_MAX;
 	trace->identity = engine->address.identity;
 	trace->offset = trace->span.resumed - trace->last_call;
@@ -157,7 +136,7 @@ static void begin_span(struct rt_trace *trace, const struct ending *ending, uint
 	write_span(trace);
 	*span = (struct rt_trace_span){
 		.resumed = resumed + trace->offset,
-		.wait = since(trace->worked_until, resumed),
+		.wait = rt_trace_since(trace->worked_until, resumed),
 		.before = ending->follows_peer ? ending->stamp.path : trace->path,
 		.peer = ending->peer,
 		.bytes = ending->bytes,
@@ -167,7 +146,8 @@ static void begin_span(struct rt_trace *trace, const struct ending *ending, uint
 		.rail = ending->operation == RT_TRACE_POLL ? UINT8_MAX : ending->rail,
 		.actor = ending->actor,
 	};
-	span->transit = ending->follows_peer ? since(ending->stamp.end, span->resumed) : span->wait;
+	span->transit = ending->follows_peer ? rt_trace_since(ending->stamp.end, span->resumed)
+					     : span->wait;
 	trace->path = span->before;
 	trace->path.communication += span->transit;
 	trace->path.messages += ending->operation != RT_TRACE_POLL;
@@ -181,14 +161,15 @@ static void end_wait(struct rt_trace *trace, uint64_t resumed)
 
 	trace->is_behind = false;
 	if (ending->at) {
-		begin_span(trace, ending, resumed - ending->at < LONG_GAP ? resumed : ending->at);
+		begin_span(trace, ending,
+			   resumed - ending->at < RT_TRACE_LONG_GAP ? resumed : ending->at);
 		if (ending->operation != RT_TRACE_POLL)
 			note_operation(trace);
 		if (ending->follows_peer)
 			trace->bar = rt_max(trace->bar, ending->stamp.end - trace->offset);
 		*ending = (struct ending){0};
 	}
-	if (since(trace->worked_until, resumed) >= LONG_CALL)
+	if (rt_trace_since(trace->worked_until, resumed) >= LONG_CALL)
 		begin_span(trace, ending, resumed);
 }
 
@@ -197,7 +178,7 @@ static void work_until(struct rt_trace *trace, uint64_t now)
 	uint64_t work;
 
 	end_wait(trace, rt_max(trace->last_call, trace->ending.at));
-	work = since(trace->worked_until, now);
+	work = rt_trace_since(trace->worked_until, now);
 	trace->span.work += work;
 	trace->path.computation += work;
 	trace->bar += work;
@@ -211,18 +192,19 @@ static bool has_worked(uint64_t gap_start, uint64_t now, bool may_nap)
 	struct rusage usage;
 	bool has_slept;
 
-	if (gap < LONG_GAP && now - thread.looked_at < USAGE_INTERVAL)
+	if (gap < RT_TRACE_LONG_GAP && now - thread.looked_at < USAGE_INTERVAL)
 		return false;
-	processor_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
+	processor_time = rt_trace_clock(CLOCK_THREAD_CPUTIME_ID);
 	getrusage(RUSAGE_THREAD, &usage);
-	used = since(since(thread.looked_at, gap_start), processor_time - thread.processor_time);
+	used = rt_trace_since(rt_trace_since(thread.looked_at, gap_start),
+			      processor_time - thread.processor_time);
 	has_slept = usage.ru_nvcsw != thread.sleeps;
 	thread.looked_at = now;
 	thread.processor_time = processor_time;
 	thread.sleeps = usage.ru_nvcsw;
-	if (has_slept && may_nap && gap < LONG_NAP)
-		return used > LONG_GAP + gap / WORKING_SHARE;
-	return gap >= LONG_GAP && (has_slept || used > gap / WORKING_SHARE);
+	if (has_slept && may_nap && gap < RT_TRACE_LONG_NAP)
+		return used > RT_TRACE_LONG_GAP + gap / RT_TRACE_WORKING_SHARE;
+	return gap >= RT_TRACE_LONG_GAP && (has_slept || used > gap / RT_TRACE_WORKING_SHARE);
 }
 
 static struct rt_stamp stamp_of(const struct rt_trace *trace)
@@ -393,7 +375,7 @@ RT_NOINLINE void rt_trace_read_stamp(struct rt_peer *peer, const void *from)
 
 	memcpy(&peer->stamp, from, sizeof(peer->stamp));
 	if (peer->stamp.sent > trace->last_call + trace->offset)
-		trace->offset += since(rt_now() + trace->offset, peer->stamp.sent);
+		trace->offset += rt_trace_since(rt_now() + trace->offset, peer->stamp.sent);
 }
 
 void rt_trace_close(struct rt_engine *engine)

@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "prov/common/trace_time.h"
 #include "util/common/text.h"
 #include "util/trace/index.h"
 #include "util/trace/offers.h"
@@ -94,27 +95,22 @@ static const struct process *process_of_rank(const struct run *run, int64_t rank
 				  sizeof(*run->processes), against_rank);
 }
 
-static uint64_t since(uint64_t start, uint64_t end)
-{
-	return end > start ? end - start : 0;
-}
-
 /* `next` is where its work ends, and `offer` is what it waited for, or NULL. */
 static struct leg leg_of(const struct run *run, const struct cursor *next,
 			 const struct rt_trace_call *call, const struct offer *offer)
 {
-	uint64_t work = since(call->left, next->moment),
+	uint64_t work = rt_trace_since(call->left, next->moment),
 		 brief = next->brief < work ? next->brief : work;
 	bool is_served = call->flags & RT_TRACE_SERVED;
 
 	return (struct leg){
 		.trace = next->trace,
 		.resumed = call->left,
-		.communication = since(call->entered, call->left),
+		.communication = rt_trace_since(call->entered, call->left),
 		.computation = work - brief,
 		.brief = brief,
 		.peer = offer ? offer->trace->process : process_of_rank(run, call->target),
-		.peer_time = since(call->entered, offer ? offer->moment : call->left),
+		.peer_time = rt_trace_since(call->entered, offer ? offer->moment : call->left),
 		/* In a collective to which it came last, the time is the library's own. */
 		.is_unexplained =
 			!offer && !is_served && call->awaits && call->awaits != call->offers,

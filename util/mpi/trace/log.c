@@ -7,20 +7,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "prov/common/trace_time.h"
 #include "util/common/clock.h"
 #include "util/common/random.h"
 #include "util/mpi/abi/error.h"
 
 #define FIRST_BRIEF_TIME (10 * MICROSECOND)
-/* Between two polls, a shorter gap is the loop's own, and a shorter sleep is part of the wait. */
-#define LONG_GAP (50 * MICROSECOND)
-#define LONG_NAP (20 * MILLISECOND)
 
 enum {
 	ENTRIES_PER_DOUBLING = 64 * 1024,
 	DOUBLINGS_MAX = 20,
-	/* A thread that ran for less than this part of a gap was asleep. */
-	WORKING_SHARE = 8,
 };
 
 bool log_is_open;
@@ -36,21 +32,13 @@ static uint64_t brief;
 static struct rt_trace_call polls;
 static uint64_t used_by_polls;
 
-static uint64_t read_clock(clockid_t clock)
-{
-	struct timespec time;
-
-	clock_gettime(clock, &time);
-	return (uint64_t)(time.tv_sec * SECOND + time.tv_nsec);
-}
-
 /* Real time as of the first call, and steady from then on. */
 uint64_t log_now(void)
 {
 	static uint64_t offset;
 
 	if (!offset)
-		offset = read_clock(CLOCK_REALTIME) - (uint64_t)clock_now();
+		offset = rt_trace_clock(CLOCK_REALTIME) - (uint64_t)clock_now();
 	return (uint64_t)clock_now() + offset;
 }
 
@@ -141,13 +129,14 @@ static bool has_worked_since_polls(uint64_t used)
 {
 	uint64_t gap = log_call.entered - polls.left, in_call = log_call.left - log_call.entered;
 
-	return gap >= LONG_NAP ||
-	       (gap >= LONG_GAP && used - used_by_polls > in_call + LONG_GAP + gap / WORKING_SHARE);
+	return gap >= RT_TRACE_LONG_NAP ||
+	       (gap >= RT_TRACE_LONG_GAP &&
+		used - used_by_polls > in_call + RT_TRACE_LONG_GAP + gap / RT_TRACE_WORKING_SHARE);
 }
 
 void log_poll(bool has_found)
 {
-	uint64_t used = polls.left || !has_found ? read_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
+	uint64_t used = polls.left || !has_found ? rt_trace_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
 
 	if (polls.left && !has_worked_since_polls(used)) {
 		log_call.entered = polls.entered;

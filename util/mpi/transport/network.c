@@ -14,8 +14,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/common/provider.h"
+
 #define API_VERSION FI_VERSION(1, 17)
-#define PROVIDER_FILE "libratchet-fi.so"
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
 
 struct known_name {

@@ -41,6 +41,11 @@ static bool reports, prints_stats;
 /* In the first window since a session last ended, or -1. */
 static int session_rank = -1;
 
+static bool is_word(const char *text, size_t length, const char *word)
+{
+	return length == strlen(word) && !strncasecmp(text, word, length);
+}
+
 static bool is_true(const char *value)
 {
 	static const char *const words[] = {"1", "yes", "on", "true"};
@@ -49,14 +54,9 @@ static bool is_true(const char *value)
 	value += strspn(value, SEPARATORS);
 	length = strcspn(value, SEPARATORS);
 	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++)
-		if (length == strlen(words[i]) && !strncasecmp(value, words[i], length))
+		if (is_word(value, length, words[i]))
 			return true;
 	return false;
-}
-
-static bool is_word(const char *text, size_t length, const char *word)
-{
-	return length == strlen(word) && !strncasecmp(text, word, length);
 }
 
 static void read_options(const char *list)
