@@ -1,4 +1,4 @@
-/* Messages are datagrams between abstract Unix sockets. A lock is the name of another. */
+/* Messages are datagrams between abstract Unix sockets. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
@@ -37,11 +37,6 @@ int listen_at(const struct name *name)
 		sched_yield();
 	}
 	return fd;
-}
-
-int lock_nic(uint32_t nic)
-{
-	return listen_at(&(struct name){.nic = nic});
 }
 
 static ssize_t send_bytes(struct endpoint *endpoint, const void *bytes, size_t length,

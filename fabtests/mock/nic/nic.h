@@ -26,6 +26,7 @@
 #ifndef FABTESTS_MOCK_NIC_NIC_H
 #define FABTESTS_MOCK_NIC_NIC_H
 
+#include <pthread.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
@@ -238,8 +239,12 @@ void take_call(const struct endpoint *endpoint, void *context, const void *buffe
 extern struct fi_ops_msg message_ops;
 int listen_at(const struct name *name);
 void receive_messages(struct endpoint *endpoint);
-/* A lock for the network namespace, which its holder's death releases. Close it to unlock. */
-int lock_nic(uint32_t nic);
+
+/* locks.c */
+extern pthread_mutex_t regions_lock;
+/* A lock for the network namespace, which its holder's death releases. */
+void lock_nic(uint32_t nic);
+void unlock_nic(uint32_t nic);
 
 /* transfers.c */
 extern struct fi_ops_rma rma_ops;

@@ -8,8 +8,6 @@
 #include "fabtests/mock/nic/nic.h"
 #include "util/common/fatal.h"
 
-static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
-
 void take_call(const struct endpoint *endpoint, void *context, const void *buffer, size_t length,
 	       const void *descriptor)
 {
@@ -44,15 +42,17 @@ bool has_remote_region(const struct endpoint *endpoint)
 static int close_region(struct fid *fid)
 {
 	struct region *region = (struct region *)fid;
-	int lock = lock_nic(region->domain->nic);
+	uint32_t nic = region->domain->nic;
 
+	lock_nic(nic);
 	pthread_mutex_lock(&regions_lock);
 	if (has_habit(CACHES_KEYS) && (region->domain->mr_mode & FI_MR_PROV_KEY))
 		region->is_taken = false;
 	else
 		*region = (struct region){0};
 	pthread_mutex_unlock(&regions_lock);
-	return close(lock);
+	unlock_nic(nic);
+	return 0;
 }
 
 static int bind_region(struct fid *fid, struct fid *endpoint, uint64_t flags)

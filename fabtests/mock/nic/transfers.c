@@ -128,14 +128,16 @@ static bool update(struct endpoint *endpoint, const struct transfer *transfer, u
 
 static bool run(struct endpoint *endpoint, const struct transfer *transfer)
 {
-	int lock = lock_nic(transfer->target.nic);
-	uint64_t address = resolve(transfer);
-	bool worked = address &&
-		      (transfer->bytes ? reach(transfer->target.pid, address, transfer->bytes,
-					       transfer->length, transfer->op == FI_ATOMIC_WRITE)
-				       : update(endpoint, transfer, address));
+	uint64_t address;
+	bool worked;
 
-	close(lock);
+	lock_nic(transfer->target.nic);
+	address = resolve(transfer);
+	worked = address &&
+		 (transfer->bytes ? reach(transfer->target.pid, address, transfer->bytes,
+					  transfer->length, transfer->op == FI_ATOMIC_WRITE)
+				  : update(endpoint, transfer, address));
+	unlock_nic(transfer->target.nic);
 	return worked;
 }
 
