@@ -16,14 +16,6 @@
 #define RT_NOINLINE __attribute__((noinline))
 #define RT_COLD __attribute__((noinline, cold))
 
-/* Without it, x86-64 only prefetches for reading. Processors that lack the instruction ignore it.
- */
-#ifdef __x86_64__
-#define RT_PREFETCHES_FOR_WRITING __attribute__((target("prfchw")))
-#else
-#define RT_PREFETCHES_FOR_WRITING
-#endif
-
 /* Leaves the core to its other hardware thread for a moment. */
 #ifdef __x86_64__
 #define rt_pause() __builtin_ia32_pause()

@@ -141,8 +141,7 @@ static RT_INLINE void copy_in_chunks(struct rows to, struct rows from, size_t le
 	}
 }
 
-static RT_PREFETCHES_FOR_WRITING void copy_rows(struct rows to, struct rows from, size_t length,
-						size_t count)
+static void copy_rows(struct rows to, struct rows from, size_t length, size_t count)
 {
 	if (count == 1 || length < 8 || length > SHORT_ROW_MAX)
 		for (; count--; to.at += to.step, from.at += from.step)

@@ -6,7 +6,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "prov/base/number.h"
 #include "prov/state/retry.h"
 
 enum {

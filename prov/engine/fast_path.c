@@ -2,10 +2,9 @@
 #include "prov/engine/fast_path.h"
 
 #include "prov/conn/lateness.h"
-#include "prov/mapped/attachment.h"
+#include "prov/mapped/key.h"
 #include "prov/mapped/owned.h"
 #include "prov/proto/operation.h"
-#include "prov/proto/origin.h"
 #include "prov/proto/rma_event.h"
 #include "prov/rail/local/local.h"
 #include "prov/wireup/peers.h"

@@ -4,7 +4,6 @@
 #include <assert.h>
 #include <errno.h>
 #include <poll.h>
-#include <rdma/fi_errno.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <sys/eventfd.h>
@@ -12,7 +11,6 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "prov/base/log.h"
 #include "prov/base/spawn.h"
 #include "prov/engine/progress.h"
 #include "prov/state/engine.h"

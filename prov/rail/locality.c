@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "prov/base/log.h"
 #include "prov/base/number.h"

@@ -4,7 +4,6 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
-#include <string.h>
 
 #include "prov/base/compiler.h"
 
