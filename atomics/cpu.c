@@ -13,6 +13,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "prov/base/compiler.h"
+
 typedef unsigned __int128 pair_t;
 typedef uint64_t pair_vector_t __attribute__((vector_size(sizeof(pair_t)), may_alias));
 
@@ -294,8 +296,8 @@ void rt_cpu_apply_word(struct rt_cpu *cpu, const struct rt_update *update)
 	rt_word_apply(cpu->set, update);
 }
 
-static __attribute__((noinline)) uint64_t apply_by_kernel(void *target, uint64_t operand,
-							  rt_kernel *kernel, size_t size)
+static RT_NOINLINE uint64_t apply_by_kernel(void *target, uint64_t operand, rt_kernel *kernel,
+					    size_t size)
 {
 	uint64_t old = 0;
 

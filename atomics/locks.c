@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "prov/base/compiler.h"
+
 enum {
 	STRIPE_BITS = 10,
 	/* A stripe is held for microseconds, unless its holder is not running. */
@@ -33,7 +35,7 @@ static __attribute__((constructor)) void register_fork_handlers(void)
 	pthread_atfork(NULL, NULL, release_all);
 }
 
-static __attribute__((noinline, cold)) void await_release(atomic_bool *stripe)
+static RT_COLD void await_release(atomic_bool *stripe)
 {
 	for (size_t looks = 0; atomic_load_explicit(stripe, memory_order_relaxed); looks++) {
 		if (looks < YIELDS_BEFORE_NAPS)

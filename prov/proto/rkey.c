@@ -94,8 +94,7 @@ void rt_rkeys_tell_of_vector(struct rt_peer *peer, uint64_t key)
 bool rt_rkeys_may_lease(const struct rt_engine *engine, const struct rt_region *region)
 {
 	return engine->loopback.rail && !region->place &&
-	       !rt_rma_event_is_counted(engine, region) &&
-	       region->rights == (RT_RECORD_READS | RT_RECORD_WRITES);
+	       !rt_rma_event_is_counted(engine, region) && region->rights == RT_BOTH_RIGHTS;
 }
 
 static struct rt_region_facts describe(struct rt_engine *engine, const struct rt_region *region)

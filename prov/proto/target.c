@@ -18,8 +18,6 @@
 #include "prov/proto/rma_event.h"
 #include "prov/zcopy/target.h"
 
-#define RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
-
 enum {
 	PREFETCH_DISTANCE = 8
 };
@@ -98,7 +96,8 @@ static enum rt_nak check_elements(struct rt_peer *peer, const struct rt_record *
 /* The check for RMA has datatype 0, bytes, which every actor takes at any address. */
 static enum rt_nak check_range(struct rt_peer *peer, const struct rt_record *record)
 {
-	enum rt_nak nak = resolve(peer, record, record->remote.extent, record->head.flags & RIGHTS);
+	enum rt_nak nak =
+		resolve(peer, record, record->remote.extent, record->head.flags & RT_BOTH_RIGHTS);
 
 	if (nak)
 		return nak;

@@ -11,8 +11,6 @@
 #include "prov/rail/idle.h"
 
 enum {
-	/* An address has room for three contacts. */
-	TCP_CONTACTS = 3,
 	/* A NIC this much slower than another is for management, however near it is. */
 	SLOWER_BY = 4,
 };
@@ -106,7 +104,7 @@ static void add_standbys(struct rt_plan *plan, size_t first, size_t wanted)
 			one->reason =
 				shares_a_port(plan, one) ? "its port has RDMA" : "there is RDMA";
 	}
-	for (bool has_tcp = wanted < TCP_CONTACTS;
+	for (bool has_tcp = wanted < RT_ADDRESS_CONTACTS;
 	     wanted && (one = best_of(plan, first, plan->count)); wanted--, has_tcp = true) {
 		if (has_tcp && one->scope < RT_SCOPE_ROUTED_V6)
 			return;
@@ -177,7 +175,7 @@ static int plan_automatically(struct rt_plan *plan, const struct rt_plan_request
 	if (!plan->rail_count)
 		use_best(plan, first_tcp, plan->count, !request->source.any.sa_family,
 			 "there is no RDMA, and no interface is better");
-	add_standbys(plan, first_tcp, request->source.any.sa_family ? 1 : TCP_CONTACTS);
+	add_standbys(plan, first_tcp, request->source.any.sa_family ? 1 : RT_ADDRESS_CONTACTS);
 	return ret;
 }
 

@@ -9,6 +9,8 @@
 #include "prov/state/devices.h"
 #include "prov/wire/wire.h"
 
+#define RT_BOTH_RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
+
 /* Constant once added, but for its atomic fields. */
 struct rt_region {
 	uint64_t key;

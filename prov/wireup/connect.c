@@ -14,8 +14,6 @@
 #include "prov/wireup/hello.h"
 
 enum {
-	/* For the frames that had arrived on a link to follow the news of its end. */
-	SETTLING_PASSES = 8,
 	/*
 	 * An attempt is repeated after this fraction of the timeout, and a round takes no longer.
 	 */
@@ -405,7 +403,7 @@ static void drop_settled(struct rt_retry *retry)
 		if (!link->early_error || link->status != RT_LINK_IN_USE)
 			continue;
 		link->rail->empty_polls = 0;
-		if (peer->engine->progress.passes - link->early_pass < SETTLING_PASSES)
+		if (peer->engine->progress.passes - link->early_pass < RT_SETTLING_PASSES)
 			rt_retry_later(peer->engine, retry);
 		else
 			drop(peer, link, link->early_error);

@@ -8,6 +8,11 @@
 
 #include "prov/state/peer.h"
 
+enum {
+	/* For the frames that had arrived on a link to follow the news of its end. */
+	RT_SETTLING_PASSES = 8
+};
+
 void rt_connect_init(struct rt_peer *peer);
 void rt_connect_discard(struct rt_peer *peer);
 

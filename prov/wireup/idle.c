@@ -14,8 +14,6 @@
 #include "prov/wireup/peers.h"
 
 enum {
-	/* For the frames that had arrived on a link to follow the news of its end. */
-	SETTLING_PASSES = 8,
 	OFFERS_AT_ONCE = 16,
 };
 
@@ -216,7 +214,7 @@ static void end(struct rt_retry *retry)
 		return;
 	if (idling->state == RT_IDLING_AGREED)
 		hang_up_if_still_idle(peer);
-	else if (peer->engine->progress.passes - idling->ended_pass < SETTLING_PASSES ||
+	else if (peer->engine->progress.passes - idling->ended_pass < RT_SETTLING_PASSES ||
 		 peer->async_ops.count)
 		rt_retry_later(peer->engine, retry);
 	else if (idling->state != RT_IDLING_BOUND || peer->inbound.sequence != idling->position ||

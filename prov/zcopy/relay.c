@@ -7,6 +7,11 @@
 #include "prov/conn/outbound.h"
 #include "prov/zcopy/origin.h"
 
+static size_t piece_length(const struct rt_relaying *relaying)
+{
+	return rt_min(relaying->rdma->length - relaying->offset, RT_PIECE_MAX);
+}
+
 static void ask(struct rt_retry *retry)
 {
 	struct rt_peer *peer = rt_container(retry, struct rt_peer, relaying.asking);
@@ -15,7 +20,7 @@ static void ask(struct rt_retry *retry)
 	struct rt_relay relay = {
 		.buffer = {relaying->link->peer_rail, rdma->address + relaying->offset, rdma->key},
 		.number = relaying->number,
-		.length = (uint32_t)rt_min(rdma->length - relaying->offset, RT_PIECE_MAX),
+		.length = (uint32_t)piece_length(relaying),
 		.kind = rdma->reads ? RT_RELAY_READ : RT_RELAY_WRITE,
 	};
 
@@ -58,11 +63,6 @@ void rt_relay_cancel(struct rt_peer *peer, const struct rt_rail_work *work)
 {
 	if (peer->relaying.work == work)
 		stop(&peer->relaying);
-}
-
-static size_t piece_length(const struct rt_relaying *relaying)
-{
-	return rt_min(relaying->rdma->length - relaying->offset, RT_PIECE_MAX);
 }
 
 static void finish_piece(struct rt_relaying *relaying, const void *bytes)

@@ -72,8 +72,6 @@ static int give(const struct target *target, const struct fi_ratchet_question *q
 	return 0;
 }
 
-#define BOTH_RIGHTS (RT_RECORD_READS | RT_RECORD_WRITES)
-
 /* `gpu` is NULL for host memory. */
 static int ask_domain(const struct rt_domain *domain, unsigned int rights, bool is_mapped,
 		      const struct rt_gpu_device *gpu, int ordinal,
@@ -97,7 +95,7 @@ static int ask_domain(const struct rt_domain *domain, unsigned int rights, bool 
 		target.nic = nic->name;
 		target.nic_is_native =
 			rt_nic_is_native(nic->native_ops, question->datatype, question->op);
-		target.is_passive |= rights == BOTH_RIGHTS;
+		target.is_passive |= rights == RT_BOTH_RIGHTS;
 	}
 	return give(&target, question, answer);
 }
@@ -111,11 +109,11 @@ static int query_memory(struct fid_domain *fid, enum fi_hmem_iface iface, int de
 	struct rt_gpu_device gpu;
 
 	if (iface == FI_HMEM_SYSTEM)
-		return ask_domain(domain, BOTH_RIGHTS, false, NULL, 0, question, answer);
+		return ask_domain(domain, RT_BOTH_RIGHTS, false, NULL, 0, question, answer);
 	driver = iface == FI_HMEM_CUDA && domain->has_hmem ? rt_gpu_driver_start() : NULL;
 	if (!driver || driver->describe(device, &gpu))
 		return -FI_ENODEV;
-	return ask_domain(domain, BOTH_RIGHTS, false, &gpu, device, question, answer);
+	return ask_domain(domain, RT_BOTH_RIGHTS, false, &gpu, device, question, answer);
 }
 
 static int query_region(struct fid_mr *fid, const struct fi_ratchet_question *question,

@@ -5,6 +5,7 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
+#include "atomics/types.h"
 #include "prov/base/compiler.h"
 
 enum {
@@ -85,17 +86,12 @@ static int note_posted(struct rt_ofi_link *link, struct step *step, enum rt_post
 	return 0;
 }
 
-static bool compares(unsigned int op)
-{
-	return op >= FI_CSWAP && op <= FI_MSWAP;
-}
-
 bool rt_ofi_has_atomic(struct rt_rail *rail, unsigned int datatype, unsigned int op)
 {
 	struct fi_atomic_attr attr;
 
 	return !fi_query_atomic(rt_ofi_of(rail)->domain, datatype, op, &attr,
-				compares(op) ? FI_COMPARE_ATOMIC : FI_FETCH_ATOMIC);
+				rt_op_compares(op) ? FI_COMPARE_ATOMIC : FI_FETCH_ATOMIC);
 }
 
 RT_HOT int rt_ofi_atomic(struct rt_link *base, const struct rt_rail_atomic *atomic,
@@ -117,7 +113,7 @@ RT_HOT int rt_ofi_atomic(struct rt_link *base, const struct rt_rail_atomic *atom
 	compare = atomic->values_as_pointers ? (void *)atomic->compare : &step->compare;
 	descriptor = step->posted.descriptor;
 
-	if (compares(atomic->op))
+	if (rt_op_compares(atomic->op))
 		ret = fi_compare_atomic(link->ep, operand, 1, descriptor, compare, descriptor,
 					&step->result, descriptor, link->address, atomic->address,
 					atomic->key, atomic->datatype, atomic->op, step);
