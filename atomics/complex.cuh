@@ -1,6 +1,6 @@
 /* C's complex arithmetic, which device code lacks. */
-#ifndef RT_ATOMICS_GPU_COMPLEX_CUH
-#define RT_ATOMICS_GPU_COMPLEX_CUH
+#ifndef RT_ATOMICS_COMPLEX_CUH
+#define RT_ATOMICS_COMPLEX_CUH
 
 #include <math.h>
 

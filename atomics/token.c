@@ -41,7 +41,7 @@ static void start_child(void)
 	release();
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(hold, release, start_child);
 }

@@ -8,20 +8,20 @@ static uint64_t rotated(uint64_t word, unsigned int bits)
 	return word << bits | word >> (64 - bits);
 }
 
-static void blend(uint64_t *sum, uint64_t *other, unsigned int bits)
+static void add_rotate_xor(uint64_t *sum, uint64_t *other, unsigned int bits)
 {
 	*sum += *other;
 	*other = rotated(*other, bits) ^ *sum;
 }
 
-static void stir(uint64_t state[4], unsigned int rounds)
+static void sip_rounds(uint64_t state[4], unsigned int rounds)
 {
 	while (rounds--) {
-		blend(&state[0], &state[1], 13);
-		blend(&state[2], &state[3], 16);
+		add_rotate_xor(&state[0], &state[1], 13);
+		add_rotate_xor(&state[2], &state[3], 16);
 		state[0] = rotated(state[0], 32);
-		blend(&state[0], &state[3], 21);
-		blend(&state[2], &state[1], 17);
+		add_rotate_xor(&state[0], &state[3], 21);
+		add_rotate_xor(&state[2], &state[1], 17);
 		state[2] = rotated(state[2], 32);
 	}
 }
@@ -29,13 +29,13 @@ static void stir(uint64_t state[4], unsigned int rounds)
 static void absorb(uint64_t state[4], uint64_t word)
 {
 	state[3] ^= word;
-	stir(state, 2);
+	sip_rounds(state, 2);
 	state[0] ^= word;
 }
 
 static uint64_t squeeze(uint64_t state[4])
 {
-	stir(state, 4);
+	sip_rounds(state, 4);
 	return state[0] ^ state[1] ^ state[2] ^ state[3];
 }
 

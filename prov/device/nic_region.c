@@ -68,7 +68,7 @@ static bool overlap(const struct rt_region *one, const struct rt_region *other)
 }
 
 /* Nobody knows its key yet. */
-static void join(struct rt_nic_region *nic_region)
+static void add_to_process(struct rt_nic_region *nic_region)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const struct rt_region *region = nic_region->region;
@@ -93,7 +93,7 @@ static void join(struct rt_nic_region *nic_region)
 }
 
 /* Its key no longer works. */
-static void part(struct rt_nic_region *nic_region)
+static void remove_from_process(struct rt_nic_region *nic_region)
 {
 	rt_lock(&lock);
 	rt_list_remove(&nic_region->node);
@@ -141,7 +141,7 @@ int rt_nic_region_open(struct rt_engine *engine, const struct rt_region *region,
 		free(nic_region);
 		return ret;
 	}
-	join(nic_region);
+	add_to_process(nic_region);
 	*opened = nic_region;
 	return 0;
 }
@@ -150,7 +150,7 @@ static void destroy(struct rt_nic_region *nic_region)
 {
 	assert(!nic_region->pieces);
 	rt_registration_end(&nic_region->registration);
-	part(nic_region);
+	remove_from_process(nic_region);
 	rt_list_remove(&nic_region->handover.review.node);
 	rt_table_each(slot, &nic_region->handover.leases)
 		free(slot->value);

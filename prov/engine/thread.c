@@ -23,7 +23,7 @@
 
 /* After a few nudges that brought no work it ignores them, or they would slow a polling target. */
 #define IDLE_NUDGES_MAX 3
-#define DEAF_TIME (5 * RT_MILLISECOND)
+#define NUDGE_MUTE_TIME (5 * RT_MILLISECOND)
 /* The shortest that Linux grants. A thread with a shorter slice preempts when it wakes. */
 #define TIME_SLICE (100 * RT_MICROSECOND)
 
@@ -31,8 +31,8 @@
 #define HALT_TIME (100 * RT_MILLISECOND)
 
 /* The thread's own. */
-struct vigil {
-	uint64_t deaf_until;
+struct loop_state {
+	uint64_t muted_until;
 	unsigned int idle_nudges;
 	bool was_nudged;
 	/* At the last try, a rail would not arm although it had nothing to deliver. */
@@ -49,7 +49,7 @@ static void forget_passes(void)
 }
 
 /* A forked child has none of the threads. */
-static __attribute__((constructor)) void register_fork_handler(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(NULL, NULL, forget_passes);
 }
@@ -66,34 +66,34 @@ void rt_thread_halt_all(void)
 
 /* Sleeps beside an application that may be polling, until it is time to look or a peer nudges. The
  * application may put off a tick that is not firm. */
-static void doze(struct rt_engine *engine, struct vigil *vigil, uint64_t now, uint64_t tick,
-		 bool is_firm)
+static void sleep_for_tick(struct rt_engine *engine, struct loop_state *loop, uint64_t now,
+			   uint64_t tick, bool is_firm)
 {
 	struct rt_progress_thread *thread = &engine->thread;
 	struct pollfd fds[2 + RT_NUDGE_KINDS] = {{thread->wake_fd, POLLIN, 0},
 						 {is_firm ? -1 : thread->timer_fd, POLLIN, 0}};
-	bool is_deaf = now < vigil->deaf_until;
-	struct timespec timeout = rt_timespec(is_firm ? tick : DEAF_TIME);
+	bool is_muted = now < loop->muted_until;
+	struct timespec timeout = rt_timespec(is_firm ? tick : NUDGE_MUTE_TIME);
 	eventfd_t ignored;
 
 	for (enum rt_nudge_kind kind = 0; kind < RT_NUDGE_KINDS; kind++)
 		fds[2 + kind] = (struct pollfd){
-			is_deaf ? -1 : engine->nudge_sockets.listeners[kind], POLLIN, 0};
+			is_muted ? -1 : engine->nudge_sockets.listeners[kind], POLLIN, 0};
 	if (!is_firm)
 		rt_thread_set_timer(thread, tick);
-	ppoll(fds, RT_COUNT(fds), is_firm || is_deaf ? &timeout : NULL, NULL);
+	ppoll(fds, RT_COUNT(fds), is_firm || is_muted ? &timeout : NULL, NULL);
 	if (fds[0].revents)
 		eventfd_read(thread->wake_fd, &ignored);
 	for (enum rt_nudge_kind kind = 0; kind < RT_NUDGE_KINDS; kind++) {
 		if (!fds[2 + kind].revents)
 			continue;
-		vigil->idle_nudges++;
-		vigil->was_nudged |=
+		loop->idle_nudges++;
+		loop->was_nudged |=
 			rt_nudge_take(&engine->nudge_sockets, kind, &engine->address.secret);
 	}
-	if (vigil->idle_nudges > IDLE_NUDGES_MAX) {
-		vigil->idle_nudges = 0;
-		vigil->deaf_until = rt_now() + DEAF_TIME;
+	if (loop->idle_nudges > IDLE_NUDGES_MAX) {
+		loop->idle_nudges = 0;
+		loop->muted_until = rt_now() + NUDGE_MUTE_TIME;
 	}
 }
 
@@ -113,7 +113,7 @@ static void sleep_on(struct rt_engine *engine, size_t rail_count, uint64_t durat
 		eventfd_read(engine->thread.wake_fd, &ignored);
 }
 
-static void stand_by(struct rt_engine *engine, struct vigil *vigil)
+static void stand_by(struct rt_engine *engine, struct loop_state *loop)
 {
 	struct rt_progress_thread *thread = &engine->thread;
 	uint64_t now = rt_now();
@@ -128,7 +128,7 @@ static void stand_by(struct rt_engine *engine, struct vigil *vigil)
 	}
 	atomic_store_explicit(&thread->housekeeping_due, true, memory_order_relaxed);
 	is_firm = atomic_exchange(&thread->one_tick_due, false);
-	doze(engine, vigil, now, is_alert || is_firm ? RT_ALERT_TICK : IDLE_TICK, is_firm);
+	sleep_for_tick(engine, loop, now, is_alert || is_firm ? RT_ALERT_TICK : IDLE_TICK, is_firm);
 }
 
 static uint64_t time_to_sleep(struct rt_engine *engine)
@@ -143,7 +143,7 @@ static uint64_t time_to_sleep(struct rt_engine *engine)
 	return deadline > now ? deadline - now : 0;
 }
 
-static void take_over(struct rt_engine *engine, struct vigil *vigil)
+static void take_over(struct rt_engine *engine, struct loop_state *loop)
 {
 	struct rt_progress_thread *thread = &engine->thread;
 	bool worked, armed, awaited;
@@ -170,12 +170,12 @@ static void take_over(struct rt_engine *engine, struct vigil *vigil)
 		sleep_on(engine, engine->rails.count, duration);
 	else if (awaited)
 		sleep_on(engine, 0, YIELD_TIME);
-	else if (!worked && vigil->was_refused)
+	else if (!worked && loop->was_refused)
 		sleep_on(engine, 0, RT_ALERT_TICK);
-	vigil->was_refused = !worked && !armed;
-	vigil->was_nudged = false;
+	loop->was_refused = !worked && !armed;
+	loop->was_nudged = false;
 	if (worked)
-		vigil->idle_nudges = 0;
+		loop->idle_nudges = 0;
 }
 
 /* Launchers bind a rank to one core, which its thread must then take from it at once. */
@@ -210,17 +210,17 @@ static void show_presence(struct rt_presence *presence)
 	syscall(SYS_set_robust_list, &head, sizeof(head));
 }
 
-struct birth {
+struct startup {
 	struct rt_engine *engine;
 	sem_t is_present;
 };
 
 static void *run(void *argument)
 {
-	struct birth *birth = argument;
-	struct rt_engine *engine = birth->engine;
+	struct startup *startup = argument;
+	struct rt_engine *engine = startup->engine;
 	struct rt_progress_thread *thread = &engine->thread;
-	struct vigil vigil = {0};
+	struct loop_state loop = {0};
 
 	rt_on_progress_thread = true;
 	pthread_setname_np(pthread_self(), "ratchet");
@@ -228,15 +228,15 @@ static void *run(void *argument)
 		ask_for_short_slices();
 	if (engine->rails.count && engine->rails.all[0]->presence)
 		show_presence(engine->rails.all[0]->presence);
-	sem_post(&birth->is_present);
+	sem_post(&startup->is_present);
 	while (!atomic_load(&thread->stopping)) {
 		/* It does not end, since nobody may be left to join it. */
 		if (atomic_load(&halted))
 			sleep_on(engine, 0, RT_NEVER);
-		else if (atomic_exchange(&thread->application_polled, false) && !vigil.was_nudged)
-			stand_by(engine, &vigil);
+		else if (atomic_exchange(&thread->application_polled, false) && !loop.was_nudged)
+			stand_by(engine, &loop);
 		else
-			take_over(engine, &vigil);
+			take_over(engine, &loop);
 	}
 	return NULL;
 }
@@ -262,14 +262,14 @@ static void close_files(struct rt_progress_thread *thread)
 /* Until the thread has shown its presence, peers would not see this process's death. */
 static int spawn(struct rt_engine *engine)
 {
-	struct birth birth = {.engine = engine};
+	struct startup startup = {.engine = engine};
 	int ret;
 
-	sem_init(&birth.is_present, 0, 0);
-	ret = rt_spawn(&engine->thread.id, run, &birth);
-	while (!ret && sem_wait(&birth.is_present))
+	sem_init(&startup.is_present, 0, 0);
+	ret = rt_spawn(&engine->thread.id, run, &startup);
+	while (!ret && sem_wait(&startup.is_present))
 		continue;
-	sem_destroy(&birth.is_present);
+	sem_destroy(&startup.is_present);
 	return ret;
 }
 

@@ -32,7 +32,7 @@ static void prepare_fork(void)
 		entries[i].was_forked = true;
 }
 
-static __attribute__((constructor)) void watch_forks(void)
+static __attribute__((constructor)) void register_fork_handlers(void)
 {
 	pthread_atfork(prepare_fork, release, release);
 }

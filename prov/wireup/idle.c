@@ -189,7 +189,7 @@ static void hand_on(struct rt_peer *old, struct rt_peer *peer)
 static void start_afresh(struct rt_peer *old)
 {
 	bool is_needed = old->outgoing.active || !rt_list_empty(&old->incoming.expected);
-	struct rt_peer *peer = is_needed ? rt_peer_succeed(old) : NULL;
+	struct rt_peer *peer = is_needed ? rt_peer_new_successor(old) : NULL;
 	int ret;
 
 	if (is_needed && !peer) {

@@ -65,7 +65,7 @@ struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity)
 	return make(engine, identity);
 }
 
-struct rt_peer *rt_peer_succeed(const struct rt_peer *old)
+struct rt_peer *rt_peer_new_successor(const struct rt_peer *old)
 {
 	return make(old->engine, old->identity);
 }

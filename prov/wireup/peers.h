@@ -11,7 +11,7 @@ void rt_peers_close(struct rt_peers *peers);
 struct rt_peer *rt_peer_new(struct rt_engine *engine, uint64_t identity);
 
 /* The same, in the place of one that is then to be destroyed. */
-struct rt_peer *rt_peer_succeed(const struct rt_peer *old);
+struct rt_peer *rt_peer_new_successor(const struct rt_peer *old);
 
 /* Finds the peer at an address vector's index, and connects to it on first use. */
 int rt_peer_at(struct rt_engine *engine, fi_addr_t index, struct rt_peer **peer);
