@@ -26,7 +26,7 @@ struct rt_process_hook {
 	const struct rt_process_ops *ops;
 };
 
-/* Set by each progress thread, for assertions. */
+/* Set by each progress thread. */
 extern _Thread_local bool rt_on_progress_thread;
 
 void rt_process_add(struct rt_process_hook *hook, const struct rt_process_ops *ops);

@@ -23,7 +23,7 @@ static inline uint64_t rt_tick_length(const struct rt_engine *engine)
 	return rt_min(rt_timeout_of(engine) / RT_TICKS_PER_TIMEOUT, RT_TICK_MAX);
 }
 
-/* A frame with these flags has come over a network link. */
+/* A frame with this header has come over a network link. */
 void rt_ping_hear(struct rt_link *link, const struct rt_frame_header *header, bool has_records);
 
 /* Pings each link that has answered its last ping. The answers bring the peer's counts too. */

@@ -1,4 +1,4 @@
-/* Each test and each store here was counted: fabtests/bench/instructions.c holds the budget. */
+/* Each test and each store here counts: fabtests/bench/instructions.c holds the budget. */
 #include "prov/engine/fast_path.h"
 
 #include "prov/conn/lateness.h"

@@ -53,7 +53,7 @@ struct rt_receive {
 	struct rt_list node;
 	struct rt_pattern pattern;
 	void *context;
-	/* FI_COMPLETION and FI_MULTI_RECV. */
+	/* Those of its rt_receive_post, and any that a shared receive gets from its engine. */
 	uint64_t flags;
 	struct rt_cursor buffer;
 	union rt_places places;

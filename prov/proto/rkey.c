@@ -1,6 +1,6 @@
 /*
- * Looks up and invalidates keys. These records are acted on as they arrive, in any order, so
- * invalidations are counted.
+ * Looks up and invalidates keys. These records, all but VECTOR, are acted on as they arrive, in any
+ * order, so invalidations are counted.
  */
 #include "prov/proto/rkey.h"
 

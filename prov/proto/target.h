@@ -5,8 +5,9 @@
 #include "prov/state/peer.h"
 
 /*
- * A bad request gets a NAK that says why. Returns false, having done nothing, if the record must
- * wait for the peer's work on a device. Release the engine's `cpu` afterwards.
+ * A bad request gets a NAK that says why. Returns false if the record must be served again later:
+ * it waits for the peer's work on a device, for a recall, or for a stripe's lock, and in that last
+ * case may be partly applied. Release the engine's `cpu` afterwards.
  */
 bool rt_target_serve(struct rt_peer *peer, const struct rt_record *record);
 

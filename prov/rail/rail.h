@@ -55,7 +55,7 @@ struct rt_link_meter {
 struct rt_link_health {
 	bool was_heard;
 	bool has_answered;
-	/* Bytes of frames that it has taken, up to the announcement that more need. */
+	/* Bytes of frames that it has taken. More than one packet needs an announcement. */
 	size_t unannounced;
 	bool has_announced;
 	/*
@@ -220,7 +220,7 @@ struct rt_rail_ops {
 			       struct rt_registration *registration);
 	/* Work is refused with -FI_EAGAIN while a link is full. `rdma` may return an RT_RDMA_*. */
 	int (*rdma)(struct rt_link *link, const struct rt_rdma *rdma, struct rt_rail_work *work);
-	/* Whether the peer's RDMA can reach this side. NULL if they always can. */
+	/* Whether the peer's RDMA can reach this side. NULL if it always can. */
 	bool (*allows_rdma)(struct rt_link *link);
 
 	/* Only network rails have the rest. */

@@ -256,7 +256,7 @@ struct rt_record_head {
 	uint8_t type;
 	uint8_t flags;
 	uint8_t datatype;
-	/* The atomic operation, or the rt_nak. */
+	/* The atomic operation, the rt_nak, or what the record's type says. */
 	uint8_t op;
 	uint32_t length;
 };

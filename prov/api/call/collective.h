@@ -7,7 +7,7 @@
 #include "prov/api/objects.h"
 #include "prov/coll/task.h"
 
-/* Returns the flags of a task, given those of its call, or false if they are not for one. */
+/* Sets a task's flags from those of its call. Returns false if those are not for a task. */
 bool rt_task_flags(const struct rt_endpoint *endpoint, uint64_t given, uint64_t *flags);
 
 /* Checks the call and makes its inactive task, under the engine's lock. */

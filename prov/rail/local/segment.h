@@ -7,7 +7,7 @@
 /* Returns the descriptor of a zeroed segment whose size cannot change, or a negative error. */
 int rt_segment_create(size_t size);
 
-/* Returns NULL unless `fd` is such a segment, of exactly this size. */
+/* Returns NULL unless `fd` is such a segment, of at least this size. */
 void *rt_segment_map(int fd, size_t size);
 void rt_segment_unmap(void *segment, size_t size);
 

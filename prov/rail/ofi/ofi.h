@@ -2,7 +2,8 @@
  * A rail over a core provider. ofi.c moves frames in the buffers of packet.c, link.c keeps links,
  * remote.c does RDMA and atomics, registration.c registers, and open.c sets up. connected.c and
  * connectionless.c have what differs between the two types of endpoint. A NIC's connections have
- * the flow control of credits.c, and the completion queues of queues.c.
+ * the flow control of credits.c, and the completion queues of queues.c. probe.c works around
+ * Soft-iWARP, and accept_guard.c around the tcp providers.
  */
 #ifndef RT_RAIL_OFI_OFI_H
 #define RT_RAIL_OFI_OFI_H
@@ -55,8 +56,10 @@ struct rt_packet {
 	struct iovec tail;
 	/* As posted. Under FI_ASYNC_IOV, the core provider may read it until the completion. */
 	struct iovec vector[2];
-	/* Sent from here on. A shared receive queue does not say who sent, so the token does. A
-	 * link with credits has those here. */
+	/*
+	 * Sent from here on. A shared receive queue does not say who sent, so the token does. A
+	 * link with credits has those here.
+	 */
 	uint64_t token;
 	uint8_t frame[RT_FRAME_MAX];
 };
@@ -134,7 +137,8 @@ struct rt_ofi {
 	/* Credits with something to try again. */
 	struct rt_list due;
 	size_t pulls;
-	/* Each link has a queue of its own, and posts only more reads while it has some in flight.
+	/*
+	 * Each link has a queue of its own, and posts only more reads while it has some in flight.
 	 */
 	bool is_soft_iwarp;
 	/* For a pull when no other packet can be had. NULL while it is in use. */
@@ -249,8 +253,10 @@ static inline bool rt_ofi_is_spoilt(const struct rt_ofi_link *link)
 	return link && link->queue && link->queue->is_spoilt;
 }
 
-/* credits.c. A link's are opened before its endpoint, started once that is enabled, and retired
- * once it is closed. */
+/*
+ * credits.c. A link's are opened before its endpoint, started once that is enabled, and retired
+ * once it is closed.
+ */
 int rt_credits_open(struct rt_ofi_link *link, struct fid_cq **cq);
 int rt_credits_start(struct rt_credits *credits);
 void rt_credits_retire(struct rt_credits *credits);
