@@ -25,7 +25,8 @@ enum {
 	BYTES_WORTH_A_PROBE = 512,
 	/* A probe costs little more if it takes in the pieces that are likely to follow. */
 	PIECES_IN_A_PROBE = 8,
-	/* A probe may cost something for each page, so it takes in only this many for each row's.
+	/*
+	 * A probe may cost something for each page, so it takes in only this many for each row's.
 	 */
 	SPARSEST_PROBE = 32,
 };

@@ -77,7 +77,8 @@ static inline int rt_stripe_lock(const struct rt_mapped_region *region, struct r
 	if (!atomic_compare_exchange_strong(&lock->holder, &nobody, token) &&
 	    !rt_stripe_lock_contend(lock, token))
 		return rt_mapped_is_open(region) ? -EAGAIN : -EKEYREJECTED;
-	/* With rt_mapped_close: the owner sees this lock, or this sees that the region is closed.
+	/*
+	 * With rt_mapped_close: the owner sees this lock, or this sees that the region is closed.
 	 */
 	if (rt_mapped_is_open(region))
 		return 0;

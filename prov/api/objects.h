@@ -155,7 +155,8 @@ struct rt_endpoint {
 	bool directed_receives;
 	bool has_hmem;
 	struct rt_pairs pairs;
-	/* Of the datatype, if the pair is offered for the call and has at most 8 bytes. Or else 0.
+	/*
+	 * Of the datatype, if the pair is offered for the call and has at most 8 bytes. Or else 0.
 	 */
 	uint8_t word_sizes[RT_CALL_COUNT][RT_DATATYPE_COUNT][RT_OP_COUNT];
 	/* In place of the domain's, if it was opened at an address. */

@@ -23,8 +23,10 @@
 #define rt_pause() ((void)0)
 #endif
 
-/* ThreadSanitizer knows no fences, and gcc warns of that. These order only what other processes
- * see. */
+/*
+ * ThreadSanitizer knows no fences, and gcc warns of that. These order only what other processes
+ * see.
+ */
 #ifdef __SANITIZE_THREAD__
 #define rt_fence(order) __sync_synchronize()
 #else

@@ -152,8 +152,10 @@ static void copy_rows(struct rows to, struct rows from, size_t length, size_t co
 		copy_in_chunks(to, from, length, count, 32);
 }
 
-/* Passes over the next whole rows of a run, or else the next contiguous bytes. Returns how many
- * rows. */
+/*
+ * Passes over the next whole rows of a run, or else the next contiguous bytes. Returns how many
+ * rows.
+ */
 static size_t take_rows(struct rt_walk *walk, size_t limit, struct rows *rows, size_t *length)
 {
 	size_t count = 1;

@@ -67,7 +67,8 @@ static inline bool rt_lock_reset(struct rt_lock *lock)
 	return atomic_exchange(&lock->state, RT_LOCK_FREE) != RT_LOCK_FREE;
 }
 
-/* It is no full fence. A thread that goes to sleep between the look and the store wakes by itself.
+/*
+ * It is no full fence. A thread that goes to sleep between the look and the store wakes by itself.
  */
 static RT_INLINE void rt_unlock(struct rt_lock *lock)
 {

@@ -1,4 +1,5 @@
-/* What a job's launcher tells a process about itself. The commands and the MPI layer use this too.
+/*
+ * What a job's launcher tells a process about itself. The commands and the MPI layer use this too.
  */
 #ifndef RT_COMMON_LAUNCHER_H
 #define RT_COMMON_LAUNCHER_H

@@ -120,7 +120,8 @@ struct rt_trace_call {
 /* A window has been made, or given a name. */
 struct rt_trace_name {
 	uint64_t window;
-	/* 0 for the program's name. Otherwise `text` is empty, and this counts the rank's windows.
+	/*
+	 * 0 for the program's name. Otherwise `text` is empty, and this counts the rank's windows.
 	 */
 	uint64_t number;
 	char text[72];
@@ -144,8 +145,10 @@ struct rt_trace_end {
 	uint64_t moment;
 	uint64_t span;
 	struct rt_path_totals path;
-	/* Those that the size limit kept out, which are the last. At least 1 if any call is
-	 * missing. */
+	/*
+	 * Those that the size limit kept out, which are the last. At least 1 if any call is
+	 * missing.
+	 */
 	uint64_t spans_dropped;
 };
 

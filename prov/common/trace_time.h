@@ -11,7 +11,8 @@
 #define RT_TRACE_LONG_NAP UINT64_C(20000000)
 
 enum {
-	/* A thread that ran for less than this part of a gap slept, or was kept from its processor.
+	/*
+	 * A thread that ran for less than this part of a gap slept, or was kept from its processor.
 	 */
 	RT_TRACE_WORKING_SHARE = 8,
 };

@@ -9,8 +9,10 @@
 #include "prov/state/retry.h"
 
 enum {
-	/* With fewer links it is the application that has the descriptors, and they would be closed
-	 * at every turn. */
+	/*
+	 * With fewer links it is the application that has the descriptors, and they would be closed
+	 * at every turn.
+	 */
 	LINKS_MIN = 16,
 	/* Left for the application, and for handshakes. A link that comes in may take half. */
 	RESERVE = 32,

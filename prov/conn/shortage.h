@@ -4,8 +4,10 @@
 
 #include "prov/state/engine.h"
 
-/* For a link that is about to be opened, or has come in: true if it should wait for idle ones to
- * close. */
+/*
+ * For a link that is about to be opened, or has come in: true if it should wait for idle ones to
+ * close.
+ */
 bool rt_shortage_defers(struct rt_engine *engine, bool is_incoming);
 
 /* Descriptors have run out. Returns true if idle links may yet close. */

@@ -101,7 +101,8 @@ static void copied(struct rt_engine *engine, struct rt_copies *copies)
 		end(engine, bounce, is_write(bounce) && !copies->failed);
 		return;
 	}
-	/* The origin has charged that link for the piece, so the transfer or its ack must take it.
+	/*
+	 * The origin has charged that link for the piece, so the transfer or its ack must take it.
 	 */
 	peer->inbound.link = link_of(bounce);
 	if (!copies->failed) {

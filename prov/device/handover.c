@@ -15,8 +15,10 @@ enum {
 	TENURE_FACTOR = 8,
 };
 
-/* A peer's progress thread answers within milliseconds, so only a stopped or cut-off one takes this
- * long. */
+/*
+ * A peer's progress thread answers within milliseconds, so only a stopped or cut-off one takes this
+ * long.
+ */
 #define WAIT_MAX (50 * RT_MILLISECOND)
 /* The least that the next piece of a vector is waited for. */
 #define WAIT_MIN RT_MILLISECOND

@@ -129,7 +129,8 @@ static void listen_for_nudges(struct rt_engine *engine, bool has_local)
 	rt_nudge_listen_at(&engine->nudge_sockets, &first.name.ip);
 }
 
-/* On a busy node, other processes may take every turn for long. A network rail is then the quicker.
+/*
+ * On a busy node, other processes may take every turn for long. A network rail is then the quicker.
  */
 static uint64_t local_patience(const struct rt_engine *engine)
 {

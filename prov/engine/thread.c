@@ -64,8 +64,10 @@ void rt_thread_halt_all(void)
 		sched_yield();
 }
 
-/* Sleeps beside an application that may be polling, until it is time to look or a peer nudges. The
- * application may put off a tick that is not firm. */
+/*
+ * Sleeps beside an application that may be polling, until it is time to look or a peer nudges. The
+ * application may put off a tick that is not firm.
+ */
 static void sleep_for_tick(struct rt_engine *engine, struct loop_state *loop, uint64_t now,
 			   uint64_t tick, bool is_firm)
 {

@@ -149,8 +149,10 @@ static bool settle_acks(struct rt_peer *peer, const struct tick *tick)
 	return liveness->awaits_ack && liveness->unacked_time < tick->ack_patience;
 }
 
-/* A peer that is used lightly is not pinged, and one that only keeps this side waiting less and
- * less often. */
+/*
+ * A peer that is used lightly is not pinged, and one that only keeps this side waiting less and
+ * less often.
+ */
 static void ping_if_due(struct rt_peer *peer, bool owes_answer, const struct tick *tick)
 {
 	struct rt_liveness *liveness = &peer->liveness;

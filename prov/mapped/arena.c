@@ -19,8 +19,10 @@
 
 enum {
 	ORDERS = 64,
-	/* Making a hole costs time for each peer that maps the file, so a small slot keeps its
-	 * pages. */
+	/*
+	 * Making a hole costs time for each peer that maps the file, so a small slot keeps its
+	 * pages.
+	 */
 	KEPT_ORDER_MAX = 16,
 };
 

@@ -241,7 +241,8 @@ static bool needs_its_target(const struct rt_operation *operation)
 	       ((operation->flags & FI_ATOMIC) && is_for_nic(operation->peer, operation->datatype));
 }
 
-/* Under manual progress only the application's calls store results, and a closing engine has none.
+/*
+ * Under manual progress only the application's calls store results, and a closing engine has none.
  */
 static bool may_store_results(struct rt_peer *peer)
 {

@@ -8,7 +8,8 @@
 #include "prov/mapped/attachment.h"
 #include "prov/state/operation.h"
 
-/* Nothing that is queued for the peer, or on its way there, must take effect before a new request.
+/*
+ * Nothing that is queued for the peer, or on its way there, must take effect before a new request.
  */
 bool rt_direct_would_keep_order(struct rt_peer *peer);
 

@@ -1,4 +1,5 @@
-/* Results from a mapped region are sent after the fact, since a sweep there may stop at any stripe.
+/*
+ * Results from a mapped region are sent after the fact, since a sweep there may stop at any stripe.
  */
 #include "prov/proto/host.h"
 

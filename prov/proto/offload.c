@@ -215,7 +215,8 @@ static RT_INLINE bool is_lone(const struct rt_offload *offload, size_t length,
 	       rt_offload_is_native(offload, RT_PATH_NIC, datatype, op);
 }
 
-/* `step` has its values, and `address` is in the recent region. Returns false if nothing was done.
+/*
+ * `step` has its values, and `address` is in the recent region. Returns false if nothing was done.
  */
 static RT_INLINE bool post_lone(struct rt_offload *offload, struct rt_operation *operation,
 				struct rt_rail_atomic *step, uint64_t address)
@@ -258,8 +259,10 @@ static bool start_lone(struct rt_offload *offload, struct rt_operation *operatio
 	return true;
 }
 
-/* Returns false if it must wait for those in flight. A run takes a lone atomic that a full rail has
- * refused. */
+/*
+ * Returns false if it must wait for those in flight. A run takes a lone atomic that a full rail has
+ * refused.
+ */
 static bool start(struct rt_offload *offload, struct rt_operation *operation,
 		  const struct rt_region_facts *facts)
 {
@@ -320,8 +323,10 @@ static enum rt_path choose_path(struct rt_operation *operation,
 		return RT_PATH_FRAMES;
 	if (are_all_served(&peer->outgoing))
 		return RT_PATH_NIC;
-	/* A closing engine cannot wait for the target's next call, and a long vector gains by not
-	 * waiting. */
+	/*
+	 * A closing engine cannot wait for the target's next call, and a long vector gains by not
+	 * waiting.
+	 */
 	return peer->lingering.fin != RT_FIN_NONE ||
 			       rt_facts_call_long(*facts, element_count(operation))
 		       ? RT_PATH_FRAMES

@@ -120,8 +120,10 @@ static bool continues_stream(struct rt_outgoing *outgoing)
 	return outgoing->streak > STREAM_DEPTH;
 }
 
-/* A frame costs a system call there. The caller need not come back, so the progress thread must see
- * to it. */
+/*
+ * A frame costs a system call there. The caller need not come back, so the progress thread must see
+ * to it.
+ */
 static RT_NOINLINE bool may_batch_on_network(struct rt_peer *peer, uint64_t flags)
 {
 	struct rt_outgoing *outgoing = &peer->outgoing;

@@ -25,7 +25,8 @@ bool rt_rkeys_is_for_processor(const struct rt_peer *peer, uint64_t key, size_t 
 /* A long vector has started on the NIC, with a key that has just been looked up. */
 void rt_rkeys_tell_of_vector(struct rt_peer *peer, uint64_t key);
 
-/* Nothing is in flight to the peer's NIC, so the invalidations that waited for that are answered.
+/*
+ * Nothing is in flight to the peer's NIC, so the invalidations that waited for that are answered.
  */
 void rt_rkeys_confirm(struct rt_peer *peer);
 

@@ -10,7 +10,8 @@
 /* Returns false if the record breaks the protocol. */
 bool rt_scatter_take_layout(struct rt_peer *peer, const struct rt_record *record);
 
-/* In place of rt_target_serve, while the peer has a `scatter`. It may have done part of the piece.
+/*
+ * In place of rt_target_serve, while the peer has a `scatter`. It may have done part of the piece.
  */
 bool rt_scatter_serve(struct rt_peer *peer, const struct rt_record *record);
 

@@ -242,8 +242,10 @@ bool rt_send_take_cts(struct rt_peer *peer, const struct rt_record *record)
 	    record->cts.size > operation->length)
 		return false;
 
-	/* The receiver asks for less when its buffer is short, and for nothing if it has pulled the
-	 * payload or discards it. */
+	/*
+	 * The receiver asks for less when its buffer is short, and for nothing if it has pulled the
+	 * payload or discards it.
+	 */
 	if (!record->cts.size) {
 		rt_operation_complete(operation, 0);
 		return true;

@@ -8,7 +8,8 @@
 /* Adds the whole message, or only its RTS. Returns false if there is no room. */
 bool rt_send_emit(struct rt_operation *operation);
 
-/* For a message with one buffer at most, and nothing queued ahead of it. It may fail, harmlessly.
+/*
+ * For a message with one buffer at most, and nothing queued ahead of it. It may fail, harmlessly.
  */
 bool rt_send_emit_at_once(struct rt_operation *operation, const struct rt_post *post);
 

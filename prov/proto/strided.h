@@ -1,4 +1,5 @@
-/* The origin's side of strided RMA and atomics: their layouts, and the records that describe them.
+/*
+ * The origin's side of strided RMA and atomics: their layouts, and the records that describe them.
  */
 #ifndef RT_PROTO_STRIDED_H
 #define RT_PROTO_STRIDED_H

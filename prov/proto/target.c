@@ -557,8 +557,10 @@ static RT_INLINE bool serve_short_mapped(struct rt_peer *peer, const struct rt_r
 	return true;
 }
 
-/* Returns false, having done nothing, if there is no room for its result or it must wait for a
- * lock. */
+/*
+ * Returns false, having done nothing, if there is no room for its result or it must wait for a
+ * lock.
+ */
 static RT_INLINE bool serve_short(struct rt_peer *peer, const struct rt_record *record)
 {
 	uint8_t *result = NULL;

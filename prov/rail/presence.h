@@ -1,4 +1,5 @@
-/* What an endpoint shows of itself to its peers on the node, in shared memory that only it writes.
+/*
+ * What an endpoint shows of itself to its peers on the node, in shared memory that only it writes.
  */
 #ifndef RT_RAIL_PRESENCE_H
 #define RT_RAIL_PRESENCE_H

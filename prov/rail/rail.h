@@ -79,8 +79,10 @@ enum rt_link_status {
 
 struct rt_link {
 	struct rt_rail *rail;
-	/* NULL, or shared mappings of the peer's presence and of the first page of its regions'
-	 * file. */
+	/*
+	 * NULL, or shared mappings of the peer's presence and of the first page of its regions'
+	 * file.
+	 */
 	struct rt_presence *peer_presence;
 	void *peer_regions;
 	/* Frames whose tails the rail may still read. */
@@ -184,7 +186,8 @@ struct rt_rail_events {
 	 * this offer, or with NULL, the word to expect. May be NULL, and may be called anywhere.
 	 */
 	uint64_t (*ticket)(void *owner, const struct rt_cm_data *cm_data);
-	/* Descriptors have run out. Returns true if the owner is about to free some. May be NULL.
+	/*
+	 * Descriptors have run out. Returns true if the owner is about to free some. May be NULL.
 	 */
 	bool (*makes_room)(void *owner);
 	/* The link can send. `answer` is NULL if the link came in. */

@@ -16,8 +16,10 @@ enum rt_rejection {
 	 * An earlier session has the initiator's identity, and is being asked whether it is alive.
 	 */
 	RT_REJECT_IN_USE = -EADDRINUSE,
-	/* That session has ended, and what it sent waits for the application's next call. Or idle
-	 * links are closing to make room. */
+	/*
+	 * That session has ended, and what it sent waits for the application's next call. Or idle
+	 * links are closing to make room.
+	 */
 	RT_REJECT_BUSY = -EBUSY,
 };
 

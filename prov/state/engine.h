@@ -14,7 +14,8 @@
 /* Which records a pass of progress may act on, besides those that leave memory alone. */
 enum rt_apply_mode {
 	RT_APPLY_NOTHING,
-	/* Messages and replies. Of requests, from here on, those that the NIC would serve unasked.
+	/*
+	 * Messages and replies. Of requests, from here on, those that the NIC would serve unasked.
 	 */
 	RT_APPLY_AS_NIC,
 	RT_APPLY_ALL_BUT_ATOMICS,

@@ -5,8 +5,10 @@
 #include "prov/state/engine.h"
 
 enum {
-	/* Of a peer's async ops. One that keeps to its window reaches it only with many small
-	 * pieces. */
+	/*
+	 * Of a peer's async ops. One that keeps to its window reaches it only with many small
+	 * pieces.
+	 */
 	RT_ASYNC_BYTES_MAX = RT_WINDOW
 };
 
@@ -61,8 +63,10 @@ struct rt_outbound {
 
 	uint32_t sequence;
 	uint32_t acked;
-	/* For its further links. It never shrinks, since even an empty frame must be within the
-	 * window. */
+	/*
+	 * For its further links. It never shrinks, since even an empty frame must be within the
+	 * window.
+	 */
 	uint32_t extra_window;
 	/* For the next frame's header. */
 	uint32_t flags;
@@ -102,9 +106,7 @@ struct rt_inbound {
 	/* Payloads copied from or to its memory, in this pass. */
 	uint32_t copies;
 	uint64_t copying_pass;
-	/*
-	 * Applies the held frames again, while the receive queue is full or a lock is held.
-	 */
+	/* Applies the held frames again, while the receive queue is full or a lock is held. */
 	struct rt_retry resuming;
 	/*
 	 * The application answered its last message before it polled again, and may well do so
@@ -361,7 +363,8 @@ struct rt_links {
 	struct rt_list all;
 	/* The one for small frames, and those that share the large ones. */
 	struct rt_link *best;
-	/* `best` if the peer is up on this node, with no NIC, trace or debug log. Otherwise NULL.
+	/*
+	 * `best` if the peer is up on this node, with no NIC, trace or debug log. Otherwise NULL.
 	 */
 	struct rt_link *fast;
 	struct rt_link *stripes[RT_NETWORK_RAILS_MAX];

@@ -24,9 +24,7 @@ enum rt_thread_state {
 struct rt_progress_thread {
 	pthread_t id;
 	int wake_fd;
-	/*
-	 * Ends a tick. The application last put it off at `postponed_at`, which the lock guards.
-	 */
+	/* Ends a tick. The application last put it off at `postponed_at`, which the lock guards. */
 	int timer_fd;
 	uint64_t postponed_at;
 	_Atomic enum rt_thread_state state;

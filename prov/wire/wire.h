@@ -27,7 +27,8 @@ enum {
 	RT_WINDOW = 3 * 1024 * 1024,
 	/* Requests and messages stop here, which leaves the rest for replies. */
 	RT_LANE_WINDOW = 2 * 1024 * 1024,
-	/* Both grow by RT_LANE_WINDOW for each further link that shares large frames, up to this.
+	/*
+	 * Both grow by RT_LANE_WINDOW for each further link that shares large frames, up to this.
 	 */
 	RT_EXTRA_WINDOW_MAX = 3 * RT_LANE_WINDOW,
 	/* Result bytes that may be requested and not yet received. */
@@ -126,8 +127,10 @@ enum rt_frame_flags {
 	/* The sender wants a pong, on this link. */
 	RT_FRAME_PING = 1 << 4,
 	RT_FRAME_PONG = 1 << 5,
-	/* More than a packet follows, so a frame would hold a receive if the link were cut in its
-	 * middle. */
+	/*
+	 * More than a packet follows, so a frame would hold a receive if the link were cut in its
+	 * middle.
+	 */
 	RT_FRAME_ANNOUNCE = 1 << 6,
 	/* A stamp follows the records, and takes no sequence numbers. */
 	RT_FRAME_STAMPED = 1 << 7,
@@ -135,7 +138,8 @@ enum rt_frame_flags {
 	RT_FRAME_CLOSING = 1 << 8,
 	/* It holds an rt_relay in place of records, and takes no sequence numbers. */
 	RT_FRAME_RELAY = 1 << 9,
-	/* Only an acknowledgement would show that it has arrived, so one is due by the next tick.
+	/*
+	 * Only an acknowledgement would show that it has arrived, so one is due by the next tick.
 	 */
 	RT_FRAME_ACK_SOON = 1 << 10,
 };
@@ -193,12 +197,14 @@ enum rt_record_type {
 	 * `length` is the number of a link that has ended, and `op` is 1 if the sender opened it.
 	 */
 	RT_RECORD_LINK_CLOSE,
-	/* `extent` is a pattern's block length, with its dimensions as payload; or 0, with blocks.
+	/*
+	 * `extent` is a pattern's block length, with its dimensions as payload; or 0, with blocks.
 	 */
 	RT_RECORD_LAYOUT,
 	/* A long vector for this key has started on the NIC, and would rather come in frames. */
 	RT_RECORD_VECTOR,
-	/* `op` is an rt_idle_step. A progress thread applies it only if it is alone in its frame.
+	/*
+	 * `op` is an rt_idle_step. A progress thread applies it only if it is alone in its frame.
 	 */
 	RT_RECORD_IDLE,
 	RT_RECORD_TYPE_END,
@@ -316,7 +322,8 @@ struct rt_region_facts {
 	uint8_t misalignment;
 	uint8_t gpu;
 	uint8_t reserved;
-	/* A vector of this many elements is worth taking the region from the NIC, unless it is 0.
+	/*
+	 * A vector of this many elements is worth taking the region from the NIC, unless it is 0.
 	 */
 	uint32_t long_count;
 	/* How many INVALIDATE records were sent before it. */

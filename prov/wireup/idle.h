@@ -17,8 +17,10 @@ bool rt_idling_offer(struct rt_peer *peer);
 /* The record ends at that sequence number. Returns false if it breaks the protocol. */
 bool rt_idling_take_record(struct rt_peer *peer, const struct rt_record *record, uint32_t end);
 
-/* The record must wait, perhaps for the application's next call. The peer cannot stay bound so
- * long. */
+/*
+ * The record must wait, perhaps for the application's next call. The peer cannot stay bound so
+ * long.
+ */
 void rt_idling_note_held(struct rt_peer *peer, const struct rt_record_head *head);
 
 /* Its last link has ended, or it has begun another session. Returns false if that is a loss. */

@@ -10,8 +10,10 @@
 enum {
 	/* Below this, a copy costs less than two registrations and a round trip. */
 	ZCOPY_MIN = 2 * RT_PIECE_MAX,
-	/* On one node it costs only a system call. A read would change memory outside its origin's
-	 * calls. */
+	/*
+	 * On one node it costs only a system call. A read would change memory outside its origin's
+	 * calls.
+	 */
 	LOCAL_WRITE_MIN = 32 * 1024,
 	/* Small enough that 1 MiB is shared among links. */
 	STRIPED_PIECE = 256 * 1024,

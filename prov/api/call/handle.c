@@ -15,7 +15,8 @@
 #include "prov/wireup/peers.h"
 
 enum {
-	/* A lock that is held for this many rounds of contention has a holder that is not running.
+	/*
+	 * A lock that is held for this many rounds of contention has a holder that is not running.
 	 */
 	ROUNDS_BEFORE_NAPS = 16,
 	NAP_MICROSECONDS = 100,

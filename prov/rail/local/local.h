@@ -95,7 +95,8 @@ struct rt_local_link {
 	uint32_t loans_made;
 	uint32_t loans_returned;
 	struct rt_list node;
-	/* On the rail's `polled` or `parked`; or before it is up, on `unidentified` or `sending`.
+	/*
+	 * On the rail's `polled` or `parked`; or before it is up, on `unidentified` or `sending`.
 	 */
 	struct rt_list polled_node;
 	/* For its stay on one of those two. */

@@ -35,7 +35,8 @@ struct rt_ring_line {
 /* All zeros is empty. Positions count lines, and wrap at 2^32. */
 struct rt_ring {
 	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t consumed;
-	/* Unless it is 0, the reader has stopped looking, and must be told this at the next entry.
+	/*
+	 * Unless it is 0, the reader has stopped looking, and must be told this at the next entry.
 	 */
 	_Alignas(RT_RING_SEPARATION) _Atomic uint32_t parked;
 	/* Of the writer's memory. */
