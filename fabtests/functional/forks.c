@@ -1,5 +1,7 @@
 /* A forked child, with its parent's endpoints and with its own. */
+#include <pthread.h>
 #include <sanitizer/lsan_interface.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "fabtests/common/remote.h"
@@ -154,6 +156,42 @@ static void a_child_opens_endpoints_while_its_parent_s_thread_applies_sums(void 
 	assert_true(array[0] == FORKS * depth && array[ELEMENTS - 1] == FORKS * depth);
 }
 
+static atomic_bool is_done;
+
+static void *pass_events(void *eq)
+{
+	uint32_t kind = FI_NOTIFY;
+	struct fi_eq_entry entry = {0};
+
+	while (!atomic_load(&is_done)) {
+		fi_eq_write(eq, kind, &entry, sizeof(entry), 0);
+		fi_eq_read(eq, &kind, &entry, sizeof(entry), 0);
+	}
+	return NULL;
+}
+
+static void a_child_finds_an_event_queue_empty_that_its_parent_s_thread_was_using(void **state)
+{
+	struct fi_eq_attr attr = {.flags = FI_WRITE, .wait_obj = FI_WAIT_UNSPEC};
+	struct fi_eq_entry entry;
+	struct fid_eq *eq;
+	pthread_t thread;
+	uint32_t kind;
+
+	assert_ok(fi_eq_open(origin->fabric, &attr, &eq, NULL));
+	assert_ok(pthread_create(&thread, NULL, pass_events, eq));
+	for (size_t i = 0; i < FORKS; i++) {
+		struct child child = process_start();
+
+		if (!child.pid)
+			_exit(fi_eq_read(eq, &kind, &entry, sizeof(entry), 0) != -FI_EAGAIN);
+		assert_ok(child_finish(&child, PATIENCE));
+	}
+	atomic_store(&is_done, true);
+	pthread_join(thread, NULL);
+	assert_ok(fi_close(&eq->fid));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -161,6 +199,7 @@ int main(void)
 		fixture_test(a_child_cannot_post_on_an_idle_endpoint_either),
 		bare_test(an_exit_prints_the_statistics_of_what_is_still_open),
 		bare_test(a_child_opens_endpoints_while_its_parent_s_thread_applies_sums),
+		fixture_test(a_child_finds_an_event_queue_empty_that_its_parent_s_thread_was_using),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -34,6 +34,7 @@ struct rt_eq {
 	/* Guards `events`. */
 	struct rt_lock lock;
 	struct rt_list events;
+	struct rt_process_hook hook;
 };
 
 /* One bit for each datatype and each operation that the application is offered. */

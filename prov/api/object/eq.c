@@ -143,12 +143,22 @@ static const char *eq_strerror(struct fid_eq *fid, int prov_errno, const void *d
 	return fi_strerror(prov_errno);
 }
 
+/* The events are the parent's, and another thread may have been changing their list. */
+static void forget_events(struct rt_process_hook *hook)
+{
+	struct rt_eq *eq = rt_container(hook, struct rt_eq, hook);
+
+	rt_lock_reset(&eq->lock);
+	rt_list_init(&eq->events);
+}
+
 static int eq_close(struct fid *fid)
 {
 	struct rt_eq *eq = rt_object(eq, fid);
 
 	if (atomic_load(&eq->users))
 		return -FI_EBUSY;
+	rt_process_remove(&eq->hook);
 	while (oldest(eq))
 		free(rt_list_pop(&eq->events));
 	rt_waitset_close(&eq->waitset);
@@ -184,6 +194,7 @@ static struct fi_ops_eq eq_ops = {
 int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **result,
 	       void *context)
 {
+	static const struct rt_process_ops process_ops = {.in_child = forget_events};
 	struct rt_eq *eq;
 	int ret;
 
@@ -206,6 +217,7 @@ int rt_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq
 	eq->wait_kind = attr->wait_obj;
 	eq->writable = attr->flags & FI_WRITE;
 	rt_list_init(&eq->events);
+	rt_process_add(&eq->hook, &process_ops);
 	rt_use(&eq->fabric->users);
 	*result = &eq->fid;
 	return 0;

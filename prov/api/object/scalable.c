@@ -21,6 +21,7 @@ struct scalable {
 	struct rt_address addresses[RT_CONTEXTS_MAX];
 	/* Listens at the endpoint's address if there are several, since any of them may close. */
 	struct rt_endpoint *redirector;
+	struct rt_process_hook hook;
 };
 
 static void forget(struct scalable *scalable, const struct rt_endpoint *context)
@@ -153,12 +154,18 @@ int rt_rx_context_open(struct fid_ep *ep, int index, struct fi_rx_attr *attr,
 	return ret;
 }
 
+static void reset_lock(struct rt_process_hook *hook)
+{
+	rt_lock_reset(&rt_container(hook, struct scalable, hook)->lock);
+}
+
 static int scalable_close(struct fid *fid)
 {
 	struct scalable *scalable = (struct scalable *)fid;
 
 	if (atomic_load(&scalable->base.users))
 		return -FI_EBUSY;
+	rt_process_remove(&scalable->hook);
 	if (scalable->redirector)
 		rt_endpoint_free(scalable->redirector);
 	for (size_t i = 0; i < RT_CONTEXTS_MAX; i++)
@@ -236,6 +243,7 @@ static size_t context_count(size_t asked)
 int rt_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
 		     void *context)
 {
+	static const struct rt_process_ops process_ops = {.in_child = reset_lock};
 	int ret = rt_endpoint_check(rt_object(domain, domain), info);
 	struct scalable *scalable;
 
@@ -260,6 +268,7 @@ int rt_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid
 		return -FI_ENOMEM;
 	rt_endpoint_init(&scalable->base, rt_object(domain, domain), info,
 			 (struct fid){FI_CLASS_SEP, context, &fid_ops});
+	rt_process_add(&scalable->hook, &process_ops);
 	scalable->info = fi_dupinfo(info);
 	ret = -FI_ENOMEM;
 	if (scalable->info) {
