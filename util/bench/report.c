@@ -37,8 +37,7 @@ static double summarise(const struct options *options, const struct result *resu
 	return median(values, options->rounds);
 }
 
-/* Returns the best rival or limit after the first contender, or 0 if there is nothing to compare.
- */
+/* Returns the best rival or limit after the first contender, or 0 with nothing to compare. */
 static size_t best_other(const struct options *options, const struct bench_case *bench_case,
 			 const struct result results[], bool is_limit)
 {

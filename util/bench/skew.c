@@ -1,5 +1,4 @@
-/* How far apart two processes leave a barrier and a harmonized start, by this machine's one clock.
- */
+/* How far apart two processes leave a barrier and a harmonized start, by this machine's clock. */
 #include <stdlib.h>
 
 #include "util/bench/bench.h"

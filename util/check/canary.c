@@ -1,5 +1,4 @@
-/* A provider with only fetch-add and compare-swap writes by a compare-swap that is not tried again.
- */
+/* With only fetch-add and compare-swap, a write is a compare-swap that is not tried again. */
 #include "util/check/canary.h"
 
 enum {

@@ -118,8 +118,6 @@ void test_queries(struct rank *self);
 void test_reads(struct rank *self);
 void test_real_time(struct rank *self);
 void test_wakeups(struct rank *self);
-
-/* additions.c */
 void test_additions(struct rank *self);
 void test_progress(struct rank *self);
 void test_busy(struct rank *self);

@@ -128,8 +128,7 @@ static struct call *look(struct origin *origin, uint64_t *seed, size_t word, siz
 	return call;
 }
 
-/* Returns the other origin's flag. Its vector was updated, and that had completed, before the flag
- * was. */
+/* Returns the other origin's flag, which it raised after its vector's update had completed. */
 static uint64_t follow_other(struct origin *origin, uint64_t *seed, unsigned int other,
 			     size_t length)
 {

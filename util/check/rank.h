@@ -112,8 +112,7 @@ struct rank {
 	struct fi_ratchet_strided_ops *strided;
 	struct fi_ratchet_mapped_ops *mapped;
 
-	/* At rank 0. The first target is driven by this thread's waits, and the rest by their own.
-	 */
+	/* At rank 0. This thread's waits drive the first target, and the rest have threads. */
 	uint8_t *memory;
 	/* If set, this is what the target registers, and `memory` is a copy. */
 	uint8_t *device_memory;
@@ -211,7 +210,7 @@ void origin_run(struct origin *origin, struct call *call);
 /* Polls a while longer, in case the provider has a completion too many. */
 void origin_linger(struct origin *origin);
 
-/* The first result of a completed call. Ends the test if it was never written. */
+/* One result of a completed call. Ends the test if it was never written. */
 uint64_t origin_result(struct origin *origin, const struct call *call, size_t index);
 
 #endif

@@ -1,5 +1,4 @@
-/* The first word from any rank decides a test: rank 0's verdict, another's complaint, or a death.
- */
+/* The first word from any rank decides a test: rank 0's verdict, a complaint, or a death. */
 #include "util/check/supervisor.h"
 
 #include <errno.h>

@@ -41,8 +41,7 @@ struct actor {
 	uint64_t balance;
 	uint64_t canary_updates;
 	uint8_t states[STEPS_MAX];
-	/* By window and rank: it has calls there that have not been flushed, and it holds a lock.
-	 */
+	/* By window and rank: it has unflushed calls there, and it holds a lock. */
 	bool is_dirty[WINDOWS_MAX][RANKS_MAX];
 	bool is_locked[WINDOWS_MAX][RANKS_MAX];
 	/* Its requests that have yet to be completed, and their steps. */
@@ -71,8 +70,7 @@ void call_await_requests(struct actor *actor, uint32_t choice);
 /* script.c */
 void actor_init(struct actor *actor, struct performance *performance, int rank, uint32_t thread);
 
-/* The second actor is that of a second thread. One that writes has that thread's part written
- * apart. */
+/* The second actor is a second thread's. In C, that thread's part is written separately. */
 void script_perform(struct actor *actors);
 void script_perform_second_thread(struct actor *actor);
 

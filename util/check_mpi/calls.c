@@ -11,8 +11,7 @@
 enum {
 	/* Before each buffer. A type with a lower bound starts in it. */
 	GAP = 2 * VALUE_SIZE_MAX,
-	/* With this style a buffer is MPI_BOTTOM, and with the one before its type has a lower
-	 * bound. */
+	/* Here a buffer is MPI_BOTTOM. In the style before, its type has a lower bound. */
 	STYLE_ABSOLUTE = LAYOUT_STYLES - 1,
 };
 

@@ -1,5 +1,4 @@
-/* A history of racing calls on rank 0, in batches that each end with the epoch's own
- * synchronization. */
+/* A history of racing calls on rank 0, in batches that each end with a synchronization. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -19,8 +19,7 @@ enum window_trait {
 	WINDOW_CREATED = WINDOW_ALLOCATED << 1,
 	WINDOW_DYNAMIC = WINDOW_CREATED << 1,
 	WINDOW_SHARED = WINDOW_DYNAMIC << 1,
-	/* Each rank has a displacement unit of its own, and the communicator has them in reverse.
-	 */
+	/* Each rank has its own displacement unit, and the communicator reverses the ranks. */
 	WINDOW_UNEVEN = WINDOW_SHARED << 1,
 	/* The infos accumulate_ops=same_op and no_locks=true. */
 	WINDOW_SAME_OP = WINDOW_UNEVEN << 1,
@@ -57,8 +56,9 @@ struct mpi_test {
 
 	/* Of a generated test. */
 	bool has_threads;
-	/* It has the pairs with padding, and only those. So many libraries fail on them that no
-	 * other does. */
+	/*
+	 * It has only the pairs with padding. Many libraries fail on them, so no other test does.
+	 */
 	bool has_padding;
 	struct recipe recipe;
 	/* Its time, in quarters of --duration. */

@@ -95,8 +95,7 @@ static void resize(struct maker *maker, MPI_Aint lower, MPI_Aint extent)
 	adopt(maker);
 }
 
-/* In Fortran's order it starts a row and a column in, and the caller's displacement makes up for
- * that. */
+/* In Fortran's order it starts a row and a column in, which the caller's displacement offsets. */
 static void take_rows(struct maker *maker, int rows, int length, int width, bool is_fortran)
 {
 	if (!is_fortran) {

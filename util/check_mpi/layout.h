@@ -5,8 +5,7 @@
 #include "util/check_mpi/job.h"
 
 enum {
-	/* A choice is a shape for a local buffer, and a style of constructor. 0 needs no derived
-	 * type. */
+	/* A choice is a local buffer's shape and a constructor's style. 0 needs no derived type. */
 	LAYOUT_SHAPES = 4,
 	LAYOUT_STYLES = 12,
 	LAYOUT_CHOICES = LAYOUT_SHAPES * LAYOUT_STYLES,

@@ -23,8 +23,10 @@ enum {
 	STEP_LOCAL = STEP_FIRST_OF_SUBJECT,
 	/* MPI_NO_OP is given no operand. */
 	STEP_BARE = STEP_LOCAL << 1,
-	/* The plan sets these. Before it, its origin's calls to its target complete; or all calls
-	 * do. */
+	/*
+	 * The plan sets these. Before it, its origin's calls to its target complete; or all calls
+	 * do.
+	 */
 	STEP_FLUSHES = STEP_BARE << 1,
 	STEP_OPENS_PHASE = STEP_FLUSHES << 1,
 };

@@ -1,5 +1,4 @@
-/* A generated test. Every rank draws the same programs, and shrinks a failure in step with the
- * others. */
+/* A generated test. All ranks draw the same programs, and shrink a failure in step. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -161,8 +161,7 @@ static void flush(struct phase *phase, int w, int target, bool is_local)
 		note_complete(phase, w, target);
 }
 
-/* Requests complete before the flushes or after them, and targets are flushed one by one or at
- * once. */
+/* Requests complete before the flushes or after, and targets are flushed singly or at once. */
 static void complete_own_calls(struct phase *phase, uint64_t choice, bool is_local)
 {
 	struct actor *actor = phase->actor;

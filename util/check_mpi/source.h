@@ -7,8 +7,7 @@
 void source_write_program(FILE *file, const struct library *library, const struct program *program,
 			  const struct verdict *verdict);
 
-/* Its parts, for a test that has no program: all before its functions, and main up to and from its
- * rounds. */
+/* Its parts, for a test with no program: the opening, and main before and after its rounds. */
 void source_write_opening(FILE *file, const struct job *job, const struct program *program,
 			  const struct verdict *verdict);
 void source_write_main(FILE *file, const struct window windows[], uint32_t count);

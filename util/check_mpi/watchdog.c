@@ -1,5 +1,4 @@
-/* A signal's handler only wakes the thread. Rank 0's exit makes the launcher end the other ranks.
- */
+/* A signal's handler only wakes the thread. When rank 0 exits, the launcher ends the others. */
 #include "util/check_mpi/watchdog.h"
 
 #include <pthread.h>

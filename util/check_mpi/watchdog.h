@@ -10,8 +10,10 @@
 
 typedef void source_function(FILE *file, const void *context, const struct verdict *verdict);
 
-/* The report is rank 0's, and NULL elsewhere. It is the watchdog's between these two calls. */
+/* The report is rank 0's, and NULL elsewhere. */
 void watchdog_start(const struct job *job, struct report *report);
+
+/* Between these two calls, the report is the watchdog's. */
 void watchdog_begin_test(const struct mpi_test *test);
 void watchdog_end_test(void);
 

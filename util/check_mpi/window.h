@@ -21,8 +21,7 @@ struct window {
 	MPI_Aint bases[RANKS_MAX];
 };
 
-/* Collective. Returns false, with a skip, if the library cannot make it. Its first page starts as
- * 0. */
+/* Collective. Returns false, with a skip, if the library cannot make it. Zeroes its first page. */
 bool window_open(struct window *window, const struct job *job, uint32_t traits, uint32_t epochs,
 		 size_t size, struct verdict *verdict);
 void window_close(struct window *window);

@@ -40,8 +40,7 @@ enum endpoint_counting {
 
 enum endpoint_binding {
 	BIND_TOGETHER,
-	/* Receives get a queue of their own, after or before, which is selective if the other is
-	 * not. */
+	/* Receives get their own queue, bound last or first, and selective if the other is not. */
 	BIND_RECEIVES_LAST,
 	BIND_RECEIVES_FIRST,
 };
@@ -130,8 +129,7 @@ static inline bool endpoint_is_connected(const struct endpoint *endpoint)
 	return endpoint->info->ep_attr->type == FI_EP_MSG;
 }
 
-/* Of those that the library in use knows. An older one indexes its tables with the others
- * unchecked. */
+/* Those that the running libfabric knows. An older one would overrun its tables with the rest. */
 int endpoint_count_datatypes(void);
 int endpoint_count_ops(void);
 

@@ -47,8 +47,10 @@ static inline void output_spare_file(struct output output, const struct stat *fi
 		      role, name);
 }
 
-/* These two end the process if the output is that file, under any name. `role` goes before the path
- * in the message. */
+/*
+ * These two end the process if the output is that file, under any name. `role` goes before the path
+ * in the message.
+ */
 static inline void output_spare_path(struct output output, const char *role, const char *path)
 {
 	struct stat file;

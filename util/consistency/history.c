@@ -140,8 +140,7 @@ static const char *read_headers(FILE *file, struct preamble *preamble, struct hi
 struct stored_value {
 	uint64_t element;
 	uint64_t value;
-	/* What an addition made it from. Two alike are a lost update, and for the checker to find.
-	 */
+	/* What an addition made it from. Two alike are a lost update, which the checker finds. */
 	uint64_t source;
 	uint64_t is_sum;
 };

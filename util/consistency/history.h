@@ -47,8 +47,7 @@ struct operation {
 	uint64_t seen;
 	/* The element's value afterwards, if `seen` was right. For a sum, the addend. */
 	uint64_t written;
-	/* The call's number at its origin. All calls below `settled` had completed when it was
-	 * made. */
+	/* The call's number at its origin. Those below `settled` had completed when it was made. */
 	uint32_t sequence;
 	uint32_t settled;
 	uint16_t element;

@@ -20,7 +20,7 @@ struct report_row {
 	uint64_t seed;
 	double seconds;
 	struct verdict verdict;
-	/* It is in the file of known failures, with these diagnoses, or none for any. */
+	/* It is in the file of known failures, with these diagnoses, or "*" for any. */
 	bool is_listed;
 	char known[KNOWN_SIZE];
 };
@@ -36,8 +36,7 @@ struct report {
 	/* The provider or MPI library that is judged. */
 	const char *subject;
 	uint64_t seed;
-	/* The subject runs in this process, so a run that ends inside a test is that test's crash.
-	 */
+	/* The subject runs in this process, so a run that ends in a test is that test's crash. */
 	bool shares_fate;
 
 	const struct report_settings *settings;

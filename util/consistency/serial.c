@@ -12,7 +12,8 @@
 #include "util/consistency/explain.h"
 #include "util/consistency/token.h"
 
-/* A writer is an operation's index, or the operation count plus an element for its initial value.
+/*
+ * A writer is an operation's index, or for an initial value the operation count plus its element.
  */
 #define NOBODY UINT32_MAX
 
@@ -164,8 +165,7 @@ static bool every_value_has_a_writer(const struct check *check)
 	return true;
 }
 
-/* A race that loses many updates may also tear a counter, so a fork is named before a stray value.
- */
+/* A race that loses many updates may also tear a counter, so a fork comes before a stray value. */
 static bool link_updates(struct check *check)
 {
 	for (uint32_t i = 0; i < check->count; i++) {

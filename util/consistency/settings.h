@@ -18,8 +18,7 @@ struct report_settings {
 	/* "-" is standard output. */
 	const char *json;
 	const char *junit;
-	/* The history that is judged, and the folders that get the tests' histories and programs.
-	 */
+	/* The history that is judged, and the folders for the tests' histories and programs. */
 	const char *history;
 	const char *save_folder;
 	const char *program_folder;

@@ -59,8 +59,7 @@ static const struct setting {
 	 * set-up script this command too runs on Intel's.
 	 */
 	{INTEL, "I_MPI_OFI_LIBRARY", FABRIC_LIBDIR "/libfabric.so.1"},
-	/* mtl/ofi serves no window during a blocking send, and in 4.1 crashes on a cancelled one.
-	 */
+	/* mtl/ofi serves no window in a blocking send, and in 4.1 crashes on a cancelled one. */
 	{OPEN_MPI, "OMPI_MCA_pml", "ob1"},
 	{OPEN_MPI, "OMPI_MCA_btl", "self,ofi"},
 	{OPEN_MPI, "OMPI_MCA_btl_ofi_mode", "2"},

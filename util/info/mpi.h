@@ -4,7 +4,7 @@
 
 #include "util/info/syntax.h"
 
-/* Prints export and unset commands, or one JSON object. Failure ends the process. */
+/* Prints the variables to set and to unset, in that syntax. Failure ends the process. */
 void mpi_print_settings(const char *name, const struct syntax *syntax);
 
 #endif

@@ -9,8 +9,7 @@ struct ompi_info {
 	int major;
 	/* It was found, and has no btl/ofi. */
 	bool lacks_libfabric;
-	/* For free(). NULL if not set. The list is that of the files, whatever the environment's.
-	 */
+	/* For free(), or NULL if not set. The list is the files', whatever the environment's. */
 	char *env_list;
 	char *env_list_delimiter;
 };

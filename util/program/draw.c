@@ -10,8 +10,7 @@
 enum {
 	/* Of x87's long double. The rest is padding. */
 	EXTENDED_BYTES = 10,
-	/* The parts of a coarse complex number are multiples of 1 / this, so that products are
-	 * exact. */
+	/* A coarse complex number's parts are multiples of 1 / this, so products are exact. */
 	COARSE_GRAIN = 64,
 	COARSE_LIMIT = 32,
 };
@@ -40,8 +39,7 @@ static void draw_random_part(int part, uint64_t *seed, uint8_t *bytes)
 		memcpy(bytes + EXTENDED_BYTES, &words[1], sizeof(long double) - EXTENDED_BYTES);
 }
 
-/* Powers of two, their neighbours and their complements: where carries, signs and casts go wrong.
- */
+/* Powers of two, their neighbours and complements: where carries, signs and casts go wrong. */
 static void draw_integer_edge(size_t size, uint64_t *seed, uint8_t *bytes)
 {
 	uint64_t choice = random_next(seed), bits = size * 8;

@@ -1,5 +1,4 @@
-/* Values for a program's memory and operands. Each follows from a key, so any rank can redraw it.
- */
+/* Values for a program's memory and operands. Each follows from a key, so any rank can draw it. */
 #ifndef UTIL_PROGRAM_DRAW_H
 #define UTIL_PROGRAM_DRAW_H
 

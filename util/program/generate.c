@@ -339,8 +339,7 @@ static bool add_free_step(struct draft *draft)
 		step = program->steps[program->step_count - 1];
 		if (draft->is_sequential || !below(draft, 4))
 			place_step(draft, &step, step.ranges[0].zone, step_count_elements(&step));
-		/* The same call to another target, or a call of another class on the same elements.
-		 */
+		/* The same call to another target, or another class on the same elements. */
 		if (!below(draft, 8) &&
 		    program->zones[zone].kind == step_zone(program, &step)->kind)
 			place_step(draft, &step, zone, step_count_elements(&step));
@@ -377,8 +376,10 @@ static void draw_free(struct draft *draft, uint32_t number)
 			      below(draft, 32) ? ORDINARY_BYTES + 2 * VALUE_SIZE_MAX : bytes);
 	draft->is_sequential = !below(draft, 3);
 	draft->echo = echoes[below(draft, 4)];
-	/* A flood: all the steps there may be, from one origin, with nothing to wait for. Half are
-	 * of one call. */
+	/*
+	 * A flood: all the steps there may be, from one origin, with nothing to wait for. Half are
+	 * of one call.
+	 */
 	draft->is_flood =
 		draft->recipe->steps >= FLOOD_STEPS && draft->recipe->is_basic && number % 4 == 1;
 	steps = draft->is_flood ? draft->recipe->steps - below(draft, draft->recipe->steps / 2)
@@ -441,8 +442,7 @@ static void draw_litmus(struct draft *draft)
 	}
 }
 
-/* A provider's path for single elements is often its own, and each edge must meet each other on it.
- */
+/* Single elements often have a path of their own, on which each edge must meet each other. */
 static void draw_singles(struct draft *draft)
 {
 	const struct offer *offer = draft->subject->offer;
@@ -516,8 +516,7 @@ static size_t keep_class(struct pair pairs[], size_t count, enum call_class call
 	return kept ? kept : count;
 }
 
-/* One operation, with swaps to keep it from settling; one class of call; or every operation at
- * once. */
+/* One operation, with swaps to keep it from settling; one class of call; or every operation. */
 static size_t choose_race_pairs(struct draft *draft, const struct kind *kind, struct pair pairs[])
 {
 	enum rule rule = draft->program->rule;
@@ -548,8 +547,7 @@ static bool settles(const struct draft *draft, int op)
 	       op != FI_LXOR && (draft->program->rule == RULE_TOTAL || !draft->subject->mixes_ops);
 }
 
-/* Vectors meet far more often than single elements do. A few are long enough to travel in pieces.
- */
+/* Vectors meet far more often than single elements. A few are long enough to travel in pieces. */
 static uint32_t draw_race_scale(struct draft *draft, const struct kind *kind, bool is_long)
 {
 	size_t size = value_size((int)kind->datatype);

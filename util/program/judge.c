@@ -108,8 +108,7 @@ static bool accuse(const struct suspect *suspect, uint32_t index, const char *di
 	return judge_accuse(suspect->model->program, index, suspect->verdict, diagnosis, deed);
 }
 
-/* Another operation that leaves the target alone has more likely compared wrongly than been lost.
- */
+/* Another operation that leaves the target alone more likely compared wrongly than was lost. */
 static bool always_writes(const struct suspect *suspect, struct touch touch)
 {
 	int op = suspect->model->program->steps[touch.step].op;
@@ -146,8 +145,7 @@ static bool accuse_of_passing(const struct suspect *suspect, uint32_t first, uin
 	return accuse(suspect, second, diagnosis, deed);
 }
 
-/* Returns false if two of the latest updates, the other way round or one of them twice, explain it.
- */
+/* Returns false if swapping two of the latest updates, or repeating one, explains it. */
 static bool updates_were_in_order(const struct suspect *suspect)
 {
 	const struct touch *touches = suspect->touches;

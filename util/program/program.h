@@ -88,8 +88,7 @@ struct step {
 	/* The subject's reason why the call must fail, or 0. */
 	uint8_t wrong;
 
-	/* The subject's plan sets the rest. A loose call's completion does not say that it took
-	 * effect. */
+	/* The subject's plan sets the rest. A loose call may complete before it takes effect. */
 	bool is_loose;
 	/* For a loose call, one more than a later step whose completion does, or 0. */
 	uint16_t covered_by;

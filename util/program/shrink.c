@@ -1,5 +1,4 @@
-/* Steps go first, in ever smaller runs. Then each of those left loses its flags and its elements.
- */
+/* Steps go first, in ever smaller runs. Then each that is left loses its flags and elements. */
 #include "util/program/shrink.h"
 
 #include <stdio.h>

@@ -159,8 +159,7 @@ static void write_comment(FILE *file, const char *text)
 {
 	fputs(" * ", file);
 	for (; *text; text++) {
-		/* Neither the end of the comment, nor a start, nor a trigraph that would join
-		 * lines. */
+		/* No end or start of a comment, and no trigraph that would join lines. */
 		if (*text == '\n')
 			fputs("\n * ", file);
 		else

@@ -98,8 +98,7 @@ static void read_rails(struct node *node, const char *json)
 	}
 }
 
-/* Open MPI binds each of two ranks to one core, on which nothing races. Its daemon has the job's.
- */
+/* Open MPI binds each of two ranks to one core, where nothing races. Its daemon has the job's. */
 static void unbind(void)
 {
 	cpu_set_t own, job;

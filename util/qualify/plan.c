@@ -1,5 +1,4 @@
-/* Rails pair as they do in the provider: by their provider, and then by the likeness of addresses.
- */
+/* Rails pair as they do in the provider: by their provider, and then by their addresses. */
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>

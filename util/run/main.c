@@ -66,8 +66,7 @@ static FILE *open_program(const char *name)
 	return file;
 }
 
-/* A program with no interpreter has no dynamic loader. The loader itself has none, and is a
- * library. */
+/* A program with no interpreter is static, unless it is the dynamic loader itself. */
 static bool is_static(const char *name)
 {
 	FILE *file = open_program(name);

@@ -4,8 +4,7 @@
 
 #include "util/trace/trace.h"
 
-/* Returns the place of its first trace. They are in the order of opening, and the last is readable.
- */
+/* Returns the place of its first trace. They are in order of opening, and the last is readable. */
 size_t boundary_find(const struct trace *traces, size_t count);
 
 #endif

@@ -1,5 +1,4 @@
-/* Finding traces and other items by a key, in logarithmic time. An index starts as NULL, and is a
- * tsearch tree. */
+/* Finds traces and other items by a key. An index is a tsearch tree, and starts as NULL. */
 #ifndef UTIL_TRACE_INDEX_H
 #define UTIL_TRACE_INDEX_H
 

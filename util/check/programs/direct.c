@@ -1,5 +1,4 @@
-/* A generated test. Rank 0 draws each program, sets its memory, sends it out and judges what is
- * left. */
+/* A generated test. Rank 0 draws each program, sets its memory, sends it out and judges it. */
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
@@ -28,8 +27,7 @@ enum {
 /* From rank 0 to an origin, and back. */
 enum word {
 	WORD_PROGRAM,
-	/* The origin has kept out of the provider since its last completion, and is to poll again.
-	 */
+	/* The origin, which has not polled since its last completion, is to poll again. */
 	WORD_POLL,
 	WORD_END,
 	WORD_ACCOUNT,

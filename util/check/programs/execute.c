@@ -455,8 +455,7 @@ static uint64_t *side_words(const struct runner *runner)
 			    (size_t)(runner->side_call - STEPS_MAX) * SIDE_BUFFER_SIZE);
 }
 
-/* With a compare value of all ones it only reads the canary. A store may have to be a compare-swap.
- */
+/* A compare value of all ones only reads the canary. A store may have to be a compare-swap. */
 static ssize_t post_side_call(struct runner *runner, struct flight *flight)
 {
 	struct stage *stage = runner->stage;

@@ -58,8 +58,7 @@ static void dress(const struct subject *subject, struct program *program, struct
 	else if ((terms->features & FEATURE_INJECTS) && step->call == CALL_PLAIN && one_in(seed, 3))
 		step->form = FORM_INJECT;
 	step->flags = step->form == FORM_MESSAGE ? draw_flags(terms, port, seed) : 0;
-	/* Half of the programs on an ordered endpoint have no fences, which would keep queues
-	 * short. */
+	/* Fences keep queues short, so half of the programs on an ordered endpoint have none. */
 	if ((port->traits & ALL_ORDERS) && program->seed % 2)
 		step->flags &= (uint16_t)~STEP_FENCED;
 	if ((terms->features & FEATURE_FLAGS) && one_in(seed, 2))

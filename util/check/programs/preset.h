@@ -31,8 +31,7 @@ enum trait {
 	/* See enum endpoint_binding. */
 	TRAIT_RECEIVES_LAST = TRAIT_TAGGED_FORMAT << 1,
 	TRAIT_RECEIVES_FIRST = TRAIT_RECEIVES_LAST << 1,
-	/* It is a sibling that shares its queue, counters and addresses too, and must be like the
-	 * other. */
+	/* A sibling that also shares the other's queue, counters and addresses, and is like it. */
 	TRAIT_TWIN = TRAIT_RECEIVES_FIRST << 1,
 	TRAIT_WRITE_COUNTER = TRAIT_TWIN << 1,
 	/* It gets its default flags from fi_control, after it has opened without any. */
@@ -57,18 +56,14 @@ enum feature {
 	/* The target always lets calls wait. */
 	FEATURE_LAZY = 1 << 8,
 	FEATURE_INJECT_FLAG = 1 << 9,
-	/* These two are in one test each: the flags of entries are checked, and counters start
-	 * high. */
+	/* In one test each: the flags of entries are checked, and counters start high. */
 	FEATURE_ENTRY_FLAGS = 1 << 10,
 	FEATURE_HIGH_COUNTS = 1 << 11,
-	/* With the target's counters: the one of writes is bound to its region, and not its
-	 * endpoint. */
+	/* The target's counter of writes is bound to its region, and not to its endpoint. */
 	FEATURE_REGION_COUNTER = 1 << 12,
-	/* Before a program, the origin may remove its targets' addresses, and insert them the other
-	 * way round. */
+	/* Before a program, the origin may remove its targets and insert them in reverse. */
 	FEATURE_NEW_ADDRESSES = 1 << 13,
-	/* If the provider takes regions that have no memory behind them, the standing ones start 4
-	 * GiB early. */
+	/* Standing regions start 4 GiB early, if the provider needs no memory behind them. */
 	FEATURE_FAR = 1 << 14,
 	FEATURE_FORMS = FEATURE_LISTS | FEATURE_INJECTS | FEATURE_INJECT_FLAG | FEATURE_FLAGS,
 };
@@ -118,8 +113,7 @@ struct preset {
 	uint32_t wrongs;
 	/* Its time, in quarters of --duration. */
 	uint32_t quarters;
-	/* If it fails, later tests do without its features, so that one fault cannot hide the
-	 * others. */
+	/* If it fails, later tests do without its features, so one fault cannot hide others. */
 	bool is_probe;
 };
 

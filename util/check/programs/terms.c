@@ -198,8 +198,7 @@ uint64_t zone_access(const struct zone *zone)
 	       (zone->rights == RIGHTS_READ ? 0 : FI_REMOTE_WRITE);
 }
 
-/* Every program has the same keys. One is 0, and wide ones have the low bits of a standing
- * region's. */
+/* The same in every program. One is 0, and wide ones have the low bits of a standing region's. */
 uint64_t zone_key(const struct terms *terms, uint32_t zone)
 {
 	if (zone == 1)

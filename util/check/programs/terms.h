@@ -26,16 +26,14 @@ enum {
 	STEP_QUIET = STEP_INJECTED << 1,
 	STEP_TRANSMIT_COMPLETE = STEP_QUIET << 1,
 	STEP_INJECT_COMPLETE = STEP_TRANSMIT_COMPLETE << 1,
-	/* In any form: a read's operand is NULL, and so is the context of a call without an entry.
-	 */
+	/* In any form: NULL for a read's operand, and for the context of a call with no entry. */
 	STEP_BARE = STEP_INJECT_COMPLETE << 1,
 	/* Some of its pieces have no elements. */
 	STEP_GAPPED = STEP_BARE << 1,
 };
 
 enum manner {
-	/* A serial program's target naps between polls. A race's servers all poll at one instant.
-	 */
+	/* A serial program's target naps between polls. A race's servers poll at one instant. */
 	MANNER_LAZY = 1 << 0,
 	/* The counters are first set to just below 2^32. */
 	MANNER_HIGH_COUNTS = 1 << 1,

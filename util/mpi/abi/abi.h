@@ -94,8 +94,7 @@ struct abi {
 	size_t handle_size;
 	/* What Fortran adds to the key of a predefined attribute. */
 	int fortran_key_offset;
-	/* The function that turns Fortran's handle of a window into C's, or NULL if they are equal.
-	 */
+	/* The function that turns a window's Fortran handle into C's, or NULL if they are equal. */
 	const char *window_from_fortran;
 	struct abi_constants constants;
 	struct abi_handle handles[HANDLE_END];

@@ -1,7 +1,6 @@
 /*
  * Programs such as Global Arrays make a datatype for each call, so a simple one is read afresh with
- * no allocation. The shape of any other is kept in an attribute, since a freed handle is used
- * again.
+ * no allocation. The shape of any other is kept in an attribute, since handles are reused.
  */
 #include "util/mpi/data/datatype.h"
 

@@ -1,5 +1,4 @@
-/* MPI's predefined datatypes and operations, in libfabric's terms. Called under the layer's lock.
- */
+/* MPI's predefined datatypes and operations in libfabric's terms. Called under the layer's lock. */
 #ifndef UTIL_MPI_DATA_ELEMENT_H
 #define UTIL_MPI_DATA_ELEMENT_H
 

@@ -1,7 +1,6 @@
 /*
  * The MPI library's own calls in which a rank may wait, or end another's wait. The layer only times
- * them for a trace. Each argument that it does not look at is passed on as the word that it came
- * in.
+ * them for a trace. An argument that it does not look at is passed on as the word it came in.
  */
 #include "util/mpi/front/export.h"
 

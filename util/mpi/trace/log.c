@@ -27,8 +27,7 @@ static pthread_t thread;
 static bool is_in_call, is_empty_poll;
 static uint64_t brief;
 
-/* Polls that found nothing, and the thread's processor time after the last. `left` is 0 for none.
- */
+/* Polls that found nothing (none if `left` is 0), and the thread's processor time after them. */
 static struct rt_trace_call polls;
 static uint64_t used_by_polls;
 

@@ -1,10 +1,10 @@
-/* The layer's one lock, which guards all its state. It is taken only under MPI_THREAD_MULTIPLE. */
+/* The layer's one lock, which guards all its state. */
 #ifndef UTIL_MPI_TRANSPORT_LOCK_H
 #define UTIL_MPI_TRANSPORT_LOCK_H
 
 #include <stdbool.h>
 
-/* Constant from before the first window. */
+/* True under MPI_THREAD_MULTIPLE and with sessions. Constant from before the first window. */
 extern bool lock_is_needed;
 
 void lock_take_needed(void);

@@ -68,14 +68,15 @@ static struct fi_provider *load_provider(void)
 	get_info(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &names);
 	free_info(names);
 	provider = enter();
-	/* libfabric may not know it, and would then unload its rails at exit under its running
-	 * thread. */
+	/*
+	 * libfabric may not know it, and would then unload its rails at exit under its running
+	 * thread.
+	 */
 	provider->cleanup();
 	return provider;
 }
 
-/* Without FI_MR_ALLOCATED, only FI_RATCHET_ROUTE=nic gives a NIC, on which long integer vectors
- * crawl. */
+/* A NIC is slow on long integer vectors, so only FI_RATCHET_ROUTE=nic offers the mode it needs. */
 static int find_info(struct fi_provider *provider, struct fi_info **info)
 {
 	const char *route = getenv("FI_RATCHET_ROUTE");
@@ -107,8 +108,7 @@ static int open_endpoint(struct fi_provider *provider, struct fi_info *info)
 	if (ret)
 		return ret;
 	fabric->api_version = API_VERSION;
-	/* Ratchet needs no such mode, and so has cleared it. Without it, regions would share key 0.
-	 */
+	/* Ratchet has cleared this mode, which it does not need. But regions would share key 0. */
 	info->domain_attr->mr_mode |= FI_MR_PROV_KEY;
 	ret = fi_domain(fabric, info, &network.domain, NULL);
 	if (!ret)

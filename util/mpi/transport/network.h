@@ -13,7 +13,7 @@ struct name {
 	uint8_t bytes[NAME_SIZE];
 };
 
-/* All zeros until network_open succeeds, and then constant. */
+/* All zeros until network_open succeeds, and then constant until network_close. */
 struct network {
 	struct fid_domain *domain;
 	struct fid_cq *cq;

@@ -44,8 +44,7 @@ void progress_step(struct wait *wait);
 
 void progress_both(void);
 
-/* The call has found nothing to do. But what its program is spinning for may need either library.
- */
+/* For a call with nothing to do. What its program is spinning for may need either library. */
 static inline void progress_idle(void)
 {
 	if (++progress.idle_calls % IDLE_CALLS == 0)

@@ -16,8 +16,7 @@ struct traffic {
 	size_t outstanding;
 	/* Some of that still reads or writes the application's buffers. */
 	bool has_borrowed;
-	/* The first failure that no call has reported: a negative FI_E* number, and to which rank.
-	 */
+	/* The first failure that no call has reported: a negative FI_E* number, and the rank. */
 	int error;
 	int failed_rank;
 };

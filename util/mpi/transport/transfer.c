@@ -245,8 +245,7 @@ static int post_cheapest(struct target *target, uint64_t key, const struct trans
 	    progress.staged < ALL_STAGED_MAX)
 		return post_staged(target, key, transfer);
 	ret = post(transfer, key, &target->pending, 0);
-	/* Every library is done with a rank's own operations when they return, and programs rely on
-	 * it. */
+	/* Programs rely on every library's finishing a rank's own operations before they return. */
 	if (!ret && target->is_self)
 		return transfer_wait_for(target, target->posted);
 	if (!ret) {

@@ -1,5 +1,7 @@
-/* Operations on a target: applied at once if its memory is mapped, and otherwise posted. Called
- * under the layer's lock. */
+/*
+ * Operations on a target: applied at once if its memory is mapped, and otherwise posted. Called
+ * under the layer's lock.
+ */
 #ifndef UTIL_MPI_TRANSPORT_TRANSFER_H
 #define UTIL_MPI_TRANSPORT_TRANSFER_H
 
@@ -74,7 +76,7 @@ static inline int transfer_flush(struct target *target)
 		       : transfer_wait_for(target, target->posted);
 }
 
-/* Closes its handles. Nothing is under way. */
+/* Closes its handle. Nothing is under way. */
 void transfer_disconnect(struct target *target);
 
 #endif

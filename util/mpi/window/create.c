@@ -42,8 +42,7 @@ static int match_name(struct dl_phdr_info *object, size_t size, void *names)
 	return 0;
 }
 
-/* A library that takes GPU buffers has loaded a driver by now. Later, libfabric may load one
- * itself. */
+/* A library that takes GPU buffers has loaded a driver by now. Later, libfabric may load one. */
 static bool may_have_gpu_buffers(void)
 {
 	static const char *const drivers[] = {"/libcuda.so", "/libamdhip64.so", "/libze_loader.so",

@@ -4,7 +4,7 @@
 
 #include "util/mpi/abi/library.h"
 
-/* Constant once job_prepare has returned. */
+/* job_prepare sets `is_required`, and job_start the rest. */
 struct job {
 	/* MPI_Init was called, where a program with sessions has no world. */
 	bool has_world;

@@ -1,5 +1,7 @@
-/* Accumulates on datatypes that Ratchet lacks, such as the pairs of MPI_MAXLOC. Called under the
- * layer's lock. */
+/*
+ * Accumulates on datatypes that Ratchet lacks, such as the pairs of MPI_MAXLOC. Called under the
+ * layer's lock.
+ */
 #ifndef UTIL_MPI_WINDOW_REDUCE_H
 #define UTIL_MPI_WINDOW_REDUCE_H
 

@@ -1,12 +1,13 @@
-/* The requests of MPI_Rput and its kin, which are the library's generalized requests. Called under
- * the layer's lock. */
+/*
+ * The requests of MPI_Rput and its kin, which are the library's generalized requests. Called under
+ * the layer's lock.
+ */
 #ifndef UTIL_MPI_WINDOW_REQUEST_H
 #define UTIL_MPI_WINDOW_REQUEST_H
 
 #include "util/mpi/window/window.h"
 
-/* Stores a request that completes when the operations so far on this rank need their buffers no
- * more. */
+/* Stores a request that completes when the operations so far on this rank free their buffers. */
 int request_start(struct window *window, int rank, void *request);
 
 /* Completes those that are due. */

@@ -1,5 +1,4 @@
-/* docs/mpi-layer.md explains the output. Each is one write, so that nothing comes between its
- * lines. */
+/* docs/mpi-layer.md explains the output. Each report is one write, so that none is interleaved. */
 #include "util/mpi/window/tally.h"
 
 #include <inttypes.h>
