@@ -1,6 +1,5 @@
 /* The parent's side of one case: a pair of workers for each contender, taking turns. */
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "util/bench/bare.h"

@@ -2,7 +2,6 @@
 #include "util/bench/hosts.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "util/common/child.h"

@@ -11,9 +11,9 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "util/common/child.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
+#include "util/common/socket.h"
 
 /* "RTCHECK" and a version. */
 #define MAGIC UINT64_C(0x024b434548435452)

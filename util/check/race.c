@@ -6,11 +6,11 @@
 #include "util/check/canary.h"
 #include "util/check/ratchet/paths.h"
 #include "util/check/rivals.h"
-#include "util/common/child.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
 #include "util/common/median.h"
 #include "util/common/random.h"
+#include "util/common/socket.h"
 #include "util/consistency/report.h"
 #include "util/consistency/workload.h"
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "util/check/canary.h"
-#include "util/common/child.h"
+#include "util/common/socket.h"
 
 void rank_await_end(void)
 {

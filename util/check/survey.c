@@ -1,8 +1,6 @@
 /* A child asks, so a provider that crashes or hangs here is left to the tests. */
 #include "util/check/survey.h"
 
-#include <stdlib.h>
-
 #include "util/check/hints.h"
 #include "util/common/child.h"
 #include "util/common/clock.h"

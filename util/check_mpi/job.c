@@ -42,7 +42,8 @@ bool job_share_verdict(const struct job *job, struct verdict *verdict)
 	return speaker >= 0;
 }
 
-bool job_is_refusal(int error)
+/* Whether the error says that the library cannot do what was asked. */
+static bool is_refusal(int error)
 {
 	int class = MPI_ERR_UNKNOWN;
 
@@ -60,7 +61,7 @@ void job_note_error(int error, const char *function, struct verdict *verdict)
 		return;
 	MPI_Error_string(error, text, &length);
 	text[strcspn(text, "\n")] = '\0';
-	if (job_is_refusal(error))
+	if (is_refusal(error))
 		verdict_say(verdict, OUTCOME_SKIPPED, "%.*s: %.200s", name_length, function, text);
 	else
 		verdict_violation(verdict, "failed-call", "A valid %.*s failed: %.200s.",

@@ -96,9 +96,6 @@ void job_add_up(uint64_t counts[], int count);
 /* Gives all ranks one rank's verdict, if any is not a pass. Returns whether one was. */
 bool job_share_verdict(const struct job *job, struct verdict *verdict);
 
-/* Whether the error says that the library cannot do what was asked. */
-bool job_is_refusal(int error);
-
 /* Makes the first error a skip or a violation. `function` may go on with its arguments. */
 void job_note_error(int error, const char *function, struct verdict *verdict);
 

@@ -2,7 +2,6 @@
 #include "util/check_mpi/layout.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "util/check_mpi/actor.h"
 #include "util/check_mpi/types.h"

@@ -6,7 +6,6 @@
 #include "util/check_mpi/source.h"
 #include "util/check_mpi/watchdog.h"
 #include "util/common/clock.h"
-#include "util/consistency/report.h"
 
 SOURCE_EMBED(standalone_litmus, "util/check_mpi/standalone/litmus.h");
 

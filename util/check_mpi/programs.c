@@ -1,5 +1,4 @@
 /* A generated test. All ranks draw the same programs, and shrink a failure in step. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/check_mpi/source.h"
@@ -15,7 +14,7 @@ enum {
 	TRIES_PER_RUN = 4,
 };
 
-static struct generated {
+static struct {
 	struct library library;
 	struct performance performance;
 	struct actor actors[2];

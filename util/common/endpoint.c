@@ -1,7 +1,6 @@
 /* The usual libfabric set-up. */
 #include "util/common/endpoint.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/common/fatal.h"

@@ -2,7 +2,6 @@
 #include "util/info/survey.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "util/common/endpoint.h"

@@ -1,7 +1,6 @@
 /* Steps go first, in ever smaller runs. Then each that is left loses its flags and elements. */
 #include "util/program/shrink.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum {

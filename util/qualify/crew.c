@@ -1,7 +1,6 @@
 /* Their output is read as it comes, so that none of them waits to write. */
 #include "util/qualify/crew.h"
 
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>

@@ -2,7 +2,6 @@
 #include "util/qualify/node.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 /* fi_ratchet_run: starts a program with the MPI layer preloaded. */
 #include <elf.h>
 #include <getopt.h>
-#include <limits.h>
 #include <stdlib.h>
 
 #include "util/common/layer.h"

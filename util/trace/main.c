@@ -1,7 +1,6 @@
 /* fi_ratchet_trace: the command line. */
 #include <getopt.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "util/common/fatal.h"
 #include "util/common/output.h"

@@ -7,7 +7,6 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "util/mpi/abi/error.h"
