@@ -18,11 +18,6 @@ enum {
 	THREADED_RANKS_MAX = 64,
 };
 
-static bool one_in(uint64_t *seed, uint64_t number)
-{
-	return !random_below(seed, number);
-}
-
 enum epoch program_epoch(const struct program *program)
 {
 	uint32_t epoch = program->manner & (EPOCHS_PASSIVE | EPOCHS_ACTIVE);
@@ -68,21 +63,24 @@ static void dress(const struct subject *subject, struct program *program, struct
 			    (step->op == FI_ATOMIC_READ ||
 			     (step->op == FI_ATOMIC_WRITE && step->call == CALL_PLAIN));
 
-	step->form = is_passive && one_in(seed, 3) ? FORM_REQUEST : FORM_USUAL;
-	if (may_transfer && one_in(seed, 4))
+	step->form = is_passive && random_one_in(seed, 3) ? FORM_REQUEST : FORM_USUAL;
+	if (may_transfer && random_one_in(seed, 4))
 		step->form = step->form == FORM_REQUEST ? FORM_REQUESTED_TRANSFER : FORM_TRANSFER;
-	else if (step->call == CALL_FETCH && step_count_elements(step) == 1 && one_in(seed, 2))
+	else if (step->call == CALL_FETCH && step_count_elements(step) == 1 &&
+		 random_one_in(seed, 2))
 		step->form = FORM_FETCH_AND_OP;
 	if (step->call == CALL_COMPARE)
 		step->form = FORM_USUAL;
-	step->flags = (is_passive && program->seed % 2 && one_in(seed, 4) ? STEP_LOCAL : 0) |
-		      (one_in(seed, 2) ? STEP_BARE : 0);
+	step->flags = (is_passive && program->seed % 2 && random_one_in(seed, 4) ? STEP_LOCAL : 0) |
+		      (random_one_in(seed, 2) ? STEP_BARE : 0);
 	step->wrong = 0;
-	if (program->rule == RULE_SERIAL && one_in(seed, 24))
-		step->wrong = takes_one_element(step) || one_in(seed, 2) ? VOID_TARGET : VOID_COUNT;
+	if (program->rule == RULE_SERIAL && random_one_in(seed, 24))
+		step->wrong = takes_one_element(step) || random_one_in(seed, 2) ? VOID_TARGET
+										: VOID_COUNT;
 	for (enum list list = 0; list < LIST_COUNT; list++)
 		step->layouts[list] = library->test->has_derived_types &&
-						      !takes_one_element(step) && one_in(seed, 2)
+						      !takes_one_element(step) &&
+						      random_one_in(seed, 2)
 					      ? (uint8_t)random_below(seed, LAYOUT_CHOICES)
 					      : 0;
 }
@@ -201,14 +199,14 @@ bool library_generate(const struct library *library, struct program *program, ui
 	while (!(epoch & test->epochs));
 	program->manner = epoch == EPOCH_LOCK_ALL ? 0 : epoch;
 	if (recipe.pattern != PATTERN_PAIRS)
-		program->manner |= (one_in(&choices, 2) ? MANNER_ASSERTS : 0) |
-				   (one_in(&choices, 2) ? MANNER_WATCHFUL : 0);
+		program->manner |= (random_one_in(&choices, 2) ? MANNER_ASSERTS : 0) |
+				   (random_one_in(&choices, 2) ? MANNER_WATCHFUL : 0);
 	if (recipe.pattern == PATTERN_RACE)
 		program->manner |= number % 4 == 0 ? MANNER_CANARY : 0;
-	else if (one_in(&choices, epoch & EPOCHS_ACTIVE ? 2 : 8))
+	else if (random_one_in(&choices, epoch & EPOCHS_ACTIVE ? 2 : 8))
 		program->manner |= MANNER_STRAGGLER;
-	program->manner |= one_in(&choices, 4) ? 0 : test->manner;
-	program->manner |= test->has_threads && one_in(&choices, 3) ? MANNER_HANDS_OVER : 0;
+	program->manner |= random_one_in(&choices, 4) ? 0 : test->manner;
+	program->manner |= test->has_threads && random_one_in(&choices, 3) ? MANNER_HANDS_OVER : 0;
 	if (epoch & EPOCHS_ACTIVE)
 		recipe.laps = ACTIVE_LAPS;
 	return program_generate(program, &library->subject, &recipe, seed, number);

@@ -122,12 +122,10 @@ static void search(const struct job *job, const struct mpi_test *test, struct ve
 	int64_t end = test->recipe.pattern == PATTERN_PAIRS
 			      ? INT64_MAX
 			      : clock_now() + job->duration * test->quarters / 4;
-	uint64_t seed = job->seed, calls = 0;
+	uint64_t seed = random_seed_for(job->seed, test->name), calls = 0;
 	uint32_t passes = 0, refusals = 0;
 	struct verdict refusal;
 
-	for (const char *letter = test->name; *letter; letter++)
-		seed = random_scramble(seed + (uint64_t)*letter);
 	for (uint32_t number = 0, empty = 0;
 	     empty < EMPTY_PROGRAMS_MAX && (!state.is_late || passes + refusals < PROGRAMS_MIN) &&
 	     library_generate(&state.library, &state.program, seed, number);

@@ -2,6 +2,7 @@
 #ifndef UTIL_COMMON_RANDOM_H
 #define UTIL_COMMON_RANDOM_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 static inline uint64_t random_scramble(uint64_t value)
@@ -20,6 +21,19 @@ static inline uint64_t random_next(uint64_t *seed)
 static inline uint64_t random_below(uint64_t *seed, uint64_t bound)
 {
 	return random_next(seed) % bound;
+}
+
+static inline bool random_one_in(uint64_t *seed, uint64_t odds)
+{
+	return !random_below(seed, odds);
+}
+
+/* So that each test draws its own programs from the run's seed. */
+static inline uint64_t random_seed_for(uint64_t seed, const char *name)
+{
+	for (const char *letter = name; *letter; letter++)
+		seed = random_scramble(seed + (uint64_t)*letter);
+	return seed;
 }
 
 #endif

@@ -24,6 +24,11 @@ char *text_trim(char *text)
 	return text;
 }
 
+bool text_starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 bool text_ends_with(const char *text, const char *suffix)
 {
 	size_t length = strlen(text), tail = strlen(suffix);
@@ -54,6 +59,11 @@ char *text_next_item(char **list)
 	return NULL;
 }
 
+const char *text_entry_name(const void *table, size_t entry_size, size_t index)
+{
+	return *(const char *const *)((const char *)table + index * entry_size);
+}
+
 void text_choose(char *list, const char *noun, const void *table, size_t entry_size, size_t count,
 		 bool chosen[])
 {
@@ -64,9 +74,7 @@ void text_choose(char *list, const char *noun, const void *table, size_t entry_s
 	for (; name; name = text_next_item(&list)) {
 		size_t i = 0;
 
-		while (i < count &&
-		       strcasecmp(*(const char *const *)((const char *)table + i * entry_size),
-				  name) != 0)
+		while (i < count && strcasecmp(text_entry_name(table, entry_size, i), name) != 0)
 			i++;
 		if (i == count)
 			fatal(EXIT_MISUSE, "there is no %s \"%.40s\"; --help lists them", noun,

@@ -8,6 +8,7 @@
 /* Cuts the spaces off both ends, in place. */
 char *text_trim(char *text);
 
+bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
 /* Returns a string for free(). Ends the process if there is no memory. */
@@ -15,6 +16,9 @@ char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)))
 
 /* Returns the next non-empty item of a comma-separated list, trimmed, or NULL. Changes the list. */
 char *text_next_item(char **list);
+
+/* For a table whose entries start with their names. */
+const char *text_entry_name(const void *table, size_t entry_size, size_t index);
 
 /*
  * Marks the entries that a list names, in any case. Each entry of the table starts with its name.

@@ -32,7 +32,7 @@ static bool is_setting(const char *variable)
 	bool is_wanted = false;
 
 	for (size_t i = 0; i < sizeof(starts) / sizeof(starts[0]); i++)
-		is_wanted |= !strncmp(variable, starts[i], strlen(starts[i]));
+		is_wanted |= text_starts_with(variable, starts[i]);
 	for (size_t i = 0; is_wanted && i < sizeof(secrets) / sizeof(secrets[0]); i++) {
 		const char *found = strcasestr(variable, secrets[i]);
 

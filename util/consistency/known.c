@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "util/common/text.h"
 #include "util/consistency/formats.h"
 
 #define SEPARATORS " \t\r\n,:"
@@ -16,7 +17,7 @@ enum {
 static bool is_test(const char *name, const void *table, size_t entry_size, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (!strcasecmp(*(const char *const *)((const char *)table + i * entry_size), name))
+		if (!strcasecmp(text_entry_name(table, entry_size, i), name))
 			return true;
 	return false;
 }
@@ -58,7 +59,7 @@ void known_read(struct report *report, const void *table, size_t entry_size, siz
 	const char *path = report->settings->known_failures;
 	char *text = read_text(path), *lines = text;
 
-	if (!strncmp(lines, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+	if (text_starts_with(lines, BYTE_ORDER_MARK))
 		lines += strlen(BYTE_ORDER_MARK);
 	for (size_t number = 1; lines; number++) {
 		char *line = strsep(&lines, "\n"), *rest;

@@ -95,8 +95,7 @@ void report_open(struct report *report, const struct report_settings *settings, 
 		if (!settings->chosen[i])
 			continue;
 		row->index = i;
-		snprintf(row->test, sizeof(row->test), "%s",
-			 *(const char *const *)((const char *)table + i * entry_size));
+		snprintf(row->test, sizeof(row->test), "%s", text_entry_name(table, entry_size, i));
 		report->row_count++;
 	}
 	if (settings->known_failures)

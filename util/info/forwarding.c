@@ -19,15 +19,10 @@
 #define DEFAULT_PATTERNS "OMPI_*,OPAL_*"
 #define ADDED_PATTERN ",LD_PRELOAD,FI_*"
 
-static bool starts_with(const char *text, const char *start)
-{
-	return !strncmp(text, start, strlen(start));
-}
-
 /* The item is NAME or NAME=VALUE, and ends at the delimiter. */
 static bool names(const char *item, const char *name, char delimiter)
 {
-	return starts_with(item, name) &&
+	return text_starts_with(item, name) &&
 	       strchr((char[]){'=', delimiter, '\0'}, item[strlen(name)]);
 }
 
@@ -36,7 +31,7 @@ static bool is_addition(const char *item, char delimiter)
 	return names(item, PROVIDER_PATH, delimiter) ||
 	       names(item, FORWARDING_PRELOAD, delimiter) ||
 	       names(item, FORWARDING_LIBRARY_PATH, delimiter) ||
-	       (starts_with(item, "FI_") &&
+	       (text_starts_with(item, "FI_") &&
 		item[strcspn(item, (char[]){'=', delimiter, '\0'})] != '=');
 }
 
@@ -46,8 +41,8 @@ char *forwarding_users_env_list(const char *list)
 	size_t length = strlen(PROVIDER);
 	char delimiter;
 
-	if (!starts_with(list, PROVIDER) || !list[length] ||
-	    !starts_with(list + length + 1, PROVIDER_PATH))
+	if (!text_starts_with(list, PROVIDER) || !list[length] ||
+	    !text_starts_with(list + length + 1, PROVIDER_PATH))
 		return compose("%s", list);
 	delimiter = list[length];
 	while (is_addition(list, delimiter)) {
@@ -95,10 +90,10 @@ static void add_variables(char **list, char delimiter)
 	compose_more(list, PROVIDER);
 	add_path(list, PROVIDER_PATH, delimiter);
 	add_path(list, FORWARDING_PRELOAD, delimiter);
-	if (preloads && starts_with(preloads, LAYER_FILE))
+	if (preloads && text_starts_with(preloads, LAYER_FILE))
 		add_path(list, FORWARDING_LIBRARY_PATH, delimiter);
 	for (char **entry = environ; *entry; entry++)
-		if (starts_with(*entry, "FI_") && !names(*entry, PROVIDER, '=') &&
+		if (text_starts_with(*entry, "FI_") && !names(*entry, PROVIDER, '=') &&
 		    !names(*entry, PROVIDER_PATH, '='))
 			compose_more(list, "%c%.*s", delimiter, (int)strcspn(*entry, "="), *entry);
 }

@@ -8,8 +8,6 @@
 #include "util/common/random.h"
 
 enum {
-	/* Of x87's long double. The rest is padding. */
-	EXTENDED_BYTES = 10,
 	/* A coarse complex number's parts are multiples of 1 / this, so products are exact. */
 	COARSE_GRAIN = 64,
 	COARSE_LIMIT = 32,

@@ -11,7 +11,6 @@ SOURCE_EMBED(standalone_values, "util/program/standalone/values.h");
 enum {
 	/* In a string, before it goes on in the next line. */
 	LINE_BYTES = 48,
-	EXTENDED_BYTES = 10,
 };
 
 /* As fi_atomic(3) gives them. */

@@ -17,6 +17,11 @@ enum {
 	VALUE_SIZE_MAX = REFERENCE_SIZE_MAX,
 };
 
+enum {
+	/* Of x87's long double. The rest is padding. */
+	EXTENDED_BYTES = 10
+};
+
 enum value_family {
 	FAMILY_INTEGER,
 	FAMILY_BOOL,

@@ -1,6 +1,7 @@
 /* What each step asks of the checker or the benchmark. */
 #include <string.h>
 
+#include "util/common/text.h"
 #include "util/qualify/qualify.h"
 
 #define QUICK_TESTS "pairs,order-waw,mixed,vector,bad-range"
@@ -113,9 +114,9 @@ static void add_bare(const struct pair *pair, const char *suffix, struct command
 static void add_bare_providers(const struct pair *pair, struct command *command)
 {
 	const char *name = pair->rails[SIDE_LEADER]->name;
-	bool is_verbs = strncmp(name, "verbs:", strlen("verbs:")) == 0;
-	bool is_connected = is_verbs || strncmp(name, "tcp:", strlen("tcp:")) == 0 ||
-			    strncmp(name, "net:", strlen("net:")) == 0;
+	bool is_verbs = text_starts_with(name, "verbs:");
+	bool is_connected =
+		is_verbs || text_starts_with(name, "tcp:") || text_starts_with(name, "net:");
 
 	add_bare(pair, is_connected ? ";ofi_rxm" : "", command);
 	if (is_verbs)

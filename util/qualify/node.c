@@ -44,11 +44,6 @@ static char *ask(struct survey *survey, const char *const argv[])
 	return text;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool are_rails_named(void)
 {
 	const char *setting = getenv("FI_RATCHET_RAILS");
@@ -62,11 +57,11 @@ static bool are_rails_named(void)
 /* Another process could get this one: on another processor, or with a peer that lacks the rest. */
 static bool is_spare(const struct rail *rail, const char *entry)
 {
-	if (are_rails_named() || starts_with(rail->address, "127.") ||
-	    strcmp(rail->address, "::1") == 0 || starts_with(rail->address, "fe80:"))
+	if (are_rails_named() || text_starts_with(rail->address, "127.") ||
+	    strcmp(rail->address, "::1") == 0 || text_starts_with(rail->address, "fe80:"))
 		return false;
 	return json_is_text(json_member(entry, "role"), "standby") ||
-	       !starts_with(rail->name, "tcp:");
+	       !text_starts_with(rail->name, "tcp:");
 }
 
 static void find_domain(struct rail *rail, const char *domains)
@@ -91,7 +86,7 @@ static void read_rails(struct node *node, const char *json)
 		node->has_local_rail |= rail.is_active && strcmp(rail.name, "local") == 0;
 		if (!strchr(rail.name, ':') || !(rail.is_active || is_spare(&rail, entry)))
 			continue;
-		if (!starts_with(rail.name, "tcp:"))
+		if (!text_starts_with(rail.name, "tcp:"))
 			find_domain(&rail, json_member(json, "domains"));
 		node->rails[node->rail_count++] = rail;
 	}

@@ -383,12 +383,10 @@ static void search(struct director *director)
 	struct stage *stage = director->stage;
 	const struct plan *plan = &stage->rank->options->plan;
 	int64_t end = clock_now() + plan->duration * stage->preset->quarters / 4;
-	uint64_t seed = plan->seed;
+	uint64_t seed = random_seed_for(plan->seed, stage->rank->test->name);
 	bool is_timed = stage->terms.recipe.pattern != PATTERN_PAIRS;
 	uint32_t fewest = stage->preset->is_probe ? PROBE_PROGRAMS_MIN : PROGRAMS_MIN;
 
-	for (const char *letter = stage->rank->test->name; *letter; letter++)
-		seed = random_scramble(seed + (uint64_t)*letter);
 	for (uint32_t number = 0, empty = 0;
 	     empty < EMPTY_PROGRAMS_MAX && !director->account.is_spent; number++) {
 		if ((is_timed && director->programs >= fewest && clock_now() > end) ||

@@ -15,11 +15,6 @@ static const struct terms *terms_of(const struct subject *subject)
 	return ((const struct provider *)subject)->terms;
 }
 
-static bool one_in(uint64_t *seed, uint64_t number)
-{
-	return !random_below(seed, number);
-}
-
 /* What the provider has to send. */
 static size_t payload_of(const struct program *program, const struct step *step)
 {
@@ -30,17 +25,17 @@ static uint16_t draw_flags(const struct terms *terms, const struct port_terms *p
 {
 	unsigned int flags = 0;
 
-	if ((port->traits & TRAIT_FENCE) && one_in(seed, port->traits & ALL_ORDERS ? 8 : 2))
+	if ((port->traits & TRAIT_FENCE) && random_one_in(seed, port->traits & ALL_ORDERS ? 8 : 2))
 		flags |= STEP_FENCED;
-	if ((terms->features & FEATURE_INJECT_FLAG) && one_in(seed, 3))
+	if ((terms->features & FEATURE_INJECT_FLAG) && random_one_in(seed, 3))
 		flags |= STEP_INJECTED;
 	if (!(terms->features & FEATURE_FLAGS))
 		return (uint16_t)flags;
-	flags |= one_in(seed, 3) ? STEP_MORE : 0;
-	flags |= one_in(seed, port->traits & TRAIT_SELECTIVE ? 2 : 4) ? STEP_QUIET : 0;
-	flags |= one_in(seed, 8)   ? STEP_TRANSMIT_COMPLETE
-		 : one_in(seed, 7) ? STEP_INJECT_COMPLETE
-				   : 0;
+	flags |= random_one_in(seed, 3) ? STEP_MORE : 0;
+	flags |= random_one_in(seed, port->traits & TRAIT_SELECTIVE ? 2 : 4) ? STEP_QUIET : 0;
+	flags |= random_one_in(seed, 8)	  ? STEP_TRANSMIT_COMPLETE
+		 : random_one_in(seed, 7) ? STEP_INJECT_COMPLETE
+					  : 0;
 	return (uint16_t)flags;
 }
 
@@ -53,15 +48,16 @@ static void dress(const struct subject *subject, struct program *program, struct
 	uint64_t pieces = port->iov_limit < PIECES_MAX ? port->iov_limit : PIECES_MAX;
 
 	step->form = (uint8_t)random_below(seed, has_lists ? FORM_VECTOR + 1 : FORM_MESSAGE + 1);
-	if (step->range_count > 1 || one_in(seed, 4))
+	if (step->range_count > 1 || random_one_in(seed, 4))
 		step->form = FORM_MESSAGE;
-	else if ((terms->features & FEATURE_INJECTS) && step->call == CALL_PLAIN && one_in(seed, 3))
+	else if ((terms->features & FEATURE_INJECTS) && step->call == CALL_PLAIN &&
+		 random_one_in(seed, 3))
 		step->form = FORM_INJECT;
 	step->flags = step->form == FORM_MESSAGE ? draw_flags(terms, port, seed) : 0;
 	/* Fences keep queues short, so half of the programs on an ordered endpoint have none. */
 	if ((port->traits & ALL_ORDERS) && program->seed % 2)
 		step->flags &= (uint16_t)~STEP_FENCED;
-	if ((terms->features & FEATURE_FLAGS) && one_in(seed, 2))
+	if ((terms->features & FEATURE_FLAGS) && random_one_in(seed, 2))
 		step->flags |= STEP_BARE;
 	if (payload_of(program, step) >= port->inject_size)
 		step->flags &= (uint16_t)~STEP_INJECTED;
@@ -69,7 +65,7 @@ static void dress(const struct subject *subject, struct program *program, struct
 		step->layouts[list] =
 			has_lists && pieces > 1 &&
 					(step->form == FORM_MESSAGE || step->form == FORM_VECTOR)
-				? (uint8_t)(one_in(seed, 4)
+				? (uint8_t)(random_one_in(seed, 4)
 						    ? pieces - 1
 						    : random_below(seed, pieces < 4 ? pieces : 4))
 				: 0;
@@ -331,7 +327,8 @@ static void draw_rights(const struct provider *provider, struct program *program
 	for (uint32_t i = 0; i < program->zone_count; i++) {
 		struct zone *zone = &program->zones[i];
 
-		for (zone->rights = (uint8_t)(one_in(seed, 4) ? RIGHTS_STANDING : RIGHTS_WRITE);
+		for (zone->rights =
+			     (uint8_t)(random_one_in(seed, 4) ? RIGHTS_STANDING : RIGHTS_WRITE);
 		     zone->rights > RIGHTS_ALL; zone->rights--)
 			if (program_plan(program, &provider->subject))
 				break;
@@ -369,20 +366,21 @@ bool provider_generate(const struct provider *provider, const struct preset *pre
 	const struct terms *terms = provider->terms;
 	uint64_t choices = random_scramble(seed ^ (uint64_t)number << 32);
 
-	program->manner = (terms->features & FEATURE_LAZY) || (terms->races ? !one_in(&choices, 4)
-									    : one_in(&choices, 8))
-				  ? MANNER_LAZY
-				  : 0;
+	program->manner =
+		(terms->features & FEATURE_LAZY) || (terms->races ? !random_one_in(&choices, 4)
+								  : random_one_in(&choices, 8))
+			? MANNER_LAZY
+			: 0;
 	if (!terms->races && terms->recipe.steps > 2 &&
-	    one_in(&choices, terms->recipe.steps > 48 ? 3 : 16))
+	    random_one_in(&choices, terms->recipe.steps > 48 ? 3 : 16))
 		program->manner = MANNER_SLEEPY;
-	program->manner |= one_in(&choices, 4) ? MANNER_SINGLE_ENTRIES
-			   : one_in(&choices, 3) && (terms->features & FEATURE_FLAGS)
+	program->manner |= random_one_in(&choices, 4) ? MANNER_SINGLE_ENTRIES
+			   : random_one_in(&choices, 3) && (terms->features & FEATURE_FLAGS)
 				   ? MANNER_MANY_ENTRIES
 				   : 0;
 	program->manner |=
 		(terms->features & FEATURE_NEW_ADDRESSES) && number ? MANNER_NEW_ADDRESSES : 0;
-	program->manner |= (terms->features & FEATURE_HIGH_COUNTS) && one_in(&choices, 4)
+	program->manner |= (terms->features & FEATURE_HIGH_COUNTS) && random_one_in(&choices, 4)
 				   ? MANNER_HIGH_COUNTS
 				   : 0;
 	program->manner |= terms->races && number % 5 == 0 ? MANNER_CANARY : 0;
