@@ -118,7 +118,7 @@ static void let_others_run(struct origin *origin)
 	sched_yield();
 }
 
-void origin_bide(struct origin *origin, const struct call *call)
+void origin_back_off(struct origin *origin, const struct call *call)
 {
 	origin_poll(origin);
 	let_others_run(origin);
@@ -146,7 +146,7 @@ void origin_post(struct origin *origin, struct call *call)
 
 	origin->heard = clock_now();
 	while ((ret = try_call(origin, call, simple)) == -FI_EAGAIN)
-		origin_bide(origin, call);
+		origin_back_off(origin, call);
 	origin_note_post(origin, call, ret);
 }
 

@@ -199,7 +199,7 @@ struct call *origin_prepare(struct origin *origin, size_t slot, enum call_class 
 void origin_post(struct origin *origin, struct call *call);
 
 /* For a call that the test makes itself: after each -FI_EAGAIN, and then with what it returned. */
-void origin_bide(struct origin *origin, const struct call *call);
+void origin_back_off(struct origin *origin, const struct call *call);
 void origin_note_post(struct origin *origin, struct call *call, ssize_t ret);
 
 /* Completes some calls. Ends the test if one fails, completes twice, or takes too long. */

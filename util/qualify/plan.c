@@ -63,7 +63,7 @@ static bool add_best_pair(struct run *run)
 	return best >= 0;
 }
 
-static int by_leader_s_order(const void *one, const void *other)
+static int by_leader_rail(const void *one, const void *other)
 {
 	return (int)(((const struct pair *)one)->rails[SIDE_LEADER] -
 		     ((const struct pair *)other)->rails[SIDE_LEADER]);
@@ -112,7 +112,7 @@ void plan_make(struct run *run)
 
 	while (add_best_pair(run))
 		continue;
-	qsort(run->pairs, run->pair_count, sizeof(*run->pairs), by_leader_s_order);
+	qsort(run->pairs, run->pair_count, sizeof(*run->pairs), by_leader_rail);
 	end = run->pairs + run->pair_count;
 
 	for (struct pair *pair = run->pairs; pair < end; pair++)

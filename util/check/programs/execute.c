@@ -298,8 +298,8 @@ static void read_counter(struct runner *runner, struct port *port, size_t counte
 }
 
 /* Returns false if an endpoint that has had an error is not to be waited for any longer. */
-static bool bide(struct runner *runner, const struct flight *flight, unsigned int turn,
-		 const char *how)
+static bool keep_waiting(struct runner *runner, const struct flight *flight, unsigned int turn,
+			 const char *how)
 {
 	struct stage *stage = runner->stage;
 	int64_t timeout = stage->rank->options->plan.timeout, waited = clock_now() - runner->heard;
@@ -358,8 +358,8 @@ static void await_flight(struct runner *runner, struct flight *flight)
 				     run.may_fail || flight->port->entries_awaited ? 0
 										   : milliseconds);
 		if ((blocks || is_in_flight(flight)) &&
-		    !bide(runner, flight, turn,
-			  awaits_entry ? "did not complete" : "was not counted"))
+		    !keep_waiting(runner, flight, turn,
+				  awaits_entry ? "did not complete" : "was not counted"))
 			return;
 	}
 }
@@ -398,7 +398,7 @@ static bool launch(struct runner *runner, struct flight *flight, enum flight_sta
 			return false;
 		}
 		read_queue(runner->stage, port, 0);
-		if (!bide(runner, flight, turn, "was refused with FI_EAGAIN"))
+		if (!keep_waiting(runner, flight, turn, "was refused with FI_EAGAIN"))
 			return false;
 	}
 	atomic_fetch_add(&port->counts.posted[counter_of(flight)], 1);

@@ -144,7 +144,7 @@ static void make_call(struct origin *origin, const struct trial *trial)
 	call->count = trial->count;
 	origin->heard = clock_now();
 	while ((ret = try_call(origin, trial->action, &strided)) == -FI_EAGAIN)
-		origin_bide(origin, call);
+		origin_back_off(origin, call);
 	origin_note_post(origin, call, ret);
 	origin_await(origin, call);
 }

@@ -57,7 +57,7 @@ static void event_creation(handle_t comm, const void *win)
 	{ \
 		int ret; \
 \
-		return window_create((struct window_order){__VA_ARGS__, info, comm, win}, &ret) \
+		return window_create((struct window_call){__VA_ARGS__, info, comm, win}, &ret) \
 			       ? ret \
 			       : LIBRARY(name) arguments; \
 	}

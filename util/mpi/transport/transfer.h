@@ -34,7 +34,7 @@ struct transfer {
 /* `remote` is one of the target's. Its operations take effect in the order of these calls. */
 int transfer_start(struct target *target, struct remote *remote, const struct transfer *transfer);
 
-/* The same, with a short cut for a contiguous atomic. */
+/* The same, with a fast path for a contiguous atomic. */
 static inline int transfer_start_atomic(struct target *target, struct remote *remote,
 					uint64_t address, enum fi_datatype datatype, enum fi_op op,
 					size_t count, size_t length, const void *source,

@@ -12,7 +12,7 @@ enum {
 	STEPS_BEFORE_GATE = 32,
 };
 
-struct vigil {
+struct signal_wait {
 	struct wait wait;
 	int64_t next_probe;
 };
@@ -122,32 +122,32 @@ int control_signal_complete(struct target *target)
  * One round of waiting for a rank's signal. A lost rank shows only if something is asked of it. The
  * caller ignores a failure if the signal has come, since that rank may then have freed the window.
  */
-static int watch(struct target *awaited, struct vigil *vigil)
+static int poll_for_signal(struct target *awaited, struct signal_wait *waiting)
 {
 	uint64_t ignored;
 	int64_t now;
 
-	progress_step(&vigil->wait);
-	if (vigil->wait.steps % STEPS_BETWEEN_CLOCK_READS)
+	progress_step(&waiting->wait);
+	if (waiting->wait.steps % STEPS_BETWEEN_CLOCK_READS)
 		return 0;
 	now = clock_now();
-	if (!vigil->next_probe)
-		vigil->next_probe = now + PROBE_INTERVAL;
-	if (now < vigil->next_probe)
+	if (!waiting->next_probe)
+		waiting->next_probe = now + PROBE_INTERVAL;
+	if (now < waiting->next_probe)
 		return 0;
-	vigil->next_probe = now + PROBE_INTERVAL;
+	waiting->next_probe = now + PROBE_INTERVAL;
 	return control_fetch(awaited, EPOCH_LOCK_AT, FI_ATOMIC_READ, 0, &ignored);
 }
 
 int control_await_post(struct window *window, struct target *target)
 {
-	struct vigil vigil = {0};
+	struct signal_wait waiting = {0};
 	int ret = 0;
 
 	while (window->control->posts[target->rank] == target->posts_seen) {
 		if (ret)
 			return ret;
-		ret = watch(target, &vigil);
+		ret = poll_for_signal(target, &waiting);
 	}
 	target->posts_seen++;
 	return 0;
@@ -156,15 +156,15 @@ int control_await_post(struct window *window, struct target *target)
 /* The count does not show whose signal is missing, so each origin is asked in turn. */
 int control_await_completes(struct window *window)
 {
-	struct vigil vigil = {0};
+	struct signal_wait waiting = {0};
 	int ret = 0, turn = 0;
 
 	while (!ret && window->control->completes != window->completes_due &&
 	       !window->traffic.error) {
-		int64_t next_probe = vigil.next_probe;
+		int64_t next_probe = waiting.next_probe;
 
-		ret = watch(&window->targets[window->origin_ranks[turn]], &vigil);
-		if (vigil.next_probe != next_probe)
+		ret = poll_for_signal(&window->targets[window->origin_ranks[turn]], &waiting);
+		if (waiting.next_probe != next_probe)
 			turn = (turn + 1) % window->origin_count;
 	}
 	return ret;
@@ -172,13 +172,13 @@ int control_await_completes(struct window *window)
 
 static int await_round(struct window *window, int round, struct target *awaited)
 {
-	struct vigil vigil = {0};
+	struct signal_wait waiting = {0};
 	int ret = 0;
 
 	while ((int32_t)(window->control->barrier_rounds[round] - window->barriers) < 0) {
 		if (ret)
 			return ret;
-		ret = watch(awaited, &vigil);
+		ret = poll_for_signal(awaited, &waiting);
 	}
 	return 0;
 }

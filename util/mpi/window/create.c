@@ -54,11 +54,11 @@ static bool may_have_gpu_buffers(void)
 }
 
 /* The control block comes first, where an overrun of the window cannot reach it. */
-static int allocate(const struct window_order *order, size_t alignment, struct window *window,
+static int allocate(const struct window_call *call, size_t alignment, struct window *window,
 		    struct ballot *ballot)
 {
 	size_t page = (size_t)getpagesize(),
-	       data = order->flavor == FLAVOR_ALLOCATE ? (size_t)order->size : 0;
+	       data = call->flavor == FLAVOR_ALLOCATE ? (size_t)call->size : 0;
 	size_t usual = data >= LARGE_WINDOW ? page : SMALL_ALIGNMENT,
 	       room = offsetof(struct control, posts) + (size_t)window->size;
 	void *memory;
@@ -73,7 +73,7 @@ static int allocate(const struct window_order *order, size_t alignment, struct w
 		return ret;
 	window->control = memory;
 	ballot->control_key = ballot->data_key = fi_mr_key(window->control_mr);
-	if (order->flavor == FLAVOR_ALLOCATE) {
+	if (call->flavor == FLAVOR_ALLOCATE) {
 		ballot->start = room + -(uintptr_t)memory % alignment;
 		window->base = (char *)memory + ballot->start;
 	}
@@ -81,16 +81,16 @@ static int allocate(const struct window_order *order, size_t alignment, struct w
 }
 
 /* A dynamic window registers the whole address space, so that attaching is local. */
-static int register_memory(const struct window_order *order, struct window *window,
+static int register_memory(const struct window_call *call, struct window *window,
 			   struct ballot *ballot)
 {
 	int ret;
 
-	if (order->flavor == FLAVOR_ALLOCATE)
+	if (call->flavor == FLAVOR_ALLOCATE)
 		return 0;
-	window->base = order->base;
-	ret = fi_mr_reg(network.domain, order->base, ballot->size, ACCESS, 0, 0, 0,
-			&window->data_mr, NULL);
+	window->base = call->base;
+	ret = fi_mr_reg(network.domain, call->base, ballot->size, ACCESS, 0, 0, 0, &window->data_mr,
+			NULL);
 	if (!ret)
 		ballot->data_key = fi_mr_key(window->data_mr);
 	return ret;
@@ -103,26 +103,26 @@ static int flavor_in_mpi(enum flavor flavor)
 					   : MPI(WIN_FLAVOR_DYNAMIC);
 }
 
-static int furnish(const struct window_order *order, struct window *window, struct ballot *ballot)
+static int set_up(const struct window_call *call, struct window *window, struct ballot *ballot)
 {
 	int ret;
 
-	window->bytes = order->size;
-	window->unit = order->unit > INT_MAX ? MPI(UNDEFINED) : (int)order->unit;
-	window->flavor = flavor_in_mpi(order->flavor);
+	window->bytes = call->size;
+	window->unit = call->unit > INT_MAX ? MPI(UNDEFINED) : (int)call->unit;
+	window->flavor = flavor_in_mpi(call->flavor);
 	window->model = MPI(WIN_UNIFIED);
-	hints_read(&window->hints, order->info);
+	hints_read(&window->hints, call->info);
 	ballot->name = network.name;
-	ballot->size = order->flavor == FLAVOR_DYNAMIC ? INT64_MAX : (uint64_t)order->size;
-	ballot->unit = order->unit;
+	ballot->size = call->flavor == FLAVOR_DYNAMIC ? INT64_MAX : (uint64_t)call->size;
+	ballot->unit = call->unit;
 	ballot->datatypes = network.datatypes;
 	ballot->remote_objection = network_misses_device() ? OBJECTION_SLOW_RAIL : OBJECTION_NONE;
-	ret = allocate(order, hints_alignment(order->info), window, ballot);
-	return ret ? ret : register_memory(order, window, ballot);
+	ret = allocate(call, hints_alignment(call->info), window, ballot);
+	return ret ? ret : register_memory(call, window, ballot);
 }
 
 /* `*detail` may say more than the objection does. */
-static enum objection prepare(const struct window_order *order, struct window *window,
+static enum objection prepare(const struct window_call *call, struct window *window,
 			      struct ballot *ballot, const char **detail)
 {
 	int ret;
@@ -136,9 +136,9 @@ static enum objection prepare(const struct window_order *order, struct window *w
 	progress_release();
 	if (!network.is_automatic)
 		return OBJECTION_MANUAL;
-	if (order->flavor == FLAVOR_DYNAMIC && network.nic_datatypes)
+	if (call->flavor == FLAVOR_DYNAMIC && network.nic_datatypes)
 		return OBJECTION_NIC_DYNAMIC;
-	ret = window ? furnish(order, window, ballot) : -FI_ENOMEM;
+	ret = window ? set_up(call, window, ballot) : -FI_ENOMEM;
 	*detail = ret ? network_error_text(ret) : NULL;
 	return ret ? OBJECTION_MEMORY : OBJECTION_NONE;
 }
@@ -179,7 +179,7 @@ static bool needs_polling(const struct window *window)
 	return window->data_mr || network.nic_datatypes;
 }
 
-static void publish(const struct window_order *order, struct window *window)
+static void publish(const struct window_call *call, struct window *window)
 {
 	void *nothing;
 
@@ -192,12 +192,12 @@ static void publish(const struct window_order *order, struct window *window)
 	lock_take();
 	window_add(window);
 	lock_release();
-	if (order->flavor == FLAVOR_ALLOCATE)
-		*(void **)order->base = window->base;
-	handle_store(order->window, window->handle);
+	if (call->flavor == FLAVOR_ALLOCATE)
+		*(void **)call->base = window->base;
+	handle_store(call->window, window->handle);
 }
 
-static struct verdict try_to_serve(const struct window_order *order, handle_t group, int size,
+static struct verdict try_to_serve(const struct window_call *call, handle_t group, int size,
 				   int rank, const char **detail)
 {
 	struct window *window =
@@ -214,14 +214,14 @@ static struct verdict try_to_serve(const struct window_order *order, handle_t gr
 		window->group = group;
 	}
 	if (!job.has_world)
-		job_call_roll(order->comm, group);
-	hold_self(order->comm, group, rank);
+		job_check_ranks(call->comm, group);
+	hold_self(call->comm, group, rank);
 	lock_take();
-	ballot.objection = (uint8_t)prepare(order, window, &ballot, detail);
+	ballot.objection = (uint8_t)prepare(call, window, &ballot, detail);
 	lock_release();
-	verdict = vote(order->comm, size, &ballot, ballot.objection ? NULL : window);
+	verdict = vote(call->comm, size, &ballot, ballot.objection ? NULL : window);
 	if (window && !verdict.objection) {
-		publish(order, window);
+		publish(call, window);
 		return verdict;
 	}
 	if (window)
@@ -246,15 +246,15 @@ static bool has_other_job(handle_t group)
 }
 
 /* The library refuses such a call in its own way, before any collective. */
-static bool is_erroneous(const struct window_order *order)
+static bool is_erroneous(const struct window_call *call)
 {
 	int is_inter = 1;
 
-	if (order->comm && order->comm != HANDLE(COMM_NULL))
-		mpi.Comm_test_inter(order->comm, &is_inter);
-	return is_inter || order->size < 0 || order->unit <= 0 || !order->window || !order->info ||
-	       (!order->base && (order->flavor == FLAVOR_ALLOCATE ||
-				 (order->flavor == FLAVOR_CREATE && order->size)));
+	if (call->comm && call->comm != HANDLE(COMM_NULL))
+		mpi.Comm_test_inter(call->comm, &is_inter);
+	return is_inter || call->size < 0 || call->unit <= 0 || !call->window || !call->info ||
+	       (!call->base &&
+		(call->flavor == FLAVOR_ALLOCATE || (call->flavor == FLAVOR_CREATE && call->size)));
 }
 
 /* The rank that objects says why, once for each kind of objection. */
@@ -275,7 +275,7 @@ static void record(struct verdict verdict, int rank, const char *detail)
 	lock_release();
 }
 
-bool window_create(struct window_order order, int *ret)
+bool window_create(struct window_call call, int *ret)
 {
 	struct verdict verdict = {0};
 	const char *detail = NULL;
@@ -283,29 +283,29 @@ bool window_create(struct window_order order, int *ret)
 	int size, rank;
 
 	job_prepare();
-	order.comm &= mpi.handle_mask;
-	order.info &= mpi.handle_mask;
-	if (!mpi.abi || is_erroneous(&order))
+	call.comm &= mpi.handle_mask;
+	call.info &= mpi.handle_mask;
+	if (!mpi.abi || is_erroneous(&call))
 		return false;
-	mpi.Comm_group(order.comm, &group);
+	mpi.Comm_group(call.comm, &group);
 	mpi.Group_size(group, &size);
 	mpi.Group_rank(group, &rank);
 	verdict.is_required = job.is_required;
-	if (order.flavor == FLAVOR_SHARED)
+	if (call.flavor == FLAVOR_SHARED)
 		verdict.objection = OBJECTION_SHARED;
 	else if (has_other_job(group))
 		verdict.objection = OBJECTION_OTHER_JOB;
 	else if (size > RANKS_MAX)
 		verdict.objection = OBJECTION_SIZE;
 	else
-		verdict = try_to_serve(&order, group, size, rank, &detail);
+		verdict = try_to_serve(&call, group, size, rank, &detail);
 	record(verdict, rank, detail);
 	*ret = verdict.objection ? MPI(ERR_OTHER) : 0;
 	if (!verdict.objection)
 		return true;
 	mpi.Group_free(&group);
 	if (verdict.is_required)
-		mpi.Comm_call_errhandler(order.comm, *ret);
+		mpi.Comm_call_errhandler(call.comm, *ret);
 	return verdict.is_required;
 }
 

@@ -11,7 +11,7 @@ enum flavor {
 	FLAVOR_SHARED,
 };
 
-struct window_order {
+struct window_call {
 	enum flavor flavor;
 	/* The memory, or where to store its address. */
 	void *base;
@@ -23,7 +23,7 @@ struct window_order {
 };
 
 /* Returns false if the MPI library is to make it, and otherwise sets `*ret`. */
-bool window_create(struct window_order order, int *ret);
+bool window_create(struct window_call call, int *ret);
 
 /* No rank will touch it again. `handle` is the application's variable. */
 int window_free(struct window *window, void *handle);

@@ -145,7 +145,7 @@ static int flush_targets(struct window *window)
 	return ret ? ret : transfer_take_error(&window->traffic);
 }
 
-static int meet(struct window *window)
+static int flush_and_barrier(struct window *window)
 {
 	int ret = flush_targets(window);
 
@@ -162,14 +162,14 @@ int epoch_fence(struct window *window, int assertions)
 	if (ret)
 		return ret;
 	set_epoch(window, assertions & MPI(MODE_NOSUCCEED) ? EPOCH_NONE : EPOCH_FENCE, false);
-	return meet(window);
+	return flush_and_barrier(window);
 }
 
 int epoch_close_window(struct window *window)
 {
 	int ret = is_accessing(window) || window->is_exposed
 			  ? FAIL(RMA_SYNC, "an epoch is still open")
-			  : meet(window);
+			  : flush_and_barrier(window);
 
 	return ret ? ret : flush_targets(window);
 }

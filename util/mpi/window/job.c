@@ -141,7 +141,7 @@ static handle_t gather_ranks(handle_t comm, handle_t group)
 	return made;
 }
 
-void job_call_roll(handle_t comm, handle_t group)
+void job_check_ranks(handle_t comm, handle_t group)
 {
 	handle_t made = gather_ranks(comm, group);
 
@@ -156,7 +156,7 @@ void job_call_roll(handle_t comm, handle_t group)
  * MPI_Finalize deletes this attribute after the application's, whose callbacks may still use
  * windows. The sum is a barrier too, after which no rank has work for another.
  */
-static int take_leave(handle_t comm, int key, void *value, void *extra)
+static int at_finalize(handle_t comm, int key, void *value, void *extra)
 {
 	struct tally total;
 	int size;
@@ -192,7 +192,7 @@ void job_start(void)
 	since = log_now();
 	progress.comm = gather_ranks(HANDLE(COMM_WORLD), job.world_group);
 	events_start(progress.rank, since);
-	mpi.Comm_create_keyval(library_copy_no_attribute, take_leave, &key, NULL);
+	mpi.Comm_create_keyval(library_copy_no_attribute, at_finalize, &key, NULL);
 	mpi.Comm_set_attr(HANDLE(COMM_SELF), key, NULL);
 	mpi.Comm_free_keyval(&key);
 }

@@ -22,7 +22,7 @@ void job_prepare(void);
 void job_start(void);
 
 /* Without a world, it is known only now whether the ranks of a new window all have the layer. */
-void job_call_roll(handle_t comm, handle_t group);
+void job_check_ranks(handle_t comm, handle_t group);
 
 /* Before and after MPI_Finalize. */
 void job_wind_down(void);

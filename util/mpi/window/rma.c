@@ -1,6 +1,6 @@
 /*
  * A call is checked whole before anything moves. One with the same predefined datatype and count at
- * both ends takes a short cut, and leaves anything that is amiss to the general way.
+ * both ends takes the fast path, which leaves anything that is amiss to the slow one.
  */
 #include "util/mpi/window/rma.h"
 
@@ -25,7 +25,7 @@ struct intent {
 	const void *compare;
 };
 
-struct short_cut {
+struct fast_path {
 	struct target *target;
 	const struct element *element;
 	uint64_t address;
@@ -42,22 +42,22 @@ static INLINE bool is_like(struct buffer buffer, struct place place)
 	return buffer.address && buffer.type == place.type && buffer.count == place.count;
 }
 
-static INLINE bool find_short_cut(struct window *window, struct place place, struct short_cut *cut)
+static INLINE bool find_fast_path(struct window *window, struct place place, struct fast_path *fast)
 {
 	uint64_t offset;
 
 	if ((unsigned int)place.rank >= (unsigned int)window->size ||
 	    (uint64_t)place.count - 1 >= UINT32_MAX)
 		return false;
-	cut->target = &window->targets[place.rank];
-	cut->element = element_slot(place.type);
-	cut->length = (size_t)place.count * cut->element->size;
-	if (!is_native(window, cut->element) || !cut->length ||
-	    !epoch_is_open(window, cut->target) ||
-	    __builtin_mul_overflow(place.displacement, cut->target->unit, &offset) ||
-	    offset > cut->target->size || cut->length > cut->target->size - offset)
+	fast->target = &window->targets[place.rank];
+	fast->element = element_slot(place.type);
+	fast->length = (size_t)place.count * fast->element->size;
+	if (!is_native(window, fast->element) || !fast->length ||
+	    !epoch_is_open(window, fast->target) ||
+	    __builtin_mul_overflow(place.displacement, fast->target->unit, &offset) ||
+	    offset > fast->target->size || fast->length > fast->target->size - offset)
 		return false;
-	cut->address = cut->target->start + offset;
+	fast->address = fast->target->start + offset;
 	return true;
 }
 
@@ -181,9 +181,8 @@ static int carry_out_with_few_operands(struct window *window, struct access_plan
 	return ret ? ret : carry_out(window, plan, intent);
 }
 
-static NOINLINE int access_in_general(struct window *window, struct buffer origin,
-				      struct buffer result, struct place place,
-				      struct intent intent)
+static NOINLINE int take_slow_path(struct window *window, struct buffer origin,
+				   struct buffer result, struct place place, struct intent intent)
 {
 	struct access_plan plan;
 	int ret;
@@ -211,15 +210,15 @@ static NOINLINE int access_in_general(struct window *window, struct buffer origi
 }
 
 /* Puts and gets keep no order, so a rank copies its own memory whatever is under way. */
-static INLINE int copy(struct window *window, const struct short_cut *cut, const void *source,
+static INLINE int copy(struct window *window, const struct fast_path *fast, const void *source,
 		       void *result)
 {
-	struct target *target = cut->target;
-	void *own = (void *)((uintptr_t)window->base + (cut->address - target->start));
+	struct target *target = fast->target;
+	void *own = (void *)((uintptr_t)window->base + (fast->address - target->start));
 	int ret = 0;
 
 	if (target->rank == window->rank) {
-		memmove(result ? result : own, result ? own : source, cut->length);
+		memmove(result ? result : own, result ? own : source, fast->length);
 		/* A flush will find nothing to do, and no load after it may pass these stores. */
 		if (!result)
 			atomic_thread_fence(memory_order_seq_cst);
@@ -228,43 +227,43 @@ static INLINE int copy(struct window *window, const struct short_cut *cut, const
 			target, &target->data,
 			&(struct transfer){.kind = result ? TRANSFER_READ : TRANSFER_WRITE,
 					   .fetches = result,
-					   .length = cut->length,
-					   .address = cut->address,
+					   .length = fast->length,
+					   .address = fast->address,
 					   .source = source,
 					   .result = result});
 	}
-	tally_operation(target, cut->length, NULL);
+	tally_operation(target, fast->length, NULL);
 	return ret;
 }
 
 int rma_put(struct window *window, struct buffer origin, struct place place)
 {
-	struct short_cut cut;
+	struct fast_path fast;
 
-	if (is_like(origin, place) && find_short_cut(window, place, &cut))
-		return copy(window, &cut, origin.address, NULL);
-	return access_in_general(window, origin, (struct buffer){0}, place,
-				 (struct intent){.op = OP_REPLACE});
+	if (is_like(origin, place) && find_fast_path(window, place, &fast))
+		return copy(window, &fast, origin.address, NULL);
+	return take_slow_path(window, origin, (struct buffer){0}, place,
+			      (struct intent){.op = OP_REPLACE});
 }
 
 int rma_get(struct window *window, struct buffer result, struct place place)
 {
-	struct short_cut cut;
+	struct fast_path fast;
 
-	if (is_like(result, place) && find_short_cut(window, place, &cut))
-		return copy(window, &cut, NULL, (void *)result.address);
-	return access_in_general(window, (struct buffer){0}, result, place,
-				 (struct intent){.op = OP_NO_OP, .fetches = true});
+	if (is_like(result, place) && find_fast_path(window, place, &fast))
+		return copy(window, &fast, NULL, (void *)result.address);
+	return take_slow_path(window, (struct buffer){0}, result, place,
+			      (struct intent){.op = OP_NO_OP, .fetches = true});
 }
 
-static INLINE int update(const struct short_cut *cut, int64_t count, enum fi_op op,
+static INLINE int update(const struct fast_path *fast, int64_t count, enum fi_op op,
 			 const void *operands, const void *compare, void *result)
 {
-	int ret = transfer_start_atomic(cut->target, &cut->target->data, cut->address,
-					cut->element->datatype, op, (size_t)count, cut->length,
+	int ret = transfer_start_atomic(fast->target, &fast->target->data, fast->address,
+					fast->element->datatype, op, (size_t)count, fast->length,
 					operands, compare, result);
 
-	tally_operation(cut->target, cut->length, cut->element);
+	tally_operation(fast->target, fast->length, fast->element);
 	return ret;
 }
 
@@ -272,28 +271,27 @@ int rma_accumulate(struct window *window, struct buffer origin, struct place pla
 		   handle_t op_handle)
 {
 	enum op op = op_find(op_handle);
-	struct short_cut cut;
+	struct fast_path fast;
 
-	if (op != OP_NO_OP && is_like(origin, place) && find_short_cut(window, place, &cut) &&
-	    element_takes(cut.element, op))
-		return update(&cut, place.count, op_in_fabric(op), origin.address, NULL, NULL);
-	return access_in_general(window, origin, (struct buffer){0}, place,
-				 (struct intent){.op = op, .is_atomic = true});
+	if (op != OP_NO_OP && is_like(origin, place) && find_fast_path(window, place, &fast) &&
+	    element_takes(fast.element, op))
+		return update(&fast, place.count, op_in_fabric(op), origin.address, NULL, NULL);
+	return take_slow_path(window, origin, (struct buffer){0}, place,
+			      (struct intent){.op = op, .is_atomic = true});
 }
 
 int rma_get_accumulate(struct window *window, struct buffer origin, struct buffer result,
 		       struct place place, handle_t op_handle)
 {
 	enum op op = op_find(op_handle);
-	struct short_cut cut;
+	struct fast_path fast;
 
 	if ((op == OP_NO_OP || is_like(origin, place)) && is_like(result, place) &&
-	    find_short_cut(window, place, &cut) && element_takes(cut.element, op))
-		return update(&cut, place.count, op_in_fabric(op),
+	    find_fast_path(window, place, &fast) && element_takes(fast.element, op))
+		return update(&fast, place.count, op_in_fabric(op),
 			      op == OP_NO_OP ? NULL : origin.address, NULL, (void *)result.address);
-	return access_in_general(window, op == OP_NO_OP ? (struct buffer){0} : origin, result,
-				 place,
-				 (struct intent){.op = op, .is_atomic = true, .fetches = true});
+	return take_slow_path(window, op == OP_NO_OP ? (struct buffer){0} : origin, result, place,
+			      (struct intent){.op = op, .is_atomic = true, .fetches = true});
 }
 
 static INLINE bool can_be_swapped(const struct element *element)
@@ -305,13 +303,13 @@ int rma_compare_and_swap(struct window *window, const void *origin, const void *
 			 void *result, struct place place)
 {
 	const struct element *element;
-	struct short_cut cut;
+	struct fast_path fast;
 	struct shape shape;
 	int ret;
 
-	if (origin && compare && result && find_short_cut(window, place, &cut) &&
-	    can_be_swapped(cut.element))
-		return update(&cut, 1, FI_CSWAP, origin, compare, result);
+	if (origin && compare && result && find_fast_path(window, place, &fast) &&
+	    can_be_swapped(fast.element))
+		return update(&fast, 1, FI_CSWAP, origin, compare, result);
 	shape_init(&shape);
 	ret = datatype_describe(place.type, 1, &shape);
 	shape_release(&shape);
@@ -322,7 +320,7 @@ int rma_compare_and_swap(struct window *window, const void *origin, const void *
 		ret = FAIL(BUFFER, "a buffer is null");
 	if (ret)
 		return ret;
-	return access_in_general(
+	return take_slow_path(
 		window, (struct buffer){origin, 1, place.type},
 		(struct buffer){result, 1, place.type}, place,
 		(struct intent){
