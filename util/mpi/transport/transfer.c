@@ -245,7 +245,7 @@ static int post_cheapest(struct target *target, uint64_t key, const struct trans
 	    progress.staged < ALL_STAGED_MAX)
 		return post_staged(target, key, transfer);
 	ret = post(transfer, key, &target->pending, 0);
-	/* Programs rely on every library's finishing a rank's own operations before they return. */
+	/* Programs rely on a rank's operations on itself ending at once, as in every library. */
 	if (!ret && target->is_self)
 		return transfer_wait_for(target, target->posted);
 	if (!ret) {

@@ -7,7 +7,7 @@
 
 #include "util/mpi/window/window.h"
 
-/* Stores a request that completes when the operations so far on this rank free their buffers. */
+/* Stores a request that completes when the operations so far on this rank are locally complete. */
 int request_start(struct window *window, int rank, void *request);
 
 /* Completes those that are due. */
