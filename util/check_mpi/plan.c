@@ -71,8 +71,8 @@ static void dress(const struct subject *subject, struct program *program, struct
 		step->form = FORM_FETCH_AND_OP;
 	if (step->call == CALL_COMPARE)
 		step->form = FORM_USUAL;
-	step->flags = (is_passive && program->seed % 2 && random_one_in(seed, 4) ? STEP_LOCAL : 0) |
-		      (random_one_in(seed, 2) ? STEP_BARE : 0);
+	step->flags = is_passive && program->seed % 2 && random_one_in(seed, 4) ? STEP_LOCAL : 0;
+	step->flags |= random_one_in(seed, 2) ? STEP_BARE : 0;
 	step->wrong = 0;
 	if (program->rule == RULE_SERIAL && random_one_in(seed, 24))
 		step->wrong = takes_one_element(step) || random_one_in(seed, 2) ? VOID_TARGET
@@ -198,9 +198,10 @@ bool library_generate(const struct library *library, struct program *program, ui
 		epoch = 1U << random_below(&choices, 5);
 	while (!(epoch & test->epochs));
 	program->manner = epoch == EPOCH_LOCK_ALL ? 0 : epoch;
-	if (recipe.pattern != PATTERN_PAIRS)
-		program->manner |= (random_one_in(&choices, 2) ? MANNER_ASSERTS : 0) |
-				   (random_one_in(&choices, 2) ? MANNER_WATCHFUL : 0);
+	if (recipe.pattern != PATTERN_PAIRS) {
+		program->manner |= random_one_in(&choices, 2) ? MANNER_ASSERTS : 0;
+		program->manner |= random_one_in(&choices, 2) ? MANNER_WATCHFUL : 0;
+	}
 	if (recipe.pattern == PATTERN_RACE)
 		program->manner |= number % 4 == 0 ? MANNER_CANARY : 0;
 	else if (random_one_in(&choices, epoch & EPOCHS_ACTIVE ? 2 : 8))
