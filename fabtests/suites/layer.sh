@@ -51,8 +51,9 @@ runs() {
 	compile "$1" "${@:3}" && serves "$library" 2 1 "$scratch/$1-$library" "$2"
 }
 
+# has_sessions [ARGUMENT]
 has_sessions() {
-	compile sessions "$sources/sessions.c" && job 2 1 "$wrapper" "$scratch/sessions-$library" && has_passed sessions &&
+	compile sessions "$sources/sessions.c" && job 2 1 "$wrapper" "$scratch/sessions-$library" "$@" && has_passed sessions &&
 		served_all && holds "$(total windows_served) == 2"
 }
 
@@ -116,6 +117,7 @@ check_languages() {
 	check "$library: another profiling tool" shares_with_a_tool
 	check "$library: linked with -lratchet-mpi" is_linked
 	[[ $library == openmpi4 ]] || check "$library: sessions" has_sessions
+	[[ $library == openmpi4 ]] || check "$library: a session outlives MPI_Finalize" has_sessions with-world
 	# conda-forge's modules are for a later gfortran, and the other two come with no Fortran at all.
 	case $library in
 	mpich4 | openmpi4) check "$library: Fortran's three bindings" runs fortran mpif.h,mpi,mpi_f08 "${fortran[@]}" -DHAS_MODULES ;;

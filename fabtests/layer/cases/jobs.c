@@ -133,33 +133,45 @@ static void vanish(void)
 	execlp("sleep", "sleep", "100", NULL);
 }
 
-/* On two hosts of one rank. */
+static int add_to_next(const struct arena *arena)
+{
+	static const int64_t one = 1;
+
+	return MPI_Accumulate(&one, 1, MPI_INT64_T, NEXT, 0, 1, MPI_INT64_T, MPI_SUM,
+			      arena->window);
+}
+
+/* On two hosts of one rank. The last window has an operation under way when the loss shows. */
 void case_lost(void)
 {
-	struct arena arenas[3];
+	struct arena arenas[4];
 	MPI_Group other = arena_group(1, (int[]){!rank});
-	int64_t one = 1;
-	int code = MPI_SUCCESS;
+	int code = MPI_SUCCESS, unflushed;
 
 	for (int i = 0; i < LENGTH(arenas); i++) {
-		arenas[i] = arena_open(MPI_WIN_FLAVOR_ALLOCATE, sizeof(one), MPI_COMM_WORLD);
+		arenas[i] = arena_open(MPI_WIN_FLAVOR_ALLOCATE, sizeof(int64_t), MPI_COMM_WORLD);
 		MPI_Win_set_errhandler(arenas[i].window, MPI_ERRORS_RETURN);
 	}
 	MPI_Win_lock_all(0, arenas[0].window);
 	arena_fetch(&arenas[0], NEXT, 0, MPI_SUM, 1);
 	MPI_Win_post(other, 0, arenas[1].window);
 	MPI_Win_fence(0, arenas[2].window);
+	MPI_Win_lock(MPI_LOCK_SHARED, NEXT, 0, arenas[3].window);
 	arena_meet();
 	if (rank)
 		vanish();
 	while (code == MPI_SUCCESS) {
-		code = MPI_Accumulate(&one, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, MPI_SUM,
-				      arenas[0].window);
+		code = add_to_next(&arenas[0]);
+		unflushed = add_to_next(&arenas[3]);
 		code = code ? code : MPI_Win_flush(1, arenas[0].window);
 	}
 	expect_equal(code, MPI_ERR_OTHER);
 	expect_equal(MPI_Win_fence(0, arenas[2].window), MPI_ERR_OTHER);
 	expect_equal(MPI_Win_wait(arenas[1].window), MPI_ERR_OTHER);
+	expect_equal(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, arenas[3].window), MPI_SUCCESS);
+	arena_fetch(&arenas[3], 0, 0, MPI_SUM, 1);
+	expect_equal(MPI_Win_unlock(0, arenas[3].window), MPI_SUCCESS);
+	expect_equal(unflushed ? unflushed : MPI_Win_flush(1, arenas[3].window), MPI_ERR_OTHER);
 	puts("passed: lost");
 	fflush(stdout);
 	MPI_Win_set_errhandler(arenas[0].window, MPI_ERRORS_ARE_FATAL);

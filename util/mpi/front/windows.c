@@ -35,11 +35,23 @@ EXPORT(Finalize, (void), ())
 	return ret;
 }
 
+EXPORT(Session_init, (handle_t info, handle_t handler, void *session), (info, handler, session))
+{
+	int ret = LIBRARY(Session_init)(info, handler, session);
+
+	if (!ret)
+		job_enter_session();
+	return ret;
+}
+
 EXPORT(Session_finalize, (void *session), (session))
 {
-	int ret = LIBRARY(Session_finalize)(session);
+	int ret;
 
-	job_leave_session();
+	job_wind_down();
+	ret = LIBRARY(Session_finalize)(session);
+	if (!ret)
+		job_end();
 	return ret;
 }
 
@@ -52,6 +64,18 @@ static void event_creation(handle_t comm, const void *win)
 	event_window_made(comm, handle_load(win, 0), is_served);
 }
 
+/* The handle may have been a served window's, which another thread is still freeing. */
+static int after_declining(int ret, const void *win)
+{
+	struct window *dying = !ret && mpi.abi ? export_enter(handle_load(win, 0)) : NULL;
+
+	if (dying) {
+		window_remove(dying);
+		lock_release();
+	}
+	return ret;
+}
+
 #define CREATION(name, parameters, arguments, ...) \
 	EXPORT_WITH_EVENT(name, parameters, arguments, event_creation(comm, win)) \
 	{ \
@@ -59,7 +83,7 @@ static void event_creation(handle_t comm, const void *win)
 \
 		return window_create((struct window_call){__VA_ARGS__, info, comm, win}, &ret) \
 			       ? ret \
-			       : LIBRARY(name) arguments; \
+			       : after_declining(LIBRARY(name) arguments, win); \
 	}
 
 #define ALLOCATION(name, unit_t, flavor) \

@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 
-/* True under MPI_THREAD_MULTIPLE and with sessions. Constant from before the first window. */
+/* True under MPI_THREAD_MULTIPLE and with sessions. It changes only while no thread is in the
+ * layer. */
 extern bool lock_is_needed;
 
 void lock_take_needed(void);

@@ -43,9 +43,10 @@ static void end(struct pending *pending, int error)
 	target->ended++;
 	if (!--traffic->outstanding)
 		traffic->has_borrowed = false;
-	if (error && !traffic->error) {
-		traffic->error = error;
-		traffic->failed_rank = target->rank;
+	if (error && !target->has_failed) {
+		target->has_failed = true;
+		target->error = (int16_t)error;
+		traffic->failed_count++;
 	}
 	if (pending->staged) {
 		progress.staged -= pending->staged;

@@ -16,9 +16,8 @@ struct traffic {
 	size_t outstanding;
 	/* Some of that still reads or writes the application's buffers. */
 	bool has_borrowed;
-	/* The first failure that no call has reported: a negative FI_E* number, and the rank. */
-	int error;
-	int failed_rank;
+	/* The targets with a failure that no call has reported. */
+	int failed_count;
 };
 
 /* Registered memory of the target's. */
@@ -55,6 +54,11 @@ struct target {
 	/* The peer has been heard from, so its handles are settled. */
 	bool is_connected;
 	bool is_self;
+	/* No call has reported `error` yet, which is a negative FI_E* number. */
+	bool has_failed;
+	/* Counts the reports, modulo 256, so that every thread that was waiting learns of one. */
+	uint8_t reports;
+	int16_t error;
 	/* For window/epoch.c. */
 	uint8_t access;
 	uint8_t lock;

@@ -26,21 +26,26 @@ static int fail(int rank, int error)
 					  network_error_text(error));
 }
 
-int transfer_take_error(struct traffic *traffic)
+int transfer_take_error(struct target *target)
 {
-	int error = traffic->error;
-
-	traffic->error = 0;
-	return error ? fail(traffic->failed_rank, error) : 0;
+	if (!target->has_failed)
+		return 0;
+	target->has_failed = false;
+	target->reports++;
+	target->traffic->failed_count--;
+	return fail(target->rank, target->error);
 }
 
 int transfer_wait_for(struct target *target, uint64_t count)
 {
+	uint8_t reports = target->reports;
 	struct wait wait = {0};
 
 	while (!target_has_ended(target, count))
 		progress_step(&wait);
-	return transfer_take_error(target->traffic);
+	if (!target->has_failed && target->reports != reports)
+		return fail(target->rank, target->error);
+	return transfer_take_error(target);
 }
 
 /* Another thread may do the same while this one waits. */

@@ -63,15 +63,15 @@ static inline int transfer_start_atomic(struct target *target, struct remote *re
 						 .result = result});
 }
 
-/* Reports the window's failure, if it has one. */
-int transfer_take_error(struct traffic *traffic);
+/* Reports the target's failure, if it has one. */
+int transfer_take_error(struct target *target);
 
 int transfer_wait_for(struct target *target, uint64_t count);
 
 /* Waits until all that has been posted so far is complete at the target. */
 static inline int transfer_flush(struct target *target)
 {
-	return target->ended == target->posted && !target->traffic->error
+	return target->ended == target->posted && !target->has_failed
 		       ? 0
 		       : transfer_wait_for(target, target->posted);
 }

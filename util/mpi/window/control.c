@@ -160,7 +160,7 @@ int control_await_completes(struct window *window)
 	int ret = 0, turn = 0;
 
 	while (!ret && window->control->completes != window->completes_due &&
-	       !window->traffic.error) {
+	       !window->traffic.failed_count) {
 		int64_t next_probe = waiting.next_probe;
 
 		ret = poll_for_signal(&window->targets[window->origin_ranks[turn]], &waiting);

@@ -28,9 +28,8 @@ enum {
 	SELF_TAG = 32750,
 };
 
-/* Guards the rest, which exists while there are windows. Taken before the layer's lock. */
+/* Guards job.self and its count. Taken before the layer's lock. */
 static pthread_mutex_t handles_mutex = PTHREAD_MUTEX_INITIALIZER;
-static handle_t self;
 static size_t self_users;
 
 static int match_name(struct dl_phdr_info *object, size_t size, void *names)
@@ -150,12 +149,12 @@ static void hold_self(handle_t comm, handle_t group, int rank)
 
 	pthread_mutex_lock(&handles_mutex);
 	if (!self_users++) {
-		self = 0;
+		job.self = 0;
 		mpi.Group_incl(group, 1, &rank, &alone);
-		mpi.Comm_create_group(comm, alone, SELF_TAG, &self);
+		mpi.Comm_create_group(comm, alone, SELF_TAG, &job.self);
 		mpi.Group_free(&alone);
 		if (!job.has_world)
-			progress.comm = self;
+			progress.comm = job.self;
 	}
 	pthread_mutex_unlock(&handles_mutex);
 }
@@ -165,7 +164,7 @@ static void release_self(void)
 	pthread_mutex_lock(&handles_mutex);
 	if (!--self_users) {
 		progress_unhook();
-		mpi.Comm_free(&self);
+		mpi.Comm_free(&job.self);
 	}
 	pthread_mutex_unlock(&handles_mutex);
 }
@@ -184,7 +183,7 @@ static void publish(const struct window_call *call, struct window *window)
 	void *nothing;
 
 	pthread_mutex_lock(&handles_mutex);
-	if (mpi.Win_allocate(0, 1, HANDLE(INFO_NULL), self, &nothing, &window->handle))
+	if (mpi.Win_allocate(0, 1, HANDLE(INFO_NULL), job.self, &nothing, &window->handle))
 		error_abort("the MPI library cannot make a window for one process");
 	if (needs_polling(window))
 		progress_hook(requests_poll);

@@ -132,17 +132,29 @@ int epoch_open(struct window *window, struct target *target)
 	return ret;
 }
 
-/* Target by target, since other threads may never let all be done at once. */
-static int flush_targets(struct window *window)
+static int take_errors(struct window *window)
 {
 	int ret = 0;
 
-	for (int rank = 0; rank < window->size && window->traffic.outstanding; rank++) {
-		int failure = transfer_flush(&window->targets[rank]);
+	for (int rank = 0; window->traffic.failed_count; rank++) {
+		int failure = transfer_take_error(&window->targets[rank]);
 
 		ret = ret ? ret : failure;
 	}
-	return ret ? ret : transfer_take_error(&window->traffic);
+	return ret;
+}
+
+/* Target by target, since other threads may never let all be done at once. */
+static int flush_targets(struct window *window)
+{
+	int ret = 0, failure;
+
+	for (int rank = 0; rank < window->size && window->traffic.outstanding; rank++) {
+		failure = transfer_flush(&window->targets[rank]);
+		ret = ret ? ret : failure;
+	}
+	failure = take_errors(window);
+	return ret ? ret : failure;
 }
 
 static int flush_and_barrier(struct window *window)
@@ -274,7 +286,7 @@ int epoch_test(struct window *window, int *is_over)
 		progress_both();
 	*is_over = window->control->completes == window->completes_due;
 	window->is_exposed = !*is_over;
-	return transfer_take_error(&window->traffic);
+	return take_errors(window);
 }
 
 int epoch_wait(struct window *window)
@@ -387,7 +399,7 @@ int epoch_flush(struct window *window, int rank, bool is_local)
 		return refuse_flush(window, rank);
 	/* A prompt reply ends a wait before that has polled the library. */
 	progress_idle();
-	if (target->ended == target->posted && !window->traffic.error)
+	if (target->ended == target->posted && !target->has_failed)
 		return 0;
 	if (!is_local)
 		return transfer_wait_for(target, target->posted);
@@ -403,7 +415,7 @@ int epoch_flush_all(struct window *window, bool is_local)
 	if (!is_local || window->traffic.has_borrowed)
 		return flush_targets(window);
 	progress_release_soon();
-	return transfer_take_error(&window->traffic);
+	return take_errors(window);
 }
 
 int epoch_sync(void)

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <time.h>
@@ -40,6 +41,10 @@ struct job job;
 static bool reports, prints_stats;
 /* In the first window since a session last ended, or -1. */
 static int session_rank = -1;
+/* The world and the sessions that the program has not finalized. */
+static atomic_int instances;
+/* MPICH ends the world only with the last of those. */
+static bool has_world_ended;
 
 static bool is_word(const char *text, size_t length, const char *word)
 {
@@ -174,6 +179,7 @@ static int at_finalize(handle_t comm, int key, void *value, void *extra)
 	mpi.Comm_free(&progress.comm);
 	mpi.Group_free(&job.world_group);
 	progress.comm = HANDLE(COMM_WORLD);
+	has_world_ended = true;
 	return 0;
 }
 
@@ -186,7 +192,7 @@ void job_start(void)
 		return;
 	job.has_world = true;
 	mpi.Query_thread(&level);
-	lock_is_needed = level == MPI(THREAD_MULTIPLE) || network.ep;
+	lock_is_needed = instances++ || level == MPI(THREAD_MULTIPLE);
 	mpi.Comm_group(HANDLE(COMM_WORLD), &job.world_group);
 	mpi.Group_rank(job.world_group, &progress.rank);
 	since = log_now();
@@ -197,30 +203,49 @@ void job_start(void)
 	mpi.Comm_free_keyval(&key);
 }
 
-/* There is no communicator left over which to add up a report. */
-void job_leave_session(void)
+void job_enter_session(void)
 {
-	lock_take();
-	if (!job.has_world && session_rank >= 0) {
-		if (prints_stats)
-			tally_print_line(session_rank);
-		if (reports && !session_rank)
-			error_tell(
-				"--report needs MPI_Init. In a session, FI_RATCHET_STATS=1 gives each rank's counts");
-		memset(&tally, 0, sizeof(tally));
-		session_rank = -1;
-	}
-	lock_release();
+	instances++;
+	if (!lock_is_needed)
+		lock_is_needed = true;
 }
 
 void job_wind_down(void)
 {
-	if (network.ep)
+	if (network.ep && instances == 1)
 		progress_unhook();
+}
+
+/* There is no communicator left over which to add up a report. */
+static void end_session(void)
+{
+	if (prints_stats)
+		tally_print_line(session_rank);
+	if (reports && !session_rank)
+		error_tell(
+			"--report needs MPI_Init. In a session, FI_RATCHET_STATS=1 gives each rank's counts");
+	memset(&tally, 0, sizeof(tally));
+	session_rank = -1;
+}
+
+/* Sessions and their windows may outlive it, and go on as if there had been none. */
+static void end_world(void)
+{
+	job.has_world = false;
+	progress.comm = job.self;
+	progress.rank = 0;
+	memset(&tally, 0, sizeof(tally));
+	if (network.ep && !instances)
+		network_close();
 }
 
 void job_end(void)
 {
-	if (network.ep)
-		network_close();
+	lock_take();
+	instances--;
+	if (job.has_world && has_world_ended)
+		end_world();
+	else if (!job.has_world && session_rank >= 0)
+		end_session();
+	lock_release();
 }

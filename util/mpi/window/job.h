@@ -4,11 +4,13 @@
 
 #include "util/mpi/abi/library.h"
 
-/* job_prepare sets `is_required`, and job_start the rest. */
+/* job_prepare sets `is_required`, job_start the world's fields, and create.c `self`. */
 struct job {
-	/* MPI_Init was called, where a program with sessions has no world. */
+	/* There is one from MPI_Init on, where a program with only sessions has none. */
 	bool has_world;
 	handle_t world_group;
+	/* A communicator of this process alone, while there are windows. */
+	handle_t self;
 	/* A window that is declined is an error. */
 	bool is_required;
 };
@@ -24,11 +26,11 @@ void job_start(void);
 /* Without a world, it is known only now whether the ranks of a new window all have the layer. */
 void job_check_ranks(handle_t comm, handle_t group);
 
-/* Before and after MPI_Finalize. */
+/* After MPI_Session_init. */
+void job_enter_session(void);
+
+/* Before and after MPI_Finalize or MPI_Session_finalize. */
 void job_wind_down(void);
 void job_end(void);
-
-/* After MPI_Session_finalize: prints the counts, unless MPI_Finalize will. */
-void job_leave_session(void);
 
 #endif

@@ -56,7 +56,7 @@ static void complete(struct request *request)
 	release(request);
 }
 
-/* The window keeps a failure too, for its error handler. */
+/* The target keeps a failure too, for the window's error handler. */
 void requests_advance(void)
 {
 	struct request *waiting = NULL, *next;
@@ -67,7 +67,7 @@ void requests_advance(void)
 	for (struct request *request = active; request; request = next) {
 		next = request->next;
 		if (target_has_ended(request->target, request->count)) {
-			request->error = request->target->traffic->error ? MPI(ERR_OTHER) : 0;
+			request->error = request->target->has_failed ? MPI(ERR_OTHER) : 0;
 			complete(request);
 		} else {
 			request->next = waiting;

@@ -19,9 +19,10 @@ void window_remove(struct window *window)
 {
 	struct window **link = window_bucket(window->handle);
 
-	while (*link != window)
+	while (*link && *link != window)
 		link = &(*link)->next;
-	*link = window->next;
+	if (*link)
+		*link = window->next;
 }
 
 void window_discard(struct window *window)

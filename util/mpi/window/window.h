@@ -88,6 +88,7 @@ static inline struct window *window_find(handle_t handle)
 }
 
 void window_add(struct window *window);
+/* Does nothing if it has been removed already. */
 void window_remove(struct window *window);
 
 /* Frees one that is not in the table, however far it was made. Nothing is under way. */
