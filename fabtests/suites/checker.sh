@@ -120,8 +120,8 @@ a_killed_run_leaves_whole_reports() {
 
 has_facts() {
 	prints_json '.facts | (.provider | startswith("ratchet ")) and (.libfabric | test("^[12][.]")) and (.orders | test("waw")) and
-		(.command | endswith("--json -")) and (.environment | test("FI_RATCHET_RAILS=local") and (test("secret") | not))' \
-		env FI_RATCHET_RAILS=local FI_OTHER_AUTH_KEY=secret "$checker" -p ratchet -t queries --json -
+		(.command | endswith("-t queries,once --json -")) and (.environment | test("FI_RATCHET_RAILS=local") and (test("secret") | not))' \
+		env FI_RATCHET_RAILS=local FI_OTHER_AUTH_KEY=secret "$checker" -p ratchet -t queries,once --json -
 }
 
 prepare "a saved violation is found again" a_saved_violation_is_found_again

@@ -7,6 +7,7 @@
 #include "util/check/survey.h"
 #include "util/common/clock.h"
 #include "util/common/provider.h"
+#include "util/common/text.h"
 
 static struct report report;
 
@@ -79,7 +80,7 @@ int main(int argc, char **argv)
 	int status;
 
 	output_start();
-	options_parse(argc, argv, &options);
+	options_parse(argc, text_copy_arguments(argc, argv), &options);
 	if (options.settings.history)
 		return check_saved_history(&options, argv);
 

@@ -185,15 +185,12 @@ static int run_tests(struct job *job, char **argv)
 int main(int argc, char **argv)
 {
 	static struct job job = {.duration = 500 * MILLISECOND, .timeout = 10 * SECOND};
-	char **command = allocate((size_t)argc + 1, sizeof(*command));
 	struct arguments arguments = {0};
 	int status = 0, level;
 
 	output_start();
-	for (int i = 0; i < argc; i++)
-		command[i] = text_format("%s", argv[i]);
 	job.seed = (uint32_t)random_scramble((uint64_t)clock_now());
-	parse(argc, argv, &job, &arguments);
+	parse(argc, text_copy_arguments(argc, argv), &job, &arguments);
 	MPI_Init_thread(&argc, &argv, job.has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED,
 			&level);
 	job.has_threads &= level == MPI_THREAD_MULTIPLE;
@@ -203,7 +200,7 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < arguments.info_count; i++)
 		add_info(job.info, arguments.infos[i]);
 	if (!arguments.wants_help) {
-		status = run_tests(&job, command);
+		status = run_tests(&job, argv);
 	} else if (!job.rank) {
 		print_usage();
 		status = output_finish(0);

@@ -59,6 +59,17 @@ char *text_next_item(char **list)
 	return NULL;
 }
 
+char **text_copy_arguments(int argc, char *const argv[])
+{
+	/* It lasts as long as the process, as the original does. */
+	static char **copy;
+
+	copy = allocate((size_t)argc + 1, sizeof(*copy));
+	for (int i = 0; i < argc; i++)
+		copy[i] = text_format("%s", argv[i]);
+	return copy;
+}
+
 const char *text_entry_name(const void *table, size_t entry_size, size_t index)
 {
 	return *(const char *const *)((const char *)table + index * entry_size);

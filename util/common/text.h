@@ -17,6 +17,9 @@ char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* Returns the next non-empty item of a comma-separated list, trimmed, or NULL. Changes the list. */
 char *text_next_item(char **list);
 
+/* Copies `argv` for a parser that changes it, so that a report can have it as it was typed. */
+char **text_copy_arguments(int argc, char *const argv[]);
+
 /* For a table whose entries start with their names. */
 const char *text_entry_name(const void *table, size_t entry_size, size_t index);
 

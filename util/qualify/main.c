@@ -136,7 +136,7 @@ int main(int argc, char **argv)
 	int status;
 
 	output_start();
-	parse(argc, argv, &options);
+	parse(argc, text_copy_arguments(argc, argv), &options);
 	status = options.meeting.is_server ? leader_run(&options) : follower_run(&options);
 	stop_obey();
 	return status;

@@ -128,6 +128,8 @@ void summary_print(const struct summary *summary)
 	else
 		printf("%" PRIu64 " messages, %" PRIu64 " bytes\n", totals->messages,
 		       totals->bytes);
+	if (!has_calls && !summary_elapsed(summary))
+		puts("The endpoints traced no operation. Calls on a mapped region's handle leave no record.");
 	printf("Unexplained: %.1f%%\n", summary_percent(summary, summary->unexplained));
 	for (enum table_kind kind = 0; kind < TABLE_KINDS; kind++)
 		print_table(summary, kind);
