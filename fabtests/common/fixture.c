@@ -291,11 +291,18 @@ int fixture_open(void **state)
 	return 0;
 }
 
+/* A collective's members call each other at once, and a second rail joins after the first. */
+static bool may_be_connecting(void)
+{
+	const char *rails = getenv("FI_RATCHET_RAILS");
+
+	return node_count && (nodes[0].eq || (rails && strstr(rails, ",tcp:")));
+}
+
 int fixture_close(void **state)
 {
-	/* Members call each other at once, and tcp leaks a connection whose listener closes first.
-	 */
-	if (node_count && nodes[0].eq)
+	/* tcp leaks a connection whose listener closes first. */
+	if (may_be_connecting())
 		fixture_progress_for(40 * MILLISECOND);
 	while (node_count)
 		node_close(&nodes[--node_count]);
