@@ -100,6 +100,7 @@ the_sample_opens_whole() {
 		.by_actor[0].name == "cpu" and .addresses[0].atomics == 150 and
 		([.by_rank[] | .computation + .communication] | add) - .elapsed < 1e-6' "$tracer" "$traces" --json &&
 		prints_json '.traceEvents | all(.ph == "M" or (.ph == "X" and .ts >= 0 and .dur > 0)) and
+			(map(select(.ph == "X")) | group_by(.tid) | all(sort_by(.ts) | [.[:-1], .[1:]] | transpose | all(.[0].ts + .[0].dur <= .[1].ts))) and
 			any(.pid == 0 and .name == "compute" and .args.process == "rank 2" and .dur > 2e6)' cat "$traces/timeline.json"
 }
 

@@ -10,6 +10,10 @@ enum {
 	LENGTH_CLASSES = 64,
 };
 
+/* In nanoseconds. Readers add a slice's length to its start in floating point, and would nest the
+ * next. */
+#define SLICE_GAP 0.25
+
 struct timeline {
 	const struct run *run;
 	const struct view *view;
@@ -60,9 +64,9 @@ static void add_slice(struct timeline *timeline, const struct trace *track, cons
 	if (!length || !timeline->file || length < timeline->shortest)
 		return;
 	fprintf(timeline->file,
-		",\n{\"ph\":\"X\",\"pid\":%zu,\"tid\":%zu,\"ts\":%.3f,\"dur\":%.3f,\"name\":\"%s\",\"args\":{\"process\":\"%s\"",
+		",\n{\"ph\":\"X\",\"pid\":%zu,\"tid\":%zu,\"ts\":%.3f,\"dur\":%.5f,\"name\":\"%s\",\"args\":{\"process\":\"%s\"",
 		process_number(run, track), thread_number(run, track),
-		(double)(int64_t)(start - run->start) / 1e3, (double)length / 1e3,
+		(double)(int64_t)(start - run->start) / 1e3, ((double)length - SLICE_GAP) / 1e3,
 		is_wait ? leg->operation : "compute", leg->trace->process->name);
 	if (is_wait)
 		describe_wait(timeline->file, leg);
