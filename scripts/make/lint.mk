@@ -7,9 +7,9 @@ SHELL_FILES := .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh|shellcheck shell=' sc
 TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 MPI_HEADERS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I ompi-c))
 
-.PHONY: lint format format-check shellcheck pyflakes layers compile_commands.json $(TIDY_TARGETS)
+.PHONY: lint format format-check shellcheck flake8 layers compile_commands.json $(TIDY_TARGETS)
 
-lint: format-check shellcheck pyflakes layers $(TIDY_TARGETS)
+lint: format-check shellcheck flake8 layers $(TIDY_TARGETS)
 
 layers: $(CHECKED_OBJECTS)
 	scripts/check-layers $(BUILD)/obj/checked
@@ -23,8 +23,9 @@ format-check:
 shellcheck:
 	shellcheck --external-sources $(SHELL_FILES)
 
-pyflakes:
-	pyflakes3 $(shell find scripts fabtests -name '*.py')
+# A Spack recipe gets its names from a star import.
+flake8:
+	flake8 --max-line-length 100 --per-file-ignores 'package.py:F403,F405' $(shell find scripts fabtests -name '*.py')
 
 $(TIDY_TARGETS): tidy/%:
 	@out=$$(clang-tidy --quiet $* -- $(LANGUAGE) $(MPI_HEADERS) 2>&1) || { echo "$$out"; false; }

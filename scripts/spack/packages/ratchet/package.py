@@ -1,15 +1,7 @@
 """Spack's recipe for Ratchet. docs/install.md says how to use it."""
 
-from spack.package import (
-    EnvironmentModifications,
-    MakefilePackage,
-    depends_on,
-    join_path,
-    license,
-    requires,
-    variant,
-    version,
-)
+from spack.package import *
+from spack.util.environment import EnvironmentModifications
 
 
 class Ratchet(MakefilePackage):
