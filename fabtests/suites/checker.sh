@@ -131,6 +131,8 @@ check "JUnit keeps names as text" junit_keeps_names_as_text
 check "JUnit has the failure" junit_has_the_failure
 check "a stuck provider leaves no process" a_stuck_provider_leaves_no_process
 check "--fail-fast stops at the first failure" exits_with 1 "(1 passed, 1 failed, 0 inc" "${dropping[@]}" -t queries,once,swap --fail-fast
+check "a race whose time runs out still makes 128 calls" prints_json '.tests[0].operations >= 128' \
+	env FI_RATCHET_RAILS=tcp "$checker" -p ratchet -t once --duration 0.001 --json -
 check "--exclude leaves tests out" exits_with 0 "(1 passed" "${dropping[@]}" -t queries,once -x once
 check "a known failure, as a file is really saved" knows 0 "1 failed as known" '\xef\xbb\xbf# note\r\n\r\n ONCE\thang, Dropped # why\r\n'
 check "another diagnosis is a new failure" knows 1 "1 failed, 0 failed as known" 'once torn'

@@ -15,6 +15,7 @@
 #include "util/consistency/workload.h"
 
 enum {
+	CALLS_MIN = 128,
 	CALLS_PER_CANARY = 4,
 	DUELS_MAX = 100 * 1000,
 	/* One in this many of a busy target's spells lasts until a call has been served. */
@@ -165,6 +166,12 @@ static void change_path(struct racer *racer)
 		paths_take(racer->origin, paths[random_below(&racer->workload.seed, 3)]);
 }
 
+/* A starved origin goes on for longer, since a pass on a few calls would show little. */
+static int64_t time_for(const struct plan *plan, uint32_t posted)
+{
+	return plan->duration + (posted < CALLS_MIN ? plan->timeout / 2 : 0);
+}
+
 /*
  * Calls are retired oldest first, so `settled` is simply the next one to retire. Contexts
  * rotate even with one call in flight, or a second completion would pass for the next call's.
@@ -176,7 +183,7 @@ static void *race(void *argument)
 	int64_t start = clock_now(), elapsed;
 	uint32_t posted = 0, settled = 0;
 
-	while ((elapsed = clock_now() - start) < origin->owner->options->plan.duration) {
+	while ((elapsed = clock_now() - start) < time_for(&origin->owner->options->plan, posted)) {
 		if (is_ahead(racer, elapsed)) {
 			origin_poll(origin);
 			sched_yield();
