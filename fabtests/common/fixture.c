@@ -301,9 +301,12 @@ static bool may_be_connecting(void)
 
 int fixture_close(void **state)
 {
-	/* tcp leaks a connection whose listener closes first. */
+	/*
+	 * tcp leaks a connection whose listener closes first, so the progress threads get time to
+	 * accept it. A poll could fill a buffer on the stack of the test that has returned.
+	 */
 	if (may_be_connecting())
-		fixture_progress_for(40 * MILLISECOND);
+		usleep(40 * 1000);
 	while (node_count)
 		node_close(&nodes[--node_count]);
 	for (; mapping_count; mapping_count--)

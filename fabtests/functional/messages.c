@@ -322,6 +322,8 @@ static void completion_levels_wait_for_what_they_name(void **state)
 	for (int i = 0; i < 3; i++)
 		POST(fi_recv(target->ep, &byte, 1, NULL, ANY, NULL));
 	await_completion(origin);
+	await_completions(target, 3);
+	assert_int_equal(byte, 'x');
 }
 
 static void selective_completion_reports_only_on_request(void **state)
