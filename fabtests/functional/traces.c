@@ -2,6 +2,8 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -206,27 +208,71 @@ static struct rt_trace_span sum_of_spans(void)
 	return sum;
 }
 
-static void short_sleeps_between_polls_are_waiting_and_a_long_one_is_work(void **state)
+/* Ends the wait with a long sleep, which is work. */
+static void assert_has_waited(uint64_t least)
 {
 	struct rt_trace_span sum;
 
-	origin = open_traced(true);
-	for (int i = 0; i < 100; i++) {
-		fixture_progress();
-		usleep(1000);
-	}
 	usleep(50 * 1000);
 	fixture_progress();
 	fixture_close(NULL);
 	sum = sum_of_spans();
 	remove_traces(1);
-	assert_true(sum.wait >= 70 * MILLISECOND);
-	assert_true(sum.work >= 50 * MILLISECOND);
+	assert_in_range(sum.wait, least, UINT64_MAX);
+	assert_in_range(sum.work, 50 * MILLISECOND, UINT64_MAX);
+}
+
+static void short_sleeps_between_polls_are_waiting_and_a_long_one_is_work(void **state)
+{
+	origin = open_traced(true);
+	for (int i = 0; i < 100; i++) {
+		fixture_progress();
+		usleep(1000);
+	}
+	assert_has_waited(70 * MILLISECOND);
+}
+
+static void *spin_until(void *is_done)
+{
+	while (!atomic_load((atomic_bool *)is_done))
+		continue;
+	return NULL;
+}
+
+static void a_short_sleep_stays_waiting_when_the_processor_is_taken(void **state)
+{
+	cpu_set_t allowed, one = {0};
+	atomic_bool is_done = false;
+	pthread_t rivals[31];
+
+	if (access("/proc/thread-self/schedstat", R_OK))
+		skip();
+	origin = open_traced(true);
+	assert_ok(sched_getaffinity(0, sizeof(allowed), &allowed));
+	CPU_SET((size_t)sched_getcpu(), &one);
+	assert_ok(sched_setaffinity(0, sizeof(one), &one));
+	for (size_t i = 0; i < COUNT(rivals); i++)
+		assert_ok(pthread_create(&rivals[i], NULL, spin_until, &is_done));
+	fixture_progress();
+	for (int i = 0; i < 5; i++) {
+		usleep(1000);
+		for (int64_t start = clock_now(); clock_now() - start < 100 * MILLISECOND;)
+			sched_yield();
+		fixture_progress();
+	}
+	atomic_store(&is_done, true);
+	for (size_t i = 0; i < COUNT(rivals); i++)
+		pthread_join(rivals[i], NULL);
+	assert_ok(sched_setaffinity(0, sizeof(allowed), &allowed));
+	assert_has_waited(200 * MILLISECOND);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup_teardown(
+			a_short_sleep_stays_waiting_when_the_processor_is_taken, make_folder,
+			remove_folder),
 		cmocka_unit_test_setup_teardown(
 			short_sleeps_between_polls_are_waiting_and_a_long_one_is_work, make_folder,
 			remove_folder),

@@ -9,6 +9,7 @@
 enum {
 	DELAY_MICROSECONDS = 200 * 1000,
 	TICKETS = 50,
+	POLLS_PER_CHORE = 50,
 };
 
 static MPI_Win window;
@@ -77,6 +78,12 @@ static void hold_a_lock(void)
 		MPI_Win_unlock(0, window);
 }
 
+static void do_a_chore(void)
+{
+	for (double end = MPI_Wtime() + 500e-6; MPI_Wtime() < end;)
+		continue;
+}
+
 static void poll_between_sleeps(void)
 {
 	MPI_Request request;
@@ -88,8 +95,12 @@ static void poll_between_sleeps(void)
 	if (rank != 2)
 		return;
 	MPI_Irecv(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
-	for (int is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), !is_done;)
-		usleep(1000);
+	for (int polls = 1, is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), !is_done;
+	     polls++)
+		if (polls % POLLS_PER_CHORE)
+			usleep(1000);
+		else
+			do_a_chore();
 	MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 

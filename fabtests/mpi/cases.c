@@ -14,6 +14,7 @@ const struct job_case job_cases[] = {
 	{"barrier-put", case_barrier_put},
 	{"mixed", case_mixed},
 	{"winners", case_winners},
+	{"late-origin", case_late_origin},
 	{"late-sender", case_late_sender},
 	{"late-target", case_late_target},
 	{"operations", case_operations},

@@ -12,6 +12,14 @@ enum {
 
 /* Seconds. */
 #define DELAY 2.0
+#define CHORE 100e-6
+#define BETWEEN_CHORES 4e-3
+
+static void compute(double seconds)
+{
+	for (double end = MPI_Wtime() + seconds; MPI_Wtime() < end;)
+		continue;
+}
 
 /* A binomial tree of blocking sends, each matched by MPI_Irecv and MPI_Wait. */
 static void reduce_by_hand(int count)
@@ -58,14 +66,49 @@ void case_late_target(void)
 	long *words, one = 1, ticket;
 	MPI_Win window = job_open_window(1, sizeof(long), &words);
 
-	for (double end = MPI_Wtime() + DELAY; rank == LATE_RANK && MPI_Wtime() < end;)
-		continue;
+	if (rank == LATE_RANK)
+		compute(DELAY);
 	for (int i = 0; rank != LATE_RANK && i < TICKETS; i++) {
 		MPI_Fetch_and_op(&one, &ticket, MPI_LONG, LATE_RANK, 0, MPI_SUM, window);
 		MPI_Win_flush(LATE_RANK, window);
 	}
 	job_settle(window);
 	expect(*words == (rank == LATE_RANK ? (ranks - 1) * TICKETS : 0), "%ld tickets", *words);
+	job_close_window(&window);
+	job_report_times();
+	job_report("none", 0, 0);
+}
+
+/* Polls until all have come, and is interrupted for a moment now and then. */
+static void meet_between_chores(void)
+{
+	double next_chore = 0;
+	MPI_Request request;
+
+	MPI_Ibarrier(MPI_COMM_WORLD, &request);
+	for (int is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), !is_done;) {
+		if (MPI_Wtime() < next_chore)
+			continue;
+		compute(CHORE);
+		next_chore = MPI_Wtime() + BETWEEN_CHORES;
+	}
+}
+
+/* The late rank then draws tickets from one that has been idle, and whose chores hold some up. */
+void case_late_origin(void)
+{
+	long *words, one = 1, ticket, drawn = 0;
+	MPI_Win window = job_open_window(1, sizeof(long), &words);
+
+	if (rank == LATE_RANK)
+		usleep((useconds_t)(DELAY * 1e6));
+	for (double end = MPI_Wtime() + DELAY / 20; rank == LATE_RANK && MPI_Wtime() < end;) {
+		MPI_Fetch_and_op(&one, &ticket, MPI_LONG, 0, 0, MPI_SUM, window);
+		MPI_Win_flush(0, window);
+		expect(ticket == drawn, "ticket %ld is %ld", drawn, ticket);
+		drawn++;
+	}
+	meet_between_chores();
 	job_close_window(&window);
 	job_report_times();
 	job_report("none", 0, 0);

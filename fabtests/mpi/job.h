@@ -56,6 +56,7 @@ void case_absent_put(void);
 void case_barrier_put(void);
 void case_mixed(void);
 void case_winners(void);
+void case_late_origin(void);
 void case_late_sender(void);
 void case_late_target(void);
 void case_operations(void);

@@ -28,6 +28,7 @@ blames_rank_2() {
 		.elapsed * 1000 <= ([1.1 * $(total after_init_ms), $(total with_init_ms)] | max)" "$tracer" "$traces" --json --endpoints
 }
 
+the_wait_is_whole='.by_rail[0].name == "tcp" and any(.waits[]; .waiter == "rank 3" and .peer == "rank 2" and .seconds > 1)'
 tickets_are_hot='any(.addresses[]; .target == "rank 2" and .origins == 3 and .atomics == 150)'
 for library in mpich openmpi5 openmpi4; do
 	within 120 "$root/scripts/mpi-compile" $library -O2 -I"$root" "$root"/fabtests/mpi/*.c -o "$scratch/cases-$library"
@@ -36,8 +37,9 @@ for library in mpich openmpi5 openmpi4; do
 	77) lacks "$library" "$library" && continue ;;
 	*) fail "$library: compiling" && continue ;;
 	esac
-	FI_RATCHET_RAILS=tcp check "$library, tcp: a late sender in a tree" blames_rank_2 '.by_rail[0].name == "tcp"' late-sender
+	FI_RATCHET_RAILS=tcp check "$library, tcp: a late sender in a tree" blames_rank_2 "$the_wait_is_whole" late-sender
 	FI_RATCHET_RAILS=local,tcp check "$library, local: a late target" blames_rank_2 "$tickets_are_hot" late-target
+	FI_RATCHET_RAILS=tcp check "$library, tcp: a late origin, whose idle target has chores" blames_rank_2 '.unexplained < 1' late-origin
 	# shellcheck disable=SC2016
 	[[ $library != mpich ]] || check "$library: rank 1 is not traced" blames_rank_2 '.endpoints == 3' late-sender \
 		sh -c '[ "$PMI_RANK" != 1 ] || unset FI_RATCHET_TRACE; exec "$@"' sh

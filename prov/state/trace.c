@@ -69,11 +69,14 @@ static _Thread_local struct {
 	uint64_t offset;
 	uint64_t bar;
 	struct ending ending;
+	/* Since then. */
+	uint64_t interruptions;
 
 	/* What it had used at the last look. */
 	uint64_t looked_at;
 	uint64_t processor_time;
 	long sleeps;
+	struct rt_trace_absence absence;
 } thread;
 
 _Static_assert((int)RT_RAILS_MAX <= (int)RT_TRACE_RAILS, "the header names every rail");
@@ -188,7 +191,7 @@ static void work_until(struct rt_trace *trace, uint64_t now)
 /* Looks at what the thread has used, and says whether it ran or slept since `gap_start`. */
 static bool has_worked(uint64_t gap_start, uint64_t now, bool may_nap)
 {
-	uint64_t gap = now - gap_start, processor_time, used;
+	uint64_t gap = now - gap_start, processor_time, used, ran_or_slept;
 	struct rusage usage;
 	bool has_slept;
 
@@ -198,11 +201,15 @@ static bool has_worked(uint64_t gap_start, uint64_t now, bool may_nap)
 	getrusage(RUSAGE_THREAD, &usage);
 	used = rt_trace_since(rt_trace_since(thread.looked_at, gap_start),
 			      processor_time - thread.processor_time);
+	ran_or_slept = rt_trace_since(rt_trace_run_delay(&thread.absence, now, processor_time),
+				      now - thread.looked_at);
 	has_slept = usage.ru_nvcsw != thread.sleeps;
 	thread.looked_at = now;
 	thread.processor_time = processor_time;
 	thread.sleeps = usage.ru_nvcsw;
-	if (has_slept && may_nap && gap < RT_TRACE_LONG_NAP)
+	if (used >= RT_TRACE_LONG_NAP)
+		return true;
+	if (has_slept && may_nap && rt_min(gap, ran_or_slept) < RT_TRACE_LONG_NAP)
 		return used > RT_TRACE_LONG_GAP + gap / RT_TRACE_WORKING_SHARE;
 	return gap >= RT_TRACE_LONG_GAP && (has_slept || used > gap / RT_TRACE_WORKING_SHARE);
 }
@@ -219,6 +226,7 @@ static void give_to_thread(const struct rt_trace *trace, uint64_t now)
 {
 	thread.identity = trace->identity;
 	thread.changed_at = now;
+	thread.interruptions = 0;
 	thread.offset = trace->offset;
 	thread.bar = trace->bar;
 	thread.ending = trace->ending;
@@ -249,6 +257,12 @@ static void keep_better(struct ending *kept, const struct ending *other)
 		kept->at = rt_max(kept->at, other->at);
 }
 
+static bool was_only_interrupted(const struct rt_trace *trace, uint64_t now)
+{
+	return rt_trace_is_interruption(now - trace->last_call, &thread.interruptions,
+					now - rt_max(thread.changed_at, trace->worked_until));
+}
+
 static void enter(struct rt_trace *trace, bool posts)
 {
 	uint64_t now = rt_now();
@@ -256,7 +270,7 @@ static void enter(struct rt_trace *trace, bool posts)
 
 	take_from_thread(trace);
 	was_working = has_worked(trace->last_call, now, thread.found_nothing && !posts) &&
-		      !trace->is_asleep;
+		      !trace->is_asleep && (posts || !was_only_interrupted(trace, now));
 	if (trace->unseen.at && !was_working)
 		keep_better(&trace->ending, &trace->unseen);
 	if (was_working || posts)

@@ -29,6 +29,9 @@ static uint64_t brief;
 /* Polls that found nothing (none if `left` is 0), and the thread's processor time after them. */
 static struct rt_trace_call polls;
 static uint64_t used_by_polls;
+/* Between those polls. */
+static uint64_t interruptions;
+static struct rt_trace_absence absence;
 
 /* Real time as of the first call, and steady from then on. */
 uint64_t log_now(void)
@@ -123,22 +126,27 @@ void log_return(void)
 	log_call.left = log_now();
 }
 
-static bool has_worked_since_polls(uint64_t used)
+static bool has_worked_since_polls(uint64_t used, uint64_t run_delay)
 {
 	uint64_t gap = log_call.entered - polls.left, in_call = log_call.left - log_call.entered;
 
-	return gap >= RT_TRACE_LONG_NAP ||
-	       (gap >= RT_TRACE_LONG_GAP &&
-		used - used_by_polls > in_call + RT_TRACE_LONG_GAP + gap / RT_TRACE_WORKING_SHARE);
+	if (gap >= RT_TRACE_LONG_NAP && gap + in_call >= run_delay + RT_TRACE_LONG_NAP)
+		return true;
+	return gap >= RT_TRACE_LONG_GAP &&
+	       used - used_by_polls > in_call + RT_TRACE_LONG_GAP + gap / RT_TRACE_WORKING_SHARE &&
+	       !rt_trace_is_interruption(gap, &interruptions, log_call.entered - polls.entered);
 }
 
 void log_poll(bool has_found)
 {
 	uint64_t used = polls.left || !has_found ? rt_trace_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
+	uint64_t run_delay = used ? rt_trace_run_delay(&absence, log_call.left, used) : 0;
 
-	if (polls.left && !has_worked_since_polls(used)) {
+	if (polls.left && !has_worked_since_polls(used, run_delay)) {
 		log_call.entered = polls.entered;
 		polls.left = 0;
+	} else {
+		interruptions = 0;
 	}
 	used_by_polls = used;
 	is_empty_poll = !has_found;
