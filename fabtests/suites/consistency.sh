@@ -91,7 +91,8 @@ check "a provider without the extensions skips their tests" exits_with 77 "needs
 	"$checker" -p 'tcp;ofi_rxm' -t mapped
 
 if fi_info --version | grep -q '^libfabric: 1\.17'; then
-	check "shm 1.17 has wrong sums" finds sum 'violation' fetch-add "$checker" -p shm "${quick[@]}"
+	# The fault needs two ranks to run at one instant, which a busy machine allows in only some rounds.
+	check "shm 1.17 has wrong sums" finds sum 'violation' fetch-add "$checker" -p shm "${quick[@]}" --soak 40s --fail-fast
 	check "net 1.17 offers no pair, which is no pass" exits_with 77 "nothing ran" "$checker" -p net -t pairs,counters,swap
 	check "rxd 1.17 crashes on a lone fetch" finds fetch-add crash "" "$checker" -p 'udp;ofi_rxd' "${quick[@]}"
 else
