@@ -101,6 +101,10 @@ struct rt_link *rt_stripe_choose(struct rt_peer *peer, size_t size, uint32_t rai
 
 		if (!(rail_mask & (1U << link->rail->index)))
 			continue;
+		if (meter->polls != link->rail->polls) {
+			meter->polls = link->rail->polls;
+			meter->unwatched_since = now;
+		}
 		forget_if_stale(meter, now);
 		if (!meter->bytes && meter->outstanding)
 			continue;
@@ -150,17 +154,40 @@ uint32_t rt_stripe_flags(struct rt_link *link, size_t size)
 	return flags | RT_FRAME_METERED;
 }
 
+/*
+ * An ack may have lain unread while this side was busy sending. That wait would make a lightly used
+ * link seem slow, and so keep it lightly used. So it counts as fast as any other, unless a poll
+ * has shown that it is not.
+ */
+static uint64_t arrival_of_ack(const struct rt_link *link, uint64_t bytes)
+{
+	const struct rt_link_meter *meter = &link->meter;
+	const struct rt_peer *peer = link->peer;
+	uint64_t now = rt_now(), soonest = now;
+
+	if (meter->polls != link->rail->polls)
+		return now;
+	for (size_t i = 0; i < peer->links.stripe_count; i++) {
+		const struct rt_link_meter *other = &peer->links.stripes[i]->meter;
+
+		if (other != meter && other->bytes >= TRUSTED_BYTES)
+			soonest = rt_min(soonest,
+					 meter->busy_since + (uint64_t)time_for(other, bytes));
+	}
+	return soonest >= meter->unwatched_since ? soonest : now;
+}
+
 static void take_link_ack(struct rt_link *link, uint64_t bytes)
 {
 	struct rt_link_meter *meter = &link->meter;
 	struct rt_peer *peer = link->peer;
-	uint64_t now = rt_now();
+	uint64_t arrival = arrival_of_ack(link, bytes);
 
 	assert(bytes <= meter->outstanding);
 	meter->outstanding -= bytes;
 	meter->bytes += bytes;
-	meter->time += now - meter->busy_since;
-	meter->busy_since = now;
+	meter->time += arrival - meter->busy_since;
+	meter->busy_since = arrival;
 	if (meter->bytes > 2 * (uint64_t)METER_SPAN) {
 		meter->bytes /= 2;
 		meter->time /= 2;

@@ -99,6 +99,7 @@ static RT_NOINLINE size_t poll_networks(struct rt_engine *engine, bool polls_all
 		if (!polls_all && !is_worth_polling(engine, rail))
 			continue;
 		events = rail->ops->poll(rail);
+		rail->polls++;
 		rt_flush_all(engine);
 		rail->empty_polls = events ? 0 : rail->empty_polls + 1;
 		if (events)

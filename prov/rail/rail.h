@@ -44,6 +44,9 @@ struct rt_rail;
 struct rt_link_meter {
 	uint64_t outstanding;
 	uint64_t busy_since;
+	/* While its rail's count of polls is `polls`, the rail has had none since then. */
+	uint64_t unwatched_since;
+	uint64_t polls;
 	/* Sums over its recent link acks. */
 	uint64_t bytes;
 	uint64_t time;
@@ -285,6 +288,7 @@ struct rt_rail {
 	uint8_t index;
 	const struct rt_candidate *candidate;
 	uint64_t empty_polls;
+	uint64_t polls;
 	struct rt_rail_stats stats;
 };
 
