@@ -12,7 +12,7 @@ enum {
 
 static struct rt_engine engine;
 static struct rt_peer peer;
-static struct rt_rail rails[2];
+static struct rt_rail first_rail, second_rail;
 static struct rt_link links[2];
 
 static int open_equal_links(void **state)
@@ -21,8 +21,10 @@ static int open_equal_links(void **state)
 	rt_list_init(&engine.pending.unflushed);
 	rt_list_init(&peer.outbound.node);
 	for (uint8_t i = 0; i < 2; i++) {
-		rails[i] = (struct rt_rail){.is_network = true, .index = i, .polls = 1};
-		links[i] = (struct rt_link){.peer = &peer, .rail = &rails[i], .is_up = true};
+		struct rt_rail *rail = i ? &second_rail : &first_rail;
+
+		*rail = (struct rt_rail){.is_network = true, .index = i, .polls = 1};
+		links[i] = (struct rt_link){.peer = &peer, .rail = rail, .is_up = true};
 		links[i].meter = (struct rt_link_meter){.busy_since = rt_now(),
 							.bytes = (uint64_t)SHOWN * FRAME,
 							.time = SHOWN * RT_MILLISECOND};
@@ -69,7 +71,7 @@ static void an_ack_that_polls_did_not_find_slows_its_link(void **state)
 {
 	send_on_second();
 	usleep(50 * 1000);
-	rails[1].polls++;
+	second_rail.polls++;
 	read_second_ack();
 	assert_int_equal(share_of_second(), 0);
 }
@@ -80,7 +82,7 @@ static void unread_time_counts_if_the_link_was_still_busy(void **state)
 	send_on_second();
 	usleep(50 * 1000);
 	read_second_ack();
-	rails[1].polls++;
+	second_rail.polls++;
 	read_second_ack();
 	assert_int_equal(share_of_second(), 0);
 }
