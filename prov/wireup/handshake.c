@@ -168,6 +168,7 @@ bool rt_handshake_take_answer(struct rt_peer *peer, struct rt_link *link,
 	if (link->is_listed && rt_link_is_dispensable(peer, link))
 		rt_link_give_up(peer, link, RT_LINK_SILENT);
 	else if (!rt_idling_take_end(peer, -FI_ECONNRESET))
-		rt_peer_break(peer, -FI_ECONNREFUSED, "its answer does not fit this session");
+		rt_peer_break(peer, is_genuine ? -FI_ECONNRESET : -FI_ECONNREFUSED,
+			      "its answer does not fit this session");
 	return false;
 }
