@@ -156,40 +156,86 @@ static void a_child_opens_endpoints_while_its_parent_s_thread_applies_sums(void 
 	assert_true(array[0] == FORKS * depth && array[ELEMENTS - 1] == FORKS * depth);
 }
 
-static atomic_bool is_done;
+/* Each function takes the object's lock, and says whether it got the right answer. */
+struct locking_call {
+	bool (*in_thread)(void *object);
+	bool (*in_child)(void *object);
+	void *object;
+	atomic_bool is_done;
+};
 
-static void *pass_events(void *eq)
+static void *repeat(void *argument)
 {
-	uint32_t kind = FI_NOTIFY;
+	struct locking_call *call = argument;
+
+	while (!atomic_load(&call->is_done))
+		if (!call->in_thread(call->object))
+			return call;
+	return NULL;
+}
+
+static void fork_beside(struct locking_call *call)
+{
+	pthread_t thread;
+	void *failure;
+
+	assert_ok(pthread_create(&thread, NULL, repeat, call));
+	for (size_t i = 0; i < FORKS; i++) {
+		struct child child = process_start();
+
+		if (!child.pid)
+			_exit(!call->in_child(call->object));
+		assert_ok(child_finish(&child, PATIENCE));
+	}
+	atomic_store(&call->is_done, true);
+	pthread_join(thread, &failure);
+	assert_null(failure);
+}
+
+static bool is_empty(void *eq)
+{
+	struct fi_eq_entry entry;
+	uint32_t kind;
+
+	return fi_eq_read(eq, &kind, &entry, sizeof(entry), 0) == -FI_EAGAIN;
+}
+
+static bool passes_an_event(void *eq)
+{
 	struct fi_eq_entry entry = {0};
 
-	while (!atomic_load(&is_done)) {
-		fi_eq_write(eq, kind, &entry, sizeof(entry), 0);
-		fi_eq_read(eq, &kind, &entry, sizeof(entry), 0);
-	}
-	return NULL;
+	return fi_eq_write(eq, FI_NOTIFY, &entry, sizeof(entry), 0) > 0 && !is_empty(eq);
 }
 
 static void a_child_finds_an_event_queue_empty_that_its_parent_s_thread_was_using(void **state)
 {
 	struct fi_eq_attr attr = {.flags = FI_WRITE, .wait_obj = FI_WAIT_UNSPEC};
-	struct fi_eq_entry entry;
 	struct fid_eq *eq;
-	pthread_t thread;
-	uint32_t kind;
 
 	assert_ok(fi_eq_open(origin->fabric, &attr, &eq, NULL));
-	assert_ok(pthread_create(&thread, NULL, pass_events, eq));
-	for (size_t i = 0; i < FORKS; i++) {
-		struct child child = process_start();
-
-		if (!child.pid)
-			_exit(fi_eq_read(eq, &kind, &entry, sizeof(entry), 0) != -FI_EAGAIN);
-		assert_ok(child_finish(&child, PATIENCE));
-	}
-	atomic_store(&is_done, true);
-	pthread_join(thread, NULL);
+	fork_beside(&(struct locking_call){
+		.in_thread = passes_an_event, .in_child = is_empty, .object = eq});
 	assert_ok(fi_close(&eq->fid));
+}
+
+static bool has_its_context_open(void *scalable)
+{
+	struct fid_ep *context;
+
+	return fi_tx_context(scalable, 0, NULL, &context, NULL) == -FI_EBUSY;
+}
+
+static void a_child_is_answered_by_a_scalable_endpoint_that_was_in_use(void **state)
+{
+	struct fid_ep *scalable, *context;
+
+	assert_ok(fi_scalable_ep(origin->domain, origin->info, &scalable, NULL));
+	assert_ok(fi_tx_context(scalable, 0, NULL, &context, NULL));
+	fork_beside(&(struct locking_call){.in_thread = has_its_context_open,
+					   .in_child = has_its_context_open,
+					   .object = scalable});
+	assert_ok(fi_close(&context->fid));
+	assert_ok(fi_close(&scalable->fid));
 }
 
 int main(void)
@@ -200,6 +246,7 @@ int main(void)
 		bare_test(an_exit_prints_the_statistics_of_what_is_still_open),
 		bare_test(a_child_opens_endpoints_while_its_parent_s_thread_applies_sums),
 		fixture_test(a_child_finds_an_event_queue_empty_that_its_parent_s_thread_was_using),
+		fixture_test(a_child_is_answered_by_a_scalable_endpoint_that_was_in_use),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
