@@ -113,7 +113,7 @@ $(filter-out %_qualify %_run %_trace,$(COMMANDS)): $(UTIL_OBJECTS)
 # These need no libfabric, so traces can be read anywhere, a rank starts quickly, and a provider
 # that crashes cannot take the report with it.
 $(BUILD)/bin/fi_ratchet_qualify: $(call objects,$(wildcard util/qualify/*.c) util/consistency/facts.c \
-	$(addprefix util/common/,child.c meeting.c socket.c))
+	$(addprefix util/common/,child.c launch.c meeting.c socket.c))
 $(BUILD)/bin/fi_ratchet_run: $(call objects,util/run/main.c util/common/layer.c)
 $(BUILD)/bin/fi_ratchet_trace: $(call objects,$(wildcard util/trace/*.c))
 $(filter %_qualify %_run %_trace,$(COMMANDS)): $(call objects,util/common/fatal.c util/common/text.c)

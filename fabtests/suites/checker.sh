@@ -88,6 +88,15 @@ runs_with_slurm_variables() {
 		"$checker" -p ratchet "${quick[@]}" -t swap 127.0.0.1
 }
 
+# meets_across_steps RANK_VARIABLE SIZE_VARIABLE: in a Slurm job, mpiexec may give only the other nodes' ranks a step.
+meets_across_steps() {
+	cd "$scratch" || return
+	# shellcheck disable=SC2016
+	exits_with 0 "consistent (1 passed" env "$2=2" PMIX_NAMESPACE=5 SLURM_JOB_ID=7 bash -c \
+		'env "$0=1" SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 "$@" & env "$0=0" "$@" && wait $!' "$1" \
+		"$checker" -p ratchet -s 127.0.0.1 "${quick[@]}" -t once
+}
+
 dropping=("${faulty[@]}" FAULTY_MODE=dropped "$checker" -p faulty "${quick[@]}")
 
 # knows STATUS TEXT CONTENTS: for a run in which "once" fails, and "queries" passes.
@@ -161,6 +170,8 @@ check "no outgoing connection can take the default port" default_port_is_not_eph
 check "a client's crash is the server's verdict" serves 1 "died of signal 11" faulty swap,bad-key FAULTY_MODE=crash FAULTY_MODE=none
 check "it runs under mpirun" runs_under openmpi4
 check "it runs with Slurm's variables" runs_with_slurm_variables
+check "Open MPI's ranks meet in a Slurm job" meets_across_steps OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE
+check "Hydra's ranks meet in a Slurm job" meets_across_steps PMI_RANK PMI_SIZE
 
 history=$scratch/judged.history
 cp "$root/fabtests/data/format-1.history" "$history"

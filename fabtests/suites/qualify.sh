@@ -126,6 +126,9 @@ is_launched_by_open_mpi() {
 
 # srun only sets these variables and starts the processes.
 as_srun=(env SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=7 bash -c 'SLURM_PROCID=1 "$@" & SLURM_PROCID=0 "$@" && wait $!' -)
+# In a Slurm job, Open MPI gives only the other node's rank a step.
+as_mpirun_in_slurm=(env OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE=5 SLURM_JOB_ID=7 bash -c
+	'OMPI_COMM_WORLD_RANK=1 SLURM_STEP_ID=0 "$@" & OMPI_COMM_WORLD_RANK=0 "$@" && wait $!' -)
 
 finds_no_rail_in_common() {
 	exits_with 77 "no rail joins" env CLIENT_SETTINGS=FI_RATCHET_RAILS=local "${on_loopback[@]}" "$qualify" "${briefly[@]}"
@@ -160,6 +163,7 @@ check_apart() {
 	check "qualify goes on without a dead rail" leaves_out_a_dead_rail
 	check "qualify runs under Open MPI" is_launched_by_open_mpi
 	check "qualify runs under Slurm" is_launched_by "${as_srun[@]}"
+	check "qualify runs under Open MPI in a Slurm job" is_launched_by "${as_mpirun_in_slurm[@]}"
 	if [[ -x $mpich_prefix/bin/mpiexec ]]; then
 		check "qualify runs under MPICH" is_launched_by "$mpich_prefix/bin/mpiexec" -n 2 --map-by node
 	else

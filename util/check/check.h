@@ -48,8 +48,8 @@ struct options {
 	enum role role;
 	const char *server;
 	const char *port;
-	/* Set if a launcher started this process: it names the job. */
-	const char *job;
+	/* Set if a launcher started this process. Ranks that have no address meet through it. */
+	const char *meeting_file;
 
 	struct report_settings settings;
 };

@@ -1,4 +1,4 @@
-/* The talk between a server and its clients, and how launched ranks find the server. */
+/* The talk between a server and its clients. */
 #include "util/check/network.h"
 
 #include <errno.h>
@@ -13,6 +13,7 @@
 
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
+#include "util/common/launch.h"
 #include "util/common/socket.h"
 
 /* "RTCHECK" and a version. */
@@ -64,20 +65,9 @@ static int tuned(int socket)
 	return socket;
 }
 
-/* Launched ranks that were given no address meet through a file in the working directory. */
-static const char *meeting_file(const struct options *options)
-{
-	static char path[NAME_MAX];
-
-	snprintf(path, sizeof(path), ".fi_ratchet_check.%.100s", options->job);
-	for (char *slash; (slash = strchr(path, '/'));)
-		*slash = '_';
-	return path;
-}
-
 static bool meets_by_file(const struct options *options)
 {
-	return options->job && !options->server;
+	return options->meeting_file && !options->server;
 }
 
 static int listen_on(const char *node, const char *port)
@@ -93,24 +83,6 @@ static int listen_on(const char *node, const char *port)
 		fatal(EXIT_MISUSE, "cannot listen on port %s: %s", port, strerror(errno));
 	freeaddrinfo(found);
 	return listener;
-}
-
-static void publish(const struct options *options, int listener)
-{
-	char host[HOST_NAME_MAX + 1] = "", port[NI_MAXSERV] = "";
-	struct sockaddr_storage address;
-	socklen_t size = sizeof(address);
-	FILE *file = fopen(meeting_file(options), "we");
-
-	gethostname(host, sizeof(host) - 1);
-	getsockname(listener, (struct sockaddr *)&address, &size);
-	getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof(port), NI_NUMERICSERV);
-	if (!file ||
-	    fprintf(file, "%s %s end\n", options->source ? options->source : host, port) < 0 ||
-	    fclose(file))
-		fatal(EXIT_MISUSE,
-		      "cannot write %s: %s. Run in a folder that all hosts share, or give rank 0's address",
-		      meeting_file(options), strerror(errno));
 }
 
 /* Ignores connections that do not come with this ticket. Returns -1 at the deadline. */
@@ -131,7 +103,7 @@ static int accept_hello(int listener, uint64_t ticket, int64_t deadline, struct 
 
 void network_gather(const struct options *options, struct network *network)
 {
-	int64_t deadline = options->job ? clock_now() + PATIENCE : NO_DEADLINE;
+	int64_t deadline = options->meeting_file ? clock_now() + PATIENCE : NO_DEADLINE;
 	unsigned int rank;
 
 	network->ranks = options->plan.ranks;
@@ -140,8 +112,8 @@ void network_gather(const struct options *options, struct network *network)
 	if (getentropy(&network->ticket, sizeof(network->ticket)))
 		fatal(EXIT_MISUSE, "no random numbers: %s", strerror(errno));
 	if (meets_by_file(options))
-		publish(options, network->listener);
-	else if (!options->job)
+		launch_publish(options->meeting_file, options->source, network->listener);
+	else if (!options->meeting_file)
 		fprintf(stderr, "waiting for %u clients on port %s\n", network->ranks - 1,
 			options->port);
 
@@ -157,7 +129,7 @@ void network_gather(const struct options *options, struct network *network)
 		socket_send(network->clients[rank], &welcome, sizeof(welcome));
 	}
 	if (meets_by_file(options))
-		unlink(meeting_file(options));
+		unlink(options->meeting_file);
 	if (rank < network->ranks)
 		fatal(EXIT_MISUSE,
 		      "only %u of %u ranks came. They need a shared working directory, or rank 0's address",
@@ -255,13 +227,10 @@ static bool try_server(const char *host, const char *port, struct membership *me
 
 static bool try_meeting_file(const struct options *options, struct membership *membership)
 {
-	FILE *file = fopen(meeting_file(options), "re");
-	char host[256], port[16], end[4];
-	bool is_whole = file && fscanf(file, "%255s %15s %3s", host, port, end) == 3;
+	struct launch_address found;
 
-	if (file)
-		fclose(file);
-	return is_whole && try_server(host, port, membership);
+	return launch_look_up(options->meeting_file, &found) &&
+	       try_server(found.host, found.port, membership);
 }
 
 static bool is_sound(const struct welcome *welcome)
@@ -275,7 +244,8 @@ static bool is_sound(const struct welcome *welcome)
 
 void network_join(struct options *options, struct membership *membership)
 {
-	int64_t deadline = clock_now() + (options->job ? PATIENCE : 2 * options->plan.timeout);
+	int64_t deadline =
+		clock_now() + (options->meeting_file ? PATIENCE : 2 * options->plan.timeout);
 	struct welcome welcome;
 
 	*membership = (struct membership){.server = -1};
@@ -283,7 +253,7 @@ void network_join(struct options *options, struct membership *membership)
 					: try_server(options->server, options->port, membership))) {
 		if (clock_now() > deadline)
 			fatal(EXIT_MISUSE, "no server answers at %s",
-			      options->server ? options->server : meeting_file(options));
+			      options->server ? options->server : options->meeting_file);
 		usleep(50 * 1000);
 	}
 	receive(membership->server, &welcome, sizeof(welcome), NO_DEADLINE, "the server");

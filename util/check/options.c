@@ -7,6 +7,7 @@
 #include "util/check/check.h"
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
+#include "util/common/launch.h"
 #include "util/common/output.h"
 #include "util/common/random.h"
 #include "util/common/team.h"
@@ -130,41 +131,15 @@ static void take_option(int letter, char *text, struct options *options)
 		fatal(EXIT_MISUSE, "--help lists the options");
 }
 
-static const char *value_of(const char *variable)
-{
-	const char *value = getenv(variable);
-
-	return value ? value : "";
-}
-
-/* mpirun comes first, since it may itself run inside a Slurm step. */
 static void notice_launcher(struct options *options)
 {
-	static char name[100];
-	static const char *const launchers[][3] = {
-		{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
-		{"PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
-		{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID"},
-	};
+	struct launch launch;
 
-	for (size_t i = 0; i < sizeof(launchers) / sizeof(launchers[0]); i++) {
-		const char *rank = getenv(launchers[i][0]), *size = getenv(launchers[i][1]);
-		uint32_t ranks;
-
-		if (!rank || !size)
-			continue;
-		ranks = (uint32_t)parse_number(launchers[i][1], size, 1, TEAM_MAX);
-		if (ranks == 1)
-			return;
-		options->plan.ranks = ranks;
-		options->role = parse_number(launchers[i][0], rank, 0, options->plan.ranks - 1)
-					? ROLE_CLIENT
-					: ROLE_SERVER;
-		snprintf(name, sizeof(name), "%s.%s.%s", value_of(launchers[i][2]),
-			 value_of("SLURM_JOB_ID"), value_of("SLURM_STEP_ID"));
-		options->job = name;
+	if (!launch_notice(TEAM_MAX, &launch))
 		return;
-	}
+	options->plan.ranks = launch.ranks;
+	options->role = launch.rank ? ROLE_CLIENT : ROLE_SERVER;
+	options->meeting_file = launch.meeting_file;
 }
 
 static void complete(struct options *options)

@@ -6,15 +6,15 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "util/common/clock.h"
 #include "util/common/fatal.h"
+#include "util/common/launch.h"
 #include "util/common/socket.h"
-#include "util/common/text.h"
 
 #define PATIENCE (60 * SECOND)
 #define HELLO_TIME (2 * SECOND)
@@ -25,61 +25,16 @@ struct hello {
 	uint64_t ticket;
 };
 
-/* mpiexec comes first, since it may itself run inside a Slurm step. */
-static const struct launcher {
-	const char *rank;
-	const char *size;
-	const char *job;
-} launchers[] = {
-	{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
-	{"PMI_RANK", "PMI_SIZE", "PMI_JOBID"},
-	{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID"},
-	{0},
-};
-
-static const char *value_of(const char *variable)
-{
-	const char *value = getenv(variable);
-
-	return value ? value : "";
-}
-
 void meeting_notice_launcher(struct meeting *meeting)
 {
-	const struct launcher *launcher = launchers;
-	unsigned long long size;
+	struct launch launch;
 
-	while (launcher->rank && !(getenv(launcher->rank) && getenv(launcher->size)))
-		launcher++;
-	if (!launcher->rank)
+	if (!launch_notice(INT_MAX, &launch))
 		return;
-	size = parse_number(launcher->size, value_of(launcher->size), 1, INT_MAX);
-	if (size == 1)
-		return;
-	if (size != 2)
-		fatal(EXIT_MISUSE, "start two ranks, one on each node, and not %llu", size);
-	meeting->is_server = !parse_number(launcher->rank, value_of(launcher->rank), 0, 1);
-	meeting->job = text_format("%.60s.%.20s.%.20s", value_of(launcher->job),
-				   value_of("SLURM_JOB_ID"), value_of("SLURM_STEP_ID"));
-}
-
-void meeting_forget_launcher(void)
-{
-	for (const struct launcher *launcher = launchers; launcher->rank; launcher++)
-		unsetenv(launcher->size);
-}
-
-/* Returns NULL if the two have an address to meet at. */
-static char *meeting_file(const struct meeting *meeting)
-{
-	char *path;
-
-	if (!meeting->job || meeting->server)
-		return NULL;
-	path = text_format(".%s.%s", program_invocation_short_name, meeting->job);
-	for (char *slash; (slash = strchr(path, '/'));)
-		*slash = '_';
-	return path;
+	if (launch.ranks != 2)
+		fatal(EXIT_MISUSE, "start two ranks, one on each node, and not %u", launch.ranks);
+	meeting->is_server = !launch.rank;
+	meeting->file = launch.meeting_file;
 }
 
 /* No delay, and an error within about a minute if the other host vanishes. */
@@ -96,30 +51,16 @@ static int tuned(int socket)
 	return socket;
 }
 
-static int listen_on(uint16_t *port)
+static int listen_on(uint16_t port)
 {
-	struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(*port)};
+	struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port)};
 	int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), on = 1;
-	socklen_t size = sizeof(address);
 
 	if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
-	    bind(listener, (struct sockaddr *)&address, size) || listen(listener, SOMAXCONN) ||
-	    getsockname(listener, (struct sockaddr *)&address, &size))
-		fatal(EXIT_MISUSE, "cannot listen on port %u: %s", *port, strerror(errno));
-	*port = ntohs(address.sin_port);
+	    bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
+	    listen(listener, SOMAXCONN))
+		fatal(EXIT_MISUSE, "cannot listen on port %u: %s", port, strerror(errno));
 	return listener;
-}
-
-static void publish(const char *path, uint16_t port)
-{
-	char host[HOST_NAME_MAX + 1] = "";
-	FILE *file = fopen(path, "we");
-
-	gethostname(host, sizeof(host) - 1);
-	if (!file || fprintf(file, "%s %u end\n", host, port) < 0 || fclose(file))
-		fatal(EXIT_MISUSE,
-		      "cannot write %s: %s. Run in a folder that both hosts share, or give rank 0's address",
-		      path, strerror(errno));
 }
 
 static int accept_hello(const struct meeting *meeting, int64_t deadline)
@@ -143,12 +84,12 @@ static int await_client(struct meeting *meeting, const char *file)
 	uint16_t port = file ? 0 : (uint16_t)parse_number("--port", meeting->port, 1, UINT16_MAX);
 	int socket;
 
-	meeting->listener = listen_on(&port);
+	meeting->listener = listen_on(port);
 	if (file)
-		publish(file, port);
-	else if (!meeting->job)
+		launch_publish(file, NULL, meeting->listener);
+	else if (!meeting->file)
 		fprintf(stderr, "waiting for the other host on port %u\n", port);
-	socket = accept_hello(meeting, meeting->job ? clock_now() + PATIENCE : NO_DEADLINE);
+	socket = accept_hello(meeting, meeting->file ? clock_now() + PATIENCE : NO_DEADLINE);
 	if (file)
 		unlink(file);
 	if (socket < 0)
@@ -194,13 +135,9 @@ static int try_server(struct meeting *meeting, const char *host, const char *por
 
 static int try_file(struct meeting *meeting, const char *path)
 {
-	FILE *file = fopen(path, "re");
-	char host[256], port[16], end[4];
-	bool is_whole = file && fscanf(file, "%255s %15s %3s", host, port, end) == 3;
+	struct launch_address found;
 
-	if (file)
-		fclose(file);
-	return is_whole ? try_server(meeting, host, port) : -1;
+	return launch_look_up(path, &found) ? try_server(meeting, found.host, found.port) : -1;
 }
 
 static int find_server(struct meeting *meeting, const char *file)
@@ -224,11 +161,9 @@ static int find_server(struct meeting *meeting, const char *file)
 
 int meeting_begin(struct meeting *meeting)
 {
-	char *file = meeting_file(meeting);
-	int socket = meeting->is_server ? await_client(meeting, file) : find_server(meeting, file);
+	const char *file = meeting->server ? NULL : meeting->file;
 
-	free(file);
-	return socket;
+	return meeting->is_server ? await_client(meeting, file) : find_server(meeting, file);
 }
 
 int meeting_connect(struct meeting *meeting)

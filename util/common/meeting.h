@@ -6,16 +6,16 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
-/* Set the fields up to `job`, and zero the rest. */
+/* Set the fields up to `file`, and zero the rest. */
 struct meeting {
 	/* Names the command, and the version of what it sends. */
 	uint64_t magic;
 	const char *port;
 	bool is_server;
-	/* The server's address. Launched ranks that have none meet through a file. */
+	/* The server's address. */
 	const char *server;
-	/* Set if a launcher started this process: it names the job. */
-	const char *job;
+	/* Set if a launcher started this process. Ranks that have no address meet through it. */
+	const char *file;
 
 	uint64_t ticket;
 	/* The server's. */
@@ -27,9 +27,6 @@ struct meeting {
 
 /* Makes rank 0 of mpiexec or srun the server. Ends the process if there are more than two ranks. */
 void meeting_notice_launcher(struct meeting *meeting);
-
-/* So that a program which this process runs does not take itself for a rank. */
-void meeting_forget_launcher(void);
 
 /* Returns the first connection, or ends the process with EXIT_MISUSE. */
 int meeting_begin(struct meeting *meeting);

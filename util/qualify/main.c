@@ -91,7 +91,7 @@ static void complete(struct options *options)
 	if (meeting->server && meeting->is_server)
 		fatal(EXIT_MISUSE, "a server takes no address");
 	meeting_notice_launcher(meeting);
-	if (!meeting->server && !meeting->is_server && !meeting->job)
+	if (!meeting->server && !meeting->is_server && !meeting->file)
 		fatal(EXIT_MISUSE,
 		      "it needs two nodes: start two ranks, or give --server on one and its address on the other");
 	if (options->tests)

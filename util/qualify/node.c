@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "util/common/fatal.h"
-#include "util/common/meeting.h"
+#include "util/common/launch.h"
 #include "util/common/text.h"
 #include "util/qualify/crew.h"
 #include "util/qualify/json.h"
@@ -132,7 +132,7 @@ char *node_survey(struct node *node, char *const argv[])
 	unbind();
 	machine_describe(file, argv);
 
-	meeting_forget_launcher();
+	launch_forget();
 	/* These would hide what is to be tested. */
 	unsetenv("FI_PROVIDER");
 	unsetenv("FI_RATCHET_ROUTE");
