@@ -31,6 +31,15 @@ static void close_region(struct rt_region *region)
 	region->mapped = NULL;
 }
 
+/* A region starts as zeros, but the rest of its last page may hold an earlier one's bytes. */
+static void clear_the_rest(const struct rt_region *region)
+{
+	uint8_t *bytes = (uint8_t *)region->start;
+
+	must_hold(!bytes[0] && !memcmp(bytes, bytes + 1, region->length - 1));
+	memset(bytes + region->length, 0, -region->length % (size_t)getpagesize());
+}
+
 /* The longest outgrows the origin's first view of the file. */
 static void open_region(struct rt_region *region, uint8_t choice)
 {
@@ -39,6 +48,7 @@ static void open_region(struct rt_region *region, uint8_t choice)
 
 	*region =
 		node_describe(node_allocate(owner, lengths[choice % 8], RT_RECORD_READS | rights));
+	clear_the_rest(region);
 	must_hold(!rt_regions_add(&owner->regions, region));
 }
 
