@@ -63,9 +63,9 @@ leaves_out_a_dead_rail() {
 
 on_loopback=(env FI_RATCHET_RAILS=tcp:lo "$two_nodes" 127.0.0.1)
 
-# The program is taken out as the manual says.
+# The program is taken out as the manual says. A quick search may end before a call is dropped, and a long one ends there.
 keeps_a_failure_s_program() {
-	with_stand_in check 'FI_PROVIDER_PATH+=:${real%/*}/../fabtests/mock FAULTY_MODE=dropped exec "$real" "$@" -p faulty' &&
+	with_stand_in check 'FI_PROVIDER_PATH+=:${real%/*}/../fabtests/mock FAULTY_MODE=dropped exec "$real" "$@" -p faulty -T 20' &&
 		exits_with 1 "Conclusion: FAILED" "${on_loopback[@]}" "$stand_ins/fi_ratchet_qualify" "${briefly[@]}" \
 			--tests counters --timeout 1.5 &&
 		reports '^check tcp:lo +FAILED .* counters \(' '^bench tcp:lo +pass' &&
