@@ -136,9 +136,9 @@ static void write_settings(struct page *page)
 	write_provider(page->file, page->options, terms);
 	write_directions(page);
 	LINE(0, "#define PACE %s",
-	     !(program->manner & MANNER_LAZY) ? "POLLING"
-	     : terms->races		      ? "PULSING"
-					      : "NAPPING");
+	     terms->races		       ? "racing_pace()"
+	     : (program->manner & MANNER_LAZY) ? "NAPPING"
+					       : "POLLING");
 	LINE(0, "enum { SERVERS = %u, SIDES = %u, PARTIES = %u, PROCESSES = %u, CALLS = %u };",
 	     terms->server_count, terms->server_count + ports, 1 + page->origin_processes,
 	     1 + page->origin_processes + page->server_processes, program->step_count);

@@ -178,6 +178,12 @@ enum pace {
 	PULSING
 };
 
+/* The pace at which calls meet differs with the machine, so a race has each for 50 ms in turn. */
+static inline enum pace racing_pace(void)
+{
+	return (long long)(now() * 20) % 2 ? PULSING : POLLING;
+}
+
 static inline void pause_for(enum pace pace)
 {
 	long long pulse = ((long long)(now() * 1e6 + 50) / 200 + 1) * 200, waking = pulse - 50;
