@@ -22,6 +22,20 @@ borrows() {
 		exits_with 1 "FAIL: " "${mock[@]}" "$scratch/borrowed/program"
 }
 
+# The first failure is an accident, and the mutant's own come later.
+outlasts_an_accident() {
+	local folder=$scratch/accident built=$build/fabtests/mutants/mpich
+	local job=("$root/scripts/mpi-hosts" mpich 1 3 env MUTANT=start-before-post)
+	local mutant=$built/lib/libmutant-mpi.so:$build/lib/libratchet-mpi.so
+
+	within 60 "$root/scripts/mpi-compile" mpich -D_GNU_SOURCE -Wall -Wextra -Werror -shared -fPIC \
+		"$root/fabtests/mutants/accident.c" -o "$folder.so" &&
+		exits_with 1 "the saved program is a later one" "${job[@]}" "LD_PRELOAD=$folder.so:$mutant" \
+			"$built/bin/fi_ratchet_check_mpi" -t groups --seed 1 --timeout 1 --duration 20 --reproduce "$folder" &&
+		within 60 "$root/scripts/mpi-compile" mpich -pthread "$folder/groups.c" -lm -o "$folder/program" &&
+		exits_with 1 "FAIL: " "${job[@]}" "LD_PRELOAD=$mutant" "$folder/program"
+}
+
 # ends_whole SIGNAL VERDICT: a rank of a plain job is sent a signal, and the report still names the test.
 ends_whole() {
 	# shellcheck disable=SC2016
@@ -67,6 +81,7 @@ mpi exclusive lock-all-unchecked
 mpi threads flush-own-thread
 TABLE
 check "provider: a history borrows a program" borrows
+check "MPI: a failure that does not recur borrows a program" outlasts_an_accident
 check "provider: a target that counts too early" scores provider early-remote-count arrivals --duration 20
 check "MPI: an ordering that is spelt out is still checked" scores mpi request-passes-write order --duration 20 \
 	--info accumulate_ordering=rar,raw,war,waw

@@ -12,6 +12,8 @@ enum {
 	EMPTY_PROGRAMS_MAX = 200,
 	/* A candidate gets this many times the runs that the failure has been seen to need. */
 	TRIES_PER_RUN = 4,
+	/* A program is borrowed only if it fails again within so many runs. */
+	LENDER_RUNS_MAX = 8,
 };
 
 static struct {
@@ -73,18 +75,16 @@ static uint64_t repeat(uint64_t tries, int64_t deadline, struct verdict *verdict
 	return 0;
 }
 
-static void shrink(struct verdict *verdict)
+/* Returns false if the program does not fail again. */
+static bool shrink(int64_t end, struct verdict *verdict)
 {
-	const struct job *job = state.library.job;
-	int64_t time = shrink_time(job->timeout, job->settings.program_folder),
-		end = clock_now() + time;
+	int64_t start = clock_now();
 	struct verdict trial;
 	uint64_t most;
 
 	shrink_start(&state.shrinker, &state.program, verdict);
 	state.suspect = &state.shrinker.best;
-	watchdog_note_failure(verdict);
-	most = repeat(UINT64_MAX, clock_now() + time / 3, &trial);
+	most = repeat(UINT64_MAX, start + (end - start) / 3, &trial);
 	for (state.is_late = !most;
 	     !state.is_late &&
 	     shrink_propose(&state.shrinker, &state.library.subject, &state.program);) {
@@ -97,12 +97,41 @@ static void shrink(struct verdict *verdict)
 	shrink_describe(&state.shrinker, step_function, verdict);
 	if (!most)
 		verdict_add_evidence(verdict, "run by itself, it did not fail again");
+	return most;
 }
 
+/* A borrowed program has its own verdict as the context. */
 static void write_source(FILE *file, const void *context, const struct verdict *verdict)
 {
-	(void)context;
-	source_write_program(file, &state.library, state.suspect, verdict);
+	source_write_program(file, &state.library, state.suspect, context ? context : verdict);
+}
+
+/* A failure that does not recur would give a program that passes, so the search goes on. */
+static void borrow_program(uint64_t seed, uint32_t number, int64_t end, struct verdict *verdict)
+{
+	static struct verdict other;
+
+	for (state.is_late = false;
+	     !state.is_late && library_generate(&state.library, &state.program, seed, ++number);) {
+		if (state.program.step_count && repeat(1, end, &other) &&
+		    repeat(LENDER_RUNS_MAX, end, &other)) {
+			watchdog_note_source(write_source, &other);
+			shrink(end, &other);
+			verdict_add_evidence(verdict, "the saved program is a later one: %s",
+					     other.sentence);
+			return;
+		}
+	}
+}
+
+static void examine(uint64_t seed, uint32_t number, struct verdict *verdict)
+{
+	const struct job *job = state.library.job;
+	int64_t end = clock_now() + shrink_time(job->timeout, job->settings.program_folder);
+
+	watchdog_note_failure(verdict);
+	if (!shrink(end, verdict) && job->settings.program_folder)
+		borrow_program(seed, number, end, verdict);
 }
 
 /* The refused call's pair is left out from then on. */
@@ -135,7 +164,7 @@ static void search(const struct job *job, const struct mpi_test *test, struct ve
 			continue;
 		run_program(end, verdict);
 		if (verdict->outcome == OUTCOME_VIOLATION) {
-			shrink(verdict);
+			examine(seed, number, verdict);
 			return;
 		}
 		if (verdict->outcome == OUTCOME_SKIPPED) {

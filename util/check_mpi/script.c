@@ -15,6 +15,7 @@
 enum {
 	EVERY = -1,
 	STRAGGLE_MICROSECONDS = 300,
+	WIPED_BYTE = 0x5a,
 };
 
 /* Racing ranks on one host start this long after the last has arrived. */
@@ -274,6 +275,20 @@ static void visit_zones(struct actor *actor, bool stores)
 			sync_window(actor, w);
 		if (locks)
 			unlock(&(struct phase){.actor = actor}, w, actor->rank);
+	}
+}
+
+/* When a program is repeated, a read that comes too early must not find the right values. */
+static void wipe_zones(struct actor *actor)
+{
+	for (const struct zone *zone = actor->program->zones;
+	     zone < actor->program->zones + actor->program->zone_count; zone++) {
+		uint8_t *memory = window_at(actor, zone->memory)->memory + zone->offset;
+
+		if (zone->target == actor->rank && zone->count)
+			ACT(actor, (memset(memory, WIPED_BYTE, zone_bytes(zone)), 0),
+			    "memset(memories[%d] + %u, %#x, %zu);", zone->memory, zone->offset,
+			    WIPED_BYTE, zone_bytes(zone));
 	}
 }
 
@@ -648,6 +663,8 @@ void script_perform(struct actor *actors)
 		run_phases(actor);
 	else
 		run_race(actors);
+	if (epoch & EPOCHS_ACTIVE)
+		wipe_zones(actor);
 	EACH_WINDOW(actor, w)
 	if (epoch == EPOCH_LOCK_ALL)
 		unlock_all(actor, w);
