@@ -80,9 +80,10 @@ declines() {
 		holds "$(total operations_declined) > 0"
 }
 
-# ends_with TEXT HOSTS RANKS_PER_HOST ARGUMENT...: the job fails by itself.
+# ends_with TEXT HOSTS RANKS_PER_HOST ARGUMENT...: the job fails by itself. Its errors reach the launcher late, as on a busy node.
 ends_with() {
-	job "${@:2}"
+	# shellcheck disable=SC2016
+	job "$2" "$3" bash -c 'exec "$@" 2> >(read -r line && sleep 0.05 && echo "$line" >&2 && cat >&2)' - "${@:4}"
 	holds "$? != 0 && $? != 124" && grep -aqF -- "$1" "$output"
 }
 

@@ -9,6 +9,8 @@
 
 /* How long a thread that has crashed waits for the report, which a lock that it holds may stop. */
 #define LAST_WORDS_SECONDS 5
+/* For the launcher to pass the table on. Hydra drops the rest if another rank then aborts. */
+#define RELAY_MICROSECONDS 200000
 
 static struct {
 	const struct job *job;
@@ -92,6 +94,7 @@ static void *watch(void *unused)
 		if (watchdog.report) {
 			report_end_test(watchdog.report, &verdict);
 			number = report_close(watchdog.report);
+			usleep(RELAY_MICROSECONDS);
 			_exit(number ? number : 1);
 		}
 		if (number != SIGTERM)

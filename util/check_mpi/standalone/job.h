@@ -61,6 +61,7 @@ static inline void start(int *argc, char ***argv)
 	MPI_Init_thread(argc, argv, THREAD_LEVEL, &level);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+	relay_microseconds = 200000;
 	signal(SIGALRM, give_up);
 	if (ranks == RANKS)
 		return;

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 enum {
-	LINE_SIZE = 512
+	LINE_SIZE = 512,
+	RELAY_MICROSECONDS = 500000,
 };
 
 static _Thread_local char cause[LINE_SIZE / 2];
@@ -30,6 +31,12 @@ void error_tell(const char *format, ...)
 	va_end(arguments);
 }
 
+/* When a rank aborts, Hydra drops the output that it has not yet passed on. */
+static void await_relay(void)
+{
+	usleep(RELAY_MICROSECONDS);
+}
+
 static bool has_world(void)
 {
 	int is_started = 0, is_over = 0;
@@ -47,6 +54,7 @@ void error_abort(const char *format, ...)
 	va_end(arguments);
 	/* Hydra does not end a job when a host's only rank exits, but does when one is killed. */
 	if (has_world()) {
+		await_relay();
 		signal(SIGTERM, SIG_DFL);
 		kill(getpid(), SIGTERM);
 	}
@@ -69,6 +77,7 @@ int error_raise(handle_t window, const char *call, int class)
 	mpi.Win_get_errhandler(window, &handler);
 	if (handler == HANDLE(ERRORS_ARE_FATAL)) {
 		error_tell("%s: %s", call, cause);
+		await_relay();
 		/* The handle's window has only this process, and MPICH would end no other. */
 		if (has_world())
 			mpi.Abort(HANDLE(COMM_WORLD), class);
@@ -76,4 +85,15 @@ int error_raise(handle_t window, const char *call, int class)
 	mpi.Errhandler_free(&handler);
 	mpi.Win_call_errhandler(window, class);
 	return class;
+}
+
+void error_raise_told(handle_t comm, int class)
+{
+	handle_t handler = 0;
+
+	mpi.Comm_get_errhandler(comm, &handler);
+	if (handler == HANDLE(ERRORS_ARE_FATAL))
+		await_relay();
+	mpi.Errhandler_free(&handler);
+	mpi.Comm_call_errhandler(comm, class);
 }

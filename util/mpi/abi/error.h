@@ -29,4 +29,7 @@ static inline int error_class(int class)
 /* Calls the window's error handler, and first prints the cause if that will end the program. */
 int error_raise(handle_t window, const char *call, int class);
 
+/* Calls the communicator's error handler, for a cause that one of its ranks has printed. */
+void error_raise_told(handle_t comm, int class);
+
 #endif

@@ -33,6 +33,7 @@ typedef int delete_attribute_function(handle_t object, int key, void *value, voi
 	X(Comm_free, handle_t *) \
 	X(Comm_free_keyval, int *) \
 	X(Comm_get_attr, handle_t, int, void *, int *) \
+	X(Comm_get_errhandler, handle_t, handle_t *) \
 	X(Comm_group, handle_t, handle_t *) \
 	X(Comm_set_attr, handle_t, int, void *) \
 	X(Comm_test_inter, handle_t, int *) \

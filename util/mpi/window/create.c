@@ -304,7 +304,7 @@ bool window_create(struct window_call call, int *ret)
 		return true;
 	mpi.Group_free(&group);
 	if (verdict.is_required)
-		mpi.Comm_call_errhandler(call.comm, *ret);
+		error_raise_told(call.comm, *ret);
 	return verdict.is_required;
 }
 

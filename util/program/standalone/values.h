@@ -5,7 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FAIL(...) (printf("FAIL: " __VA_ARGS__), puts(""), fflush(stdout), _exit(1))
+/* Time for a launcher, if there is one, to pass the line on before the job ends. */
+static unsigned int relay_microseconds;
+
+#define FAIL(...) \
+	(printf("FAIL: " __VA_ARGS__), puts(""), fflush(stdout), usleep(relay_microseconds), \
+	 _exit(1))
 
 /* Data is written as bytes in hexadecimal, in the order of memory, and repeats to the size. */
 static inline void fill(uint8_t *bytes, size_t size, const char *hex)
