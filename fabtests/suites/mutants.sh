@@ -36,13 +36,14 @@ outlasts_an_accident() {
 		exits_with 1 "FAIL: " "${job[@]}" "LD_PRELOAD=$mutant" "$folder/program"
 }
 
-# ends_whole SIGNAL VERDICT: a rank of a plain job is sent a signal, and the report still names the test.
+# ends_whole SIGNAL VERDICT STATUS: a rank of a plain job is sent a signal, and the report still names the test.
 ends_whole() {
 	# shellcheck disable=SC2016
 	within 60 "$root/scripts/mpi-hosts" mpich 1 2 sh -c '[ "$PMI_RANK" = 0 ] || { sleep 2 && kill -"$0" $$; } & exec "$@"' "$1" \
 		"$build/fabtests/mutants/mpich/bin/fi_ratchet_check_mpi" -t pairs,flushes -T 20 --timeout 1 --json "$scratch/ended.json" \
 		--reproduce "$scratch/ended-$1"
-	prints_json "[.tests[].verdict] == [\"pass\", \"$2\"]" cat "$scratch/ended.json" && [[ -s $scratch/ended-$1/flushes.c ]]
+	holds "$? == $3" && prints_json "[.tests[].verdict] == [\"pass\", \"$2\"]" cat "$scratch/ended.json" &&
+		[[ -s $scratch/ended-$1/flushes.c ]]
 }
 
 if ! use_libfabric 2.6; then
@@ -88,5 +89,5 @@ check "MPI: an ordering that is spelt out is still checked" scores mpi request-p
 check "a failure shrinks to one call" shrinks range-restarts forms 1
 check "legal providers raise no alarm" scores provider legal everything,backlog,race-threads,bad-modes --duration 0.05 --timeout 20
 check "nor do legal MPI libraries" scores mpi legal everything,race-epochs,exclusive --duration 0.05 --timeout 20
-check "an MPI job that crashes leaves a whole report, and a program" ends_whole SEGV crash
-check "and so does one that hangs" ends_whole STOP hang
+check "an MPI job that crashes leaves a whole report, and a program" ends_whole SEGV crash 11
+check "and so does one that hangs" ends_whole STOP hang 1

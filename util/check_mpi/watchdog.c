@@ -1,4 +1,4 @@
-/* A signal's handler only wakes the thread. When rank 0 exits, the launcher ends the others. */
+/* A signal's handler only wakes the thread. Rank 0 writes the report, and then ends the job. */
 #include "util/check_mpi/watchdog.h"
 
 #include <pthread.h>
@@ -9,7 +9,7 @@
 
 /* How long a thread that has crashed waits for the report, which a lock that it holds may stop. */
 #define LAST_WORDS_SECONDS 5
-/* For the launcher to pass the table on. Hydra drops the rest if another rank then aborts. */
+/* For the launcher to pass the table on. Hydra drops the rest when a rank aborts. */
 #define RELAY_MICROSECONDS 200000
 
 static struct {
@@ -71,6 +71,17 @@ static struct verdict explain_end(int number)
 	return verdict;
 }
 
+/* After a plain exit, Hydra's status may be the signal that it sends to the other ranks. */
+static _Noreturn void abort_job(int status)
+{
+	usleep(RELAY_MICROSECONDS);
+	/* A library that hangs may do so in MPI_Abort too. */
+	signal(SIGALRM, SIG_DFL);
+	alarm(LAST_WORDS_SECONDS);
+	MPI_Abort(MPI_COMM_WORLD, status);
+	_exit(status);
+}
+
 /* The rank that crashes writes the program, since the launcher may kill the others at once. */
 static void *watch(void *unused)
 {
@@ -94,8 +105,7 @@ static void *watch(void *unused)
 		if (watchdog.report) {
 			report_end_test(watchdog.report, &verdict);
 			number = report_close(watchdog.report);
-			usleep(RELAY_MICROSECONDS);
-			_exit(number ? number : 1);
+			abort_job(number ? number : 1);
 		}
 		if (number != SIGTERM)
 			warnx("%s: %s", watchdog.test->name, verdict.sentence);

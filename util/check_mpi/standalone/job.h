@@ -48,6 +48,22 @@ static inline MPI_Group group_of(int count, const int ranks[])
 	return group;
 }
 
+/* After a plain exit, Hydra's status may be the signal that it sends to the other ranks. */
+static inline void abort_job(int status)
+{
+	sigset_t alarms;
+
+	/* The launcher passes the line on meanwhile. */
+	usleep(200000);
+	/* A library that hangs may do so in MPI_Abort too. */
+	signal(SIGALRM, SIG_DFL);
+	sigemptyset(&alarms);
+	sigaddset(&alarms, SIGALRM);
+	pthread_sigmask(SIG_UNBLOCK, &alarms, NULL);
+	alarm(5);
+	MPI_Abort(MPI_COMM_WORLD, status);
+}
+
 static inline void give_up(int number)
 {
 	(void)number;
@@ -61,7 +77,7 @@ static inline void start(int *argc, char ***argv)
 	MPI_Init_thread(argc, argv, THREAD_LEVEL, &level);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	relay_microseconds = 200000;
+	end_program = abort_job;
 	signal(SIGALRM, give_up);
 	if (ranks == RANKS)
 		return;

@@ -5,12 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Time for a launcher, if there is one, to pass the line on before the job ends. */
-static unsigned int relay_microseconds;
+static void (*end_program)(int status) = _exit;
 
-#define FAIL(...) \
-	(printf("FAIL: " __VA_ARGS__), puts(""), fflush(stdout), usleep(relay_microseconds), \
-	 _exit(1))
+#define FAIL(...) (printf("FAIL: " __VA_ARGS__), puts(""), fflush(stdout), end_program(1), _exit(1))
 
 /* Data is written as bytes in hexadecimal, in the order of memory, and repeats to the size. */
 static inline void fill(uint8_t *bytes, size_t size, const char *hex)
