@@ -10,6 +10,7 @@ enum {
 	DELAY_MICROSECONDS = 200 * 1000,
 	TICKETS = 50,
 	POLLS_PER_CHORE = 50,
+	LONG_SLEEP_MILLISECONDS = 20,
 };
 
 static MPI_Win window;
@@ -84,24 +85,43 @@ static void do_a_chore(void)
 		continue;
 }
 
-static void poll_between_sleeps(void)
+/* Returns the longest time from one poll to the next. */
+static double poll_between_sleeps(void)
 {
+	double last = MPI_Wtime(), longest = 0;
 	MPI_Request request;
-	int word = 0;
+	int word;
 
-	delay(1);
-	if (rank == 1)
-		MPI_Send(&word, 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
-	if (rank != 2)
-		return;
 	MPI_Irecv(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
-	for (int polls = 1, is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE), !is_done;
-	     polls++)
+	for (int polls = 1, is_done = 0; !is_done; polls++) {
+		double before = last;
+
 		if (polls % POLLS_PER_CHORE)
 			usleep(1000);
 		else
 			do_a_chore();
+		MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+		last = MPI_Wtime();
+		longest = last - before > longest ? last - before : longest;
+	}
 	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	return longest;
+}
+
+/*
+ * A virtual machine may stand still for 0.1 s. The sleep is then a long one, which is rightly work,
+ * so the step is made again.
+ */
+static void be_late_for_a_poller(void)
+{
+	for (int again = 1; again;) {
+		delay(1);
+		if (rank == 1)
+			MPI_Send(&again, 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
+		if (rank == 2)
+			again = poll_between_sleeps() * 1000 >= LONG_SLEEP_MILLISECONDS;
+		MPI_Bcast(&again, 1, MPI_INT, 2, MPI_COMM_WORLD);
+	}
 }
 
 int main(int argc, char **argv)
@@ -117,7 +137,7 @@ int main(int argc, char **argv)
 	be_late_for_a_reduction();
 	be_late_for_a_fence();
 	hold_a_lock();
-	poll_between_sleeps();
+	be_late_for_a_poller();
 	delay(2);
 	MPI_Win_free(&window);
 	MPI_Finalize();
