@@ -109,8 +109,8 @@ static double poll_between_sleeps(void)
 }
 
 /*
- * A virtual machine may stand still for 0.1 s. The sleep is then a long one, which is rightly work,
- * so the step is made again.
+ * A virtual machine may stand still for 0.1 s. A trace cannot tell that from a long sleep, which is
+ * work, so the step is made again.
  */
 static void be_late_for_a_poller(void)
 {
