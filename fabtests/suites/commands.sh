@@ -59,8 +59,9 @@ check "bench has no handle over a network" prints_json '.cases[0].results | map(
 	"$bench" -p ratchet/mapped@tcp -p ratchet/handle@tcp -t fetch-add -r 1 -T 5 --json
 check "bench measures rows beside a contiguous sum" exits_with 0 "x ratchet/contiguous" \
 	"$bench" -p ratchet -p ratchet/contiguous -t sum-rows -r 1 -T 5
+# The clock may start just before a poll, so the round must be long beside the target's 1 ms.
 check "bench's busy target makes manual progress wait" prints_json '.cases[0].results[1].median > 900 and .cases[0].ratio > 0' \
-	"$bench" --auto-progress -p ratchet -p ratchet/manual -t busy -r 1 -T 5 --json
+	"$bench" --auto-progress -p ratchet -p ratchet/manual -t busy -r 1 -T 100 --json
 check "bench measures an idle endpoint" prints_json '.cases[0] | .unit == "%" and .results[0].median < 10' \
 	"$bench" -p ratchet/auto -t idle -r 1 --json
 if [[ -x $mpich_prefix/bin/ucx_perftest ]]; then
@@ -82,8 +83,11 @@ info=$build/bin/fi_ratchet_info
 
 # settings_survive_a_shell FOLDER
 settings_survive_a_shell() {
-	mkdir "$1" && cp "$build/lib/libratchet-fi.so" "$1" && FI_PROVIDER_PATH=$1 within 10 "$info" --mpi mpich &&
-		[[ $(eval "$(<"$output")" && printenv FI_PROVIDER_PATH) == "$1" ]]
+	local settings
+
+	mkdir "$1" && cp "$build/lib/libratchet-fi.so" "$1" &&
+		settings=$(FI_PROVIDER_PATH=$1 timeout 10 "$info" --mpi mpich 2>"$output") &&
+		[[ $(eval "$settings" && printenv FI_PROVIDER_PATH) == "$1" ]]
 }
 
 comes_last() {
