@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "fabtests/common/fixture.h"
@@ -186,50 +187,159 @@ static void a_folder_that_cannot_be_made_is_named(void **state)
 	fi_freeinfo(hints);
 }
 
-/* Of the one trace in the folder. */
-static struct rt_trace_span sum_of_spans(void)
+struct sums {
+	uint64_t wait;
+	uint64_t work;
+	uint64_t paused_wait;
+	size_t receives;
+	enum rt_trace_operation last;
+};
+
+/* Closes the nodes, of which one is traced. */
+static struct sums sum_of_spans(void)
 {
 	char *pattern = text_format("%s/*" RT_TRACE_SUFFIX, folder);
-	struct rt_trace_span sum = {0};
+	struct sums sum = {0};
 	struct rt_trace_entry entry;
 	glob_t paths;
 	int file;
 
+	fixture_close(NULL);
 	assert_ok(glob(pattern, 0, NULL, &paths));
 	file = open(paths.gl_pathv[0], O_RDONLY);
 	lseek(file, sizeof(struct rt_trace_header), SEEK_SET);
 	while (read(file, &entry, sizeof(entry)) == sizeof(entry) && entry.kind == RT_TRACE_SPAN) {
 		sum.wait += entry.span.wait;
 		sum.work += entry.span.work;
+		sum.last = entry.span.operation;
+		sum.paused_wait += sum.last == RT_TRACE_PAUSED_POLL ? entry.span.wait : 0;
+		sum.receives += sum.last == RT_TRACE_RECEIVE;
 	}
 	close(file);
 	globfree(&paths);
 	free(pattern);
+	remove_traces(1);
 	return sum;
 }
 
 /* Ends the wait with a long sleep, which is work. */
 static void assert_has_waited(uint64_t least)
 {
-	struct rt_trace_span sum;
+	struct sums sum;
 
 	usleep(50 * 1000);
 	fixture_progress();
-	fixture_close(NULL);
 	sum = sum_of_spans();
-	remove_traces(1);
 	assert_in_range(sum.wait, least, UINT64_MAX);
 	assert_in_range(sum.work, 50 * MILLISECOND, UINT64_MAX);
+}
+
+static void poll_between_sleeps(void)
+{
+	for (int i = 0; i < 100; i++) {
+		fixture_progress();
+		usleep(1000);
+	}
 }
 
 static void short_sleeps_between_polls_are_waiting_and_a_long_one_is_work(void **state)
 {
 	origin = open_traced(true);
-	for (int i = 0; i < 100; i++) {
-		fixture_progress();
-		usleep(1000);
-	}
+	poll_between_sleeps();
 	assert_has_waited(70 * MILLISECOND);
+}
+
+static void post_receive(struct node *node)
+{
+	POST(fi_trecv(node->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+}
+
+/* The origin is traced, and its progress thread may complete the receive that it has posted. */
+static void expect_a_message(void)
+{
+	target = open_traced(false);
+	setenv("FI_RATCHET_TRACE", folder, 1);
+	origin = node_open(&(struct node_options){.progress = FI_PROGRESS_AUTO});
+	to_target = node_add(origin, target);
+	to_origin = node_add(target, origin);
+	post_receive(target);
+	POST(fi_tsend(origin->ep, NULL, 0, NULL, to_target, 0, NULL));
+	await_completion(target);
+	await_completion(origin);
+	post_receive(origin);
+}
+
+static void send_and_sleep(void)
+{
+	assert_ok(fi_tsend(target->ep, NULL, 0, NULL, to_origin, 0, NULL));
+	fi_cq_read(target->cq, NULL, 0);
+	usleep(10 * 1000);
+}
+
+static void a_wait_goes_on_after_a_pause_in_which_its_message_came(void **state)
+{
+	struct sums sum;
+
+	expect_a_message();
+	poll_between_sleeps();
+	send_and_sleep();
+	usleep(50 * 1000);
+	await_completion(origin);
+	sum = sum_of_spans();
+	assert_in_range(sum.paused_wait, 70 * MILLISECOND, UINT64_MAX);
+	assert_int_equal(sum.receives, 1);
+}
+
+static void work_that_ends_with_a_post_is_no_pause(void **state)
+{
+	origin = open_traced(true);
+	poll_between_sleeps();
+	usleep(50 * 1000);
+	fixture_progress();
+	usleep(50 * 1000);
+	post_receive(origin);
+	assert_int_equal(sum_of_spans().last, RT_TRACE_POLL);
+}
+
+static _Thread_local bool sends_at_next_yield;
+
+/* The provider calls this between an empty poll and its look at the queue or the counter. */
+__attribute__((visibility("default"))) int sched_yield(void)
+{
+	if (sends_at_next_yield) {
+		sends_at_next_yield = false;
+		send_and_sleep();
+	}
+	return (int)syscall(SYS_sched_yield);
+}
+
+static bool queue_has_it(void)
+{
+	struct fi_cq_tagged_entry entry;
+
+	return fi_cq_read(origin->cq, &entry, 1) == 1;
+}
+
+static bool counter_has_it(void)
+{
+	return fi_cntr_read(origin->receives);
+}
+
+static void a_wait_ends_with_what_the_progress_thread_completes_inside_a_read(void **state)
+{
+	bool (*const reads[])(void) = {queue_has_it, counter_has_it};
+
+	for (size_t i = 0; i < COUNT(reads); i++) {
+		int64_t start;
+
+		expect_a_message();
+		sends_at_next_yield = true;
+		for (start = clock_now(); !reads[i]();)
+			assert_in_time(start);
+		usleep(50 * 1000);
+		post_receive(origin);
+		assert_int_equal(sum_of_spans().receives, 1);
+	}
 }
 
 static void *spin_until(void *is_done)
@@ -267,24 +377,20 @@ static void a_short_sleep_stays_waiting_when_the_processor_is_taken(void **state
 	assert_has_waited(200 * MILLISECOND);
 }
 
+#define folder_test(function) cmocka_unit_test_setup_teardown(function, make_folder, remove_folder)
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(
-			a_short_sleep_stays_waiting_when_the_processor_is_taken, make_folder,
-			remove_folder),
-		cmocka_unit_test_setup_teardown(
-			short_sleeps_between_polls_are_waiting_and_a_long_one_is_work, make_folder,
-			remove_folder),
-		cmocka_unit_test_setup_teardown(
-			stamps_add_no_frame_and_pass_only_between_two_that_trace, make_folder,
-			remove_folder),
-		cmocka_unit_test_setup_teardown(a_post_that_must_be_repeated_counts_once,
-						make_folder, remove_folder),
-		cmocka_unit_test_setup_teardown(an_endpoint_that_is_not_enabled_still_refuses,
-						make_folder, remove_folder),
-		cmocka_unit_test_setup_teardown(a_folder_that_cannot_be_made_is_named, make_folder,
-						remove_folder),
+		folder_test(a_short_sleep_stays_waiting_when_the_processor_is_taken),
+		folder_test(short_sleeps_between_polls_are_waiting_and_a_long_one_is_work),
+		folder_test(a_wait_goes_on_after_a_pause_in_which_its_message_came),
+		folder_test(work_that_ends_with_a_post_is_no_pause),
+		folder_test(a_wait_ends_with_what_the_progress_thread_completes_inside_a_read),
+		folder_test(stamps_add_no_frame_and_pass_only_between_two_that_trace),
+		folder_test(a_post_that_must_be_repeated_counts_once),
+		folder_test(an_endpoint_that_is_not_enabled_still_refuses),
+		folder_test(a_folder_that_cannot_be_made_is_named),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,7 +10,9 @@ enum {
 	DELAY_MICROSECONDS = 200 * 1000,
 	TICKETS = 50,
 	POLLS_PER_CHORE = 50,
-	LONG_SLEEP_MILLISECONDS = 20,
+	POLLER_MILLISECONDS = 600,
+	HALF_MILLISECONDS = 600,
+	PAUSE_MILLISECONDS = 60,
 };
 
 static MPI_Win window;
@@ -85,43 +87,55 @@ static void do_a_chore(void)
 		continue;
 }
 
-/* Returns the longest time from one poll to the next. */
-static double poll_between_sleeps(void)
+/*
+ * The late rank's sleeps are short, so that a stall of the machine is unlikely to end with the
+ * send: the poller would then have been at work, and the path would stay with it.
+ */
+static void be_late_for_a_poller(void)
 {
-	double last = MPI_Wtime(), longest = 0;
 	MPI_Request request;
-	int word;
+	int word = 0;
 
+	for (int i = 0; rank == 1 && i < POLLER_MILLISECONDS; i++)
+		usleep(1000);
+	if (rank == 1)
+		MPI_Send(&word, 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
+	if (rank != 2)
+		return;
 	MPI_Irecv(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
 	for (int polls = 1, is_done = 0; !is_done; polls++) {
-		double before = last;
-
 		if (polls % POLLS_PER_CHORE)
 			usleep(1000);
 		else
 			do_a_chore();
 		MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
-		last = MPI_Wtime();
-		longest = last - before > longest ? last - before : longest;
 	}
 	MPI_Wait(&request, MPI_STATUS_IGNORE);
-	return longest;
 }
 
-/*
- * A virtual machine may stand still for 0.1 s. A trace cannot tell that from a long sleep, which is
- * work, so the step is made again.
- */
-static void be_late_for_a_poller(void)
+/* Rank 0 polls for two halves of a wait, and pauses after each. The send is in the second pause. */
+static void be_late_for_one_that_pauses(void)
 {
-	for (int again = 1; again;) {
-		delay(1);
-		if (rank == 1)
-			MPI_Send(&again, 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
-		if (rank == 2)
-			again = poll_between_sleeps() * 1000 >= LONG_SLEEP_MILLISECONDS;
-		MPI_Bcast(&again, 1, MPI_INT, 2, MPI_COMM_WORLD);
+	MPI_Request request;
+	int word = 0, is_done = 0;
+
+	MPI_Barrier(MPI_COMM_WORLD);
+	if (rank == 1) {
+		usleep((2 * HALF_MILLISECONDS + 3 * PAUSE_MILLISECONDS / 2) * 1000);
+		MPI_Send(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
 	}
+	if (rank != 0)
+		return;
+	MPI_Irecv(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+	for (int half = 0; half < 2; half++) {
+		for (double end = MPI_Wtime() + HALF_MILLISECONDS / 1e3; MPI_Wtime() < end;)
+			if (!is_done)
+				MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+		usleep(PAUSE_MILLISECONDS * 1000);
+	}
+	while (!is_done)
+		MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 int main(int argc, char **argv)
@@ -134,6 +148,7 @@ int main(int argc, char **argv)
 			 &window);
 	MPI_Win_set_name(window, argv[1]);
 	take_tickets();
+	be_late_for_one_that_pauses();
 	be_late_for_a_reduction();
 	be_late_for_a_fence();
 	hold_a_lock();

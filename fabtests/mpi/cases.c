@@ -17,6 +17,7 @@ const struct job_case job_cases[] = {
 	{"late-origin", case_late_origin},
 	{"late-sender", case_late_sender},
 	{"late-target", case_late_target},
+	{"paused-receiver", case_paused_receiver},
 	{"operations", case_operations},
 	{"strides", case_strides},
 	{"sequence", case_sequence},

@@ -12,6 +12,7 @@ enum {
 
 /* Seconds. */
 #define DELAY 2.0
+#define PAUSE 0.05
 #define CHORE 100e-6
 #define BETWEEN_CHORES 4e-3
 
@@ -55,6 +56,27 @@ void case_late_sender(void)
 		usleep((useconds_t)((rank == 1 ? DELAY / 2 : DELAY) * 1e6));
 	reduce_by_hand(1);
 	reduce_by_hand(LARGE);
+	MPI_Barrier(MPI_COMM_WORLD);
+	job_report_times();
+	job_report("none", 0, 0);
+}
+
+/* The next rank waits for the late one, and computes for a while when most of the wait is over. */
+void case_paused_receiver(void)
+{
+	int word = 0, is_done = 0;
+	MPI_Request request;
+
+	if (rank == LATE_RANK) {
+		usleep((useconds_t)(DELAY * 1e6));
+		MPI_Send(&word, 1, MPI_INT, LATE_RANK + 1, 0, MPI_COMM_WORLD);
+	} else if (rank == LATE_RANK + 1) {
+		MPI_Irecv(&word, 1, MPI_INT, LATE_RANK, 0, MPI_COMM_WORLD, &request);
+		for (double end = MPI_Wtime() + DELAY * 0.75; !is_done && MPI_Wtime() < end;)
+			MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+		compute(PAUSE);
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
+	}
 	MPI_Barrier(MPI_COMM_WORLD);
 	job_report_times();
 	job_report("none", 0, 0);

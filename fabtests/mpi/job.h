@@ -59,6 +59,7 @@ void case_winners(void);
 void case_late_origin(void);
 void case_late_sender(void);
 void case_late_target(void);
+void case_paused_receiver(void);
 void case_operations(void);
 void case_strides(void);
 void case_sequence(void);

@@ -38,6 +38,7 @@ for library in mpich openmpi5 openmpi4; do
 	*) fail "$library: compiling" && continue ;;
 	esac
 	FI_RATCHET_RAILS=tcp check "$library, tcp: a late sender in a tree" blames_rank_2 "$the_wait_is_whole" late-sender
+	FI_RATCHET_RAILS=tcp check "$library, tcp: a late sender, whose receiver pauses" blames_rank_2 "$the_wait_is_whole" paused-receiver
 	FI_RATCHET_RAILS=local,tcp check "$library, local: a late target" blames_rank_2 "$tickets_are_hot" late-target
 	FI_RATCHET_RAILS=tcp check "$library, tcp: a late origin, whose idle target has chores" blames_rank_2 '.unexplained < 1' late-origin
 	# shellcheck disable=SC2016
@@ -50,7 +51,8 @@ done
 
 odd_name=$'<script>"a" & \e[2J</script>'
 
-# sees_through_calls LIBRARY HOSTS RANKS_PER_HOST: of six delays of 0.2 s, rank 2 has four, and each is on the path.
+# sees_through_calls LIBRARY HOSTS RANKS_PER_HOST: rank 2 has four delays of 0.2 s, rank 3 one, and rank 1 one of 0.6 s, and each is
+# on the path. Rank 0 polls for 1.2 s for rank 1, in two halves.
 # shellcheck disable=SC2016
 sees_through_calls() {
 	rm -rf "$traces"
@@ -60,8 +62,8 @@ sees_through_calls() {
 	name=$odd_name prints_json '
 		def work($rank): .by_rank[] | select(.rank == $rank).computation;
 		def waited($waiter; $peer): .waits[] | select(.waiter == "rank \($waiter)" and .peer == "rank \($peer)").seconds;
-		.view == "calls" and (.partial | not) and work(2) >= 0.8 and work(1) >= 0.2 and work(3) >= 0.2 and
-		waited(3; 2) > 0.3 and waited(1; 2) > 0.3 and waited(2; 1) > 0.1 and waited(0; 3) > 0.1 and
+		.view == "calls" and (.partial | not) and work(2) >= 0.8 and work(1) >= 0.6 and work(3) >= 0.2 and
+		waited(3; 2) > 0.3 and waited(1; 2) > 0.3 and waited(2; 1) > 0.3 and waited(0; 3) > 0.1 and waited(0; 1) > 0.7 and
 		(.by_server | map(.name) | sort) == ["Ratchet", "the MPI library"] and any(.by_operation[]; .name == "MPI_Allreduce") and
 		.by_window[0].name == $ENV.name and (.addresses[0] | .target == "rank 0" and .window == $ENV.name and
 			.displacement == 3 and .origins == 4 and .atomics == 200)' "$tracer" "$traces" --json
@@ -91,6 +93,19 @@ finds_the_late_rank() {
 
 check "256 ranks whose hosts' clocks differ give the late one" finds_the_late_rank 256 7
 check "and 5,000 give a page no larger" finds_the_late_rank 5000 0
+
+cc -I"$root" "$root/fabtests/mock/traces/forge_waits.c" -o "$scratch/forge_waits"
+
+# waits_once_for SECONDS [OPERATION WAIT WORK]...
+waits_once_for() {
+	rm -rf "$traces" && mkdir "$traces" && env -C "$traces" "$scratch/forge_waits" "${@:2}" &&
+		prints_json ".waits == [{waiter: \"rank 1\", peer: \"rank 0\", seconds: $1, waits: 1}]" "$tracer" "$traces" --json
+}
+
+check "a wait with pauses is one wait" waits_once_for 1.5 paused 1000 100 paused 400 100 receive 100 0
+check "even if its last piece is empty" waits_once_for 1 paused 1000 100 receive 0 0
+check "polling before a post is no part of it" waits_once_for 0.5 paused 900 100 poll 900 100 paused 400 100 receive 100 0
+check "nor is polling before longer work" waits_once_for 0.1 paused 1000 5000 receive 100 0
 
 # copy_sample: a fresh copy in the folder, whose files' names go to $files.
 copy_sample() {

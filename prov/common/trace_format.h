@@ -60,6 +60,8 @@ enum rt_trace_operation {
 	RT_TRACE_ATOMIC,
 	RT_TRACE_FETCH,
 	RT_TRACE_COLLECTIVE,
+	/* As RT_TRACE_POLL, and after the work it polled again, with no post in between. */
+	RT_TRACE_PAUSED_POLL,
 	RT_TRACE_OPERATION_END,
 };
 
@@ -96,6 +98,8 @@ enum rt_trace_call_flags {
 	RT_TRACE_SERVED = 1 << 0,
 	/* No rank that offers its event left before all had come, so it shows how clocks differ. */
 	RT_TRACE_BARRIER = 1 << 1,
+	/* Polls that found nothing, and after the work that follows them the rank polled again. */
+	RT_TRACE_PAUSED = 1 << 2,
 };
 
 /* An MPI call, or a row of polls that found nothing. */

@@ -11,6 +11,7 @@
 #include "prov/base/clock.h"
 #include "prov/base/compiler.h"
 #include "prov/engine/progress.h"
+#include "prov/state/trace.h"
 
 enum {
 	EMPTY_POLLS_ALONE = 256,
@@ -80,6 +81,23 @@ void rt_waitset_progress(struct rt_waitset *waitset, bool has_news)
 	drive(waitset, has_news);
 }
 
+RT_COLD void rt_waitset_show_traces(struct rt_waitset *waitset)
+{
+	struct rt_engine_set *engine_set = atomic_load(&waitset->driven);
+
+	atomic_store(&waitset->has_unseen, false);
+	rt_lock(&engine_set->lock);
+	for (size_t i = 0; i < engine_set->count; i++) {
+		struct rt_engine *engine = engine_set->engines[i];
+
+		rt_lock(&engine->lock);
+		if (engine->trace)
+			rt_trace_see(engine->trace);
+		rt_unlock(&engine->lock);
+	}
+	rt_unlock(&engine_set->lock);
+}
+
 static bool hand_over(struct rt_waitset *waitset)
 {
 	struct rt_engine_set *engine_set = atomic_load(&waitset->driven);
@@ -122,8 +140,10 @@ bool rt_waitset_wait(struct rt_waitset *waitset, rt_ready *ready, void *argument
 		bool worked = drive(waitset, false);
 		uint64_t now;
 
-		if (ready(argument))
+		if (ready(argument)) {
+			rt_waitset_after_read(waitset);
 			return true;
+		}
 		now = rt_now();
 		if (now >= deadline)
 			return false;

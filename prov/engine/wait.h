@@ -19,6 +19,18 @@ void rt_waitset_pace(bool found_work);
  */
 void rt_waitset_progress(struct rt_waitset *waitset, bool has_news);
 
+void rt_waitset_show_traces(struct rt_waitset *waitset);
+
+/*
+ * Follows a read of the queue or counter. It may have found what a progress thread completed after
+ * the poll, and then a trace must end its wait now, before the application goes back to work.
+ */
+static inline void rt_waitset_after_read(struct rt_waitset *waitset)
+{
+	if (atomic_load_explicit(&waitset->has_unseen, memory_order_relaxed))
+		rt_waitset_show_traces(waitset);
+}
+
 /* Drives the engines, and sleeps when they are idle, until `ready` or the deadline. */
 bool rt_waitset_wait(struct rt_waitset *waitset, rt_ready *ready, void *argument,
 		     uint64_t deadline);

@@ -39,6 +39,8 @@ struct rt_trace {
 	struct rt_path_totals path;
 	struct rt_trace_span span;
 	uint64_t worked_until;
+	/* In that span. */
+	bool has_posted;
 	/* When the path would end, but for the waits since the last post. */
 	uint64_t bar;
 
@@ -156,6 +158,7 @@ static void begin_span(struct rt_trace *trace, const struct ending *ending, uint
 	trace->path.messages += ending->operation != RT_TRACE_POLL;
 	trace->path.bytes += ending->bytes;
 	trace->worked_until = resumed;
+	trace->has_posted = false;
 }
 
 static void end_wait(struct rt_trace *trace, uint64_t resumed)
@@ -263,6 +266,34 @@ static bool was_only_interrupted(const struct rt_trace *trace, uint64_t now)
 					now - rt_max(thread.changed_at, trace->worked_until));
 }
 
+static bool is_later(const struct rt_trace *trace, const struct rt_stamp *stamp)
+{
+	return stamp->end > trace->bar + trace->offset;
+}
+
+/*
+ * Work between two polls may be only a pause in a wait, or a stall of the machine. What the
+ * progress thread has completed meanwhile counts as if the second poll had completed it.
+ */
+static void note_pause(struct rt_trace *trace, uint64_t now)
+{
+	if (trace->span.operation == RT_TRACE_POLL && !trace->has_posted)
+		trace->span.operation = RT_TRACE_PAUSED_POLL;
+	if (!trace->unseen.at)
+		return;
+	trace->ending = trace->unseen;
+	trace->ending.at = now;
+	trace->ending.follows_peer = is_later(trace, &trace->unseen.stamp);
+}
+
+static void note_post(struct rt_trace *trace, uint64_t now)
+{
+	if (trace->span.operation == RT_TRACE_PAUSED_POLL)
+		trace->span.operation = RT_TRACE_POLL;
+	trace->has_posted = true;
+	trace->bar = now;
+}
+
 static void enter(struct rt_trace *trace, bool posts)
 {
 	uint64_t now = rt_now();
@@ -276,7 +307,9 @@ static void enter(struct rt_trace *trace, bool posts)
 	if (was_working || posts)
 		work_until(trace, now);
 	if (posts)
-		trace->bar = now;
+		note_post(trace, now);
+	else if (was_working)
+		note_pause(trace, now);
 	if (was_working || posts || trace->unseen.at)
 		give_to_thread(trace, now);
 	trace->unseen.at = 0;
@@ -341,13 +374,22 @@ static enum rt_trace_actor actor_of(const struct rt_peer *peer, unsigned int dat
 	return peer->session.nic_datatypes & (1U << datatype) ? RT_TRACE_NIC : RT_TRACE_CPU;
 }
 
+static void flag_waitsets(const struct rt_engine *engine)
+{
+	struct rt_waitset *waitsets[RT_WAITSETS_MAX];
+	size_t count = rt_reports_waitsets(&engine->reports, waitsets);
+
+	for (size_t i = 0; i < count; i++)
+		atomic_store(&waitsets[i]->has_unseen, true);
+}
+
 RT_NOINLINE void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned int datatype,
 				   size_t bytes)
 {
 	struct rt_trace *trace = peer->engine->trace;
 	struct ending ending = {
 		.at = rt_now(),
-		.follows_peer = peer->stamp.end > trace->bar + trace->offset,
+		.follows_peer = is_later(trace, &peer->stamp),
 		.stamp = peer->stamp,
 		.peer = peer->identity,
 		.bytes = bytes,
@@ -359,6 +401,16 @@ RT_NOINLINE void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigne
 	keep_better(trace->depth ? &trace->ending : &trace->unseen, &ending);
 	if (trace->depth)
 		give_to_thread(trace, ending.at);
+	else
+		flag_waitsets(peer->engine);
+}
+
+void rt_trace_see(struct rt_trace *trace)
+{
+	if (!trace->unseen.at)
+		return;
+	enter(trace, false);
+	rt_trace_leave(trace, true);
 }
 
 RT_NOINLINE void rt_trace_write_stamp(struct rt_peer *peer, void *to)

@@ -19,6 +19,8 @@ struct rt_waitset {
 	 * engine set.
 	 */
 	bool serialised;
+	/* The progress thread of a traced engine has completed an operation. */
+	atomic_bool has_unseen;
 
 	/* Guards `generation`. Taken last. */
 	pthread_mutex_t lock;

@@ -114,6 +114,7 @@ static struct leg leg_of(const struct run *run, const struct cursor *next,
 		/* In a collective to which it came last, the time is the library's own. */
 		.is_unexplained =
 			!offer && !is_served && call->awaits && call->awaits != call->offers,
+		.is_paused = call->flags & RT_TRACE_PAUSED,
 		.operation = name_of_call(call),
 		.server = is_served ? "Ratchet" : "the MPI library",
 		.window = name_of_window(call->window),
@@ -184,6 +185,16 @@ static struct path walk_path(const struct run *run, leg_taker *take, void *conte
 	return path;
 }
 
+/* A wait can end with an offer that came during a pause in it. */
+static const struct process *peer_in_pause(const struct cursor *next, struct rt_trace_call call)
+{
+	const struct offer *offer;
+
+	call.left = next->moment;
+	offer = offers_find(&offers, next->trace, &call);
+	return offer ? offer->trace->process : NULL;
+}
+
 static void walk_trace(const struct run *run, const struct trace *trace, leg_taker *take,
 		       void *context)
 {
@@ -193,6 +204,8 @@ static void walk_trace(const struct run *run, const struct trace *trace, leg_tak
 	while (step_back(&cursor, &call)) {
 		struct leg leg = leg_of(run, &cursor, &call, offers_find(&offers, trace, &call));
 
+		if (leg.is_paused && !leg.peer)
+			leg.peer = peer_in_pause(&cursor, call);
 		take(context, &leg);
 		cursor = before(trace, cursor.step);
 	}

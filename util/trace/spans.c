@@ -17,8 +17,9 @@ struct walk {
 
 static const char *operation_of(const struct rt_trace_span *span)
 {
-	static const char *const names[RT_TRACE_OPERATION_END] = {
-		"poll", "send", "receive", "write", "read", "atomic", "fetch", "collective"};
+	static const char *const names[RT_TRACE_OPERATION_END] = {"poll",  "send",	 "receive",
+								  "write", "read",	 "atomic",
+								  "fetch", "collective", "poll"};
 
 	return span->operation < RT_TRACE_OPERATION_END ? names[span->operation] : "unknown";
 }
@@ -33,8 +34,7 @@ static const char *actor_of(const struct rt_trace_span *span)
 static struct leg leg_of(const struct run *run, const struct trace *trace,
 			 const struct rt_trace_span *span)
 {
-	const struct trace *peer =
-		span->operation == RT_TRACE_POLL ? NULL : run_find(run, span->peer);
+	const struct trace *peer = span_is_poll(span) ? NULL : run_find(run, span->peer);
 
 	return (struct leg){
 		.trace = trace,
@@ -44,7 +44,8 @@ static struct leg leg_of(const struct run *run, const struct trace *trace,
 		.bytes = span->bytes,
 		.peer = peer ? peer->process : NULL,
 		.peer_time = span->wait,
-		.is_unexplained = span->operation == RT_TRACE_POLL,
+		.is_unexplained = span_is_poll(span),
+		.is_paused = span->operation == RT_TRACE_PAUSED_POLL,
 		.operation = operation_of(span),
 		.rail = span->rail < RT_TRACE_RAILS ? trace->header.rails[span->rail] : NULL,
 		.actor = actor_of(span),
@@ -125,7 +126,7 @@ static struct path walk_path(const struct run *run, leg_taker *take, void *conte
 static void walk_trace(const struct run *run, const struct trace *trace, leg_taker *take,
 		       void *context)
 {
-	for (size_t i = 0; i < trace->step_count; i++) {
+	for (size_t i = trace->step_count; i--;) {
 		struct leg leg = leg_of(run, trace, &trace_entries(trace)[i].span);
 
 		take(context, &leg);

@@ -14,10 +14,20 @@ struct tally {
 	size_t count;
 };
 
+/* The later pieces of a wait that has pauses. */
+struct pieces {
+	/* NULL if no peer ended it. */
+	const struct process *peer;
+	uint64_t waiting;
+	uint64_t pauses;
+	bool is_counted;
+};
+
 struct tallies {
 	struct summary *summary;
 	struct tally rows[TABLE_KINDS];
 	struct tally pairs;
+	struct pieces pieces;
 };
 
 static void *find_or_add(struct tally *tally, const void *key)
@@ -106,17 +116,31 @@ static void add_leg(void *context, const struct leg *leg)
 	credit(&tallies->rows[BY_ACTOR], leg->actor, leg->communication);
 }
 
+/* A rank that has computed for longer than it polled was not just waiting for that peer. */
+static const struct process *peer_of(struct pieces *pieces, const struct leg *leg)
+{
+	if (leg->peer || !leg->is_paused) {
+		*pieces = (struct pieces){.peer = leg->peer, .waiting = leg->peer_time};
+		return leg->peer;
+	}
+	pieces->waiting += leg->peer_time;
+	pieces->pauses += leg->computation;
+	return pieces->pauses < pieces->waiting ? pieces->peer : NULL;
+}
+
 static void add_wait(void *context, const struct leg *leg)
 {
 	struct tallies *tallies = context;
+	const struct process *peer = peer_of(&tallies->pieces, leg);
 	struct pair *pair;
 
-	if (!leg->peer || leg->peer == leg->trace->process || !leg->peer_time)
+	if (!peer || peer == leg->trace->process || !leg->peer_time)
 		return;
 	pair = find_or_add(&tallies->pairs,
-			   &(struct pair){.waiter = leg->trace->process, .peer = leg->peer});
+			   &(struct pair){.waiter = leg->trace->process, .peer = peer});
 	pair->time += leg->peer_time;
-	pair->waits++;
+	pair->waits += !tallies->pieces.is_counted;
+	tallies->pieces.is_counted = true;
 }
 
 static void add_up(struct summary *summary)
@@ -134,8 +158,10 @@ static void add_up(struct summary *summary)
 		summary->tables[i] =
 			(struct table){finish(&tallies.rows[i], by_time), tallies.rows[i].count};
 
-	for (size_t i = 0; i < run->trace_count; i++)
+	for (size_t i = 0; i < run->trace_count; i++) {
+		tallies.pieces = (struct pieces){0};
 		summary->view->walk_trace(run, &run->traces[i], add_wait, &tallies);
+	}
 	summary->pairs = finish(&tallies.pairs, by_waiting);
 	summary->pair_count = tallies.pairs.count;
 }

@@ -49,12 +49,16 @@ const struct rt_trace_entry *trace_entries(const struct trace *trace)
 	return (const void *)(mapping->bytes + sizeof(trace->header));
 }
 
+bool span_is_poll(const struct rt_trace_span *span)
+{
+	return span->operation == RT_TRACE_POLL || span->operation == RT_TRACE_PAUSED_POLL;
+}
+
 struct rt_path_totals span_totals(const struct rt_trace_span *span)
 {
-	return (struct rt_path_totals){span->before.computation + span->work,
-				       span->before.communication + span->transit,
-				       span->before.messages + (span->operation != RT_TRACE_POLL),
-				       span->before.bytes + span->bytes};
+	return (struct rt_path_totals){
+		span->before.computation + span->work, span->before.communication + span->transit,
+		span->before.messages + !span_is_poll(span), span->before.bytes + span->bytes};
 }
 
 static size_t count_of_kind(const struct rt_trace_entry *entries, size_t limit,

@@ -50,6 +50,9 @@ const struct rt_trace_entry *trace_entries(const struct trace *trace);
 /* The path at the end of a span's work. */
 struct rt_path_totals span_totals(const struct rt_trace_span *span);
 
+/* No operation ended its wait. */
+bool span_is_poll(const struct rt_trace_span *span);
+
 static inline bool trace_has_calls(const struct trace *trace)
 {
 	return trace->header.version == RT_TRACE_OF_CALLS;

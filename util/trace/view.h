@@ -22,6 +22,8 @@ struct leg {
 	uint64_t peer_time;
 	/* No file says what ended the wait. */
 	bool is_unexplained;
+	/* After the work, the wait went on in the next leg. */
+	bool is_paused;
 
 	/* All but the first may be NULL. */
 	const char *operation;
@@ -48,7 +50,7 @@ typedef void leg_taker(void *context, const struct leg *leg);
 struct view {
 	/* From the run's last operation, backwards. */
 	struct path (*walk_path)(const struct run *run, leg_taker *take, void *context);
-	/* On the path or not. */
+	/* On the path or not, and backwards too. */
 	void (*walk_trace)(const struct run *run, const struct trace *trace, leg_taker *take,
 			   void *context);
 	struct place_names (*name_place)(const struct run *run,

@@ -25,6 +25,7 @@ static uint64_t read_value(struct fid_cntr *fid, _Atomic uint64_t *value, _Atomi
 				    atomic_load_explicit(seen, memory_order_relaxed));
 	result = atomic_load(value);
 	atomic_store_explicit(seen, result, memory_order_relaxed);
+	rt_waitset_after_read(&counter_of(fid)->waitset);
 	return result;
 }
 

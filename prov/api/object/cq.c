@@ -26,6 +26,15 @@ static bool may_skip_poll(struct rt_cq *cq, size_t count)
 	return skipped % READS_BETWEEN_POLLS;
 }
 
+static ssize_t pop(struct rt_cq *cq, void *entries, size_t count, fi_addr_t *sources)
+{
+	ssize_t ret = rt_completions_pop(&cq->completions, entries, cq->entry_size, count, sources);
+
+	if (ret > 0)
+		rt_waitset_after_read(&cq->completions.waitset);
+	return ret;
+}
+
 static RT_NOINLINE RT_FLATTEN ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t count,
 						  fi_addr_t *sources)
 {
@@ -35,7 +44,7 @@ static RT_NOINLINE RT_FLATTEN ssize_t cq_readfrom(struct fid_cq *fid, void *entr
 		rt_waitset_progress(&cq->completions.waitset,
 				    count && atomic_load_explicit(&cq->completions.count,
 								  memory_order_relaxed));
-	return rt_completions_pop(&cq->completions, entries, cq->entry_size, count, sources);
+	return pop(cq, entries, count, sources);
 }
 
 static RT_FLATTEN ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
@@ -45,7 +54,7 @@ static RT_FLATTEN ssize_t cq_read(struct fid_cq *fid, void *entries, size_t coun
 	if (atomic_load_explicit(&cq->completions.count, memory_order_relaxed))
 		return cq_readfrom(fid, entries, count, NULL);
 	rt_waitset_progress(&cq->completions.waitset, false);
-	return rt_completions_pop(&cq->completions, entries, cq->entry_size, count, NULL);
+	return pop(cq, entries, count, NULL);
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)

@@ -25,6 +25,8 @@ static struct rt_trace_file *file;
 static pthread_t thread;
 static bool is_in_call, is_empty_poll;
 static uint64_t brief;
+/* The last call in the file is RT_TRACE_PAUSED, so the one that ends that wait must follow it. */
+static bool is_paused;
 
 /* Polls that found nothing (none if `left` is 0), and the thread's processor time after them. */
 static struct rt_trace_call polls;
@@ -86,13 +88,15 @@ uint64_t log_brief_time(void)
 static void add(const struct rt_trace_call *call)
 {
 	struct rt_trace_entry entry = {RT_TRACE_CALL, .call = *call};
+	bool ends_pauses = is_paused && !(call->flags & RT_TRACE_PAUSED);
 
-	if (!call->offers && call->left - call->entered < log_brief_time()) {
+	if (!call->offers && !ends_pauses && call->left - call->entered < log_brief_time()) {
 		brief += call->left - call->entered;
 		return;
 	}
 	entry.call.brief = brief;
 	brief = 0;
+	is_paused = call->flags & RT_TRACE_PAUSED;
 	rt_trace_file_add(file, &entry, call->left);
 }
 
@@ -146,6 +150,7 @@ void log_poll(bool has_found)
 		log_call.entered = polls.entered;
 		polls.left = 0;
 	} else {
+		polls.flags |= RT_TRACE_PAUSED;
 		interruptions = 0;
 	}
 	used_by_polls = used;
