@@ -187,19 +187,22 @@ static void a_folder_that_cannot_be_made_is_named(void **state)
 	fi_freeinfo(hints);
 }
 
+#define LONG_WORK (400 * MILLISECOND)
+
 struct sums {
 	uint64_t wait;
 	uint64_t work;
 	uint64_t paused_wait;
 	size_t receives;
-	enum rt_trace_operation last;
+	/* Of the last span with LONG_WORK or more. */
+	enum rt_trace_operation before_long_work;
 };
 
-/* Closes the nodes, of which one is traced. */
-static struct sums sum_of_spans(void)
+/* Closes the nodes, and reads the oldest of their traces. */
+static struct sums sum_of_spans(size_t traces)
 {
 	char *pattern = text_format("%s/*" RT_TRACE_SUFFIX, folder);
-	struct sums sum = {0};
+	struct sums sum = {.before_long_work = RT_TRACE_OPERATION_END};
 	struct rt_trace_entry entry;
 	glob_t paths;
 	int file;
@@ -211,14 +214,16 @@ static struct sums sum_of_spans(void)
 	while (read(file, &entry, sizeof(entry)) == sizeof(entry) && entry.kind == RT_TRACE_SPAN) {
 		sum.wait += entry.span.wait;
 		sum.work += entry.span.work;
-		sum.last = entry.span.operation;
-		sum.paused_wait += sum.last == RT_TRACE_PAUSED_POLL ? entry.span.wait : 0;
-		sum.receives += sum.last == RT_TRACE_RECEIVE;
+		if (entry.span.work >= LONG_WORK)
+			sum.before_long_work = entry.span.operation;
+		if (entry.span.operation == RT_TRACE_PAUSED_POLL)
+			sum.paused_wait += entry.span.wait;
+		sum.receives += entry.span.operation == RT_TRACE_RECEIVE;
 	}
 	close(file);
 	globfree(&paths);
 	free(pattern);
-	remove_traces(1);
+	remove_traces(traces);
 	return sum;
 }
 
@@ -229,7 +234,7 @@ static void assert_has_waited(uint64_t least)
 
 	usleep(50 * 1000);
 	fixture_progress();
-	sum = sum_of_spans();
+	sum = sum_of_spans(1);
 	assert_in_range(sum.wait, least, UINT64_MAX);
 	assert_in_range(sum.work, 50 * MILLISECOND, UINT64_MAX);
 }
@@ -276,29 +281,48 @@ static void send_and_sleep(void)
 	usleep(10 * 1000);
 }
 
+/* With two traced endpoints, the thread comes back to the one that has nothing to wait for. */
+static struct node *endpoint_after_work(size_t traces)
+{
+	return traces == 1 ? origin : open_traced(true);
+}
+
 static void a_wait_goes_on_after_a_pause_in_which_its_message_came(void **state)
 {
-	struct sums sum;
+	for (size_t traces = 1; traces <= 2; traces++) {
+		struct node *first;
+		struct sums sum;
 
-	expect_a_message();
-	poll_between_sleeps();
-	send_and_sleep();
-	usleep(50 * 1000);
-	await_completion(origin);
-	sum = sum_of_spans();
-	assert_in_range(sum.paused_wait, 70 * MILLISECOND, UINT64_MAX);
-	assert_int_equal(sum.receives, 1);
+		expect_a_message();
+		first = endpoint_after_work(traces);
+		post_receive(first);
+		poll_between_sleeps();
+		send_and_sleep();
+		usleep(LONG_WORK / MICROSECOND);
+		fi_cq_read(first->cq, NULL, 0);
+		await_completion(origin);
+		sum = sum_of_spans(traces);
+		assert_int_equal(sum.before_long_work, RT_TRACE_PAUSED_POLL);
+		assert_in_range(sum.paused_wait, 70 * MILLISECOND, UINT64_MAX);
+		assert_int_equal(sum.receives, 1);
+	}
 }
 
 static void work_that_ends_with_a_post_is_no_pause(void **state)
 {
-	origin = open_traced(true);
-	poll_between_sleeps();
-	usleep(50 * 1000);
-	fixture_progress();
-	usleep(50 * 1000);
-	post_receive(origin);
-	assert_int_equal(sum_of_spans().last, RT_TRACE_POLL);
+	for (size_t traces = 1; traces <= 2; traces++) {
+		struct node *first;
+
+		expect_a_message();
+		first = endpoint_after_work(traces);
+		poll_between_sleeps();
+		usleep(LONG_WORK / MICROSECOND);
+		post_receive(first);
+		fixture_progress();
+		send_and_sleep();
+		await_completion(origin);
+		assert_int_equal(sum_of_spans(traces).before_long_work, RT_TRACE_POLL);
+	}
 }
 
 static _Thread_local bool sends_at_next_yield;
@@ -338,7 +362,7 @@ static void a_wait_ends_with_what_the_progress_thread_completes_inside_a_read(vo
 			assert_in_time(start);
 		usleep(50 * 1000);
 		post_receive(origin);
-		assert_int_equal(sum_of_spans().receives, 1);
+		assert_int_equal(sum_of_spans(1).receives, 1);
 	}
 }
 

@@ -87,19 +87,15 @@ static void do_a_chore(void)
 		continue;
 }
 
-/*
- * The late rank's sleeps are short, so that a stall of the machine is unlikely to end with the
- * send: the poller would then have been at work, and the path would stay with it.
- */
 static void be_late_for_a_poller(void)
 {
 	MPI_Request request;
 	int word = 0;
 
-	for (int i = 0; rank == 1 && i < POLLER_MILLISECONDS; i++)
-		usleep(1000);
-	if (rank == 1)
+	if (rank == 1) {
+		usleep(POLLER_MILLISECONDS * 1000);
 		MPI_Send(&word, 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
+	}
 	if (rank != 2)
 		return;
 	MPI_Irecv(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
@@ -133,8 +129,6 @@ static void be_late_for_one_that_pauses(void)
 				MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
 		usleep(PAUSE_MILLISECONDS * 1000);
 	}
-	while (!is_done)
-		MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
 	MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 

@@ -51,8 +51,8 @@ done
 
 odd_name=$'<script>"a" & \e[2J</script>'
 
-# sees_through_calls LIBRARY HOSTS RANKS_PER_HOST: rank 2 has four delays of 0.2 s, rank 3 one, and rank 1 one of 0.6 s, and each is
-# on the path. Rank 0 polls for 1.2 s for rank 1, in two halves.
+# sees_through_calls LIBRARY HOSTS RANKS_PER_HOST: rank 2 has four delays of 0.2 s, rank 3 one, and rank 1 two, of 0.6 s and 1.29 s.
+# Each is on the path. Rank 0 polls for 1.2 s of the last, in two halves.
 # shellcheck disable=SC2016
 sees_through_calls() {
 	rm -rf "$traces"
@@ -62,7 +62,7 @@ sees_through_calls() {
 	name=$odd_name prints_json '
 		def work($rank): .by_rank[] | select(.rank == $rank).computation;
 		def waited($waiter; $peer): .waits[] | select(.waiter == "rank \($waiter)" and .peer == "rank \($peer)").seconds;
-		.view == "calls" and (.partial | not) and work(2) >= 0.8 and work(1) >= 0.6 and work(3) >= 0.2 and
+		.view == "calls" and (.partial | not) and work(2) >= 0.8 and work(1) >= 1.89 and work(3) >= 0.2 and
 		waited(3; 2) > 0.3 and waited(1; 2) > 0.3 and waited(2; 1) > 0.3 and waited(0; 3) > 0.1 and waited(0; 1) > 0.7 and
 		(.by_server | map(.name) | sort) == ["Ratchet", "the MPI library"] and any(.by_operation[]; .name == "MPI_Allreduce") and
 		.by_window[0].name == $ENV.name and (.addresses[0] | .target == "rank 0" and .window == $ENV.name and

@@ -60,7 +60,7 @@ enum rt_trace_operation {
 	RT_TRACE_ATOMIC,
 	RT_TRACE_FETCH,
 	RT_TRACE_COLLECTIVE,
-	/* As RT_TRACE_POLL, and after the work it polled again, with no post in between. */
+	/* As RT_TRACE_POLL, and the next span has more of the same wait: nothing was posted. */
 	RT_TRACE_PAUSED_POLL,
 	RT_TRACE_OPERATION_END,
 };
@@ -98,7 +98,8 @@ enum rt_trace_call_flags {
 	RT_TRACE_SERVED = 1 << 0,
 	/* No rank that offers its event left before all had come, so it shows how clocks differ. */
 	RT_TRACE_BARRIER = 1 << 1,
-	/* Polls that found nothing, and after the work that follows them the rank polled again. */
+	/* Polls that found nothing, and the rank's next call only went on waiting for their event.
+	 */
 	RT_TRACE_PAUSED = 1 << 2,
 };
 

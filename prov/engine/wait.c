@@ -91,7 +91,7 @@ RT_COLD void rt_waitset_show_traces(struct rt_waitset *waitset)
 		struct rt_engine *engine = engine_set->engines[i];
 
 		rt_lock(&engine->lock);
-		if (engine->trace)
+		if (engine->started && engine->trace)
 			rt_trace_see(engine->trace);
 		rt_unlock(&engine->lock);
 	}

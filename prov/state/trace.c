@@ -16,6 +16,7 @@
 
 /* A shorter call is not worth a span. */
 #define LONG_CALL (2 * RT_MICROSECOND)
+#define LONG_WAIT RT_MILLISECOND
 #define USAGE_INTERVAL (250 * RT_MICROSECOND)
 
 /* The completion that a wait ends with. */
@@ -31,6 +32,11 @@ struct ending {
 	uint8_t actor;
 };
 
+struct work {
+	uint64_t total;
+	uint64_t until;
+};
+
 /* Its own times are rt_now's, and `offset` turns them into the moments that others see. */
 struct rt_trace {
 	uint64_t identity;
@@ -39,8 +45,9 @@ struct rt_trace {
 	struct rt_path_totals path;
 	struct rt_trace_span span;
 	uint64_t worked_until;
-	/* In that span. */
-	bool has_posted;
+	/* When that span's wait began, and when a post or a completion last ended a whole wait. */
+	uint64_t waited_from;
+	uint64_t settled_at;
 	/* When the path would end, but for the waits since the last post. */
 	uint64_t bar;
 
@@ -49,6 +56,9 @@ struct rt_trace {
 	bool is_asleep;
 	/* The thread has worked at another endpoint, which only `ending` shows so far. */
 	bool is_behind;
+	struct work missed;
+	/* The thread's total at its last call here. */
+	uint64_t thread_work;
 	struct ending ending;
 	/*
 	 * The progress thread's. It ends a wait only if the application turns out not to have been
@@ -64,6 +74,8 @@ struct rt_trace {
 static _Thread_local struct {
 	uint64_t last_call;
 	bool found_nothing;
+	struct work work;
+	uint64_t settled_at;
 
 	/* The endpoint at which the path last changed, and when. */
 	uint64_t identity;
@@ -114,7 +126,7 @@ int rt_trace_open(struct rt_engine *engine)
 	trace = calloc(1, sizeof(*trace));
 	if (!trace)
 		return -FI_ENOMEM;
-	trace->worked_until = trace->bar = trace->last_call = rt_now();
+	trace->waited_from = trace->worked_until = trace->bar = trace->last_call = rt_now();
 	trace->span.resumed = rt_trace_clock(CLOCK_REALTIME);
 	trace->span.rail = UINT8_MAX;
 	trace->identity = engine->address.identity;
@@ -138,6 +150,8 @@ static void begin_span(struct rt_trace *trace, const struct ending *ending, uint
 {
 	struct rt_trace_span *span = &trace->span;
 
+	if (span->operation == RT_TRACE_POLL && trace->settled_at <= trace->waited_from)
+		span->operation = RT_TRACE_PAUSED_POLL;
 	write_span(trace);
 	*span = (struct rt_trace_span){
 		.resumed = resumed + trace->offset,
@@ -157,15 +171,33 @@ static void begin_span(struct rt_trace *trace, const struct ending *ending, uint
 	trace->path.communication += span->transit;
 	trace->path.messages += ending->operation != RT_TRACE_POLL;
 	trace->path.bytes += ending->bytes;
+	trace->waited_from = trace->worked_until;
 	trace->worked_until = resumed;
-	trace->has_posted = false;
+	if (ending->operation != RT_TRACE_POLL)
+		trace->settled_at = rt_max(trace->settled_at, resumed);
+}
+
+/* Work at the thread's other endpoints was no waiting here. The path has it from them. */
+static void catch_up(struct rt_trace *trace)
+{
+	uint64_t work = rt_min(trace->missed.total,
+			       rt_trace_since(trace->worked_until, trace->missed.until));
+
+	if (work >= RT_TRACE_LONG_GAP) {
+		begin_span(trace, &(struct ending){0}, trace->missed.until - work);
+		trace->span.work = work;
+		trace->worked_until = trace->missed.until;
+	}
+	trace->missed.total = 0;
+	trace->is_behind = false;
 }
 
 static void end_wait(struct rt_trace *trace, uint64_t resumed)
 {
 	struct ending *ending = &trace->ending;
 
-	trace->is_behind = false;
+	if (trace->is_behind)
+		catch_up(trace);
 	if (ending->at) {
 		begin_span(trace, ending,
 			   resumed - ending->at < RT_TRACE_LONG_GAP ? resumed : ending->at);
@@ -188,7 +220,8 @@ static void work_until(struct rt_trace *trace, uint64_t now)
 	trace->span.work += work;
 	trace->path.computation += work;
 	trace->bar += work;
-	trace->worked_until = now;
+	trace->worked_until = thread.work.until = now;
+	thread.work.total += work;
 }
 
 /* Looks at what the thread has used, and says whether it ran or slept since `gap_start`. */
@@ -232,6 +265,7 @@ static void give_to_thread(const struct rt_trace *trace, uint64_t now)
 	thread.interruptions = 0;
 	thread.offset = trace->offset;
 	thread.bar = trace->bar;
+	thread.settled_at = trace->settled_at;
 	thread.ending = trace->ending;
 	if (thread.ending.follows_peer)
 		return;
@@ -241,12 +275,25 @@ static void give_to_thread(const struct rt_trace *trace, uint64_t now)
 	thread.ending.stamp = stamp_of(trace);
 }
 
+/* The thread's next ending replaces this one, but a long wait since then keeps its own span. */
+static void drop_ending(struct rt_trace *trace)
+{
+	if (!trace->ending.at || rt_trace_since(trace->ending.at, trace->last_call) < LONG_WAIT)
+		return;
+	trace->ending = (struct ending){.at = trace->ending.at};
+	end_wait(trace, trace->ending.at);
+}
+
 static void take_from_thread(struct rt_trace *trace)
 {
 	if (thread.identity != trace->identity && thread.changed_at > trace->last_call) {
+		drop_ending(trace);
 		trace->offset = rt_max(trace->offset, thread.offset);
 		trace->bar = thread.bar;
 		trace->ending = thread.ending;
+		trace->settled_at = rt_max(trace->settled_at, thread.settled_at);
+		trace->missed.total += rt_trace_since(trace->thread_work, thread.work.total);
+		trace->missed.until = thread.work.until;
 		trace->is_behind = true;
 	}
 	trace->last_call = rt_max(trace->last_call, thread.last_call);
@@ -271,27 +318,21 @@ static bool is_later(const struct rt_trace *trace, const struct rt_stamp *stamp)
 	return stamp->end > trace->bar + trace->offset;
 }
 
-/*
- * Work between two polls may be only a pause in a wait, or a stall of the machine. What the
- * progress thread has completed meanwhile counts as if the second poll had completed it.
- */
-static void note_pause(struct rt_trace *trace, uint64_t now)
+/* Its wait begins after any work at another endpoint. */
+static void take_ending(struct rt_trace *trace, const struct ending *ending)
 {
-	if (trace->span.operation == RT_TRACE_POLL && !trace->has_posted)
-		trace->span.operation = RT_TRACE_PAUSED_POLL;
-	if (!trace->unseen.at)
-		return;
-	trace->ending = trace->unseen;
-	trace->ending.at = now;
-	trace->ending.follows_peer = is_later(trace, &trace->unseen.stamp);
+	if (trace->is_behind && trace->ending.operation == RT_TRACE_POLL)
+		end_wait(trace, trace->ending.at);
+	keep_better(&trace->ending, ending);
 }
 
-static void note_post(struct rt_trace *trace, uint64_t now)
+/* What the progress thread has completed during work counts as if the next poll had. */
+static void take_unseen(struct rt_trace *trace, uint64_t now, bool was_working)
 {
-	if (trace->span.operation == RT_TRACE_PAUSED_POLL)
-		trace->span.operation = RT_TRACE_POLL;
-	trace->has_posted = true;
-	trace->bar = now;
+	if (was_working)
+		trace->unseen.at = now;
+	trace->unseen.follows_peer = is_later(trace, &trace->unseen.stamp);
+	take_ending(trace, &trace->unseen);
 }
 
 static void enter(struct rt_trace *trace, bool posts)
@@ -302,19 +343,20 @@ static void enter(struct rt_trace *trace, bool posts)
 	take_from_thread(trace);
 	was_working = has_worked(trace->last_call, now, thread.found_nothing && !posts) &&
 		      !trace->is_asleep && (posts || !was_only_interrupted(trace, now));
-	if (trace->unseen.at && !was_working)
-		keep_better(&trace->ending, &trace->unseen);
-	if (was_working || posts)
+	if (was_working)
 		work_until(trace, now);
-	if (posts)
-		note_post(trace, now);
-	else if (was_working)
-		note_pause(trace, now);
+	if (trace->unseen.at && !(was_working && posts))
+		take_unseen(trace, now, was_working);
+	if (posts) {
+		work_until(trace, now);
+		trace->bar = trace->settled_at = now;
+	}
 	if (was_working || posts || trace->unseen.at)
 		give_to_thread(trace, now);
 	trace->unseen.at = 0;
 	trace->unseen.follows_peer = false;
 	trace->is_asleep = false;
+	trace->thread_work = thread.work.total;
 	trace->last_call = thread.last_call = now;
 	trace->depth++;
 }
@@ -398,11 +440,13 @@ RT_NOINLINE void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigne
 		.actor = flags & FI_ATOMIC ? actor_of(peer, datatype) : RT_TRACE_NO_ACTOR,
 	};
 
-	keep_better(trace->depth ? &trace->ending : &trace->unseen, &ending);
-	if (trace->depth)
+	if (trace->depth) {
+		take_ending(trace, &ending);
 		give_to_thread(trace, ending.at);
-	else
+	} else {
+		keep_better(&trace->unseen, &ending);
 		flag_waitsets(peer->engine);
+	}
 }
 
 void rt_trace_see(struct rt_trace *trace)
@@ -423,7 +467,7 @@ RT_NOINLINE void rt_trace_write_stamp(struct rt_peer *peer, void *to)
 	 * received.
 	 */
 	if (trace->is_asleep && trace->unseen.at) {
-		keep_better(&trace->ending, &trace->unseen);
+		take_ending(trace, &trace->unseen);
 		trace->unseen = (struct ending){0};
 		trace->is_behind = true;
 	}

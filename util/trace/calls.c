@@ -101,6 +101,7 @@ static struct leg leg_of(const struct run *run, const struct cursor *next,
 {
 	uint64_t work = rt_trace_since(call->left, next->moment),
 		 brief = next->brief < work ? next->brief : work;
+	uint64_t waited_until = offer && offer->moment < call->left ? offer->moment : call->left;
 	bool is_served = call->flags & RT_TRACE_SERVED;
 
 	return (struct leg){
@@ -110,7 +111,7 @@ static struct leg leg_of(const struct run *run, const struct cursor *next,
 		.computation = work - brief,
 		.brief = brief,
 		.peer = offer ? offer->trace->process : process_of_rank(run, call->target),
-		.peer_time = rt_trace_since(call->entered, offer ? offer->moment : call->left),
+		.peer_time = rt_trace_since(call->entered, waited_until),
 		/* In a collective to which it came last, the time is the library's own. */
 		.is_unexplained =
 			!offer && !is_served && call->awaits && call->awaits != call->offers,
@@ -155,6 +156,17 @@ static uint64_t time_after(const struct run *run, uint64_t moment)
 	return end - moment;
 }
 
+/* One that came in a pause ends the wait too, unless the pause had outlasted the polls by then. */
+static const struct offer *offer_for(const struct cursor *next, struct rt_trace_call call)
+{
+	uint64_t length = rt_trace_since(call.entered, call.left),
+		 pause = rt_trace_since(call.left, next->moment);
+
+	if (call.flags & RT_TRACE_PAUSED)
+		call.left += pause < length ? pause : length;
+	return offers_find(&offers, next->trace, &call);
+}
+
 static struct path walk_path(const struct run *run, leg_taker *take, void *context)
 {
 	struct cursor cursor = after_all(run->traces);
@@ -171,9 +183,12 @@ static struct path walk_path(const struct run *run, leg_taker *take, void *conte
 	}
 	path.totals.computation = path.unrecorded = time_after(run, cursor.moment);
 	while (steps_left-- && step_back(&cursor, &call)) {
-		const struct offer *offer = offers_find(&offers, cursor.trace, &call);
-		struct leg leg = leg_of(run, &cursor, &call, offer);
+		const struct offer *offer = offer_for(&cursor, call);
+		struct leg leg;
 
+		if (offer && offer->moment > call.left)
+			call.left = offer->moment;
+		leg = leg_of(run, &cursor, &call, offer);
 		leg.communication -= offer ? leg.peer_time : 0;
 		path.totals.computation += leg.computation;
 		path.totals.communication += leg.communication + leg.brief;
@@ -185,16 +200,6 @@ static struct path walk_path(const struct run *run, leg_taker *take, void *conte
 	return path;
 }
 
-/* A wait can end with an offer that came during a pause in it. */
-static const struct process *peer_in_pause(const struct cursor *next, struct rt_trace_call call)
-{
-	const struct offer *offer;
-
-	call.left = next->moment;
-	offer = offers_find(&offers, next->trace, &call);
-	return offer ? offer->trace->process : NULL;
-}
-
 static void walk_trace(const struct run *run, const struct trace *trace, leg_taker *take,
 		       void *context)
 {
@@ -202,10 +207,8 @@ static void walk_trace(const struct run *run, const struct trace *trace, leg_tak
 	struct rt_trace_call call;
 
 	while (step_back(&cursor, &call)) {
-		struct leg leg = leg_of(run, &cursor, &call, offers_find(&offers, trace, &call));
+		struct leg leg = leg_of(run, &cursor, &call, offer_for(&cursor, call));
 
-		if (leg.is_paused && !leg.peer)
-			leg.peer = peer_in_pause(&cursor, call);
 		take(context, &leg);
 		cursor = before(trace, cursor.step);
 	}

@@ -119,10 +119,11 @@ static void add_leg(void *context, const struct leg *leg)
 /* A rank that has computed for longer than it polled was not just waiting for that peer. */
 static const struct process *peer_of(struct pieces *pieces, const struct leg *leg)
 {
-	if (leg->peer || !leg->is_paused) {
+	if (!leg->is_paused) {
 		*pieces = (struct pieces){.peer = leg->peer, .waiting = leg->peer_time};
 		return leg->peer;
 	}
+	pieces->peer = pieces->peer ?: leg->peer;
 	pieces->waiting += leg->peer_time;
 	pieces->pauses += leg->computation;
 	return pieces->pauses < pieces->waiting ? pieces->peer : NULL;

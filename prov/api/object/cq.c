@@ -104,8 +104,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *entries, size_t count, fi_
 	uint64_t deadline = rt_deadline(timeout);
 
 	while (rt_waitset_wait(&cq->completions.waitset, is_ready, &wait, deadline)) {
-		ssize_t ret = rt_completions_pop(&cq->completions, entries, cq->entry_size, count,
-						 sources);
+		ssize_t ret = pop(cq, entries, count, sources);
 
 		if (ret != -FI_EAGAIN || take_signal(&wait))
 			return ret;

@@ -150,7 +150,6 @@ void log_poll(bool has_found)
 		log_call.entered = polls.entered;
 		polls.left = 0;
 	} else {
-		polls.flags |= RT_TRACE_PAUSED;
 		interruptions = 0;
 	}
 	used_by_polls = used;
@@ -159,6 +158,8 @@ void log_poll(bool has_found)
 
 void log_leave(void)
 {
+	if (log_call.awaits == polls.awaits && !log_call.offers)
+		polls.flags |= RT_TRACE_PAUSED;
 	if (polls.left)
 		add(&polls);
 	polls.left = 0;
