@@ -174,11 +174,12 @@ static void write_flag_and_close(uint64_t *flag)
 	fixture_progress_for(200 * MILLISECOND);
 }
 
-/* The target makes no call until the origin has given up and gone. */
-static void a_flag_is_not_applied_without_the_data_before_it(void **state)
+/* Returns the flag, after an origin has given up on the target and gone. */
+static uint64_t flag_after_giving_up(void)
 {
 	uint64_t *flag = fixture_memory(8);
 
+	memset(there, 0, NEVER_COPIED);
 	setenv("FI_RATCHET_TIMEOUT", "4", 1);
 	origin = node_open(&(struct node_options){.stats = true});
 	unsetenv("FI_RATCHET_TIMEOUT");
@@ -186,7 +187,19 @@ static void a_flag_is_not_applied_without_the_data_before_it(void **state)
 	fetch_add(origin, to_target, 0, key, 0);
 	fixture_progress_for(500 * MILLISECOND);
 	write_flag_and_close(flag);
-	assert_int_equal(*flag, 0);
+	return *flag;
+}
+
+/*
+ * The target must be polled until the write's last piece is sent and the flag can follow. On a busy
+ * machine that may give it the last piece too, so this goes on until a write is cut off.
+ */
+static void a_flag_is_not_applied_without_the_data_before_it(void **state)
+{
+	for (int whole_writes = 1; flag_after_giving_up(); whole_writes++) {
+		assert_memory_equal(there, here, NEVER_COPIED);
+		assert_in_range(whole_writes, 1, 4);
+	}
 }
 
 static void closing_waits_for_a_target_that_is_moving(void **state)
