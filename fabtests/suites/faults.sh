@@ -8,9 +8,10 @@ across=$root/fabtests/rails/across
 rails=tcp:rail0,tcp:rail1
 
 # outlives METHOD TEST: the checker's traffic leaves the rail, and comes back to it, twice.
+# Each time takes 2 s of cut, up to 4 s to the next attempt, and the traffic that shows it.
 outlives() {
 	is_consistent "" "${with_libfabric[@]}" "${two_links[@]}" "$cutting" "$1" 0,0 "$across" $rails $rails 10.201.1.2 \
-		"$checker" --tests "$2" --duration 14 --seed 1 &&
+		"$checker" --tests "$2" --duration 20 --seed 1 &&
 		holds "$(total rails_regained) == 2 && $(total links_lost) >= 4 && $(total retransmissions) > 0"
 }
 
