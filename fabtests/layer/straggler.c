@@ -5,7 +5,7 @@
 enum {
 	DELAYS = 40,
 	BARRIERS_APART = 10,
-	DELAY_MICROSECONDS = 100 * 1000,
+	DELAY_MICROSECONDS = 250 * 1000,
 };
 
 int MPI_Barrier(MPI_Comm comm)

@@ -98,7 +98,7 @@ for pair in "openmpi4 openmpi" "mpich4 mpich"; do
 	fi
 done
 
-# The delay is 4 s in all.
+# The delay is 10 s in all. On a busy machine the others wait several seconds for rank 0's own work.
 nwchem_s_straggler_is_named() {
 	local input=methods settings
 
@@ -107,7 +107,7 @@ nwchem_s_straggler_is_named() {
 		within 60 "$root/scripts/mpi-compile" openmpi4 -shared -fPIC "$root/fabtests/layer/straggler.c" -o "$home/straggler.so" &&
 		run_nwchem "${settings[@]}" "FI_RATCHET_TRACE=$home/traces" "$home/scripts/mpi-hosts" openmpi4 1 3 \
 			env "LD_PRELOAD=$home/straggler.so" "$home/build/bin/fi_ratchet_run" nwchem.openmpi &&
-		prints_json '.by_rank[0].rank == 2 and .by_rank[0].computation > 3.9 and .waits[0].peer == "rank 2" and
+		prints_json '.by_rank[0].rank == 2 and .by_rank[0].computation > 9.9 and .waits[0].peer == "rank 2" and
 			.unexplained < 0.1 * .elapsed' "$build/bin/fi_ratchet_trace" "$home/traces" --json -o /dev/null
 }
 

@@ -25,10 +25,16 @@ stripes_on_cpu() {
 		holds "$(total verbs_bytes_received) > 100000 && $(total verbs2_bytes_received) > 100000"
 }
 
-# Two idle host processors are needed for the race, so it may not be seen.
+# Two idle host processors are needed for the race. A busy host may show it late, or have no contention at all.
 catches_raw_verbs() {
-	prints_json '.tests[0].verdict == "pass" and (.tests[1] | .diagnosis == "lost-update" or .verdict == "inconclusive")' \
-		"${with_libfabric[@]}" "$checker" -p verbs -e msg -t fetch-add,host --duration 2 --timeout 30 --json -
+	local duration
+
+	for duration in 2 4 8 16; do
+		prints_json '.tests[0].verdict == "pass"' \
+			"${with_libfabric[@]}" "$checker" -p verbs -e msg -t fetch-add,host --duration $duration --timeout 30 --json - || return
+		! jq --exit-status '.tests[1] | .diagnosis == "lost-update" or .verdict == "inconclusive"' "$scratch/json" >/dev/null || return 0
+	done
+	return 1
 }
 
 # mpi_on_nic LIBRARY CASE: the program checks its results, and the statistics show who did the work.
