@@ -98,8 +98,7 @@ enum rt_trace_call_flags {
 	RT_TRACE_SERVED = 1 << 0,
 	/* No rank that offers its event left before all had come, so it shows how clocks differ. */
 	RT_TRACE_BARRIER = 1 << 1,
-	/* Polls that found nothing, and the rank's next call only went on waiting for their event.
-	 */
+	/* Polls that found nothing. The rank's next call only went on waiting for their event. */
 	RT_TRACE_PAUSED = 1 << 2,
 };
 

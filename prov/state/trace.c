@@ -60,10 +60,7 @@ struct rt_trace {
 	/* The thread's total at its last call here. */
 	uint64_t thread_work;
 	struct ending ending;
-	/*
-	 * The progress thread's. It ends a wait only if the application turns out not to have been
-	 * working.
-	 */
+	/* The progress thread's. It ends no wait if the application goes on to work and to post. */
 	struct ending unseen;
 
 	struct rt_trace_end end;
