@@ -323,11 +323,8 @@ static void take_ending(struct rt_trace *trace, const struct ending *ending)
 	keep_better(&trace->ending, ending);
 }
 
-/* What the progress thread has completed during work counts as if the next poll had. */
-static void take_unseen(struct rt_trace *trace, uint64_t now, bool was_working)
+static void take_unseen(struct rt_trace *trace)
 {
-	if (was_working)
-		trace->unseen.at = now;
 	trace->unseen.follows_peer = is_later(trace, &trace->unseen.stamp);
 	take_ending(trace, &trace->unseen);
 }
@@ -340,13 +337,16 @@ static void enter(struct rt_trace *trace, bool posts)
 	take_from_thread(trace);
 	was_working = has_worked(trace->last_call, now, thread.found_nothing && !posts) &&
 		      !trace->is_asleep && (posts || !was_only_interrupted(trace, now));
-	if (was_working)
+	if (trace->unseen.at && !was_working)
+		take_unseen(trace);
+	if (was_working || posts)
 		work_until(trace, now);
-	if (trace->unseen.at && !(was_working && posts))
-		take_unseen(trace, now, was_working);
 	if (posts) {
-		work_until(trace, now);
 		trace->bar = trace->settled_at = now;
+	} else if (trace->unseen.at && was_working) {
+		/* What the progress thread completed during the work counts as this poll's. */
+		trace->unseen.at = now;
+		take_unseen(trace);
 	}
 	if (was_working || posts || trace->unseen.at)
 		give_to_thread(trace, now);
