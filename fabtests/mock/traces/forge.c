@@ -6,15 +6,10 @@
  * Times are in milliseconds. An endpoint whose CLOSED is 0 was killed, and left only its header.
  * Any other has one span, which continues the path of PEER unless that is 0.
  */
-#include <err.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "prov/common/trace_format.h"
-#include "util/common/clock.h"
-
-#define EPOCH (UINT64_C(1700000000) * SECOND)
+#include "fabtests/mock/traces/forge.h"
 
 static void write_entries(FILE *file, const struct rt_trace_header *header, uint64_t closed,
 			  uint64_t peer)
@@ -38,7 +33,6 @@ static void forge(char *line)
 {
 	struct rt_trace_header header = {RT_TRACE_MAGIC, RT_TRACE_OF_ENDPOINT, .host = "host"};
 	uint64_t closed, peer;
-	char name[64];
 	FILE *file;
 
 	header.identity = strtoull(line, &line, 10);
@@ -48,16 +42,10 @@ static void forge(char *line)
 	closed = strtoull(line, &line, 10);
 	peer = strtoull(line, &line, 10);
 
-	snprintf(name, sizeof(name), "%" PRIu64 "-%016" PRIx64 RT_TRACE_SUFFIX, header.opened,
-		 header.identity);
-	file = fopen(name, "w");
-	if (!file)
-		err(1, "%s", name);
-	fwrite(&header, sizeof(header), 1, file);
+	file = forge_open(&header);
 	if (closed)
 		write_entries(file, &header, EPOCH + closed * MILLISECOND, peer);
-	if (fclose(file))
-		err(1, "%s", name);
+	forge_close(file);
 }
 
 int main(void)

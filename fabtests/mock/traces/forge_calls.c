@@ -5,15 +5,12 @@
  * others for 1 to 5 ms. Each host's clock is SKEW ms ahead of the one before.
  */
 #include <err.h>
-#include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "prov/common/trace_format.h"
-#include "util/common/clock.h"
+#include "fabtests/mock/traces/forge.h"
 
-#define EPOCH (UINT64_C(1700000000) * SECOND)
 #define LATE_WORK (10 * MILLISECOND)
 #define ROUND (LATE_WORK + 10 * MICROSECOND)
 
@@ -31,16 +28,10 @@ static void forge(int rank, bool is_late, uint64_t start)
 							       .target = -1,
 							       .flags = RT_TRACE_BARRIER,
 							       .name = "Barrier"}};
-	char name[64];
 	FILE *file;
 
 	snprintf(header.host, sizeof(header.host), "host%d", rank / RANKS_PER_HOST);
-	snprintf(name, sizeof(name), "%" PRIu64 "-%016" PRIx64 RT_TRACE_SUFFIX, start,
-		 header.identity);
-	file = fopen(name, "w");
-	if (!file)
-		err(1, "%s", name);
-	fwrite(&header, sizeof(header), 1, file);
+	file = forge_open(&header);
 	for (uint64_t barrier = 0; barrier <= BARRIERS; barrier++) {
 		entry.call.entered = entry.call.left + (barrier ? work : 0);
 		entry.call.left = start + barrier * ROUND + MICROSECOND;
@@ -49,8 +40,7 @@ static void forge(int rank, bool is_late, uint64_t start)
 	}
 	fwrite(&(struct rt_trace_entry){RT_TRACE_END, .end.closed = entry.call.left}, sizeof(entry),
 	       1, file);
-	if (fclose(file))
-		err(1, "%s", name);
+	forge_close(file);
 }
 
 int main(int argc, char **argv)

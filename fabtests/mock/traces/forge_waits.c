@@ -4,16 +4,11 @@
  *
  * These are the spans of rank 1, in milliseconds. What it receives is from rank 0, which has none.
  */
-#include <err.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "prov/common/trace_format.h"
-#include "util/common/clock.h"
-
-#define EPOCH (UINT64_C(1700000000) * SECOND)
+#include "fabtests/mock/traces/forge.h"
 
 static uint8_t operation_of(const char *word)
 {
@@ -22,17 +17,14 @@ static uint8_t operation_of(const char *word)
 	return strcmp(word, "paused") ? RT_TRACE_POLL : RT_TRACE_PAUSED_POLL;
 }
 
-static void forge(const char *name, int rank, char **words)
+static void forge(int rank, char **words)
 {
 	struct rt_trace_header header = {RT_TRACE_MAGIC, RT_TRACE_OF_ENDPOINT,
 					 rank,		 (uint64_t)rank + 1,
 					 EPOCH,		 .host = "host"};
 	struct rt_trace_entry entry = {RT_TRACE_SPAN, .span = {.resumed = EPOCH, .peer = 1}};
-	FILE *file = fopen(name, "w");
+	FILE *file = forge_open(&header);
 
-	if (!file)
-		err(1, "%s", name);
-	fwrite(&header, sizeof(header), 1, file);
 	for (; words[0] && words[1] && words[2]; words += 3) {
 		entry.span.operation = operation_of(words[0]);
 		entry.span.wait = strtoull(words[1], NULL, 10) * MILLISECOND;
@@ -42,13 +34,12 @@ static void forge(const char *name, int rank, char **words)
 	}
 	entry = (struct rt_trace_entry){RT_TRACE_END, .end.closed = EPOCH + 100 * SECOND};
 	fwrite(&entry, sizeof(entry), 1, file);
-	if (fclose(file))
-		err(1, "%s", name);
+	forge_close(file);
 }
 
 int main(int argc, char **argv)
 {
-	forge("0" RT_TRACE_SUFFIX, 0, argv + argc);
-	forge("1" RT_TRACE_SUFFIX, 1, argv + 1);
+	forge(0, argv + argc);
+	forge(1, argv + 1);
 	return 0;
 }
