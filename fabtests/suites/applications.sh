@@ -99,6 +99,7 @@ for pair in "openmpi4 openmpi" "mpich4 mpich"; do
 done
 
 # The delay is 10 s in all. On a busy machine the others wait several seconds for rank 0's own work.
+# Only 4 s of it count toward the length of which a tenth may be unexplained.
 nwchem_s_straggler_is_named() {
 	local input=methods settings
 
@@ -108,7 +109,7 @@ nwchem_s_straggler_is_named() {
 		run_nwchem "${settings[@]}" "FI_RATCHET_TRACE=$home/traces" "$home/scripts/mpi-hosts" openmpi4 1 3 \
 			env "LD_PRELOAD=$home/straggler.so" "$home/build/bin/fi_ratchet_run" nwchem.openmpi &&
 		prints_json '.by_rank[0].rank == 2 and .by_rank[0].computation > 9.9 and .waits[0].peer == "rank 2" and
-			.unexplained < 0.1 * .elapsed' "$build/bin/fi_ratchet_trace" "$home/traces" --json -o /dev/null
+			.unexplained < 0.1 * (.elapsed - 6)' "$build/bin/fi_ratchet_trace" "$home/traces" --json -o /dev/null
 }
 
 ! command -v nwchem.openmpi >/dev/null || check "a trace of NWChem names a rank with a planted delay" nwchem_s_straggler_is_named
