@@ -4,7 +4,7 @@
 static int iterate(struct member *self)
 {
 	for (int step = 0; step < 10; step++) {
-		usleep(self->rank == 1 ? 50000 : 1000);
+		usleep(self->rank == 1 ? 250000 : 1000);
 		CHECK(fi_barrier(self->ep, self->group, NULL));
 		await_completion(self);
 	}

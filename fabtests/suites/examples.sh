@@ -13,7 +13,7 @@ names_the_straggler() {
 
 	exits_with 0 straggler env "$@" "FI_RATCHET_TRACE=$folder" "$scratch/straggler" || return
 	pid=$(grep -o '[0-9]*$' "$output")
-	prints_json "(.partial | not) and .endpoints == 3 and .by_rank[0].pid == $pid and .by_rank[0].computation > 0.45 and
+	prints_json "(.partial | not) and .endpoints == 3 and .by_rank[0].pid == $pid and .by_rank[0].computation > 2.25 and
 		any(.by_operation[]; .name == \"collective\")" "$build/bin/fi_ratchet_trace" "$folder" --json
 }
 

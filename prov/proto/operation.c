@@ -151,7 +151,7 @@ void rt_operation_complete(struct rt_operation *operation, int error)
 	if (rt_is_debugging())
 		rt_operation_log(peer, operation->flags, operation->context, operation->length,
 				 error ? fi_strerror(error) : "complete");
-	if (engine->trace && !error)
+	if (engine->trace && !error && !rt_is_notice(operation->flags, operation->context))
 		rt_trace_complete(peer, operation->flags, operation->datatype, operation->length);
 	if (!(operation->flags & RT_FOR_TASK))
 		rt_operation_report(engine, operation->flags, operation->context, error,

@@ -17,6 +17,12 @@ enum {
 /* In an operation's or a receive's flags: its context is an rt_parent, or NULL. */
 #define RT_FOR_TASK (UINT64_C(1) << 62)
 
+/* A send of the provider's own that nobody waits for, such as the news that a member has left. */
+static inline bool rt_is_notice(uint64_t flags, const void *context)
+{
+	return (flags & RT_FOR_TASK) && !context;
+}
+
 /* Takes the ends of its operations in place of the application. */
 struct rt_parent {
 	/* `error` is a positive FI_E* number, or 0. It only marks, so it is safe anywhere. */

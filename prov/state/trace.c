@@ -372,7 +372,8 @@ RT_NOINLINE bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_p
 {
 	struct rt_trace *trace = peer->engine->trace;
 
-	if ((post->flags & RT_FOR_TASK) && !trace->depth)
+	if (rt_is_notice(post->flags, post->context) ||
+	    ((post->flags & RT_FOR_TASK) && !trace->depth))
 		return false;
 	enter(trace, true);
 	note_operation(trace);

@@ -14,7 +14,7 @@ void rt_trace_close(struct rt_engine *engine);
 /* Each of these three begins a call of the application's, and rt_trace_leave ends it. */
 void rt_trace_enter_poll(struct rt_trace *trace);
 void rt_trace_enter_post(struct rt_trace *trace);
-/* Returns false, and begins nothing, for a step that the progress thread takes. */
+/* Returns false, and begins nothing, for a notice, or a step that the progress thread takes. */
 bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_post *post);
 void rt_trace_leave(struct rt_trace *trace, bool did_something);
 
