@@ -1,8 +1,10 @@
 /* How a trace tells waiting from work. The suite `tracing` checks whole paths. */
 #include <fcntl.h>
 #include <glob.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -24,13 +26,13 @@ struct sums {
 	enum rt_trace_operation before_long_work;
 };
 
-/* Closes the nodes, and reads the oldest of their traces. */
+/* Closes the nodes, and reads the oldest of their traces, whose spans may not overlap. */
 static struct sums sum_of_spans(size_t traces)
 {
 	char *pattern = text_format("%s/*" RT_TRACE_SUFFIX, trace_folder);
 	struct sums sum = {.before_long_work = RT_TRACE_OPERATION_END};
 	struct rt_trace_entry entry;
-	uint64_t pieces = 0;
+	uint64_t pieces = 0, worked_until = 0;
 	glob_t paths;
 	int file;
 
@@ -39,6 +41,8 @@ static struct sums sum_of_spans(size_t traces)
 	file = open(paths.gl_pathv[0], O_RDONLY);
 	lseek(file, sizeof(struct rt_trace_header), SEEK_SET);
 	while (read(file, &entry, sizeof(entry)) == sizeof(entry) && entry.kind == RT_TRACE_SPAN) {
+		assert_in_range(entry.span.resumed, worked_until, UINT64_MAX);
+		worked_until = entry.span.resumed + entry.span.work;
 		sum.wait += entry.span.wait;
 		sum.work += entry.span.work;
 		if (entry.span.work >= LONG_WORK)
@@ -131,8 +135,10 @@ static void a_wait_goes_on_after_a_pause_in_which_its_message_came(void **state)
 		poll_between_sleeps();
 		send_and_sleep();
 		usleep(LONG_WORK / MICROSECOND);
-		fi_cq_read(first->cq, NULL, 0);
+		for (int i = 0; i < 3; i++)
+			fi_cq_read(first->cq, NULL, 0);
 		await_completion(origin);
+		post_receive(origin);
 		sum = sum_of_spans(traces);
 		assert_int_equal(sum.before_long_work, RT_TRACE_PAUSED_POLL);
 		assert_in_range(sum.paused_wait, 70 * MILLISECOND, UINT64_MAX);
@@ -228,6 +234,60 @@ static void a_wait_ends_with_what_the_progress_thread_completes_inside_a_read(vo
 	}
 }
 
+static atomic_int lingers_after_waking = -1;
+
+/* The progress thread holds the engine while it makes a counter's descriptor readable. */
+__attribute__((visibility("default"))) int eventfd_write(int fd, eventfd_t value)
+{
+	ssize_t written = write(fd, &value, sizeof(value));
+
+	if (fd == atomic_load(&lingers_after_waking))
+		usleep(50 * 1000);
+	return written == sizeof(value) ? 0 : -1;
+}
+
+/* The origin is traced. Returns the descriptor of its counter of remote writes. */
+static int expect_writes(uint64_t *key)
+{
+	int fd = -1;
+
+	origin = node_open_traced(true, &(struct node_options){.progress = FI_PROGRESS_AUTO,
+							       .counts_requests = true});
+	target = node_open_traced(false, NULL);
+	to_origin = node_add(target, origin);
+	*key = node_register(origin, fixture_memory(8), 8, REMOTE_ACCESS);
+	POST(fi_write(target->ep, "x", 1, NULL, to_origin, 0, *key, NULL));
+	await_completion(target);
+	assert_ok(fi_control(&origin->remote_writes->fid, FI_GETWAIT, &fd));
+	return fd;
+}
+
+/* Returns while the progress thread that served the write still holds the engine. */
+static void sleep_until_written(void)
+{
+	uint64_t key;
+	struct pollfd wanted = {.fd = expect_writes(&key), .events = POLLIN};
+	struct fid *fid = &origin->remote_writes->fid;
+
+	for (int64_t start = clock_now(); fi_trywait(origin->fabric, &fid, 1);)
+		assert_in_time(start);
+	atomic_store(&lingers_after_waking, wanted.fd);
+	assert_ok(fi_write(target->ep, "x", 1, NULL, to_origin, 0, key, NULL));
+	for (int64_t start = clock_now(); !poll(&wanted, 1, 1); fi_cq_read(target->cq, NULL, 0))
+		assert_in_time(start);
+}
+
+static void work_after_a_sleep_for_a_peers_write_is_work(void **state)
+{
+	sleep_until_written();
+	assert_int_equal(fi_cntr_read(origin->remote_writes), 2);
+	atomic_store(&lingers_after_waking, -1);
+	usleep(LONG_WORK / MICROSECOND);
+	fi_cq_read(origin->cq, NULL, 0);
+	post_receive(origin);
+	assert_in_range(sum_of_spans(1).work, LONG_WORK, UINT64_MAX);
+}
+
 static void *spin_until(void *is_done)
 {
 	while (!atomic_load((atomic_bool *)is_done))
@@ -272,6 +332,7 @@ int main(void)
 		folder_test(work_that_ends_with_a_post_is_no_pause),
 		folder_test(a_wait_goes_on_when_a_member_leaves_its_group),
 		folder_test(a_wait_ends_with_what_the_progress_thread_completes_inside_a_read),
+		folder_test(work_after_a_sleep_for_a_peers_write_is_work),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

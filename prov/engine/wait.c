@@ -104,8 +104,11 @@ static bool hand_over(struct rt_waitset *waitset)
 	bool idle = true;
 
 	rt_lock(&engine_set->lock);
-	for (size_t i = 0; i < engine_set->count && idle; i++)
+	for (size_t i = 0; i < engine_set->count && idle; i++) {
 		idle = rt_progress_hand_over(engine_set->engines[i]);
+		if (engine_set->engines[i]->options.trace_folder)
+			atomic_store(&waitset->has_unseen, true);
+	}
 	rt_unlock(&engine_set->lock);
 	return idle;
 }
@@ -145,8 +148,10 @@ bool rt_waitset_wait(struct rt_waitset *waitset, rt_ready *ready, void *argument
 			return true;
 		}
 		now = rt_now();
-		if (now >= deadline)
+		if (now >= deadline) {
+			rt_waitset_after_read(waitset);
 			return false;
+		}
 		if (worked)
 			last_work = now;
 		else if (now - last_work > SPIN_TIME)

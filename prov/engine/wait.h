@@ -23,7 +23,8 @@ void rt_waitset_show_traces(struct rt_waitset *waitset);
 
 /*
  * Follows a read of the queue or counter. It may have found what a progress thread completed after
- * the poll, and then a trace must end its wait now, before the application goes back to work.
+ * the poll, or woken while that thread held the engine. A trace must then end its wait now, before
+ * the application goes back to work.
  */
 static inline void rt_waitset_after_read(struct rt_waitset *waitset)
 {

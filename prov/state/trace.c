@@ -196,8 +196,10 @@ static void end_wait(struct rt_trace *trace, uint64_t resumed)
 	if (trace->is_behind)
 		catch_up(trace);
 	if (ending->at) {
-		begin_span(trace, ending,
-			   resumed - ending->at < RT_TRACE_LONG_GAP ? resumed : ending->at);
+		uint64_t ended = resumed - ending->at < RT_TRACE_LONG_GAP ? resumed : ending->at;
+
+		/* The progress thread's may lie inside work that another endpoint saw. */
+		begin_span(trace, ending, rt_max(ended, trace->worked_until));
 		if (ending->operation != RT_TRACE_POLL)
 			note_operation(trace);
 		if (ending->follows_peer)
@@ -449,7 +451,7 @@ RT_NOINLINE void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigne
 
 void rt_trace_see(struct rt_trace *trace)
 {
-	if (!trace->unseen.at)
+	if (!trace->unseen.at && !trace->is_asleep)
 		return;
 	enter(trace, false);
 	rt_trace_leave(trace, true);

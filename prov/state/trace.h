@@ -23,7 +23,7 @@ void rt_trace_sleep(struct rt_trace *trace);
 
 /* An operation with these flags has succeeded, or a peek has found its message. */
 void rt_trace_complete(struct rt_peer *peer, uint64_t flags, unsigned int datatype, size_t bytes);
-/* The application may just have read of one that the progress thread completed. */
+/* The application may just have woken, or read of one that the progress thread completed. */
 void rt_trace_see(struct rt_trace *trace);
 
 /* For a frame to a peer that traces too, and from one. */

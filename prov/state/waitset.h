@@ -19,7 +19,7 @@ struct rt_waitset {
 	 * engine set.
 	 */
 	bool serialised;
-	/* The progress thread of a traced engine has completed an operation. */
+	/* The progress thread of a traced engine has completed an operation, or taken over. */
 	atomic_bool has_unseen;
 
 	/* Guards `generation`. Taken last. */
