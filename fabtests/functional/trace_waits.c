@@ -235,6 +235,7 @@ static void a_wait_ends_with_what_the_progress_thread_completes_inside_a_read(vo
 }
 
 static atomic_int lingers_after_waking = -1;
+static atomic_uint linger_time;
 
 /* The progress thread holds the engine while it makes a counter's descriptor readable. */
 __attribute__((visibility("default"))) int eventfd_write(int fd, eventfd_t value)
@@ -242,7 +243,7 @@ __attribute__((visibility("default"))) int eventfd_write(int fd, eventfd_t value
 	ssize_t written = write(fd, &value, sizeof(value));
 
 	if (fd == atomic_load(&lingers_after_waking))
-		usleep(50 * 1000);
+		usleep(atomic_load(&linger_time));
 	return written == sizeof(value) ? 0 : -1;
 }
 
@@ -262,8 +263,8 @@ static int expect_writes(uint64_t *key)
 	return fd;
 }
 
-/* Returns while the progress thread that served the write still holds the engine. */
-static void sleep_until_written(void)
+/* Returns while the progress thread that served a write holds the engine, for `duration`. */
+static void occupy_the_engine(int64_t duration, bool is_asleep)
 {
 	uint64_t key;
 	struct pollfd wanted = {.fd = expect_writes(&key), .events = POLLIN};
@@ -271,6 +272,9 @@ static void sleep_until_written(void)
 
 	for (int64_t start = clock_now(); fi_trywait(origin->fabric, &fid, 1);)
 		assert_in_time(start);
+	if (!is_asleep)
+		post_receive(origin);
+	atomic_store(&linger_time, (unsigned int)(duration / MICROSECOND));
 	atomic_store(&lingers_after_waking, wanted.fd);
 	assert_ok(fi_write(target->ep, "x", 1, NULL, to_origin, 0, key, NULL));
 	for (int64_t start = clock_now(); !poll(&wanted, 1, 1); fi_cq_read(target->cq, NULL, 0))
@@ -279,13 +283,30 @@ static void sleep_until_written(void)
 
 static void work_after_a_sleep_for_a_peers_write_is_work(void **state)
 {
-	sleep_until_written();
+	occupy_the_engine(50 * MILLISECOND, true);
 	assert_int_equal(fi_cntr_read(origin->remote_writes), 2);
 	atomic_store(&lingers_after_waking, -1);
 	usleep(LONG_WORK / MICROSECOND);
 	fi_cq_read(origin->cq, NULL, 0);
 	post_receive(origin);
 	assert_in_range(sum_of_spans(1).work, LONG_WORK, UINT64_MAX);
+}
+
+static void polls_that_find_the_engine_busy_are_waiting(void **state)
+{
+	for (int64_t work = 0; work <= LONG_WORK; work += LONG_WORK) {
+		struct sums sum;
+
+		occupy_the_engine(work + LONG_WORK, false);
+		usleep((useconds_t)(work / MICROSECOND));
+		for (int64_t start = clock_now(); clock_now() - start < LONG_WORK * 5 / 4;)
+			fi_cq_read(origin->cq, NULL, 0);
+		atomic_store(&lingers_after_waking, -1);
+		post_receive(origin);
+		sum = sum_of_spans(1);
+		assert_in_range(sum.wait, LONG_WORK / 2, UINT64_MAX);
+		assert_in_range(sum.work, work, UINT64_MAX);
+	}
 }
 
 static void *spin_until(void *is_done)
@@ -333,6 +354,7 @@ int main(void)
 		folder_test(a_wait_goes_on_when_a_member_leaves_its_group),
 		folder_test(a_wait_ends_with_what_the_progress_thread_completes_inside_a_read),
 		folder_test(work_after_a_sleep_for_a_peers_write_is_work),
+		folder_test(polls_that_find_the_engine_busy_are_waiting),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

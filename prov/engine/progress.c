@@ -276,6 +276,8 @@ RT_HOT size_t rt_progress(struct rt_engine *engine)
 		/* If the holder is the progress thread, this tells it to step aside. */
 		atomic_store_explicit(&engine->thread.application_polled, true,
 				      memory_order_relaxed);
+		if (engine->options.trace_folder)
+			rt_trace_refuse_poll();
 		return 0;
 	}
 	events = run_application_pass(engine);

@@ -72,6 +72,8 @@ static _Thread_local struct {
 	uint64_t last_call;
 	bool found_nothing;
 	struct work work;
+	/* Before polls that found their engine busy. No trace has it yet. */
+	struct work unrecorded;
 	uint64_t settled_at;
 
 	/* The endpoint at which the path last changed, and when. */
@@ -295,7 +297,6 @@ static void take_from_thread(struct rt_trace *trace)
 		trace->missed.until = thread.work.until;
 		trace->is_behind = true;
 	}
-	trace->last_call = rt_max(trace->last_call, thread.last_call);
 }
 
 static void keep_better(struct ending *kept, const struct ending *other)
@@ -331,12 +332,27 @@ static void take_unseen(struct rt_trace *trace)
 	take_ending(trace, &trace->unseen);
 }
 
+static void record_earlier_work(struct rt_trace *trace)
+{
+	uint64_t until = thread.unrecorded.until;
+
+	trace->last_call = rt_max(trace->last_call, until - thread.unrecorded.total);
+	thread.unrecorded.total = 0;
+	if (until <= trace->last_call || trace->is_asleep || was_only_interrupted(trace, until))
+		return;
+	work_until(trace, until);
+	give_to_thread(trace, until);
+}
+
 static void enter(struct rt_trace *trace, bool posts)
 {
 	uint64_t now = rt_now();
 	bool was_working;
 
 	take_from_thread(trace);
+	if (thread.unrecorded.total)
+		record_earlier_work(trace);
+	trace->last_call = rt_max(trace->last_call, thread.last_call);
 	was_working = has_worked(trace->last_call, now, thread.found_nothing && !posts) &&
 		      !trace->is_asleep && (posts || !was_only_interrupted(trace, now));
 	if (trace->unseen.at && !was_working)
@@ -391,6 +407,18 @@ RT_NOINLINE void rt_trace_leave(struct rt_trace *trace, bool did_something)
 	thread.found_nothing = !did_something;
 	if (did_something)
 		trace->last_call = thread.last_call = rt_now();
+}
+
+RT_NOINLINE void rt_trace_refuse_poll(void)
+{
+	uint64_t now = rt_now();
+
+	if (has_worked(thread.last_call, now, thread.found_nothing)) {
+		thread.unrecorded.total += now - thread.last_call;
+		thread.unrecorded.until = now;
+	}
+	thread.last_call = now;
+	thread.found_nothing = true;
 }
 
 void rt_trace_sleep(struct rt_trace *trace)

@@ -18,6 +18,9 @@ void rt_trace_enter_post(struct rt_trace *trace);
 bool rt_trace_enter_transmit(struct rt_peer *peer, const struct rt_post *post);
 void rt_trace_leave(struct rt_trace *trace, bool did_something);
 
+/* A poll has found its engine busy, so this one is called without the lock. */
+void rt_trace_refuse_poll(void);
+
 /* Until its next call, the application waits in the kernel. */
 void rt_trace_sleep(struct rt_trace *trace);
 
