@@ -10,6 +10,8 @@ while read -r mode test diagnosis controls; do
 	[[ $mode != lock-per-rail && $mode != mixed-actors ]] || timing=(--duration 1)
 	[[ $mode != unlocked-* ]] || timing=(--duration 0.4)
 	[[ $test != order-* && $test != fence && $test != neighbours ]] || timing=(--duration 0.6)
+	# As if a stall had taken all of its time.
+	[[ $test != visibility ]] || timing=(--duration 0.001)
 	[[ $mode != orphaned-lock ]] || timing=(--timeout 0.2 --origins 1)
 	check "the $mode fault is $diagnosis in $test" finds "$test" "$diagnosis" "$controls" \
 		"${faulty[@]}" "FAULTY_MODE=$mode" "$checker" -p faulty "${quick[@]}" --timeout 1 "${timing[@]}"

@@ -11,8 +11,11 @@
 enum {
 	/* A slow provider gets through this many, however long they take. */
 	PROGRAMS_MIN = 6,
-	/* A probe that misses its feature's fault leaves it to fail the later tests. */
-	PROBE_PROGRAMS_MIN = 60,
+	/*
+	 * A probe that misses its feature's fault leaves it to fail the later tests. And programs
+	 * of a call or two show little until there are many.
+	 */
+	MANY_PROGRAMS_MIN = 60,
 	NAPS_PER_PROGRAM = 12,
 	/* After so many programs in a row without a step, there is nothing to run. */
 	EMPTY_PROGRAMS_MAX = 200,
@@ -385,7 +388,7 @@ static void search(struct director *director)
 	int64_t end = clock_now() + plan->duration * stage->preset->quarters / 4;
 	uint64_t seed = random_seed_for(plan->seed, stage->rank->test->name);
 	bool is_timed = stage->terms.recipe.pattern != PATTERN_PAIRS;
-	uint32_t fewest = stage->preset->is_probe ? PROBE_PROGRAMS_MIN : PROGRAMS_MIN;
+	uint32_t fewest = stage->preset->needs_many ? MANY_PROGRAMS_MIN : PROGRAMS_MIN;
 
 	for (uint32_t number = 0, empty = 0;
 	     empty < EMPTY_PROGRAMS_MAX && !director->account.is_spent; number++) {

@@ -113,6 +113,8 @@ struct preset {
 	uint32_t wrongs;
 	/* Its time, in quarters of --duration. */
 	uint32_t quarters;
+	/* It goes on past that time until it has run many programs. */
+	bool needs_many;
 	/* If it fails, later tests do without its features, so one fault cannot hide others. */
 	bool is_probe;
 };

@@ -32,7 +32,8 @@
 
 #define PROBE(feature) \
 	{ \
-		FREE(16, KIB), {ORDERED}, feature, .quarters = 1, .is_probe = true \
+		FREE(16, KIB), {ORDERED}, feature, .quarters = 1, .needs_many = true, \
+						   .is_probe = true \
 	}
 
 #define BAD_KEYS (1 << WRONG_KEY | 1 << WRONG_HIGH_KEY)
@@ -49,7 +50,8 @@ const struct preset presets[PRESET_COUNT] = {
 	[PRESET_PAIRS] = {{.pattern = PATTERN_PAIRS, .steps = 8, .bytes = 8 * KIB},
 			  .ports = {ORDERED}},
 	[PRESET_COUNTERS] = {BASIC(32, 64), {ORDERED | TRAIT_COUNTERS}, .quarters = 1},
-	[PRESET_VISIBILITY] = {BASIC(2, 64), {ORDERED}, FEATURE_LAZY, .quarters = 1},
+	[PRESET_VISIBILITY] =
+		{BASIC(2, 64), {ORDERED}, FEATURE_LAZY, .quarters = 1, .needs_many = true},
 	[PRESET_RAW] = {LITMUS, {1 << ORDER_RAW}, .quarters = 1},
 	[PRESET_WAR] = {LITMUS, {1 << ORDER_WAR}, .quarters = 1},
 	[PRESET_WAW] = {LITMUS, {1 << ORDER_WAW}, .quarters = 1},
