@@ -1,33 +1,10 @@
 # Other people's programs: NWChem, Intel MPI and its benchmarks, and fi_pingpong. fabtests/run sources this.
 # shellcheck shell=bash disable=SC2154
 
-# shellcheck source=fabtests/common/layer.sh
-. "$root/fabtests/common/layer.sh"
+# shellcheck source=fabtests/common/nwchem.sh
+. "$root/fabtests/common/nwchem.sh"
 
 launch=$root/scripts/mpi-launch
-
-# Root becomes nobody, who needs a copy of all that the job reads. Anyone else is ordinary already.
-home=$scratch/ordinary
-as_ordinary_user=(setpriv --reuid 65534 --regid 65534 --clear-groups)
-"${as_ordinary_user[@]}" true 2>/dev/null || as_ordinary_user=(setpriv --bounding-set -all --inh-caps -all)
-
-make_home() {
-	mkdir -p "$home"/build/{bin,lib} && cp -r "$root/scripts" "$root"/fabtests/data/*.nw "$home" &&
-		cp "$build"/bin/fi_ratchet_{info,run} "$home/build/bin" && cp "$build"/lib/libratchet-{fi,mpi}.so "$home/build/lib" &&
-		sed '/^task scf/q' "$home/water.nw" >"$home/scf.nw" && chmod a+x "$scratch" && chmod -R a+rX "$home" "$ucx_mends"
-}
-
-# run_nwchem [SETTING]... COMMAND...: runs it on $input as that user, under the usual limits and in an
-# empty folder, and leaves its energies in $energies.
-run_nwchem() {
-	local folder
-
-	folder=$(mktemp -d -p "$home") && chmod a+rwx "$folder" &&
-		within 300 prlimit --nofile=1024 --memlock=65536 "${as_ordinary_user[@]}" env --chdir "$folder" \
-			-u RATCHET_ISOLATED -u FI_PROVIDER_PATH -u BUILD "HOME=$folder" "TMPDIR=$folder" FI_RATCHET_STATS=1 "$@" \
-			"$home/${input:-water}.nw" || return
-	energies=$(awk '/Total (SCF|DFT|CCSD\(T\)) energy/ && !seen[$2]++ { printf "%s ", $NF }' "$output")
-}
 
 # energies HOSTS RANKS_PER_HOST [SETTING]...
 energies() {
@@ -97,22 +74,6 @@ for pair in "openmpi4 openmpi" "mpich4 mpich"; do
 		lacks "$name" "nwchem-${pair#* }"
 	fi
 done
-
-# The delay is 10 s in all. On a busy machine the others wait several seconds for rank 0's own work.
-# Only 4 s of it count toward the length of which a tenth may be unexplained.
-nwchem_s_straggler_is_named() {
-	local input=methods settings
-
-	choose_settings openmpi4 1
-	make_home && mkdir -m 777 "$home/traces" &&
-		within 60 "$root/scripts/mpi-compile" openmpi4 -shared -fPIC "$root/fabtests/layer/straggler.c" -o "$home/straggler.so" &&
-		run_nwchem "${settings[@]}" "FI_RATCHET_TRACE=$home/traces" "$home/scripts/mpi-hosts" openmpi4 1 3 \
-			env "LD_PRELOAD=$home/straggler.so" "$home/build/bin/fi_ratchet_run" nwchem.openmpi &&
-		prints_json '.by_rank[0].rank == 2 and .by_rank[0].computation > 9.9 and .waits[0].peer == "rank 2" and
-			.unexplained < 0.1 * (.elapsed - 6)' "$build/bin/fi_ratchet_trace" "$home/traces" --json -o /dev/null
-}
-
-! command -v nwchem.openmpi >/dev/null || check "a trace of NWChem names a rank with a planted delay" nwchem_s_straggler_is_named
 
 # benchmarks PROGRAM LEAST: that many of its benchmarks ran to the end, over the provider.
 benchmarks() {
