@@ -10,6 +10,7 @@
 enum {
 	PROGRAMS = 400,
 	ORIGINS = 3,
+	UPDATES_PER_LOSS = 20 * 1000,
 };
 
 enum fault {
@@ -165,16 +166,61 @@ static void a_failure_shrinks_to_its_cause(void **state)
 		program_generate(&program, &subject, &recipe, 3, number);
 		run(FAULT_SHORT, 0, &verdict);
 	}
-	for (shrink_start(&shrinker, &program, &verdict);
-	     shrink_propose(&shrinker, &subject, &program);) {
+	shrink_start(&shrinker, &program, &verdict);
+	shrink_note_recurrence(&shrinker, 1, true);
+	while (shrink_propose(&shrinker, &subject, &program)) {
 		run(FAULT_SHORT, 0, &verdict);
 		if (verdict.outcome != OUTCOME_PASS)
-			shrink_note_failure(&shrinker, &program, &verdict);
+			shrink_note_failure(&shrinker, &program, &verdict, 1);
 	}
 	assert_int_equal(shrinker.best.step_count, 1);
 	assert_int_equal(step_count_elements(shrinker.best.steps), 3);
 	assert_int_equal(shrinker.best.steps->flags, 0);
 	assert_string_equal(shrinker.verdict.diagnosis, "dropped");
+}
+
+static uint64_t count_updates(const struct program *race)
+{
+	uint64_t count = 0;
+
+	for (uint32_t i = 0; i < race->step_count; i++)
+		count += step_count_elements(&race->steps[i]);
+	return count * race->laps;
+}
+
+/* Returns the runs that the program took to lose an update, or 0. */
+static uint64_t race_until_loss(uint64_t tries, uint64_t *seed)
+{
+	uint64_t updates = count_updates(&program);
+
+	for (uint64_t runs = 1; runs <= tries; runs++)
+		if (random_below(seed, UPDATES_PER_LOSS) < updates)
+			return runs;
+	return 0;
+}
+
+static void a_race_shrinks_only_while_it_fails_often(void **state)
+{
+	static const struct recipe recipe = {PATTERN_RACE, PALETTE_ORDINARY, 64, 1024, 4, false};
+	static const struct verdict loss = {.outcome = OUTCOME_VIOLATION};
+	static struct shrinker shrinker;
+	unsigned int races = 0;
+
+	for (uint64_t number = 0, seed = 4, runs; number < PROGRAMS; number++) {
+		program_generate(&program, &subject, &recipe, 4, (uint32_t)number);
+		if (count_updates(&program) < UPDATES_PER_LOSS / 4)
+			continue;
+		races++;
+		shrink_start(&shrinker, &program, &loss);
+		shrink_note_recurrence(&shrinker, race_until_loss(UINT64_MAX, &seed), true);
+		while (shrink_propose(&shrinker, &subject, &program))
+			if ((runs = race_until_loss(shrinker.tries, &seed)))
+				shrink_note_failure(&shrinker, &program, &loss, runs);
+		/* It fails in a thousand runs on average, or fewer, and it has shrunk. */
+		assert_in_range(count_updates(&shrinker.best), UPDATES_PER_LOSS / 1000,
+				UPDATES_PER_LOSS / 8);
+	}
+	assert_true(races > PROGRAMS / 10);
 }
 
 int main(void)
@@ -183,6 +229,7 @@ int main(void)
 		cmocka_unit_test(right_runs_pass_in_any_order),
 		cmocka_unit_test(a_stale_value_upsets_the_balance),
 		cmocka_unit_test(a_failure_shrinks_to_its_cause),
+		cmocka_unit_test(a_race_shrinks_only_while_it_fails_often),
 	};
 
 	return cmocka_run_group_tests(tests, offer_all, NULL);

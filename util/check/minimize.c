@@ -35,13 +35,6 @@ static bool fails_in_program(struct inquest *inquest, enum docket_task task,
 	       !(inquest->network && inquest->network->broken);
 }
 
-/* A candidate gets several times the runs that the failure has been seen to need. */
-static void note_runs(struct docket *docket)
-{
-	if (docket->tries < 5 * docket->runs)
-		docket->tries = 5 * docket->runs;
-}
-
 /* Returns false if the program does not fail without those before it. */
 static bool shrink(struct inquest *inquest, int64_t time)
 {
@@ -54,15 +47,13 @@ static bool shrink(struct inquest *inquest, int64_t time)
 	docket->deadline = clock_now() + time / 3;
 	if (!fails_in_program(inquest, TASK_CONFIRM, &verdict))
 		return false;
-	docket->tries = 0;
 	docket->deadline = end;
-	note_runs(docket);
-	while (clock_now() < docket->deadline && !(inquest->network && inquest->network->broken)) {
-		if (fails_in_program(inquest, TASK_SHRINK, &verdict)) {
-			shrink_note_failure(&docket->shrinker, &docket->program, &verdict);
-			note_runs(docket);
-		}
-	}
+	shrink_note_recurrence(&docket->shrinker, docket->runs,
+			       inquest->options.settings.program_folder);
+	while (clock_now() < docket->deadline && !(inquest->network && inquest->network->broken))
+		if (fails_in_program(inquest, TASK_SHRINK, &verdict))
+			shrink_note_failure(&docket->shrinker, &docket->program, &verdict,
+					    docket->runs);
 	return true;
 }
 

@@ -10,8 +10,6 @@
 enum {
 	PROGRAMS_MIN = 6,
 	EMPTY_PROGRAMS_MAX = 200,
-	/* A candidate gets this many times the runs that the failure has been seen to need. */
-	TRIES_PER_RUN = 4,
 	/* A program is borrowed only if it fails again within so many runs. */
 	LENDER_RUNS_MAX = 8,
 };
@@ -80,24 +78,24 @@ static bool shrink(int64_t end, struct verdict *verdict)
 {
 	int64_t start = clock_now();
 	struct verdict trial;
-	uint64_t most;
+	uint64_t first;
 
 	shrink_start(&state.shrinker, &state.program, verdict);
 	state.suspect = &state.shrinker.best;
-	most = repeat(UINT64_MAX, start + (end - start) / 3, &trial);
-	for (state.is_late = !most;
+	first = repeat(UINT64_MAX, start + (end - start) / 3, &trial);
+	shrink_note_recurrence(&state.shrinker, first, state.library.job->settings.program_folder);
+	for (state.is_late = !first;
 	     !state.is_late &&
 	     shrink_propose(&state.shrinker, &state.library.subject, &state.program);) {
-		uint64_t runs = repeat(TRIES_PER_RUN * most, end, &trial);
+		uint64_t runs = repeat(state.shrinker.tries, end, &trial);
 
 		if (runs)
-			shrink_note_failure(&state.shrinker, &state.program, &trial);
-		most = runs > most ? runs : most;
+			shrink_note_failure(&state.shrinker, &state.program, &trial, runs);
 	}
 	shrink_describe(&state.shrinker, step_function, verdict);
-	if (!most)
+	if (!first)
 		verdict_add_evidence(verdict, "run by itself, it did not fail again");
-	return most;
+	return first;
 }
 
 /* A borrowed program has its own verdict as the context. */

@@ -7,6 +7,14 @@ enum {
 	/* Only so many steps are each made simpler, and described. */
 	FEW_STEPS = 8,
 	CUTS = 23,
+	/* A candidate gets this many times the runs that the failure has been seen to need. */
+	TRIES_PER_RUN = 5,
+	/*
+	 * Each cut makes a race rarer, and some candidate is always lucky once. So one is kept only
+	 * if it fails repeatedly and soon, or its standalone program might never fail.
+	 */
+	FAILURES_FOR_A_RACE = 5,
+	TRIES_MAX = 64,
 };
 
 /* Returns false if the variant is past its last. It need not change anything. */
@@ -224,6 +232,24 @@ void shrink_start(struct shrinker *shrinker, const struct program *failed,
 	shrinker->original_steps = failed->step_count;
 	shrinker->move = 0;
 	shrinker->has_gained = false;
+	shrinker->tries = 0;
+	shrinker->is_retrial = false;
+}
+
+static void allow_for_runs(struct shrinker *shrinker, uint64_t runs)
+{
+	uint64_t tries = TRIES_PER_RUN * runs;
+
+	tries = tries < shrinker->tries_max ? tries : shrinker->tries_max;
+	shrinker->tries = tries > shrinker->tries ? tries : shrinker->tries;
+}
+
+/* A failure that is rare to begin with may stay as rare. */
+void shrink_note_recurrence(struct shrinker *shrinker, uint64_t runs, bool is_for_program)
+{
+	shrinker->is_for_program = is_for_program;
+	shrinker->tries_max = !is_for_program ? UINT64_MAX : runs > TRIES_MAX ? runs : TRIES_MAX;
+	allow_for_runs(shrinker, runs);
 }
 
 bool shrink_propose(struct shrinker *shrinker, const struct subject *subject,
@@ -231,6 +257,11 @@ bool shrink_propose(struct shrinker *shrinker, const struct subject *subject,
 {
 	const struct program *best = &shrinker->best;
 
+	if (shrinker->is_retrial)
+		shrinker->move--;
+	else
+		shrinker->failures = 0;
+	shrinker->is_retrial = false;
 	for (;;) {
 		uint32_t kind = shrinker->move / VARIANTS_PER_KIND;
 
@@ -253,9 +284,17 @@ bool shrink_propose(struct shrinker *shrinker, const struct subject *subject,
 }
 
 void shrink_note_failure(struct shrinker *shrinker, const struct program *candidate,
-			 const struct verdict *verdict)
+			 const struct verdict *verdict, uint64_t runs)
 {
+	bool takes_luck =
+		candidate->rule != RULE_SERIAL || runs > 1 || shrinker->tries > TRIES_PER_RUN;
+
 	if (verdict->outcome != shrinker->verdict.outcome)
+		return;
+	allow_for_runs(shrinker, runs);
+	shrinker->is_retrial = shrinker->is_for_program && takes_luck &&
+			       ++shrinker->failures < FAILURES_FOR_A_RACE;
+	if (shrinker->is_retrial)
 		return;
 	/* Runs are counted anew in what is left. Any other move may work again. */
 	if (candidate->step_count < shrinker->best.step_count)

@@ -477,7 +477,7 @@ static void direct(struct stage *stage)
 	while (docket->task == TASK_SHRINK && clock_now() < docket->deadline &&
 	       !director.account.is_spent) {
 		if (shrink_propose(&docket->shrinker, &director.provider.subject, &stage->program))
-			repeat(&director, stage->preset->wrongs ? 1 : docket->tries,
+			repeat(&director, stage->preset->wrongs ? 1 : docket->shrinker.tries,
 			       clock_now() + TRIAL_TIME);
 		else
 			docket->deadline = 0;

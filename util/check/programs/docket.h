@@ -21,7 +21,6 @@ struct docket {
 	/* From the supervisor. */
 	enum docket_task task;
 	int64_t deadline;
-	uint64_t tries;
 
 	/* From rank 0: a program that is under way, and how often it has been begun. */
 	bool is_running;

@@ -174,7 +174,7 @@ enum pace {
 	POLLING,
 	/* Polls after each nap. */
 	NAPPING,
-	/* Sleeps, and then polls from an instant that all servers share. */
+	/* Sleeps, and then polls from about an instant that all servers share. */
 	PULSING
 };
 
@@ -184,9 +184,18 @@ static inline enum pace racing_pace(void)
 	return (long long)(now() * 20) % 2 ? PULSING : POLLING;
 }
 
+/* Two calls may meet only if one server starts a little after the other. In microseconds. */
+static inline double draw_lag(void)
+{
+	long bits = random();
+
+	return bits % 2 ? 0 : (double)((bits >> 16) % 1024 >> bits / 2 % 8) / 64;
+}
+
 static inline void pause_for(enum pace pace)
 {
 	long long pulse = ((long long)(now() * 1e6 + 50) / 200 + 1) * 200, waking = pulse - 50;
+	double start = (double)pulse + draw_lag();
 
 	if (pace == PULSING)
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
@@ -196,7 +205,7 @@ static inline void pause_for(enum pace pace)
 		usleep(100);
 	else
 		sched_yield();
-	while (pace == PULSING && now() * 1e6 < (double)pulse)
+	while (pace == PULSING && now() * 1e6 < start)
 		continue;
 }
 
@@ -264,6 +273,7 @@ static inline int supervise(void (*const functions[])(int), double seconds)
 		prctl(PR_SET_TIMERSLACK, 1);
 		signal(SIGSEGV, SIG_DFL);
 		signal(SIGABRT, SIG_DFL);
+		srandom((unsigned int)getpid());
 		functions[i](i);
 		for (double end = now() + 0.2; now() < end; sched_yield())
 			poll_sides();
