@@ -118,18 +118,19 @@ static int write_a_byte_too_many(struct port *port, const struct call *call)
 	return port_run(port, call);
 }
 
-/* Updates a byte by rewriting the whole word around it, neighbours and all. */
-static int add_through_word(struct port *port, const struct call *call)
+/* The sum itself is atomic, so a byte that all origins share stays right if it is the first. */
+static int add_and_rewrite_next(struct port *port, const struct call *call)
 {
-	uint8_t bytes[sizeof(uint64_t)];
-	struct call step = as(call, FI_ATOMIC_READ, NULL, bytes);
+	uint8_t next[3];
+	struct call step = as(call, FI_ATOMIC_READ, NULL, next);
 
-	step.datatype = FI_UINT64;
-	step.address -= call->address % sizeof(bytes);
+	step.address++;
+	step.count = sizeof(next);
 	port_run(port, &step);
-	bytes[call->address % sizeof(bytes)] += *(uint8_t *)call->operands;
-	sched_yield();
-	step = as(&step, FI_ATOMIC_WRITE, bytes, NULL);
+	port_run(port, call);
+	/* Long enough for another origin to begin, on a busy machine too. */
+	usleep(2000);
+	step = as(&step, FI_ATOMIC_WRITE, next, NULL);
 	return port_run(port, &step);
 }
 
@@ -196,9 +197,9 @@ static void run(struct port *port, const struct call *call)
 
 	if (faulty_mode_is("wide-write") && call->datatype == FI_INT16 && !is_read(call))
 		error = write_a_byte_too_many(port, call);
-	else if (faulty_mode_is("word-for-byte") && call->datatype == FI_UINT8 &&
+	else if (faulty_mode_is("stale-neighbour") && call->datatype == FI_UINT8 &&
 		 call->op == FI_SUM && call->count == 1 && !call->results)
-		error = add_through_word(port, call);
+		error = add_and_rewrite_next(port, call);
 	else
 		error = is_on_words(call) ? run_on_words(port, call, strikes)
 					  : port_run(port, call);

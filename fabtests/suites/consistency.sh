@@ -36,7 +36,7 @@ fetch-new pairs fetched-new
 fetch-new fetch-add fetched-new
 fetch-new swap fetched-new
 wide-write pairs wide-write once
-word-for-byte neighbours wide-write pairs
+stale-neighbour neighbours wide-write pairs
 double-completion once extra-completion
 lost-completion once hang
 wrong-counter counters wrong-count once

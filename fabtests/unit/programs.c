@@ -223,6 +223,25 @@ static void a_race_shrinks_only_while_it_fails_often(void **state)
 	assert_true(races > PROGRAMS / 10);
 }
 
+static void a_race_keeps_its_diagnosis(void **state)
+{
+	static const struct recipe recipe = {PATTERN_RACE, PALETTE_ORDINARY, 64, 1024, 1, false};
+	static const struct verdict torn = {.outcome = OUTCOME_VIOLATION, .diagnosis = "torn"},
+				    lost = {.outcome = OUTCOME_VIOLATION,
+					    .diagnosis = "lost-update"};
+	static struct shrinker shrinker;
+
+	program_generate(&program, &subject, &recipe, 5, 0);
+	assert_true(program.step_count > 4);
+	shrink_start(&shrinker, &program, &torn);
+	shrink_note_recurrence(&shrinker, 1, false);
+	while (shrink_propose(&shrinker, &subject, &program))
+		shrink_note_failure(&shrinker, &program, program.step_count >= 4 ? &torn : &lost,
+				    1);
+	assert_string_equal(shrinker.verdict.diagnosis, "torn");
+	assert_int_equal(shrinker.best.step_count, 4);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -230,6 +249,7 @@ int main(void)
 		cmocka_unit_test(a_stale_value_upsets_the_balance),
 		cmocka_unit_test(a_failure_shrinks_to_its_cause),
 		cmocka_unit_test(a_race_shrinks_only_while_it_fails_often),
+		cmocka_unit_test(a_race_keeps_its_diagnosis),
 	};
 
 	return cmocka_run_group_tests(tests, offer_all, NULL);

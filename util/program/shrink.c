@@ -283,13 +283,21 @@ bool shrink_propose(struct shrinker *shrinker, const struct subject *subject,
 	}
 }
 
+/* Fewer serial calls are explained better. A race would slip to whichever fault is commonest. */
+static bool is_same_failure(const struct shrinker *shrinker, const struct verdict *verdict)
+{
+	return verdict->outcome == shrinker->verdict.outcome &&
+	       (shrinker->best.rule == RULE_SERIAL ||
+		!strcmp(verdict->diagnosis, shrinker->verdict.diagnosis));
+}
+
 void shrink_note_failure(struct shrinker *shrinker, const struct program *candidate,
 			 const struct verdict *verdict, uint64_t runs)
 {
 	bool takes_luck =
 		candidate->rule != RULE_SERIAL || runs > 1 || shrinker->tries > TRIES_PER_RUN;
 
-	if (verdict->outcome != shrinker->verdict.outcome)
+	if (!is_same_failure(shrinker, verdict))
 		return;
 	allow_for_runs(shrinker, runs);
 	shrinker->is_retrial = shrinker->is_for_program && takes_luck &&

@@ -43,7 +43,8 @@ bool shrink_propose(struct shrinker *shrinker, const struct subject *subject,
 
 /*
  * The candidate failed in so many runs. It is kept, unless a wrong value has become a crash or the
- * like. If its failure may have been luck, it is first proposed again.
+ * like, or a race has another diagnosis. If its failure may have been luck, it is first proposed
+ * again.
  */
 void shrink_note_failure(struct shrinker *shrinker, const struct program *candidate,
 			 const struct verdict *verdict, uint64_t runs);
